@@ -1,0 +1,75 @@
+"""Watch distributed training live from one notebook cell.
+
+The names in ``__all__`` are the public API. The modules behind them are private.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from .api import attach, load, runs
+    from .errors import FormatError, KeyRefusedError, RunNotFoundError, TorshWidgetError, TorshWidgetWarning
+    from .records import (
+        DistributedStats,
+        DistributedTrainingProgress,
+        NodeMetricsUpdate,
+        NodeTrainingStats,
+        TrainingMetrics,
+    )
+    from .run import Run
+    from .ui.monitor import Monitor
+    from .worker.publisher import Publisher
+
+__all__ = [
+    "DistributedStats",
+    "DistributedTrainingProgress",
+    "FormatError",
+    "KeyRefusedError",
+    "Monitor",
+    "NodeMetricsUpdate",
+    "NodeTrainingStats",
+    "Publisher",
+    "Run",
+    "RunNotFoundError",
+    "TorshWidgetError",
+    "TorshWidgetWarning",
+    "TrainingMetrics",
+    "attach",
+    "load",
+    "runs",
+]
+
+# Exports load on first use, so that a training process never imports pandas or Bokeh.
+_EXPORTS = {
+    ".api": ("attach", "load", "runs"),
+    ".errors": (
+        "FormatError",
+        "KeyRefusedError",
+        "RunNotFoundError",
+        "TorshWidgetError",
+        "TorshWidgetWarning",
+    ),
+    ".records": (
+        "DistributedStats",
+        "DistributedTrainingProgress",
+        "NodeMetricsUpdate",
+        "NodeTrainingStats",
+        "TrainingMetrics",
+    ),
+    ".run": ("Run",),
+    ".ui.monitor": ("Monitor",),
+    ".worker.publisher": ("Publisher",),
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        for module, names in _EXPORTS.items():
+            if name in names:
+                globals()[name] = getattr(import_module(module, __name__), name)
+                return globals()[name]
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

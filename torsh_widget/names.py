@@ -1,0 +1,72 @@
+"""Metric names that have a meaning: the measured ones, and the usual spellings of each role."""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+
+LOSS = "loss"
+VALIDATION_LOSS = "validation_loss"
+LEARNING_RATE = "learning_rate"
+GRADIENT_NORM = "gradient_norm"
+
+EPOCH = "epoch"
+SAMPLES = "samples"
+STEP_TIME = "batch_time_ms"
+THROUGHPUT = "throughput_samples_per_sec"
+STEP_MEMORY = "batch_memory_mb"
+DATA_TIME = "data_time_ms"
+COMPUTE_TIME = "computation_time_ms"
+WAIT_TIME = "communication_time_ms"
+NORM_BEFORE = "gradient_norm_before"
+NORM_AFTER = "gradient_norm_after"
+BALANCE = "load_balance_efficiency"
+
+MEASURED = frozenset(
+    {EPOCH, SAMPLES, STEP_TIME, THROUGHPUT, STEP_MEMORY, DATA_TIME, COMPUTE_TIME, WAIT_TIME}
+    | {NORM_BEFORE, NORM_AFTER}
+)
+SUMMED_OVER_RANKS = frozenset({THROUGHPUT, SAMPLES})
+
+# Figures of the process, sampled by time rather than by step.
+CPU_PERCENT = "cpu_percent"
+MEMORY = "memory_mb"
+
+COMPUTE_PHASES = ("forward", "backward", "optimizer")
+STANDARD_PHASES = ("data", *COMPUTE_PHASES, "wait")
+_TIME_SUFFIX = "_time_ms"
+
+_SPELLINGS = {
+    LOSS: ("loss", "train_loss", "training_loss", "loss_train", "train_loss_step"),
+    VALIDATION_LOSS: ("validation_loss", "val_loss", "valid_loss", "eval_loss", "loss_val", "loss_valid"),
+    LEARNING_RATE: ("learning_rate", "lr", "train_learning_rate", "train_lr"),
+    GRADIENT_NORM: ("gradient_norm", "grad_norm", "train_gradient_norm", "train_grad_norm"),
+}
+
+
+def find_role(role: str, metrics: Iterable[str]) -> str | None:
+    """The metric that fills a role such as `LOSS`, whatever its case and separators."""
+    by_spelling = {_plain(name): name for name in sorted(metrics)}
+    return next((by_spelling[name] for name in _SPELLINGS[role] if name in by_spelling), None)
+
+
+@lru_cache(maxsize=1 << 14)
+def _plain(name: str) -> str:
+    return re.sub(r"[/ .\-]", "_", name.lower())
+
+
+@lru_cache(maxsize=256)
+def phase_metric(phase: str) -> str:
+    """The metric that holds a phase's time."""
+    if phase == "wait":
+        return WAIT_TIME
+    name = phase + _TIME_SUFFIX
+    return f"{phase}_phase{_TIME_SUFFIX}" if name in (STEP_TIME, COMPUTE_TIME, WAIT_TIME) else name
+
+
+def metric_phase(metric: str) -> str | None:
+    """The phase whose time a measured metric holds, if it holds one."""
+    if metric == WAIT_TIME:
+        return "wait"
+    if metric in (STEP_TIME, COMPUTE_TIME) or not metric.endswith(_TIME_SUFFIX):
+        return None
+    return metric.removesuffix(_TIME_SUFFIX)

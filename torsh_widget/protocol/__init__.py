@@ -1,0 +1,1 @@
+"""Frames, journals and replay messages as bytes. No sockets."""

@@ -1,0 +1,87 @@
+"""What a frame's body holds. Stored runs depend on these fields: add to them, never change them."""
+
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+
+MAX_STEP = 1 << 53
+MAX_RANKS = 1 << 20
+
+Step = Annotated[int, Meta(ge=-MAX_STEP, le=MAX_STEP)]
+Rank = Annotated[int, Meta(ge=0, lt=MAX_RANKS)]
+
+
+class Block(Struct, array_like=True, gc=False):
+    """Rows that share their metric names. Arrays are little-endian, 8 bytes an item."""
+
+    names: tuple[str, ...]
+    steps: Step | bytes  # the first of consecutive steps, or an int64 a row
+    times: bytes  # Unix seconds, a float64 a row
+    values: bytes  # float64, row after row
+    measured: bool = False
+    rank: Rank | None = None  # set when a worker reports for another rank
+
+    def __post_init__(self) -> None:
+        size = len(self.times)
+        if not size or size % 8 or not self.names or len(self.values) != size * len(self.names):
+            raise ValueError("a block's arrays do not match its names")
+        if isinstance(self.steps, bytes) and len(self.steps) != size:
+            raise ValueError("a block's steps do not match its times")
+
+
+class Hello(Struct, omit_defaults=True):
+    """Who is writing. The first frame of a stream holds it."""
+
+    name: str
+    node_id: str
+    host: str
+    started: float
+    config: dict[str, Any] = {}
+
+
+class Plan(Struct, omit_defaults=True):
+    """What the worker knows of the job's extent. The newest one counts."""
+
+    first_step: Step | None = None
+    total_steps: Step | None = None
+    total_epochs: int | None = None
+    nodes: dict[Rank, str] = {}  # node ids that published records gave
+
+
+class Pulse(Struct, omit_defaults=True, gc=False):
+    """A heartbeat."""
+
+    time: float
+    step: Step | None = None  # the step under way or just done
+    idle: float = 0.0  # seconds since the training thread last showed progress
+    phase: str | None = None
+    system: dict[str, float] = {}
+    dropped: int = 0  # rows lost to a full queue, in total
+
+
+class Reports(Struct, omit_defaults=True):
+    """Figures from published records that belong to no step. The newest one counts."""
+
+    progress: str | None = None  # a DistributedTrainingProgress as JSON
+    progress_step: Step | None = None
+    memory_usage_mb: list[float] = []
+
+
+class Goodbye(Struct, omit_defaults=True):
+    """The last frame of a stream holds it."""
+
+    time: float
+    error: str | None = None
+    traceback: str | None = None
+
+
+class Body(Struct, omit_defaults=True):
+    rank: Rank
+    world: Annotated[int, Meta(ge=1, le=MAX_RANKS)]
+    attempt: Annotated[int, Meta(ge=0)] = 0
+    blocks: list[Block] = []
+    hello: Hello | None = None
+    plan: Plan | None = None
+    pulse: Pulse | None = None
+    reports: Reports | None = None
+    goodbye: Goodbye | None = None

@@ -1,0 +1,85 @@
+"""The checksummed envelope around a body. The same bytes go to the journal and to the socket."""
+
+import struct
+from typing import NamedTuple
+from zlib import crc32
+
+import msgspec
+
+from ..errors import FormatError
+from .content import Body
+
+VERSION = 1
+MAGIC = b"\x89TWF"
+MAX_BODY_BYTES = 16 << 20
+NO_STEPS = (0, -1)
+
+# Every version keeps this header, so that any release can tell a newer frame from a damaged one.
+_FIELDS = struct.Struct("<4sIIQQqqI")
+_CHECKSUM = struct.Struct("<I")
+HEADER_BYTES = _FIELDS.size + _CHECKSUM.size
+MAX_FRAME_BYTES = HEADER_BYTES + MAX_BODY_BYTES
+
+_encode_body = msgspec.msgpack.Encoder().encode
+_decode_body = msgspec.msgpack.Decoder(Body).decode
+
+
+class NewerFormatError(FormatError):
+    def __init__(self, version: int) -> None:
+        super().__init__(
+            f"This run uses format version {version}, and this release of torsh_widget reads up to "
+            f"version {VERSION}. Upgrade torsh_widget to open it."
+        )
+
+
+class Frame(NamedTuple):
+    """One numbered batch of one stream, which is one attempt of one rank."""
+
+    version: int
+    stream: int
+    number: int
+    min_step: int
+    max_step: int
+    data: bytes  # the whole frame, header included
+
+    def body(self) -> Body:
+        if self.version > VERSION:
+            raise NewerFormatError(self.version)
+        try:
+            return _decode_body(memoryview(self.data)[HEADER_BYTES:])
+        except (msgspec.DecodeError, ValueError, TypeError, RecursionError) as error:
+            raise FormatError(f"Frame {self.number} is malformed: {error}") from None
+
+
+def encode(stream: int, number: int, body: Body, steps: tuple[int, int] = NO_STEPS) -> bytes:
+    """A frame's bytes. `steps` bounds the steps in the body, so that readers can skip it unread."""
+    payload = _encode_body(body)
+    if len(payload) > MAX_BODY_BYTES:
+        raise FormatError(f"A frame of {len(payload):,} bytes is over the limit of {MAX_BODY_BYTES:,}")
+    fields = _FIELDS.pack(MAGIC, VERSION, len(payload), stream, number, *steps, crc32(payload))
+    return fields + _CHECKSUM.pack(crc32(fields)) + payload
+
+
+def read_at(data: bytes, start: int = 0) -> Frame | int | None:
+    """The frame at `start`; or its size, if `data` ends before it does; or None if it is damaged."""
+    if len(data) - start < HEADER_BYTES:
+        return HEADER_BYTES if MAGIC.startswith(data[start : start + len(MAGIC)]) else None
+    magic, version, length, stream, number, min_step, max_step, body_crc = _FIELDS.unpack_from(data, start)
+    (header_crc,) = _CHECKSUM.unpack_from(data, start + _FIELDS.size)
+    if magic != MAGIC or crc32(data[start : start + _FIELDS.size]) != header_crc or length > MAX_BODY_BYTES:
+        return None
+    size: int = HEADER_BYTES + length
+    if start + size > len(data):
+        return size
+    whole = data[start : start + size]
+    if crc32(memoryview(whole)[HEADER_BYTES:]) != body_crc:
+        return None
+    return Frame(version, stream, number, min_step, max_step, whole)
+
+
+def decode(message: bytes) -> Frame:
+    """The frame that a socket's message holds."""
+    frame = read_at(message)
+    if not isinstance(frame, Frame) or len(frame.data) != len(message):
+        raise FormatError("A message is not a whole torsh_widget frame")
+    return frame

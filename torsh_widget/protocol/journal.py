@@ -1,0 +1,60 @@
+"""Reading a journal: frames laid end to end, perhaps damaged, perhaps still growing."""
+
+from collections.abc import Iterator
+from typing import BinaryIO
+
+from .frames import MAGIC, Frame, read_at
+
+
+class JournalReader:
+    """Reads on from where it stopped. A torn tail is no damage: the rest may yet be written."""
+
+    def __init__(self, offset: int = 0, piece_bytes: int = 1 << 20) -> None:
+        self.offset = offset
+        self.damaged_bytes = 0
+        self.first_damage: int | None = None
+        self._piece_bytes = piece_bytes
+
+    def read(self, file: BinaryIO) -> Iterator[Frame]:
+        """The whole frames from `offset` to the end of the file."""
+        wanted = self._piece_bytes
+        while True:
+            file.seek(self.offset)
+            data = file.read(wanted)
+            at_end = len(data) < wanted
+            position = 0
+            while isinstance(found := read_at(data, position), Frame) or found is None:
+                if found is None:
+                    position = self._skip(position, _next_candidate(data, position + 1))
+                else:
+                    position += len(found.data)
+                    self.offset += len(found.data)
+                    yield found
+            wanted = max(self._piece_bytes, found)
+            if at_end:
+                # A write cut short by a full disk can be followed by whole frames.
+                later = _next_whole_frame(data, position + 1)
+                if later is None:
+                    return
+                self._skip(position, later)
+
+    def _skip(self, position: int, resume: int) -> int:
+        if self.first_damage is None:
+            self.first_damage = self.offset
+        self.damaged_bytes += resume - position
+        self.offset += resume - position
+        return resume
+
+
+def _next_candidate(data: bytes, start: int) -> int:
+    found = data.find(MAGIC, start)
+    # With no match, the last bytes may still be the beginning of one.
+    return found if found >= 0 else max(start, len(data) - len(MAGIC) + 1)
+
+
+def _next_whole_frame(data: bytes, start: int) -> int | None:
+    while (start := data.find(MAGIC, start)) >= 0:
+        if isinstance(read_at(data, start), Frame):
+            return start
+        start += 1
+    return None

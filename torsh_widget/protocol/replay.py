@@ -1,0 +1,47 @@
+"""The question that a viewer asks a worker, and the answer that comes before the frames."""
+
+from typing import TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from ..errors import FormatError
+from .frames import VERSION, NewerFormatError
+
+
+class Message(Struct, kw_only=True):
+    version: int = VERSION
+
+    def encode(self) -> bytes:
+        return msgspec.msgpack.encode(self)
+
+
+class Request(Message):
+    """Asks for frames `first` to `last`, or only for news. The viewer needs none before `first`."""
+
+    stream: int | None = None
+    first: int = 0
+    last: int = -1
+
+
+class Reply(Message):
+    """Of the frames from `first` to `through`, those that do not follow no longer exist."""
+
+    stream: int
+    count: int  # frames made so far
+    publish_port: int
+    first: int = 0
+    through: int = -1
+
+
+AnyMessage = TypeVar("AnyMessage", bound=Message)
+
+
+def decode(kind: type[AnyMessage], data: bytes) -> AnyMessage:
+    try:
+        version = msgspec.msgpack.decode(data, type=Message).version
+        if version <= VERSION:
+            return msgspec.msgpack.decode(data, type=kind)
+    except (msgspec.DecodeError, ValueError, RecursionError) as error:
+        raise FormatError(f"A replay message is malformed: {error}") from None
+    raise NewerFormatError(version)

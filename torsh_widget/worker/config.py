@@ -1,0 +1,45 @@
+"""A job's settings as plain data that is safe to store and to show."""
+
+import dataclasses
+import re
+from argparse import Namespace
+from collections.abc import Mapping
+from contextlib import suppress
+from types import SimpleNamespace
+from typing import Any
+
+from .values import as_text
+
+_DEEPEST = 16
+_SECRET_NAME = re.compile(
+    r"(^|[^a-z])(password|passwd|secret|credentials?|(api|access|secret|private)_?key"
+    r"|(hub|hf|api|auth|access|refresh|github|wandb)_?token)$|^token$",
+    re.IGNORECASE,
+)
+
+
+def plain_config(config: object) -> dict[str, Any]:
+    """A copy of a dict, namespace or dataclass, without the settings whose names look like secrets."""
+    plain = {} if config is None else _plain(config, 0)
+    if not isinstance(plain, dict):
+        raise TypeError(f"config must be a dict, a namespace or a dataclass, not {type(config).__name__}")
+    return plain
+
+
+def _plain(value: Any, depth: int) -> Any:
+    if value is None or type(value) in (bool, float) or (type(value) is int and abs(value) < 1 << 63):
+        return value
+    if depth > _DEEPEST:
+        return "…"
+    if isinstance(value, Namespace | SimpleNamespace):
+        value = vars(value)
+    elif dataclasses.is_dataclass(value) and not isinstance(value, type):
+        value = {member.name: getattr(value, member.name, None) for member in dataclasses.fields(value)}
+    if isinstance(value, Mapping):
+        named = ((as_text(key), item) for key, item in value.items())
+        return {name: _plain(item, depth + 1) for name, item in named if not _SECRET_NAME.search(name)}
+    if isinstance(value, list | tuple | set | frozenset):
+        return [_plain(item, depth + 1) for item in value]
+    with suppress(AttributeError, TypeError, RuntimeError):
+        return _plain(value.tolist(), depth + 1)
+    return as_text(value)

@@ -1,0 +1,59 @@
+"""Gathering a worker's news into frame bodies."""
+
+from collections.abc import Iterator
+
+from ..discovery import JournalName
+from ..protocol.content import Body, Goodbye, Hello, Plan, Reports
+from ..protocol.frames import NO_STEPS
+from .heartbeat import Heartbeat
+from .intake import RecordIntake
+from .outbox import Outbox, clock
+from .schedule import Schedule
+
+PULSE_INTERVAL = 1.0
+
+News = tuple[Body, tuple[int, int]]
+
+
+class Framer:
+    def __init__(
+        self, journal: JournalName, outbox: Outbox, schedule: Schedule, intake: RecordIntake, heart: Heartbeat
+    ) -> None:
+        self._journal = journal
+        self._outbox = outbox
+        self._schedule = schedule
+        self._intake = intake
+        self._heart = heart
+        self._next_pulse = 0.0
+        self._sent_plan = Plan()
+        self._sent_reports = Reports()
+
+    def first(self, hello: Hello) -> News:
+        return self._body(hello=hello, with_pulse=True), NO_STEPS
+
+    def news(self) -> Iterator[News]:
+        """Bodies for what was queued, or one for a heartbeat or a changed plan, or none."""
+        for blocks, steps in self._outbox.take():
+            body = self._body()
+            body.blocks = blocks
+            yield body, steps
+        body = self._body()
+        if body.pulse or body.plan or body.reports:
+            yield body, NO_STEPS
+
+    def last(self, goodbye: Goodbye) -> News:
+        body = self._body(with_pulse=True)
+        body.goodbye = goodbye
+        return body, NO_STEPS
+
+    def _body(self, *, hello: Hello | None = None, with_pulse: bool = False) -> Body:
+        body = Body(self._journal.rank, self._journal.world, self._journal.attempt, hello=hello)
+        if with_pulse or clock() >= self._next_pulse:
+            self._next_pulse = clock() + PULSE_INTERVAL
+            body.pulse = self._heart.pulse()
+        # The plan goes with every heartbeat too, so that one damaged frame cannot lose it.
+        if (plan := self._schedule.plan()) != self._sent_plan or body.pulse:
+            body.plan = self._sent_plan = plan
+        if (reports := self._intake.reports) is not self._sent_reports and reports != Reports():
+            body.reports = self._sent_reports = reports
+        return body

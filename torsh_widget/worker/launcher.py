@@ -1,0 +1,63 @@
+"""What the launcher says of this process: its rank, its world and its job."""
+
+import hashlib
+import os
+import secrets
+import socket
+import sys
+import time
+from pathlib import Path
+
+import psutil
+
+# The innermost launcher comes first: torchrun is often started by srun or mpirun.
+_RANK_VARIABLES = (
+    ("RANK", "WORLD_SIZE"),
+    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
+    ("SLURM_PROCID", "SLURM_NTASKS"),
+)
+
+
+def rank_and_world() -> tuple[int, int]:
+    distributed = sys.modules.get("torch.distributed")
+    if distributed is not None and distributed.is_available() and distributed.is_initialized():
+        return distributed.get_rank(), distributed.get_world_size()
+    for rank_variable, world_variable in _RANK_VARIABLES:
+        rank, world = os.environ.get(rank_variable, "").strip(), os.environ.get(world_variable, "").strip()
+        if rank.isdecimal() and world.isdecimal() and int(rank) < int(world):
+            return int(rank), int(world)
+    return 0, 1
+
+
+def default_node_id(rank: int) -> str:
+    return f"{socket.gethostname()}:{rank}"
+
+
+def generated_name(world: int) -> str:
+    """A name that every rank of this job arrives at, and that other jobs do not."""
+    script = Path(sys.argv[0] if sys.argv else "").stem
+    if not script or script.startswith(("-", "__", "ipykernel")):
+        script = "run"
+    if world == 1:
+        return f"{script}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
+    return f"{script}-{hashlib.sha256(os.fsencode(_job_identity())).hexdigest()[:8]}"
+
+
+def _job_identity() -> str:
+    variable = os.environ.get
+    marks = [variable("SLURM_JOB_ID"), variable("PMIX_NAMESPACE") or variable("OMPI_MCA_ess_base_jobid")]
+    run_id = variable("TORCHELASTIC_RUN_ID")
+    if run_id is None:
+        marks.append(variable("SLURM_STEP_ID"))
+    else:
+        marks.append(None if run_id == "none" else run_id)
+        error_file = Path(variable("TORCHELASTIC_ERROR_FILE", ""))
+        if variable("GROUP_WORLD_SIZE") == "1" and len(error_file.parents) > 2:
+            # One torchrun has one folder of logs, also across its restarts.
+            marks.append(str(error_file.parents[2]))
+    if any(marks):
+        return repr(marks)
+    if variable("MASTER_ADDR"):
+        return f"{variable('MASTER_ADDR')}:{variable('MASTER_PORT')}"
+    parent = psutil.Process().parent() or psutil.Process()
+    return f"{parent.pid} {parent.create_time():.0f}"

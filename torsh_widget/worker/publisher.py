@@ -1,0 +1,227 @@
+"""The object that a training script logs to."""
+
+import math
+import operator
+import os
+import weakref
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from types import TracebackType
+from typing import Any, Self
+
+from .. import discovery
+from ..keys import stated_secret
+from ..protocol.content import MAX_RANKS, MAX_STEP
+from . import launcher
+from .config import plain_config
+from .intake import Record
+from .loader import Batches, Item
+from .outbox import LOGGED, clock
+from .schedule import Schedule
+from .server import Bind
+from .session import Identity, Session
+from .steps import Delimiter
+from .values import CudaValues, Flattened, as_text
+
+
+class Publisher:
+    """Records one process's metrics, and publishes them to any viewer.
+
+    Bad arguments raise here. Once it is built, nothing it does raises or waits for a viewer.
+    """
+
+    def __init__(
+        self,
+        name: str | None = None,
+        *,
+        dir: discovery.PathLike | None = None,
+        rank: int | None = None,
+        world_size: int | None = None,
+        node_id: str | None = None,
+        total_steps: int | None = None,
+        total_epochs: int | None = None,
+        start_step: int = 0,
+        config: object = None,
+        bind: str | None = None,
+        relay: str | None = None,
+        key: str | None = None,
+    ) -> None:
+        if name is not None and (not isinstance(name, str) or not name):
+            raise ValueError(f"name must be a string that is not empty, not {name!r}")
+        rank, world_size = _place_in_job(rank, world_size)
+        self._name = name or launcher.generated_name(world_size)
+        bind = bind or os.environ.get("TORSH_WIDGET_BIND")
+        identity = Identity(
+            name=self._name,
+            folder=discovery.run_folder(discovery.runs_root(dir), self._name),
+            rank=rank,
+            world=world_size,
+            node_id=as_text(launcher.default_node_id(rank) if node_id is None else node_id),
+            config=plain_config(config),
+            bind=Bind.parse(bind) if bind else Bind(),
+            secret=stated_secret(key),
+        )
+        schedule = Schedule(
+            _whole("start_step", start_step),
+            None if total_steps is None else _whole("total_steps", total_steps) or None,
+            None if total_epochs is None else _whole("total_epochs", total_epochs) or None,
+        )
+        self._session = session = Session(identity, schedule)
+        self._place, self._put = session.timer.place, session.outbox.put
+        self._step_depth = 0
+        if os.environ.get("TORSH_WIDGET_DISABLED", "").strip().lower() not in ("", "0", "false", "no", "off"):
+            session.outbox.shut(None)
+            return
+        if relay or os.environ.get("TORSH_WIDGET_RELAY"):
+            session.trouble.warn("relay", "this release has no relay, so the run is only published directly")
+        session.start()
+        weakref.finalize(self, session.stop).atexit = False
+
+    @property
+    def name(self) -> str:
+        """The run's name, which `attach`, `load` and `Monitor` accept."""
+        return self._name
+
+    @property
+    def address(self) -> str:
+        """This worker's `tcp://` address, which `attach` accepts. Empty when publishing is disabled."""
+        return self._session.address
+
+    def log(
+        self,
+        values: Mapping[str, Any] | None = None,
+        /,
+        *,
+        step: int | None = None,
+        epoch: float | None = None,
+        samples: int | None = None,
+        **more: Any,
+    ) -> None:
+        """Record numbers: Python's, NumPy's or one-element tensors. Nested dicts flatten with `/`.
+
+        `samples` is how many this rank processed in the step.
+        """
+        now = clock()
+        try:
+            if values is None and step is None and epoch is None and samples is None:
+                for name, value in more.items():
+                    if type(value) is not float or not name.isascii():
+                        break
+                else:
+                    if more:
+                        self._put(self._place(more, now, None, None, None), now, more, LOGGED)
+                    return
+            self._log_any(values, more, now, step, epoch, samples)
+        except Exception as error:
+            self._session.trouble.unexpected("log()", error)
+
+    def _log_any(self, values: Any, more: dict[str, Any], now: float, step: Any, epoch: Any, samples: Any) -> None:
+        session = self._session
+        if isinstance(values, Mapping):
+            more = {**values, **more}
+        elif values is not None:
+            hint = "log() takes names and numbers, as in log(loss=0.5)"
+            session.trouble.warn("unnamed", f"a {type(values).__name__} was not logged: {hint}")
+        flat = Flattened(more, session.trouble)
+        # A value that was refused still marks its step, or later values would slip back by one.
+        step = self._place(
+            flat.names,
+            now,
+            None if step is None else self._checked_step(step),
+            None if epoch is None else self._checked_amount("epoch", epoch),
+            None if samples is None else self._checked_amount("samples", samples),
+        )
+        if flat.numbers:
+            self._put(step, now, flat.numbers, LOGGED)
+        if flat.on_device:
+            session.outbox.put_deferred(step, now, CudaValues(flat.on_device), LOGGED)
+
+    def _checked_step(self, step: Any) -> int | None:
+        try:
+            return _whole("step", step, least=-MAX_STEP // 2, limit=MAX_STEP // 2)
+        except ValueError as error:
+            self._session.trouble.warn("step", f"{error}, so the current step is used")
+            return None
+
+    def _checked_amount(self, name: str, amount: Any) -> float | None:
+        try:
+            if not isinstance(amount, str | bytes) and 0 <= (number := float(amount)) < math.inf:
+                return number
+        except (TypeError, ValueError, RuntimeError, OverflowError):
+            pass
+        self._session.trouble.warn(name, f"{name}={amount!r:.60} was ignored: it must be a number from 0 up")
+        return None
+
+    def batches(self, iterable: Iterable[Item]) -> Batches[Item]:
+        """Wrap a loader. Each item is a step and each pass an epoch; the wait for each item is timed."""
+        return Batches(iterable, self._session.timer, self._session.schedule, self)
+
+    @contextmanager
+    def step(self, samples: int | None = None) -> Iterator[None]:
+        """Delimit one step by hand."""
+        timer = self._session.timer
+        timer.begin(Delimiter.BY_HAND, None if samples is None else self._checked_amount("samples", samples))
+        self._step_depth += 1
+        try:
+            yield
+        finally:
+            self._step_depth -= 1
+            if not self._step_depth:
+                timer.end(Delimiter.BY_HAND)
+
+    @contextmanager
+    def phase(self, name: str) -> Iterator[None]:
+        """Add the time inside to this step's "data", "forward", "backward", "optimizer", "wait" or other."""
+        timer = self._session.timer
+        timer.enter_phase(as_text(name))
+        try:
+            yield
+        finally:
+            timer.leave_phase()
+
+    def publish(self, record: Record) -> None:
+        """Send one of the four Rust records."""
+        try:
+            self._session.intake.add(record)
+        except Exception as error:
+            self._session.trouble.unexpected("publish()", error)
+
+    def flush(self) -> None:
+        """Wait, for five seconds at most, until what was logged is in the journal and sent."""
+        self._session.flush()
+
+    def close(self) -> None:
+        """Send what is left and mark this rank finished. Safe to repeat, and to leave out."""
+        self._session.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self._session.close(error)
+
+    def __repr__(self) -> str:
+        return f"<Publisher {self._name!r} at {self.address or 'no address'}>"
+
+
+def _whole(name: str, value: Any, least: int = 0, limit: int = MAX_STEP // 2) -> int:
+    try:
+        number = int(value) if isinstance(value, float) and value.is_integer() else operator.index(value)
+    except TypeError:
+        raise ValueError(f"{name} must be a whole number, not {value!r:.60}") from None
+    if not least <= number < limit:
+        raise ValueError(f"{name} must be from {least:,} to {limit - 1:,}, not {number:,}")
+    return number
+
+
+def _place_in_job(rank: int | None, world_size: int | None) -> tuple[int, int]:
+    launched_rank, launched_world = launcher.rank_and_world()
+    rank = launched_rank if rank is None else _whole("rank", rank, limit=MAX_RANKS)
+    if world_size is None:
+        return rank, launched_world
+    world_size = _whole("world_size", world_size, least=1, limit=MAX_RANKS + 1)
+    if rank >= world_size:
+        raise ValueError(f"rank {rank} does not fit a world_size of {world_size}: ranks count from 0")
+    return rank, world_size

@@ -1,0 +1,64 @@
+"""Epochs, and how many steps the job will take."""
+
+import math
+
+from ..protocol.content import MAX_STEP, Plan
+
+
+class Schedule:
+    def __init__(self, start_step: int, total_steps: int | None, total_epochs: int | None) -> None:
+        self.start_step = start_step
+        self.total_epochs = total_epochs
+        self.first_step: int | None = None
+        self.nodes: dict[int, str] = {}
+        self._total_steps = total_steps
+        self._steps_an_epoch: float | None = None
+        self._epoch_began: tuple[int, float] | None = None
+        self._passes = 0
+        self._first_epoch: float | None = None
+        self._loader_length: int | None = None
+        self._in_pass = False
+        self._most_batches_a_step = 0
+
+    def plan(self) -> Plan:
+        total = self._total_steps
+        if total is None and self.total_epochs and self._steps_an_epoch:
+            total = round(min(self._steps_an_epoch * self.total_epochs, MAX_STEP))
+        return Plan(self.first_step, total, self.total_epochs, dict(self.nodes))
+
+    def reach(self, step: int) -> None:
+        """Note a step with data. One before `start_step` is a late point, so it supersedes nothing."""
+        if self.first_step is None and step >= self.start_step:
+            self.first_step = step
+
+    def begin_pass(self, length: int | None) -> None:
+        self._passes += 1
+        self._loader_length, self._in_pass = length, True
+
+    def end_pass(self) -> None:
+        self._in_pass = False
+
+    def state_epoch(self, epoch: float) -> None:
+        """The user's own number for the pass under way, or for the first one, replaces the count."""
+        if self._in_pass or not self._passes:
+            self._first_epoch = math.floor(epoch) - max(self._passes - 1, 0)
+
+    def epoch_of_batches(self, batches_in_step: int) -> float | None:
+        """The epoch of a step that took so many batches from the wrapped loader."""
+        self._most_batches_a_step = max(self._most_batches_a_step, batches_in_step)
+        if self._loader_length:
+            self._steps_an_epoch = math.ceil(self._loader_length / self._most_batches_a_step)
+        if self._first_epoch is None:
+            if self.start_step and not self._steps_an_epoch:
+                return None
+            self._first_epoch = self.start_step // (self._steps_an_epoch or 1)
+        return self._first_epoch + self._passes - 1
+
+    def note_epoch(self, step: int, epoch: float) -> None:
+        """Learn an epoch's length from where the number changes, if no loader tells it."""
+        if self._epoch_began is None:
+            self._epoch_began = (step, epoch)
+        elif step > self._epoch_began[0] and epoch > self._epoch_began[1]:
+            if not self._loader_length:
+                self._steps_an_epoch = (step - self._epoch_began[0]) / (epoch - self._epoch_began[1])
+            self._epoch_began = (step, epoch)

@@ -1,0 +1,177 @@
+"""One attempt of one rank, from its first frame to its goodbye, however the process ends."""
+
+import atexit
+import os
+import secrets
+import socket
+import sys
+import time
+import traceback
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import zmq
+
+from .. import discovery
+from ..errors import FormatError, TorshWidgetError
+from ..keys import Keys, user_secret
+from ..protocol.content import Goodbye, Hello
+from .framer import Framer
+from .heartbeat import Heartbeat
+from .intake import RecordIntake
+from .outbox import Outbox, clock
+from .schedule import Schedule
+from .sender import Sender
+from .server import Bind, Server
+from .spool import Spool
+from .steps import StepTimer
+from .trouble import Trouble
+from .values import as_text
+
+_LONGEST_ERROR = 2_000
+_LONGEST_TRACEBACK = 20_000
+
+_sessions: list["Session"] = []
+
+
+@dataclass(frozen=True)
+class Identity:
+    name: str
+    folder: Path
+    rank: int
+    world: int
+    node_id: str
+    config: dict[str, Any]
+    bind: Bind
+    secret: str | None = field(repr=False)
+
+
+class Session:
+    def __init__(self, identity: Identity, schedule: Schedule) -> None:
+        self.address = ""
+        self.trouble = Trouble()
+        self.outbox = Outbox(self.trouble)
+        self.schedule = schedule
+        self.timer = StepTimer(self.outbox, schedule)
+        self.intake = RecordIntake(identity.rank, self.timer, schedule, self.outbox)
+        self._identity = identity
+        self._sender: Sender | None = None
+        self._stopped = False
+        self._earlier_error = getattr(sys, "last_value", None)
+
+    def start(self) -> None:
+        me = self._identity
+        for earlier in _sessions[:]:
+            same_worker = (earlier._identity.folder, earlier._identity.rank) == (me.folder, me.rank)
+            if same_worker or earlier._sender is None or earlier._sender.has_ended:
+                earlier.close()  # as when a notebook's training cell is run again
+        attempt = 0
+        with suppress(OSError):  # the journal reports a disk that cannot be used
+            if me.folder.parent == discovery.default_root():
+                me.folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            me.folder.mkdir(parents=True, exist_ok=True)
+            attempt = discovery.next_attempt(me.folder, me.rank, me.world)
+        journal = discovery.JournalName(attempt, me.rank, me.world, secrets.randbits(64))
+        path = me.folder / str(journal)
+        spool = Spool(path, self.trouble)
+        server = self._listen(journal.stream, spool)
+        self.address = "" if server is None else server.address
+        with suppress(OSError):
+            discovery.Endpoint.of_this_process(self.address).write(path)
+
+        framer = Framer(journal, self.outbox, self.schedule, self.intake, Heartbeat(self.timer, self.outbox))
+        self._sender = Sender(journal.stream, framer, self.outbox, spool, server, self.trouble)
+        hello = Hello(as_text(me.name), me.node_id, socket.gethostname(), time.time(), me.config)
+        try:
+            self._sender.start(framer.first(hello))
+        except FormatError as error:
+            self.trouble.warn("config", f"the config was not recorded. {error}")
+            hello.config = {}
+            self._sender.start(framer.first(hello))
+        _sessions.append(self)
+        _close_when_child_process_ends(self)
+
+    def _listen(self, stream: int, spool: Spool) -> Server | None:
+        try:
+            secret = self._identity.secret or user_secret()
+        except TorshWidgetError as error:
+            self.trouble.warn("key", f"{error} Until then, viewers can only follow the run's folder")
+            secret = secrets.token_hex()
+        keys, wanted = Keys.derive(secret), self._identity.bind
+        # Several ranks on one host cannot all have the same port.
+        for bind in dict.fromkeys([wanted, Bind(wanted.host), Bind()]):
+            try:
+                return Server(bind, keys, stream, spool)
+            except zmq.ZMQError as error:
+                self.trouble.warn("bind", f"cannot listen as asked, so pub.address differs: {error}")
+        return None
+
+    def flush(self) -> None:
+        if self._sender is not None:
+            self._sender.flush()
+
+    def stop(self, error: BaseException | None = None) -> None:
+        """End the attempt without waiting, which is safe from any thread."""
+        if self._sender is not None and not self._stopped:
+            self._stopped = True
+            self.timer.finish()
+            self.outbox.shut("this Publisher is closed, so nothing more is recorded")
+            self._sender.stop(_goodbye(clock() + self.outbox.unix_offset, error))
+
+    def close(self, error: BaseException | None = None) -> None:
+        self.stop(error)
+        if self in _sessions:
+            _sessions.remove(self)
+            if self._sender is not None:
+                self._sender.join()
+
+    def close_at_exit(self) -> None:
+        # The interpreter keeps an uncaught exception here. At a prompt it ended nothing.
+        uncaught = getattr(sys, "last_value", None)
+        ended_job = uncaught is not self._earlier_error and not hasattr(sys, "ps1")
+        self.close(sys.exception() or (uncaught if ended_job else None))
+
+    def disown(self) -> None:
+        """In a forked child: the sockets, the journal and the goodbye are the parent's."""
+        _inherited.append(self._sender)
+        self._sender = None
+        self.outbox.shut("a forked process cannot use its parent's Publisher, so its values are not recorded")
+
+
+def _goodbye(now: float, error: BaseException | None) -> Goodbye:
+    if isinstance(error, SystemExit):
+        error = None if error.code in (None, 0) else error.__context__ or error
+    if error is None or isinstance(error, GeneratorExit):
+        return Goodbye(now)
+    summary = "".join(traceback.format_exception_only(error)).strip()
+    details = "".join(traceback.format_exception(error))
+    return Goodbye(now, as_text(summary[:_LONGEST_ERROR]), as_text(details[-_LONGEST_TRACEBACK:]))
+
+
+def _close_when_child_process_ends(session: Session) -> None:
+    """A child of `multiprocessing` leaves without running `atexit`."""
+    multiprocessing = sys.modules.get("multiprocessing")
+    if multiprocessing is not None and multiprocessing.parent_process() is not None:
+        from multiprocessing.util import Finalize
+
+        Finalize(None, session.close_at_exit, exitpriority=0)
+
+
+@atexit.register
+def _close_all() -> None:
+    for session in _sessions[:]:
+        session.close_at_exit()
+
+
+_inherited: list[object] = []  # never collected, so that no finalizer touches the parent's sockets
+
+
+def _disown_all() -> None:
+    while _sessions:
+        _sessions.pop().disown()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_disown_all)

@@ -1,0 +1,178 @@
+"""Which step a value belongs to, and how long each step and phase took."""
+
+from collections.abc import Collection
+from enum import IntEnum
+
+from .. import names
+from .outbox import MEASURED, Outbox, clock
+from .schedule import Schedule
+from .tally import Tally
+
+
+class Delimiter(IntEnum):
+    """What marks the steps. Once a higher one is used, the lower ones mark nothing."""
+
+    LOGS = 0
+    BATCHES = 1
+    BY_HAND = 2
+
+
+_LOGS = Delimiter.LOGS
+
+
+class StepTimer:
+    """Runs on the training thread. A step's measurements may be sent again: the newest count."""
+
+    def __init__(self, outbox: Outbox, schedule: Schedule) -> None:
+        self.last_progress = clock()
+        self._outbox = outbox
+        self._schedule = schedule
+        self._delimiter = _LOGS
+        self._tally = Tally(schedule.start_step)  # the step under way, or else the one just done
+        self._coming = Tally(0)  # what was timed since, and belongs to the next one
+        self._begun = False
+        self._opened: float | None = None
+        self._logged_at: float | None = None
+        self._names: set[str] = set()
+        self._phases: list[str] = []
+        self._phase_since = 0.0
+
+    @property
+    def step(self) -> int | None:
+        return self._tally.step if self._begun else None
+
+    @property
+    def phase(self) -> str | None:
+        return next(iter(self._phases[-1:]), None)  # safe from another thread
+
+    def place(
+        self, logged: Collection[str], now: float, step: int | None, epoch: float | None, samples: float | None
+    ) -> int:
+        """The step of a `log` call."""
+        self.last_progress = now
+        tally = self._tally
+        repeated = not self._names.isdisjoint(logged)
+        is_new = False
+        if self._delimiter is _LOGS:
+            if step is None:
+                is_new = repeated or not self._begun
+                step = tally.step + repeated
+            else:
+                is_new = step > tally.step or (step == tally.step and not self._begun)
+            if is_new:
+                tally = self._step_ended_by_log(step, now)
+        elif step is None:
+            step = tally.step
+        elif step > tally.step and self._opened is not None and not self._names:
+            tally.step = step  # the user's own numbering holds for the measurements too
+
+        if step != tally.step:
+            self._place_elsewhere(step, now, epoch, samples)
+            return step
+        if repeated or is_new:
+            self._names = set(logged)
+        else:
+            self._names.update(logged)
+        if self._schedule.first_step is None:
+            self._schedule.reach(step)
+        if samples is not None:
+            tally.state_samples(samples, another_micro_batch=repeated)
+        if epoch is not None:
+            tally.epoch = epoch
+            self._schedule.state_epoch(epoch)
+        if is_new or (self._opened is None and (samples is not None or epoch is not None)):
+            self._send(now)
+        return step
+
+    def _step_ended_by_log(self, step: int, now: float) -> Tally:
+        """With nothing else to go by, a step lasts from the last step's first log to its own."""
+        tally, self._coming = self._coming, Tally(0)
+        tally.step = step
+        if self._logged_at is not None:
+            tally.seconds = now - self._logged_at
+            if (steps := step - self._tally.step) > 1:
+                tally.seconds /= steps
+                tally.phases = {phase: seconds / steps for phase, seconds in tally.phases.items()}
+        self._tally, self._logged_at, self._begun = tally, now, True
+        return tally
+
+    def _place_elsewhere(self, step: int, now: float, epoch: float | None, samples: float | None) -> None:
+        self._schedule.reach(step)
+        stated = {names.EPOCH: epoch, names.SAMPLES: samples}
+        if known := {name: value for name, value in stated.items() if value is not None}:
+            self._outbox.put(step, now, known, MEASURED)
+
+    def begin(self, delimiter: Delimiter, samples: float | None = None) -> None:
+        now = self.last_progress = clock()
+        if delimiter < self._delimiter:
+            return
+        if self._opened is None:
+            # What was logged before the first step, such as a baseline, shares its number.
+            only_baseline = self._delimiter is _LOGS and self._tally.step == self._schedule.start_step
+            tally, self._coming = self._coming, Tally(0)
+            tally.step = self._tally.step + (not only_baseline)
+            tally.seconds = sum(tally.phases.values())
+            self._charge_phase(now, tally, extends=True)
+            self._tally, self._opened, self._names, self._begun = tally, now, set(), True
+        self._delimiter = delimiter
+        if samples is not None:
+            self._tally.state_samples(samples)
+
+    def end(self, delimiter: Delimiter) -> None:
+        now = self.last_progress = clock()
+        if delimiter is not self._delimiter or self._opened is None:
+            return
+        tally = self._tally
+        self._charge_phase(now, tally, extends=False)
+        tally.seconds = (tally.seconds or 0.0) + now - self._opened
+        self._opened = None
+        if tally.batches:
+            epoch = self._schedule.epoch_of_batches(tally.batches)
+            tally.epoch = epoch if tally.epoch is None else tally.epoch
+        self._schedule.reach(tally.step)
+        self._send(now)
+
+    def add_batch(self, samples: int | None) -> None:
+        (self._coming if self._opened is None else self._tally).add_batch(samples)
+
+    def enter_phase(self, phase: str) -> None:
+        self._switch_phase()
+        self._phases.append(phase)
+
+    def leave_phase(self, *, keep: bool = True) -> None:
+        if keep:
+            self._switch_phase()
+        else:
+            self._phase_since = clock()
+        del self._phases[-1:]
+
+    def _switch_phase(self) -> None:
+        """Charge the innermost phase, so that nested phases never count the same time twice."""
+        now = self.last_progress = clock()
+        if self._opened is not None:
+            self._charge_phase(now, self._tally, extends=False)
+        elif self._delimiter is _LOGS or self.phase == "data":
+            self._charge_phase(now, self._coming, extends=False)
+        elif self._charge_phase(now, self._tally, extends=True):
+            self._send(now)
+
+    def _charge_phase(self, now: float, tally: Tally, *, extends: bool) -> bool:
+        """Add the time since the last charge to `tally`; `extends` if it lay outside the step."""
+        seconds, self._phase_since = now - self._phase_since, now
+        if not self._phases:
+            return False
+        tally.add_phase(self._phases[-1], seconds)
+        if extends:
+            tally.seconds = (tally.seconds or 0.0) + seconds
+        return True
+
+    def finish(self) -> None:
+        """Send the step that is still under way."""
+        self.end(self._delimiter)
+
+    def _send(self, now: float) -> None:
+        tally = self._tally
+        if tally.epoch is not None:
+            self._schedule.note_epoch(tally.step, tally.epoch)
+        if measured := tally.metrics():
+            self._outbox.put(tally.step, now, measured, MEASURED)

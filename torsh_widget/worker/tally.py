@@ -1,0 +1,53 @@
+"""What is measured of one step, and the metrics that it gives."""
+
+from .. import names
+
+
+class Tally:
+    # Class-level defaults: a step that only logs sets few of these.
+    seconds: float | None = None
+    epoch: float | None = None
+    batches = 0
+    counted_samples: int | None = None
+    _stated_samples: float | None = None
+    _earlier_samples = 0.0
+
+    def __init__(self, step: int) -> None:
+        self.step = step
+        self.phases: dict[str, float] = {}
+
+    def add_phase(self, phase: str, seconds: float) -> None:
+        self.phases[phase] = self.phases.get(phase, 0.0) + seconds
+
+    def add_batch(self, samples: int | None) -> None:
+        self.batches += 1
+        if samples is not None:
+            self.counted_samples = (self.counted_samples or 0) + samples
+
+    def state_samples(self, samples: float, *, another_micro_batch: bool = False) -> None:
+        """The user's count replaces the loader's. Counts of separate micro-batches add up."""
+        if another_micro_batch:
+            self._earlier_samples = self._stated_samples or 0.0
+        self._stated_samples = self._earlier_samples + samples
+
+    def metrics(self) -> dict[str, float]:
+        seconds = self.seconds
+        measured = {} if seconds is None else {names.STEP_TIME: seconds * 1000}
+        samples = self.counted_samples if self._stated_samples is None else self._stated_samples
+        if samples is not None:
+            measured[names.SAMPLES] = samples
+            if seconds:
+                measured[names.THROUGHPUT] = samples / seconds
+        if self.epoch is not None:
+            measured[names.EPOCH] = self.epoch
+        if self.phases:
+            self._add_phases(measured)
+        return measured
+
+    def _add_phases(self, measured: dict[str, float]) -> None:
+        for phase, seconds in self.phases.items():
+            measured[names.phase_metric(phase)] = seconds * 1000
+        # With only the loader timed, the rest may hide waits, so it is not called computation.
+        if self.seconds is not None and not self.phases.keys().isdisjoint((*names.COMPUTE_PHASES, "wait")):
+            other = sum(seconds for phase, seconds in self.phases.items() if phase not in names.COMPUTE_PHASES)
+            measured[names.COMPUTE_TIME] = max(self.seconds - other, 0.0) * 1000

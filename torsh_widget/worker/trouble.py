@@ -1,0 +1,38 @@
+"""One warning for each kind of trouble, and never an exception."""
+
+import sys
+import warnings
+from collections.abc import Hashable
+from contextlib import suppress
+from pathlib import Path
+
+from ..errors import TorshWidgetWarning
+
+_MOST_WARNINGS = 100
+_PACKAGE = str(Path(__file__).parents[1])
+
+
+class Trouble:
+    def __init__(self) -> None:
+        self._reported: set[Hashable] = set()
+
+    def warn(self, kind: Hashable, message: str) -> None:
+        if kind in self._reported or len(self._reported) >= _MOST_WARNINGS:
+            return
+        self._reported.add(kind)
+        try:
+            warnings.warn(f"torsh_widget: {message}", TorshWidgetWarning, stacklevel=_levels_to_caller())
+        except Exception:  # warnings can be set to raise
+            with suppress(OSError, ValueError):
+                print(f"torsh_widget: {message}", file=sys.stderr)
+
+    def unexpected(self, doing: str, error: Exception) -> None:
+        self.warn((doing, type(error)), f"{doing} failed and training goes on: {error!r}")
+
+
+def _levels_to_caller() -> int:
+    """How far up the user's own line is, which is the one worth showing."""
+    level, frame = 1, sys._getframe(1)
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        level, frame = level + 1, frame.f_back
+    return level

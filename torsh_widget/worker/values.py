@@ -1,0 +1,96 @@
+"""Turning what users log into floats, without waiting for a device."""
+
+import math
+import sys
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+from .trouble import Trouble
+
+_DEEPEST = 32
+
+
+class Deferred(Protocol):
+    """Values that a device is still computing. The sender's thread asks for them."""
+
+    def ready(self) -> bool: ...
+
+    def result(self) -> dict[str, float]: ...
+
+
+def as_text(value: object) -> str:
+    """`str(value)`, with anything that UTF-8 cannot hold spelled out."""
+    return str(value).encode(errors="backslashreplace").decode()
+
+
+class Flattened:
+    """One `log` call's values under flat names. What is not a number is left out with a warning."""
+
+    def __init__(self, values: Mapping[Any, Any], trouble: Trouble) -> None:
+        self.names: list[str] = []
+        self.numbers: dict[str, float] = {}
+        self.on_device: dict[str, Any] = {}
+        self._trouble = trouble
+        self._add_all("", values, 0)
+
+    def _add_all(self, prefix: str, values: Mapping[Any, Any], depth: int) -> None:
+        for key, value in values.items():
+            name = prefix + (key if type(key) is str and key.isascii() else as_text(key))
+            self.names.append(name)
+            if type(value) is float:
+                self.numbers[name] = value
+            elif isinstance(value, Mapping) and depth < _DEEPEST:
+                self.names.pop()
+                self._add_all(name + "/", value, depth + 1)
+            else:
+                try:
+                    self._add(name, value)
+                except Exception as error:  # any object's __float__ may run here
+                    kind = type(value).__name__
+                    self._trouble.warn(
+                        ("value", name), f"{name!r} was not logged: a {kind} is not one number ({error})"
+                    )
+
+    def _add(self, name: str, value: Any) -> None:
+        shape = getattr(value, "shape", None)
+        if shape is not None:
+            if math.prod(shape) != 1:
+                raise ValueError(f"its shape is {tuple(shape)}")
+            if getattr(value, "is_cuda", False) and not value.is_complex():
+                self.on_device[name] = value
+                return
+            value = value.item()
+        if isinstance(value, str | bytes | bytearray):
+            raise TypeError("it is text")
+        self.numbers[name] = float(value)
+
+
+class CudaValues:
+    """Copies one-element CUDA tensors to pinned memory in stream order, so that nothing waits."""
+
+    def __init__(self, tensors: dict[str, Any]) -> None:
+        cuda = sys.modules["torch"].cuda
+        if cuda.is_current_stream_capturing():
+            raise RuntimeError("a tensor has no value while a CUDA graph is being captured")
+        self._copies = {name: value.detach().to("cpu", non_blocking=True) for name, value in tensors.items()}
+        devices = {value.device for value in tensors.values()}
+        self._events = [cuda.current_stream(device).record_event() for device in devices]
+
+    def ready(self) -> bool:
+        return all(event.query() for event in self._events)
+
+    def result(self) -> dict[str, float]:
+        return {name: float(copy.item()) for name, copy in self._copies.items()}
+
+
+def count_samples(batch: Any, depth: int = 0) -> int | None:
+    """The first dimension of the first array in a batch."""
+    shape = getattr(batch, "shape", None)
+    if isinstance(shape, tuple):
+        return shape[0] if shape and isinstance(shape[0], int) else None
+    parts = batch.values() if isinstance(batch, Mapping) else batch if isinstance(batch, tuple | list) else ()
+    if depth < 3:
+        for _, part in zip(range(8), parts, strict=False):
+            if (found := count_samples(part, depth + 1)) is not None:
+                return found
+    return None
