@@ -30,6 +30,10 @@ SUMMED_OVER_RANKS = frozenset({THROUGHPUT, SAMPLES})
 # Figures of the process, sampled by time rather than by step.
 CPU_PERCENT = "cpu_percent"
 MEMORY = "memory_mb"
+GPU_PERCENT = "gpu_percent"
+GPU_MEMORY = "gpu_memory_mb"
+GPU_TEMPERATURE = "gpu_temperature_c"
+GPU_POWER = "gpu_power_w"
 
 COMPUTE_PHASES = ("forward", "backward", "optimizer")
 STANDARD_PHASES = ("data", *COMPUTE_PHASES, "wait")

@@ -57,6 +57,7 @@ class Pulse(Struct, omit_defaults=True, gc=False):
     phase: str | None = None
     system: dict[str, float] = {}
     dropped: int = 0  # rows lost to a full queue, in total
+    stack: list[str] = []  # while idle: the user's frames as "path:line in function", innermost last
 
 
 class Reports(Struct, omit_defaults=True):

@@ -108,7 +108,11 @@ class RecordIntake:
             now = clock()
             marks_step = names.LOSS in values
             step = self._timer.place(
-                values, now, None if marks_step else self._timer.step, record.epoch if marks_step else None, None
+                values,
+                now,
+                None if marks_step else self._timer.step,
+                record.epoch if marks_step else None,
+                None,
             )
             self._outbox.put(step, now, values, LOGGED)
             self._last_progress_step = step if marks_step else None
@@ -125,6 +129,8 @@ class RecordIntake:
         for step in sorted(rows):
             self._schedule.reach(step)
             self._outbox.put(step, now, rows[step], LOGGED)
-        self._stats_sent = {name: max(sent, len(getattr(record, name))) for name, sent in self._stats_sent.items()}
+        self._stats_sent = {
+            name: max(sent, len(getattr(record, name))) for name, sent in self._stats_sent.items()
+        }
         if memory:
             self.reports = replace(self.reports, memory_usage_mb=memory)

@@ -115,7 +115,9 @@ class Publisher:
         except Exception as error:
             self._session.trouble.unexpected("log()", error)
 
-    def _log_any(self, values: Any, more: dict[str, Any], now: float, step: Any, epoch: Any, samples: Any) -> None:
+    def _log_any(
+        self, values: Any, more: dict[str, Any], now: float, step: Any, epoch: Any, samples: Any
+    ) -> None:
         session = self._session
         if isinstance(values, Mapping):
             more = {**values, **more}

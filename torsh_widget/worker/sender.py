@@ -25,7 +25,13 @@ _VIEWER_SILENCE = 0.5
 
 class Sender:
     def __init__(
-        self, stream: int, framer: Framer, outbox: Outbox, spool: Spool, server: Server | None, trouble: Trouble
+        self,
+        stream: int,
+        framer: Framer,
+        outbox: Outbox,
+        spool: Spool,
+        server: Server | None,
+        trouble: Trouble,
     ) -> None:
         self._stream = stream
         self._framer = framer

@@ -46,7 +46,12 @@ class StepTimer:
         return next(iter(self._phases[-1:]), None)  # safe from another thread
 
     def place(
-        self, logged: Collection[str], now: float, step: int | None, epoch: float | None, samples: float | None
+        self,
+        logged: Collection[str],
+        now: float,
+        step: int | None,
+        epoch: float | None,
+        samples: float | None,
     ) -> int:
         """The step of a `log` call."""
         self.last_progress = now

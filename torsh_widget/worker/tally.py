@@ -49,5 +49,7 @@ class Tally:
             measured[names.phase_metric(phase)] = seconds * 1000
         # With only the loader timed, the rest may hide waits, so it is not called computation.
         if self.seconds is not None and not self.phases.keys().isdisjoint((*names.COMPUTE_PHASES, "wait")):
-            other = sum(seconds for phase, seconds in self.phases.items() if phase not in names.COMPUTE_PHASES)
+            other = sum(
+                seconds for phase, seconds in self.phases.items() if phase not in names.COMPUTE_PHASES
+            )
             measured[names.COMPUTE_TIME] = max(self.seconds - other, 0.0) * 1000

@@ -2,7 +2,6 @@
 
 import sys
 import warnings
-from collections.abc import Hashable
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,9 +13,9 @@ _PACKAGE = str(Path(__file__).parents[1])
 
 class Trouble:
     def __init__(self) -> None:
-        self._reported: set[Hashable] = set()
+        self._reported: set[object] = set()
 
-    def warn(self, kind: Hashable, message: str) -> None:
+    def warn(self, kind: object, message: str) -> None:
         if kind in self._reported or len(self._reported) >= _MOST_WARNINGS:
             return
         self._reported.add(kind)

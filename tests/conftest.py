@@ -1,0 +1,50 @@
+import gc
+import os
+import threading
+
+import psutil
+import pytest
+from hypothesis import HealthCheck, settings
+
+from .waiting import wait_until
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=100,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+LAUNCHER_PREFIXES = ("TORSH_WIDGET_", "TORCHELASTIC_", "SLURM_", "OMPI_", "PMIX_", "MASTER_")
+
+
+@pytest.fixture(autouse=True)
+def runs_dir(tmp_path, monkeypatch):
+    """Every test has its own runs and its own key file."""
+    for name in list(os.environ):
+        if name.startswith(LAUNCHER_PREFIXES) or name in ("RANK", "WORLD_SIZE"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("TORSH_WIDGET_DIR", str(tmp_path / "runs"))
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
+    return tmp_path / "runs"
+
+
+@pytest.fixture(autouse=True)
+def no_leaks():
+    """No test leaves a thread of the package, or a listening socket, behind."""
+
+    def held():
+        threads = {thread for thread in threading.enumerate() if thread.name.startswith("torsh_widget")}
+        listening = {c.laddr for c in psutil.Process().net_connections("tcp") if c.status == "LISTEN"}
+        return threads | listening
+
+    def released():
+        return held() <= before or (gc.collect() < 0)
+
+    before = held()
+    yield
+    wait_until(released, timeout=10, what=lambda: f"the release of {held() - before}")

@@ -1,0 +1,160 @@
+"""Finding runs and opening them."""
+
+import difflib
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import numpy as np
+import pandas as pd
+
+from . import discovery, names
+from .analysis.progress import progress
+from .discovery import PathLike
+from .errors import FormatError, RunNotFoundError, TorshWidgetError
+from .keys import stated_secret
+from .live import Feed, read_folder
+from .queries import timestamps
+from .run import Run
+from .sources.folder import RunFolder
+from .sources.subscriber import check_address
+from .state import RunState
+
+Target = PathLike | Sequence[str] | None
+
+_RUN_COLUMNS = ["name", "status", "steps", "total_steps", names.LOSS, "ranks", "started", "folder", "problem"]
+
+
+def attach(
+    target: Target = None, *, dir: PathLike | None = None, key: str | None = None, format: str | None = None
+) -> Run:
+    """Follow a job live, from its first step: before it starts, while it runs, or after.
+
+    `target` is a run's name, its folder, a worker's address or a list of addresses. None is the
+    newest run.
+    """
+    if format is not None:
+        raise TorshWidgetError(f"format={format!r} is not supported: this release reads only its own frames.")
+    secret = stated_secret(key)
+    if addresses := _addresses(target):
+        state = RunState(addresses[0])
+        feed = Feed(state, None, addresses, secret)
+    else:
+        root = discovery.runs_root(dir)
+        name = None if target is None else _name_or_path(target)
+        state = RunState("newest run" if name is None else str(name))
+        place = f"a run in {name}" if isinstance(name, Path) else f"a run named {name!r} in {root}"
+        state.waiting_for = f"Waiting for {f'a first run in {root}' if name is None else place}."
+        feed = Feed(state, _locator(name, root), [], secret)
+    feed.start()
+    if state.error is not None:
+        feed.close()
+        raise state.error
+    return Run(state, feed)
+
+
+def load(target: PathLike, *, dir: PathLike | None = None) -> Run:
+    """Read a run once, by its name or its folder. No thread is started and no socket opened."""
+    if _addresses(target):
+        raise TorshWidgetError("load() reads stored runs. For a worker's address, use attach().")
+    root, name = discovery.runs_root(dir), _name_or_path(target)
+    folder = _locator(name, root)()
+    if folder is None:
+        raise RunNotFoundError(_not_found(name, root))
+    state = _read_once(folder)
+    if state.error is not None:
+        raise state.error
+    run = Run(state, None)
+    run._warn_of_losses()
+    return run
+
+
+def runs(dir: PathLike | None = None) -> pd.DataFrame:
+    """The stored runs, newest first, with their status and progress."""
+    root = discovery.runs_root(dir)
+    try:
+        folders = discovery.run_folders(root)
+    except OSError as error:
+        raise TorshWidgetError(f"Cannot list the runs in {root}: {error.strerror}.") from None
+    table = pd.DataFrame(map(_describe, folders), columns=_RUN_COLUMNS)
+    table["started"] = timestamps(table["started"].to_numpy(np.float64, na_value=np.nan))
+    table = table.astype({"steps": "Int64", "total_steps": "Int64", "ranks": "Int64", names.LOSS: "float64"})
+    return table.sort_values("started", ascending=False, kind="stable", ignore_index=True)
+
+
+def _describe(folder: Path) -> list[Any]:
+    state = _read_once(folder)
+    live = state.liveness()
+    now = progress(state.history, live)
+    status = "unreadable" if state.error else live.status
+    problem = str(state.error or " ".join(state.losses()))
+    figures = [now.steps_done, now.total_steps, now.loss, live.world or None, now.started]
+    return [state.name, status, *figures, str(folder), problem]
+
+
+def _read_once(folder: Path) -> RunState:
+    state = RunState(unquote(folder.name))
+    state.route, state.waiting_for = "journal", "No worker has written a whole frame yet."
+    read_folder(RunFolder(folder), state)
+    state.freeze()
+    if state.problems and not state.history.streams:
+        state.error = state.error or FormatError(
+            f"No frame of {folder} can be read. {' '.join(state.losses())}"
+        )
+    return state
+
+
+def _addresses(target: object) -> list[str]:
+    if isinstance(target, list | tuple):
+        if not target:
+            raise TorshWidgetError("The list of addresses is empty.")
+        return list(dict.fromkeys(check_address(str(address)) for address in target))
+    is_address = isinstance(target, str) and target.lstrip().startswith("tcp://")
+    return [check_address(str(target))] if is_address else []
+
+
+def _name_or_path(target: object) -> str | Path:
+    if isinstance(target, os.PathLike):
+        return Path(target).expanduser().absolute()
+    if not isinstance(target, str) or not target:
+        raise TorshWidgetError(
+            f"A run is given by its name, its folder or an address, not by {target!r:.60}."
+        )
+    return target
+
+
+def _locator(name: str | Path | None, root: Path) -> Callable[[], Path | None]:
+    """A function that finds the run's folder once it exists. A string is a name before it is a path."""
+    if name is None:
+        return lambda: next(iter(discovery.run_folders(root)), None)
+    places = [name] if isinstance(name, Path) else [discovery.run_folder(root, name)]
+    if isinstance(name, str):
+        places.append(Path(os.path.abspath(os.path.expanduser(name))))
+    return lambda: next((place for place in places if _holds_run(place)), None)
+
+
+def _holds_run(place: Path) -> bool:
+    try:
+        return bool(discovery.journals_in(place))
+    except PermissionError:
+        raise TorshWidgetError(f"Cannot read {place}: permission denied.") from None
+    except (OSError, ValueError):  # a name that cannot be a path
+        return False
+
+
+def _not_found(name: str | Path, root: Path) -> str:
+    if os.path.isfile(name):
+        return f"{name} is a file. Give the run's name, or the folder that holds its journals."
+    if isinstance(name, Path):
+        return f"There is no run in {name}: a run's folder holds .journal files."
+    known = [unquote(folder.name) for folder in discovery.run_folders(root)]
+    if similar := difflib.get_close_matches(name, known):
+        hint = f"Did you mean {similar[0]!r}?"
+    else:
+        hint = (
+            f"The newest there: {', '.join(map(repr, known[:5]))}." if known else "There are no runs there."
+        )
+        hint += " If the job used another folder, pass dir= or set TORSH_WIDGET_DIR."
+    return f"There is no run named {name!r} in {root}. {hint}"

@@ -1,0 +1,49 @@
+"""Which steps of an earlier attempt a later one supersedes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+
+from .points import LAST
+from .stream import Stream
+from .table import Table
+
+
+@dataclass
+class Track:
+    """The rows that one stream holds for one rank, nearly always its own."""
+
+    stream: Stream
+    rank: int
+    tables: dict[tuple[bool, tuple[str, ...]], Table] = field(default_factory=dict)
+    by_metric: dict[str, list[Table]] = field(default_factory=dict)
+    age: int = 0  # higher for a later attempt
+    superseded_from: int = LAST + 1
+
+
+def apply_restarts(tracks: Sequence[Track]) -> None:
+    """Set each track's `age` and `superseded_from`.
+
+    An attempt supersedes, from its first step on, earlier attempts of its own rank and of the
+    ranks that its smaller world no longer has.
+    """
+    by_rank: dict[int, int] = {}  # the lowest first step of the later attempts
+    by_world: dict[int, int] = {}
+    newest_first = sorted(tracks, key=lambda track: track.stream.order, reverse=True)
+    age = len(tracks)
+    for _, group in groupby(newest_first, key=lambda track: track.stream.attempt):
+        attempt = [(track, track.stream.plan.first_step) for track in group]
+        for track, first_step in attempt:
+            track.age = age = age - 1
+            shrunk = [step for world, step in by_world.items() if track.rank >= world]
+            track.superseded_from = min([by_rank.get(track.rank, LAST + 1), *shrunk])
+            if first_step is not None and track.rank == track.stream.rank:
+                _lower(by_rank, track.rank, first_step)
+        for track, first_step in attempt:
+            if first_step is not None:
+                _lower(by_rank, track.rank, first_step)
+                _lower(by_world, track.stream.world, first_step)
+
+
+def _lower(steps: dict[int, int], key: int, step: int) -> None:
+    steps[key] = min(step, steps.get(key, step))

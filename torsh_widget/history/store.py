@@ -1,0 +1,172 @@
+"""All the data of one run. Frames go in, in any order and any number of times; points come out."""
+
+from collections.abc import Collection, Iterable
+from weakref import WeakSet
+
+from .. import names
+from ..protocol.content import Block
+from ..protocol.frames import Frame
+from .points import FIRST, LAST, Combined, Points, Raw, combine, resolve
+from .restarts import Track, apply_restarts
+from .stream import Stream
+from .table import Table
+
+
+class Watermark:
+    """The lowest step that changed since its owner last asked, so that a cache redoes only its tail."""
+
+    def __init__(self) -> None:
+        self.changed_from = FIRST
+
+
+class History:
+    """Not thread-safe: its owner holds a lock."""
+
+    def __init__(self) -> None:
+        self.streams: dict[int, Stream] = {}
+        self.metrics: dict[str, None] = {}  # in order of first appearance
+        self.measured: set[str] = set()
+        self._tracks: dict[int, dict[int, Track]] = {}  # by rank, then by stream
+        self._restarts_applied = True
+        self._watermarks: WeakSet[Watermark] = WeakSet()
+        self._changed_from = LAST
+        self._roles: dict[str, str | None] = {}
+
+    def add(self, frame: Frame) -> Stream | None:
+        """Take a frame and return its stream, or None for a repeat. Raises `FormatError`."""
+        stream = self.streams.get(frame.stream)
+        if stream is not None and frame.number in stream.received:
+            return None
+        body = frame.body()
+        if stream is None:
+            stream = self.streams[frame.stream] = Stream(frame.stream, body)
+            self._track(stream, stream.rank)
+        before = stream.plan.first_step, stream.started
+        stream.update(frame.number, body)
+        if before != (stream.plan.first_step, stream.started):
+            self._start_over()
+        for block in body.blocks:
+            self._table(stream, block).append(block)
+        if body.blocks:
+            self._changed_from = min(self._changed_from, frame.min_step)
+        return stream
+
+    def forget(self, streams: Collection[int]) -> None:
+        """Drop streams whose run was deleted to make room for a new one."""
+        kept = [track for track in self._all_tracks() if track.stream.id not in streams]
+        self.streams = {track.stream.id: track.stream for track in kept}
+        self.metrics = {name: None for track in kept for name in track.by_metric}
+        self._tracks, self._roles = {}, {}
+        for track in kept:
+            self._tracks.setdefault(track.rank, {})[track.stream.id] = track
+        self._start_over()
+
+    def _start_over(self) -> None:
+        self._restarts_applied, self._changed_from = False, FIRST
+
+    def _track(self, stream: Stream, rank: int) -> Track:
+        of_rank = self._tracks.setdefault(rank, {})
+        if stream.id not in of_rank:
+            of_rank[stream.id] = Track(stream, rank)
+            self._start_over()
+        return of_rank[stream.id]
+
+    def _table(self, stream: Stream, block: Block) -> Table:
+        track = self._track(stream, stream.rank if block.rank is None else block.rank)
+        table = track.tables.get((block.measured, block.names))
+        if table is None:
+            table = track.tables[block.measured, block.names] = Table(block.names, block.measured)
+            for name in table.columns:
+                track.by_metric.setdefault(name, []).append(table)
+                self.metrics[name] = None
+            self.measured.update(block.names if block.measured else ())
+            self._roles = {}
+        return table
+
+    def _all_tracks(self) -> list[Track]:
+        return [track for of_rank in self._tracks.values() for track in of_rank.values()]
+
+    def changed_from(self, watermark: Watermark) -> int:
+        """The lowest step that changed since the last call with this watermark; `LAST` if none did."""
+        self._watermarks.add(watermark)
+        if self._changed_from != LAST:
+            for other in self._watermarks:
+                other.changed_from = min(other.changed_from, self._changed_from)
+            self._changed_from = LAST
+        step, watermark.changed_from = watermark.changed_from, LAST
+        return step
+
+    @property
+    def ranks(self) -> list[int]:
+        return sorted(self._tracks)
+
+    def role(self, role: str) -> str | None:
+        """The metric that fills a role such as `names.LOSS`."""
+        if role not in self._roles:
+            self._roles[role] = names.find_role(role, self.metrics)
+        return self._roles[role]
+
+    def tracks(self, rank: int) -> list[Track]:
+        """A rank's attempts, oldest first."""
+        if not self._restarts_applied:
+            apply_restarts(self._all_tracks())
+            self._restarts_applied = True
+        return sorted(self._tracks.get(rank, {}).values(), key=lambda track: track.age)
+
+    def restart_steps(self) -> list[int]:
+        """The step at which each later attempt began."""
+        begins: dict[int, int] = {}
+        for stream in self.streams.values():
+            if (step := stream.plan.first_step) is not None:
+                begins[stream.attempt] = min(step, begins.get(stream.attempt, step))
+        return [begins[attempt] for attempt in sorted(begins)[1:]]
+
+    def points(self, metric: str, rank: int, first: int = FIRST, last: int = LAST) -> Points:
+        """One rank's values in an inclusive range of steps, without what was superseded."""
+        parts: list[Raw] = []
+        for track in self.tracks(rank):
+            parts += raw_points(track, metric, first, min(last, track.superseded_from - 1))
+        return resolve(parts)
+
+    def across_ranks(self, metric: str, first: int = FIRST, last: int = LAST) -> Combined:
+        return combine([self.points(metric, rank, first, last) for rank in self.ranks])
+
+    def span(self, metric: str | None = None, ranks: Iterable[int] | None = None) -> tuple[int, int] | None:
+        """The first and last step that has this metric, or any."""
+        found = [
+            bounds
+            for rank in (self._tracks if ranks is None else ranks)
+            for track in self.tracks(rank)
+            if (bounds := track_span(track, metric, FIRST, track.superseded_from - 1))
+        ]
+        return _union(found)
+
+    def latest(self, metric: str | None, rank: int, steps: int = 1) -> Points:
+        """One rank's values in the last `steps` steps up to its newest one."""
+        span = None if metric is None else self.span(metric, [rank])
+        if metric is None or span is None:
+            return resolve([])
+        return self.points(metric, rank, span[1] - steps + 1, span[1])
+
+
+def _tables(track: Track, metric: str | None) -> Iterable[Table]:
+    return track.tables.values() if metric is None else track.by_metric.get(metric, ())
+
+
+def _union(spans: list[tuple[int, int]]) -> tuple[int, int] | None:
+    return (min(span[0] for span in spans), max(span[1] for span in spans)) if spans else None
+
+
+def raw_points(track: Track, metric: str | None, first: int, last: int) -> list[Raw]:
+    """A track's unresolved points, superseded or not. With no metric: the times of all its rows."""
+    return [
+        Raw(points, track.age, table.measured)
+        for table in _tables(track, metric)
+        for points in table.read(metric, first, last)
+    ]
+
+
+def track_span(
+    track: Track, metric: str | None, first: int = FIRST, last: int = LAST
+) -> tuple[int, int] | None:
+    return _union([bounds for table in _tables(track, metric) if (bounds := table.bounds(first, last))])

@@ -1,0 +1,61 @@
+"""What is known of one attempt of one rank, apart from its rows."""
+
+import math
+from bisect import insort
+
+from ..protocol.content import Body, Goodbye, Hello, Plan, Pulse, Reports
+from .numbers import FrameNumbers
+
+
+class Stream:
+    def __init__(self, id: int, body: Body) -> None:
+        self.id = id
+        self.rank, self.world, self.attempt = body.rank, body.world, body.attempt
+        self.received = FrameNumbers()
+        self.settled = FrameNumbers()  # received, or known to exist nowhere
+        self.hello: Hello | None = None
+        self.goodbye: Goodbye | None = None
+        self.plan = Plan()
+        self.reports = Reports()
+        self.pulses: list[Pulse] = []  # in time order
+        self.heard_at = -math.inf  # on this process's monotonic clock
+        self.process_alive: bool | None = None  # None where that cannot be seen
+        self._plan_number = self._reports_number = -1
+
+    def update(self, number: int, body: Body) -> None:
+        """Take a frame's news. Frames may come in any order."""
+        self.received.add(number, number)
+        self.settled.add(number, number)
+        self.hello = self.hello or body.hello
+        self.goodbye = self.goodbye or body.goodbye
+        if body.pulse is not None:
+            insort(self.pulses, body.pulse, key=lambda pulse: pulse.time)
+        if body.plan is not None and number > self._plan_number:
+            self.plan, self._plan_number = body.plan, number
+        if body.reports is not None and number > self._reports_number:
+            self.reports, self._reports_number = body.reports, number
+
+    @property
+    def order(self) -> tuple[int, float, int]:
+        """Clocks only break ties, which arise when workers do not share a folder."""
+        return self.attempt, self.started or 0.0, self.id
+
+    @property
+    def started(self) -> float | None:
+        if self.hello is not None:
+            return self.hello.started
+        return self.pulses[0].time if self.pulses else None
+
+    @property
+    def system(self) -> dict[str, float]:
+        """The process's newest figures. The last heartbeat can come too soon to measure CPU."""
+        return {name: value for pulse in self.pulses[-2:] for name, value in pulse.system.items()}
+
+    @property
+    def missing_frames(self) -> int:
+        return self.received.stop - len(self.received)
+
+    def node_id(self, rank: int) -> str:
+        if rank in self.plan.nodes:
+            return self.plan.nodes[rank]
+        return self.hello.node_id if self.hello is not None and rank == self.rank else f"rank {rank}"

@@ -1,0 +1,1 @@
+"""Whatever yields frames: a run's folder, or its workers' sockets."""

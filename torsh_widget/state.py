@@ -1,0 +1,82 @@
+"""A run's data and condition, shared between the thread that feeds it and those that read it."""
+
+import threading
+import time
+from collections.abc import Hashable
+
+from . import wording
+from .analysis.liveness import Liveness, liveness
+from .analysis.progress import SampleCounter
+from .errors import FormatError, TorshWidgetError
+from .history.store import History
+from .protocol.frames import Frame, NewerFormatError
+
+
+class RunState:
+    def __init__(self, label: str) -> None:
+        self.lock = threading.RLock()
+        self.history = History()
+        self.samples = SampleCounter()
+        self.label = label  # the run's name until its workers give it
+        self.route: str | None = None
+        self.waiting_for = ""
+        self.error: TorshWidgetError | None = None
+        self.problems: dict[Hashable, str] = {}
+        self.frames_taken = 0
+        self._frozen_at: float | None = None
+
+    def take(self, frame: Frame, age: float = 0.0) -> None:
+        """Add a frame that was made at least `age` seconds ago."""
+        with self.lock:
+            try:
+                stream = self.history.add(frame)
+            except NewerFormatError as error:
+                self.error = error
+            except FormatError as error:
+                self.problems["malformed", frame.stream] = f"{error}. It was skipped."
+            else:
+                if stream is not None:
+                    stream.heard_at = max(stream.heard_at, time.monotonic() - age)
+                    self.frames_taken += 1
+
+    def first_gap(self, stream: int, count: int) -> tuple[int, int]:
+        known = self.history.streams.get(stream)
+        return (0, count - 1) if known is None else known.settled.first_gap(count)
+
+    def give_up(self, stream: int, first: int, last: int) -> None:
+        if (known := self.history.streams.get(stream)) is not None:
+            known.settled.add(first, last)
+
+    def freeze(self) -> None:
+        """No more data will come, so silence from now on says nothing about the job."""
+        self._frozen_at = self._frozen_at or time.monotonic()
+
+    def now(self) -> float:
+        return self._frozen_at or time.monotonic()
+
+    def liveness(self) -> Liveness:
+        with self.lock:
+            return liveness(self.history, self.now())
+
+    @property
+    def name(self) -> str:
+        with self.lock:
+            return next((s.hello.name for s in self.history.streams.values() if s.hello), self.label)
+
+    def losses(self) -> list[str]:
+        """What is known to be missing from the data, and why."""
+        with self.lock:
+            streams = list(self.history.streams.values())
+            messages = list(self.problems.values())
+            if dropping := [stream for stream in streams if stream.pulses and stream.pulses[-1].dropped]:
+                rows = wording.count(sum(stream.pulses[-1].dropped for stream in dropping), "row")
+                ranks = wording.rank_list(stream.rank for stream in dropping)
+                messages.append(f"{rows} of {ranks} could not be stored in time and were dropped.")
+            # While a job runs, a gap is usually about to be filled.
+            lacking = [s for s in streams if s.missing_frames and (s.goodbye or self._frozen_at)]
+            lacking += [s for s in streams if len(s.settled) > len(s.received) and s not in lacking]
+            if lacking:
+                frames = wording.count(sum(stream.missing_frames for stream in lacking), "frame")
+                ranks = wording.rank_list(stream.rank for stream in lacking)
+                messages.append(f"Missing from {ranks}: {frames} that no journal or worker could supply.")
+            return messages
