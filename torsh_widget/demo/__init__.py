@@ -1,0 +1,1 @@
+"""A small data-parallel job that needs only NumPy."""
