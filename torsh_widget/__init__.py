@@ -7,6 +7,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from .analysis.finding import Finding
+    from .analysis.thresholds import Thresholds
     from .api import attach, load, runs
     from .errors import FormatError, KeyRefusedError, RunNotFoundError, TorshWidgetError, TorshWidgetWarning
     from .records import (
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
 __all__ = [
     "DistributedStats",
     "DistributedTrainingProgress",
+    "Finding",
     "FormatError",
     "KeyRefusedError",
     "Monitor",
@@ -31,6 +34,7 @@ __all__ = [
     "Publisher",
     "Run",
     "RunNotFoundError",
+    "Thresholds",
     "TorshWidgetError",
     "TorshWidgetWarning",
     "TrainingMetrics",
@@ -41,6 +45,8 @@ __all__ = [
 
 # Exports load on first use, so that a training process never imports pandas or Bokeh.
 _EXPORTS = {
+    ".analysis.finding": ("Finding",),
+    ".analysis.thresholds": ("Thresholds",),
     ".api": ("attach", "load", "runs"),
     ".errors": (
         "FormatError",

@@ -12,9 +12,11 @@ from typing import TYPE_CHECKING, Any, Self
 import pandas as pd
 
 from . import names, queries
+from .analysis.finding import Finding
 from .analysis.liveness import Status
 from .analysis.progress import progress
 from .analysis.rust_records import progress_record, stats_record
+from .analysis.thresholds import Thresholds
 from .errors import TorshWidgetError, TorshWidgetWarning
 from .history.points import FIRST, LAST
 from .records import DistributedStats, DistributedTrainingProgress
@@ -80,6 +82,22 @@ class Run:
     def stats(self) -> DistributedStats:
         with self._state.lock:
             return stats_record(self._state.history, self._state.liveness())
+
+    @property
+    def findings(self) -> list[Finding]:
+        """What is or was wrong with the job, the oldest first."""
+        return self._state.findings()
+
+    @property
+    def thresholds(self) -> Thresholds:
+        """When a trouble is worth a finding. Setting it judges the whole run anew."""
+        return self._state.thresholds
+
+    @thresholds.setter
+    def thresholds(self, thresholds: Thresholds) -> None:
+        if not isinstance(thresholds, Thresholds):
+            raise TorshWidgetError(f"thresholds must be a torsh_widget.Thresholds, not {thresholds!r:.60}.")
+        self._state.thresholds = thresholds
 
     def history(
         self,

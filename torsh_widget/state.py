@@ -5,8 +5,10 @@ import time
 from collections.abc import Hashable
 
 from . import wording
+from .analysis.finding import Finding
 from .analysis.liveness import Liveness, liveness
 from .analysis.progress import SampleCounter
+from .analysis.thresholds import Thresholds
 from .errors import FormatError, TorshWidgetError
 from .history.store import History
 from .protocol.frames import Frame, NewerFormatError
@@ -17,6 +19,7 @@ class RunState:
         self.lock = threading.RLock()
         self.history = History()
         self.samples = SampleCounter()
+        self.thresholds = Thresholds()
         self.label = label  # the run's name until its workers give it
         self.route: str | None = None
         self.waiting_for = ""
@@ -56,7 +59,14 @@ class RunState:
 
     def liveness(self) -> Liveness:
         with self.lock:
-            return liveness(self.history, self.now())
+            return liveness(self.history, self.now(), self.thresholds)
+
+    def findings(self) -> list[Finding]:
+        """Every finding so far, the oldest first."""
+        return []
+
+    def after_round(self) -> None:
+        """Tell the callbacks of new findings. The feed calls this each round, holding no lock."""
 
     @property
     def name(self) -> str:

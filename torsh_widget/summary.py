@@ -14,6 +14,7 @@ _ROUTES = {"zeromq": "via ZeroMQ", "journal": "via journal", "zeromq and journal
 class Notice(NamedTuple):
     level: Literal["info", "warning", "error"]
     text: str
+    step: int | None = None  # where on the plots to look
 
 
 @dataclass(frozen=True)

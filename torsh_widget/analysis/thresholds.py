@@ -1,0 +1,38 @@
+"""The settings of every rule. docs/findings.md explains each one."""
+
+import math
+from dataclasses import dataclass, fields
+from numbers import Real
+
+from ..errors import TorshWidgetError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Thresholds:
+    """When a trouble is worth a finding. A share is a fraction: 0.1 is 10%. `math.inf` is never."""
+
+    straggler_share: float = 0.1
+    straggler_ms: float = 4.0
+    imbalance_share: float = 0.25
+    imbalance_ms: float = 10.0
+    input_share: float = 0.25
+    input_ms: float = 5.0
+    slowdown_share: float = 0.3
+    slowdown_ms: float = 5.0
+    slowdown_warning_seconds: float = 10.0
+    hang_seconds: float = 10.0
+    hang_steps: float = 10.0
+    lost_seconds: float = 10.0
+    late_rank_seconds: float = 3.0
+    spike_share: float = 0.5
+    spike_spreads: float = 7.0
+    gradient_ratio: float = 4.0
+    desync_share: float = 0.001
+    memory_share: float = 0.05
+    memory_mb: float = 64.0
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            value, least = getattr(self, field.name), int(field.name == "gradient_ratio")
+            if isinstance(value, bool) or not isinstance(value, Real) or not least < float(value) <= math.inf:
+                raise TorshWidgetError(f"{field.name} must be a number above {least}, not {value!r:.60}.")
