@@ -7,6 +7,7 @@ import struct
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime, timedelta
+from functools import cache
 from typing import Annotated, Any, NamedTuple, Self, get_type_hints
 
 from .errors import FormatError
@@ -110,7 +111,8 @@ _F32, _F64 = _Codec(_read_float, _write_f32), _Codec(_read_float, _write_f64)
 _TEXT, _TIME = _Codec(_text, _text), _Codec(_read_time, _write_time)
 
 
-def _codecs(record: "type[_Record]") -> dict[str, _Codec]:
+@cache
+def _codecs(record: type) -> dict[str, _Codec]:
     hints = get_type_hints(record, include_extras=True)
     return {member.name: hints[member.name].__metadata__[0] for member in fields(record)}
 

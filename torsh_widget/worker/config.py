@@ -3,7 +3,7 @@
 import dataclasses
 import re
 from argparse import Namespace
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence, Set
 from contextlib import suppress
 from types import SimpleNamespace
 from typing import Any
@@ -12,7 +12,7 @@ from .values import as_text
 
 _DEEPEST = 16
 _SECRET_NAME = re.compile(
-    r"(^|[^a-z])(password|passwd|secret|credentials?|(api|access|secret|private)_?key"
+    r"(^|[^a-z]|(?-i:(?=[A-Z])))(password|passwd|secret|credentials?|(api|access|secret|private)_?key"
     r"|(hub|hf|api|auth|access|refresh|github|wandb)_?token)$|^token$",
     re.IGNORECASE,
 )
@@ -20,26 +20,27 @@ _SECRET_NAME = re.compile(
 
 def plain_config(config: object) -> dict[str, Any]:
     """A copy of a dict, namespace or dataclass, without the settings whose names look like secrets."""
-    plain = {} if config is None else _plain(config, 0)
+    plain = {} if config is None else _plain(config, ())
     if not isinstance(plain, dict):
         raise TypeError(f"config must be a dict, a namespace or a dataclass, not {type(config).__name__}")
     return plain
 
 
-def _plain(value: Any, depth: int) -> Any:
+def _plain(value: Any, within: tuple[int, ...]) -> Any:
     if value is None or type(value) in (bool, float) or (type(value) is int and abs(value) < 1 << 63):
         return value
-    if depth > _DEEPEST:
+    if len(within) > _DEEPEST or id(value) in within:
         return "…"
+    within = (*within, id(value))
     if isinstance(value, Namespace | SimpleNamespace):
         value = vars(value)
     elif dataclasses.is_dataclass(value) and not isinstance(value, type):
         value = {member.name: getattr(value, member.name, None) for member in dataclasses.fields(value)}
     if isinstance(value, Mapping):
         named = ((as_text(key), item) for key, item in value.items())
-        return {name: _plain(item, depth + 1) for name, item in named if not _SECRET_NAME.search(name)}
-    if isinstance(value, list | tuple | set | frozenset):
-        return [_plain(item, depth + 1) for item in value]
+        return {name: _plain(item, within) for name, item in named if not _SECRET_NAME.search(name)}
+    if isinstance(value, Sequence | Set) and not isinstance(value, str | bytes | range):
+        return [_plain(item, within) for item in value]
     with suppress(AttributeError, TypeError, RuntimeError):
-        return _plain(value.tolist(), depth + 1)
+        return _plain(value.tolist(), within)
     return as_text(value)

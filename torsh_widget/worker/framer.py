@@ -8,7 +8,9 @@ from ..protocol.frames import NO_STEPS
 from .heartbeat import Heartbeat
 from .intake import RecordIntake
 from .outbox import Outbox, clock
+from .placer import Placer
 from .schedule import Schedule
+from .trouble import Trouble
 
 PULSE_INTERVAL = 1.0
 
@@ -17,13 +19,22 @@ News = tuple[Body, tuple[int, int]]
 
 class Framer:
     def __init__(
-        self, journal: JournalName, outbox: Outbox, schedule: Schedule, intake: RecordIntake, heart: Heartbeat
+        self,
+        journal: JournalName,
+        placer: Placer,
+        outbox: Outbox,
+        schedule: Schedule,
+        intake: RecordIntake,
+        heart: Heartbeat,
+        trouble: Trouble,
     ) -> None:
         self._journal = journal
+        self._placer = placer
         self._outbox = outbox
         self._schedule = schedule
         self._intake = intake
         self._heart = heart
+        self._trouble = trouble
         self._next_pulse = 0.0
         self._sent_plan = Plan()
         self._sent_reports = Reports()
@@ -33,6 +44,7 @@ class Framer:
 
     def news(self) -> Iterator[News]:
         """Bodies for what was queued, or one for a heartbeat or a changed plan, or none."""
+        self._placer.place_from_sender()
         for blocks, steps in self._outbox.take():
             body = self._body()
             body.blocks = blocks
@@ -50,7 +62,10 @@ class Framer:
         body = Body(self._journal.rank, self._journal.world, self._journal.attempt, hello=hello)
         if with_pulse or clock() >= self._next_pulse:
             self._next_pulse = clock() + PULSE_INTERVAL
-            body.pulse = self._heart.pulse()
+            try:
+                body.pulse = self._heart.pulse()
+            except Exception as error:  # as with no descriptor left; the rows must go out all the same
+                self._trouble.unexpected("a heartbeat", error)
         # The plan goes with every heartbeat too, so that one damaged frame cannot lose it.
         if (plan := self._schedule.plan()) != self._sent_plan or body.pulse:
             body.plan = self._sent_plan = plan

@@ -1,5 +1,7 @@
 """Turning the four Rust records into steps and metrics."""
 
+from collections.abc import Iterator, Sequence
+
 from msgspec.structs import replace
 
 from .. import names
@@ -41,6 +43,25 @@ class GlobalSteps:
         return step
 
 
+class StatsList:
+    """Follows one list of `DistributedStats`. It grows by an entry a step, or else starts afresh."""
+
+    def __init__(self, start_step: int) -> None:
+        self._next_step = start_step
+        self._length = 0
+        self._last = ""
+
+    def news(self, values: Sequence[float]) -> Iterator[tuple[int, float]]:
+        """The entries that were not seen before, each with its step."""
+        if len(values):
+            # Compared as text, so that NaN equals NaN.
+            goes_on = 0 < self._length <= len(values) and float(values[self._length - 1]).hex() == self._last
+            fresh = [float(value) for value in values[self._length if goes_on else 0 :]]
+            self._length, self._last = len(values), float(values[-1]).hex()
+            self._next_step += len(fresh)
+            yield from enumerate(fresh, self._next_step - len(fresh))
+
+
 class RecordIntake:
     def __init__(self, rank: int, timer: StepTimer, schedule: Schedule, outbox: Outbox) -> None:
         self.reports = Reports()
@@ -49,7 +70,7 @@ class RecordIntake:
         self._schedule = schedule
         self._outbox = outbox
         self._steps = GlobalSteps(schedule.start_step)
-        self._stats_sent = dict.fromkeys(_STATS_METRICS, 0)
+        self._stats = {field: StatsList(schedule.start_step) for field in _STATS_METRICS}
         self._last_progress_step: int | None = None
         self._last_validation_loss: float | None = None
 
@@ -121,16 +142,12 @@ class RecordIntake:
     def _add_stats(self, record: DistributedStats) -> None:
         rows: dict[int, dict[str, float]] = {}
         for field, metric in _STATS_METRICS.items():
-            values, sent = getattr(record, field), self._stats_sent[field]
-            for index in range(sent, len(values)):
-                rows.setdefault(self._schedule.start_step + index, {})[metric] = float(values[index])
+            for step, value in self._stats[field].news(getattr(record, field)):
+                rows.setdefault(step, {})[metric] = value
         memory = [float(value) for value in record.memory_usage_mb]
         now = self._timer.last_progress = clock()
         for step in sorted(rows):
             self._schedule.reach(step)
             self._outbox.put(step, now, rows[step], LOGGED)
-        self._stats_sent = {
-            name: max(sent, len(getattr(record, name))) for name, sent in self._stats_sent.items()
-        }
         if memory:
             self.reports = replace(self.reports, memory_usage_mb=memory)

@@ -23,10 +23,17 @@ def rank_and_world() -> tuple[int, int]:
     if distributed is not None and distributed.is_available() and distributed.is_initialized():
         return distributed.get_rank(), distributed.get_world_size()
     for rank_variable, world_variable in _RANK_VARIABLES:
+        if rank_variable == "SLURM_PROCID" and _is_batch_script():
+            continue
         rank, world = os.environ.get(rank_variable, "").strip(), os.environ.get(world_variable, "").strip()
         if rank.isdecimal() and world.isdecimal() and int(rank) < int(world):
             return int(rank), int(world)
     return 0, 1
+
+
+def _is_batch_script() -> bool:
+    """`sbatch` runs its script once, though the variables there count every task of the allocation."""
+    return os.environ.get("ENVIRONMENT") == "BATCH" and "SLURM_STEP_ID" not in os.environ
 
 
 def default_node_id(rank: int) -> str:
@@ -45,10 +52,12 @@ def generated_name(world: int) -> str:
 
 def _job_identity() -> str:
     variable = os.environ.get
-    marks = [variable("SLURM_JOB_ID"), variable("PMIX_NAMESPACE") or variable("OMPI_MCA_ess_base_jobid")]
+    mpi_job = variable("PMIX_NAMESPACE") or variable("OMPI_MCA_ess_base_jobid")
+    marks = [variable("SLURM_JOB_ID"), mpi_job]
     run_id = variable("TORCHELASTIC_RUN_ID")
     if run_id is None:
-        marks.append(variable("SLURM_STEP_ID"))
+        # Under mpirun, only the ranks on other hosts are in a SLURM step.
+        marks.append(None if mpi_job else variable("SLURM_STEP_ID"))
     else:
         marks.append(None if run_id == "none" else run_id)
         error_file = Path(variable("TORCHELASTIC_ERROR_FILE", ""))
@@ -57,7 +66,14 @@ def _job_identity() -> str:
             marks.append(str(error_file.parents[2]))
     if any(marks):
         return repr(marks)
-    if variable("MASTER_ADDR"):
+    # The ranks that one process spawned on one host have a better mark than a port that is always the same.
+    is_spawned_here = is_multiprocessing_child() and variable("MASTER_ADDR") in ("localhost", "127.0.0.1")
+    if variable("MASTER_ADDR") and not is_spawned_here:
         return f"{variable('MASTER_ADDR')}:{variable('MASTER_PORT')}"
     parent = psutil.Process().parent() or psutil.Process()
     return f"{parent.pid} {parent.create_time():.0f}"
+
+
+def is_multiprocessing_child() -> bool:
+    multiprocessing = sys.modules.get("multiprocessing")
+    return multiprocessing is not None and multiprocessing.parent_process() is not None

@@ -4,18 +4,18 @@ import sys
 import time
 from array import array
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import chain
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 from ..protocol.content import Block
 from .trouble import Trouble
-from .values import Deferred
+from .values import Deferred, as_text
 
 clock = time.perf_counter
 
 _CAPACITY = 4_000_000  # in values, with each row's own overhead counted in
+_CROWDED = _CAPACITY // 4
 _ROW_OVERHEAD = 6
 _MOST_DEFERRED = 20_000
 _VALUES_A_FRAME = 200_000
@@ -38,13 +38,22 @@ class Batch(NamedTuple):
     steps: tuple[int, int]
 
 
+class _Columns(NamedTuple):
+    """Rows that share their origin and their names."""
+
+    steps: list[int]
+    times: list[float]
+    values: list[float]
+
+
 class Outbox:
     """Takes no lock: each counter has one writer, and a deque is safe at both ends."""
 
     def __init__(self, trouble: Trouble) -> None:
         self.dropped = 0
         self._trouble = trouble
-        self._rows: deque[Row] = deque()
+        # Four items a row. A tuple a row would keep the garbage collector busy.
+        self._rows: deque[Any] = deque()
         self._deferred: deque[tuple[int, float, Deferred, Origin]] = deque()
         self._queued = self._taken = 0
         self._capacity = _CAPACITY
@@ -53,9 +62,11 @@ class Outbox:
         self.unix_offset = time.time() - clock()
 
     def put(self, step: int, at: float, values: dict[str, float], origin: Origin) -> None:
-        if self._queued - self._taken < self._capacity:
+        if (waiting := self._queued - self._taken) < self._capacity:
             self._queued += len(values) + _ROW_OVERHEAD
-            self._rows.append((step, at, values, origin))
+            self._rows.extend((step, at, values, origin))
+            if waiting > _CROWDED:
+                time.sleep(0)  # hands the GIL to the sender, without waiting for it
         else:
             self._refuse()
 
@@ -86,26 +97,27 @@ class Outbox:
 
     def take(self) -> Iterator[Batch]:
         """What was queued so far, a frame's worth at a time."""
-        groups: dict[tuple[Any, ...], list[Row]] = {}
+        groups: dict[tuple[Any, ...], _Columns] = {}
         weight = 0
-        for row in chain(self._take_rows(), self._take_ready()):
-            key = (row[3], *row[2])
-            if key in groups:
-                groups[key].append(row)
-            else:
-                groups[key] = [row]
-                weight += sum(map(len, row[2])) // 2
+        for step, at, values, origin in chain(self._take_rows(), self._take_ready()):
+            key = (origin, *values)
+            if (columns := groups.get(key)) is None:
+                columns = groups[key] = _Columns([], [], [])
+                weight += sum(len(str(name)) for name in values) // 2
+            columns.steps.append(step)
+            columns.times.append(at + self.unix_offset)
+            columns.values.extend(values.values())
             weight += len(key) + 1
             if weight >= _VALUES_A_FRAME:
-                yield self._pack(groups.values())
+                yield _pack(groups)
                 groups, weight = {}, 0
         if groups:
-            yield self._pack(groups.values())
+            yield _pack(groups)
 
     def _take_rows(self) -> Iterator[Row]:
-        queued = self._queued
-        for _ in range(len(self._rows)):
-            yield self._rows.popleft()
+        queued, take = self._queued, self._rows.popleft
+        for _ in range(len(self._rows) // 4):
+            yield take(), take(), take(), take()
         self._taken = queued
 
     def _take_ready(self) -> Iterator[Row]:
@@ -123,24 +135,22 @@ class Outbox:
             if values:
                 yield step, at, values, origin
 
-    def _pack(self, groups: Iterable[list[Row]]) -> Batch:
-        blocks, bounds = [], []
-        for rows in groups:
-            first_step, _, first_values, origin = rows[0]
-            steps = list(map(itemgetter(0), rows))
-            consecutive = steps == list(range(first_step, first_step + len(steps)))
-            values = chain.from_iterable(map(dict.values, map(itemgetter(2), rows)))
-            block = Block(
-                names=tuple(first_values),
-                steps=first_step if consecutive else _little_endian("q", steps),
-                times=_little_endian("d", [row[1] + self.unix_offset for row in rows]),
-                values=_little_endian("d", list(values)),
-                measured=origin.measured,
-                rank=origin.rank,
-            )
-            blocks.append(block)
-            bounds += [min(steps), max(steps)]
-        return Batch(blocks, (min(bounds), max(bounds)))
+
+def _pack(groups: dict[tuple[Any, ...], _Columns]) -> Batch:
+    blocks, bounds = [], []
+    for (origin, *names), (steps, times, values) in groups.items():
+        consecutive = steps == list(range(steps[0], steps[0] + len(steps)))
+        block = Block(
+            names=tuple(map(as_text, names)),
+            steps=steps[0] if consecutive else _little_endian("q", steps),
+            times=_little_endian("d", times),
+            values=_little_endian("d", values),
+            measured=origin.measured,
+            rank=origin.rank,
+        )
+        blocks.append(block)
+        bounds += [min(steps), max(steps)]
+    return Batch(blocks, (min(bounds), max(bounds)))
 
 
 def _little_endian(typecode: str, items: list[Any]) -> bytes:

@@ -4,8 +4,9 @@ import math
 import operator
 import os
 import weakref
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
 
@@ -16,12 +17,14 @@ from . import launcher
 from .config import plain_config
 from .intake import Record
 from .loader import Batches, Item
-from .outbox import LOGGED, clock
+from .outbox import clock
 from .schedule import Schedule
 from .server import Bind
 from .session import Identity, Session
 from .steps import Delimiter
 from .values import CudaValues, Flattened, as_text
+
+_STEP_LIMIT = MAX_STEP // 2
 
 
 class Publisher:
@@ -49,11 +52,11 @@ class Publisher:
         if name is not None and (not isinstance(name, str) or not name):
             raise ValueError(f"name must be a string that is not empty, not {name!r}")
         rank, world_size = _place_in_job(rank, world_size)
-        self._name = name or launcher.generated_name(world_size)
+        name = name or launcher.generated_name(world_size)
         bind = bind or os.environ.get("TORSH_WIDGET_BIND")
         identity = Identity(
-            name=self._name,
-            folder=discovery.run_folder(discovery.runs_root(dir), self._name),
+            name=name,
+            folder=discovery.run_folder(discovery.runs_root(dir), name),
             rank=rank,
             world=world_size,
             node_id=as_text(launcher.default_node_id(rank) if node_id is None else node_id),
@@ -66,16 +69,21 @@ class Publisher:
             None if total_steps is None else _whole("total_steps", total_steps) or None,
             None if total_epochs is None else _whole("total_epochs", total_epochs) or None,
         )
-        self._session = session = Session(identity, schedule)
-        self._place, self._put = session.timer.place, session.outbox.put
-        self._step_depth = 0
+        session = self._open(identity, schedule)
         if os.environ.get("TORSH_WIDGET_DISABLED", "").strip().lower() not in ("", "0", "false", "no", "off"):
-            session.outbox.shut(None)
+            session.mute(None)
             return
         if relay or os.environ.get("TORSH_WIDGET_RELAY"):
             session.trouble.warn("relay", "this release has no relay, so the run is only published directly")
         session.start()
         weakref.finalize(self, session.stop).atexit = False
+
+    def _open(self, identity: Identity, schedule: Schedule) -> Session:
+        self._name = identity.name
+        self._session = Session(identity, schedule)
+        self._queue = self._session.placer.add
+        self._step_depth = 0
+        return self._session
 
     @property
     def name(self) -> str:
@@ -103,14 +111,18 @@ class Publisher:
         """
         now = clock()
         try:
-            if values is None and step is None and epoch is None and samples is None:
-                for name, value in more.items():
-                    if type(value) is not float or not name.isascii():
+            if type(values) is dict:
+                more = values | more
+                values = None
+            # Plain floats need no more work here. Anything else must be read before it can change.
+            if values is None and epoch is None and samples is None:
+                for value in more.values():
+                    if type(value) is not float:
                         break
                 else:
-                    if more:
-                        self._put(self._place(more, now, None, None, None), now, more, LOGGED)
-                    return
+                    if more and (step is None or (type(step) is int and 0 <= step < _STEP_LIMIT)):
+                        self._queue((more, more, None, now, step, None, None))
+                        return
             self._log_any(values, more, now, step, epoch, samples)
         except Exception as error:
             self._session.trouble.unexpected("log()", error)
@@ -125,32 +137,29 @@ class Publisher:
             hint = "log() takes names and numbers, as in log(loss=0.5)"
             session.trouble.warn("unnamed", f"a {type(values).__name__} was not logged: {hint}")
         flat = Flattened(more, session.trouble)
+        step = None if step is None else self._checked_step(step)
+        epoch = None if epoch is None else self._checked_amount("epoch", epoch)
+        samples = None if samples is None else self._checked_amount("samples", samples)
+        on_device = None
+        try:
+            on_device = CudaValues(flat.on_device) if flat.on_device else None
+        except Exception as error:
+            session.trouble.unexpected("copying a value from its device", error)
         # A value that was refused still marks its step, or later values would slip back by one.
-        step = self._place(
-            flat.names,
-            now,
-            None if step is None else self._checked_step(step),
-            None if epoch is None else self._checked_amount("epoch", epoch),
-            None if samples is None else self._checked_amount("samples", samples),
-        )
-        if flat.numbers:
-            self._put(step, now, flat.numbers, LOGGED)
-        if flat.on_device:
-            session.outbox.put_deferred(step, now, CudaValues(flat.on_device), LOGGED)
+        if flat.names or (step, epoch, samples) != (None, None, None):
+            self._queue((flat.names, flat.numbers, on_device, now, step, epoch, samples))
 
     def _checked_step(self, step: Any) -> int | None:
         try:
-            return _whole("step", step, least=-MAX_STEP // 2, limit=MAX_STEP // 2)
+            return _whole("step", step, least=-_STEP_LIMIT)
         except ValueError as error:
             self._session.trouble.warn("step", f"{error}, so the current step is used")
             return None
 
     def _checked_amount(self, name: str, amount: Any) -> float | None:
-        try:
+        with suppress(Exception):  # any object's __float__ may run here
             if not isinstance(amount, str | bytes) and 0 <= (number := float(amount)) < math.inf:
                 return number
-        except (TypeError, ValueError, RuntimeError, OverflowError):
-            pass
         self._session.trouble.warn(name, f"{name}={amount!r:.60} was ignored: it must be a number from 0 up")
         return None
 
@@ -184,6 +193,7 @@ class Publisher:
     def publish(self, record: Record) -> None:
         """Send one of the four Rust records."""
         try:
+            self._session.placer.stop_waiting()
             self._session.intake.add(record)
         except Exception as error:
             self._session.trouble.unexpected("publish()", error)
@@ -204,11 +214,28 @@ class Publisher:
     ) -> None:
         self._session.close(error)
 
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __reduce__(self) -> tuple[Callable[[str], "Publisher"], tuple[str]]:
+        """A dataset or a model that refers to its Publisher can still be sent to another process."""
+        return _unpickled, (self._name,)
+
     def __repr__(self) -> str:
         return f"<Publisher {self._name!r} at {self.address or 'no address'}>"
 
 
-def _whole(name: str, value: Any, least: int = 0, limit: int = MAX_STEP // 2) -> int:
+def _unpickled(name: str) -> Publisher:
+    publisher = Publisher.__new__(Publisher)
+    session = publisher._open(Identity(name, Path(), rank=0, world=1, node_id=""), Schedule(0, None, None))
+    session.mute("this Publisher is a copy from another process, so its values are not recorded")
+    return publisher
+
+
+def _whole(name: str, value: Any, least: int = 0, limit: int = _STEP_LIMIT) -> int:
     try:
         number = int(value) if isinstance(value, float) and value.is_integer() else operator.index(value)
     except TypeError:

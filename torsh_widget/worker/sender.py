@@ -8,6 +8,7 @@ from contextlib import suppress
 
 import zmq
 
+from ..errors import FormatError
 from ..protocol import frames
 from ..protocol.content import Goodbye
 from .framer import Framer, News
@@ -75,6 +76,10 @@ class Sender:
     def has_ended(self) -> bool:
         return not self._thread.is_alive()
 
+    def release_in_child(self) -> None:
+        if self._server is not None:
+            self._server.release_in_child()
+
     def _ring(self) -> None:
         with suppress(OSError):
             self._bell.send(b"\0")
@@ -110,13 +115,20 @@ class Sender:
         try:
             while True:
                 for news in self._framer.news():
-                    self._send(news)
+                    self._send_or_drop(news)
                 if not self._outbox.awaits_device or time.monotonic() >= deadline:
                     return
                 time.sleep(0.002)
         finally:
             for done in waiting:
                 done.set()
+
+    def _send_or_drop(self, news: News) -> None:
+        try:
+            self._send(news)
+        except FormatError as error:
+            self._outbox.dropped += sum(len(block.times) // 8 for block in news[0].blocks)
+            self._trouble.warn("oversized", f"one call logged too much, so some values are dropped. {error}")
 
     def _send(self, news: News) -> None:
         frame = frames.encode(self._stream, self._spool.count, *news)

@@ -1,5 +1,6 @@
 """A worker's sockets: PUB for live frames and ROUTER for replay, both behind CURVE."""
 
+import os
 import re
 import socket
 import time
@@ -28,10 +29,10 @@ class Bind(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> "Bind":
-        match = re.fullmatch(r"(?:tcp://)?(\[[0-9a-fA-F:]+\]|[\w.\-]+|\*)(?::(\d{1,5}|\*))?", text.strip())
-        if match is None:
+        match = re.fullmatch(r"(?:tcp://)?(\[[0-9a-fA-F:]+\]|[\w.\-]+|\*)(?::(\d{1,5})|:\*)?", text.strip())
+        if match is None or (port := int(match[2] or 0)) >= 1 << 16:
             raise ValueError(f"bind must look like 'tcp://HOST' or 'tcp://HOST:PORT', not {text!r}")
-        return cls(match[1], int(match[2]) if match[2] not in (None, "*") else 0)
+        return cls(match[1], port)
 
 
 class Server:
@@ -42,6 +43,7 @@ class Server:
         self._spool = spool
         self._viewers: dict[bytes, tuple[float, int]] = {}  # when each last asked, and for what
         self._client_key = z85.decode(zmq.curve_public(z85.encode(keys.client)))
+        self._listening: dict[int, os.stat_result] = {}  # by descriptor
         self._context = zmq.Context()
         try:
             # Without this check, CURVE lets in any client that knows the server's public key.
@@ -63,11 +65,25 @@ class Server:
         listener.maxmsgsize = _LARGEST_REQUEST
         listener.sndhwm = queue
         listener.ipv6 = bind.host.startswith("[")
-        host = bind.host
-        with suppress(OSError):  # ZeroMQ binds to addresses and interfaces, not to host names
-            host = host if host == "*" or listener.ipv6 else socket.gethostbyname(host)
-        listener.bind(f"tcp://{host}:{bind.port or '*'}")
-        return listener, int(listener.getsockopt_string(zmq.LAST_ENDPOINT).rpartition(":")[2])
+        # The port is opened here and handed to ZeroMQ, so that a forked child knows what to let go of.
+        host = "0.0.0.0" if bind.host == "*" else bind.host.strip("[]")
+        family = socket.AF_INET6 if listener.ipv6 else socket.AF_INET
+        with socket.create_server((host, bind.port), family=family) as opened:
+            opened.setblocking(False)
+            host, port = opened.getsockname()[:2]
+            listener.setsockopt(zmq.USE_FD, opened.fileno())
+            listener.bind(f"tcp://[{host}]:{port}" if listener.ipv6 else f"tcp://{host}:{port}")
+            descriptor = opened.detach()
+        with suppress(OSError):  # not a file on Windows, which has no fork either
+            self._listening[descriptor] = os.fstat(descriptor)
+        return listener, port
+
+    def release_in_child(self) -> None:
+        """Close a forked child's copies of the ports, or they would stay open after the worker's end."""
+        for descriptor, identity in self._listening.items():
+            with suppress(OSError):
+                if os.path.samestat(os.fstat(descriptor), identity):
+                    os.close(descriptor)
 
     def register(self, poller: zmq.Poller) -> None:
         poller.register(self._doorman, zmq.POLLIN)

@@ -21,7 +21,9 @@ from ..protocol.content import Goodbye, Hello
 from .framer import Framer
 from .heartbeat import Heartbeat
 from .intake import RecordIntake
+from .launcher import is_multiprocessing_child
 from .outbox import Outbox, clock
+from .placer import Placer
 from .schedule import Schedule
 from .sender import Sender
 from .server import Bind, Server
@@ -43,9 +45,9 @@ class Identity:
     rank: int
     world: int
     node_id: str
-    config: dict[str, Any]
-    bind: Bind
-    secret: str | None = field(repr=False)
+    config: dict[str, Any] = field(default_factory=dict)
+    bind: Bind = field(default_factory=Bind)
+    secret: str | None = field(default=None, repr=False)
 
 
 class Session:
@@ -54,12 +56,19 @@ class Session:
         self.trouble = Trouble()
         self.outbox = Outbox(self.trouble)
         self.schedule = schedule
-        self.timer = StepTimer(self.outbox, schedule)
-        self.intake = RecordIntake(identity.rank, self.timer, schedule, self.outbox)
+        self._timer = StepTimer(self.outbox, schedule)
+        self.placer = Placer(self._timer, self.outbox)
+        self.intake = RecordIntake(identity.rank, self._timer, schedule, self.outbox)
         self._identity = identity
         self._sender: Sender | None = None
         self._stopped = False
         self._earlier_error = getattr(sys, "last_value", None)
+
+    @property
+    def timer(self) -> StepTimer:
+        """The timer, with every `log` call so far placed. From now on the training thread places them."""
+        self.placer.stop_waiting()
+        return self._timer
 
     def start(self) -> None:
         me = self._identity
@@ -81,7 +90,8 @@ class Session:
         with suppress(OSError):
             discovery.Endpoint.of_this_process(self.address).write(path)
 
-        framer = Framer(journal, self.outbox, self.schedule, self.intake, Heartbeat(self.timer, self.outbox))
+        heart = Heartbeat(self._timer, self.outbox)
+        framer = Framer(journal, self.placer, self.outbox, self.schedule, self.intake, heart, self.trouble)
         self._sender = Sender(journal.stream, framer, self.outbox, spool, server, self.trouble)
         hello = Hello(as_text(me.name), me.node_id, socket.gethostname(), time.time(), me.config)
         try:
@@ -104,20 +114,24 @@ class Session:
         for bind in dict.fromkeys([wanted, Bind(wanted.host), Bind()]):
             try:
                 return Server(bind, keys, stream, spool)
-            except zmq.ZMQError as error:
+            except (OSError, zmq.ZMQError) as error:
                 self.trouble.warn("bind", f"cannot listen as asked, so pub.address differs: {error}")
         return None
 
     def flush(self) -> None:
         if self._sender is not None:
+            self.placer.place_waiting()
             self._sender.flush()
 
     def stop(self, error: BaseException | None = None) -> None:
         """End the attempt without waiting, which is safe from any thread."""
         if self._sender is not None and not self._stopped:
             self._stopped = True
-            self.timer.finish()
-            self.outbox.shut("this Publisher is closed, so nothing more is recorded")
+            try:
+                self.timer.finish()
+            except Exception as failure:
+                self.trouble.unexpected("ending the last step", failure)
+            self.mute("this Publisher is closed, so nothing more is recorded")
             self._sender.stop(_goodbye(clock() + self.outbox.unix_offset, error))
 
     def close(self, error: BaseException | None = None) -> None:
@@ -135,9 +149,17 @@ class Session:
 
     def disown(self) -> None:
         """In a forked child: the sockets, the journal and the goodbye are the parent's."""
+        if self._sender is not None:
+            self._sender.release_in_child()
         _inherited.append(self._sender)
         self._sender = None
-        self.outbox.shut("a forked process cannot use its parent's Publisher, so its values are not recorded")
+        self.placer.forget_parent()
+        self.mute("a forked process cannot use its parent's Publisher, so its values are not recorded")
+
+    def mute(self, warning: str | None) -> None:
+        """Record nothing from now on, with one warning if there is one to give."""
+        self.placer.stop_waiting()
+        self.outbox.shut(warning)
 
 
 def _goodbye(now: float, error: BaseException | None) -> Goodbye:
@@ -152,8 +174,7 @@ def _goodbye(now: float, error: BaseException | None) -> Goodbye:
 
 def _close_when_child_process_ends(session: Session) -> None:
     """A child of `multiprocessing` leaves without running `atexit`."""
-    multiprocessing = sys.modules.get("multiprocessing")
-    if multiprocessing is not None and multiprocessing.parent_process() is not None:
+    if is_multiprocessing_child():
         from multiprocessing.util import Finalize
 
         Finalize(None, session.close_at_exit, exitpriority=0)

@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from io import FileIO
-from itertools import islice
 from pathlib import Path
 
 from ..protocol.journal import JournalReader
@@ -23,48 +22,46 @@ class Spool:
         self._trouble = trouble
         self._file: FileIO | None = None
         self._size = 0
-        self._backlog: deque[bytes] = deque()
+        self._backlog: deque[tuple[int, bytes]] = deque()  # numbered frames
         self._backlog_bytes = 0
         self._head_written = 0  # how much of the backlog's first frame is on disk
-        self._hello = b""
         # (frame number, offset) of every `_stride`th frame, thinned as the journal grows.
         self._bookmarks = [(0, 0)]
         self._stride = 16
         self._resume: deque[tuple[int, int]] = deque(maxlen=16)
 
     def append(self, frame: bytes) -> None:
-        self._hello = self._hello or frame
+        self._backlog.append((self.count, frame))
         self.count += 1
-        self._backlog.append(frame)
         self._backlog_bytes += len(frame)
         try:
             self._write_backlog()
         except OSError as error:
             self._trouble.warn(
                 "disk",
-                f"cannot write {self._path}: {error.strerror or error}. Live viewers still get the data, and "
-                f"the last {_BACKLOG_BYTES >> 20} MB are stored if the disk recovers",
+                f"cannot write {self._path}: {error.strerror or error}. Viewers that have pub.address still "
+                f"get the data, and the last {_BACKLOG_BYTES >> 20} MB are stored if the disk recovers",
             )
-            while self._backlog_bytes > _BACKLOG_BYTES:
-                self._pop()
+            # The oldest frame stays: it is either half written or the one that names the run.
+            while self._backlog_bytes > _BACKLOG_BYTES and len(self._backlog) > 2:
+                self._backlog_bytes -= len(self._backlog[1][1])
+                del self._backlog[1]
 
     def _write_backlog(self) -> None:
         if self._file is None:
             self._path.parent.mkdir(parents=True, exist_ok=True)
             self._file = FileIO(self._path, "a+")
         while self._backlog:
-            number = self.count - len(self._backlog)
+            number, frame = self._backlog[0]
             if not self._head_written and number >= self._bookmarks[-1][0] + self._stride:
                 self._bookmark(number)
-            written = self._file.write(memoryview(self._backlog[0])[self._head_written :])
+            written = self._file.write(memoryview(frame)[self._head_written :])
             self._size += written
             self._head_written += written
-            if self._head_written == len(self._backlog[0]):
-                self._pop()
-
-    def _pop(self) -> None:
-        self._backlog_bytes -= len(self._backlog.popleft())
-        self._head_written = 0
+            if self._head_written == len(frame):
+                self._backlog.popleft()
+                self._backlog_bytes -= len(frame)
+                self._head_written = 0
 
     def _bookmark(self, number: int) -> None:
         self._bookmarks.append((number, self._size))
@@ -74,8 +71,6 @@ class Spool:
     def read(self, first: int, last: int) -> tuple[list[bytes], int]:
         """A piece of the frames from `first` to `last`, and the number up to which it is all there is."""
         last = min(last, self.count - 1)
-        if first == 0 <= last:
-            return [self._hello], 0  # kept apart: it names the run even when the disk is full
         piece, size = [], 0
         for number, frame in self._frames_from(first):
             if number > last:
@@ -87,7 +82,7 @@ class Spool:
         return piece, last
 
     def _frames_from(self, first: int) -> Iterator[tuple[int, bytes]]:
-        backlog_start = self.count - len(self._backlog)
+        backlog_start = self._backlog[0][0] if self._backlog else self.count
         if self._file is not None and first < backlog_start:
             nearest = self._bookmarks[bisect_right(self._bookmarks, first, key=lambda mark: mark[0]) - 1]
             _, offset = max([nearest, *(mark for mark in self._resume if mark[0] <= first)])
@@ -98,7 +93,7 @@ class Spool:
                     self._resume[-1] = (frame.number + 1, reader.offset)
                     if frame.number >= first:
                         yield frame.number, frame.data
-        yield from islice(enumerate(self._backlog, backlog_start), max(first - backlog_start, 0), None)
+        yield from (numbered for numbered in self._backlog if numbered[0] >= first)
 
     def close(self) -> None:
         if self._file is not None:

@@ -1,5 +1,6 @@
 """One warning for each kind of trouble, and never an exception."""
 
+import os
 import sys
 import warnings
 from contextlib import suppress
@@ -8,7 +9,7 @@ from pathlib import Path
 from ..errors import TorshWidgetWarning
 
 _MOST_WARNINGS = 100
-_PACKAGE = str(Path(__file__).parents[1])
+_PACKAGE = str(Path(__file__).parents[1]) + os.sep
 
 
 class Trouble:
@@ -16,7 +17,8 @@ class Trouble:
         self._reported: set[object] = set()
 
     def warn(self, kind: object, message: str) -> None:
-        if kind in self._reported or len(self._reported) >= _MOST_WARNINGS:
+        """A kind that is a tuple is one of many, such as one a metric. Those cannot crowd out the others."""
+        if kind in self._reported or (isinstance(kind, tuple) and len(self._reported) >= _MOST_WARNINGS):
             return
         self._reported.add(kind)
         try:
@@ -26,7 +28,7 @@ class Trouble:
                 print(f"torsh_widget: {message}", file=sys.stderr)
 
     def unexpected(self, doing: str, error: Exception) -> None:
-        self.warn((doing, type(error)), f"{doing} failed and training goes on: {error!r}")
+        self.warn(f"{doing} {type(error)}", f"{doing} failed and training goes on: {error!r}")
 
 
 def _levels_to_caller() -> int:

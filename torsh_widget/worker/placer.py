@@ -1,0 +1,66 @@
+"""Giving each `log` call its step, on the sender's thread whenever that is possible."""
+
+import threading
+from collections import deque
+from collections.abc import Collection
+
+from .outbox import LOGGED, Outbox
+from .steps import StepTimer
+from .values import Deferred
+
+_MOST_WAITING = 256
+
+# The names, the numbers, the values still on a device, the time, and the stated step, epoch and samples.
+Call = tuple[
+    Collection[str], dict[str, float], Deferred | None, float, int | None, float | None, float | None
+]
+
+
+class Placer:
+    """While a job only logs, a call's step follows from the calls before it, so the work can wait.
+
+    That is most of what `log` would cost: after a step's work, little of it is in the CPU's caches.
+    """
+
+    def __init__(self, timer: StepTimer, outbox: Outbox) -> None:
+        self._timer = timer
+        self._outbox = outbox
+        self._waiting: deque[Call] = deque()
+        self._may_wait = _MOST_WAITING
+        # Never held over input or output. Re-entrant, since a finalizer or a signal handler can run anywhere.
+        self._lock = threading.RLock()
+
+    def add(self, call: Call) -> None:
+        self._waiting.append(call)
+        if len(self._waiting) > self._may_wait:
+            self.place_waiting()
+
+    def place_waiting(self) -> None:
+        with self._lock:
+            while self._waiting:
+                names, numbers, on_device, at, step, epoch, samples = self._waiting.popleft()
+                step = self._timer.place(names, at, step, epoch, samples)
+                if numbers:
+                    self._outbox.put(step, at, numbers, LOGGED)
+                if on_device is not None:
+                    self._outbox.put_deferred(step, at, on_device, LOGGED)
+
+    def place_from_sender(self) -> None:
+        """Does nothing while another thread is at it, so that a hot loop cannot starve the sender."""
+        if self._may_wait and self._lock.acquire(blocking=False):
+            try:
+                self.place_waiting()
+            finally:
+                self._lock.release()
+
+    def stop_waiting(self) -> None:
+        """Leave the timer to the training thread from here on."""
+        if self._may_wait:
+            with self._lock:
+                self._may_wait = 0
+                self.place_waiting()
+
+    def forget_parent(self) -> None:
+        """In a forked child, where the thread that may hold the lock does not exist."""
+        self._lock, self._may_wait = threading.RLock(), 0
+        self._waiting.clear()
