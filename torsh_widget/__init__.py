@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from .analysis.thresholds import Thresholds
     from .api import attach, load, runs
     from .errors import FormatError, KeyRefusedError, RunNotFoundError, TorshWidgetError, TorshWidgetWarning
+    from .integrations.watch import watch
     from .records import (
         DistributedStats,
         DistributedTrainingProgress,
@@ -41,6 +42,7 @@ __all__ = [
     "attach",
     "load",
     "runs",
+    "watch",
 ]
 
 # Exports load on first use, so that a training process never imports pandas or Bokeh.
@@ -55,6 +57,7 @@ _EXPORTS = {
         "TorshWidgetError",
         "TorshWidgetWarning",
     ),
+    ".integrations.watch": ("watch",),
     ".records": (
         "DistributedStats",
         "DistributedTrainingProgress",

@@ -19,11 +19,12 @@ COMPUTE_TIME = "computation_time_ms"
 WAIT_TIME = "communication_time_ms"
 NORM_BEFORE = "gradient_norm_before"
 NORM_AFTER = "gradient_norm_after"
+NORM_SHARD = "gradient_norm_shard"  # of this rank's part of a sharded, synchronised gradient
 BALANCE = "load_balance_efficiency"
 
 MEASURED = frozenset(
     {EPOCH, SAMPLES, STEP_TIME, THROUGHPUT, STEP_MEMORY, DATA_TIME, COMPUTE_TIME, WAIT_TIME}
-    | {NORM_BEFORE, NORM_AFTER}
+    | {NORM_BEFORE, NORM_AFTER, NORM_SHARD}
 )
 SUMMED_OVER_RANKS = frozenset({THROUGHPUT, SAMPLES})
 

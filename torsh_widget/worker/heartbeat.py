@@ -2,8 +2,11 @@
 
 from ..protocol.content import Pulse
 from .outbox import Outbox, clock
+from .stacks import user_stack
 from .steps import StepTimer
 from .system import SystemSampler
+
+_IDLE_FOR_STACK = 2.0
 
 
 class Heartbeat:
@@ -15,11 +18,13 @@ class Heartbeat:
     def pulse(self) -> Pulse:
         last_progress = self._timer.last_progress
         now = clock()
+        idle = now - last_progress
         return Pulse(
             time=now + self._outbox.unix_offset,
             step=self._timer.step,
-            idle=now - last_progress,
+            idle=idle,
             phase=self._timer.phase,
             system=self._system.sample(),
             dropped=self._outbox.dropped,
+            stack=user_stack(self._timer.thread) if idle > _IDLE_FOR_STACK else [],
         )

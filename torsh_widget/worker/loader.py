@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
-from .schedule import Schedule
+from .schedule import Pass, Schedule
 from .steps import Delimiter, StepTimer
-from .values import count_samples
+from .values import samples_in
 
 Item = TypeVar("Item")
 
@@ -25,7 +25,7 @@ class Batches(Generic[Item]):
 
     def __iter__(self) -> Iterator[Item]:
         timer = self._timer
-        self._schedule.begin_pass(_length(self._loader))
+        source = Pass(self._schedule, _length(self._loader))
         try:
             items = None
             while True:
@@ -39,7 +39,7 @@ class Batches(Generic[Item]):
                     return
                 finally:
                     timer.leave_phase(keep=fetched)
-                timer.add_batch(_samples(item))
+                timer.add_batch(source, samples_in(item))
                 timer.begin(Delimiter.BATCHES)
                 try:
                     yield item
@@ -47,16 +47,10 @@ class Batches(Generic[Item]):
                     del item  # or two batches would be in memory during the next fetch
                     timer.end(Delimiter.BATCHES)
         finally:
-            self._schedule.end_pass()
+            timer.end_pass(source)
 
 
 def _length(loader: Any) -> int | None:
     with suppress(Exception):  # loaders of unknown length raise all sorts
         return len(loader)
-    return None
-
-
-def _samples(item: object) -> int | None:
-    with suppress(Exception):  # a batch can be any object
-        return count_samples(item)
     return None

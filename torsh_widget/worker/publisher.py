@@ -15,6 +15,7 @@ from ..keys import stated_secret
 from ..protocol.content import MAX_RANKS, MAX_STEP
 from . import launcher
 from .config import plain_config
+from .cuda import CudaValues
 from .intake import Record
 from .loader import Batches, Item
 from .outbox import clock
@@ -22,7 +23,7 @@ from .schedule import Schedule
 from .server import Bind
 from .session import Identity, Session
 from .steps import Delimiter
-from .values import CudaValues, Flattened, as_text
+from .values import Flattened, as_text
 
 _STEP_LIMIT = MAX_STEP // 2
 

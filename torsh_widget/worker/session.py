@@ -118,7 +118,16 @@ class Session:
                 self.trouble.warn("bind", f"cannot listen as asked, so pub.address differs: {error}")
         return None
 
+    @property
+    def world_size(self) -> int:
+        return self._identity.world
+
+    @property
+    def is_recording(self) -> bool:
+        return self._sender is not None and not self._stopped
+
     def flush(self) -> None:
+        self.timer.send_last_step()
         if self._sender is not None:
             self.placer.place_waiting()
             self._sender.flush()

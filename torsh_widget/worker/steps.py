@@ -2,11 +2,13 @@
 
 from collections.abc import Collection
 from enum import IntEnum
+from threading import get_ident
 
 from .. import names
 from .outbox import MEASURED, Outbox, clock
-from .schedule import Schedule
+from .schedule import Pass, Schedule
 from .tally import Tally
+from .watched import WatchedSteps
 
 
 class Delimiter(IntEnum):
@@ -15,6 +17,7 @@ class Delimiter(IntEnum):
     LOGS = 0
     BATCHES = 1
     BY_HAND = 2
+    WATCH = 3
 
 
 _LOGS = Delimiter.LOGS
@@ -25,16 +28,18 @@ class StepTimer:
 
     def __init__(self, outbox: Outbox, schedule: Schedule) -> None:
         self.last_progress = clock()
+        self.thread = get_ident()  # the one that trains
+        self.phases: list[str] = []  # innermost last
+        self.watched: WatchedSteps | None = None
         self._outbox = outbox
         self._schedule = schedule
         self._delimiter = _LOGS
         self._tally = Tally(schedule.start_step)  # the step under way, or else the one just done
         self._coming = Tally(0)  # what was timed since, and belongs to the next one
-        self._begun = False
+        self._begun = self._delimited = False
         self._opened: float | None = None
         self._logged_at: float | None = None
         self._names: set[str] = set()
-        self._phases: list[str] = []
         self._phase_since = 0.0
 
     @property
@@ -43,7 +48,9 @@ class StepTimer:
 
     @property
     def phase(self) -> str | None:
-        return next(iter(self._phases[-1:]), None)  # safe from another thread
+        """Safe from another thread."""
+        launched, watched = next(iter(self.phases[-1:]), None), self.watched
+        return launched if watched is None else watched.stopwatch.phase_under_way(launched)
 
     def place(
         self,
@@ -55,6 +62,8 @@ class StepTimer:
     ) -> int:
         """The step of a `log` call."""
         self.last_progress = now
+        if self.watched is not None and step is None:
+            self.watched.before_log()
         tally = self._tally
         repeated = not self._names.isdisjoint(logged)
         is_new = False
@@ -68,7 +77,7 @@ class StepTimer:
                 tally = self._step_ended_by_log(step, now)
         elif step is None:
             step = tally.step
-        elif step > tally.step and self._opened is not None and not self._names:
+        elif step > tally.step and not self._names and self._may_renumber(step - tally.step):
             tally.step = step  # the user's own numbering holds for the measurements too
 
         if step != tally.step:
@@ -89,6 +98,9 @@ class StepTimer:
             self._send(now)
         return step
 
+    def _may_renumber(self, ahead: int) -> bool:
+        return self._opened is not None if self.watched is None else self.watched.may_renumber(ahead)
+
     def _step_ended_by_log(self, step: int, now: float) -> Tally:
         """With nothing else to go by, a step lasts from the last step's first log to its own."""
         tally, self._coming = self._coming, Tally(0)
@@ -98,7 +110,7 @@ class StepTimer:
             if (steps := step - self._tally.step) > 1:
                 tally.seconds /= steps
                 tally.phases = {phase: seconds / steps for phase, seconds in tally.phases.items()}
-        self._tally, self._logged_at, self._begun = tally, now, True
+        self._tally, self._logged_at, self._begun, self.thread = tally, now, True, get_ident()
         return tally
 
     def _place_elsewhere(self, step: int, now: float, epoch: float | None, samples: float | None) -> None:
@@ -109,22 +121,34 @@ class StepTimer:
 
     def begin(self, delimiter: Delimiter, samples: float | None = None) -> None:
         now = self.last_progress = clock()
+        if self.watched is not None and delimiter is Delimiter.BY_HAND:
+            tally = self.watched.begin_by_hand()
+            if samples is not None:
+                tally.state_samples(samples, another_micro_batch=True)
         if delimiter < self._delimiter:
             return
         if self._opened is None:
-            # What was logged before the first step, such as a baseline, shares its number.
-            only_baseline = self._delimiter is _LOGS and self._tally.step == self._schedule.start_step
-            tally, self._coming = self._coming, Tally(0)
-            tally.step = self._tally.step + (not only_baseline)
+            tally = self.next_step()
             tally.seconds = sum(tally.phases.values())
             self._charge_phase(now, tally, extends=True)
-            self._tally, self._opened, self._names, self._begun = tally, now, set(), True
+            self._opened = now
         self._delimiter = delimiter
         if samples is not None:
             self._tally.state_samples(samples)
 
+    def next_step(self) -> Tally:
+        # What was logged before the first step, such as a baseline, shares its number.
+        only_baseline = not self._delimited and self._tally.step == self._schedule.start_step
+        tally, self._coming = self._coming, Tally(0)
+        tally.step = self._tally.step + (not only_baseline)
+        self._tally, self._names, self.thread = tally, set(), get_ident()
+        self._begun = self._delimited = True
+        return tally
+
     def end(self, delimiter: Delimiter) -> None:
         now = self.last_progress = clock()
+        if self.watched is not None and delimiter is Delimiter.BY_HAND:
+            self.watched.end_by_hand()
         if delimiter is not self._delimiter or self._opened is None:
             return
         tally = self._tally
@@ -132,24 +156,51 @@ class StepTimer:
         tally.seconds = (tally.seconds or 0.0) + now - self._opened
         self._opened = None
         if tally.batches:
-            epoch = self._schedule.epoch_of_batches(tally.batches)
-            tally.epoch = epoch if tally.epoch is None else tally.epoch
+            tally.default_epoch(self._schedule.epoch_of_batches(tally.batches))
         self._schedule.reach(tally.step)
         self._send(now)
 
-    def add_batch(self, samples: int | None) -> None:
-        (self._coming if self._opened is None else self._tally).add_batch(samples)
+    def add_batch(self, source: Pass, samples: int | None) -> None:
+        if self.watched is not None:
+            self.watched.add_batch(source, samples)
+        else:
+            source.count()
+            (self._coming if self._opened is None else self._tally).add_batch(samples)
+
+    def end_pass(self, source: Pass) -> None:
+        source.end()
+        if self.watched is not None:
+            self.watched.end_pass(source)
+
+    def watch(self, watched: WatchedSteps) -> None:
+        """From here on `watched` marks the steps and times the phases."""
+        self.end(self._delimiter)
+        self.watched, self._delimiter, self._coming = watched, Delimiter.WATCH, Tally(0)
+
+    def unwatch(self) -> None:
+        self.send_last_step()
+        self.watched, self._delimiter, self._logged_at, self._phase_since = None, _LOGS, None, clock()
+
+    def send_last_step(self) -> None:
+        if self.watched is not None:
+            self.watched.send()
 
     def enter_phase(self, phase: str) -> None:
+        if self.watched is not None:
+            self.watched.enter_phase(phase)
+            return
         self._switch_phase()
-        self._phases.append(phase)
+        self.phases.append(phase)
 
     def leave_phase(self, *, keep: bool = True) -> None:
+        if self.watched is not None:
+            self.watched.leave_phase()
+            return
         if keep:
             self._switch_phase()
         else:
             self._phase_since = clock()
-        del self._phases[-1:]
+        del self.phases[-1:]
 
     def _switch_phase(self) -> None:
         """Charge the innermost phase, so that nested phases never count the same time twice."""
@@ -164,18 +215,23 @@ class StepTimer:
     def _charge_phase(self, now: float, tally: Tally, *, extends: bool) -> bool:
         """Add the time since the last charge to `tally`; `extends` if it lay outside the step."""
         seconds, self._phase_since = now - self._phase_since, now
-        if not self._phases:
+        if not self.phases:
             return False
-        tally.add_phase(self._phases[-1], seconds)
+        tally.add_phase(self.phases[-1], seconds)
         if extends:
             tally.seconds = (tally.seconds or 0.0) + seconds
         return True
 
     def finish(self) -> None:
         """Send the step that is still under way."""
+        if self.watched is not None:
+            self.watched.on_finish()
         self.end(self._delimiter)
 
     def _send(self, now: float) -> None:
+        if self.watched is not None:
+            self.watched.restate()
+            return
         tally = self._tally
         if tally.epoch is not None:
             self._schedule.note_epoch(tally.step, tally.epoch)

@@ -1,10 +1,11 @@
-"""This process's CPU and memory."""
+"""This process's CPU, memory and GPU."""
 
 import time
 
 import psutil
 
 from .. import names
+from .gpu import GpuSampler
 
 _SHORTEST_CPU_WINDOW = 0.05
 
@@ -12,6 +13,7 @@ _SHORTEST_CPU_WINDOW = 0.05
 class SystemSampler:
     def __init__(self) -> None:
         self._process = psutil.Process()
+        self._gpu = GpuSampler()
         self._since = (time.monotonic(), time.process_time())
 
     def sample(self) -> dict[str, float]:
@@ -21,4 +23,4 @@ class SystemSampler:
         if wall - self._since[0] >= _SHORTEST_CPU_WINDOW:
             figures[names.CPU_PERCENT] = 100 * (cpu - self._since[1]) / (wall - self._since[0])
             self._since = (wall, cpu)
-        return figures
+        return figures | self._gpu.sample()

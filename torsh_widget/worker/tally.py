@@ -9,6 +9,7 @@ class Tally:
     epoch: float | None = None
     batches = 0
     counted_samples: int | None = None
+    _input_samples: int | None = None
     _stated_samples: float | None = None
     _earlier_samples = 0.0
 
@@ -24,6 +25,14 @@ class Tally:
         if samples is not None:
             self.counted_samples = (self.counted_samples or 0) + samples
 
+    def add_input(self, samples: int) -> None:
+        """Samples that the model was called with, which count where no loader was."""
+        self._input_samples = (self._input_samples or 0) + samples
+
+    def default_epoch(self, epoch: float | None) -> None:
+        if self.epoch is None:
+            self.epoch = epoch
+
     def state_samples(self, samples: float, *, another_micro_batch: bool = False) -> None:
         """The user's count replaces the loader's. Counts of separate micro-batches add up."""
         if another_micro_batch:
@@ -34,6 +43,7 @@ class Tally:
         seconds = self.seconds
         measured = {} if seconds is None else {names.STEP_TIME: seconds * 1000}
         samples = self.counted_samples if self._stated_samples is None else self._stated_samples
+        samples = self._input_samples if samples is None else samples
         if samples is not None:
             measured[names.SAMPLES] = samples
             if seconds:

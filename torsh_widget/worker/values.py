@@ -1,7 +1,6 @@
 """Turning what users log into floats, without waiting for a device."""
 
 import math
-import sys
 from collections.abc import Mapping
 from typing import Any, Protocol
 
@@ -65,32 +64,21 @@ class Flattened:
         self.numbers[name] = float(value)
 
 
-class CudaValues:
-    """Copies one-element CUDA tensors to pinned memory in stream order, so that nothing waits."""
-
-    def __init__(self, tensors: dict[str, Any]) -> None:
-        cuda = sys.modules["torch"].cuda
-        if cuda.is_current_stream_capturing():
-            raise RuntimeError("a tensor has no value while a CUDA graph is being captured")
-        self._copies = {name: value.detach().to("cpu", non_blocking=True) for name, value in tensors.items()}
-        devices = {value.device for value in tensors.values()}
-        self._events = [cuda.current_stream(device).record_event() for device in devices]
-
-    def ready(self) -> bool:
-        return all(event.query() for event in self._events)
-
-    def result(self) -> dict[str, float]:
-        return {name: float(copy.item()) for name, copy in self._copies.items()}
-
-
-def count_samples(batch: Any, depth: int = 0) -> int | None:
+def samples_in(batch: object) -> int | None:
     """The first dimension of the first array in a batch."""
+    try:
+        return _first_dimension(batch, 0)
+    except Exception:  # a batch can be any object
+        return None
+
+
+def _first_dimension(batch: Any, depth: int) -> int | None:
     shape = getattr(batch, "shape", None)
     if isinstance(shape, tuple):
         return shape[0] if shape and isinstance(shape[0], int) else None
     parts = batch.values() if isinstance(batch, Mapping) else batch if isinstance(batch, tuple | list) else ()
     if depth < 3:
         for _, part in zip(range(8), parts, strict=False):
-            if (found := count_samples(part, depth + 1)) is not None:
+            if (found := _first_dimension(part, depth + 1)) is not None:
                 return found
     return None

@@ -1,0 +1,1 @@
+"""Adapters for training frameworks. Importing this package imports none of them."""

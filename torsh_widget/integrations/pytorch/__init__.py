@@ -1,0 +1,1 @@
+"""What `watch` is made of. These modules import PyTorch, so they load on its first call."""

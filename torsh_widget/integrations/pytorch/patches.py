@@ -1,0 +1,137 @@
+"""Wrappers around the PyTorch calls that have no hook: backward, collectives, loaders and saving.
+
+They are in place while any watch is, pass every argument and result through, and tell only the watch whose
+model the calling thread trains.
+"""
+
+import os
+import pkgutil
+import threading
+import weakref
+from collections.abc import Callable
+from functools import wraps
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from .hooks import uncompiled
+
+if TYPE_CHECKING:
+    from .watcher import Watcher
+
+Call = Callable[..., Any]
+
+BACKWARD = "torch.autograd:backward"
+BUFFER_BROADCAST = "torch.distributed:_broadcast_coalesced"
+COLLECTIVE_WAIT = "torch.distributed:Work.wait"
+STREAM_WAIT = "torch.cuda:Stream.wait_event"
+LOADER_FETCH = "torch.utils.data.dataloader:_BaseDataLoaderIter.__next__"
+
+# Patching the group's methods also catches `from torch.distributed import all_reduce`.
+# PyTorch's versions spell some of them differently, so none is required.
+_COLLECTIVES = """
+    allreduce allreduce_coalesced reduce broadcast barrier monitored_barrier gather scatter send recv
+    allgather allgather_coalesced _allgather_base all_gather_single reduce_scatter _reduce_scatter_base
+    reduce_scatter_single alltoall alltoall_base all_to_all_single
+"""
+_AROUND = {
+    BACKWARD: "backward",
+    BUFFER_BROADCAST: "wait",
+    COLLECTIVE_WAIT: "wait",
+    **{f"torch.distributed:ProcessGroup.{name}": "wait" for name in _COLLECTIVES.split()},
+    "torch.distributed:Reducer._rebuild_buckets": "wait",
+    "torch.distributed._functional_collectives:AsyncCollectiveTensor.trigger_wait": "wait",
+    "torch.distributed._functional_collectives:AsyncCollectiveTensor.wait": "wait",
+    LOADER_FETCH: "fetch",
+    "torch.utils.data:DataLoader.__iter__": "fetch",
+    "torch.serialization:_save": "save",
+}
+_LOSS_SCALING = "torch.amp:GradScaler.scale"
+
+_lock = threading.RLock()
+_watchers: "weakref.WeakSet[Watcher]" = weakref.WeakSet()
+_of_thread: "weakref.WeakValueDictionary[int, Watcher]" = weakref.WeakValueDictionary()
+_installed: dict[str, tuple[Any, str, Any, Call]] = {}  # the owner, the name, what was there, the wrapper
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_of_thread.clear)
+
+
+def attach(watcher: "Watcher", *, streams: bool = False) -> None:
+    with _lock:
+        _watchers.add(watcher)
+        claim_thread(watcher)
+        for target, method in _AROUND.items():
+            _install(target, _around, method)
+        _install(_LOSS_SCALING, _noting_scaler)
+        if streams:
+            _install(STREAM_WAIT, _around, "wait_for_stream")
+
+
+def detach(watcher: "Watcher") -> None:
+    with _lock:
+        _watchers.discard(watcher)
+        for thread in [thread for thread, claimed in _of_thread.items() if claimed is watcher]:
+            del _of_thread[thread]
+        if _watchers:
+            return
+        for target, (owner, name, original, wrapper) in list(_installed.items()):
+            # If another library has wrapped it since, it stays, and passes calls through.
+            if vars(owner).get(name) is wrapper:
+                setattr(owner, name, original)
+                del _installed[target]
+
+
+def claim_thread(watcher: "Watcher") -> None:
+    thread = threading.get_ident()
+    if _of_thread.get(thread) is not watcher:
+        _of_thread[thread] = watcher
+
+
+def is_installed(target: str) -> bool:
+    return target in _installed
+
+
+def _install(target: str, wrap: Callable[..., Call], *arguments: str) -> None:
+    if target in _installed:
+        return
+    module, _, path = target.partition(":")
+    holder, _, name = path.rpartition(".")
+    try:
+        owner = pkgutil.resolve_name(f"{module}:{holder}")
+        original, call = vars(owner)[name], getattr(owner, name)
+        wrapper = wrap(call, *arguments)
+        setattr(owner, name, wrapper)
+    except (ImportError, AttributeError, KeyError, TypeError):
+        return
+    _installed[target] = owner, name, original, wrapper
+
+
+def _current() -> "Watcher | None":
+    watcher = _of_thread.get(threading.get_ident())
+    # A device's backward runs on autograd's own thread, while the training thread stands still.
+    if watcher is None and getattr(torch._C, "_current_graph_task_id", lambda: -1)() != -1:
+        return next((watcher for watcher in list(_of_thread.values()) if watcher.in_backward), None)
+    return watcher
+
+
+def _around(original: Call, method: str) -> Call:
+    @uncompiled
+    @wraps(original)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        watcher = _current()
+        if watcher is None:
+            return original(*args, **kwargs)
+        return getattr(watcher, method)(original, args, kwargs)
+
+    return call
+
+
+def _noting_scaler(original: Call) -> Call:
+    @wraps(original)
+    def wrapper(scaler: Any, *args: Any, **kwargs: Any) -> Any:
+        if not torch.compiler.is_compiling() and (watcher := _current()) is not None:
+            watcher.norms.scaler = scaler
+        return original(scaler, *args, **kwargs)
+
+    return wrapper

@@ -1,0 +1,27 @@
+"""One line that instruments a PyTorch training loop."""
+
+from typing import Any, Protocol
+
+from ..worker.publisher import Publisher
+
+
+class Watch(Protocol):
+    """What `watch` returns."""
+
+    def remove(self) -> None:
+        """Stop measuring and take every hook away. Closing the Publisher does it too."""
+
+
+def watch(pub: Publisher, model: Any, optimizer: Any, *, norms_every: int = 20) -> Watch:
+    """Measure each step of a plain, DDP or FSDP2 model: phases, waits, learning rate, samples and memory.
+
+    Pass the model that the loop calls, after wrapping and compiling it. A step is then one optimizer step.
+    Gradient norms are taken at the first step and every `norms_every` steps from there; 0 takes none.
+    """
+    if not isinstance(pub, Publisher):
+        raise TypeError(f"watch(pub, model, optimizer) needs a Publisher first, not a {type(pub).__name__}")
+    if not isinstance(norms_every, int) or norms_every < 0:
+        raise ValueError(f"norms_every must be a whole number of steps, or 0 for none, not {norms_every!r}")
+    from .pytorch.watcher import Watcher
+
+    return Watcher(pub, model, optimizer, norms_every)
