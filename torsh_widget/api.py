@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,11 +16,10 @@ from .analysis.progress import progress
 from .discovery import PathLike
 from .errors import FormatError, RunNotFoundError, TorshWidgetError
 from .keys import stated_secret
-from .live import Feed, read_folder
+from .live import Feed, JournalRoute
 from .queries import timestamps
 from .run import Run
-from .sources.folder import RunFolder
-from .sources.subscriber import check_address
+from .sources.peer import check_address
 from .state import RunState
 
 Target = PathLike | Sequence[str] | None
@@ -40,18 +40,17 @@ def attach(
     secret = stated_secret(key)
     if addresses := _addresses(target):
         state = RunState(addresses[0])
-        feed = Feed(state, None, addresses, secret)
+        state.waiting_for = f"Waiting for an answer from {addresses[0]}."
+        feed = Feed(state, addresses, secret)
     else:
         root = discovery.runs_root(dir)
         name = None if target is None else _name_or_path(target)
+        if name is not None and os.path.dirname(name) and os.path.isfile(name):
+            raise RunNotFoundError(_not_found(name, root))
         state = RunState("newest run" if name is None else str(name))
-        place = f"a run in {name}" if isinstance(name, Path) else f"a run named {name!r} in {root}"
-        state.waiting_for = f"Waiting for {f'a first run in {root}' if name is None else place}."
-        feed = Feed(state, _locator(name, root), [], secret)
+        state.waiting_for = _waiting_for(name, root)
+        feed = Feed(state, _locator(name, root), secret)
     feed.start()
-    if state.error is not None:
-        feed.close()
-        raise state.error
     return Run(state, feed)
 
 
@@ -97,7 +96,7 @@ def _describe(folder: Path) -> list[Any]:
 def _read_once(folder: Path) -> RunState:
     state = RunState(unquote(folder.name))
     state.route, state.waiting_for = "journal", "No worker has written a whole frame yet."
-    read_folder(RunFolder(folder), state)
+    JournalRoute(state, lambda: folder).read()
     state.freeze()
     if state.problems and not state.history.streams:
         state.error = state.error or FormatError(
@@ -142,6 +141,15 @@ def _holds_run(place: Path) -> bool:
         raise TorshWidgetError(f"Cannot read {place}: permission denied.") from None
     except (OSError, ValueError):  # a name that cannot be a path
         return False
+
+
+def _waiting_for(name: str | Path | None, root: Path) -> str:
+    if name is None:
+        return f"Waiting for a first run in {root}."
+    if isinstance(name, Path):
+        return f"Waiting for a run in {name}."
+    hint = " An address starts with tcp://." if re.fullmatch(r"[\w.:/\[\]-]+:\d+/?", name) else ""
+    return f"Waiting for a run named {name!r} in {root}.{hint}"
 
 
 def _not_found(name: str | Path, root: Path) -> str:

@@ -14,6 +14,7 @@ from . import timing
 from .liveness import Liveness
 
 RECENT_STEPS = 20
+_MOST_SAMPLES = 2**63
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,8 @@ def _steps_done(history: History, total: int | None) -> int | None:
     span = history.span(names.STEP_TIME) or history.span()
     if span is None:
         return None
-    return span[1] + (span[1] != total)  # a loop that counts from 1 ends at its total
+    counts_from_one = span[1] == total or (history.span() or span)[0] == 1
+    return max(span[1] + (not counts_from_one), 0)
 
 
 def _epoch(history: History) -> tuple[int | None, int | None]:
@@ -155,8 +157,12 @@ class SampleCounter:
         self._summary = Summary(_sample_sums, most_buckets=64)
 
     def by_rank(self, history: History) -> dict[int, int]:
-        sums = self._summary.columns(history, history.ranks)["samples"].sum(axis=0)
-        return {rank: round(total) for rank, total in zip(history.ranks, sums, strict=True)}
+        sums = self._summary.columns(history, (history.ranks, names.SAMPLES in history.metrics))[
+            "samples"
+        ].sum(axis=0)
+        return {
+            rank: round(min(total, _MOST_SAMPLES)) for rank, total in zip(history.ranks, sums, strict=True)
+        }
 
 
 def _sample_sums(history: History, first: int, width: int) -> Columns:

@@ -1,5 +1,6 @@
 """All the data of one run. Frames go in, in any order and any number of times; points come out."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable
 from weakref import WeakSet
 
@@ -56,6 +57,7 @@ class History:
         kept = [track for track in self._all_tracks() if track.stream.id not in streams]
         self.streams = {track.stream.id: track.stream for track in kept}
         self.metrics = {name: None for track in kept for name in track.by_metric}
+        self.measured = {name for track in kept for measured, row in track.tables if measured for name in row}
         self._tracks, self._roles = {}, {}
         for track in kept:
             self._tracks.setdefault(track.rank, {})[track.stream.id] = track
@@ -115,10 +117,13 @@ class History:
 
     def restart_steps(self) -> list[int]:
         """The step at which each later attempt began."""
-        begins: dict[int, int] = {}
-        for stream in self.streams.values():
+        begins: dict[tuple[int, int], int] = {}
+        seen: Counter[tuple[int, int]] = Counter()  # with no shared folder, every attempt is numbered 0
+        for stream in sorted(self.streams.values(), key=lambda stream: stream.order):
+            attempt = stream.attempt, seen[stream.attempt, stream.rank]
+            seen[stream.attempt, stream.rank] += 1
             if (step := stream.plan.first_step) is not None:
-                begins[stream.attempt] = min(step, begins.get(stream.attempt, step))
+                begins[attempt] = min(step, begins.get(attempt, step))
         return [begins[attempt] for attempt in sorted(begins)[1:]]
 
     def points(self, metric: str, rank: int, first: int = FIRST, last: int = LAST) -> Points:

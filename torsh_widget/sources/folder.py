@@ -1,5 +1,6 @@
 """Reading a run's journals, once or as they grow."""
 
+import math
 import os
 import time
 from collections.abc import Iterator
@@ -11,19 +12,35 @@ from ..errors import TorshWidgetError
 from ..protocol.frames import Frame
 from ..protocol.journal import JournalReader
 
+_LOOK_INTERVAL = 0.4
+
 
 @dataclass
 class Journal:
     path: Path
     stream: int
     endpoint: Endpoint | None = None
-    tried_socket: bool = False
+    has_writer: bool | None = None  # None where that cannot be seen
     problem: str | None = None
     _reader: JournalReader = field(default_factory=JournalReader)
     _size: int | None = None
+    _looked_at: float = -math.inf
 
-    def new_frames(self) -> Iterator[tuple[Frame, float]]:
-        """The frames written since the last call, each with how many seconds old it is at least."""
+    def look_for_writer(self) -> None:
+        if self.has_writer is not False and time.monotonic() - self._looked_at >= _LOOK_INTERVAL:
+            self._looked_at = time.monotonic()
+            self.endpoint = self.endpoint or Endpoint.read(self.path)
+            self.has_writer = self.endpoint.is_alive() if self.endpoint else None
+
+    def age(self) -> float:
+        """Seconds since the last write, if the file's clock and this host's agree."""
+        try:
+            return max(time.time() - self.path.stat().st_mtime, 0.0)
+        except OSError:
+            return 0.0
+
+    def new_frames(self) -> Iterator[Frame]:
+        """The frames written since the last call."""
         try:
             # Opened anew each time: that makes NFS show new data, and holds no descriptor a rank.
             with self.path.open("rb", buffering=0) as file:
@@ -32,15 +49,12 @@ class Journal:
                     return
                 if status.st_size < self._reader.offset:
                     self._reader = JournalReader()
-                # Only the first look needs the file's clock; after it, growth is seen as it happens.
-                age = max(time.time() - status.st_mtime, 0.0) if self._size is None else 0.0
-                for frame in self._reader.read(file):
-                    yield frame, age
+                yield from self._reader.read(file)
                 self._size = status.st_size
         except FileNotFoundError:
             return
         except OSError as error:
-            self.problem = f"Cannot read {self.path}: {error.strerror or error}."
+            self.problem, self._size = f"Cannot read {self.path}: {error.strerror or error}.", None
             return
         self.problem = None
         if self._reader.damaged_bytes:

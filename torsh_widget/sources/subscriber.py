@@ -1,32 +1,32 @@
 """The viewer's sockets: one SUB for every worker's live frames, and one ROUTER to ask for the rest."""
 
 import itertools
-import math
-import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Protocol
 
 import zmq
 from zmq.utils import z85
 from zmq.utils.monitor import parse_monitor_message
 
-from ..errors import FormatError, KeyRefusedError, TorshWidgetError
+from ..errors import FormatError, TorshWidgetError
+from ..history.store import History
 from ..keys import Keys
 from ..protocol import frames, replay
+from .handshake import Handshakes, spellings
+from .peer import Peer
 
-_ASK_AGAIN = 1.0  # after a request with no reply
-_CHECK_IN = 1.0  # while live frames arrive
-_POLL = 0.2  # while they do not, as when only the replay port is forwarded
-_SILENT_AFTER = 3.0
+ASK_INTERVAL = 0.2  # call `exchange` at least this often
 _MOST_MESSAGES_AT_ONCE = 2000
-_REFUSALS = (zmq.EVENT_HANDSHAKE_FAILED_AUTH, zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL)
-_FAILURES_TO_BE_SURE = 3  # one failed handshake can be a worker that is closing
+_EVENTS = (
+    zmq.EVENT_CONNECTED | zmq.EVENT_CONNECT_RETRIED | zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_DISCONNECTED
+)
 
 
 class Sink(Protocol):
+    history: History
+
     def take(self, frame: frames.Frame) -> None: ...
 
     def first_gap(self, stream: int, count: int) -> tuple[int, int]: ...
@@ -34,49 +34,27 @@ class Sink(Protocol):
     def give_up(self, stream: int, first: int, last: int) -> None: ...
 
 
-def check_address(address: str) -> str:
-    match = re.fullmatch(r"(tcp://(?:\[[0-9a-fA-F:]+\]|\w[\w.\-]*):(\d{1,5}))/?", address.strip(), re.ASCII)
-    if match is None or not 0 < int(match[2]) < 1 << 16:
-        raise TorshWidgetError(f"{address!r} is not an address. It must look like 'tcp://HOST:PORT'.")
-    return match[1]
-
-
-@dataclass
-class Peer:
-    """One worker's address, and what is known of whatever answers there."""
-
-    address: str
-    route: bytes
-    stream: int | None  # known beforehand if an endpoint file gave the address
-    count: int = 0
-    live_address: str | None = None
-    asked_at: float = -math.inf
-    answered_at: float = -math.inf
-    published_at: float = -math.inf
-    confirmed: int = 0  # the worker was told that no frame before this one is needed
-    failed_handshakes: int = 0
-    error: TorshWidgetError | None = None
-    trouble: str | None = None
-
-    def is_reachable(self, now: float) -> bool:
-        return self.trouble is None and now - max(self.answered_at, self.published_at) < _SILENT_AFTER
-
-
 class Subscriber:
     """Used by one thread only."""
 
     def __init__(self, keys: Keys, sink: Sink) -> None:
         self.peers: dict[str, Peer] = {}
-        self.malformed = 0
         self._sink = sink
         self._routes = itertools.count()
         self._by_route: dict[bytes, Peer] = {}
         self._by_stream: dict[int, Peer] = {}
+        self._by_spelling: dict[str, Peer] = {}
+        self._asked_all_at = 0.0
+        self._has_news = False
         self._context = zmq.Context()
-        self._live, self._replay = self._socket(zmq.SUB, keys), self._socket(zmq.ROUTER, keys)
-        self._live.subscribe(b"")
-        self._replay.sndhwm = 2
-        self._events = self._replay.get_monitor_socket()
+        try:
+            self._live, self._replay = self._socket(zmq.SUB, keys), self._socket(zmq.ROUTER, keys)
+            self._live.subscribe(b"")
+            self._replay.sndhwm = 2
+            self._events = self._replay.get_monitor_socket(_EVENTS)
+        except BaseException:
+            self.close()
+            raise
 
     def _socket(self, kind: int, keys: Keys) -> zmq.Socket[bytes]:
         client: zmq.Socket[bytes] = self._context.socket(kind)
@@ -86,6 +64,9 @@ class Subscriber:
         client.maxmsgsize = frames.MAX_FRAME_BYTES + 1024
         client.handshake_ivl = 5000
         client.reconnect_ivl_max = 1000
+        # Without this, a host that lost its power leaves a connection that is never dialled again.
+        client.tcp_keepalive = 1
+        client.tcp_keepalive_idle = client.tcp_keepalive_intvl = 10
         client.linger = 0
         return client
 
@@ -93,50 +74,62 @@ class Subscriber:
     def sockets(self) -> list[zmq.Socket[bytes]]:
         return [self._live, self._replay, self._events]
 
-    def connect(self, address: str, stream: int | None = None) -> None:
+    def connect(self, address: str, expected: int | None = None) -> None:
         if address in self.peers:
-            self.disconnect(address)
-        peer = Peer(address, b"worker%d" % next(self._routes), stream)
+            self.disconnect(self.peers[address])
+        peer = Peer(address, b"worker%d" % next(self._routes), expected, Handshakes(address))
         self._replay.setsockopt(zmq.CONNECT_ROUTING_ID, peer.route)
-        self._replay.ipv6 = self._live.ipv6 = "[" in address
+        self._replay.ipv6 = "[" in address
         self._replay.connect(address)
         self.peers[address] = self._by_route[peer.route] = peer
+        self._by_spelling |= dict.fromkeys(spellings(address), peer)
+        self._ask(peer)
 
-    def disconnect(self, address: str) -> None:
-        peer = self.peers.pop(address)
-        del self._by_route[peer.route]
-        self._by_stream = {stream: other for stream, other in self._by_stream.items() if other is not peer}
+    def disconnect(self, peer: Peer) -> None:
+        del self.peers[peer.address], self._by_route[peer.route]
+        self._by_spelling = {name: other for name, other in self._by_spelling.items() if other is not peer}
         self._unsubscribe(peer)
         with suppress(zmq.ZMQError):  # ZeroMQ forgets an address after a failed handshake
-            self._replay.disconnect(address)
+            self._replay.disconnect(peer.address)
+
+    def _subscribe(self, peer: Peer, stream: int, port: int) -> None:
+        self._by_stream[stream] = peer
+        if peer.live_address is None and 0 < port < 1 << 16:
+            peer.live_address = f"{peer.address.rpartition(':')[0]}:{port}"
+            self._live.ipv6 = "[" in peer.address
+            self._live.connect(peer.live_address)
 
     def _unsubscribe(self, peer: Peer) -> None:
+        if peer.stream is not None:
+            self._by_stream.pop(peer.stream, None)
         if peer.live_address is not None:
             with suppress(zmq.ZMQError):
                 self._live.disconnect(peer.live_address)
             peer.live_address = None
 
-    def exchange(self) -> None:
-        """Take what has arrived, and ask for what is missing. Never waits."""
+    def exchange(self) -> bool:
+        """Take what has arrived, and ask for what is missing. True if a worker came, ended or went."""
+        self._has_news = False
+        self._drain(self._events, self._on_event)
         self._drain(self._live, self._on_published)
         self._drain(self._replay, self._on_reply)
-        self._drain(self._events, self._on_event)
-        now = time.monotonic()
-        for peer in self.peers.values():
-            self._ask(peer, now)
+        if time.monotonic() - self._asked_all_at >= ASK_INTERVAL / 2:
+            self._asked_all_at = time.monotonic()
+            for peer in self.peers.values():
+                self._ask(peer)
+        return self._has_news
 
     def _drain(self, socket: zmq.Socket[bytes], handle: Callable[[list[bytes]], None]) -> None:
         for parts in _waiting_messages(socket):
-            try:
+            with suppress(FormatError):  # it leaves a gap, which is asked for again
                 handle(parts)
-            except FormatError:
-                self.malformed += 1
 
     def _on_published(self, parts: list[bytes]) -> None:
         frame = frames.decode(parts[-1])
         if (peer := self._by_stream.get(frame.stream)) is not None:
             peer.count, peer.published_at = max(peer.count, frame.number + 1), time.monotonic()
             self._sink.take(frame)
+            self._ask(peer)
 
     def _on_reply(self, parts: list[bytes]) -> None:
         peer = self._by_route.get(parts[0])
@@ -145,68 +138,74 @@ class Subscriber:
         try:
             reply = replay.decode(replay.Reply, parts[1])
         except frames.NewerFormatError as error:
-            peer.error = error
+            peer.error, self._has_news = error, True
             return
-        if peer.stream not in (None, reply.stream):
-            peer.trouble = f"Another worker now has the port of {peer.address}."
-            return
-        peer.stream, peer.count, peer.answered_at = (
-            reply.stream,
-            max(peer.count, reply.count),
-            time.monotonic(),
-        )
-        peer.error, peer.trouble, peer.failed_handshakes = None, None, 0
-        self._by_stream[reply.stream] = peer
-        if peer.live_address is None and 0 < reply.publish_port < 1 << 16:
-            peer.live_address = f"{peer.address.rpartition(':')[0]}:{reply.publish_port}"
-            self._live.connect(peer.live_address)
+        if reply.stream != peer.stream:
+            self._meet(peer, reply.stream)
         for part in parts[2:]:
-            self._sink.take(frames.decode(part))
+            with suppress(FormatError):
+                self._take_replayed(peer, frames.decode(part))
+        if peer.is_usurped:
+            return
+        peer.count, peer.answered_at = max(peer.count, reply.count), time.monotonic()
+        peer.error = peer.trouble = None
+        if reply.stream in self._sink.history.streams:
+            self._subscribe(peer, reply.stream, reply.publish_port)
         if reply.first <= reply.through:
             self._sink.give_up(reply.stream, reply.first, reply.through)
+        self._ask(peer)
+
+    def _meet(self, peer: Peer, stream: int) -> None:
+        """The first answer, or the first from a worker that was started again on the same port."""
+        self._unsubscribe(peer)
+        peer.stream, peer.count, peer.asked_for = stream, 0, None
+        peer.is_usurped = peer.expected not in (None, stream)
+        self._has_news = True
+
+    def _take_replayed(self, peer: Peer, frame: frames.Frame) -> None:
+        if frame.number == 0 and frame.version <= frames.VERSION and (hello := frame.body().hello):
+            peer.run_name = peer.run_name or hello.name
+            peer.is_usurped |= hello.name != peer.run_name
+        if not peer.is_usurped:
+            self._sink.take(frame)
 
     def _on_event(self, parts: list[bytes]) -> None:
-        event = parse_monitor_message(parts)
-        peer = self.peers.get(event["endpoint"].decode(errors="replace"))
+        message = parse_monitor_message(parts)
+        peer = self._by_spelling.get(message["endpoint"].decode(errors="replace"))
         if peer is None:
             return
-        if event["event"] == zmq.EVENT_CONNECT_RETRIED and not peer.failed_handshakes:
-            peer.trouble = (
-                f"Nothing answers at {peer.address}: the worker has not started, has ended, or listens "
-                "only on its own host."
-            )
-        elif event["event"] == zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL:
-            peer.error = TorshWidgetError(f"What listens at {peer.address} is not a torsh_widget worker.")
-        elif event["event"] in _REFUSALS and peer.answered_at == -math.inf:
-            peer.failed_handshakes += 1
-            if peer.failed_handshakes >= _FAILURES_TO_BE_SURE or event["event"] == _REFUSALS[0]:
-                peer.error = KeyRefusedError(
-                    f"The worker at {peer.address} refused this key. Give both sides the same secret, in "
-                    "TORSH_WIDGET_KEY or as key=, and check that the address is a worker's."
+        before = peer.error, peer.trouble
+        match message["event"]:
+            case zmq.EVENT_CONNECTED:
+                peer.handshakes.begin()
+            case zmq.EVENT_HANDSHAKE_SUCCEEDED:
+                peer.handshakes.succeed()
+            case zmq.EVENT_DISCONNECTED if peer.error is None:
+                cause = peer.handshakes.hang_up()
+                if isinstance(cause, TorshWidgetError):
+                    peer.error = cause
+                else:
+                    peer.trouble = cause or peer.trouble
+            case zmq.EVENT_CONNECT_RETRIED if peer.handshakes.could_not_connect():
+                peer.trouble = (
+                    f"Nothing answers at {peer.address}: the worker has not started, has ended, or listens "
+                    "only on its own host."
                 )
+        self._has_news |= before != (peer.error, peer.trouble)
 
-    def _ask(self, peer: Peer, now: float) -> None:
-        first, last = (0, -1) if peer.stream is None else self._sink.first_gap(peer.stream, peer.count)
-        if peer.asked_at > peer.answered_at:
-            pause = _ASK_AGAIN
-        elif first <= last:
-            pause = 0.0
-        else:
-            pause = _CHECK_IN if now - peer.published_at < _SILENT_AFTER else _POLL
-        if now - peer.asked_at >= pause:
-            peer.asked_at = now
-            self._request(peer, first, last)
+    def gap(self, peer: Peer) -> tuple[int, int]:
+        """The first and last of the lowest frames still to fetch; last < first if there is none."""
+        return (0, -1) if peer.stream is None else self._sink.first_gap(peer.stream, peer.count)
 
-    def confirm(self, peer: Peer) -> None:
-        """Tell a closing worker that everything has arrived, so that it need not linger."""
-        if peer.confirmed < peer.count:
-            peer.confirmed = peer.count
-            self._request(peer, peer.count, -1)
-
-    def _request(self, peer: Peer, first: int, last: int) -> None:
-        self._replay.send_multipart(
-            [peer.route, replay.Request(peer.stream, first, last).encode()], zmq.NOBLOCK
-        )
+    def _ask(self, peer: Peer) -> None:
+        stream = None if peer.stream is None else self._sink.history.streams.get(peer.stream)
+        gap, now = self.gap(peer), time.monotonic()
+        has_ended = stream is not None and stream.goodbye is not None
+        if peer.should_ask(gap, has_ended, now):
+            peer.asked_for, peer.asked_at = gap, now
+            self._has_news |= has_ended
+            request = replay.Request(peer.stream, *gap).encode()
+            self._replay.send_multipart([peer.route, request], zmq.NOBLOCK)
 
     def close(self) -> None:
         self._context.destroy(linger=0)

@@ -1,0 +1,170 @@
+"""The thread that feeds a run. It takes messages as they come, and looks at everything else in rounds."""
+
+import math
+import socket
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from ..errors import TorshWidgetError
+from ..sources.subscriber import ASK_INTERVAL, wait_for_messages
+from ..state import RunState
+from .journals import JournalRoute
+from .sockets import SocketRoute
+
+# Seconds between rounds.
+_BUSY = 0.1  # after news from a socket, or while a journal is the only route to some worker
+_CALM = 0.5
+_ENDED = 1.0  # only a restart can follow
+
+_FIRST_CONTACT = 2.0
+_FRESH_ROUND_WAIT = 2.0  # the least that `wait` gives a round, whatever its timeout
+
+
+class Feed:
+    def __init__(
+        self, state: RunState, source: Callable[[], Path | None] | Sequence[str], secret: str | None
+    ) -> None:
+        """`source` is the workers' addresses, or a function that gives the run's folder once it exists."""
+        self._state = state
+        self._journals = JournalRoute(state, source) if callable(source) else None
+        self._addresses = [] if callable(source) else source
+        self._sockets = SocketRoute(state, secret)
+        self._last_round = self._pause = 0.0
+        self._stopping = self._is_complete = self._is_unsure = False
+        self._questions = self._answered = 0  # calls of `wait`, and how many of them predate the last round
+        self._round_done = threading.Condition()
+        self._bell, self._ear = socket.socketpair()
+        self._bell.setblocking(False)
+        self._thread = threading.Thread(target=self._run, name="torsh_widget feed", daemon=True)
+
+    def start(self) -> None:
+        """Read what is stored, make first contact, and go on in the background."""
+        try:
+            self._sockets.dial(self._addresses)
+            self._round()
+            deadline = time.monotonic() + _FIRST_CONTACT
+            while self._is_unsure and self._state.error is None and time.monotonic() < deadline:
+                self._pause = _BUSY / 4
+                self._turn()
+            if self._state.error is not None:
+                raise self._state.error
+            self._thread.start()
+        except BaseException:
+            self._release()
+            raise
+
+    def stop(self) -> None:
+        """Safe from any thread, and from a finalizer."""
+        self._stopping = True
+        self._ring()
+
+    def close(self) -> None:
+        self.stop()
+        if threading.current_thread() is not self._thread:
+            self._thread.join()
+
+    def wait(self, timeout: float | None) -> bool:
+        """Until the job has ended and its data is in, or the feed has stopped."""
+        seconds = _checked_timeout(timeout)
+        if threading.current_thread() is self._thread:  # a callback; no round can pass while it waits
+            return self._is_complete
+        with self._round_done:
+            began = time.monotonic()
+            # The answer must not predate the call: the job may have just been started again.
+            question = self._questions = self._questions + 1
+            self._ring()
+
+            def is_fresh() -> bool:
+                return self._answered >= question or self._stopping
+
+            self._round_done.wait_for(is_fresh, _FRESH_ROUND_WAIT)
+            left = seconds - (time.monotonic() - began)
+            self._round_done.wait_for(lambda: self._stopping or (is_fresh() and self._is_complete), left)
+            return is_fresh() and self._is_complete
+
+    def _ring(self) -> None:
+        with suppress(OSError):
+            self._bell.send(b"\0")
+
+    def _run(self) -> None:
+        try:
+            while not self._stopping and self._state.error is None:
+                self._turn()
+        except Exception as error:  # shown by the widget, and raised by `wait`
+            self._state.error = TorshWidgetError(f"Following the run stopped on an error: {error!r}")
+            self._state.error.__cause__ = error
+        finally:
+            self._release()
+
+    def _release(self) -> None:
+        self._stopping = True
+        self._state.freeze()
+        self._sockets.close()
+        self._bell.close()
+        self._ear.close()
+        with self._round_done:
+            self._round_done.notify_all()
+
+    def _turn(self) -> None:
+        subscriber = self._sockets.subscriber
+        sleep = max(self._last_round + self._pause - time.monotonic(), 0.0)
+        sleep = sleep if subscriber is None else min(sleep, ASK_INTERVAL)
+        if wait_for_messages(subscriber, self._ear.fileno(), sleep):
+            self._ear.recv(4096)
+            self._pause = 0.0
+        if subscriber is not None and subscriber.exchange():
+            self._pause = min(self._pause, _BUSY)
+        if time.monotonic() >= self._last_round + self._pause:
+            self._round()
+
+    def _round(self) -> None:
+        state, questions = self._state, self._questions
+        if self._journals is not None:
+            self._journals.read(lambda: self._stopping)
+        live = state.liveness()
+        alive = {worker.stream.id for worker in live.workers if worker.is_alive}
+        if self._journals is None:
+            self._sockets.review_addresses()
+        else:
+            self._sockets.follow(self._journals.journals, {worker.stream.id for worker in live.workers})
+        needs_journals = self._note_route(alive)
+        owes_data = self._sockets.owes_data()
+        # A file server whose clock is behind makes a live journal look old, until it is seen to grow.
+        looks_lost = any(w.status == "lost" and w.stream.process_alive is not False for w in live.workers)
+        self._is_unsure = owes_data or looks_lost
+        is_complete = live.has_ended and not owes_data
+        self._pause = _ENDED if is_complete else _BUSY if needs_journals else _CALM
+        state.after_round()
+        self._last_round = time.monotonic()
+        with self._round_done:
+            if not self._stopping:  # or the journals may be half read
+                self._answered, self._is_complete = questions, is_complete
+            self._round_done.notify_all()
+
+    def _note_route(self, alive: set[int]) -> bool:
+        """True if some worker that is alive can be followed only in its journal."""
+        state = self._state
+        if self._journals is None:
+            state.route = "zeromq" if state.history.streams else None
+            return False
+        by_journal = alive - self._sockets.reachable_streams()
+        if alive:
+            state.route = (
+                "journal" if by_journal == alive else "zeromq and journal" if by_journal else "zeromq"
+            )
+        elif state.route is None and state.history.streams:
+            state.route = "journal"
+        return bool(by_journal)
+
+
+def _checked_timeout(timeout: float | None) -> float:
+    try:
+        seconds = threading.TIMEOUT_MAX if timeout is None else min(float(timeout), threading.TIMEOUT_MAX)
+        if not math.isnan(seconds):
+            return seconds
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise TorshWidgetError(f"timeout must be a number of seconds or None, not {timeout!r:.60}.")

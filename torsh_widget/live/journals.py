@@ -1,0 +1,64 @@
+"""The route through a run's folder."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from ..errors import TorshWidgetError
+from ..sources.folder import Journal, RunFolder
+from ..state import RunState
+from .problems import note_problem
+
+
+class JournalRoute:
+    def __init__(self, state: RunState, locate: Callable[[], Path | None]) -> None:
+        """`locate` gives the run's folder once it exists."""
+        self._state = state
+        self._locate = locate
+        self._folder: RunFolder | None = None
+        self._is_first_look = True
+
+    @property
+    def journals(self) -> list[Journal]:
+        return [] if self._folder is None else list(self._folder.journals.values())
+
+    def read(self, should_stop: Callable[[], bool] = bool) -> None:
+        """Take what is new, and note which workers' processes are gone."""
+        try:
+            self._scan()
+        except (TorshWidgetError, OSError) as error:  # a shared file system can come back
+            note_problem(self._state, "folder", str(error))
+        else:
+            note_problem(self._state, "folder", None)
+        for journal in self.journals:
+            if not self._is_spent(journal):
+                self._read_journal(journal, should_stop)
+        self._is_first_look = False
+
+    def _scan(self) -> None:
+        if self._folder is None and (path := self._locate()) is not None:
+            self._folder = RunFolder(path)
+        if self._folder is not None and (replaced := self._folder.scan()):
+            with self._state.lock:
+                self._state.history.forget(replaced)
+                self._state.problems.clear()
+
+    def _is_spent(self, journal: Journal) -> bool:
+        stream = self._state.history.streams.get(journal.stream)
+        if stream is None or stream.missing_frames:
+            return False
+        return stream.goodbye is not None or stream.process_alive is False
+
+    def _read_journal(self, journal: Journal, should_stop: Callable[[], bool]) -> None:
+        state = self._state
+        # Asked before reading, so that a worker that has just ended is not taken for lost.
+        journal.look_for_writer()
+        # Only the first look needs the file's clock; after it, growth is seen as it happens.
+        age = journal.age() if self._is_first_look else 0.0
+        for frame in journal.new_frames():
+            state.take(frame, age)
+            if should_stop():
+                return
+        note_problem(state, journal.path, journal.problem)
+        with state.lock:
+            if (stream := state.history.streams.get(journal.stream)) is not None:
+                stream.process_alive = journal.has_writer
