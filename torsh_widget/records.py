@@ -111,12 +111,6 @@ _F32, _F64 = _Codec(_read_float, _write_f32), _Codec(_read_float, _write_f64)
 _TEXT, _TIME = _Codec(_text, _text), _Codec(_read_time, _write_time)
 
 
-@cache
-def _codecs(record: type) -> dict[str, _Codec]:
-    hints = get_type_hints(record, include_extras=True)
-    return {member.name: hints[member.name].__metadata__[0] for member in fields(record)}
-
-
 @dataclass
 class _Record:
     def to_json(self) -> str:
@@ -133,18 +127,24 @@ class _Record:
         return cls._read(parsed)
 
     @classmethod
+    @cache
+    def _codecs(cls) -> dict[str, _Codec]:
+        hints = get_type_hints(cls, include_extras=True)
+        return {member.name: hints[member.name].__metadata__[0] for member in fields(cls)}
+
+    @classmethod
     def _read(cls, parsed: Any) -> Self:
         if not isinstance(parsed, dict):
             raise FormatError(f"A {cls.__name__} is a JSON object, not {parsed!r:.60}")
         values = {}
-        for name, codec in _codecs(cls).items():
+        for name, codec in cls._codecs().items():
             if name not in parsed and not codec.optional:
                 raise FormatError(f"This {cls.__name__} has no field {name!r}")
             values[name] = cls._convert(name, codec.read, parsed.get(name))
         return cls(**values)
 
     def _write(self) -> dict[str, Any]:
-        codecs = _codecs(type(self))
+        codecs = self._codecs()
         return {name: self._convert(name, codec.write, getattr(self, name)) for name, codec in codecs.items()}
 
     @classmethod
