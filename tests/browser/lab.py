@@ -1,0 +1,176 @@
+"""A real JupyterLab on loopback, and a notebook open in a real Chromium."""
+
+import json
+import os
+import secrets
+import shutil
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import nbformat
+from playwright.sync_api import sync_playwright
+
+from ..waiting import wait_until
+
+QUIET_BROWSER = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
+    "--no-first-run",
+]
+SETTINGS = {
+    "@jupyterlab/apputils-extension:notification": {"fetchNews": "false", "checkForUpdates": False},
+    "@jupyter-widgets/jupyterlab-manager:plugin": {"saveState": True},
+    "@jupyterlab/notebook-extension:tracker": {"windowingMode": "none"},
+}
+
+
+@contextmanager
+def chromium():
+    """Chromium from PATH, else Playwright's own. With neither, launching fails."""
+    path = shutil.which("chromium") or shutil.which("chromium-browser")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=path, args=QUIET_BROWSER)
+        yield browser
+        browser.close()
+
+
+class Lab:
+    def __init__(self, home: Path):
+        self.root = home / "notebooks"
+        self.root.mkdir(parents=True)
+        for plugin, values in SETTINGS.items():
+            package, name = plugin.split(":")
+            path = home / "settings" / package / f"{name}.jupyterlab-settings"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(json.dumps(values))
+        self.token = secrets.token_hex()
+        self.runs = home / "runs"
+        self.shared = {"TORSH_WIDGET_DIR": str(self.runs), "TORSH_WIDGET_KEY": secrets.token_hex()}
+        folders = {
+            "JUPYTER_RUNTIME_DIR": "runtime",
+            "JUPYTER_CONFIG_DIR": "config",
+            "JUPYTER_DATA_DIR": "data",
+            "JUPYTERLAB_SETTINGS_DIR": "settings",
+            "JUPYTERLAB_WORKSPACES_DIR": "workspaces",
+            "IPYTHONDIR": "ipython",
+        }
+        env = os.environ | self.shared | {name: str(home / folder) for name, folder in folders.items()}
+        options = [
+            "--no-browser",
+            "--allow-root",
+            "--ip=127.0.0.1",
+            "--port=0",
+            "--expose-app-in-browser",
+            "--LabApp.extension_manager=readonly",
+            "--LabApp.news_url=None",
+            "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+        ]
+        with (home / "lab.log").open("w") as log:
+            self.process = subprocess.Popen(
+                [sys.executable, "-m", "jupyterlab", *options],
+                cwd=self.root,
+                env=env | {"JUPYTER_TOKEN": self.token},
+                stdout=log,
+                stderr=log,
+            )
+        info = home / "runtime" / f"jpserver-{self.process.pid}.json"
+        wait_until(lambda: info.exists() and info.read_text().rstrip().endswith("}"), timeout=120)
+        self.url = f"http://127.0.0.1:{json.loads(info.read_text())['port']}"
+
+    def write(self, cells):
+        path = self.root / f"test-{secrets.token_hex(4)}.ipynb"
+        kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}}
+        nbformat.write(
+            nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)), metadata=kernel), path
+        )
+        return path
+
+    def close(self):
+        self.process.terminate()
+        self.process.wait(60)
+
+
+class Notebook:
+    def __init__(self, browser, lab, path, width=1280, height=1000, scale=1):
+        self.lab, self.path = lab, path
+        self.page = browser.new_page(viewport={"width": width, "height": height}, device_scale_factor=scale)
+        self.page.set_default_timeout(90_000)
+        self.errors, self.requests = [], []
+        self.page.on("pageerror", lambda error: self.errors.append(error.stack or str(error)))
+        self.page.on("request", lambda request: self.requests.append(request.url))
+        self.page.goto(f"{lab.url}/lab/workspaces/{path.stem}/tree/{path.name}?token={lab.token}")
+        self.wait_for_kernel()
+        self.page.evaluate("jupyterapp.shell.collapseLeft()")
+
+    def wait_for_kernel(self):
+        self.page.wait_for_function(
+            """() => {
+                const kernel = window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel
+                return kernel?.connectionStatus === "connected" && kernel.status === "idle"
+            }"""
+        )
+
+    def command(self, name, wait=True, **arguments):
+        script = "([name, args, wait]) => { const done = jupyterapp.commands.execute(name, args); "
+        self.page.evaluate(script + "return wait ? done.then(() => null) : null }", [name, arguments, wait])
+
+    def run(self, cell, wait=True):
+        self.page.evaluate(
+            "(cell) => { jupyterapp.shell.currentWidget.content.activeCellIndex = cell }", cell
+        )
+        self.command("notebook:run-cell", wait)
+
+    def evaluate(self, expression):
+        """The value of a Python expression in the notebook's kernel."""
+        reply = self.page.evaluate(
+            """async (value) => {
+                const kernel = jupyterapp.shell.currentWidget.sessionContext.session.kernel
+                const request = {code: "", silent: true, user_expressions: {value}}
+                return (await kernel.requestExecute(request).done).content.user_expressions.value
+            }""",
+            f"__import__('json').dumps({expression}).encode().hex()",
+        )
+        assert reply["status"] == "ok", reply
+        return json.loads(bytes.fromhex(reply["data"]["text/plain"].strip("'")))
+
+    def monitor(self, index=0):
+        return MonitorView(self.page.locator(".torsh-monitor").nth(index))
+
+    def use_theme(self, name):
+        self.command("apputils:change-theme", theme=name)
+        self.page.wait_for_selector(f'body[data-jp-theme-name="{name}"]', state="attached")
+        self.page.wait_for_selector("#jupyterlab-splash", state="detached")
+
+    def close(self):
+        self.page.evaluate("jupyterapp.serviceManager.sessions.shutdownAll()")
+        self.page.close()
+
+
+class MonitorView:
+    def __init__(self, element):
+        self.element = element
+        self.locator = element.locator
+
+    def panel(self, key):
+        return self.locator(f'[data-panel="{key}"]')
+
+    def open_tab(self, name):
+        self.element.get_by_role("tab", name=name).click()
+
+    def source(self, panel, name):
+        """The columns of a named source, as the Bokeh plot holds them now."""
+        return self.panel(panel).evaluate(
+            """(card, name) => {
+                const source = card.querySelector(".body").plot?.model.document.get_model_by_name(name)
+                return Object.fromEntries(Object.entries(source?.data ?? {x: []}).map(([k, v]) => [k, [...v]]))
+            }""",
+            name,
+        )
+
+    def curve(self, panel="loss", index=0):
+        columns = self.source(panel, f"curve{index}")
+        return dict(zip(columns["x"], columns.get("value", []), strict=True))

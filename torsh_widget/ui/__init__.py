@@ -1,0 +1,1 @@
+"""The widget. Bokeh and the widget libraries are imported only here."""

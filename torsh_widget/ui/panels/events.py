@@ -1,0 +1,51 @@
+"""What happened? Findings and restarts, the newest first."""
+
+from typing import Any
+
+from ...analysis.finding import Finding
+from ..scene import Content, Scene
+
+_MOST_EVENTS = 200
+
+
+class EventsPanel:
+    kind = "events"
+
+    def content(self, scene: Scene) -> Content:
+        events = [_event(finding, scene) for finding in scene.findings]
+        for step in scene.history.restart_steps():
+            text = "A new attempt began, and supersedes what was logged from this step on."
+            events.append(
+                {
+                    "level": "info",
+                    "kind": "restart",
+                    "step": step,
+                    "when": f"step {step:,}",
+                    "text": text,
+                    "ranks": [],
+                }
+            )
+        if not events:
+            return Content("Events", empty=("Nothing has been found wrong with this run.", ""))
+        events.sort(key=lambda event: (event.get("active", False), event["step"] or 0), reverse=True)
+        note = f"the newest {_MOST_EVENTS} of {len(events):,}" if len(events) > _MOST_EVENTS else ""
+        return Content("Events", note=note, data=events[:_MOST_EVENTS])
+
+
+def _event(finding: Finding, scene: Scene) -> dict[str, Any]:
+    first, last = finding.first_step, finding.last_step
+    if first is None:
+        when = "before the first step"
+    elif last is None or (finding.active and last != first):
+        when = f"since step {first:,}"
+    else:
+        when = f"step {first:,}" if first == last else f"steps {first:,}–{last:,}"
+    return {
+        "level": finding.severity,
+        "kind": finding.kind.replace("_", " "),
+        "step": first,
+        "when": when,
+        "text": finding.message,
+        "ranks": list(finding.ranks)[:1] if scene.has_several_ranks else [],
+        "active": finding.active,
+    }

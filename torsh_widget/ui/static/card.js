@@ -1,0 +1,61 @@
+import { bars } from "./bars.js";
+import { childAt, make, setChildren, setText } from "./dom.js";
+import { events } from "./events.js";
+import { heat } from "./heat.js";
+import { lines } from "./plot.js";
+import { table } from "./table.js";
+
+/** @type {Record<string, import("./context.js").ViewMaker>} */
+const VIEWS = { lines, heat, bars, table, events };
+
+/**
+ * The frame that every panel has: a title, a legend, and its view or a hint of what would fill it.
+ * @param {string} key
+ * @param {string} kind
+ * @param {import("./context.js").Context} context
+ */
+export function makeCard(key, kind, context) {
+  const [title, note] = [make("span", "title"), make("span", "note")];
+  const [legend, tools] = [make("span", "legend"), make("span", "tools")];
+  const body = make("div", "body");
+  const empty = make("div", "empty", make("span"), make("code"));
+  const element = make(
+    "section",
+    `card ${kind}`,
+    make("div", "caption", title, note, tools, legend),
+    body,
+    empty,
+  );
+  element.dataset.panel = key;
+  /** @type {import("./context.js").View | undefined} */
+  let view;
+
+  /** @param {any} content */
+  function update(content) {
+    element.hidden = !content;
+    if (!content) return;
+    setText(title, content.title);
+    setText(note, content.note ?? "");
+    note.title = content.note ?? "";
+    setChildren(
+      legend,
+      content.legend ?? [],
+      () => make("span", "", make("i"), make("span")),
+      (entry, [label, colour]) => {
+        childAt(entry, 0).style.background = colour;
+        setText(childAt(entry, 1), label);
+      },
+    );
+    body.hidden = tools.hidden = Boolean(content.empty);
+    empty.hidden = !content.empty;
+    if (content.empty) {
+      setText(childAt(empty, 0), content.empty[0]);
+      setText(childAt(empty, 1), content.empty[1]);
+    } else {
+      view ??= VIEWS[kind](body, tools, context);
+      view.update(content);
+    }
+  }
+
+  return { key, element, update, remove: () => view?.remove?.() };
+}

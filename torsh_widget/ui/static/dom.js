@@ -1,0 +1,39 @@
+// Everything that a run names reaches the page through these, as text and never as markup.
+
+/**
+ * @template {keyof HTMLElementTagNameMap} Tag
+ * @param {Tag} tag
+ * @param {string} [className]
+ * @param {...(Node | string)} children
+ * @returns {HTMLElementTagNameMap[Tag]}
+ */
+export function make(tag, className = "", ...children) {
+  const element = document.createElement(tag);
+  if (className) element.className = className;
+  element.append(...children);
+  return element;
+}
+
+/** Leaves equal text alone, so that a selection survives an update. @param {Element} element @param {string} text */
+export function setText(element, text) {
+  if (element.textContent !== text) element.textContent = text;
+}
+
+/**
+ * Gives `parent` one child an item. Children are reused, so focus, hover and clicks survive an update.
+ * @template Item
+ * @param {Element} parent
+ * @param {readonly Item[]} items
+ * @param {() => HTMLElement} create
+ * @param {(child: HTMLElement, item: Item, index: number) => void} update
+ */
+export function setChildren(parent, items, create, update) {
+  while (parent.children.length > items.length) parent.lastElementChild?.remove();
+  while (parent.children.length < items.length) parent.append(create());
+  items.forEach((item, index) => {
+    update(/** @type {HTMLElement} */ (parent.children[index]), item, index);
+  });
+}
+
+/** @param {Element} parent @param {number} index */
+export const childAt = (parent, index) => /** @type {HTMLElement} */ (parent.children[index]);

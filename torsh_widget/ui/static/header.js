@@ -1,0 +1,69 @@
+import { childAt, make, setChildren, setText } from "./dom.js";
+
+/** @typedef {{level: string, text: string}} Notice */
+
+/** The status line, the headline figures and the banner. @param {import("./context.js").Context} context */
+export function makeHeader(context) {
+  const name = make("span", "name");
+  const status = make("span", "status");
+  const position = make("span", "position");
+  const fill = make("span", "fill");
+  const bar = make("span", "progress", fill);
+  const percent = make("span", "percent");
+  const timing = make("span", "timing");
+  const figures = make("div", "figures");
+  const message = make("span", "message");
+  const more = make("button", "more");
+  const banner = make("div", "banner", make("span", "icon"), message, more);
+  bar.role = "progressbar";
+  bar.ariaLabel = "Progress";
+  more.onclick = () => banner.classList.toggle("open");
+  const top = make("div", "top", name, status, position, make("span", "meter", bar, percent), timing);
+  const element = make("div", "header", top, figures, banner);
+  const show = make("button", "show", "Events");
+  show.onclick = () => context.choose({ tab: "Events" });
+  banner.append(show);
+
+  /** @param {Notice[]} notices @param {string} state */
+  function updateBanner(notices, state) {
+    const calm = state === "running" ? "Nothing found wrong so far." : "Nothing found wrong.";
+    const shown = notices.length ? notices : [{ level: "calm", text: calm }];
+    banner.dataset.level = shown[0].level;
+    setChildren(
+      message,
+      shown,
+      () => make("p"),
+      (line, notice) => setText(line, notice.text),
+    );
+    message.title = shown[0].text;
+    more.hidden = shown.length < 2;
+    setText(more, `${shown.length - 1} more`);
+    show.hidden = !notices.length || state === "waiting";
+  }
+
+  /** @param {any} header */
+  function update(header) {
+    element.dataset.status = header.status ?? "";
+    setText(name, header.name);
+    name.title = header.name;
+    setText(status, header.status ?? "");
+    setChildren(position, header.position ?? [], () => make("span"), setText);
+    bar.style.visibility = header.fraction == null ? "hidden" : "";
+    bar.ariaValueNow = String(Math.round(100 * (header.fraction ?? 0)));
+    fill.style.width = `${100 * Math.min(header.fraction ?? 0, 1)}%`;
+    setText(percent, header.percent ?? "");
+    setText(timing, header.timing ?? "");
+    setChildren(
+      figures,
+      header.figures?.length ? header.figures : [["loss", "–"]],
+      () => make("div", "figure", make("span", "label"), make("span", "value")),
+      (figure, [label, value]) => {
+        setText(childAt(figure, 0), label);
+        setText(childAt(figure, 1), value);
+      },
+    );
+    updateBanner(header.notices, header.status);
+  }
+
+  return { element, update };
+}

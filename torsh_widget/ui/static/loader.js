@@ -1,0 +1,113 @@
+// The only code in the widget's saved state, so it stays small. The rest arrives as the part "code".
+
+/**
+ * @typedef {object} Link What the views of one Monitor share.
+ * @property {Map<string, any>} parts The newest of each part that the kernel sent.
+ * @property {Set<() => void>} listeners
+ * @property {(message: object) => void} send
+ * @property {() => void} painted Tells the kernel that the page has caught up.
+ * @property {any} [choices]
+ */
+/** @typedef {{mount: typeof import("./app.js").mount, Bokeh: any, css: string}} Code */
+
+/** @type {Map<string, Promise<Code>>} Loaded once a page, by version. */
+const loaded = /** @type {any} */ ((globalThis)[Symbol.for("torsh_widget")] ??= new Map());
+
+/** @param {DataView} view */
+const bytesOf = (view) => new Uint8Array(view.buffer, view.byteOffset, view.byteLength).slice();
+
+/** @param {DataView} view */
+function decode(view) {
+  const bytes = bytesOf(view);
+  const end = 4 + view.getUint32(0, true);
+  const floats = new Float64Array(bytes.buffer.slice(end));
+  const text = new TextDecoder().decode(bytes.subarray(4, end));
+  return JSON.parse(text, (_, value) => (value?.$floats ? floats.subarray(...value.$floats) : value));
+}
+
+/** @param {DataView} view @returns {Promise<Code>} */
+async function load(view) {
+  const stream = new Blob([bytesOf(view)]).stream().pipeThrough(new DecompressionStream("gzip"));
+  const files = await new Response(stream).json();
+  /** @param {string} source */
+  const urlOf = (source) => URL.createObjectURL(new Blob([source], { type: "text/javascript" }));
+  /** @type {Record<string, string>} */
+  const urls = {};
+  /** @param {string} name @returns {string} */
+  const link = (name) =>
+    (urls[name] ??= urlOf(
+      files[name].replace(
+        / from "\.\/(.+?)"/g,
+        (/** @type {string[]} */ ...match) => ` from "${link(match[1])}"`,
+      ),
+    ));
+  // BokehJS puts itself on `this`. A private object keeps it apart from the user's own Bokeh.
+  const bokeh = `const scope = {}; (function (require) {${files.bokeh}\n}).call(scope); export default scope.Bokeh;`;
+  const [app, scope] = await Promise.all([import(link("app.js")), import(urlOf(bokeh))]);
+  return { mount: app.mount, Bokeh: scope.default, css: files["style.css"] };
+}
+
+export default () => {
+  /** @type {Link} */
+  let link;
+  let greeted = false;
+  return {
+    /** @param {{model: any}} context */
+    initialize({ model }) {
+      let received = 0;
+      let confirmed = 0;
+      let awaitingAnswer = false;
+      link = {
+        parts: new Map(),
+        listeners: new Set(),
+        send: (message) => model.send(message),
+        painted() {
+          // One at a time: a running cell would leave a pile of them waiting in the kernel.
+          if (received === confirmed || awaitingAnswer) return;
+          model.send({ type: "painted", number: received });
+          [confirmed, awaitingAnswer] = [received, true];
+        },
+      };
+      model.on("msg:custom", (/** @type {any} */ frame, /** @type {DataView[]} */ buffers) => {
+        received = frame.number;
+        if (frame.confirmed >= confirmed) awaitingAnswer = false;
+        const version = model.get("_code_version");
+        buffers.forEach((buffer, index) => {
+          if (frame.keys[index] !== "code") link.parts.set(frame.keys[index], decode(buffer));
+          else if (!loaded.has(version)) loaded.set(version, load(buffer));
+        });
+        for (const listener of link.listeners) listener();
+      });
+    },
+
+    /** @param {{model: any, el: HTMLElement}} context */
+    render({ model, el }) {
+      const version = model.get("_code_version");
+      let removed = false;
+      let unmount = () => {};
+      el.textContent = "Waiting for the kernel…";
+      el.style.cssText = "width: 100%; min-width: 0; color: var(--jp-ui-font-color2, gray)";
+      const start = () => {
+        const code = loaded.get(version);
+        if (!code || !link.parts.has("layout")) return;
+        link.listeners.delete(start);
+        code
+          .then((ready) => {
+            if (!removed) unmount = ready.mount(el, link, ready);
+          })
+          .catch((error) => {
+            el.textContent = `The Monitor could not start: ${error}`;
+          });
+      };
+      link.listeners.add(start);
+      if (!greeted) link.send({ type: "hello", has_code: loaded.has(version) });
+      greeted = true;
+      start();
+      return () => {
+        removed = true;
+        link.listeners.delete(start);
+        unmount();
+      };
+    },
+  };
+};

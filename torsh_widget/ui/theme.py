@@ -1,0 +1,34 @@
+"""Colours. The hues are Okabe and Ito's colour-blind-safe set, toned to read on light and on dark."""
+
+from bokeh.palettes import interp_palette
+
+BLUE = "#2f7fd1"
+SKY = "#6dbbea"
+ORANGE = "#e69f00"
+GREEN = "#1fa887"
+PURPLE = "#cc79a7"
+RED = "#dd5a1c"
+YELLOW = "#cdbf3a"
+GREY = "#8d96a3"
+
+HIGHLIGHT = PURPLE
+SERIES = (BLUE, ORANGE, GREEN, SKY, RED, YELLOW, GREY, "#7c6bd6")
+
+_PHASES = {
+    "data": ORANGE,
+    "forward": SKY,
+    "backward": BLUE,
+    "computation": BLUE,
+    "optimizer": GREEN,
+    "wait": GREY + "55",
+}
+_OWN_PHASES = (YELLOW, "#7c6bd6", RED)
+UNEXPLAINED = GREY
+
+HEAT_LIGHT = list(interp_palette(["#eef4fb", "#a9cdee", "#4a90d9", "#173f7c"], 64))
+HEAT_DARK = list(interp_palette(["#1a2533", "#1f4d80", "#3f8fdc", "#cbe6ff"], 64))
+
+
+def phase_colours(phases: list[str]) -> dict[str, str]:
+    own = [phase for phase in phases if phase not in _PHASES]
+    return {phase: _PHASES.get(phase) or _OWN_PHASES[own.index(phase) % len(_OWN_PHASES)] for phase in phases}
