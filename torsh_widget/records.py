@@ -93,10 +93,12 @@ def _option(inner: _Codec) -> _Codec:
 
 
 def _vec(inner: _Codec) -> _Codec:
-    return _Codec(
-        lambda values: [inner.read(value) for value in _expect(values, (list,), "a list")],
-        lambda values: [inner.write(value) for value in values],
-    )
+    def write(values: Any) -> list[Any]:
+        if isinstance(values, str):
+            raise ValueError(f"expected a list, got {values!r:.60}")
+        return [inner.write(value) for value in values]
+
+    return _Codec(lambda values: [inner.read(value) for value in _expect(values, (list,), "a list")], write)
 
 
 def _map_of(record: "type[_Record]") -> _Codec:

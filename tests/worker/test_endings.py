@@ -1,0 +1,156 @@
+"""However a real process ends, its data is kept and its status is true."""
+
+import signal
+
+import psutil
+import pytest
+
+import torsh_widget as tw
+
+from ..waiting import wait_until
+from .reading import stored
+
+PLAIN = "pub = tw.Publisher('job')\npub.log(loss=1.0)\n{}"
+LOCAL = "def main():\n    pub = tw.Publisher('job')\n    pub.log(loss=1.0)\n    {}\nmain()"
+WITH = "with tw.Publisher('job') as pub:\n    pub.log(loss=1.0)\n    {}"
+CHILD = """
+import multiprocessing
+def main():
+    with tw.Publisher('job') as pub:
+        pub.log(loss=1.0)
+        {}
+if __name__ == '__main__':
+    child = multiprocessing.get_context('spawn').Process(target=main)
+    child.start()
+    child.join()
+    sys.exit(child.exitcode)
+"""
+every_form = pytest.mark.parametrize(
+    "form", [PLAIN, LOCAL, WITH, CHILD], ids=["plain", "local", "with", "child"]
+)
+
+
+@every_form
+def test_a_job_that_just_ends_is_finished(execute, form):
+    assert execute(form.format("sys.exit(0)")) == ("", "")
+    assert (tw.load("job").status, stored("loss")) == ("finished", {0: 1.0})
+
+
+@every_form
+def test_an_uncaught_exception_fails_the_run_with_its_message(execute, form):
+    _, errors = execute(form.format("raise ValueError('bad batch')"), code=1)
+    run = tw.load("job")
+    assert errors.endswith("ValueError: bad batch\n")
+    assert (run.status, run.error, stored("loss")) == ("failed", "ValueError: bad batch", {0: 1.0})
+
+
+def test_an_exit_code_fails_the_run(execute):
+    execute(WITH.format("sys.exit(3)"), code=3)
+    assert tw.load("job").error == "SystemExit: 3"
+
+
+def test_an_exception_that_was_handled_fails_nothing(execute):
+    execute(PLAIN.format("try: 1 / 0\nexcept ZeroDivisionError: pass"))
+    assert tw.load("job").status == "finished"
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_a_multiprocessing_child_needs_no_close(execute, method):
+    execute(
+        f"""
+        import multiprocessing
+        def main():
+            global pub
+            pub = tw.Publisher("job")
+            pub.log(loss=1.0)
+        if __name__ == "__main__":
+            multiprocessing.get_context({method!r}).Process(target=main).start()
+        """
+    )
+    assert (tw.load("job").status, stored("loss")) == ("finished", {0: 1.0})
+
+
+@pytest.mark.parametrize("fatal", [signal.SIGKILL, signal.SIGTERM])
+def test_a_killed_job_is_lost_and_its_journal_opens(start, fatal):
+    job = start(
+        """
+        import itertools, time
+        pub = tw.Publisher("job")
+        print()
+        for step in itertools.count():
+            pub.log(loss=float(step))
+            time.sleep(0.001)
+        """
+    )
+    job.stdout.readline()
+    seen = wait_until(lambda: len(stored("loss")))  # stored with no call of flush()
+    job.send_signal(fatal)
+    assert job.wait() == -fatal
+    losses = stored("loss")
+    assert len(losses) >= seen
+    assert losses == {step: step for step in range(len(losses))}
+    assert tw.load("job").status == "lost"
+
+
+def test_forked_children_warn_and_leave_the_parents_run_alone(execute):
+    _, errors = execute(
+        """
+        import time
+        with tw.Publisher("job") as pub:
+            for step in range(2000):
+                pub.log(loss=float(step))
+                if step % 400 == 1:
+                    if (child := os.fork()) == 0:
+                        pub.log(loss=-1.0)
+                        pub.log(loss=-1.0)
+                        pub.flush()
+                        with tw.Publisher(f"child{step}") as own:
+                            own.log(loss=7.0)
+                        sys.exit(5)
+                    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 5
+            with tw.attach(pub.address) as run:
+                while len(run.series("loss")) < 2000:
+                    time.sleep(0.01)
+        """
+    )
+    assert errors.count("a forked process cannot use") == 5
+    assert (tw.load("job").status, stored("loss")) == ("finished", {step: step for step in range(2000)})
+    assert stored("loss", "child401") == {0: 7.0}
+
+
+def test_the_ports_are_on_loopback_and_a_forked_child_does_not_hold_them(start):
+    job = start(
+        """
+        pub = tw.Publisher("job")
+        if os.fork() == 0:
+            print(os.getpid())
+        sys.stdin.read()
+        """
+    )
+
+    def ports(pid):
+        return [port for port in psutil.Process(pid).net_connections("tcp") if port.status == "LISTEN"]
+
+    assert ports(int(job.stdout.readline())) == []
+    assert [port.laddr.ip for port in ports(job.pid)] == ["127.0.0.1"] * 2
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_loader_workers_may_hold_the_publisher(execute, method):
+    _, errors = execute(
+        f"""
+        import torch
+        class Data(list):
+            def __getitem__(self, index):
+                self.pub.log(from_worker=1.0)
+                return index
+        if __name__ == "__main__":
+            data = Data(range(6))
+            data.pub = pub = tw.Publisher("job")
+            loader = torch.utils.data.DataLoader(data, 2, num_workers=1, multiprocessing_context={method!r})
+            for batch in pub.batches(loader):
+                pub.log(loss=batch.sum())
+        """
+    )
+    assert errors.count("its values are not recorded") == 1
+    assert (tw.load("job").status, stored("loss")) == ("finished", {0: 1, 1: 5, 2: 9})

@@ -1,0 +1,32 @@
+import random
+
+from torsh_widget.protocol import frames
+from torsh_widget.protocol.content import Body
+from torsh_widget.worker.spool import Spool
+from torsh_widget.worker.trouble import Trouble
+
+
+def test_replay_finds_any_frame_after_the_bookmarks_were_thinned(tmp_path):
+    def frame(number):
+        return frames.encode(1, number, Body(0, 1))
+
+    spool, count, dice = Spool(tmp_path / "journal", Trouble()), 70_000, random.Random(0)
+    for number in range(count):
+        spool.append(frame(number))
+    for first in [0, count - 1, *dice.sample(range(count), 100)]:
+        last = min(first + 40, count - 1)
+        assert spool.read(first, first + 40) == (list(map(frame, range(first, last + 1))), last)
+    assert len(spool._bookmarks) <= 4096
+    spool.close()
+
+
+def test_replay_passes_over_a_frame_that_the_disk_damaged(tmp_path):
+    written = [frames.encode(1, number, Body(0, 1)) for number in range(3)]
+    spool = Spool(tmp_path / "journal", Trouble())
+    for frame in written:
+        spool.append(frame)
+    with (tmp_path / "journal").open("r+b") as file:
+        file.seek(len(written[0]) + 10)
+        file.write(b"\xff")
+    assert spool.read(0, 9) == ([written[0], written[2]], 2)
+    spool.close()
