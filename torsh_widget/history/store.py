@@ -105,7 +105,9 @@ class History:
     def role(self, role: str) -> str | None:
         """The metric that fills a role such as `names.LOSS`."""
         if role not in self._roles:
-            self._roles[role] = names.find_role(role, self.metrics)
+            # The user's own `lr` comes before the measured `learning_rate`.
+            logged = names.find_role(role, self.metrics.keys() - self.measured)
+            self._roles[role] = logged or names.find_role(role, self.metrics)
         return self._roles[role]
 
     def tracks(self, rank: int) -> list[Track]:

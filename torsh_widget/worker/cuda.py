@@ -57,7 +57,7 @@ class _CudaLap:
 
 
 class CudaStopwatch(Stopwatch):
-    """Times a stream. An idle stream passes an event at once, so the host's delays count when they stall it."""
+    """Times a stream. An idle one passes an event at once, so the host's delays count if they stall it."""
 
     def __init__(self, device: Any) -> None:
         self._cuda = sys.modules["torch"].cuda
@@ -71,13 +71,17 @@ class CudaStopwatch(Stopwatch):
             self.stream = self._cuda.current_stream(self._device)
 
     def lap(self, phase: str | None, now: float) -> float | DeviceLap:
-        if self._cuda.is_current_stream_capturing():
+        try:
+            if self._cuda.is_current_stream_capturing():
+                return 0.0
+            end = self._cuda.Event(enable_timing=True)
+            end.record(self.stream)
+        except RuntimeError:  # a forked child, or a failed device, which the job's own next call reports
             return 0.0
-        start, self._last = self._last, self._cuda.Event(enable_timing=True)
-        self._last.record(self.stream)
+        start, self._last = self._last, end
         if start is None:
             return 0.0
-        lap = _CudaLap(phase, start, self._last)
+        lap = _CudaLap(phase, start, end)
         self._laps.append(lap)
         return lap
 

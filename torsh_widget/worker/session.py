@@ -21,7 +21,7 @@ from ..protocol.content import Goodbye, Hello
 from .framer import Framer
 from .heartbeat import Heartbeat
 from .intake import RecordIntake
-from .launcher import is_multiprocessing_child
+from .launcher import child_process_frame, is_multiprocessing_child
 from .outbox import Outbox, clock
 from .placer import Placer
 from .schedule import Schedule
@@ -63,6 +63,7 @@ class Session:
         self._sender: Sender | None = None
         self._stopped = False
         self._earlier_error = getattr(sys, "last_value", None)
+        self._child_frame = child_process_frame()
 
     @property
     def timer(self) -> StepTimer:
@@ -127,7 +128,7 @@ class Session:
         return self._sender is not None and not self._stopped
 
     def flush(self) -> None:
-        self.timer.send_last_step()
+        self._timer.send_last_step()
         if self._sender is not None:
             self.placer.place_waiting()
             self._sender.flush()
@@ -141,7 +142,12 @@ class Session:
             except Exception as failure:
                 self.trouble.unexpected("ending the last step", failure)
             self.mute("this Publisher is closed, so nothing more is recorded")
-            self._sender.stop(_goodbye(clock() + self.outbox.unix_offset, error))
+            self._sender.stop(_goodbye(clock() + self.outbox.unix_offset, error or self._child_failure()))
+
+    def _child_failure(self) -> BaseException | None:
+        """In newer Pythons a `multiprocessing` child has let go of its exception by the time it exits."""
+        code = self._child_frame and self._child_frame.f_locals.get("exitcode")
+        return ChildProcessError(f"exit code {code}; its error output has the cause") if code else None
 
     def close(self, error: BaseException | None = None) -> None:
         self.stop(error)

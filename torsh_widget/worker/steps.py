@@ -110,7 +110,7 @@ class StepTimer:
             if (steps := step - self._tally.step) > 1:
                 tally.seconds /= steps
                 tally.phases = {phase: seconds / steps for phase, seconds in tally.phases.items()}
-        self._tally, self._logged_at, self._begun, self.thread = tally, now, True, get_ident()
+        self._tally, self._logged_at, self._begun = tally, now, True
         return tally
 
     def _place_elsewhere(self, step: int, now: float, epoch: float | None, samples: float | None) -> None:
@@ -178,7 +178,10 @@ class StepTimer:
         self.watched, self._delimiter, self._coming = watched, Delimiter.WATCH, Tally(0)
 
     def unwatch(self) -> None:
-        self.send_last_step()
+        if self.watched is None:
+            return
+        self.watched.abandon_work()
+        self.watched.send()
         self.watched, self._delimiter, self._logged_at, self._phase_since = None, _LOGS, None, clock()
 
     def send_last_step(self) -> None:
@@ -225,7 +228,7 @@ class StepTimer:
     def finish(self) -> None:
         """Send the step that is still under way."""
         if self.watched is not None:
-            self.watched.on_finish()
+            self.watched.finish()
         self.end(self._delimiter)
 
     def _send(self, now: float) -> None:

@@ -5,16 +5,16 @@ shows that it was part of training. If an interlude (validation, a checkpoint, t
 loader) comes first, it was not, and belongs to no step.
 """
 
+import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from .. import names
 from .laps import Laps, Stopwatch
 from .outbox import MEASURED, Outbox, clock
-from .report import StepReport
+from .report import Figures, StepReport
 from .schedule import Pass, Schedule
 from .tally import Tally
-from .values import Deferred
 
 if TYPE_CHECKING:
     from .steps import StepTimer
@@ -33,22 +33,17 @@ class _InHand:
 
 class WatchedSteps:
     def __init__(
-        self,
-        timer: "StepTimer",
-        outbox: Outbox,
-        schedule: Schedule,
-        stopwatch: Stopwatch,
-        *,
-        alone: bool,
-        on_finish: Callable[[], None],
+        self, timer: "StepTimer", outbox: Outbox, schedule: Schedule, remove: Callable[[], None]
     ) -> None:
-        self.stopwatch = stopwatch
-        self.on_finish = on_finish
+        """`remove` is the method that takes the hooks away."""
+        self.stopwatch = Stopwatch()
+        self.alone = True
+        self.sees_waits = False
+        self._remove = weakref.WeakMethod(remove)
         self.is_open = False
         self._timer = timer
         self._outbox = outbox
         self._schedule = schedule
-        self._alone = alone
         self._phases = timer.phases
         self._report: StepReport | None = None
         self._ended_at = 0.0
@@ -73,8 +68,7 @@ class WatchedSteps:
         self._mark()
         self._phases.append(phase)
         if phase == "data" and not self._work_depth:
-            self._loader_timed = self._fetched = True
-            self._interlude = False
+            self._fetched, self._interlude = True, False
             self.send()
 
     def leave_phase(self) -> None:
@@ -124,8 +118,13 @@ class WatchedSteps:
         ):
             self._open()
 
+    def _before_batch(self) -> str | None:
+        """Where nothing times the loader, it is what runs between one batch's work and the next."""
+        self._loader_timed |= self._fetched
+        return None if self._loader_timed else "data"
+
     def begin_by_hand(self) -> Tally:
-        self._mark()
+        self._mark(self._before_batch())
         self._interlude = False
         return self._open().tally
 
@@ -144,8 +143,7 @@ class WatchedSteps:
 
     def begin_work(self, phase: str, *, new_batch: bool = False, samples: int | None = None) -> None:
         """`new_batch` if this is the first forward on a batch, which has so many `samples`."""
-        # Where nothing times the loader, it is what runs between one batch's work and the next.
-        self._mark("data" if new_batch and not self._loader_timed else None)
+        self._mark(self._before_batch() if new_batch else None)
         report = self._open()
         if self._in_hand:
             self._take_batches(report)
@@ -168,24 +166,31 @@ class WatchedSteps:
                 report.tally.add_batch(samples)
         self._in_hand.clear()
 
-    def end_work(self) -> None:
+    def end_work(self, *, keep: bool = True) -> None:
         self._mark()
         del self._phases[-1:]
         self._work_depth -= 1
-        if not self._work_depth and self._report is not None:
+        if not keep:
+            self._held.clear()
+        elif not self._work_depth and self._report is not None:
             self._report.laps.absorb(self._held)
+
+    def finish(self) -> None:
+        if (remove := self._remove()) is not None:
+            remove()
+        self._timer.unwatch()
 
     def abandon_work(self) -> None:
         while self._work_depth and self._phases:
             self._work_depth -= self._phases.pop() in names.COMPUTE_PHASES
 
-    def end_step(self, figures: dict[str, float], on_device: Deferred | None, *, sees_waits: bool) -> None:
+    def end_step(self, figures: Figures) -> None:
         """The report waits for the next step's first sign, since the loop may yet add to it."""
         report = self._open()
-        report.figures, report.device_figures = figures, on_device
-        if sees_waits:
+        report.figures = figures
+        if self.sees_waits:
             report.laps.add("wait", 0.0)
-        report.waits_hidden = not (sees_waits or self._alone)
+        report.waits_hidden = not (self.sees_waits or self.alone)
         if report.tally.batches:
             self._steps += 1
             report.tally.default_epoch(self._schedule.epoch_of_batches(report.tally.batches))
@@ -193,7 +198,7 @@ class WatchedSteps:
 
     def may_renumber(self, ahead: int) -> bool:
         """Counting from 1 is no reason to: ranks that do not log would fall out of line."""
-        return self._report is not None and not self._sent and (self._alone or ahead > 1)
+        return self._report is not None and not self._sent and (self.alone or ahead > 1)
 
     def restate(self) -> None:
         """The user has stated the step's samples or epoch."""
@@ -205,12 +210,14 @@ class WatchedSteps:
         report = self._report
         if report is None or not self._unsent:
             return
+        # Of two reports of a step the later one counts, so a repeat must not have the same time.
+        at = clock() if self._sent else self._ended_at
         self._unsent, self._sent = False, True
         tally = report.tally
         self._schedule.reach(tally.step)
         if tally.epoch is not None:
             self._schedule.note_epoch(tally.step, tally.epoch)
         if report.on_device:
-            self._outbox.put_deferred(tally.step, self._ended_at, report.snapshot(), MEASURED)
+            self._outbox.put_deferred(tally.step, at, report.snapshot(), MEASURED)
         else:
-            self._outbox.put(tally.step, self._ended_at, report.result(), MEASURED)
+            self._outbox.put(tally.step, at, report.result(), MEASURED)

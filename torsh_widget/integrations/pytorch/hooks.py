@@ -11,7 +11,7 @@ from torch.compiler import is_compiling
 
 def uncompiled(function: Callable[..., Any]) -> Callable[..., Any]:
     """`function`, which `torch.compile` calls rather than traces."""
-    wrapped: Callable[..., Any] = torch.compiler.disable(function)
+    wrapped: Callable[..., Any] = torch.compiler.disable(function)  # type: ignore[no-untyped-call]
     return wrapped
 
 

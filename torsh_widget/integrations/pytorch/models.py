@@ -1,45 +1,86 @@
-"""What kind of model and optimizer the user has passed."""
+"""What kind of model and optimizer the user has passed, and whether its waits can be told from its work."""
 
 import sys
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
+from torch.nn import Module
 from torch.nn.parallel import DistributedDataParallel
+from torch.optim import Optimizer
+
+from . import patches
+
+TIMED_DEVICES = ("cpu", "cuda")
 
 
-def checked_model(model: object) -> torch.nn.Module:
-    if not isinstance(model, torch.nn.Module):
+def checked_model(model: object) -> Module:
+    if not isinstance(model, Module):
         raise TypeError(f"watch needs a torch.nn.Module as its model, not a {type(model).__name__}")
     return model
 
 
-def checked_optimizer(optimizer: object) -> torch.optim.Optimizer:
+def checked_optimizer(optimizer: object) -> Optimizer:
     # Wrappers, such as Accelerate's and Lightning's, pass for optimizers but run no hooks.
-    while isinstance(inner := getattr(optimizer, "optimizer", None), torch.optim.Optimizer):
+    while isinstance(inner := getattr(optimizer, "optimizer", None), Optimizer) and inner is not optimizer:
         optimizer = inner
-    if not isinstance(optimizer, torch.optim.Optimizer):
+    if not isinstance(optimizer, Optimizer):
         raise TypeError(
             f"watch needs a torch.optim.Optimizer as its optimizer, not a {type(optimizer).__name__}"
         )
     return optimizer
 
 
-def innermost(model: torch.nn.Module) -> torch.nn.Module:
+def innermost(model: Module) -> Module:
     """The user's own module, inside what DDP and `torch.compile` put around it."""
-    while True:
-        inner = (
-            model.module if isinstance(model, DistributedDataParallel) else getattr(model, "_orig_mod", None)
-        )
-        if inner is None:
-            return model
-        model = inner
+    inner = model.module if isinstance(model, DistributedDataParallel) else getattr(model, "_orig_mod", None)
+    return model if inner is None else innermost(inner)
 
 
-def is_ddp(model: torch.nn.Module) -> bool:
-    return any(isinstance(module, DistributedDataParallel) for module in model.modules())
+def is_distributed_tensor(tensor: Any) -> bool:
+    return hasattr(tensor, "device_mesh")
 
 
-def is_fsdp(model: torch.nn.Module) -> bool:
+def callback_queue() -> Any:
+    """Autograd's way to run a function once a backward's graph is done, or None if it is gone."""
+    engine = getattr(torch.autograd.Variable, "_execution_engine", None)
+    return getattr(engine, "queue_callback", None)
+
+
+class Layout(NamedTuple):
+    device: torch.device
+    several: bool  # the job has other ranks
+    ddp: bool
+    fsdp: bool
+    why_waits_are_hidden: str | None
+
+    @property
+    def sees_waits(self) -> bool:
+        return self.several and self.why_waits_are_hidden is None
+
+
+def layout_of(model: Module, world_size: int) -> Layout:
+    devices = (parameter.device for parameter in model.parameters())
+    device = next((device for device in devices if device.type not in ("cpu", "meta")), torch.device("cpu"))
+    ddp = any(isinstance(module, DistributedDataParallel) for module in model.modules())
+    fsdp = _is_fsdp(model)
+    distributed = torch.distributed
+    group_size = (
+        distributed.get_world_size() if distributed.is_available() and distributed.is_initialized() else 1
+    )
+    if max(world_size, group_size) == 1:
+        why = None
+    elif group_size == 1:
+        why = "the ranks do not communicate through torch.distributed"
+    elif device.type not in TIMED_DEVICES:
+        why = f"work on {device.type} devices is not timed"
+    elif not fsdp and any(map(is_distributed_tensor, model.parameters())):
+        why = "the model is split by other means than FSDP"
+    else:
+        why = _what_is_missing(broadcasts=ddp and next(model.buffers(), None) is not None)
+    return Layout(device, max(world_size, group_size) > 1, ddp, fsdp, why)
+
+
+def _is_fsdp(model: Module) -> bool:
     fsdp = sys.modules.get("torch.distributed.fsdp")
     kinds = tuple(
         getattr(fsdp, name) for name in ("FSDPModule", "FullyShardedDataParallel") if hasattr(fsdp, name)
@@ -47,15 +88,9 @@ def is_fsdp(model: torch.nn.Module) -> bool:
     return any(isinstance(module, kinds) for module in model.modules())
 
 
-def is_distributed_tensor(tensor: Any) -> bool:
-    return hasattr(tensor, "device_mesh")
-
-
-def device_of(model: torch.nn.Module) -> torch.device:
-    devices = (parameter.device for parameter in model.parameters())
-    return next((device for device in devices if device.type not in ("cpu", "meta")), torch.device("cpu"))
-
-
-def process_group_size() -> int:
-    distributed = torch.distributed
-    return distributed.get_world_size() if distributed.is_available() and distributed.is_initialized() else 1
+def _what_is_missing(*, broadcasts: bool) -> str | None:
+    needed = [patches.BACKWARD, patches.COLLECTIVE_WAIT, *[patches.BUFFER_BROADCAST] * broadcasts]
+    missing = [target.replace(":", ".") for target in needed if not patches.is_installed(target)]
+    if callback_queue() is None:
+        missing.append("autograd's queue_callback")
+    return f"PyTorch {torch.__version__} lacks {' and '.join(missing)}" if missing else None

@@ -1,18 +1,19 @@
-"""The gradient's norm on this rank, before and after ranks have averaged it."""
+"""The gradient's norm on this rank, before and after the ranks have averaged it."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import Module
 from torch.utils.hooks import RemovableHandle
 
 from ... import names
-from .models import is_distributed_tensor
+from .models import Layout, is_distributed_tensor
 
 
 class Norms:
-    """Only reads gradients, and leaves its results on their device."""
+    """Only reads gradients, and leaves its results on their device. Call it on steps that are `due`."""
 
     def __init__(self, every: int) -> None:
         self.due = every > 0
@@ -23,8 +24,11 @@ class Norms:
         self._totals: dict[str, Tensor] = {}
         self._hooks: list[RemovableHandle] = []
 
-    def catch_local(self, parameters: Iterable[Tensor]) -> None:
-        """Take each gradient's norm as it arrives, since DDP and FSDP may then overwrite or free it."""
+    def before_backward(self, model: Module, layout: Layout, roots: list[Any]) -> None:
+        """Take each local norm as its gradient arrives, since DDP and FSDP may then overwrite or free it."""
+        if not layout.several or (self._hooks and not layout.fsdp):
+            return
+        parameters: Iterable[Any] = _parameters_behind(roots) if layout.fsdp else model.parameters()
         self._hooks += [
             parameter.register_post_accumulate_grad_hook(self._note_local)
             for parameter in parameters
@@ -39,33 +43,49 @@ class Norms:
         while self._hooks:
             self._hooks.pop().remove()
 
-    def total_local(self) -> None:
+    def after_backward(self, model: Module, layout: Layout) -> None:
+        """This comes before any clipping."""
         self.release()
-        self._total([names.NORM_BEFORE], list(self._local.values()), scaled=True)
+        if not layout.several:
+            self._total([names.NORM_BEFORE, names.NORM_AFTER], _norms(model))
+            return
+        self._total([names.NORM_BEFORE], list(self._local.values()))
+        if layout.fsdp:
+            # The whole norm would take a collective, which hangs a job whose ranks do not all watch.
+            self._total([names.NORM_SHARD], _norms(model))
+        elif layout.ddp:
+            self._total([names.NORM_AFTER], _norms(model))
 
-    def measure(self, metrics: list[str], parameters: Iterable[Tensor], *, scaled: bool = True) -> None:
-        gradients = (parameter.grad for parameter in parameters)
-        self._total(metrics, [_norm(grad) for grad in gradients if grad is not None], scaled=scaled)
+    def before_optimizer(self, model: Module, layout: Layout, optimizer: object) -> None:
+        """A loop that averages gradients itself has done so by now."""
+        if layout.sees_waits and not (layout.ddp or layout.fsdp):
+            unscales_itself = getattr(optimizer, "grad_scale", None) is not None
+            self._total([names.NORM_AFTER], _norms(model), scaled=unscales_itself)
 
-    def _total(self, metrics: list[str], norms: list[Tensor], *, scaled: bool) -> None:
+    def _total(self, metrics: list[str], norms: list[Tensor], *, scaled: bool = True) -> None:
         if not norms:
             return
-        device = norms[0].device
+        device = next((norm.device for norm in norms if not norm.is_cpu), norms[0].device)
         total = torch.linalg.vector_norm(torch.stack([norm.to(device, non_blocking=True) for norm in norms]))
         if scaled and self.scaler is not None:
             total = total / self.scaler.scale(torch.ones_like(total))
         self._totals.update(dict.fromkeys(metrics, total))
 
     def end_step(self) -> dict[str, Tensor]:
-        """The step's norms. Counting steps, not time, makes all ranks sample the same ones."""
+        """The step's norms, if it was due. Counting steps, not time, makes all ranks sample the same ones."""
         totals, self._totals, self._local, self.scaler = self._totals, {}, {}, None
         self._steps += 1
         self.due = self._every > 0 and self._steps % self._every == 0
         return totals
 
 
+def _norms(model: Module) -> list[Tensor]:
+    return [_norm(parameter.grad) for parameter in model.parameters() if parameter.grad is not None]
+
+
 def _norm(gradient: Any) -> Tensor:
-    gradient = gradient.detach()
+    if gradient.requires_grad:
+        gradient = gradient.detach()
     if is_distributed_tensor(gradient):
         gradient = gradient.to_local()
     if gradient.is_sparse:
@@ -76,7 +96,7 @@ def _norm(gradient: Any) -> Tensor:
     return norm
 
 
-def parameters_behind(nodes: Iterable[Any]) -> Iterator[Tensor]:
+def _parameters_behind(nodes: Iterable[Any]) -> Iterator[Tensor]:
     """The parameters that a backward from these nodes reaches. Under FSDP they are the gathered ones."""
     seen = set(nodes)
     waiting = list(seen)

@@ -60,6 +60,7 @@ if hasattr(os, "register_at_fork"):
 def attach(watcher: "Watcher", *, streams: bool = False) -> None:
     with _lock:
         _watchers.add(watcher)
+        weakref.finalize(watcher, _restore_if_unused).atexit = False
         claim_thread(watcher)
         for target, method in _AROUND.items():
             _install(target, _around, method)
@@ -73,7 +74,12 @@ def detach(watcher: "Watcher") -> None:
         _watchers.discard(watcher)
         for thread in [thread for thread, claimed in _of_thread.items() if claimed is watcher]:
             del _of_thread[thread]
-        if _watchers:
+        _restore_if_unused()
+
+
+def _restore_if_unused() -> None:
+    with _lock:
+        if list(_watchers):
             return
         for target, (owner, name, original, wrapper) in list(_installed.items()):
             # If another library has wrapped it since, it stays, and passes calls through.
@@ -131,7 +137,7 @@ def _noting_scaler(original: Call) -> Call:
     @wraps(original)
     def wrapper(scaler: Any, *args: Any, **kwargs: Any) -> Any:
         if not torch.compiler.is_compiling() and (watcher := _current()) is not None:
-            watcher.norms.scaler = scaler
+            watcher.norms.scaler = scaler if scaler.is_enabled() else None
         return original(scaler, *args, **kwargs)
 
     return wrapper

@@ -1,28 +1,29 @@
 """Turns what PyTorch does into steps and phases."""
 
-import sys
 import weakref
 from collections.abc import Callable
 from functools import wraps
 from threading import get_ident
-from types import FrameType
 from typing import Any
 
-import psutil
 import torch
+from torch.nn import Module
+from torch.optim import Optimizer
 
 from ... import names
-from ...worker.cuda import CudaStopwatch, CudaValues
-from ...worker.laps import Stopwatch
+from ...worker.cuda import CudaStopwatch
 from ...worker.publisher import Publisher
+from ...worker.report import Figures
 from ...worker.values import Flattened, samples_in
 from ...worker.watched import WatchedSteps
-from . import models, patches, sight
+from . import models, patches
+from .calls import HookedCall
 from .hooks import ModuleHook, uncompiled
-from .norms import Norms, parameters_behind
+from .memory import MemoryGauge
+from .norms import Norms
 from .patches import Call
 
-_HOOK_CALLERS = ("torch.nn.modules.module", "torch.optim.optimizer")
+_BACKWARDS_BEFORE_DOUBT = 300
 
 
 def _harmless(method: Callable[..., None]) -> Callable[..., None]:
@@ -41,83 +42,67 @@ def _harmless(method: Callable[..., None]) -> Callable[..., None]:
 
 
 class Watcher:
+    """Only the model's and the optimizer's hooks keep it alive, and it keeps neither of them alive."""
+
     def __init__(self, pub: Publisher, model: Any, optimizer: Any, norms_every: int) -> None:
         model, optimizer = models.checked_model(model), models.checked_optimizer(optimizer)
         session = pub._session
         self.norms = Norms(norms_every)
         self.in_backward = 0
         self._pub = pub  # a Publisher that nothing refers to is closed
-        self._timer, self._trouble = session.timer, session.trouble
+        self._timer, self._trouble, self._world_size = session.timer, session.trouble, session.world_size
         self._model = weakref.ref(model)
-        self._process = psutil.Process()
-        self._several = max(session.world_size, models.process_group_size()) > 1
-        self._ddp, self._fsdp = models.is_ddp(model), models.is_fsdp(model)
-        self._device = torch.device("cpu")
-        self._sees_waits = self._settled = self._saw_forward = self._awaits_backward = False
+        self._memory = MemoryGauge()
+        self._has_worked = self._has_stepped = self._saw_forward = self._awaits_backward = False
+        self._backwards = 0
         self._trains_in_eval_mode = not model.training
-        self._calls: list[tuple[str, FrameType | None]] = []  # hooked calls under way, and their callers
-        self._figures: dict[str, Any] = {}
+        self._learning_rate: Any = None
+        self._calls: list[HookedCall] = []
         self._hooks: list[Any] = []
         self._active = session.is_recording
         if not self._active:
             return
         if self._timer.watched is not None:
             self._trouble.warn("watch twice", "a Publisher has one watch, so the earlier one was removed")
-            self._timer.watched.on_finish()
-        self._steps = WatchedSteps(
-            self._timer,
-            session.outbox,
-            session.schedule,
-            Stopwatch(),
-            alone=not self._several,
-            on_finish=self.remove,
-        )
+            self._timer.watched.finish()
+        self._steps = WatchedSteps(self._timer, session.outbox, session.schedule, self.remove)
         self._timer.watch(self._steps)
         self._install(model, optimizer)
 
     @_harmless
-    def _install(self, model: torch.nn.Module, optimizer: torch.optim.Optimizer) -> None:
+    def _install(self, model: Module, optimizer: Optimizer) -> None:
         patches.attach(self)
         self._look_at(model)
         if not patches.is_installed(patches.LOADER_FETCH):
-            self._trouble.warn(
-                "loader", "this PyTorch's DataLoader cannot be timed: wrap it in pub.batches()"
-            )
+            self._trouble.warn("loader", "this PyTorch's DataLoader is not timed: wrap it in pub.batches()")
         add = self._hooks.append
         add(optimizer.register_step_pre_hook(uncompiled(self._before_optimizer)))
         add(optimizer.register_step_post_hook(uncompiled(self._after_optimizer)))
-        if isinstance(model, torch.jit.ScriptModule):  # it takes no hooks
-            return
-        add(model.register_forward_pre_hook(ModuleHook(self._before_forward), prepend=True, with_kwargs=True))
-        add(model.register_forward_hook(ModuleHook(self._after_forward), always_call=True))
-        if not isinstance(inner := models.innermost(model), torch.jit.ScriptModule):
-            add(inner.register_state_dict_pre_hook(ModuleHook(self._interlude)))
+        # Validation and checkpoints often go straight to the module inside the wrapper.
+        modules: list[Any] = list(dict.fromkeys([model, models.innermost(model)]))
+        for module in modules:
+            if not isinstance(module, torch.jit.ScriptModule):  # it takes no hooks
+                before, after = ModuleHook(self._before_forward), ModuleHook(self._after_forward)
+                add(module.register_forward_pre_hook(before, prepend=True, with_kwargs=True))
+                add(module.register_forward_hook(after, always_call=True))
+                add(module.register_state_dict_pre_hook(ModuleHook(self._interlude)))
 
-    def _look_at(self, model: torch.nn.Module) -> None:
-        """Done again at the first work, since the model may be moved or the ranks joined after `watch`."""
-        device = models.device_of(model)
-        if device != self._device and device.type == "cuda":
-            self._steps.stopwatch = CudaStopwatch(device)
-            patches.attach(self, streams=self._fsdp)
-        self._device = device
-        self._several = self._several or models.process_group_size() > 1
-        self._sees_waits = self._several and sight.why_waits_are_hidden(model) is None
+    def _look_at(self, model: Module) -> None:
+        self._layout = layout = models.layout_of(model, self._world_size)
+        self._steps.alone, self._steps.sees_waits = not layout.several, layout.sees_waits
+        if layout.device.type == "cuda" and not isinstance(self._steps.stopwatch, CudaStopwatch):
+            self._steps.stopwatch = CudaStopwatch(layout.device)
+            patches.attach(self, streams=layout.fsdp)
 
-    def _settle(self) -> None:
-        self._settled = True
-        if (model := self._model()) is None:
-            return
+    def _begin_first_work(self, model: Module) -> None:
+        """The model may have been moved, or the ranks joined, since `watch` was called."""
+        self._has_worked = True
         self._look_at(model)
-        if self._several and not self._sees_waits:
+        if why := self._layout.why_waits_are_hidden:
             remedy = 'so no slow rank can be named. Put `with pub.phase("wait"):` around them'
-            self._trouble.warn(
-                "waits",
-                f"waits for other ranks cannot be seen ({sight.why_waits_are_hidden(model)}), {remedy}",
-            )
-        if self._device.type not in ("cpu", "cuda"):
-            self._trouble.warn(
-                "device", f"on {self._device.type}, phases time the launch of work, not the work"
-            )
+            self._trouble.warn("waits", f"waits for other ranks cannot be seen ({why}), {remedy}")
+        if (device := self._layout.device.type) not in models.TIMED_DEVICES:
+            self._trouble.warn("device", f"on {device}, phases time the launch of work, not the work")
 
     def remove(self) -> None:
         self._stop()
@@ -131,79 +116,52 @@ class Watcher:
             patches.detach(self)
             self.norms.release()
             self._calls.clear()
-            self._steps.abandon_work()
             self._timer.unwatch()
 
     def _begin_work(self, phase: str, *, new_batch: bool = False, samples: int | None = None) -> None:
-        if not self._settled:
-            self._settle()
+        if not self._has_worked and (model := self._model()) is not None:
+            self._begin_first_work(model)
         if not self.in_backward:
+            self._timer.thread = get_ident()
             patches.claim_thread(self)
             self._steps.stopwatch.follow_current_stream()
         self._steps.begin_work(phase, new_batch=new_batch, samples=samples)
 
-    def _enter_call(self, kind: str) -> None:
-        caller: FrameType | None = sys._getframe(1)
-        while caller is not None and not caller.f_globals.get("__name__", "").startswith(_HOOK_CALLERS):
-            caller = caller.f_back
-        self._calls.append((kind, caller))
-
-    def _leave_call(self) -> None:
-        if self._calls.pop()[0] == "evaluation":
-            self._steps.interlude()
-        else:
-            self._steps.end_work()
-
-    def _leave_dead_calls(self) -> None:
-        """An interrupt, or an error in the optimizer, skips the hook that ends a call."""
-        while self._calls:
-            frame: FrameType | None = sys._getframe()
-            while frame is not None and frame is not self._calls[-1][1]:
-                frame = frame.f_back
-            if frame is not None:
-                return
-            self._leave_call()
-            self._steps.interlude()
+    def _drop_dead_calls(self) -> None:
+        while self._calls and not self._calls[-1].is_running():
+            if self._calls.pop().kind != "evaluation":
+                self._steps.end_work(keep=False)
 
     @_harmless
-    def _before_forward(self, model: torch.nn.Module, args: Any, kwargs: Any) -> None:
-        if self.in_backward or not self._is_mine(model):  # activation checkpointing runs it again
+    def _before_forward(self, module: Module, args: Any, kwargs: Any) -> None:
+        trains = torch.is_grad_enabled() and (module.training or self._trains_in_eval_mode)
+        # Activation checkpointing runs forwards again. Other threads may evaluate, or run replicas.
+        if self.in_backward or (self._timer.thread != get_ident() and (self._calls or not trains)):
             return
-        self._leave_dead_calls()
-        trains = torch.is_grad_enabled() and (model.training or self._trains_in_eval_mode)
-        if trains or (self._awaits_backward and model.training):
+        self._drop_dead_calls()
+        if self._calls and self._calls[-1].kind != "optimizer":
+            return
+        if trains or (self._awaits_backward and module.training):
             new_batch = not self._awaits_backward
             self._saw_forward = self._awaits_backward = True
-            samples = samples_in(args or kwargs) if new_batch else None
-            self._begin_work("forward", new_batch=new_batch, samples=samples)
-            self._enter_call("forward")
+            self._begin_work(
+                "forward", new_batch=new_batch, samples=samples_in(args or kwargs) if new_batch else None
+            )
+            self._calls.append(HookedCall.begin("forward", module))
         else:
             self._awaits_backward = False
             self._steps.interlude()
-            self._enter_call("evaluation")
+            self._calls.append(HookedCall.begin("evaluation", module))
 
     @_harmless
-    def _after_forward(self, model: torch.nn.Module, *_: Any) -> None:
-        if (
-            self._calls
-            and self._calls[-1][0] != "optimizer"
-            and not self.in_backward
-            and self._is_mine(model)
-        ):
-            if self._calls[-1][0] == "forward":
-                self._note_memory()  # while the activations are held
-            self._leave_call()
-
-    def _is_mine(self, model: torch.nn.Module) -> bool:
-        """Replicas, such as DataParallel's, share the hooks and run on other threads."""
-        return model is self._model()
-
-    def _note_memory(self) -> None:
-        if self._device.type == "cuda":
-            size = torch.cuda.memory_stats_as_nested_dict(self._device)["allocated_bytes"]["all"]["current"]
+    def _after_forward(self, module: Module, *_: Any) -> None:
+        if not self._calls or self._calls[-1].of != id(module) or self._timer.thread != get_ident():
+            return
+        if self._calls.pop().kind == "evaluation":
+            self._steps.interlude()
         else:
-            size = self._process.memory_info().rss
-        self._figures[names.STEP_MEMORY] = max(size / 2**20, self._figures.get(names.STEP_MEMORY, 0.0))
+            self._memory.read(self._layout.device)  # while the activations are held
+            self._steps.end_work()
 
     def backward(self, run: Call, args: Any, kwargs: Any) -> Any:
         undo: list[Callable[[], None]] = []
@@ -220,19 +178,16 @@ class Watcher:
         self._begin_work("backward")
         roots = roots if isinstance(roots, tuple | list) else [roots]
         nodes = [node for root in roots if (node := getattr(root, "grad_fn", None)) is not None]
-        if self.norms.due and self._several and (model := self._model()) is not None:
-            if self._fsdp:
-                self.norms.catch_local(parameters_behind(nodes))
-            elif not self.in_backward:
-                self.norms.catch_local(model.parameters())
-        if self._sees_waits and nodes and not self._fsdp:
-            # Autograd runs callbacks in order once the graph is done. One that is queued by the first
-            # node comes just before DDP's, which waits for the other ranks' gradients.
+        if self.norms.due and (model := self._model()) is not None:
+            self.norms.before_backward(model, self._layout, nodes)
+        if self._steps.sees_waits and nodes and not self._layout.fsdp:
+            # Autograd runs callbacks in order once the graph is done. One that the first node queues
+            # comes just before DDP's, which waits for the other ranks' gradients.
             def graph_done() -> None:
                 self._enter("wait")
                 undo.append(self._leave)
 
-            undo.append(nodes[0].register_prehook(lambda _: sight.callback_queue()(graph_done)).remove)
+            undo.append(nodes[0].register_prehook(lambda _: models.callback_queue()(graph_done)).remove)
 
     @_harmless
     def _after_backward(self, undo: list[Callable[[], None]]) -> None:
@@ -241,46 +196,40 @@ class Watcher:
         if not self.in_backward and (model := self._model()) is not None:
             self._awaits_backward, self._trains_in_eval_mode = False, not model.training
             if self.norms.due:
-                self._take_norms(model)
+                self.norms.after_backward(model, self._layout)
+            self._backwards += 1
+            if self._backwards == _BACKWARDS_BEFORE_DOUBT and not self._has_stepped:
+                doubt = "so all values go to one step. Was watch() given the optimizer that the loop uses?"
+                self._trouble.warn("no step", f"no optimizer step in {self._backwards} backwards, {doubt}")
         self._steps.end_work()
 
-    def _take_norms(self, model: torch.nn.Module) -> None:
-        if not self._several:
-            self.norms.measure([names.NORM_BEFORE, names.NORM_AFTER], model.parameters())
-            return
-        self.norms.total_local()
-        if self._ddp or self._fsdp:
-            # The whole norm of a sharded gradient would take a collective, which could hang the job.
-            self.norms.measure([names.NORM_SHARD if self._fsdp else names.NORM_AFTER], model.parameters())
-
     @_harmless
-    def _before_optimizer(self, optimizer: torch.optim.Optimizer, *_: Any) -> None:
-        self._leave_dead_calls()
+    def _before_optimizer(self, optimizer: Optimizer, *_: Any) -> None:
+        self._drop_dead_calls()
         self._begin_work("optimizer")
-        self._enter_call("optimizer")
-        if optimizer.param_groups and (rate := optimizer.param_groups[0].get("lr")) is not None:
-            self._figures[names.LEARNING_RATE] = rate
-        synchronised_by_hand = self._sees_waits and not (self._ddp or self._fsdp)
-        if self.norms.due and synchronised_by_hand and (model := self._model()) is not None:
-            scaled = getattr(optimizer, "grad_scale", None) is not None  # a fused optimizer unscales
-            self.norms.measure([names.NORM_AFTER], model.parameters(), scaled=scaled)
+        self._calls.append(HookedCall.begin("optimizer", optimizer))
+        self._learning_rate = optimizer.param_groups[0].get("lr")
+        if self.norms.due and (model := self._model()) is not None:
+            self.norms.before_optimizer(model, self._layout, optimizer)
 
     @_harmless
     def _after_optimizer(self, *_: Any) -> None:
         if not self._calls:
             return
-        self._leave_call()
+        self._calls.pop()
+        self._steps.end_work()
         if self._calls:  # a subclass's step has called its parent's
             return
         if not self._saw_forward:
             remedy = "Pass watch() the model that the loop calls, after compiling it"
             self._trouble.warn("forward", f"the model's forward was not seen, so it is not timed. {remedy}")
-        if names.STEP_MEMORY not in self._figures:
-            self._note_memory()
-        figures = Flattened(self._figures | self.norms.end_step(), self._trouble)
-        self._figures, self._awaits_backward = {}, False
-        on_device = CudaValues(figures.on_device) if figures.on_device else None
-        self._steps.end_step(figures.numbers, on_device, sees_waits=self._sees_waits)
+        self._has_stepped, self._awaits_backward = True, False
+        loss_scaled = self.norms.scaler is not None
+        values: dict[str, Any] = self.norms.end_step()
+        values[names.STEP_MEMORY] = self._memory.take(self._layout.device)
+        if self._learning_rate is not None:
+            values[names.LEARNING_RATE] = self._learning_rate
+        self._steps.end_step(Figures(Flattened(values, self._trouble), loss_scaled=loss_scaled))
 
     @_harmless
     def _enter(self, phase: str) -> None:
@@ -296,7 +245,7 @@ class Watcher:
             self._steps.interlude()
 
     def wait(self, run: Call, args: Any, kwargs: Any) -> Any:
-        if not self._sees_waits:
+        if not self._steps.sees_waits:
             return run(*args, **kwargs)
         self._enter("wait")
         try:
@@ -306,12 +255,13 @@ class Watcher:
 
     def wait_for_stream(self, run: Call, args: Any, kwargs: Any) -> Any:
         """FSDP communicates on side streams. The rank waits only where the main stream waits for them."""
-        in_model = self.in_backward or self._calls
-        if in_model and args[0] == getattr(self._steps.stopwatch, "stream", None):
+        if (self.in_backward or self._calls) and args[0] == getattr(self._steps.stopwatch, "stream", None):
             return self.wait(run, args, kwargs)
         return run(*args, **kwargs)
 
     def fetch(self, run: Call, args: Any, kwargs: Any) -> Any:
+        if self._timer.phases[-1:] == ["data"]:
+            return run(*args, **kwargs)
         self._enter("data")
         try:
             return run(*args, **kwargs)
