@@ -5,13 +5,13 @@ import os
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 from urllib.parse import unquote
 
 import numpy as np
 import pandas as pd
 
-from . import discovery, names
+from . import discovery
 from .analysis.progress import progress
 from .discovery import PathLike
 from .errors import FormatError, RunNotFoundError, TorshWidgetError
@@ -24,7 +24,17 @@ from .state import RunState
 
 Target = PathLike | Sequence[str] | None
 
-_RUN_COLUMNS = ["name", "status", "steps", "total_steps", names.LOSS, "ranks", "started", "folder", "problem"]
+
+class StoredRun(NamedTuple):
+    name: str
+    status: str
+    steps: int | None
+    total_steps: int | None
+    loss: float | None
+    ranks: int | None
+    started: float | None
+    folder: str
+    problem: str
 
 
 def attach(
@@ -72,25 +82,31 @@ def load(target: PathLike, *, dir: PathLike | None = None) -> Run:
 
 def runs(dir: PathLike | None = None) -> pd.DataFrame:
     """The stored runs, newest first, with their status and progress."""
-    root = discovery.runs_root(dir)
+    table = pd.DataFrame(stored_runs(dir), columns=StoredRun._fields)
+    table["started"] = timestamps(table["started"].to_numpy(np.float64, na_value=np.nan))
+    return table.astype({"steps": "Int64", "total_steps": "Int64", "ranks": "Int64", "loss": "float64"})
+
+
+def stored_runs(dir: PathLike | None) -> list[StoredRun]:
+    found = map(_describe, _run_folders(discovery.runs_root(dir)))
+    return sorted(found, key=lambda run: run.started or 0.0, reverse=True)
+
+
+def _run_folders(root: Path) -> list[Path]:
     try:
-        folders = discovery.run_folders(root)
+        return discovery.run_folders(root)
     except OSError as error:
         raise TorshWidgetError(f"Cannot list the runs in {root}: {error.strerror}.") from None
-    table = pd.DataFrame(map(_describe, folders), columns=_RUN_COLUMNS)
-    table["started"] = timestamps(table["started"].to_numpy(np.float64, na_value=np.nan))
-    table = table.astype({"steps": "Int64", "total_steps": "Int64", "ranks": "Int64", names.LOSS: "float64"})
-    return table.sort_values("started", ascending=False, kind="stable", ignore_index=True)
 
 
-def _describe(folder: Path) -> list[Any]:
+def _describe(folder: Path) -> StoredRun:
     state = _read_once(folder)
     live = state.liveness()
     now = progress(state.history, live)
     status = "unreadable" if state.error else live.status
     problem = str(state.error or " ".join(state.losses()))
-    figures = [now.steps_done, now.total_steps, now.loss, live.world or None, now.started]
-    return [state.name, status, *figures, str(folder), problem]
+    figures = now.steps_done, now.total_steps, now.loss, live.world or None, now.started
+    return StoredRun(state.name, status, *figures, str(folder), problem)
 
 
 def _read_once(folder: Path) -> RunState:
@@ -98,10 +114,8 @@ def _read_once(folder: Path) -> RunState:
     state.route, state.waiting_for = "journal", "No worker has written a whole frame yet."
     JournalRoute(state, lambda: folder).read()
     state.freeze()
-    if state.problems and not state.history.streams:
-        state.error = state.error or FormatError(
-            f"No frame of {folder} can be read. {' '.join(state.losses())}"
-        )
+    if state.problems and not state.history.streams and state.error is None:
+        state.error = FormatError(f"No frame of {folder} can be read. {' '.join(state.losses())}")
     return state
 
 
@@ -127,7 +141,7 @@ def _name_or_path(target: object) -> str | Path:
 def _locator(name: str | Path | None, root: Path) -> Callable[[], Path | None]:
     """A function that finds the run's folder once it exists. A string is a name before it is a path."""
     if name is None:
-        return lambda: next(iter(discovery.run_folders(root)), None)
+        return lambda: next(iter(_run_folders(root)), None)
     places = [name] if isinstance(name, Path) else [discovery.run_folder(root, name)]
     if isinstance(name, str):
         places.append(Path(os.path.abspath(os.path.expanduser(name))))
@@ -157,7 +171,7 @@ def _not_found(name: str | Path, root: Path) -> str:
         return f"{name} is a file. Give the run's name, or the folder that holds its journals."
     if isinstance(name, Path):
         return f"There is no run in {name}: a run's folder holds .journal files."
-    known = [unquote(folder.name) for folder in discovery.run_folders(root)]
+    known = [unquote(folder.name) for folder in _run_folders(root)]
     if similar := difflib.get_close_matches(name, known):
         hint = f"Did you mean {similar[0]!r}?"
     else:

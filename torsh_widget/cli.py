@@ -1,20 +1,25 @@
 """The `torsh-widget` command. Each command imports what it needs, so that `--help` is quick."""
 
 import argparse
+import dataclasses
 import io
+import json
 import os
 import sys
+import time
 import warnings
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from . import discovery, wording
 from .errors import RunNotFoundError, TorshWidgetError, TorshWidgetWarning
 
 if TYPE_CHECKING:
+    from .api import StoredRun
     from .run import Run
 
 _PROGRAM = "torsh-widget"
+_WIDEST_COLUMN = 40  # one long name must not spread every row
 _MOST_WORKERS = 64
 _MOST_STEPS = 10**9
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # what a shell reports for SIGINT and SIGPIPE
@@ -59,38 +64,57 @@ def _demo(options: argparse.Namespace) -> None:
 
 
 def _list(options: argparse.Namespace) -> None:
-    from .api import runs
+    from .api import stored_runs
 
-    table = runs(options.dir)
-    if table.empty:
+    runs = stored_runs(options.dir)
+    if not runs:
         root = wording.printable(str(discovery.runs_root(options.dir)))
         print(f"There are no runs in {root}. To make one, run: {_PROGRAM} demo")
         return
-    known = table.astype(object).where(table.notna(), None).assign(loss=table["loss"])
     rows = [["NAME", "STATUS", "STEPS", "LOSS", "RANKS", "STARTED", ""]]
-    rows += [[wording.printable(cell) for cell in _cells(run)] for run in known.to_dict("records")]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    rows += [[wording.printable(cell) for cell in _cells(run)] for run in runs]
+    widths = [min(max(map(len, column)), _WIDEST_COLUMN) for column in zip(*rows, strict=True)]
     for row in rows:
         print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
 
 
-def _cells(run: dict[Any, Any]) -> list[str]:
-    steps, total, loss, started = run["steps"], run["total_steps"], run["loss"], run["started"]
+def _cells(run: "StoredRun") -> list[str]:
+    total = f" / {run.total_steps:,}" if run.total_steps else ""
     return [
-        run["name"],
-        run["status"],
-        "-" if steps is None else f"{steps:,}" + (f" / {total:,}" if total else ""),
-        wording.number(loss).replace("NaN", "-"),
-        str(run["ranks"] or "-"),
-        "-" if started is None else f"{started.to_pydatetime().astimezone():%Y-%m-%d %H:%M}",
-        run["problem"],
+        run.name,
+        run.status,
+        "-" if run.steps is None else f"{run.steps:,}{total}",
+        "-" if run.loss is None else wording.number(run.loss),
+        str(run.ranks or "-"),
+        "-" if run.started is None else time.strftime("%Y-%m-%d %H:%M", time.localtime(run.started)),
+        run.problem,
     ]
 
 
 def _status(options: argparse.Namespace) -> None:
     from .summary import summarise
 
-    print(summarise(_load(options.name, options.dir)._state).text())
+    run = _load(options.name, options.dir)
+    print(_as_json(run) if options.json else summarise(run._state).text())
+
+
+def _as_json(run: "Run") -> str:
+    from .analysis.progress import progress
+
+    now = progress(run._state.history, run._state.liveness())
+    report = {
+        "name": run.name,
+        "status": run.status,
+        "error": run.error,
+        "steps": now.steps_done,
+        "total_steps": now.total_steps,
+        "progress": json.loads(run.progress.to_json()),
+        "findings": [dataclasses.asdict(finding) for finding in run.findings],
+        "problems": run._state.losses(),
+    }
+    # JSON has no NaN or infinity. Escaping all but ASCII keeps control characters off the terminal.
+    strict = json.loads(json.dumps(report), parse_constant=lambda _: None)
+    return json.dumps(strict, indent=2)
 
 
 def _load(name: str, dir: str | None) -> "Run":
@@ -134,6 +158,7 @@ def _parser() -> argparse.ArgumentParser:
     listing = add("list", _list, "list the stored runs, newest first", "--dir /shared/runs")
     status = add("status", _status, "show a run's progress and findings", "demo")
     status.add_argument("name", metavar="NAME", type=_name, help="the run's name or folder")
+    status.add_argument("--json", action="store_true", help="print one JSON object, for scripts")
     for reader in (listing, status):
         reader.add_argument("--dir", help="where runs live (default: TORSH_WIDGET_DIR, or your data folder)")
     return parser

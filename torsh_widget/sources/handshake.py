@@ -8,7 +8,9 @@ import time
 
 from ..errors import KeyRefusedError, TorshWidgetError
 
-_GREETING = b"\xff" + bytes(8) + b"\x7f\x03\x01" + b"CURVE".ljust(52, b"\0")  # ZMTP 3.1
+# How a ZMTP 3 greeting opens. With no mechanism of ours to object to, the other side names its own.
+_OPENING = b"\xff" + bytes(8) + b"\x7f\x03"
+_CURVE = b"CURVE".ljust(20, b"\0")
 _MECHANISM = slice(12, 32)
 _FAILURES_TO_BE_SURE = 3  # one failure can be a worker that is closing
 _PROMPTLY = 2.0  # a refusal comes at once, and a timeout does not
@@ -50,7 +52,7 @@ class Handshakes:
                 f"{self._address} closes each connection at once. If it is a tunnel, no worker listens at "
                 "its other end."
             )
-        if greeting[0] != _GREETING[0] or not _GREETING[_MECHANISM].startswith(greeting[_MECHANISM]):
+        if greeting[0] != _OPENING[0] or not _CURVE.startswith(greeting[_MECHANISM]):
             return TorshWidgetError(
                 f"What listens at {self._address} is not a torsh_widget worker. Check the port against the "
                 "worker's pub.address."
@@ -67,10 +69,10 @@ def _greeting_of(address: str) -> bytes:
     greeting = b""
     try:
         with socket.create_connection(_host_and_port(address), timeout=_PROMPTLY) as connection:
-            connection.sendall(_GREETING)
-            while len(greeting) < _MECHANISM.stop and (more := connection.recv(len(_GREETING))):
+            connection.sendall(_OPENING)
+            while len(greeting) < _MECHANISM.stop and (more := connection.recv(64)):
                 greeting += more
-                if greeting[0] != _GREETING[0]:
+                if greeting[0] != _OPENING[0]:
                     break
     except OSError:
         pass

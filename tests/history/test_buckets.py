@@ -1,0 +1,71 @@
+import math
+
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from torsh_widget.history.buckets import Summary, bucket_means, extremes, thin
+from torsh_widget.history.points import Points
+from torsh_widget.history.store import History
+from torsh_widget.protocol.frames import decode
+
+from .jobs import jobs, scripts
+
+curves = st.dictionaries(st.integers(-500, 5000), st.floats(), min_size=1, max_size=80)
+
+
+def points_of(curve):
+    steps = np.array(sorted(curve), np.int64)
+    return Points(steps, np.array([curve[step] for step in steps]), steps.astype(float))
+
+
+@given(curves, st.integers(2, 40))
+def test_thinning_keeps_real_points_with_the_extremes_and_the_ends(curve, most):
+    kept = thin(points_of(curve), most)
+    assert len(kept.steps) <= most
+    assert list(kept.steps) == sorted(set(kept.steps))
+    np.testing.assert_equal(list(kept.values), [curve[step] for step in kept.steps])
+    finite = [value for value in curve.values() if math.isfinite(value)]
+    is_broken = len(finite) < len(curve)
+    if most >= 2 + is_broken:
+        assert {min(finite), max(finite)} <= set(kept.values) if finite else is_broken
+        assert np.isfinite(kept.values).all() != is_broken
+    if most >= 4 + is_broken:
+        assert (kept.steps[0], kept.steps[-1]) == (min(curve), max(curve))
+
+
+@given(curves, st.sampled_from([2, 64, 1024]))
+def test_each_bucket_keeps_its_own_extremes(curve, width):
+    points = points_of(curve)
+    kept = points.take(extremes(points.steps, points.values, width))
+    for bucket in set(points.steps // width):
+        whole, few = (part.values[part.steps // width == bucket] for part in (points, kept))
+        finite = whole[np.isfinite(whole)]
+        assert len(few) <= 3
+        assert set(np.sort(finite)[[0, -1]] if len(finite) else ()) <= set(few)
+        assert np.isfinite(few).all() == np.isfinite(whole).all()
+
+
+def test_the_old_curve_holds_still_as_the_run_grows():
+    values = np.random.default_rng(0).normal(size=6000)
+    early, late = (thin(points_of(dict(enumerate(values[:size]))), 200).steps for size in (4500, 6000))
+    assert list(early[early < 4096]) == list(late[late < 4096])
+
+
+def mean_loss(history, first, width):
+    means = bucket_means(history.across_ranks("loss", first).mean, width)
+    return {"step": means.steps, "loss": means.values}
+
+
+@given(jobs, st.randoms(use_true_random=True), st.booleans(), st.integers(2, 20))
+def test_an_updated_summary_equals_a_fresh_one(job, random, shuffled, buckets):
+    frames = [decode(frame) for script in scripts(job) for frame in script.frames]
+    if shuffled:
+        random.shuffle(frames)
+    history, often, seldom = History(), Summary(mean_loss, buckets), Summary(mean_loss, buckets)
+    for frame in frames:
+        history.add(frame)
+        fresh = Summary(mean_loss, buckets).columns(history)
+        for summary in [often, seldom][: 1 + (random.random() < 0.3)]:
+            np.testing.assert_equal(summary.columns(history), fresh)
+        assert len(fresh["step"]) <= buckets

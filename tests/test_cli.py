@@ -1,0 +1,106 @@
+import json
+import math
+import os
+import subprocess
+import sys
+
+import pytest
+
+from torsh_widget.cli import main
+
+from .streams import EPOCH, Script
+
+HOSTILE = "\x1b]0;title\x07\x1b[2J\x9b31m\r\n\u202e"
+
+
+@pytest.fixture
+def cli(capsys):
+    def run(*arguments):
+        try:
+            code = main(arguments)
+        except SystemExit as stop:
+            code = stop.code
+        return code, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def stored(runs_dir):
+    good = Script(name="good", total_steps=2000).rows(range(1500), loss=0.25)
+    good.goodbye().write(runs_dir / "good")
+    bad = Script(name="bad", started=EPOCH + 1).rows(range(3), loss=[1, 2, math.nan])
+    bad.goodbye("ValueError: no").write(runs_dir / "bad")
+
+
+@pytest.mark.parametrize("arguments", [[], ["--help"], ["demo", "-h"], ["list", "-h"], ["status", "-h"]])
+def test_help_has_an_example(cli, arguments):
+    code, output, _ = cli(*arguments)
+    assert code == 0
+    assert "torsh-widget" in output.partition("example:")[2]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["demo", "--workers", "0"], "'0' is not a whole number from 1 to 64"),
+        (["demo", "--steps", "many"], "'many' is not a whole number"),
+        (["demo", "--name", ""], "a name cannot be empty"),
+        (["status"], "required: NAME"),
+        (["lsit"], "invalid choice"),
+    ],
+)
+def test_a_bad_argument_gets_a_sentence(cli, arguments, cause):
+    code, output, errors = cli(*arguments)
+    assert (code, output) == (2, "")
+    assert cause in errors
+
+
+def test_list_shows_the_newest_first(cli, stored):
+    rows = [line.split()[:-2] for line in cli("list")[1].splitlines()[1:]]
+    assert rows == [
+        ["bad", "failed", "3", "NaN", "1"],
+        ["good", "finished", "1,500", "/", "2,000", "0.250", "1"],
+    ]
+
+
+def test_an_empty_list_says_where_it_looked(cli, tmp_path):
+    assert f"no runs in {tmp_path / 'other'}" in cli("list", "--dir", str(tmp_path / "other"))[1]
+
+
+def test_status_shows_progress_or_why_it_cannot(cli, stored):
+    code, output, _ = cli("status", "good")
+    assert code == 0
+    assert all(part in output for part in ("finished", "step 1,500 / 2,000", "75%", "loss 0.250"))
+    code, output, errors = cli("status", "godo", "--json")
+    assert (code, output) == (1, "")
+    assert "Did you mean 'good'?" in errors
+
+
+def test_status_as_json_is_strict(cli, stored):
+    report = json.loads(cli("status", "bad", "--json")[1], parse_constant=pytest.fail)
+    assert (report["status"], report["error"], report["steps"]) == ("failed", "ValueError: no", 3)
+    assert report["progress"]["training_loss"] is None
+    by_kind = {finding["kind"]: finding for finding in report["findings"]}
+    assert (by_kind["crash"]["ranks"], by_kind["non_finite"]["first_step"]) == ([0], 2)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [["list"], ["status", "job"], ["status", "job", "--json"], ["status", HOSTILE], ["list", HOSTILE]],
+)
+def test_hostile_text_cannot_drive_the_terminal(cli, runs_dir, arguments):
+    Script(name=HOSTILE).rows([0], **{HOSTILE: math.nan}).goodbye(HOSTILE).write(runs_dir / "job")
+    shown = "".join(cli(*arguments)[1:])
+    assert "]0;title" in shown
+    assert shown.replace("\n", "").isprintable()
+
+
+def test_an_ascii_terminal_and_a_closed_pipe_give_no_traceback(runs_dir):
+    Script(name="é").write(runs_dir / "job")
+    command = [sys.executable, "-m", "torsh_widget", "list"]
+    done = subprocess.run(command, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert (b"\\xe9" in done.stdout, done.stderr) == (True, b"")
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as listing:
+        listing.stdout.close()
+        assert (listing.stderr.read(), listing.wait()) == (b"", 141)
