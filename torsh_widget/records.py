@@ -33,6 +33,8 @@ def _unsigned(bits: int) -> _Codec:
     def convert(value: Any) -> int:
         # Rust rejects 50.0 for an integer, so a whole float is written as 50.
         whole = isinstance(value, float) and value.is_integer()
+        if not whole and not hasattr(value, "__index__"):
+            raise ValueError(f"expected a whole number, got {value!r:.60}")
         integer = int(value) if whole else operator.index(value)
         if isinstance(value, bool) or not 0 <= integer < 1 << bits:
             raise ValueError(f"{value!r} does not fit a u{bits}")

@@ -55,19 +55,22 @@ def test_an_exception_that_was_handled_fails_nothing(execute):
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])
-def test_a_multiprocessing_child_needs_no_close(execute, method):
+@pytest.mark.parametrize(
+    ("ending", "status"), [("sys.kept = pub", "finished"), ("1 / 0", "failed"), ("sys.exit(1)", "failed")]
+)
+def test_a_multiprocessing_child_needs_no_close(execute, method, ending, status):
     execute(
         f"""
         import multiprocessing
         def main():
-            global pub
             pub = tw.Publisher("job")
             pub.log(loss=1.0)
+            {ending}
         if __name__ == "__main__":
             multiprocessing.get_context({method!r}).Process(target=main).start()
         """
     )
-    assert (tw.load("job").status, stored("loss")) == ("finished", {0: 1.0})
+    assert (tw.load("job").status, stored("loss")) == (status, {0: 1.0})
 
 
 @pytest.mark.parametrize("fatal", [signal.SIGKILL, signal.SIGTERM])

@@ -7,6 +7,7 @@ import socket
 import sys
 import time
 from pathlib import Path
+from types import FrameType
 
 import psutil
 
@@ -72,6 +73,14 @@ def _job_identity() -> str:
         return f"{variable('MASTER_ADDR')}:{variable('MASTER_PORT')}"
     parent = psutil.Process().parent() or psutil.Process()
     return f"{parent.pid} {parent.create_time():.0f}"
+
+
+def child_process_frame() -> FrameType | None:
+    """The frame of `multiprocessing` that runs this child's target and then works out its `exitcode`."""
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and frame.f_code.co_qualname != "BaseProcess._bootstrap":
+        frame = frame.f_back
+    return frame
 
 
 def is_multiprocessing_child() -> bool:
