@@ -2,12 +2,13 @@
 
 import copy
 import difflib
+import inspect
 import operator
 import warnings
 import weakref
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import pandas as pd
 
@@ -25,6 +26,8 @@ from .summary import summarise
 
 if TYPE_CHECKING:
     from .live import Feed
+
+_Callback = TypeVar("_Callback", bound=Callable[[Finding], object])
 
 StepRange = tuple[float | None, float | None]
 
@@ -98,6 +101,17 @@ class Run:
         if not isinstance(thresholds, Thresholds):
             raise TorshWidgetError(f"thresholds must be a torsh_widget.Thresholds, not {thresholds!r:.60}.")
         self._state.thresholds = thresholds
+
+    def on_finding(self, callback: _Callback) -> _Callback:
+        """Call `callback(finding)` once for each finding: now for those so far, and later as they open.
+
+        Later calls come from the thread that follows the job. An error in the callback is logged and
+        shown, and breaks nothing. Returns the callback, so that this works as a decorator.
+        """
+        if not callable(callback) or inspect.iscoroutinefunction(callback):
+            raise TorshWidgetError(f"on_finding needs a plain function of one Finding, not {callback!r:.60}.")
+        self._state.notifier.add(callback, self.findings)
+        return callback
 
     def history(
         self,

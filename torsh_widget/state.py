@@ -5,12 +5,14 @@ import time
 from collections.abc import Hashable
 
 from . import wording
+from .analysis.examiner import Examiner
 from .analysis.finding import Finding
 from .analysis.liveness import Liveness, liveness
 from .analysis.progress import SampleCounter
 from .analysis.thresholds import Thresholds
 from .errors import FormatError, TorshWidgetError
 from .history.store import History
+from .notifier import Notifier
 from .protocol.frames import Frame, NewerFormatError
 
 
@@ -20,12 +22,14 @@ class RunState:
         self.history = History()
         self.samples = SampleCounter()
         self.thresholds = Thresholds()
+        self.notifier = Notifier()
         self.label = label  # the run's name until its workers give it
         self.route: str | None = None
         self.waiting_for = ""
         self.error: TorshWidgetError | None = None
         self.problems: dict[Hashable, str] = {}
         self.frames_taken = 0
+        self._examiner = Examiner()
         self._frozen_at: float | None = None
 
     def take(self, frame: Frame, age: float = 0.0) -> None:
@@ -63,10 +67,13 @@ class RunState:
 
     def findings(self) -> list[Finding]:
         """Every finding so far, the oldest first."""
-        return []
+        with self.lock:
+            return self._examiner.findings(self.history, self.liveness(), self.thresholds)
 
     def after_round(self) -> None:
         """Tell the callbacks of new findings. The feed calls this each round, holding no lock."""
+        if self.notifier.has_listeners:
+            self.notifier.look(self.findings, has_ended=self.liveness().has_ended)
 
     @property
     def name(self) -> str:

@@ -1,18 +1,26 @@
 """A run's condition in words, for the widget's header, the terminal and `repr`."""
 
+import math
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from . import wording
+from .analysis import timing
+from .analysis.finding import SEVERITIES, Finding, Severity
 from .analysis.liveness import Liveness, Status
 from .analysis.progress import Progress, progress
 from .state import RunState
 
 _ROUTES = {"zeromq": "via ZeroMQ", "journal": "via journal", "zeromq and journal": "via ZeroMQ and journal"}
+_MOST_FINDINGS = 3
+_NO_WAITS = (
+    "Waits between ranks are not measured, so a slow rank cannot be named: "
+    'use tw.watch, or put pub.phase("wait") around the synchronisation.'
+)
 
 
 class Notice(NamedTuple):
-    level: Literal["info", "warning", "error"]
+    level: Severity
     text: str
     step: int | None = None  # where on the plots to look
 
@@ -61,7 +69,7 @@ def summarise(state: RunState) -> RunSummary:
             timing=_timing(now, live),
             figures=_figures(now, live),
             route="" if live.has_ended else _ROUTES.get(state.route or "", ""),
-            notices=_notices(state, live),
+            notices=_notices(state, live, now),
         )
 
 
@@ -78,9 +86,9 @@ def _position(now: Progress) -> list[str]:
 
 
 def _timing(now: Progress, live: Liveness) -> str:
-    if now.seconds_left is not None:
+    if now.seconds_left:
         return f"ETA {wording.duration(max(now.seconds_left, 1))}"
-    if now.elapsed is None or now.elapsed <= 0:
+    if now.elapsed is None or now.elapsed < 1:
         return ""
     return f"{'ran' if live.has_ended else 'up'} {wording.duration(now.elapsed)}"
 
@@ -105,17 +113,39 @@ def _figures(now: Progress, live: Liveness) -> dict[str, str]:
     return figures
 
 
-def _notices(state: RunState, live: Liveness) -> list[Notice]:
+def _notices(state: RunState, live: Liveness, now: Progress) -> list[Notice]:
     notices = []
     if state.error is not None:
         notices.append(Notice("error", str(state.error)))
     elif live.status == "waiting":
         notices.append(Notice("info", state.waiting_for))
-    for worker in live.failed[:1]:
-        if goodbye := worker.stream.goodbye:
-            notices.append(Notice("error", f"Rank {worker.stream.rank} failed with {goodbye.error}"))
-    if lost := [worker.stream.rank for worker in live.workers if worker.status == "lost"]:
-        notices.append(
-            Notice("error", f"{wording.rank_list(lost).capitalize()} went silent with no goodbye.")
-        )
-    return notices + [Notice("warning", text) for text in state.losses()]
+    notices += _main_findings(state.findings(), live)
+    troubles = [*state.losses(), state.notifier.failure]
+    notices += [Notice("warning", text) for text in troubles if text]
+    if len(now.paces) > 1 and now.step_ms is not None and not timing.sees_waits(state.history):
+        notices.append(Notice("info", _NO_WAITS))
+    return notices
+
+
+def _main_findings(findings: list[Finding], live: Liveness) -> list[Notice]:
+    """Active ones first and the worst first, and of those that are over the main one of each kind."""
+
+    def level(finding: Finding) -> Severity:
+        # What a job got over is no alarm, but what cost or spoiled a job that has ended still is.
+        still_counts = live.has_ended and finding.kind not in ("crash", "lost")
+        return finding.severity if finding.active or still_counts else "info"
+
+    def importance(finding: Finding) -> tuple[bool, int, float, int]:
+        steps = (finding.last_step or 0) - (finding.first_step or 0) + 1
+        steps_lost = steps * (1 - 1 / finding.speedup) if finding.speedup else math.inf
+        return finding.active, SEVERITIES.index(level(finding)), steps_lost, finding.last_step or 0
+
+    main: list[Finding] = []
+    for finding in sorted(findings, key=importance, reverse=True):
+        is_told = any(other.kind == finding.kind for other in main)
+        if finding.active or not (is_told or finding.severity == "info"):
+            main.append(finding)
+    notices = [Notice(level(f), f.message, f.first_step) for f in main[:_MOST_FINDINGS]]
+    if untold := sum(finding.active for finding in main[_MOST_FINDINGS:]):
+        notices.append(Notice("info", f"run.findings has {wording.count(untold, 'more active finding')}."))
+    return notices

@@ -1,18 +1,27 @@
 """Is the job running? Silence is judged on the receiver's clock, and idleness on the worker's."""
 
+import re
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
 from .. import names
-from ..history.store import History
+from ..history.points import resolve
+from ..history.store import History, raw_points, track_span
 from ..history.stream import Stream
+from ..protocol.content import Pulse
 from .thresholds import Thresholds
 
 Status = Literal["waiting", "running", "stalled", "finished", "failed", "lost"]
 
 _DEFAULTS = Thresholds()
+_RECENT_STEPS = 100
+_PEER_ERROR = re.compile(
+    r"^(RuntimeError|torch\.distributed\.).*(gloo[/\\]transport|connection (closed|reset) by (remote )?peer"
+    r"|remote process exited|communicator was aborted|collective operation timeout)",
+    re.IGNORECASE | re.DOTALL,
+)
 
 
 @dataclass(frozen=True)
@@ -42,7 +51,9 @@ class Liveness:
     def failed(self) -> list[Worker]:
         """The failed workers, the first to fail first: the rest often only followed."""
         failed = [worker for worker in self.workers if worker.status == "failed"]
-        return sorted(failed, key=lambda worker: worker.stream.goodbye.time if worker.stream.goodbye else 0)
+        return sorted(
+            failed, key=lambda w: (is_echo(w.stream), w.stream.goodbye.time if w.stream.goodbye else 0)
+        )
 
 
 def liveness(history: History, now: float, limits: Thresholds = _DEFAULTS) -> Liveness:
@@ -57,7 +68,9 @@ def liveness(history: History, now: float, limits: Thresholds = _DEFAULTS) -> Li
     workers = [worker for worker in workers if worker.stream.attempt == newest.attempt or worker.is_alive]
     world = max(newest.world, len(workers))
     statuses = {worker.status for worker in workers}
-    by_precedence: tuple[Status, ...] = ("failed", "running", "stalled", "lost", "finished")
+    if "stalled" in statuses:  # a rank that logs nothing shows neither progress nor the lack of it
+        statuses = {w.status for w in workers if w.stream.plan.first_step is not None or not w.is_alive}
+    by_precedence: tuple[Status, ...] = ("failed", "running", "lost", "stalled", "finished")
     status = next(status for status in by_precedence if status in statuses)
     has_ended = all(worker.has_ended for worker in workers)
     # Any subset of ranks may log, so ranks that never appear cannot be waited for long.
@@ -75,12 +88,48 @@ def _worker(history: History, stream: Stream, now: float, limits: Thresholds) ->
     elif stream.process_alive is False or silence > limits.lost_seconds:
         status = "lost"
     else:
-        status = "stalled" if _is_stalled(history, stream, limits) else "running"
+        stalled = bool(stream.pulses) and is_stalled(history, stream, len(stream.pulses) - 1, limits)
+        status = "stalled" if stalled else "running"
     return Worker(stream, status, silence)
 
 
-def _is_stalled(history: History, stream: Stream, limits: Thresholds) -> bool:
-    if not stream.pulses or stream.pulses[-1].idle <= limits.hang_seconds or stream.plan.first_step is None:
+def is_stalled(history: History, stream: Stream, index: int, limits: Thresholds) -> bool:
+    """Whether, at this heartbeat, the worker has stood still for much longer than its steps take."""
+    pulses = stream.pulses
+    pulse, plan = pulses[index], stream.plan
+    if pulse.idle <= limits.hang_seconds or pulse.step is None or plan.first_step is None:
         return False
-    recent = history.latest(names.STEP_TIME, stream.rank, 100).values
-    return bool(len(recent)) and stream.pulses[-1].idle > limits.hang_steps * float(np.median(recent)) / 1000
+    if plan.total_steps and pulse.step >= plan.total_steps - 1 and pulse.phase is None:
+        return False  # training is over, and the script does something else
+    if not _has_stood_still(pulses, index, limits.hang_seconds):
+        return False
+    track = next(track for track in history.tracks(stream.rank) if track.stream is stream)
+    _, last = track_span(track, names.STEP_TIME, last=pulse.step - 1) or (0, plan.first_step)
+    since = last - max(_RECENT_STEPS, (last - plan.first_step) // _RECENT_STEPS)
+    recent = resolve(raw_points(track, names.STEP_TIME, since, min(last, pulse.step - 1))).values
+    recent = recent[np.isfinite(recent)]
+    if not len(recent):  # start-up can take any time
+        return False
+    return _has_stood_still(pulses, index, limits.hang_steps * float(np.median(recent)) / 1000)
+
+
+def is_still(earlier: Pulse, later: Pulse) -> bool:
+    """No progress and no change of place between two heartbeats. A stack is only sent once idle."""
+    return later.step == earlier.step and later.idle > earlier.idle and earlier.stack in ([], later.stack)
+
+
+def _has_stood_still(pulses: list[Pulse], index: int, seconds: float) -> bool:
+    """Work that the worker cannot see, such as validation without `watch`, shows in a changing stack."""
+    pulse = pulses[index]
+    if pulse.idle <= seconds:
+        return False
+    while index and pulses[index].idle > pulses[index - 1].idle >= pulse.idle - seconds:
+        index -= 1
+        if pulses[index].stack not in ([], pulse.stack):
+            return False
+    return True
+
+
+def is_echo(stream: Stream) -> bool:
+    """Whether a worker failed only because a peer was gone."""
+    return stream.goodbye is not None and _PEER_ERROR.search(stream.goodbye.error or "") is not None

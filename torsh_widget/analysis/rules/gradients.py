@@ -1,0 +1,111 @@
+"""Do the ranks' gradients agree: roughly before synchronisation, and exactly after it?"""
+
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from ... import names, wording
+from ...history.points import Floats, Steps
+from ...history.store import History
+from ..finding import Finding
+from ..thresholds import Thresholds
+from . import phrases
+from .page import Page
+from .spells import Evidence, Spells
+from .tables import Indices, quantile, total
+
+_NOISE_VALUES = 20
+_NOISE_MARGIN = 5
+_FARTHEST = 50.0  # a logarithm that stands for a norm of zero
+
+
+def _compared(page: Page, metric: str) -> tuple[Steps, Floats]:
+    """The finite norms at the steps where at least two ranks have one."""
+    grid = page.grid(metric)
+    norms = np.abs(grid.finite)
+    rows = (~np.isnan(norms)).sum(axis=1) > 1
+    return grid.steps[rows], norms[rows]
+
+
+@dataclass(frozen=True)
+class GradientOutliers:
+    # A norm at the threshold weighs 2, and more the further out it is: norms are often sampled sparsely.
+    spells: Spells = field(default_factory=lambda: Spells(enough=5, patience=1))
+    past: Floats = field(default_factory=lambda: np.full(_NOISE_VALUES, np.nan))  # of the peers' log norm
+
+    def advanced(self, page: Page) -> Self:
+        steps, norms = _compared(page, names.NORM_BEFORE)
+        if not len(steps):
+            return self
+        peers = quantile(norms)
+        # Of two ranks the larger is named, unless the other has no gradient at all.
+        peers = np.where(peers > 0, peers, np.fmax.reduce(norms, axis=1))
+        apart = np.clip(np.log(norms / peers[:, None]), -_FARTHEST, _FARTHEST)
+        levels = np.concatenate([self.past, np.log(peers)])
+        least = np.log(page.limits.gradient_ratio)
+        bar = np.full((len(steps), 1), least)
+        suspects = np.flatnonzero((np.abs(apart) >= least / 2).any(axis=1))
+        noise = quantile(sliding_window_view(np.abs(np.diff(levels)), _NOISE_VALUES)[suspects])
+        bar[suspects, 0] = np.fmax(_NOISE_MARGIN * noise, least)
+        distance = np.nan_to_num(np.abs(apart) / bar)
+
+        def note(column: int, which: Indices) -> Evidence:
+            first = float(norms[which[0], column]), float(peers[which[0]])
+            return Evidence(*steps[which[[0, -1]]], {"apart": total(apart[which, column])}, first)
+
+        weights = np.where(distance >= 1, 2 * distance, 0).astype(np.intp)
+        spells = self.spells.advanced(weights, distance >= 0.75, note)
+        return replace(self, spells=spells, past=levels[-_NOISE_VALUES:].copy())
+
+    def findings(self, history: History, limits: Thresholds, is_running: bool) -> list[Finding]:
+        found, ranks = [], history.ranks
+        for spell, active in self.spells.counted(is_running):
+            evidence, rank = spell.evidence, ranks[spell.column]
+            own, peers = map(wording.number, evidence.opening)
+            side = "above" if evidence.sums["apart"] > 0 else "below"
+            text = (
+                f"rank {rank}'s own gradient norm {'is' if active else 'was'} far {side} the others' "
+                f"{phrases.when(evidence, active)} ({own} against {peers}): "
+                "check its share of the data, its loss scaling and its device"
+            )
+            found.append(phrases.finding("gradient_outlier", evidence, active, text, ranks=[rank]))
+        return found
+
+
+@dataclass(frozen=True)
+class Desync:
+    spells: Spells = field(default_factory=lambda: Spells(enough=1, patience=10))
+
+    def advanced(self, page: Page) -> Self:
+        steps, norms = _compared(page, names.NORM_AFTER)
+        share = page.limits.desync_share
+        low, high = np.fmin.reduce(norms, axis=1), np.fmax.reduce(norms, axis=1)
+        differ = high - low > share * high
+
+        def note(_: int, which: Indices) -> Evidence:
+            row = which[0]
+            usual = quantile(norms[row])
+            odd, known = np.abs(norms[row] - usual) > share / 2 * usual, ~np.isnan(norms[row])
+            has_majority = 2 * odd.sum() < known.sum()
+            ranks = [page.ranks[place] for place in np.flatnonzero(odd if has_majority else known)]
+            first = ranks, has_majority, float(low[row]), float(high[row])
+            return Evidence(*steps[which[[0, -1]]], {}, first)
+
+        return replace(self, spells=self.spells.advanced(differ.astype(np.intp), differ, note))
+
+    def findings(self, history: History, limits: Thresholds, is_running: bool) -> list[Finding]:
+        found = []
+        for spell, active in self.spells.counted(is_running):
+            ranks, has_majority, low, high = spell.evidence.opening
+            who = f", with {phrases.ranks(ranks)} apart" if has_majority else ""
+            text = (
+                f"gradient norms {'differ' if active else 'differed'} between ranks after synchronisation "
+                f"{phrases.when(spell.evidence, active)} (from {low:.4g} to {high:.4g}{who}), "
+                "so the replicas drift apart: call the wrapped model, not its .module, and check no_sync"
+            )
+            found.append(
+                phrases.finding("desync", spell.evidence, active, text, severity="error", ranks=ranks)
+            )
+        return found

@@ -1,0 +1,113 @@
+"""Have steps stopped while heartbeats go on, and whom do the others wait for?
+
+Stalls of different ranks are matched by step, never by clock.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from ... import wording
+from ...history.stream import Stream
+from ..finding import Finding
+from . import phrases
+from .heartbeats import Heartbeats, Stall
+
+_SAME_STEP = 2  # how far apart the ranks of a synchronous job can stop
+_MOST_PLACES = 3
+
+
+def findings(attempt: Sequence[Heartbeats], is_stalled_now: bool) -> list[Finding]:
+    """A hang takes every rank of the attempt: while one makes progress, the others merely wait."""
+    stalls = sorted((stall for worker in attempt for stall in worker.stalls), key=lambda stall: stall.step)
+    if not stalls:
+        return []
+    streams = [worker.stream for worker in attempt]
+    last = [stall for stall in stalls if stall.is_last]
+    found = []
+    if last and (gone := _finished_others(last, streams, None)) is not None:
+        found.append(_describe(last, gone, active=is_stalled_now, recovered=False))
+        stalls = [stall for stall in stalls if stall.step < last[0].step]
+    while stalls:
+        until = stalls[0].step + _SAME_STEP
+        together = {stall.stream.id: stall for stall in reversed(stalls) if stall.step <= until}
+        stalls = [stall for stall in stalls if stall.step > until]
+        if (gone := _finished_others(list(together.values()), streams, until)) is not None:
+            recovered = all(_last_step(stall.stream) > stall.step for stall in together.values())
+            found.append(_describe(list(together.values()), gone, active=False, recovered=recovered))
+    return found
+
+
+def _last_step(stream: Stream) -> int:
+    return (stream.pulses[-1].step or 0) if stream.pulses else 0
+
+
+def _finished_others(stalls: list[Stall], streams: list[Stream], by_step: int | None) -> list[int] | None:
+    """The ranks that have no stall because they had finished; None if one has another reason."""
+    stalled = {stall.stream.id for stall in stalls}
+    others = [s for s in streams if s.id not in stalled and s.plan.first_step is not None]
+    for stream in others:
+        if stream.goodbye is None or stream.goodbye.error is not None:
+            return None
+        if by_step is not None and _last_step(stream) > by_step:
+            return None
+    return [stream.rank for stream in others]
+
+
+def _place(stall: Stall) -> str:
+    phase, stack = stall.pulse.phase, stall.pulse.stack
+    parts = [f"in {phrases.phase(phase)}"] if phase else []
+    return " ".join(parts + [f"at {frame}" for frame in stack[-1:]])
+
+
+def _places(stalls: list[Stall], active: bool, state: str = "") -> str:
+    """Where the ranks stand, the rarest place first."""
+    by_place = defaultdict(list)
+    for stall in stalls:
+        by_place[_place(stall)].append(stall.stream.rank)
+    parts = []
+    for place, ranks in sorted(by_place.items(), key=lambda item: (len(item[1]), min(item[1]))):
+        verb = ("is" if active else "was") if len(ranks) == 1 else ("are" if active else "were")
+        parts.append(
+            " ".join(filter(None, [phrases.ranks(ranks), verb, state or ("" if place else "idle"), place]))
+        )
+    return ", ".join(parts[:_MOST_PLACES]) + ", and others elsewhere" * (len(parts) > _MOST_PLACES)
+
+
+def _describe(stalls: list[Stall], finished: list[int], *, active: bool, recovered: bool) -> Finding:
+    waiting = [stall for stall in stalls if stall.pulse.phase == "wait"]
+    loading = [stall for stall in stalls if stall.pulse.phase == "data"]
+    if waiting:
+        stuck = [stall for stall in stalls if stall.pulse.phase != "wait"]
+    else:  # a rank in its loader is not waiting for a peer, but any other may be
+        stuck = stalls if stalls[0].stream.world == 1 else loading
+    ranks = [stall.stream.rank for stall in stuck]
+    phases = {stall.pulse.phase for stall in stuck}
+    waiters = phrases.ranks(stall.stream.rank for stall in waiting)
+    wait = "waited" if not active else "waits" if len(waiting) == 1 else "wait"
+    if stuck:
+        cause = _places(stuck, active, "stuck") + (f" while {waiters} {wait}" if waiting else "")
+        advice = "see what blocks there"
+    elif waiting and finished:
+        ranks = finished
+        cause = f"{waiters} {wait} for {phrases.ranks(finished)}, which had already finished"
+        advice = "give every rank the same number of batches"
+    elif waiting:
+        cause = _places(stalls, active)
+        advice = "check that all ranks make the same collective calls, and then the network"
+    else:
+        cause = _places(stalls, active)
+        advice = "waits are not measured, so compare these places, or use tw.watch to have the rank named"
+    step = min(stall.step for stall in stuck or stalls)
+    idle = wording.duration(min(stall.pulse.idle for stall in stalls))
+    stopped = f"the job has made no progress for {idle}" if active else f"the job stood still for {idle}"
+    return Finding(
+        kind="hang",
+        severity="warning" if recovered else "error",
+        ranks=tuple(sorted(ranks)),
+        phase=phases.pop() if len(phases) == 1 else None,
+        first_step=step,
+        last_step=step,
+        speedup=None,
+        message=phrases.sentence(f"{stopped} at step {step:,}, and {cause}: {advice}"),
+        active=active,
+    )

@@ -1,0 +1,61 @@
+"""What a worker's heartbeats have shown so far. Each one is read once."""
+
+from typing import NamedTuple
+
+from ... import names
+from ...history.store import History
+from ...history.stream import Stream
+from ...protocol.content import Pulse
+from ..liveness import is_stalled, is_still
+from ..thresholds import Thresholds
+from .memory import Climb
+
+MEMORY_FIGURES = (names.MEMORY, names.GPU_MEMORY)
+
+
+class Stall(NamedTuple):
+    stream: Stream
+    pulse: Pulse  # its latest
+
+    @property
+    def step(self) -> int:
+        return self.pulse.step or 0
+
+    @property
+    def is_last(self) -> bool:
+        """The worker has not moved since."""
+        return self.stream.goodbye is None and self.pulse is self.stream.pulses[-1]
+
+
+class Heartbeats:
+    def __init__(self, stream: Stream, limits: Thresholds) -> None:
+        self.stream = stream
+        self._limits = limits
+        self._start_over()
+
+    def _start_over(self) -> None:
+        self.stalls: list[Stall] = []
+        self.climbs = dict.fromkeys(MEMORY_FIGURES, Climb())
+        self._read = 0
+        self._last_read: Pulse | None = None
+
+    def catch_up(self, history: History) -> None:
+        stream, pulses = self.stream, self.stream.pulses
+        if self._read and pulses[self._read - 1] is not self._last_read:  # an earlier one came late
+            self._start_over()
+        if self._read == len(pulses):
+            return
+        for index in range(self._read, len(pulses)):
+            if (
+                self.stalls
+                and self.stalls[-1].pulse is pulses[index - 1]
+                and is_still(*pulses[index - 1 : index + 1])
+            ):
+                self.stalls[-1] = Stall(stream, pulses[index])
+            elif is_stalled(history, stream, index, self._limits):
+                self.stalls.append(Stall(stream, pulses[index]))
+        new = pulses[self._read :]
+        for figure, climb in self.climbs.items():
+            readings = ((p.step, p.system[figure]) for p in new if p.step is not None and figure in p.system)
+            self.climbs[figure] = climb.after(readings, self._limits)
+        self._read, self._last_read = len(pulses), pulses[-1]

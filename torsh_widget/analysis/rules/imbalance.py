@@ -1,0 +1,55 @@
+"""Does each step wait for a different rank?"""
+
+from functools import cache
+
+import numpy as np
+
+from ...history.points import Floats
+from ..finding import Finding
+from ..thresholds import Thresholds
+from . import phrases
+from .spells import Evidence, Spells, per_step, speedup
+from .step_times import StepTimes, main_phase
+from .tables import Flags, Indices
+
+_USUAL_SHARE = 0.7  # of a window's steps
+
+
+def _bar(times: StepTimes, limits: Thresholds) -> Floats:
+    return np.maximum(limits.imbalance_share * times.pace, limits.imbalance_ms)
+
+
+def holds_up(times: StepTimes, limits: Thresholds) -> Flags:
+    """Steps by ranks: this rank was the slowest, and by far."""
+    return (times.own == times.largest_own[:, None]) & (times.excess >= _bar(times, limits)[:, None])
+
+
+def advanced(spells: Spells, times: StepTimes, limits: Thresholds, has_straggler: Flags) -> Spells:
+    windows, lost, bar = times.windows, times.largest_own - times.peers_own, _bar(times, limits)
+    uneven = lost >= bar
+    uneven_steps, usual = windows.count(uneven), _USUAL_SHARE * windows.sizes
+
+    @cache
+    def replayed() -> Floats:
+        return times.replay(times.peers_own[:, None])
+
+    def note(_: int, which: Indices) -> Evidence:
+        rows = windows.rows(which)
+        slowest = np.nanargmax(times.own[rows], axis=1)
+        sums = times.cost(replayed(), rows) | times.excess_by_phase(rows, slowest)
+        return Evidence(*times.steps[rows[uneven[rows]][[0, -1]]], sums)
+
+    weights = uneven_steps * ((uneven_steps >= usual) & ~has_straggler)
+    return spells.advanced(weights, (windows.count(lost >= bar / 2) >= usual) & ~has_straggler, note)
+
+
+def describe(evidence: Evidence, active: bool) -> Finding:
+    phase, gain = main_phase(evidence.sums), speedup(evidence)
+    where = "" if phase is None else f", mostly in {phrases.phase(phase)}"
+    cost = f"+{phrases.milliseconds(per_step(evidence, 'excess'))} a step{where}"
+    text = (
+        f"the slowest rank {'keeps' if active else 'kept'} changing {phrases.when(evidence, active)} ({cost})"
+        f"{phrases.gain(gain, 'with even steps')}: look for uneven batches, such as sequence lengths, "
+        "and for pauses such as garbage collection"
+    )
+    return phrases.finding("imbalance", evidence, active, text, phase=phase, speedup=gain)

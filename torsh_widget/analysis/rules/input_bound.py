@@ -1,0 +1,62 @@
+"""Do all ranks wait for data?"""
+
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import Self
+
+import numpy as np
+
+from ...history.points import Floats
+from ...history.store import History
+from ..finding import Finding
+from ..thresholds import Thresholds
+from . import phrases
+from .page import Page
+from .spells import Evidence, Spells, per_step, speedup
+from .tables import Flags, Indices, known_mean, quantile, total
+
+_SPARED_RANKS = 0.25
+
+
+@dataclass(frozen=True)
+class InputBound:
+    spells: Spells = field(default_factory=lambda: Spells(enough=20, patience=2))
+
+    def advanced(self, page: Page) -> Self:
+        times, limits = page.times, page.limits
+        windows, timed = times.windows, ~np.isnan(times.data + times.step)
+        # Means, not medians: a loader with workers stalls only at every few steps.
+        steps = windows.count(timed)
+        data = quantile(windows.sum(np.where(timed, times.data, 0.0)) / steps, _SPARED_RANKS)
+        step = quantile(windows.sum(np.where(timed, times.step, 0.0)) / steps)
+        bar = np.maximum(limits.input_share * step, limits.input_ms)
+
+        @cache
+        def replayed() -> Floats:
+            loading = np.nan_to_num(times.data)
+            rest = known_mean(np.maximum(times.step - times.data, 0.0))
+            return np.where(times.is_compared, times.replay(np.maximum(times.own - loading, 0.0)), rest)
+
+        def note(_: int, which: Indices) -> Evidence:
+            rows = windows.rows(which)
+            rows = rows[timed[rows].any(axis=1)]
+            loading = total(known_mean(times.data[rows[times.is_warm[rows]]]))
+            return Evidence(*times.steps[rows[[0, -1]]], times.cost(replayed(), rows) | {"data": loading})
+
+        is_bound: Flags = data >= bar
+        weights = steps.max(axis=1, initial=0) * is_bound
+        return replace(self, spells=self.spells.advanced(weights, data >= bar * 0.75, note))
+
+    def findings(self, history: History, limits: Thresholds, is_running: bool) -> list[Finding]:
+        return [_describe(spell.evidence, active) for spell, active in self.spells.counted(is_running)]
+
+
+def _describe(evidence: Evidence, active: bool) -> Finding:
+    gain = speedup(evidence)
+    data, step = (phrases.milliseconds(per_step(evidence, name)) for name in ("data", "taken"))
+    text = (
+        f"the whole job {'waits' if active else 'waited'} for data {phrases.when(evidence, active)} "
+        f"({data} of each {step} step){phrases.gain(gain, 'with batches ready in time')}: "
+        "add loader workers, prefetch, or move the data closer"
+    )
+    return phrases.finding("input_bound", evidence, active, text, phase="data", speedup=gain)

@@ -1,0 +1,84 @@
+"""Running rules over a history, so that new data costs only the steps from the first one it touches."""
+
+from bisect import bisect_right
+from typing import NamedTuple, Protocol, Self
+
+import numpy as np
+
+from ...history.points import FIRST, LAST
+from ...history.store import History, Watermark
+from ..finding import Finding
+from ..thresholds import Thresholds
+from .page import Page
+
+_PAGE_CELLS = 1 << 18
+_MOST_CHECKPOINTS = 32
+
+
+class Rule(Protocol):
+    def advanced(self, page: Page) -> Self: ...
+
+    def findings(self, history: History, limits: Thresholds, is_running: bool) -> list[Finding]: ...
+
+
+class _Checkpoint(NamedTuple):
+    next_step: int
+    rules: tuple[Rule, ...]
+
+
+class Ledger:
+    def __init__(self, rules: tuple[Rule, ...], limits: Thresholds, alignment: int) -> None:
+        """Pages begin at a multiple of `alignment`, or where an attempt does."""
+        self._limits, self._alignment = limits, alignment
+        self._checkpoints = [_Checkpoint(FIRST, rules)]
+        self._watermark = Watermark()
+        self._said_for: tuple[_Checkpoint, bool] | None = None
+        self._said: list[Finding] = []
+
+    def findings(self, history: History, span: tuple[int, int], settled: int | None) -> list[Finding]:
+        """`settled` is the last step that all ranks have sent, or None once the job has ended."""
+        changed = history.changed_from(self._watermark)
+        while self._checkpoints[-1].next_step > max(changed, FIRST):
+            self._checkpoints.pop()
+        stop = span[1] + self._alignment if settled is None else min(settled, span[1]) + 1
+        with np.errstate(all="ignore"):  # NaN stands for what is not known
+            # Late data tends to be as late again, so a checkpoint is left where it began.
+            for goal in (min(changed, stop), stop):
+                self._advance(history, span[0], self._aligned(goal))
+        latest, is_running = self._checkpoints[-1], settled is not None
+        if self._said_for is None or self._said_for[0] is not latest or self._said_for[1] != is_running:
+            self._said = [
+                f for rule in latest.rules for f in rule.findings(history, self._limits, is_running)
+            ]
+            self._said_for = latest, is_running
+        return self._said
+
+    def _aligned(self, step: int) -> int:
+        return step // self._alignment * self._alignment
+
+    def _advance(self, history: History, first_step: int, stop: int) -> None:
+        if max(self._checkpoints[-1].next_step, first_step) >= stop:
+            return
+        begins = _attempt_begins(history, first_step)
+        rows = max(_PAGE_CELLS // len(history.ranks), self._alignment)
+        width = rows
+        while (first := max(self._checkpoints[-1].next_step, first_step)) < stop:
+            attempt = bisect_right(begins, first) - 1
+            end = min(self._aligned(first + width), stop, begins[attempt + 1])
+            page = Page(history, self._limits, first, end - 1, begins[attempt])
+            rules = tuple(rule.advanced(page) for rule in self._checkpoints[-1].rules)
+            self._checkpoints.append(_Checkpoint(end, rules))
+            if len(self._checkpoints) > _MOST_CHECKPOINTS:  # the further back, the fewer are kept
+                del self._checkpoints[1 : _MOST_CHECKPOINTS // 2 : 2]
+            width = width * 4 if page.grid.most_rows < rows // 4 else width  # steps may count tokens
+
+
+def _attempt_begins(history: History, first_step: int) -> list[int]:
+    """Where each attempt that is not wholly superseded takes over, with `LAST` at the end."""
+    begins = [LAST]
+    for step in reversed(history.restart_steps()):
+        if first_step < step < begins[0]:
+            begins.insert(0, step)
+        elif step <= first_step:
+            break
+    return [first_step, *begins]

@@ -1,0 +1,84 @@
+"""Has the loss jumped far beyond its own noise?
+
+A value is judged by its rise over the block of values before it. Rises are logarithmic, so that a
+falling loss and a heavy tail do not hide or fake a spike.
+"""
+
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from ... import names, wording
+from ...history.points import Floats
+from ...history.store import History
+from ..finding import Finding
+from ..thresholds import Thresholds
+from . import phrases
+from .page import Page
+from .spells import Evidence, Spells
+from .tables import Indices, known_mean, quantile
+
+_BLOCK = 10
+_NOISE_VALUES = 200
+_LEAST_NOISE_VALUES = 20
+_TAIL_MARGIN = 2.5
+_LASTING = 3  # steps from which a spike is more than one hard batch
+
+
+def _no_past() -> Floats:
+    return np.full(_NOISE_VALUES + _BLOCK, np.nan)
+
+
+@dataclass(frozen=True)
+class LossSpikes:
+    spells: Spells = field(default_factory=lambda: Spells(enough=1, patience=10))
+    past: Floats = field(default_factory=_no_past)  # whole blocks, then the one that is being filled
+
+    def advanced(self, page: Page) -> Self:
+        grid, limits = page.grid(page.history.role(names.LOSS)), page.limits
+        mean = known_mean(grid.finite)
+        steps, losses = grid.steps[np.isfinite(mean)], mean[np.isfinite(mean)]
+        past = _no_past() if page.begins_attempt else self.past
+        if not len(steps):
+            return replace(self, past=past)
+        values = np.concatenate([past, losses])
+        blocks = np.append(values, np.full(-len(values) % _BLOCK, np.nan)).reshape(-1, _BLOCK)
+        level, scale = quantile(blocks[:-1])[:, None], quantile(np.abs(blocks[:-1]))[:, None]
+        change = (blocks[1:] - level) / np.where(scale > 0, scale, np.nan)
+        rises = np.sign(change) * np.log1p(np.abs(change))
+
+        least = np.log1p(limits.spike_share)
+        bar = np.full(len(rises), np.inf)
+        suspects = np.flatnonzero((rises >= least).any(axis=1))
+        suspects = suspects[suspects >= _NOISE_VALUES // _BLOCK]
+        noise = sliding_window_view(rises.ravel(), _NOISE_VALUES)[suspects * _BLOCK - _NOISE_VALUES]
+        usual, high, tail = (quantile(noise, share) for share in (0.5, 0.9, 0.98))
+        spread = np.maximum(limits.spike_spreads * (high - usual), _TAIL_MARGIN * (tail - usual))
+        is_known = (~np.isnan(noise)).sum(axis=1) >= _LEAST_NOISE_VALUES
+        bar[suspects] = np.where(is_known, np.maximum(spread + np.maximum(usual, 0), least), np.inf)
+        new = np.arange(len(past), len(values)) - _BLOCK
+        is_spike = (rises >= bar[:, None]).ravel()[new]
+
+        def note(_: int, which: Indices) -> Evidence:
+            before = float(level[new[which[0]] // _BLOCK, 0])
+            return Evidence(*steps[which[[0, -1]]], {"steps": len(which)}, before, float(losses[which].max()))
+
+        spells = self.spells.advanced(is_spike.astype(np.intp), is_spike, note)
+        return replace(
+            self, spells=spells, past=values[-(_NOISE_VALUES + _BLOCK + len(values) % _BLOCK) :].copy()
+        )
+
+    def findings(self, history: History, limits: Thresholds, is_running: bool) -> list[Finding]:
+        return [_describe(spell.evidence, active) for spell, active in self.spells.counted(is_running)]
+
+
+def _describe(evidence: Evidence, active: bool) -> Finding:
+    lasts = evidence.sums["steps"] >= _LASTING
+    advice = "if it stays up, go back to a checkpoint and lower the learning rate or clip gradients"
+    text = (
+        f"the loss jumped from about {wording.number(evidence.opening)} to {wording.number(evidence.peak)} "
+        f"{phrases.when(evidence, False)}: {advice if lasts else 'check the batch at that step'}"
+    )
+    return phrases.finding("loss_spike", evidence, active, text, severity="warning" if lasts else "info")

@@ -1,0 +1,100 @@
+"""Has a loss or a gradient become NaN or infinite, and on which rank first?"""
+
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from ... import names, wording
+from ...history.store import History
+from ..finding import Finding, Severity
+from ..thresholds import Thresholds
+from . import phrases
+from .page import Page
+from .spells import Evidence, Spells
+from .tables import Indices, union
+
+_MOST_SKIPPED_STEPS = 20  # a loss scaler that looks for its scale overflows several times in a row
+
+
+class _First(NamedTuple):
+    metric: str
+    value: float
+    ranks: list[int]
+    is_everywhere: bool
+
+
+@dataclass(frozen=True)
+class NonFinite:
+    training: Spells = field(default_factory=lambda: Spells(enough=1, patience=10))
+    validation: Spells = field(default_factory=lambda: Spells(enough=1, patience=0))
+
+    def advanced(self, page: Page) -> Self:
+        role = page.history.role
+        # A rank's own values come first: synchronisation spreads a NaN to all the others.
+        training = [role(names.LOSS), names.NORM_BEFORE, role(names.GRADIENT_NORM), names.NORM_AFTER]
+        return replace(
+            self,
+            training=_advanced(self.training, page, training),
+            validation=_advanced(self.validation, page, [role(names.VALIDATION_LOSS)]),
+        )
+
+    def findings(self, history: History, limits: Thresholds, is_running: bool) -> list[Finding]:
+        return [
+            _describe(spell.evidence, active, is_validation=spells is self.validation)
+            for spells in (self.training, self.validation)
+            for spell, active in spells.counted(is_running)
+        ]
+
+
+def _advanced(spells: Spells, page: Page, metrics: list[str | None]) -> Spells:
+    """The first of `metrics` is the loss."""
+    grids = [page.grid(metric) for metric in metrics]
+    steps = union([grid.steps for grid in grids])
+    broken = [grid.logged & ~np.isfinite(grid.values) for grid in grids]
+    by_metric = np.zeros((len(steps), len(grids)), bool)
+    for column, (grid, flags) in enumerate(zip(grids, broken, strict=True)):
+        by_metric[np.searchsorted(steps, grid.steps[flags.any(axis=1)]), column] = True
+
+    def note(_: int, which: Indices) -> Evidence:
+        column = int(by_metric[which[0]].argmax())
+        grid = grids[column]
+        row = np.searchsorted(grid.steps, steps[which[0]])
+        places = np.flatnonzero(broken[column][row])
+        ranks = [page.ranks[place] for place in places]
+        value = float(grid.values[row, places[0]])
+        first = _First(str(metrics[column]), value, ranks, len(ranks) == len(page.ranks))
+        sums = {"steps": float(len(which)), "losses": float(by_metric[which, 0].sum())}
+        return Evidence(*steps[which[[0, -1]]], sums, first)
+
+    is_broken = by_metric.any(axis=1)
+    return spells.advanced(is_broken.astype(np.intp), is_broken, note)
+
+
+def _describe(evidence: Evidence, active: bool, *, is_validation: bool) -> Finding:
+    first: _First = evidence.opening
+    steps = int(evidence.sums["steps"])
+    severity: Severity
+    if is_validation:
+        severity, advice = "warning", "check the validation data, and that none of its shards is empty"
+    elif evidence.sums["losses"]:
+        severity = "error"
+        advice = "check that step's batch and the learning rate, and resume from a checkpoint before it"
+    elif steps > _MOST_SKIPPED_STEPS:
+        severity, advice = "warning", "the model may not be learning, so check the loss scale and the inputs"
+    else:
+        severity, advice = "info", "a loss scaler skips such steps, and without one check that step's batch"
+    if first.is_everywhere:
+        where = " on all ranks at once" if len(first.ranks) > 1 else ""
+    else:
+        where = f", first on {phrases.ranks(first.ranks)}"
+    extent = f" ({steps:,} such steps{' so far' * active})" if steps > 1 else ""
+    text = f"the metric {first.metric!r} became {wording.number(first.value)} at step {evidence.first_step:,}"
+    return phrases.finding(
+        "non_finite",
+        evidence,
+        active,
+        f"{text}{where}{extent}: {advice}",
+        severity=severity,
+        ranks=first.ranks,
+    )

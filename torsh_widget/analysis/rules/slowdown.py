@@ -1,0 +1,104 @@
+"""Has the whole job become slower than it was?
+
+Steps are taken at the ranks' usual pace, so that what a straggler costs is not reported twice.
+"""
+
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+
+from ... import names
+from ...history.points import Floats
+from ...history.store import History
+from ..finding import Finding
+from ..thresholds import Thresholds
+from . import phrases
+from .page import Page
+from .spells import Evidence, Spells, per_step, speedup
+from .step_times import main_phase, phase_key
+from .tables import Indices, known_mean, total
+
+_HELD_FOR = 3  # windows that a pace must last to count as the job's best
+_FAST_STEPS = 0.2  # a slowdown slows these too, and a busy host seldom does
+_PACE, _SAMPLES, _PHASES = 0, 1, 2  # the columns of a window's medians
+
+
+@dataclass(frozen=True)
+class Slowdown:
+    spells: Spells = field(default_factory=lambda: Spells(enough=30, patience=2))
+    past: Floats | None = None  # the medians of the best window, then of the latest ones
+
+    def advanced(self, page: Page) -> Self:
+        times, limits = page.times, page.limits
+        past = None if page.begins_attempt else self.past
+        if not len(times.steps):
+            return replace(self, past=past)
+        windows = times.windows
+        phases = times.peers_phases | {"wait": np.nan_to_num(times.least_wait)}
+        samples = known_mean(page.grid(names.SAMPLES).at(times.steps))
+        medians = np.column_stack([windows.quantile(of) for of in (times.pace, samples, *phases.values())])
+        best, past = _best_so_far(medians, past)
+        fast = windows.quantile(times.pace, _FAST_STEPS)
+        # A step that grew with its batch is no slowdown.
+        expected = best[:, _PACE] * np.fmax(medians[:, _SAMPLES] / best[:, _SAMPLES], 1.0)
+        bar = np.maximum(limits.slowdown_share * expected, limits.slowdown_ms)
+
+        def note(_: int, which: Indices) -> Evidence:
+            rows, sizes = windows.rows(which), windows.sizes[which]
+            grown = (medians[which] - best[which]) * sizes[:, None]
+            sums = {
+                "steps": len(rows),
+                "taken": total(medians[which, _PACE] * sizes),
+                "replayed": total(expected[which] * sizes),
+                "excess": total(grown[:, _PACE]),
+            }
+            sums |= {phase_key(phase): total(grown[:, _PHASES + i]) for i, phase in enumerate(phases)}
+            slow = rows[times.pace[rows] >= (expected + bar)[windows.of_row[rows]]]
+            return Evidence(*times.steps[slow[[0, -1]]], sums)
+
+        weights = windows.sizes * (fast >= expected + bar)
+        holds = medians[:, _PACE] >= expected + bar / 2
+        return replace(self, spells=self.spells.advanced(weights, holds, note), past=past)
+
+    def findings(self, history: History, limits: Thresholds, is_running: bool) -> list[Finding]:
+        return [
+            _describe(spell.evidence, active, limits) for spell, active in self.spells.counted(is_running)
+        ]
+
+
+def _best_so_far(medians: Floats, past: Floats | None) -> tuple[Floats, Floats]:
+    """For each window, the medians at the best pace that the job has held; and the next `past`."""
+    past = np.full((_HELD_FOR, medians.shape[1]), np.inf) if past is None else past
+    recent = np.vstack([past[1:], medians])
+    pace = np.where(np.isnan(recent[:, _PACE]), np.inf, recent[:, _PACE])
+    slowest = np.lib.stride_tricks.sliding_window_view(pace, _HELD_FOR).argmax(axis=1) + np.arange(
+        len(medians)
+    )
+    held, held_pace = np.vstack([past[:1], recent[slowest]]), np.append(past[0, _PACE], pace[slowest])
+    is_record = np.append(True, held_pace[1:] < np.minimum.accumulate(held_pace)[:-1])
+    best = held[np.maximum.accumulate(np.arange(len(held)) * is_record)][1:]
+    return best, np.vstack([best[-1:], recent[1 - _HELD_FOR :]])
+
+
+def _describe(evidence: Evidence, active: bool, limits: Thresholds) -> Finding:
+    phase = main_phase(evidence.sums)
+    now, before = (phrases.milliseconds(per_step(evidence, name)) for name in ("taken", "replayed"))
+    where = "" if phase is None else f", mostly in {phrases.phase(phase)}"
+    advice = {"data": "check the storage and the loader", "wait": "check the network"}.get(
+        phase or "", "check what changed there, in the job or on its hosts"
+    )
+    text = (
+        f"the whole job {'is' if active else 'was'} slower {phrases.when(evidence, active)} "
+        f"({now} a step, up from {before}{where}): {advice}"
+    )
+    is_costly = evidence.sums["taken"] - evidence.sums["replayed"] >= limits.slowdown_warning_seconds * 1000
+    return phrases.finding(
+        "slowdown",
+        evidence,
+        active,
+        text,
+        severity="warning" if is_costly else "info",
+        phase=phase,
+        speedup=speedup(evidence),
+    )

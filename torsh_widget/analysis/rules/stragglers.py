@@ -1,0 +1,211 @@
+"""Do the others wait for a slow rank? It is a straggler if it stays the same, and imbalance if it moves."""
+
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from functools import cache, reduce
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from ...history.points import Floats, Steps
+from ...history.store import History
+from ..finding import Finding
+from ..thresholds import Thresholds
+from . import imbalance, phrases
+from .page import Page
+from .spells import Evidence, Spell, Spells, per_step, speedup
+from .step_times import StepTimes, main_phase
+from .tables import WINDOW, Flags, Indices
+
+_STEADY_SHARE = 0.8  # of a window's steps
+_HOLDING_SHARE = 0.6
+_LEAST_BURSTS = 2  # in a window
+_BEYOND_CHANCE = 50  # slow steps in a row that a moving straggler does not give by chance
+_SAME_START = 3 * WINDOW
+
+
+class _LastWindow(NamedTuple):
+    steps: Steps
+    slow: Flags  # steps by ranks
+    steady: Flags
+    bursty: Flags
+
+
+@dataclass(frozen=True)
+class Stragglers:
+    steady: Spells = field(default_factory=lambda: Spells(enough=7, patience=2))
+    bursty: Spells = field(default_factory=lambda: Spells(enough=8, patience=1))
+    moving: Spells = field(default_factory=lambda: Spells(enough=30, patience=2))
+    last: _LastWindow | None = None
+
+    def advanced(self, page: Page) -> Self:
+        times, limits = page.compared_times, page.limits
+        if not len(times.steps):
+            return self
+        windows = times.windows
+        compared = windows.sizes[:, None]
+        bar = np.maximum(limits.straggler_share * times.pace, limits.straggler_ms)[:, None]
+        slow = times.excess >= bar
+        slow_steps = windows.count(slow)
+        steady = slow_steps >= _STEADY_SHARE * compared
+        holds = windows.count(times.excess >= bar / 2) >= _HOLDING_SHARE * compared
+        burst = imbalance.holds_up(times, limits)
+        bursts = windows.count(burst)
+        bursty = (bursts >= _LEAST_BURSTS) & (bursts >= _STEADY_SHARE * bursts.sum(axis=1, keepdims=True))
+
+        none = np.zeros(slow.shape[1], bool)
+        last = self.last or _LastWindow(times.steps[:0], slow[:0], none, none)
+        was_steady, was_bursty = np.vstack([last.steady, steady[:-1]]), np.vstack([last.bursty, bursty[:-1]])
+        # After a steady window, the trouble lasts until the first step that is not slow.
+        misses = np.cumsum(~slow, axis=0)
+        unbroken = misses == (misses - ~slow)[windows.starts][windows.of_row]
+        counted = steady[windows.of_row] | (was_steady[windows.of_row] & unbroken)
+        bursty &= ~steady
+
+        @cache
+        def replayed(of_bursts: bool) -> Floats:
+            fixed = bursty[windows.of_row] & burst if of_bursts else counted
+            return times.replay(np.where(fixed, np.minimum(times.own, times.peers_own[:, None]), times.own))
+
+        def note_steady(column: int, which: Indices) -> Evidence:
+            rows = windows.rows(which)
+            rows = rows[counted[rows, column]]
+            repeated = slow_steps[which, column] * (steady & was_steady)[which, column]
+            sums = times.cost(replayed(False), rows) | times.excess_by_phase(rows, column)
+            last_step = times.steps[rows[slow[rows, column]][-1]]
+            onset = _onset(times, slow[:, column], int(which[0]), last.steps, last.slow[:, column])
+            return Evidence(onset, last_step, sums | {"repeated": int(repeated.sum())})
+
+        def note_bursty(column: int, which: Indices) -> Evidence:
+            rows = windows.rows(which)
+            hit = rows[burst[rows, column]]
+            sums = times.cost(replayed(True), rows) | times.excess_by_phase(hit, column)
+            return Evidence(*times.steps[hit[[0, -1]]], sums | {"bursts": len(hit)})
+
+        # One window says nothing of whether the slow rank moves: it takes the same rank in the next.
+        stays = ((steady | bursty) & (was_steady | was_bursty)).any(axis=1)
+        tail = slice(windows.starts[-1], None)
+        return replace(
+            self,
+            steady=self.steady.advanced(windows.count(counted & slow), holds, note_steady),
+            bursty=self.bursty.advanced(bursty.astype(np.intp), bursty, note_bursty),
+            moving=imbalance.advanced(self.moving, times, limits, stays),
+            last=_LastWindow(
+                times.steps[tail].copy(), slow[tail].copy(), steady[-1].copy(), bursty[-1].copy()
+            ),
+        )
+
+    def findings(self, history: History, limits: Thresholds, is_running: bool) -> list[Finding]:
+        moving = self.moving.counted(is_running)
+
+        def is_by_chance(spell: Spell) -> bool:
+            began = spell.evidence.first_step
+            among = any(
+                m.evidence.first_step <= began + WINDOW and began <= m.evidence.last_step for m, _ in moving
+            )
+            return among and spell.weight < _BEYOND_CHANCE
+
+        steady = [
+            (spell, active)
+            for spell, active in self.steady.counted(is_running)
+            if spell.evidence.sums["repeated"] >= self.steady.enough and not is_by_chance(spell)
+        ]
+        ranks, hosts = history.ranks, _hosts(history)
+        groups: list[_Group] = []
+        for spell, active in sorted(
+            steady + self.bursty.counted(is_running), key=lambda pair: pair[0].evidence.first_step
+        ):
+            rank = ranks[spell.column]
+            new = _Group(hosts.get(rank), main_phase(spell.evidence.sums), [rank], [spell.evidence], active)
+            if group := next((group for group in reversed(groups) if group.takes(new)), None):
+                group.ranks.append(rank)
+                group.evidence.append(spell.evidence)
+                group.active |= active
+            else:
+                groups.append(new)
+        several_hosts = len(set(hosts.values())) > 1
+        found = [_describe(group, groups, several_hosts) for group in groups]
+        return found + [imbalance.describe(spell.evidence, active) for spell, active in moving]
+
+
+def _onset(times: StepTimes, slow: Flags, window: int, earlier_steps: Steps, earlier_slow: Flags) -> int:
+    """The step, in this window or the one before, from which slow steps best outweigh the others."""
+    windows = times.windows
+    rows = windows.rows(np.arange(max(window - 1, 0), window + 1))
+    steps, flags = times.steps[rows], slow[rows]
+    if not window:
+        steps, flags = np.concatenate([earlier_steps, steps]), np.concatenate([earlier_slow, flags])
+    return int(steps[::-1][np.argmax(np.cumsum(np.where(flags, 1, -2)[::-1]))])
+
+
+def _hosts(history: History) -> dict[int, str]:
+    """Each rank's host, or its node id where the user gave several ranks the same one."""
+    streams = {rank: history.tracks(rank)[-1].stream for rank in history.ranks}
+    nodes = {rank: stream.node_id(rank) for rank, stream in streams.items()}
+    sizes = Counter(nodes.values())
+    return {
+        rank: nodes[rank] if sizes[nodes[rank]] > 1 else stream.hello.host
+        for rank, stream in streams.items()
+        if stream.hello is not None
+    }
+
+
+@dataclass
+class _Group:
+    host: str | None
+    phase: str | None
+    ranks: list[int]
+    evidence: list[Evidence]
+    active: bool
+
+    @property
+    def first_step(self) -> int:
+        return self.evidence[0].first_step
+
+    @property
+    def last_step(self) -> int:
+        return max(evidence.last_step for evidence in self.evidence)
+
+    def takes(self, later: "_Group") -> bool:
+        if later.phase != self.phase or later.first_step > self.last_step:
+            return False
+        is_alike = self.host is not None and later.host == self.host
+        return later.ranks[0] in self.ranks or (
+            is_alike and later.first_step - self.first_step <= _SAME_START
+        )
+
+
+def _describe(group: _Group, groups: list[_Group], several_hosts: bool) -> Finding:
+    longest = max(group.evidence, key=lambda evidence: evidence.sums["steps"])
+    whole = reduce(Evidence.then, group.evidence)._replace(last_step=group.last_step)
+    one = len(set(group.ranks)) == 1
+    who = phrases.ranks(group.ranks) + (f" on {group.host}" if several_hosts and group.host else "")
+    verb = ("is" if one else "are") if group.active else ("was" if one else "were")
+    where = "outside the timed phases" if group.phase is None else f"in {phrases.phase(group.phase)}"
+    if bursts := longest.sums.get("bursts"):
+        share = min(bursts / max(longest.sums["steps"], 1), 1)
+        cost = f"+{phrases.milliseconds(longest.sums['excess'] / bursts)} in {share:.0%} of steps"
+    else:
+        cost = f"+{phrases.milliseconds(per_step(whole, 'excess'))} a step"
+    has_company = any(
+        other is not group and other.first_step <= group.last_step and group.first_step <= other.last_step
+        for other in groups
+    )
+    how = "with all slow ranks fixed" if has_company else "at the others' pace"
+    if group.phase is None:
+        advice = "time the rest of the loop with pub.phase() to see where"
+    elif group.phase == "data":
+        advice = f"check {'its' if one else 'their'} loader workers, storage and share of the data"
+    else:
+        advice = f"check {'its' if one else 'their'} batch sizes, and what else uses the device or host"
+    gain = speedup(longest)
+    text = f"{who} {verb} slow {where} {phrases.when(whole, group.active)} ({cost}){phrases.gain(gain, how)}"
+    return phrases.finding(
+        "straggler",
+        whole,
+        group.active,
+        f"{text}: {advice}",
+        ranks=group.ranks,
+        phase=group.phase,
+        speedup=gain,
+    )

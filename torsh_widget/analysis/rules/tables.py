@@ -1,0 +1,85 @@
+"""Tables of steps by ranks, and the aligned windows that their steps fall into."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...history.points import Floats, Steps, group_starts
+
+WINDOW = 10
+
+Flags = NDArray[np.bool_]
+Indices = NDArray[np.intp]
+
+
+def quantile(values: Floats, share: float = 0.5) -> Floats:
+    """Along the last axis and ignoring NaN. It rounds down, so the median of two ranks is the faster."""
+    place = (np.maximum((~np.isnan(values)).sum(axis=-1, keepdims=True) - 1, 0) * share).astype(np.intp)
+    return np.take_along_axis(np.sort(values, axis=-1), place, axis=-1)[..., 0]
+
+
+def known_mean(values: Floats) -> Floats:
+    """Along the last axis and ignoring NaN."""
+    mean: Floats = np.nansum(values, axis=-1) / (~np.isnan(values)).sum(axis=-1)
+    return mean
+
+
+def total(values: Floats) -> float:
+    """A sum that does not depend on how its terms are grouped."""
+    return float(np.nansum(np.round(values * 1024))) / 1024
+
+
+class Grid(NamedTuple):
+    steps: Steps
+    values: Floats  # steps by ranks, NaN where absent
+    logged: Flags
+
+    @property
+    def finite(self) -> Floats:
+        return np.where(np.isfinite(self.values), self.values, np.nan)
+
+    def at(self, steps: Steps) -> Floats:
+        """The values at `steps`, which must be sorted."""
+        if np.array_equal(steps, self.steps):
+            return self.values
+        values = np.full((len(steps), self.values.shape[1]), np.nan)
+        _, here, there = np.intersect1d(self.steps, steps, assume_unique=True, return_indices=True)
+        values[there] = self.values[here]
+        return values
+
+
+class Windows:
+    """The windows that hold at least one of the steps."""
+
+    def __init__(self, steps: Steps) -> None:
+        self.steps = steps
+        self.starts = group_starts(steps // WINDOW)
+        self.sizes = np.diff(self.starts, append=len(steps))
+        self.of_row = np.repeat(np.arange(len(self.starts)), self.sizes)
+
+    def count(self, flags: Flags) -> Indices:
+        return np.add.reduceat(flags, self.starts, dtype=np.intp)
+
+    def sum(self, values: Floats) -> Floats:
+        return np.add.reduceat(np.nan_to_num(values), self.starts)
+
+    def quantile(self, values: Floats, share: float = 0.5) -> Floats:
+        """Of one value a step."""
+        table = np.full((len(self.starts), WINDOW), np.nan)
+        table[self.of_row, self.steps % WINDOW] = values
+        return quantile(table, share)
+
+    def rows(self, windows: Indices) -> Indices:
+        """The indices of the steps in these windows."""
+        sizes = self.sizes[windows]
+        return np.repeat(self.starts[windows] - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
+
+
+def union(parts: list[Steps]) -> Steps:
+    """Of sorted steps."""
+    parts = [part for part in parts if len(part)]
+    if all(np.array_equal(part, parts[0]) for part in parts[1:]):
+        return parts[0] if parts else np.empty(0, np.int64)
+    merged = np.sort(np.concatenate(parts), kind="stable")
+    return merged[group_starts(merged)]
