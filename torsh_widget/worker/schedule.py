@@ -54,7 +54,9 @@ class Schedule:
         if seen[batches_in_step] > seen[self._usual_batches]:
             self._usual_batches = batches_in_step
         if self.loader_length and self.steps_a_batch:
-            self._steps_an_epoch = self.loader_length * self.steps_a_batch
+            runs_across_passes = len(seen) == 1
+            steps_a_batch = 1 / batches_in_step if runs_across_passes else self.steps_a_batch
+            self._steps_an_epoch = self.loader_length * steps_a_batch
         elif self.loader_length:
             self._steps_an_epoch = math.ceil(self.loader_length / self._usual_batches)
         if self._first_epoch is None:
