@@ -53,7 +53,7 @@ def attach(
         state.waiting_for = f"Waiting for an answer from {addresses[0]}."
         feed = Feed(state, addresses, secret)
     else:
-        root = discovery.runs_root(dir)
+        root = _root(dir)
         name = None if target is None else _name_or_path(target)
         if name is not None and os.path.dirname(name) and os.path.isfile(name):
             raise RunNotFoundError(_not_found(name, root))
@@ -68,7 +68,7 @@ def load(target: PathLike, *, dir: PathLike | None = None) -> Run:
     """Read a run once, by its name or its folder. No thread is started and no socket opened."""
     if _addresses(target):
         raise TorshWidgetError("load() reads stored runs. For a worker's address, use attach().")
-    root, name = discovery.runs_root(dir), _name_or_path(target)
+    root, name = _root(dir), _name_or_path(target)
     folder = _locator(name, root)()
     if folder is None:
         raise RunNotFoundError(_not_found(name, root))
@@ -88,8 +88,15 @@ def runs(dir: PathLike | None = None) -> pd.DataFrame:
 
 
 def stored_runs(dir: PathLike | None) -> list[StoredRun]:
-    found = map(_describe, _run_folders(discovery.runs_root(dir)))
+    found = map(_describe, _run_folders(_root(dir)))
     return sorted(found, key=lambda run: run.started or 0.0, reverse=True)
+
+
+def _root(dir: PathLike | None) -> Path:
+    try:
+        return discovery.runs_root(dir)
+    except (TypeError, ValueError, RuntimeError):  # the last is an unknown ~user
+        raise TorshWidgetError(f"dir must be the path of a folder, not {dir!r:.60}.") from None
 
 
 def _run_folders(root: Path) -> list[Path]:
@@ -130,7 +137,7 @@ def _addresses(target: object) -> list[str]:
 
 def _name_or_path(target: object) -> str | Path:
     if isinstance(target, os.PathLike):
-        return Path(target).expanduser().absolute()
+        return Path(os.path.expanduser(target)).absolute()
     if not isinstance(target, str) or not target:
         raise TorshWidgetError(
             f"A run is given by its name, its folder or an address, not by {target!r:.60}."

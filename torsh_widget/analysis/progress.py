@@ -14,7 +14,7 @@ from . import timing
 from .liveness import Liveness
 
 RECENT_STEPS = 20
-_MOST_SAMPLES = 2**63
+_MOST_SAMPLES_A_STEP = 2**40  # more is no count, and would overflow the totals
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,7 @@ class Progress:
         return self.steps_done / self.total_steps
 
 
+@np.errstate(all="ignore")  # a diverged job logs anything
 def progress(history: History, live: Liveness) -> Progress:
     streams = [worker.stream for worker in live.workers]
     current = {stream.id for stream in streams}
@@ -157,14 +158,12 @@ class SampleCounter:
         self._summary = Summary(_sample_sums, most_buckets=64)
 
     def by_rank(self, history: History) -> dict[int, int]:
-        sums = self._summary.columns(history, (history.ranks, names.SAMPLES in history.metrics))[
-            "samples"
-        ].sum(axis=0)
-        return {
-            rank: round(min(total, _MOST_SAMPLES)) for rank, total in zip(history.ranks, sums, strict=True)
-        }
+        depends_on = history.ranks, names.SAMPLES in history.metrics
+        sums = self._summary.columns(history, depends_on)["samples"].sum(axis=0)
+        return {rank: round(total) for rank, total in zip(history.ranks, sums, strict=True)}
 
 
+@np.errstate(all="ignore")
 def _sample_sums(history: History, first: int, width: int) -> Columns:
     sums = []
     for rank in history.ranks:
@@ -173,7 +172,7 @@ def _sample_sums(history: History, first: int, width: int) -> Columns:
             rate = history.points(names.THROUGHPUT, rank, first)
             seconds = history.points(names.STEP_TIME, rank, first).at(rate.steps) / 1000
             counted = Points(rate.steps, rate.values * seconds, rate.times)
-        counted = counted.take(np.isfinite(counted.values) & (counted.values >= 0))
+        counted = counted.take((counted.values >= 0) & (counted.values < _MOST_SAMPLES_A_STEP))
         starts = group_starts(counted.steps // width)
         steps = counted.steps[starts] // width * width
         sums.append(Points(steps, np.add.reduceat(counted.values, starts), counted.times[starts]))

@@ -123,7 +123,9 @@ class Feed:
     def _round(self) -> None:
         state, questions = self._state, self._questions
         if self._journals is not None:
-            self._journals.read(lambda: self._stopping)
+            # For `wait`, every journal is read: a socket can be a moment behind it.
+            on_socket = self._sockets.reachable_streams() if questions == self._answered else set()
+            self._journals.read(on_socket, lambda: self._stopping)
         live = state.liveness()
         alive = {worker.stream.id for worker in live.workers if worker.is_alive}
         if self._journals is None:

@@ -1,6 +1,6 @@
 """The route through a run's folder."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from pathlib import Path
 
 from ..errors import TorshWidgetError
@@ -21,7 +21,7 @@ class JournalRoute:
     def journals(self) -> list[Journal]:
         return [] if self._folder is None else list(self._folder.journals.values())
 
-    def read(self, should_stop: Callable[[], bool] = bool) -> None:
+    def read(self, on_socket: Container[int] = (), should_stop: Callable[[], bool] = bool) -> None:
         """Take what is new, and note which workers' processes are gone."""
         try:
             self._scan()
@@ -30,7 +30,7 @@ class JournalRoute:
         else:
             note_problem(self._state, "folder", None)
         for journal in self.journals:
-            if not self._is_spent(journal):
+            if self._may_have_news(journal, on_socket):
                 self._read_journal(journal, should_stop)
         self._is_first_look = False
 
@@ -42,11 +42,11 @@ class JournalRoute:
                 self._state.history.forget(replaced)
                 self._state.problems.clear()
 
-    def _is_spent(self, journal: Journal) -> bool:
+    def _may_have_news(self, journal: Journal, on_socket: Container[int]) -> bool:
         stream = self._state.history.streams.get(journal.stream)
         if stream is None or stream.missing_frames:
-            return False
-        return stream.goodbye is not None or stream.process_alive is False
+            return True
+        return stream.goodbye is None and stream.process_alive is not False and stream.id not in on_socket
 
     def _read_journal(self, journal: Journal, should_stop: Callable[[], bool]) -> None:
         state = self._state

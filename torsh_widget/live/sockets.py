@@ -31,9 +31,9 @@ class SocketRoute:
     def _peers(self) -> list[Peer]:
         return [] if self.subscriber is None else list(self.subscriber.peers.values())
 
-    def reachable_streams(self) -> set[int | None]:
+    def reachable_streams(self) -> set[int]:
         now = time.monotonic()
-        return {peer.stream for peer in self._peers if peer.is_reachable(now)}
+        return {peer.stream for peer in self._peers if peer.stream is not None and peer.is_reachable(now)}
 
     def owes_data(self) -> bool:
         """Whether a worker has frames still to fetch, or has not had the time to answer."""

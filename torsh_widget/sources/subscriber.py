@@ -1,6 +1,7 @@
 """The viewer's sockets: one SUB for every worker's live frames, and one ROUTER to ask for the rest."""
 
 import itertools
+import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -181,6 +182,7 @@ class Subscriber:
             case zmq.EVENT_HANDSHAKE_SUCCEEDED:
                 peer.handshakes.succeed()
             case zmq.EVENT_DISCONNECTED if peer.error is None:
+                peer.published_at = -math.inf  # live frames may take longer to come back, so poll meanwhile
                 cause = peer.handshakes.hang_up()
                 if isinstance(cause, TorshWidgetError):
                     peer.error = cause
