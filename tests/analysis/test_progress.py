@@ -103,6 +103,19 @@ def test_absurd_values_break_no_figure(runs_dir, value):
     np.testing.assert_equal(run.progress.training_loss, value)
 
 
+def test_a_published_record_stands_until_a_later_step():
+    record = tw.DistributedTrainingProgress(
+        2, 5, 0.5, None, 640, datetime.fromtimestamp(EPOCH, UTC), None, [], {}
+    )
+    with tw.Publisher("job") as pub:
+        pub.publish(record)
+        pub.flush()
+        assert tw.load("job").progress == record
+        pub.log(loss=0.25, step=50)
+    later = tw.load("job").progress
+    assert (later.training_loss, later.samples_processed, later.total_epochs) == (0.25, 640, 5)
+
+
 def test_a_real_loop_fills_the_progress_record():
     began = datetime.now(UTC)
     with tw.Publisher("job", node_id="me", total_epochs=4) as pub, tw.attach("job") as run:

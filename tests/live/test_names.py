@@ -3,6 +3,7 @@
 import gc
 import json
 import os
+import resource
 import shutil
 import subprocess
 import sys
@@ -79,6 +80,18 @@ def test_each_rank_takes_the_route_that_reaches_it(runs_dir):
         edit_endpoint(runs_dir / "job", rank=1, host="elsewhere")
         with tw.attach("job") as run:
             wait_until(lambda: run.route == "zeromq and journal")
+
+
+def test_ranks_beyond_the_share_of_descriptors_come_by_journal(monkeypatch):
+    monkeypatch.setattr(resource, "getrlimit", lambda _: (16, 16))
+    pubs = [tw.Publisher("job", rank=rank, world_size=3) for rank in range(3)]
+    with tw.attach("job") as run:
+        wait_until(lambda: run.route == "zeromq and journal")
+        for pub in pubs:
+            pub.log(samples=1, loss=1.0)
+            pub.close()
+        assert run.wait(60)
+        assert list(run.series("samples")) == [3]
 
 
 def test_a_worker_that_cannot_write_its_journal_is_followed_by_socket(runs_dir):
@@ -169,6 +182,14 @@ def test_wait_sees_a_restart_that_came_just_before_it():
             pub.log(loss=1.0)
         assert run.wait(float("inf"))
         assert list(run.series("loss")) == [1.0]
+
+
+def test_a_callback_may_wait_for_its_run_and_close_it():
+    with tw.attach("job") as run, tw.Publisher("job") as pub:
+        answers = []
+        run.on_finding(lambda finding: answers.append((finding.kind, run.wait(), run.close())))
+        pub.log(loss=float("nan"))
+        assert wait_until(lambda: answers) == [("non_finite", False, None)]
 
 
 def test_close_ends_a_wait_in_another_thread():

@@ -43,7 +43,8 @@ class Feed:
     def start(self) -> None:
         """Read what is stored, make first contact, and go on in the background."""
         try:
-            self._sockets.dial(self._addresses)
+            if self._addresses:
+                self._sockets.dial(self._addresses)
             self._round()
             deadline = time.monotonic() + _FIRST_CONTACT
             while self._is_unsure and self._state.error is None and time.monotonic() < deadline:
