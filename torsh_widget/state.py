@@ -15,6 +15,10 @@ from .history.store import History
 from .notifier import Notifier
 from .protocol.frames import Frame, NewerFormatError
 
+_QUICK_LOOK = 0.05
+_REST = 5  # times as long as the look took
+_LONGEST_REST = 2.0
+
 
 class RunState:
     def __init__(self, label: str) -> None:
@@ -30,6 +34,9 @@ class RunState:
         self.problems: dict[Hashable, str] = {}
         self.frames_taken = 0
         self._examiner = Examiner()
+        self._findings: list[Finding] = []
+        self._occasion: object = None
+        self._rest_until = 0.0
         self._frozen_at: float | None = None
 
     def take(self, frame: Frame, age: float = 0.0) -> None:
@@ -68,7 +75,16 @@ class RunState:
     def findings(self) -> list[Finding]:
         """Every finding so far, the oldest first."""
         with self.lock:
-            return self._examiner.findings(self.history, self.liveness(), self.thresholds)
+            live, began = self.liveness(), time.monotonic()
+            occasion = live.status, live.has_ended, self.thresholds, self._frozen_at
+            if began >= self._rest_until or occasion != self._occasion:
+                work = time.thread_time()
+                self._findings = self._examiner.findings(self.history, live, self.thresholds)
+                work, self._occasion = time.thread_time() - work, occasion
+                # With a thousand ranks, judging at every question would keep the lock from the feed.
+                must_rest = work > _QUICK_LOOK and live.status == "running" and self._frozen_at is None
+                self._rest_until = time.monotonic() + min(_REST * work, _LONGEST_REST) * must_rest
+            return list(self._findings)
 
     def after_round(self) -> None:
         """Tell the callbacks of new findings. The feed calls this each round, holding no lock."""

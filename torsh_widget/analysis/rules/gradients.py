@@ -14,7 +14,7 @@ from ..thresholds import Thresholds
 from . import phrases
 from .page import Page
 from .spells import Evidence, Spells
-from .tables import Indices, quantile, total
+from .tables import Indices, known_mean, quantile, total
 
 _NOISE_VALUES = 20
 _NOISE_MARGIN = 5
@@ -33,7 +33,8 @@ def _compared(page: Page, metric: str) -> tuple[Steps, Floats]:
 class GradientOutliers:
     # A norm at the threshold weighs 2, and more the further out it is: norms are often sampled sparsely.
     spells: Spells = field(default_factory=lambda: Spells(enough=5, patience=1))
-    past: Floats = field(default_factory=lambda: np.full(_NOISE_VALUES, np.nan))  # of the peers' log norm
+    last: Floats | None = None  # each rank's log norm
+    changes: Floats = field(default_factory=lambda: np.full(_NOISE_VALUES, np.nan))  # from sample to sample
 
     def advanced(self, page: Page) -> Self:
         steps, norms = _compared(page, names.NORM_BEFORE)
@@ -43,11 +44,13 @@ class GradientOutliers:
         # Of two ranks the larger is named, unless the other has no gradient at all.
         peers = np.where(peers > 0, peers, np.fmax.reduce(norms, axis=1))
         apart = np.clip(np.log(norms / peers[:, None]), -_FARTHEST, _FARTHEST)
-        levels = np.concatenate([self.past, np.log(peers)])
+        logs = np.log(np.where(norms > 0, norms, np.nan))
+        change = np.diff(logs, axis=0, prepend=np.nan if self.last is None else self.last[None])
+        changes = np.concatenate([self.changes, known_mean(np.abs(change))])
         least = np.log(page.limits.gradient_ratio)
         bar = np.full((len(steps), 1), least)
         suspects = np.flatnonzero((np.abs(apart) >= least / 2).any(axis=1))
-        noise = quantile(sliding_window_view(np.abs(np.diff(levels)), _NOISE_VALUES)[suspects])
+        noise = quantile(sliding_window_view(changes, _NOISE_VALUES)[suspects])
         bar[suspects, 0] = np.fmax(_NOISE_MARGIN * noise, least)
         distance = np.nan_to_num(np.abs(apart) / bar)
 
@@ -57,7 +60,7 @@ class GradientOutliers:
 
         weights = np.where(distance >= 1, 2 * distance, 0).astype(np.intp)
         spells = self.spells.advanced(weights, distance >= 0.75, note)
-        return replace(self, spells=spells, past=levels[-_NOISE_VALUES:].copy())
+        return replace(self, spells=spells, last=logs[-1].copy(), changes=changes[-_NOISE_VALUES:].copy())
 
     def findings(self, history: History, limits: Thresholds, is_running: bool) -> list[Finding]:
         found, ranks = [], history.ranks

@@ -24,7 +24,7 @@ _BLOCK = 10
 _NOISE_VALUES = 200
 _LEAST_NOISE_VALUES = 20
 _TAIL_MARGIN = 2.5
-_LASTING = 3  # steps from which a spike is more than one hard batch
+_LASTING = 2  # steps that follow another of the spike: then it is more than a hard batch
 
 
 def _no_past() -> Floats:
@@ -54,7 +54,7 @@ class LossSpikes:
         suspects = np.flatnonzero((rises >= least).any(axis=1))
         suspects = suspects[suspects >= _NOISE_VALUES // _BLOCK]
         noise = sliding_window_view(rises.ravel(), _NOISE_VALUES)[suspects * _BLOCK - _NOISE_VALUES]
-        usual, high, tail = (quantile(noise, share) for share in (0.5, 0.9, 0.98))
+        usual, high, tail = (quantile(noise, share) for share in (0.5, 0.9, 0.99))
         spread = np.maximum(limits.spike_spreads * (high - usual), _TAIL_MARGIN * (tail - usual))
         is_known = (~np.isnan(noise)).sum(axis=1) >= _LEAST_NOISE_VALUES
         bar[suspects] = np.where(is_known, np.maximum(spread + np.maximum(usual, 0), least), np.inf)
@@ -63,7 +63,13 @@ class LossSpikes:
 
         def note(_: int, which: Indices) -> Evidence:
             before = float(level[new[which[0]] // _BLOCK, 0])
-            return Evidence(*steps[which[[0, -1]]], {"steps": len(which)}, before, float(losses[which].max()))
+            following = rises.ravel()[new[which] - 1] >= bar[new[which] // _BLOCK]
+            return Evidence(
+                *steps[which[[0, -1]]],
+                {"following": int(following.sum())},
+                before,
+                float(losses[which].max()),
+            )
 
         spells = self.spells.advanced(is_spike.astype(np.intp), is_spike, note)
         return replace(
@@ -75,7 +81,7 @@ class LossSpikes:
 
 
 def _describe(evidence: Evidence, active: bool) -> Finding:
-    lasts = evidence.sums["steps"] >= _LASTING
+    lasts = evidence.sums["following"] >= _LASTING
     advice = "if it stays up, go back to a checkpoint and lower the learning rate or clip gradients"
     text = (
         f"the loss jumped from about {wording.number(evidence.opening)} to {wording.number(evidence.peak)} "

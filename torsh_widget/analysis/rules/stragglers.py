@@ -18,22 +18,25 @@ from .step_times import StepTimes, main_phase
 from .tables import WINDOW, Flags, Indices
 
 _STEADY_SHARE = 0.8  # of a window's steps
+_SURE_SHARE = 0.9
 _HOLDING_SHARE = 0.6
 _LEAST_BURSTS = 2  # in a window
-_BEYOND_CHANCE = 50  # slow steps in a row that a moving straggler does not give by chance
+# A steady window that follows one scores its slow steps, twice if both are sure.
+_ENOUGH_SCORE = 17
+_SCORE_BEYOND_CHANCE = 80  # which a straggler that moves at random does not reach
 _SAME_START = 3 * WINDOW
 
 
 class _LastWindow(NamedTuple):
     steps: Steps
     slow: Flags  # steps by ranks
-    steady: Flags
+    slow_share: Floats  # by rank
     bursty: Flags
 
 
 @dataclass(frozen=True)
 class Stragglers:
-    steady: Spells = field(default_factory=lambda: Spells(enough=7, patience=2))
+    steady: Spells = field(default_factory=lambda: Spells(enough=9, patience=2))
     bursty: Spells = field(default_factory=lambda: Spells(enough=8, patience=1))
     moving: Spells = field(default_factory=lambda: Spells(enough=30, patience=2))
     last: _LastWindow | None = None
@@ -47,20 +50,22 @@ class Stragglers:
         bar = np.maximum(limits.straggler_share * times.pace, limits.straggler_ms)[:, None]
         slow = times.excess >= bar
         slow_steps = windows.count(slow)
-        steady = slow_steps >= _STEADY_SHARE * compared
+        share = slow_steps / compared
+        steady = share >= _STEADY_SHARE
         holds = windows.count(times.excess >= bar / 2) >= _HOLDING_SHARE * compared
         burst = imbalance.holds_up(times, limits)
         bursts = windows.count(burst)
-        bursty = (bursts >= _LEAST_BURSTS) & (bursts >= _STEADY_SHARE * bursts.sum(axis=1, keepdims=True))
+        bursty = ~steady & (bursts >= np.maximum(_STEADY_SHARE * bursts.sum(axis=1)[:, None], _LEAST_BURSTS))
 
         none = np.zeros(slow.shape[1], bool)
-        last = self.last or _LastWindow(times.steps[:0], slow[:0], none, none)
-        was_steady, was_bursty = np.vstack([last.steady, steady[:-1]]), np.vstack([last.bursty, bursty[:-1]])
+        last = self.last or _LastWindow(times.steps[:0], slow[:0], np.zeros(len(none)), none)
+        earlier_share = np.vstack([last.slow_share, share[:-1]])
+        was_steady = earlier_share >= _STEADY_SHARE
+        score = slow_steps * (steady & was_steady) * (1 + (np.minimum(share, earlier_share) >= _SURE_SHARE))
         # After a steady window, the trouble lasts until the first step that is not slow.
         misses = np.cumsum(~slow, axis=0)
         unbroken = misses == (misses - ~slow)[windows.starts][windows.of_row]
         counted = steady[windows.of_row] | (was_steady[windows.of_row] & unbroken)
-        bursty &= ~steady
 
         @cache
         def replayed(of_bursts: bool) -> Floats:
@@ -70,19 +75,19 @@ class Stragglers:
         def note_steady(column: int, which: Indices) -> Evidence:
             rows = windows.rows(which)
             rows = rows[counted[rows, column]]
-            repeated = slow_steps[which, column] * (steady & was_steady)[which, column]
             sums = times.cost(replayed(False), rows) | times.excess_by_phase(rows, column)
             last_step = times.steps[rows[slow[rows, column]][-1]]
             onset = _onset(times, slow[:, column], int(which[0]), last.steps, last.slow[:, column])
-            return Evidence(onset, last_step, sums | {"repeated": int(repeated.sum())})
+            return Evidence(onset, last_step, sums | {"score": int(score[which, column].sum())})
 
         def note_bursty(column: int, which: Indices) -> Evidence:
             rows = windows.rows(which)
             hit = rows[burst[rows, column]]
             sums = times.cost(replayed(True), rows) | times.excess_by_phase(hit, column)
-            return Evidence(*times.steps[hit[[0, -1]]], sums | {"bursts": len(hit)})
+            return Evidence(*times.steps[hit[[0, -1]]], sums | {"bursts": int(times.is_warm[hit].sum())})
 
         # One window says nothing of whether the slow rank moves: it takes the same rank in the next.
+        was_bursty = np.vstack([last.bursty, bursty[:-1]])
         stays = ((steady | bursty) & (was_steady | was_bursty)).any(axis=1)
         tail = slice(windows.starts[-1], None)
         return replace(
@@ -91,7 +96,7 @@ class Stragglers:
             bursty=self.bursty.advanced(bursty.astype(np.intp), bursty, note_bursty),
             moving=imbalance.advanced(self.moving, times, limits, stays),
             last=_LastWindow(
-                times.steps[tail].copy(), slow[tail].copy(), steady[-1].copy(), bursty[-1].copy()
+                times.steps[tail].copy(), slow[tail].copy(), share[-1].copy(), bursty[-1].copy()
             ),
         )
 
@@ -99,16 +104,14 @@ class Stragglers:
         moving = self.moving.counted(is_running)
 
         def is_by_chance(spell: Spell) -> bool:
-            began = spell.evidence.first_step
-            among = any(
-                m.evidence.first_step <= began + WINDOW and began <= m.evidence.last_step for m, _ in moving
-            )
-            return among and spell.weight < _BEYOND_CHANCE
+            first, last = spell.evidence.first_step - WINDOW, spell.evidence.last_step
+            among = any(m.evidence.first_step <= last and first <= m.evidence.last_step for m, _ in moving)
+            return among and spell.evidence.sums["score"] < _SCORE_BEYOND_CHANCE
 
         steady = [
             (spell, active)
             for spell, active in self.steady.counted(is_running)
-            if spell.evidence.sums["repeated"] >= self.steady.enough and not is_by_chance(spell)
+            if spell.evidence.sums["score"] >= _ENOUGH_SCORE and not is_by_chance(spell)
         ]
         ranks, hosts = history.ranks, _hosts(history)
         groups: list[_Group] = []

@@ -1,0 +1,167 @@
+"""Real torchrun jobs with injected faults. train.py says what each name means."""
+
+import os
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+import torsh_widget as tw
+
+from ..waiting import wait_until
+from .jobs import alarms, brief
+
+TRAIN = Path(__file__).with_name("train.py")
+FAULTY, MIDWAY = 1, 25
+PHASES = ["data", "forward", "backward", "optimizer"]
+
+# By the number of ranks. A fault that ends the job comes last.
+LAUNCHES = {
+    2: [
+        "fsdp-none",
+        *(f"fsdp-{phase}" for phase in PHASES),
+        "ddp-none",
+        "ddp-forward",
+        "ddp-starved",
+        "ddp-bypass",
+    ],
+    3: ["ddp_bn-none", *(f"ddp_bn-{phase}" for phase in PHASES), "fsdp_bn-hang", "ddp_bn-killed"],
+    4: ["ddp_bn-none", "ddp_bn-midway", "ddp_bn-moving", "ddp_bn-nan", "ddp-exception"],
+}
+HANG = "fsdp_bn-hang"
+
+
+@contextmanager
+def torchrun(folder, world):
+    command = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={world}"]
+    command += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    # With time to notice that a peer is gone, the survivors fail by themselves and say goodbye.
+    command += ["--monitor-interval=3"] * LAUNCHES[world][-1].endswith("killed")
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("TORSH_WIDGET_")}
+    environment |= {
+        "TORSH_WIDGET_DIR": str(folder / "runs"),
+        "TORSH_WIDGET_KEY": "test",
+        "OMP_NUM_THREADS": "1",
+    }
+    environment["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
+    with (folder / "output").open("w") as output:
+        process = subprocess.Popen(
+            [*command, TRAIN, *LAUNCHES[world]], env=environment, stdout=output, stderr=output
+        )
+    try:
+        yield process
+        process.wait(200)
+    finally:
+        process.terminate()
+        process.wait()
+
+
+class Launch:
+    """One torchrun, with each of its jobs followed live."""
+
+    def __init__(self, folder, world):
+        self.folder, self.heard, self.hang = folder, {}, None
+        self.live = {name: tw.attach(name, dir=folder / "runs", key="test") for name in LAUNCHES[world]}
+        try:
+            for name, run in self.live.items():
+                run.on_finding(self.heard.setdefault(name, []).append)
+            with torchrun(folder, world) as process:
+                if HANG in self.live:
+                    self._see_the_hang_out(process)
+            for run in self.live.values():
+                assert run.wait(20), (folder / "output").read_text()
+        finally:
+            for run in self.live.values():
+                run.close()
+
+    def _see_the_hang_out(self, process):
+        run = self.live[HANG]
+        wait_until(lambda: alarms(self.heard[HANG]) or process.poll() is not None, timeout=200)
+        self.hang = run.status, alarms(run.findings)
+        (self.folder / "release").touch()
+
+    def alarms(self, name):
+        findings = tw.load(name, dir=self.folder / "runs").findings
+        assert findings == self.live[name].findings
+        return alarms(findings)
+
+    def step_ms(self, name, first):
+        return self.live[name].series("batch_time_ms", steps=(first, None)).mean()
+
+
+@pytest.fixture(scope="module")
+def launch(tmp_path_factory):
+    done = {}
+
+    def of(world):
+        if world not in done:
+            done[world] = Launch(tmp_path_factory.mktemp(f"world{world}"), world)
+        return done[world]
+
+    return of
+
+
+def jobs(*faults):
+    return [(world, name) for world, names in LAUNCHES.items() for name in names if name.endswith(faults)]
+
+
+@pytest.mark.parametrize(("world", "name"), jobs("none"))
+def test_healthy_jobs_raise_no_warning(launch, world, name):
+    assert launch(world).alarms(name) == alarms(launch(world).heard[name]) == []
+
+
+@pytest.mark.parametrize(("world", "name"), jobs(*PHASES))
+def test_the_slow_rank_and_phase(launch, world, name):
+    expected = [("straggler", (FAULTY,), name.split("-")[1])]
+    assert brief(launch(world).alarms(name)) == brief(alarms(launch(world).heard[name])) == expected
+
+
+def test_a_straggler_that_starts_midway(launch):
+    (finding,) = launch(4).alarms("ddp_bn-midway")
+    assert brief([finding]) == [("straggler", (FAULTY,), "forward")]
+    assert abs(finding.first_step - MIDWAY) <= 5
+
+
+def test_a_moving_straggler(launch):
+    assert brief(launch(4).alarms("ddp_bn-moving")) == [("imbalance", (), "forward")]
+
+
+def test_slow_loaders_on_all_ranks(launch):
+    assert brief(launch(2).alarms("ddp-starved")) == [("input_bound", (), "data")]
+
+
+@pytest.mark.parametrize(("world", "name"), jobs(*PHASES, "midway", "moving", "starved"))
+def test_the_speedup_is_what_removing_the_fault_gives(launch, world, name):
+    (finding,) = launch(world).alarms(name)
+    healthy = launch(world).step_ms(name.split("-")[0] + "-none", 3)
+    real = launch(world).step_ms(name, max(finding.first_step, 3)) / healthy
+    assert finding.speedup == pytest.approx(real, rel=0.2)
+
+
+def test_a_hang_is_named_with_its_line_and_ends(launch):
+    status, (finding,) = launch(3).hang
+    assert (status, brief([finding])) == ("stalled", [("hang", (FAULTY,), "forward")])
+    line = next(n for n, text in enumerate(TRAIN.read_text().splitlines(), 1) if "exists(release)" in text)
+    assert f"train.py:{line} in wait_for_release" in finding.message
+    assert [(f.kind, f.first_step, f.active) for f in launch(3).alarms(HANG)] == [("hang", MIDWAY, False)]
+
+
+def test_a_killed_rank(launch):
+    assert brief(launch(3).alarms("ddp_bn-killed")) == [("lost", (FAULTY,), None)]
+
+
+def test_an_exception(launch):
+    (finding,) = launch(4).alarms("ddp-exception")
+    assert brief([finding]) == [("crash", (FAULTY,), None)]
+    assert "ValueError: a bad batch" in finding.message
+
+
+def test_a_nan(launch):
+    (finding,) = launch(4).alarms("ddp_bn-nan")
+    assert (finding.kind, finding.ranks, finding.first_step) == ("non_finite", (FAULTY,), MIDWAY)
+
+
+def test_bypassed_synchronisation(launch):
+    assert [finding.kind for finding in launch(2).alarms("ddp-bypass")] == ["desync"]
