@@ -166,7 +166,8 @@ class MonitorView:
         return self.panel(panel).evaluate(
             """(card, name) => {
                 const source = card.querySelector(".body").plot?.model.document.get_model_by_name(name)
-                return Object.fromEntries(Object.entries(source?.data ?? {x: []}).map(([k, v]) => [k, [...v]]))
+                const columns = Object.entries(source?.data ?? {x: []})
+                return Object.fromEntries(columns.map(([column, values]) => [column, [...values]]))
             }""",
             name,
         )

@@ -54,6 +54,8 @@ class Bridge:
                 while self._inbox:
                     self._handle(self._inbox.popleft())
                 self._push()
+                if self._pacing.should_remind(time.monotonic()):
+                    self._transmit({})
             except Exception as error:  # no thread dies unseen
                 self._dashboard.report(error)
 

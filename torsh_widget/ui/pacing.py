@@ -4,6 +4,8 @@ _IN_FLIGHT = 2
 _FASTEST_TRICKLE = 0.5
 _TRICKLE_BYTES_A_SECOND = 8 << 20  # each of these unconfirmed adds a second between frames
 _FIRST_OFFER = 0.5
+_FIRST_REMINDER = 5.0
+_RAREST_REMINDER = 60.0
 
 
 class Pacing:
@@ -17,7 +19,7 @@ class Pacing:
         self.number = 0
         self.confirmed = 0
         self._unconfirmed_bytes = 0
-        self._sent_at = now
+        self._sent_at = self._remind_at = now
         self._has_listener = False
         self._offer_at: float | None = None
         self._offer_gap = 0.0
@@ -50,7 +52,14 @@ class Pacing:
         pause = max(_FASTEST_TRICKLE, self._unconfirmed_bytes / _TRICKLE_BYTES_A_SECOND)
         return cell_is_running and now - self._sent_at >= pause
 
+    def should_remind(self, now: float) -> bool:
+        """True now and then while confirmations are owed: a dropped connection can lose either kind."""
+        if not self._has_listener or self.confirmed == self.number or now < self._remind_at:
+            return False
+        self._remind_at = now + min(now - self._sent_at, _RAREST_REMINDER)
+        return True
+
     def sent(self, size: int, now: float) -> None:
         self.number += 1
         self._unconfirmed_bytes += size
-        self._sent_at = now
+        self._sent_at, self._remind_at = now, now + _FIRST_REMINDER

@@ -38,8 +38,8 @@ return (tick / unit).toLocaleString("en-US", {maximumSignificantDigits: 10}) + (
 
 def _frame(y_ticker: BasicTicker | FixedTicker) -> Plot:
     plot = Plot(
-        x_range=Range1d(0, 1, name="x"),
-        y_range=Range1d(0, 1, name="y"),
+        x_range=Range1d(name="x"),
+        y_range=Range1d(name="y"),
         sizing_mode="stretch_both",
         toolbar_location=None,
         background_fill_color=None,
@@ -53,10 +53,12 @@ def _frame(y_ticker: BasicTicker | FixedTicker) -> Plot:
         context_menu=None,
     )
     x_ticker = BasicTicker(desired_num_ticks=5, min_interval=1, num_minor_ticks=0)
-    for side, ticker in (("below", x_ticker), ("left", y_ticker)):
+    tickers: dict[Any, Any] = {"below": x_ticker, "left": y_ticker}
+    for side, ticker in tickers.items():
+        formatter: Any = CustomJSTickFormatter(code=_SHORT_NUMBER)
         axis = LinearAxis(
             ticker=ticker,
-            formatter=CustomJSTickFormatter(code=_SHORT_NUMBER),
+            formatter=formatter,
             axis_line_color=None,
             major_tick_line_color=None,
             minor_tick_line_color=None,
@@ -113,7 +115,9 @@ def _lines() -> Plot:
 def _heat() -> Plot:
     plot = _frame(FixedTicker(name="rank_ticks"))
     # The page picks the palette of its theme from the tags.
-    colours = LinearColorMapper(theme.HEAT_LIGHT, name="colours", tags=[theme.HEAT_LIGHT, theme.HEAT_DARK])
+    colours = LinearColorMapper(
+        palette=theme.HEAT_LIGHT, name="colours", tags=[theme.HEAT_LIGHT, theme.HEAT_DARK]
+    )
     colour: Any = {"field": "value", "transform": colours}
     cell = Rect(
         x="x", y="y", width=1, height=1, fill_color=colour, line_color=colour, line_width=0.6, name="cell"

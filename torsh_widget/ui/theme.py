@@ -25,8 +25,8 @@ _PHASES = {
 _OWN_PHASES = (YELLOW, "#7c6bd6", RED)
 UNEXPLAINED = GREY
 
-HEAT_LIGHT = list(interp_palette(["#eef4fb", "#a9cdee", "#4a90d9", "#173f7c"], 64))
-HEAT_DARK = list(interp_palette(["#1a2533", "#1f4d80", "#3f8fdc", "#cbe6ff"], 64))
+HEAT_LIGHT = list(interp_palette(("#eef4fb", "#a9cdee", "#4a90d9", "#173f7c"), 64))
+HEAT_DARK = list(interp_palette(("#1a2533", "#1f4d80", "#3f8fdc", "#cbe6ff"), 64))
 
 
 def phase_colours(phases: list[str]) -> dict[str, str]:

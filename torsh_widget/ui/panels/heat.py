@@ -27,7 +27,7 @@ class HeatPanel:
         self._summary = Summary(self._cells, _MOST_COLUMNS)
 
     def _cells(self, history: History, first: int, width: int) -> Columns:
-        """Where a row stands for several ranks it shows their highest, so that one slow rank stays visible."""
+        """A row of several ranks shows their highest value, so that one slow rank stays visible."""
         steps, ranks, values = [np.empty(0, np.int64)], [np.empty(0, np.int64)], [np.empty(0)]
         for rank in history.ranks:
             metric = self._metric

@@ -103,7 +103,7 @@ class CommunicationPanel:
         self._rank = scene.choices.rank
         if self._rank is not None:
             columns = self._rank_waiting.columns(history, self._rank)
-            curves.append(Curve(f"rank {self._rank} wait", theme.HIGHLIGHT, columns))
+            curves.append(Curve(f"rank {self._rank}", theme.HIGHLIGHT, columns))
         return draw_by_step(
             Content(title, note="ms"), scene, curves, SPEED_FINDINGS, from_zero=True, band=False
         )

@@ -10,8 +10,11 @@
  */
 /** @typedef {{mount: typeof import("./app.js").mount, Bokeh: any, css: string}} Code */
 
+/** @type {any} */
+const page = globalThis;
 /** @type {Map<string, Promise<Code>>} Loaded once a page, by version. */
-const loaded = /** @type {any} */ ((globalThis)[Symbol.for("torsh_widget")] ??= new Map());
+const loaded = (page[Symbol.for("torsh_widget")] ??= new Map());
+const ANSWER_PATIENCE_MS = 30_000;
 
 /** @param {DataView} view */
 const bytesOf = (view) => new Uint8Array(view.buffer, view.byteOffset, view.byteLength).slice();
@@ -56,22 +59,25 @@ export default () => {
     initialize({ model }) {
       let received = 0;
       let confirmed = 0;
-      let awaitingAnswer = false;
+      let asked = 0;
+      let quietUntil = 0;
       link = {
         parts: new Map(),
         listeners: new Set(),
         send: (message) => model.send(message),
         painted() {
           // One at a time: a running cell would leave a pile of them waiting in the kernel.
-          if (received === confirmed || awaitingAnswer) return;
+          if (received === confirmed || Date.now() < quietUntil) return;
           model.send({ type: "painted", number: received });
-          [confirmed, awaitingAnswer] = [received, true];
+          [asked, quietUntil] = [received, Date.now() + ANSWER_PATIENCE_MS];
         },
       };
-      model.on("msg:custom", (/** @type {any} */ frame, /** @type {DataView[]} */ buffers) => {
-        received = frame.number;
-        if (frame.confirmed >= confirmed) awaitingAnswer = false;
+      model.on("msg:custom", (/** @type {any} */ frame, /** @type {DataView[]} */ buffers = []) => {
         const version = model.get("_code_version");
+        const missedSome = received && frame.number > received + (buffers.length ? 1 : 0);
+        if (missedSome) model.send({ type: "hello", has_code: loaded.has(version) });
+        [received, confirmed] = [frame.number, frame.confirmed];
+        if (confirmed >= asked) quietUntil = 0;
         buffers.forEach((buffer, index) => {
           if (frame.keys[index] !== "code") link.parts.set(frame.keys[index], decode(buffer));
           else if (!loaded.has(version)) loaded.set(version, load(buffer));

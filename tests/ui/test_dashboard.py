@@ -1,0 +1,134 @@
+import json
+import math
+
+import numpy as np
+import pytest
+
+import torsh_widget as tw
+from torsh_widget.ui.dashboard import Dashboard
+from torsh_widget.ui.panels.curves import value_range
+from torsh_widget.ui.panels.learning import LossPanel
+
+from ..waiting import wait_until
+from .jobs import publish_ranks
+
+
+def decode(part):
+    end = 4 + int.from_bytes(part[:4], "little")
+    floats = np.frombuffer(part[end:]).tolist()
+    return json.loads(
+        part[4:end], object_hook=lambda item: floats[slice(*item["$floats"])] if "$floats" in item else item
+    )
+
+
+def draw(dashboard):
+    screen = {key: decode(part) for key, part in dashboard.parts(everything=True).items()}
+    assert not [notice for notice in screen["header"]["notices"] if "widget hit" in notice["text"]]
+    return screen
+
+
+def screen_of(name):
+    return draw(Dashboard(tw.load(name)._state))
+
+
+def test_a_waiting_run_says_what_would_fill_each_panel():
+    with tw.attach("later") as run:
+        screen = draw(Dashboard(run._state))
+    assert screen["header"]["status"] == "waiting"
+    assert screen["loss"]["empty"][1] == "pub.log(loss=loss)"
+    assert screen["own_time"] is None
+
+
+def test_the_loss_is_the_mean_with_a_band_over_ranks_and_throughput_the_sum():
+    publish_ranks("three", ranks=3, steps=20)
+    screen, run = screen_of("three"), tw.load("three")
+    sources = screen["loss"]["sources"]
+    assert sources["curve0"]["value"] == run.series("loss").tolist()
+    assert sources["band"]["low"] == run.series("loss", rank=0).tolist()
+    assert sources["band"]["high"] == run.series("loss", rank=2).tolist()
+    assert screen["throughput"]["sources"]["curve0"]["value"] == pytest.approx([3 * 32_000 / 47] * 20)
+    assert [label for label, _ in screen["phases"]["legend"]] == ["data", "computation", "other", "wait"]
+    assert screen["phases"]["data"][0]["values"] == [5, 40, 0, 2]
+
+
+def test_without_samples_throughput_is_in_steps_a_second():
+    with tw.Publisher("steps") as pub:
+        for _ in range(3):
+            pub.log(train_loss=1.0, batch_time_ms=250)
+    screen = screen_of("steps")
+    assert screen["throughput"]["note"] == "steps/s"
+    assert screen["throughput"]["sources"]["curve0"]["value"] == [4, 4, 4]
+    assert screen["loss"]["legend"][0][0] == "train_loss"
+
+
+def test_throughput_does_not_dip_while_a_rank_has_yet_to_report():
+    with (
+        tw.Publisher("uneven", rank=0, world_size=2) as ahead,
+        tw.Publisher("uneven", rank=1, world_size=2) as behind,
+    ):
+        for pub, steps in ((ahead, 5), (behind, 3)):
+            for _ in range(steps):
+                pub.log(throughput_samples_per_sec=100)
+            pub.flush()
+        with tw.attach("uneven") as run:
+            dashboard = Dashboard(run._state)
+            assert draw(dashboard)["throughput"]["sources"]["curve0"]["value"] == [200] * 3
+            behind.log(throughput_samples_per_sec=100)
+            wait_until(lambda: draw(dashboard)["throughput"]["sources"]["curve0"]["value"] == [200] * 4)
+
+
+def test_a_long_run_keeps_every_spike_and_nan_in_few_points():
+    spikes = {1_234: 50.0, 20_001: -7.0, 39_998: 9.0}
+    with tw.Publisher("long") as pub:
+        for step in range(40_000):
+            pub.log(loss=math.nan if step == 777 else spikes.get(step, 1 + step % 7 / 100))
+    sources = screen_of("long")["loss"]["sources"]
+    curve = dict(zip(sources["curve0"]["x"], sources["curve0"]["value"], strict=True))
+    assert len(curve) < 1100
+    assert spikes.items() <= curve.items()
+    assert (min(curve), max(curve)) == (0, 39_999)
+    assert sources["non_finite"]["x"] == [777]
+
+
+def test_one_slow_rank_among_1024_stays_visible():
+    publish_ranks("wide", ranks=1024, steps=6, slow_rank=700)
+    screen = screen_of("wide")
+    cells = screen["own_time"]["sources"]["cells"]
+    assert len(set(cells["y"])) == 32
+    assert {rank for rank, value in zip(cells["rank"], cells["value"], strict=True) if value == 75} == {700}
+    colours = screen["own_time"]["properties"]["colours"]
+    assert (75 - 45) / (colours["high"] - colours["low"]) > 0.6
+    assert screen["phases"]["data"][0]["rank"] == 700
+    assert len(screen["phases"]["data"]) <= 8
+    assert len(screen["cpu"].get("legend", [])) <= 3
+
+
+def test_a_run_at_rest_is_not_drawn_again():
+    publish_ranks("done", ranks=2, steps=5)
+    dashboard = Dashboard(tw.load("done")._state)
+    draw(dashboard)
+    assert dashboard.parts(everything=False) == {}
+
+
+def test_a_fault_in_one_panel_is_shown_and_spares_the_rest(monkeypatch):
+    publish_ranks("fault", ranks=2, steps=5)
+    monkeypatch.setattr(LossPanel, "content", lambda self, scene: 1 / 0)
+    parts = Dashboard(tw.load("fault")._state).parts(everything=True)
+    assert "ZeroDivisionError" in decode(parts["header"])["notices"][0]["text"]
+    assert len(decode(parts["throughput"])["sources"]["curve0"]["x"]) == 5
+
+
+@pytest.mark.parametrize("value", [0.0, 0.1, -3.0, 5e-324, 1e299])
+def test_a_constant_gets_a_range_around_it(value):
+    low, high = value_range([np.full(3, value)], from_zero=False)
+    assert -math.inf < low < value < high < math.inf
+
+
+@pytest.mark.parametrize("value", [math.nan, math.inf, -1.0, 0.0, 1.7e308])
+def test_any_value_of_a_measured_name_can_be_drawn(value):
+    metrics = ["loss", "batch_time_ms", "communication_time_ms", "data_time_ms", "throughput_samples_per_sec"]
+    for rank in range(2):
+        with tw.Publisher("odd", rank=rank, world_size=2) as pub:
+            for _ in range(3):
+                pub.log(dict.fromkeys(metrics, value))
+    assert screen_of("odd")["loss"]["sources"]["curve0"]["x"] == [0, 1, 2]
