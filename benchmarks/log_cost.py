@@ -25,14 +25,22 @@ NAMES = ("loss", "accuracy", "lr", "grad_norm", "kl", "entropy", "reward", "leng
 FLOOR, THEIRS = "list.append", "TensorBoard add_scalar"
 PLAIN_FORMS = ("log(values)", "log(loss=…, …)")
 
-Log = Callable[[int, dict[str, float]], object]
+clock = time.perf_counter
+
+# Each logger times its own call and returns the seconds, so that no wrapper is counted.
+Log = Callable[[int, dict[str, float]], float]
 Opened = tuple[Log, Callable[[], object]]  # how to log a step, and how to flush
 
 
 @contextmanager
 def in_a_list(folder: Path) -> Iterator[Opened]:
+    def log(step: int, values: dict[str, float]) -> float:
+        began = clock()
+        rows.append(values)
+        return clock() - began
+
     rows: list[dict[str, float]] = []
-    yield (lambda step, values: rows.append(values)), rows.clear
+    yield log, rows.clear
 
 
 def publisher(folder: Path) -> tw.Publisher:
@@ -41,15 +49,22 @@ def publisher(folder: Path) -> tw.Publisher:
 
 @contextmanager
 def by_dict(folder: Path) -> Iterator[Opened]:
+    def log(step: int, values: dict[str, float]) -> float:
+        began = clock()
+        pub.log(values)
+        return clock() - began
+
     with publisher(folder) as pub:
-        yield (lambda step, values: pub.log(values)), pub.flush
+        yield log, pub.flush
 
 
 @contextmanager
 def by_keywords(folder: Path) -> Iterator[Opened]:
-    def log(step: int, values: dict[str, float]) -> None:
+    def log(step: int, values: dict[str, float]) -> float:
         a, b, c, d, e, f, g, h = values.values()
+        began = clock()
         pub.log(loss=a, accuracy=b, lr=c, grad_norm=d, kl=e, entropy=f, reward=g, length=h)
+        return clock() - began
 
     with publisher(folder) as pub:
         yield log, pub.flush
@@ -59,9 +74,11 @@ def by_keywords(folder: Path) -> Iterator[Opened]:
 def within_a_step(folder: Path) -> Iterator[Opened]:
     """The whole of a delimited step, whose measuring is done by the training thread."""
 
-    def log(step: int, values: dict[str, float]) -> None:
+    def log(step: int, values: dict[str, float]) -> float:
+        began = clock()
         with pub.step():
             pub.log(values)
+        return clock() - began
 
     with publisher(folder) as pub:
         yield log, pub.flush
@@ -69,9 +86,11 @@ def within_a_step(folder: Path) -> Iterator[Opened]:
 
 @contextmanager
 def to_tensorboard(folder: Path) -> Iterator[Opened]:
-    def log(step: int, values: dict[str, float]) -> None:
+    def log(step: int, values: dict[str, float]) -> float:
+        began = clock()
         for name, value in values.items():
             writer.add_scalar(name, value, step)
+        return clock() - began
 
     with SummaryWriter(str(folder)) as writer:
         yield log, writer.flush
@@ -102,9 +121,7 @@ def add_round(cost: Cost, logger: Logger, steps: int, pause: float) -> None:
                 values = {name: (step + 1) / (index + 3) for index, name in enumerate(NAMES)}
                 if pause:
                     time.sleep(pause)
-                began = time.perf_counter()
-                log(step, values)
-                cost.calls.append(time.perf_counter() - began)
+                cost.calls.append(log(step, values))
             flush()
             cost.cpu += time.process_time() - cpu
         cost.stored += sum(path.stat().st_size for path in Path(folder).rglob("*") if path.is_file())

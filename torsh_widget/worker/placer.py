@@ -25,20 +25,20 @@ class Placer:
     def __init__(self, timer: StepTimer, outbox: Outbox) -> None:
         self._timer = timer
         self._outbox = outbox
-        self._waiting: deque[Call] = deque()
-        self._may_wait = _MOST_WAITING
+        self.waiting: deque[Call] = deque()
+        self.may_wait = _MOST_WAITING
         # Never held over input or output. Re-entrant, since a finalizer or a signal handler can run anywhere.
         self._lock = threading.RLock()
 
     def add(self, call: Call) -> None:
-        self._waiting.append(call)
-        if len(self._waiting) > self._may_wait:
+        self.waiting.append(call)
+        if len(self.waiting) > self.may_wait:
             self.place_waiting()
 
     def place_waiting(self) -> None:
         with self._lock:
-            while self._waiting:
-                names, numbers, on_device, at, step, epoch, samples = self._waiting.popleft()
+            while self.waiting:
+                names, numbers, on_device, at, step, epoch, samples = self.waiting.popleft()
                 step = self._timer.place(names, at, step, epoch, samples)
                 if numbers:
                     self._outbox.put(step, at, numbers, LOGGED)
@@ -47,7 +47,7 @@ class Placer:
 
     def place_from_sender(self) -> None:
         """Does nothing while another thread is at it, so that a hot loop cannot starve the sender."""
-        if self._may_wait and self._lock.acquire(blocking=False):
+        if self.may_wait and self._lock.acquire(blocking=False):
             try:
                 self.place_waiting()
             finally:
@@ -55,12 +55,12 @@ class Placer:
 
     def stop_waiting(self) -> None:
         """Leave the timer to the training thread from here on."""
-        if self._may_wait:
+        if self.may_wait:
             with self._lock:
-                self._may_wait = 0
+                self.may_wait = 0
                 self.place_waiting()
 
     def forget_parent(self) -> None:
         """In a forked child, where the thread that may hold the lock does not exist."""
-        self._lock, self._may_wait = threading.RLock(), 0
-        self._waiting.clear()
+        self._lock, self.may_wait = threading.RLock(), 0
+        self.waiting.clear()

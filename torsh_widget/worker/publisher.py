@@ -82,7 +82,7 @@ class Publisher:
     def _open(self, identity: Identity, schedule: Schedule) -> Session:
         self._name = identity.name
         self._session = Session(identity, schedule)
-        self._queue = self._session.placer.add
+        self._placer = self._session.placer
         self._step_depth = 0
         return self._session
 
@@ -113,16 +113,19 @@ class Publisher:
         now = clock()
         try:
             if type(values) is dict:
-                more = values | more
+                more = values | more if more else values.copy()
                 values = None
             # Plain floats need no more work here. Anything else must be read before it can change.
             if values is None and epoch is None and samples is None:
-                for value in more.values():
-                    if type(value) is not float:
+                for name in more:
+                    if type(more[name]) is not float:
                         break
                 else:
                     if more and (step is None or (type(step) is int and 0 <= step < _STEP_LIMIT)):
-                        self._queue((more, more, None, now, step, None, None))
+                        placer = self._placer  # `placer.add`, written out: with cold caches a call is dear
+                        placer.waiting.append((more, more, None, now, step, None, None))
+                        if len(placer.waiting) > placer.may_wait:
+                            placer.place_waiting()
                         return
             self._log_any(values, more, now, step, epoch, samples)
         except Exception as error:
@@ -148,7 +151,7 @@ class Publisher:
             session.trouble.unexpected("copying a value from its device", error)
         # A value that was refused still marks its step, or later values would slip back by one.
         if flat.names or (step, epoch, samples) != (None, None, None):
-            self._queue((flat.names, flat.numbers, on_device, now, step, epoch, samples))
+            self._placer.add((flat.names, flat.numbers, on_device, now, step, epoch, samples))
 
     def _checked_step(self, step: Any) -> int | None:
         try:
@@ -194,7 +197,7 @@ class Publisher:
     def publish(self, record: Record) -> None:
         """Send one of the four Rust records."""
         try:
-            self._session.placer.stop_waiting()
+            self._placer.stop_waiting()
             self._session.intake.add(record)
         except Exception as error:
             self._session.trouble.unexpected("publish()", error)
