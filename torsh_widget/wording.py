@@ -16,6 +16,8 @@ def number(value: float) -> str:
 
 
 def duration(seconds: float) -> str:
+    if not seconds < 1e9:
+        return f"{number(seconds)} s"
     if seconds < 0.9995:
         return f"{number(seconds * 1000)} ms" if seconds < 0.01 else f"{seconds * 1000:.0f} ms"
     if seconds < 9.95:

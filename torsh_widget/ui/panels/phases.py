@@ -29,6 +29,8 @@ class PhasesPanel:
             for rank in history.ranks
             if (means := timing.phase_means(history, rank, first, span[1]))
         }
+        if not timed:
+            return Content(title, empty=NO_STEPS)
         own = {
             rank: sum(phases.values()) + rest - phases.get("wait", 0)
             for rank, (phases, rest) in timed.items()

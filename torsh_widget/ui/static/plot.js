@@ -1,3 +1,14 @@
+const TOOLTIP_STYLE = `
+  :host {
+    --background-color: var(--jp-layout-color1, #fff);
+    --color: var(--jp-ui-font-color0, #15181d);
+    --divider-color: #8d96a366;
+    --tooltip-arrow-color: var(--background-color);
+    border-radius: 6px;
+    font-family: var(--jp-ui-font-family, system-ui, sans-serif);
+  }
+  .bk-tooltip-row-label { color: #8d96a3; }`;
+
 /**
  * A Bokeh figure in its own document, whose named sources and models follow a panel's content.
  * @param {HTMLElement} body
@@ -29,6 +40,10 @@ export function embedPlot(body, figure, context, afterUpdate) {
       if (data.x.length || source.get_length()) source.data = data;
     }
     body.dataset.unit = content.x_unit ?? "step";
+    // Bokeh's tooltips are white in any theme, and only their tool's view knows them.
+    for (const tool of views.roots[0].tool_views?.values() ?? []) {
+      for (const tooltip of tool.ttmodels?.values() ?? []) tooltip.stylesheets = [TOOLTIP_STYLE];
+    }
     afterUpdate?.(find, content);
   }
 
