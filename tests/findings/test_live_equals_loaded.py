@@ -9,25 +9,7 @@ from hypothesis import strategies as st
 from torsh_widget.history.store import History
 from torsh_widget.state import RunState
 
-from .jobs import Job, feed, state_of
-
-
-def troubled(seed, **options):
-    job = Job(4, 900, seed=seed, jitter=0.1, **options)
-    job.phases["forward"][33:160, 1] += 30
-    job.phases["backward"][np.arange(200, 300), np.arange(100) % 4] += 40
-    job.phases["data"][340:450] += 60
-    job.phases["data"][500:700:4, 2] += 150
-    job.metrics |= {
-        "gradient_norm_before": job.noise(0.2),
-        "gradient_norm_after": np.ones(job.shape),
-        "batch_memory_mb": 1000 + 3.0 * np.clip(job.steps, 300, 600)[:, None],
-    }
-    job.metrics["gradient_norm_before"][90:130, 0] *= 20
-    job.metrics["gradient_norm_after"][600:620, 3] = 2
-    job.metrics["loss"][417:423] *= 6
-    job.metrics["loss"][850:, 2] = np.nan
-    return job
+from .jobs import Job, feed, state_of, troubled
 
 
 def test_each_trouble_is_found_once():

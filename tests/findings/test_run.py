@@ -1,18 +1,23 @@
 """Findings as users get them: real publishers, callbacks, thresholds and the summary."""
 
 import math
+import re
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
+from pathlib import Path
+from typing import get_args
 
 import pytest
 
 import torsh_widget as tw
+from torsh_widget.analysis.finding import Kind
 from torsh_widget.summary import summarise
 
 from ..streams import Script
 from ..waiting import wait_until
-from .jobs import Job, alarms, brief, state_of
+from .jobs import Job, alarms, brief, state_of, troubled
 
 
 def log_steps(publishers, steps, slow_ms=30):
@@ -173,3 +178,18 @@ def test_no_eta_at_the_end_and_no_uptime_under_a_second():
     done = Script(total_steps=50).rows(range(50), batch_time_ms=20)
     assert summarise(state_of([done])).timing == ""
     assert summarise(state_of([done.pulse(step=49)])).timing == "up 2.0 s"
+
+
+def test_the_manual_has_every_kind_and_every_default():
+    manual = (Path(__file__).parents[2] / "docs" / "findings.md").read_text()
+    assert {name: float(value) for name, value in re.findall(r"`(\w+)` \| ([\d.]+) ", manual)} == asdict(
+        tw.Thresholds()
+    )
+    headings = " ".join(re.findall(r"^### (.*)", manual, re.MULTILINE))
+    assert [kind for kind in get_args(Kind) if kind not in headings] == []
+
+
+def test_infinite_thresholds_turn_their_rules_off():
+    state = state_of(troubled(0).scripts())
+    state.thresholds = tw.Thresholds(**dict.fromkeys(asdict(tw.Thresholds()), math.inf))
+    assert [finding.kind for finding in state.findings()] == ["non_finite"]

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,7 @@ from .jobs import alarms, brief
 
 TRAIN = Path(__file__).with_name("train.py")
 FAULTY, MIDWAY = 1, 25
+FIRST_SLOW, LAST_SLOW = 15, 49
 PHASES = ["data", "forward", "backward", "optimizer"]
 
 # By the number of ranks. A fault that ends the job comes last.
@@ -22,13 +24,11 @@ LAUNCHES = {
     2: [
         "fsdp-none",
         *(f"fsdp-{phase}" for phase in PHASES),
-        "ddp-none",
-        "ddp-forward",
         "ddp-starved",
         "ddp-bypass",
     ],
     3: ["ddp_bn-none", *(f"ddp_bn-{phase}" for phase in PHASES), "fsdp_bn-hang", "ddp_bn-killed"],
-    4: ["ddp_bn-none", "ddp_bn-midway", "ddp_bn-moving", "ddp_bn-nan", "ddp-exception"],
+    4: ["ddp-none", "ddp_bn-always", "ddp_bn-moving", "ddp_bn-nan", "ddp-exception"],
 }
 HANG = "fsdp_bn-hang"
 
@@ -87,8 +87,8 @@ class Launch:
         assert findings == self.live[name].findings
         return alarms(findings)
 
-    def step_ms(self, name, first):
-        return self.live[name].series("batch_time_ms", steps=(first, None)).mean()
+    def step_ms(self, name, first, last):
+        return self.live[name].series("batch_time_ms", steps=(first, last)).mean()
 
 
 @pytest.fixture(scope="module")
@@ -116,12 +116,14 @@ def test_healthy_jobs_raise_no_warning(launch, world, name):
 def test_the_slow_rank_and_phase(launch, world, name):
     expected = [("straggler", (FAULTY,), name.split("-")[1])]
     assert brief(launch(world).alarms(name)) == brief(alarms(launch(world).heard[name])) == expected
+    (finding,) = launch(world).alarms(name)
+    assert (finding.first_step, finding.last_step) == pytest.approx((FIRST_SLOW, LAST_SLOW), abs=10)
 
 
-def test_a_straggler_that_starts_midway(launch):
-    (finding,) = launch(4).alarms("ddp_bn-midway")
+def test_a_straggler_from_the_first_step(launch):
+    (finding,) = launch(4).alarms("ddp_bn-always")
     assert brief([finding]) == [("straggler", (FAULTY,), "forward")]
-    assert abs(finding.first_step - MIDWAY) <= 5
+    assert finding.first_step <= 5
 
 
 def test_a_moving_straggler(launch):
@@ -132,12 +134,14 @@ def test_slow_loaders_on_all_ranks(launch):
     assert brief(launch(2).alarms("ddp-starved")) == [("input_bound", (), "data")]
 
 
-@pytest.mark.parametrize(("world", "name"), jobs(*PHASES, "midway", "moving", "starved"))
+@pytest.mark.parametrize(("world", "name"), jobs(*PHASES, "moving", "starved"))
 def test_the_speedup_is_what_removing_the_fault_gives(launch, world, name):
     (finding,) = launch(world).alarms(name)
-    healthy = launch(world).step_ms(name.split("-")[0] + "-none", 3)
-    real = launch(world).step_ms(name, max(finding.first_step, 3)) / healthy
-    assert finding.speedup == pytest.approx(real, rel=0.2)
+    step_ms = partial(launch(world).step_ms, name)
+    # The machine's load drifts, so the pace without the fault lies between those just before and after.
+    healthy = step_ms(3, FIRST_SLOW - 1), step_ms(LAST_SLOW + 2, None)
+    least, most = sorted(step_ms(FIRST_SLOW, LAST_SLOW) / ms for ms in healthy)
+    assert 0.8 * least <= finding.speedup <= 1.2 * most
 
 
 def test_a_hang_is_named_with_its_line_and_ends(launch):

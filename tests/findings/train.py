@@ -17,10 +17,11 @@ from torch.nn.parallel import DistributedDataParallel
 
 import torsh_widget as tw
 
-STEPS = 50
+STEPS = 62
+SLOW_STEPS = range(15, 50)
 MIDWAY = 25
 FAULTY = 1
-WORK = 0.015  # seconds in each of forward and backward
+WORK = 0.02  # seconds in each of forward and backward
 DELAY = 0.05
 
 
@@ -34,10 +35,10 @@ class Faults:
 
     def spend(self, phase, seconds=0.0):
         slow = self.rank == FAULTY and self.fault == phase
-        if phase == "forward":
-            slow |= self.fault == "midway" and self.rank == FAULTY and self.step >= MIDWAY
-            slow |= self.fault == "moving" and self.rank == self.step % self.world
+        slow |= self.fault == "moving" and phase == "forward" and self.rank == self.step % self.world
         slow |= self.fault == "starved" and phase == "data"
+        slow &= self.step in SLOW_STEPS
+        slow |= self.fault == "always" and phase == "forward" and self.rank == FAULTY
         if seconds or slow:
             time.sleep(seconds + DELAY * slow)
 

@@ -7,7 +7,7 @@ from ..history.points import LAST
 from ..history.store import History, Watermark
 from ..history.stream import Stream
 from .finding import Finding
-from .liveness import Liveness
+from .liveness import Liveness, Worker
 from .rules import casualties, hangs, memory
 from .rules.gradients import Desync, GradientOutliers
 from .rules.heartbeats import MEMORY_FIGURES, Heartbeats
@@ -32,7 +32,7 @@ class Examiner:
         self._ledgers: list[Ledger] = []
         self._heartbeats: dict[int, Heartbeats] = {}
         self._watermark = Watermark()
-        self._span: tuple[int, int] | None = None
+        self._spans: dict[int, tuple[int, int]] = {}  # each rank's first and last step
 
     def findings(self, history: History, live: Liveness, limits: Thresholds) -> list[Finding]:
         """The oldest first."""
@@ -52,13 +52,19 @@ class Examiner:
 
     def _of_steps(self, history: History, live: Liveness) -> list[Finding]:
         if history.changed_from(self._watermark) != LAST:
-            self._span = history.span()
-        if self._span is None:
+            self._spans = {rank: span for rank in history.ranks if (span := history.span(ranks=[rank]))}
+        if not self._spans:
             return []
-        settled = _settled_step(live)
-        return [
-            finding for ledger in self._ledgers for finding in ledger.findings(history, self._span, settled)
-        ]
+        firsts, lasts = zip(*self._spans.values(), strict=True)
+        span, settled = (min(firsts), max(lasts)), self._settled_step(live)
+        return [finding for ledger in self._ledgers for finding in ledger.findings(history, span, settled)]
+
+    def _settled_step(self, live: Liveness) -> int | None:
+        """The step up to which every rank's data is in, or None if no rank runs any more."""
+        alive = [worker for worker in live.workers if worker.is_alive]
+        sending = [worker.stream.rank for worker in alive if _is_sending(worker)]
+        lasts = (self._spans[rank][1] for rank in sending if rank in self._spans)
+        return min(lasts, default=LAST) if alive else None
 
     def _of_workers(
         self, history: History, live: Liveness, limits: Thresholds, of_steps: list[Finding]
@@ -98,13 +104,9 @@ class Examiner:
         return found
 
 
-def _settled_step(live: Liveness) -> int | None:
-    """The step up to which every rank's data is in, or None if no rank runs any more."""
-    alive = [worker for worker in live.workers if worker.is_alive]
-    if not alive:
-        return None
-    pulses = [w.stream.pulses[-1] for w in alive if w.stream.pulses and w.silence < _LAGGING_SECONDS]
-    return min((p.step for p in pulses if p.step is not None and p.idle < _LAGGING_SECONDS), default=LAST)
+def _is_sending(worker: Worker) -> bool:
+    idle = worker.stream.pulses[-1].idle if worker.stream.pulses else 0.0
+    return max(worker.silence, idle) < _LAGGING_SECONDS
 
 
 def is_same_trouble(one: Finding, other: Finding) -> bool:

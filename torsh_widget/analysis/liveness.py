@@ -130,6 +130,10 @@ def _has_stood_still(pulses: list[Pulse], index: int, seconds: float) -> bool:
     return True
 
 
+def last_pulse_step(stream: Stream) -> int:
+    return (stream.pulses[-1].step or 0) if stream.pulses else 0
+
+
 def is_echo(stream: Stream) -> bool:
     """Whether a worker failed only because a peer was gone."""
     return stream.goodbye is not None and _PEER_ERROR.search(stream.goodbye.error or "") is not None

@@ -5,10 +5,11 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Sequence
 
+from ...history.points import LAST
 from ...history.store import History, track_span
 from ...history.stream import Stream
 from ..finding import Finding, Kind
-from ..liveness import is_echo
+from ..liveness import is_echo, last_pulse_step
 from . import phrases
 
 _SAME_MOMENT = 2.5  # seconds: heartbeats cannot tell closer ends apart
@@ -22,43 +23,33 @@ def findings(history: History, down: Sequence[Stream], *, active: bool) -> list[
     found = []
     remaining = list(down)
     while remaining:
-        step = min(map(_pulse_step, remaining))
-        lived, worked = zip(*(_went_on(stream, step) for stream in remaining), strict=True)
-        # A rank that went on training did not go down because of these.
-        limit = min(worked) + _SAME_MOMENT
-        together = [
-            (s, seconds) for s, seconds, busy in zip(remaining, lived, worked, strict=True) if busy <= limit
-        ]
-        remaining = [stream for stream, busy in zip(remaining, worked, strict=True) if busy > limit]
-        found += _incident(history, together, active)
+        # Times are counted from when each worker reached the same step, so that no clocks are compared.
+        step = min(map(last_pulse_step, remaining))
+        worked = {s: _reached(s, last_pulse_step(s)) - _reached(s, step) for s in remaining}
+        # A rank that went on training did not go down because of the first ones.
+        limit = min(worked.values()) + _SAME_MOMENT
+        lived = {s: _reached(s, LAST) - _reached(s, step) for s in remaining if not worked[s] > limit}
+        remaining = [stream for stream in remaining if stream not in lived]
+        found += _incident(history, lived, active)
     return found
 
 
-def _pulse_step(stream: Stream) -> int:
-    return (stream.pulses[-1].step or 0) if stream.pulses else 0
-
-
-def _went_on(stream: Stream, step: int) -> tuple[float, float]:
-    """On its own clock, for how long a worker lived after it reached a step, and for how long it worked."""
+def _reached(stream: Stream, step: int) -> float:
+    """The time of a worker's first heartbeat at a step or later, or else of its last."""
     pulses = stream.pulses
-    if not pulses:
-        return 0.0, 0.0
-    reached = pulses[min(bisect_left(pulses, step, key=lambda pulse: pulse.step or 0), len(pulses) - 1)]
-    got_last = pulses[
-        min(bisect_left(pulses, _pulse_step(stream), key=lambda p: p.step or 0), len(pulses) - 1)
-    ]
-    return pulses[-1].time - reached.time, got_last.time - reached.time
+    index = bisect_left(pulses, step, key=lambda pulse: pulse.step or 0)
+    return pulses[min(index, len(pulses) - 1)].time if pulses else 0.0
 
 
-def _incident(history: History, together: list[tuple[Stream, float]], active: bool) -> list[Finding]:
-    crashed = [s for s, _ in together if s.goodbye is not None and not is_echo(s)]
-    soonest = min((lived for s, lived in together if not is_echo(s)), default=0.0) + _SAME_MOMENT
-    lost = [stream for stream, lived in together if stream.goodbye is None and lived <= soonest]
-    if any(stream in crashed and lived <= soonest for stream, lived in together):
-        lost = []  # the launcher ends the other ranks, which then say no goodbye
-    if not crashed and not lost:
-        crashed = [stream for stream, _ in together]
-    followers = [stream.rank for stream, _ in together if stream not in crashed and stream not in lost]
+def _incident(history: History, lived: dict[Stream, float], active: bool) -> list[Finding]:
+    causes = [stream for stream in lived if not is_echo(stream)]
+    soonest = min((lived[stream] for stream in causes), default=0.0) + _SAME_MOMENT
+    first = [stream for stream in causes if lived[stream] <= soonest]
+    # After a crash the launcher ends the other ranks, which then say no goodbye.
+    lost = [] if any(stream.goodbye for stream in first) else first
+    crashed = [stream for stream in causes if stream.goodbye] if causes else list(lived)
+    blamed = {*lost, *crashed}
+    followers = [stream.rank for stream in lived if stream not in blamed]
     by_error = defaultdict(list)
     for stream in sorted(crashed, key=lambda stream: stream.rank):
         by_error[_error(stream).partition(":")[0]].append(stream)
@@ -76,14 +67,10 @@ def _last_step(history: History, streams: list[Stream]) -> int | None:
     """The earliest at which one of them was last seen."""
     steps = []
     for stream in streams:
-        seen = [stream.pulses[-1].step] if stream.pulses else []
-        seen += [
-            span[1]
-            for track in history.tracks(stream.rank)
-            if track.stream is stream
-            if (span := track_span(track, None))
-        ]
-        steps += sorted(step for step in seen if step is not None)[-1:]
+        track = next(track for track in history.tracks(stream.rank) if track.stream is stream)
+        seen = [pulse.step for pulse in stream.pulses[-1:] if pulse.step is not None]
+        seen += track_span(track, None) or ()
+        steps += [max(seen)] if seen else []
     return min(steps, default=None)
 
 

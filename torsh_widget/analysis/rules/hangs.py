@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from ... import wording
 from ...history.stream import Stream
 from ..finding import Finding
+from ..liveness import last_pulse_step
 from . import phrases
 from .heartbeats import Heartbeats, Stall
 
@@ -32,13 +33,9 @@ def findings(attempt: Sequence[Heartbeats], is_stalled_now: bool) -> list[Findin
         together = {stall.stream.id: stall for stall in reversed(stalls) if stall.step <= until}
         stalls = [stall for stall in stalls if stall.step > until]
         if (gone := _finished_others(list(together.values()), streams, until)) is not None:
-            recovered = all(_last_step(stall.stream) > stall.step for stall in together.values())
+            recovered = all(last_pulse_step(stall.stream) > stall.step for stall in together.values())
             found.append(_describe(list(together.values()), gone, active=False, recovered=recovered))
     return found
-
-
-def _last_step(stream: Stream) -> int:
-    return (stream.pulses[-1].step or 0) if stream.pulses else 0
 
 
 def _finished_others(stalls: list[Stall], streams: list[Stream], by_step: int | None) -> list[int] | None:
@@ -48,7 +45,7 @@ def _finished_others(stalls: list[Stall], streams: list[Stream], by_step: int | 
     for stream in others:
         if stream.goodbye is None or stream.goodbye.error is not None:
             return None
-        if by_step is not None and _last_step(stream) > by_step:
+        if by_step is not None and last_pulse_step(stream) > by_step:
             return None
     return [stream.rank for stream in others]
 

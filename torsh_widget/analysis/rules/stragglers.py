@@ -38,7 +38,7 @@ class _LastWindow(NamedTuple):
 class Stragglers:
     steady: Spells = field(default_factory=lambda: Spells(enough=9, patience=2))
     bursty: Spells = field(default_factory=lambda: Spells(enough=8, patience=1))
-    moving: Spells = field(default_factory=lambda: Spells(enough=30, patience=2))
+    moving: Spells = field(default_factory=lambda: Spells(enough=25, patience=2))
     last: _LastWindow | None = None
 
     def advanced(self, page: Page) -> Self:
