@@ -20,13 +20,13 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
-from itertools import repeat
 from pathlib import Path
 from typing import Any
 
 import torch
 import torch.distributed as dist
 from torch import nn
+from torch.utils.data import DataLoader
 
 TARGET_PERCENT = 1.0
 BLOCK = 20  # steps, so that a block samples the gradient norms once
@@ -57,6 +57,9 @@ class Job:
             dist.broadcast(size, 0)
             self.set_batch(max(round(size.item()), 1))
 
+    def loader(self) -> DataLoader:
+        return DataLoader([self.batch] * (BLOCK + 1), batch_size=None)
+
     def step(self, x: torch.Tensor) -> torch.Tensor:
         self.optimizer.zero_grad()
         loss = self.model(x).square().mean()
@@ -84,7 +87,7 @@ class Job:
 
 
 def bare(job: Job, count: int = BLOCK) -> Times:
-    return job.time(job.step, repeat(job.batch), count)
+    return job.time(job.step, iter(job.loader()), count)
 
 
 def watched(job: Job) -> Times:
@@ -92,7 +95,7 @@ def watched(job: Job) -> Times:
 
     with tw.Publisher("cost", key="benchmark") as pub:
         tw.watch(pub, job.model, job.optimizer)
-        return job.time(lambda x: pub.log(loss=job.step(x)), iter(pub.batches(repeat(job.batch))), BLOCK)
+        return job.time(lambda x: pub.log(loss=job.step(x)), iter(pub.batches(job.loader())), BLOCK)
 
 
 def traced(job: Job) -> Times:
@@ -102,7 +105,7 @@ def traced(job: Job) -> Times:
         with traceml_ai.trace_step(job.model):
             job.step(x)
 
-    return job.time(step, repeat(job.batch), BLOCK)
+    return job.time(step, iter(job.loader()), BLOCK)
 
 
 MONITORS: dict[str, Callable[[Job], Times]] = {"nothing": bare, "watch": watched, "TraceML": traced}
@@ -153,7 +156,7 @@ def launch(options: argparse.Namespace, monitor: str, batch: int | None) -> dict
         job = subprocess.run(
             [*command, f"--rank-of={folder}"], cwd=folder, env=env, capture_output=True, text=True
         )
-        if job.returncode:
+        if job.returncode or "torsh_widget:" in job.stderr:
             raise SystemExit(f"The job with {monitor} failed:\n{job.stdout}\n{job.stderr}")
         return json.loads(Path(folder, "result.json").read_text())
 

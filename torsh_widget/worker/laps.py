@@ -34,53 +34,26 @@ class Stopwatch:
         return launched
 
 
-class Laps:
-    """Time by phase, where None is time in no phase."""
+# Time by phase, where None is time in no phase. A plain list is the cheapest thing to add to.
+Laps = list[tuple[str | None, float | DeviceLap]]
 
-    def __init__(self) -> None:
-        self._seconds: dict[str | None, float] = {}
-        self._pending: list[tuple[str | None, DeviceLap]] = []
 
-    def add(self, phase: str | None, lap: float | DeviceLap) -> None:
-        if isinstance(lap, float):
-            self._seconds[phase] = self._seconds.get(phase, 0.0) + lap
-            return
-        self._pending.append((phase, lap))
-        if len(self._pending) % _FOLD_EVERY == 0:  # a step that never ends must not grow
-            pending, self._pending = self._pending, []
-            for earlier_phase, earlier in pending:
-                if earlier.ready():
-                    self.add(earlier_phase, earlier.seconds())
-                else:
-                    self._pending.append((earlier_phase, earlier))
+def are_ready(laps: Laps) -> bool:
+    return all(isinstance(lap, float) or lap.ready() for _, lap in reversed(laps))
 
-    def items(self) -> list[tuple[str | None, float | DeviceLap]]:
-        return [*self._seconds.items(), *self._pending]
 
-    def absorb(self, other: "Laps") -> None:
-        """Move all of `other`'s time here."""
-        for phase, lap in other.items():
-            self.add(phase, lap)
-        other.clear()
+def totals(laps: Laps) -> dict[str | None, float]:
+    seconds: dict[str | None, float] = {}
+    for phase, lap in laps:
+        seconds[phase] = seconds.get(phase, 0.0) + (lap if isinstance(lap, float) else lap.seconds())
+    return seconds
 
-    def clear(self) -> None:
-        self._seconds.clear()
-        self._pending.clear()
 
-    def copy(self) -> "Laps":
-        laps = Laps()
-        laps._seconds, laps._pending = self._seconds.copy(), self._pending.copy()
-        return laps
-
-    @property
-    def on_device(self) -> bool:
-        return bool(self._pending)
-
-    def ready(self) -> bool:
-        return all(lap.ready() for _, lap in reversed(self._pending))
-
-    def totals(self) -> dict[str | None, float]:
-        totals = self._seconds.copy()
-        for phase, lap in self._pending:
-            totals[phase] = totals.get(phase, 0.0) + lap.seconds()
-        return totals
+def add(laps: Laps, more: Laps) -> None:
+    """Move `more` to the end of `laps`, and sum what can be summed, so that no step grows for ever."""
+    folds = (len(laps) + len(more)) // _FOLD_EVERY > len(laps) // _FOLD_EVERY
+    laps += more
+    more.clear()
+    if folds:
+        waiting = next((index for index, entry in enumerate(laps) if not are_ready([entry])), len(laps))
+        laps[:waiting] = totals(laps[:waiting]).items()

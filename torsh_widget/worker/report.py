@@ -1,67 +1,52 @@
-"""What is measured of one watched step. A device may still be working on it."""
+"""What is measured of one watched step. The sender's thread sums it up, once a device has done the work."""
 
 import math
-from copy import copy
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from .. import names
 from .cuda import CudaValues
-from .laps import Laps
+from .laps import Laps, are_ready, totals
 from .tally import Tally
-from .values import Flattened
 
 _NORMS = (names.NORM_BEFORE, names.NORM_AFTER, names.NORM_SHARD)
 
 
-class Figures:
+class Figures(NamedTuple):
     """A step's learning rate, memory and gradient norms."""
 
-    def __init__(self, values: Flattened, *, loss_scaled: bool) -> None:
-        self.on_device = CudaValues(values.on_device) if values.on_device else None
-        self._numbers = values.numbers
-        self._loss_scaled = loss_scaled
+    numbers: dict[str, float]
+    on_device: CudaValues | None = None
+    loss_scaled: bool = False
 
     def result(self) -> dict[str, float]:
-        numbers = self._numbers if self.on_device is None else self._numbers | self.on_device.result()
-        if not self._loss_scaled:
+        numbers = self.numbers if self.on_device is None else self.numbers | self.on_device.result()
+        if not self.loss_scaled:
             return numbers
         # A scaled loss is meant to overflow now and then, which says nothing of the true gradient.
         return {name: value for name, value in numbers.items() if name not in _NORMS or math.isfinite(value)}
 
 
+@dataclass
 class StepReport:
-    def __init__(self, tally: Tally) -> None:
-        self.tally = tally
-        self.laps = Laps()
-        self.aside = Laps()  # the user's own phases around validation or a checkpoint
-        self.figures: Figures | None = None
-        self.waits_hidden = False
-
-    @property
-    def on_device(self) -> bool:
-        return self.laps.on_device or self.aside.on_device or self._device_figures is not None
-
-    @property
-    def _device_figures(self) -> CudaValues | None:
-        return None if self.figures is None else self.figures.on_device
-
-    def snapshot(self) -> "StepReport":
-        """A copy for the sender's thread, which later changes do not reach."""
-        report = copy(self)
-        report.tally, report.laps, report.aside = copy(self.tally), self.laps.copy(), self.aside.copy()
-        return report
+    tally: Tally
+    laps: Laps
+    aside: Laps  # the user's own phases around validation or a checkpoint
+    figures: Figures
+    waits_hidden: bool
 
     def ready(self) -> bool:
-        figures = self._device_figures
-        return self.laps.ready() and self.aside.ready() and (figures is None or figures.ready())
+        on_device = self.figures.on_device
+        return are_ready(self.laps) and are_ready(self.aside) and (on_device is None or on_device.ready())
 
     def result(self) -> dict[str, float]:
-        totals, tally = self.laps.totals(), self.tally
-        tally.seconds = sum(totals.values())
-        tally.phases = {phase: seconds for phase, seconds in totals.items() if phase is not None}
+        seconds, tally = totals(self.laps), self.tally
+        tally.seconds = sum(seconds.values())
+        tally.phases = {phase: total for phase, total in seconds.items() if phase is not None}
         measured = tally.metrics()
-        if self.waits_hidden and "wait" not in totals:
+        if self.waits_hidden and "wait" not in seconds:
             measured.pop(names.COMPUTE_TIME, None)
-        for phase, seconds in self.aside.totals().items():
+        for phase, total in totals(self.aside).items():
             metric = names.phase_metric(str(phase))
-            measured[metric] = measured.get(metric, 0.0) + seconds * 1000
-        return measured if self.figures is None else measured | self.figures.result()
+            measured[metric] = measured.get(metric, 0.0) + total * 1000
+        return measured | self.figures.result()

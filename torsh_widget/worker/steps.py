@@ -165,7 +165,7 @@ class StepTimer:
             self.watched.add_batch(source, samples)
         else:
             source.count()
-            (self._coming if self._opened is None else self._tally).add_batch(samples)
+            (self._coming if self._opened is None else self._tally).add_batches(1, samples)
 
     def end_pass(self, source: Pass) -> None:
         source.end()

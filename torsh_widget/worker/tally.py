@@ -20,14 +20,15 @@ class Tally:
     def add_phase(self, phase: str, seconds: float) -> None:
         self.phases[phase] = self.phases.get(phase, 0.0) + seconds
 
-    def add_batch(self, samples: int | None) -> None:
-        self.batches += 1
+    def add_batches(self, count: int, samples: int | None) -> None:
+        self.batches += count
         if samples is not None:
             self.counted_samples = (self.counted_samples or 0) + samples
 
-    def add_input(self, samples: int) -> None:
+    def add_input(self, samples: int | None) -> None:
         """Samples that the model was called with, which count where no loader was."""
-        self._input_samples = (self._input_samples or 0) + samples
+        if samples is not None:
+            self._input_samples = (self._input_samples or 0) + samples
 
     def default_epoch(self, epoch: float | None) -> None:
         if self.epoch is None:

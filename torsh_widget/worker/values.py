@@ -76,7 +76,7 @@ def _first_dimension(batch: Any, depth: int) -> int | None:
     shape = getattr(batch, "shape", None)
     if isinstance(shape, tuple):
         return shape[0] if shape and isinstance(shape[0], int) else None
-    parts = batch.values() if isinstance(batch, Mapping) else batch if isinstance(batch, tuple | list) else ()
+    parts = batch if isinstance(batch, tuple | list) else batch.values() if isinstance(batch, Mapping) else ()
     if depth < 3:
         for _, part in zip(range(8), parts, strict=False):
             if (found := _first_dimension(part, depth + 1)) is not None:

@@ -65,8 +65,10 @@ class Norms:
     def _total(self, metrics: list[str], norms: list[Tensor], *, scaled: bool = True) -> None:
         if not norms:
             return
-        device = next((norm.device for norm in norms if not norm.is_cpu), norms[0].device)
-        total = torch.linalg.vector_norm(torch.stack([norm.to(device, non_blocking=True) for norm in norms]))
+        if len({norm.device for norm in norms}) > 1:
+            device = next(norm.device for norm in norms if not norm.is_cpu)
+            norms = [norm.to(device, non_blocking=True) for norm in norms]
+        total = torch.linalg.vector_norm(torch.stack(norms))
         if scaled and self.scaler is not None:
             total = total / self.scaler.scale(torch.ones_like(total))
         self._totals.update(dict.fromkeys(metrics, total))
@@ -80,7 +82,15 @@ class Norms:
 
 
 def _norms(model: Module) -> list[Tensor]:
-    return [_norm(parameter.grad) for parameter in model.parameters() if parameter.grad is not None]
+    gradients = [gradient for parameter in model.parameters() if (gradient := parameter.grad) is not None]
+    if gradients and hasattr(torch, "_foreach_norm") and all(map(_is_ordinary, gradients)):
+        return list(torch._foreach_norm(gradients))  # a few kernels instead of one a tensor
+    return [_norm(gradient) for gradient in gradients]
+
+
+def _is_ordinary(gradient: Tensor) -> bool:
+    is_dense_float = gradient.dtype is torch.float32 and gradient.layout is torch.strided
+    return type(gradient) is Tensor and is_dense_float and not gradient.requires_grad
 
 
 def _norm(gradient: Any) -> Tensor:

@@ -24,6 +24,7 @@ Call = Callable[..., Any]
 BACKWARD = "torch.autograd:backward"
 BUFFER_BROADCAST = "torch.distributed:_broadcast_coalesced"
 COLLECTIVE_WAIT = "torch.distributed:Work.wait"
+BUCKET_REBUILD = "torch.distributed:Reducer._rebuild_buckets"
 STREAM_WAIT = "torch.cuda:Stream.wait_event"
 LOADER_FETCH = "torch.utils.data.dataloader:_BaseDataLoaderIter.__next__"
 
@@ -39,7 +40,7 @@ _AROUND = {
     BUFFER_BROADCAST: "wait",
     COLLECTIVE_WAIT: "wait",
     **{f"torch.distributed:ProcessGroup.{name}": "wait" for name in _COLLECTIVES.split()},
-    "torch.distributed:Reducer._rebuild_buckets": "wait",
+    BUCKET_REBUILD: "wait",
     "torch.distributed._functional_collectives:AsyncCollectiveTensor.trigger_wait": "wait",
     "torch.distributed._functional_collectives:AsyncCollectiveTensor.wait": "wait",
     LOADER_FETCH: "fetch",
@@ -79,10 +80,16 @@ def detach(watcher: "Watcher") -> None:
 
 def _restore_if_unused() -> None:
     with _lock:
-        if list(_watchers):
-            return
-        for target, (owner, name, original, wrapper) in list(_installed.items()):
-            # If another library has wrapped it since, it stays, and passes calls through.
+        if not list(_watchers):
+            for target in list(_installed):
+                restore(target)
+
+
+def restore(target: str) -> None:
+    """If another library has wrapped the wrapper since, it stays, and passes calls through."""
+    with _lock:
+        if target in _installed:
+            owner, name, original, wrapper = _installed[target]
             if vars(owner).get(name) is wrapper:
                 setattr(owner, name, original)
                 del _installed[target]

@@ -11,10 +11,10 @@ from torch.nn import Module
 from torch.optim import Optimizer
 
 from ... import names
-from ...worker.cuda import CudaStopwatch
+from ...worker.cuda import CudaStopwatch, CudaValues
 from ...worker.publisher import Publisher
 from ...worker.report import Figures
-from ...worker.values import Flattened, samples_in
+from ...worker.values import Flattened
 from ...worker.watched import WatchedSteps
 from . import models, patches
 from .calls import HookedCall
@@ -24,6 +24,7 @@ from .norms import Norms
 from .patches import Call
 
 _BACKWARDS_BEFORE_DOUBT = 300
+_STEPS_TO_REBUILD_BUCKETS = 3  # DDP asks at each forward, but communicates only once, early on
 
 
 def _harmless(method: Callable[..., None]) -> Callable[..., None]:
@@ -53,8 +54,8 @@ class Watcher:
         self._timer, self._trouble, self._world_size = session.timer, session.trouble, session.world_size
         self._model = weakref.ref(model)
         self._memory = MemoryGauge()
-        self._has_worked = self._has_stepped = self._saw_forward = self._awaits_backward = False
-        self._backwards = 0
+        self._has_worked = self._saw_forward = self._awaits_backward = False
+        self._backwards = self._optimizer_steps = 0
         self._trains_in_eval_mode = not model.training
         self._learning_rate: Any = None
         self._calls: list[HookedCall] = []
@@ -78,14 +79,18 @@ class Watcher:
         add = self._hooks.append
         add(optimizer.register_step_pre_hook(uncompiled(self._before_optimizer)))
         add(optimizer.register_step_post_hook(uncompiled(self._after_optimizer)))
-        # Validation and checkpoints often go straight to the module inside the wrapper.
-        modules: list[Any] = list(dict.fromkeys([model, models.innermost(model)]))
-        for module in modules:
-            if not isinstance(module, torch.jit.ScriptModule):  # it takes no hooks
-                before, after = ModuleHook(self._before_forward), ModuleHook(self._after_forward)
-                add(module.register_forward_pre_hook(before, prepend=True, with_kwargs=True))
-                add(module.register_forward_hook(after, always_call=True))
-                add(module.register_state_dict_pre_hook(ModuleHook(self._interlude)))
+        self._hook(model)
+        if (inner := models.innermost(model)) is not model:  # validation and checkpoints often go there
+            self._hook(inner)
+
+    def _hook(self, module: Any) -> None:
+        if not isinstance(module, torch.jit.ScriptModule):  # it takes no hooks
+            before, after = ModuleHook(self._before_forward), ModuleHook(self._after_forward)
+            self._hooks += [
+                module.register_forward_pre_hook(before, prepend=True, with_kwargs=True),
+                module.register_forward_hook(after, always_call=True),
+                module.register_state_dict_pre_hook(ModuleHook(self._interlude)),
+            ]
 
     def _look_at(self, model: Module) -> None:
         self._layout = layout = models.layout_of(model, self._world_size)
@@ -118,14 +123,14 @@ class Watcher:
             self._calls.clear()
             self._timer.unwatch()
 
-    def _begin_work(self, phase: str, *, new_batch: bool = False, samples: int | None = None) -> None:
+    def _begin_work(self, phase: str, new_batch: object = None) -> None:
         if not self._has_worked and (model := self._model()) is not None:
             self._begin_first_work(model)
         if not self.in_backward:
             self._timer.thread = get_ident()
             patches.claim_thread(self)
             self._steps.stopwatch.follow_current_stream()
-        self._steps.begin_work(phase, new_batch=new_batch, samples=samples)
+        self._steps.begin_work(phase, new_batch)
 
     def _drop_dead_calls(self) -> None:
         while self._calls and not self._calls[-1].is_running():
@@ -134,6 +139,8 @@ class Watcher:
 
     @_harmless
     def _before_forward(self, module: Module, args: Any, kwargs: Any) -> None:
+        if self._calls and self._calls[-1].of == id(self._model()) != id(module):
+            return  # the wrapper is calling the module inside it
         trains = torch.is_grad_enabled() and (module.training or self._trains_in_eval_mode)
         # Activation checkpointing runs forwards again. Other threads may evaluate, or run replicas.
         if self.in_backward or (self._timer.thread != get_ident() and (self._calls or not trains)):
@@ -142,11 +149,8 @@ class Watcher:
         if self._calls and self._calls[-1].kind != "optimizer":
             return
         if trains or (self._awaits_backward and module.training):
-            new_batch = not self._awaits_backward
+            self._begin_work("forward", None if self._awaits_backward else args or kwargs)
             self._saw_forward = self._awaits_backward = True
-            self._begin_work(
-                "forward", new_batch=new_batch, samples=samples_in(args or kwargs) if new_batch else None
-            )
             self._calls.append(HookedCall.begin("forward", module))
         else:
             self._awaits_backward = False
@@ -198,7 +202,7 @@ class Watcher:
             if self.norms.due:
                 self.norms.after_backward(model, self._layout)
             self._backwards += 1
-            if self._backwards == _BACKWARDS_BEFORE_DOUBT and not self._has_stepped:
+            if self._backwards == _BACKWARDS_BEFORE_DOUBT and not self._optimizer_steps:
                 doubt = "so all values go to one step. Was watch() given the optimizer that the loop uses?"
                 self._trouble.warn("no step", f"no optimizer step in {self._backwards} backwards, {doubt}")
         self._steps.end_work()
@@ -223,13 +227,22 @@ class Watcher:
         if not self._saw_forward:
             remedy = "Pass watch() the model that the loop calls, after compiling it"
             self._trouble.warn("forward", f"the model's forward was not seen, so it is not timed. {remedy}")
-        self._has_stepped, self._awaits_backward = True, False
+        self._awaits_backward = False
+        self._optimizer_steps += 1
+        if self._optimizer_steps == _STEPS_TO_REBUILD_BUCKETS:
+            patches.restore(patches.BUCKET_REBUILD)
+        self._steps.end_step(self._figures())
+
+    def _figures(self) -> Figures:
         loss_scaled = self.norms.scaler is not None
         values: dict[str, Any] = self.norms.end_step()
         values[names.STEP_MEMORY] = self._memory.take(self._layout.device)
         if self._learning_rate is not None:
             values[names.LEARNING_RATE] = self._learning_rate
-        self._steps.end_step(Figures(Flattened(values, self._trouble), loss_scaled=loss_scaled))
+        if all(type(value) is float for value in values.values()):
+            return Figures(values)
+        flat = Flattened(values, self._trouble)
+        return Figures(flat.numbers, CudaValues(flat.on_device) if flat.on_device else None, loss_scaled)
 
     @_harmless
     def _enter(self, phase: str) -> None:
