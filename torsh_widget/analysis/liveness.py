@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from typing import Literal
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -22,6 +23,9 @@ _PEER_ERROR = re.compile(
     r"|remote process exited|communicator was aborted|collective operation timeout)",
     re.IGNORECASE | re.DOTALL,
 )
+
+# A stalled job is asked about many times between two frames, and each answer reads every rank's steps.
+_verdicts: WeakKeyDictionary[Stream, tuple[tuple[int, Thresholds], bool]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -88,9 +92,17 @@ def _worker(history: History, stream: Stream, now: float, limits: Thresholds) ->
     elif stream.process_alive is False or silence > limits.lost_seconds:
         status = "lost"
     else:
-        stalled = bool(stream.pulses) and is_stalled(history, stream, len(stream.pulses) - 1, limits)
-        status = "stalled" if stalled else "running"
+        status = "stalled" if _is_stalled_now(history, stream, limits) else "running"
     return Worker(stream, status, silence)
+
+
+def _is_stalled_now(history: History, stream: Stream, limits: Thresholds) -> bool:
+    if not stream.pulses or stream.pulses[-1].idle <= limits.hang_seconds:
+        return False
+    basis = len(stream.received), limits
+    if (known := _verdicts.get(stream)) is None or known[0] != basis:
+        known = _verdicts[stream] = basis, is_stalled(history, stream, len(stream.pulses) - 1, limits)
+    return known[1]
 
 
 def is_stalled(history: History, stream: Stream, index: int, limits: Thresholds) -> bool:
