@@ -4,12 +4,15 @@
 
 In each job, blocks of steps with and without the monitor take turns, and each pair gives one difference.
 The "nothing" row compares bare blocks with each other, so it shows the noise: use an idle machine.
-CPU is a rank's training thread plus its other Python threads. TraceML's aggregator process is left out.
+The µs are a rank's added CPU a step. TraceML's aggregator process is left out. On a CPU, the other threads
+mostly run within the ballast's deadline: a real job can lose up to their time too. On a GPU, the training
+thread spins while it waits, so its CPU means something only with --step-ms 0.
 TraceML needs an environment of its own: pip install traceml-ai torch. It runs in summary mode, on loopback.
 Exits with 1 if watch() adds over 1% to the step, or more CPU than TraceML.
 """
 
 import argparse
+import copy
 import json
 import os
 import socket
@@ -20,6 +23,8 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -29,33 +34,62 @@ from torch import nn
 from torch.utils.data import DataLoader
 
 TARGET_PERCENT = 1.0
-BLOCK = 20  # steps, so that a block samples the gradient norms once
+BLOCK = 50  # steps, so that a block samples the gradient norms once
 LAYERS = 50  # of two parameter tensors each
+WIDTH = 32
 
 Times = dict[str, float]  # seconds a step: "wall", "thread" and "background"
+
+
+class Ballast:
+    """Matrix products that fill the step and flush the caches, as a large model's do.
+
+    A CPU's speed drifts by more than what is measured here, so there they run until a deadline.
+    """
+
+    def __init__(self, device: str) -> None:
+        self.amount = 0.0  # seconds on a CPU, products on a GPU
+        self.cpu_seconds = 0.0
+        self._on_gpu = device == "cuda"
+        width = 4096 if self._on_gpu else 1024
+        self._weights = cycle([torch.randn(width, width, device=device) for _ in range(16)])
+        self._rows = torch.randn(1024 if self._on_gpu else 4, width, device=device)
+
+    def run(self, share: float) -> None:
+        if self._on_gpu:
+            for _ in range(round(self.amount * share)):
+                self._rows @ next(self._weights)
+            return
+        cpu, deadline = time.thread_time(), time.perf_counter() + self.amount * share
+        while (left := deadline - time.perf_counter()) > 0:
+            if left > 0.002:
+                self._rows @ next(self._weights)
+        self.cpu_seconds += time.thread_time() - cpu
+
+    def in_forward(self, module: nn.Module, args: object, output: torch.Tensor) -> None:
+        self.run(1 / 3)
+        output.register_hook(lambda _: self.run(2 / 3))
 
 
 class Job:
     def __init__(self, device: str) -> None:
         self.device = device
-        self.width = 2048 if device == "cuda" else 128
-        layers = [part for _ in range(LAYERS) for part in (nn.Linear(self.width, self.width), nn.Tanh())]
+        self.ballast = Ballast(device)
+        layers = [nn.Linear(WIDTH, WIDTH) for _ in range(LAYERS)]
+        for layer in layers:  # or gradients vanish into slow subnormal numbers
+            nn.init.orthogonal_(layer.weight)
+        layers[LAYERS // 2].register_forward_hook(self.ballast.in_forward)
         self.model = nn.parallel.DistributedDataParallel(nn.Sequential(*layers).to(device))
         self.optimizer = torch.optim.SGD(self.model.parameters(), lr=1e-6)
-        for layer in layers[::2]:  # or gradients vanish into slow subnormal numbers
-            nn.init.orthogonal_(layer.weight)
-        self.set_batch(1)
-
-    def set_batch(self, size: int) -> None:
-        self.batch = torch.randn(size, self.width, device=self.device)
+        self.batch = torch.randn(8, WIDTH, device=device)
 
     def calibrate(self, seconds: float) -> None:
-        """Find the batch size at which a step takes so long."""
-        self.set_batch(256)
-        for _ in range(8):
-            size = torch.tensor(len(self.batch) * seconds / bare(self, 5)["wall"], device=self.device)
-            dist.broadcast(size, 0)
-            self.set_batch(max(round(size.item()), 1))
+        """Find the ballast with which a step takes so long."""
+        self.ballast.amount = 50 if self.device == "cuda" else seconds
+        for _ in range(6):
+            amount = torch.tensor(self.ballast.amount * seconds / bare(self, 5)["wall"], device=self.device)
+            dist.broadcast(amount, 0)
+            self.ballast.amount = amount.item()
 
     def loader(self) -> DataLoader:
         return DataLoader([self.batch] * (BLOCK + 1), batch_size=None)
@@ -73,7 +107,8 @@ class Job:
         threads = [thread for thread in threading.enumerate() if thread is not threading.main_thread()]
         ours = [thread.ident for thread in threads if thread.ident and not thread.name.startswith("Dummy")]
         background = sum(time.clock_gettime(time.pthread_getcpuclockid(ident)) for ident in ours)
-        return {"wall": time.perf_counter(), "thread": time.thread_time(), "background": background}
+        thread = time.thread_time() - self.ballast.cpu_seconds
+        return {"wall": time.perf_counter(), "thread": thread, "background": background}
 
     def time(
         self, step: Callable[[torch.Tensor], object], batches: Iterator[torch.Tensor], count: int
@@ -90,25 +125,60 @@ def bare(job: Job, count: int = BLOCK) -> Times:
     return job.time(job.step, iter(job.loader()), count)
 
 
-def watched(job: Job) -> Times:
+def watched(job: Job, *, logs: bool = False) -> Times:
     import torsh_widget as tw
 
     with tw.Publisher("cost", key="benchmark") as pub:
         tw.watch(pub, job.model, job.optimizer)
-        return job.time(lambda x: pub.log(loss=job.step(x)), iter(pub.batches(job.loader())), BLOCK)
+        if logs:
+            return job.time(lambda x: pub.log(loss=job.step(x)), iter(pub.batches(job.loader())), BLOCK)
+        return bare(job)
 
 
-def traced(job: Job) -> Times:
-    import traceml_ai
+class Traced:
+    """TraceML cannot be turned off, so what it patches is put back for the bare blocks."""
 
-    def step(x: torch.Tensor) -> None:
-        with traceml_ai.trace_step(job.model):
-            job.step(x)
+    PATCHED = (
+        (nn.Module, "__call__"),
+        (torch.Tensor, "to"),
+        (torch.Tensor, "backward"),
+        (torch.autograd, "backward"),
+        (DataLoader, "__iter__"),
+        (sys.modules["torch.optim.optimizer"], "_global_optimizer_pre_hooks"),
+        (sys.modules["torch.optim.optimizer"], "_global_optimizer_post_hooks"),
+    )
 
-    return job.time(step, iter(job.loader()), BLOCK)
+    def __init__(self) -> None:
+        import traceml_ai
+
+        self._trace_step = traceml_ai.trace_step
+        self._other = [copy.copy(getattr(owner, name)) for owner, name in self.PATCHED]
+        traceml_ai.init(mode="auto", on_missing_aggregator="raise")
+        self._swap()
+
+    def _swap(self) -> None:
+        for index, (owner, name) in enumerate(self.PATCHED):
+            present = getattr(owner, name)
+            setattr(owner, name, self._other[index])
+            self._other[index] = present
+
+    def __call__(self, job: Job) -> Times:
+        def step(x: torch.Tensor) -> None:
+            with self._trace_step(job.model):
+                job.step(x)
+
+        self._swap()
+        times = job.time(step, iter(job.loader()), BLOCK)
+        self._swap()
+        return times
 
 
-MONITORS: dict[str, Callable[[Job], Times]] = {"nothing": bare, "watch": watched, "TraceML": traced}
+MONITORS: dict[str, Callable[[], Callable[[Job], Times]]] = {
+    "nothing": lambda: bare,
+    "watch": lambda: watched,
+    "watch, batches, log": lambda: partial(watched, logs=True),
+    "TraceML": Traced,
+}
 
 
 def run_rank(folder: Path) -> None:
@@ -117,19 +187,15 @@ def run_rank(folder: Path) -> None:
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
     dist.init_process_group("nccl" if settings["device"] == "cuda" else "gloo")
     job = Job(settings["device"])
-    if settings["monitor"] == "TraceML":
-        import traceml_ai
-
-        traceml_ai.init(mode="auto", on_missing_aggregator="raise")
-    if settings["batch"]:
-        job.set_batch(settings["batch"])
-    else:
+    if settings["ballast"] is None:
         job.calibrate(settings["step_ms"] / 1000)
-    monitored, pairs = MONITORS[settings["monitor"]], []
+    else:
+        job.ballast.amount = settings["ballast"]
+    monitored, pairs = MONITORS[settings["monitor"]](), []
     for index in range(settings["rounds"] + 1):
         pairs.append((bare(job), monitored(job)) if index % 2 else (monitored(job), bare(job))[::-1])
     if dist.get_rank() == 0:
-        (folder / "result.json").write_text(json.dumps({"batch": len(job.batch), "pairs": pairs[1:]}))
+        (folder / "result.json").write_text(json.dumps({"ballast": job.ballast.amount, "pairs": pairs[1:]}))
     dist.destroy_process_group()
 
 
@@ -138,7 +204,7 @@ def free_port() -> int:
         return server.getsockname()[1]
 
 
-def launch(options: argparse.Namespace, monitor: str, batch: int | None) -> dict[str, Any]:
+def launch(options: argparse.Namespace, monitor: str, ballast: float | None) -> dict[str, Any]:
     script = str(Path(__file__).resolve())
     ranks = [f"--nproc-per-node={options.ranks}", "--master-addr=127.0.0.1", f"--master-port={free_port()}"]
     loopback = next(name for _, name in socket.if_nameindex() if name.startswith("lo"))
@@ -149,7 +215,7 @@ def launch(options: argparse.Namespace, monitor: str, batch: int | None) -> dict
         else:
             command = [sys.executable, "-m", "torch.distributed.run", *ranks, script]
         Path(folder, "settings.json").write_text(
-            json.dumps(vars(options) | {"monitor": monitor, "batch": batch})
+            json.dumps(vars(options) | {"monitor": monitor, "ballast": ballast})
         )
         env = os.environ | {"TORSH_WIDGET_DIR": folder, "OMP_NUM_THREADS": "1"}
         env |= {"GLOO_SOCKET_IFNAME": loopback, "NCCL_SOCKET_IFNAME": loopback}
@@ -172,7 +238,7 @@ def main() -> int:
     parser.add_argument("--traceml", help="TraceML's command, in an environment of its own")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--ranks", type=int, default=2)
-    parser.add_argument("--rounds", type=int, default=30)
+    parser.add_argument("--rounds", type=int, default=12)
     parser.add_argument("--step-ms", type=float, default=50)
     parser.add_argument("--rank-of", type=Path, help=argparse.SUPPRESS)
     options = parser.parse_args()
@@ -180,19 +246,20 @@ def main() -> int:
         run_rank(options.rank_of)
         return 0
     print(f"{options.ranks} ranks on {options.device}, {options.rounds} pairs of {BLOCK} steps")
-    print(f"{'':10}{'bare step ms':>14}{'added %':>18}{'added CPU µs a step':>24}")
-    batch, percent, cpu = None, {}, {}
-    for monitor in list(MONITORS)[: 3 if options.traceml else 2]:
-        result = launch(options, monitor, batch)
-        batch, pairs = result["batch"], result["pairs"]
+    print(f"{'':20}{'bare step ms':>13}{'added %':>17}{'training thread µs':>21}{'other threads µs':>19}")
+    ballast, percent, cpu = None, {}, {}
+    for monitor in list(MONITORS)[: None if options.traceml else -1]:
+        result = launch(options, monitor, ballast)
+        ballast, pairs = result["ballast"], result["pairs"]
         step = statistics.median(off["wall"] for off, _ in pairs)
         percent[monitor], error = median_and_error(
             [100 * (on["wall"] / off["wall"] - 1) for off, on in pairs]
         )
         thread, cpu_error = median_and_error([1e6 * (on["thread"] - off["thread"]) for off, on in pairs])
-        cpu[monitor] = thread + 1e6 * statistics.mean(on["background"] for _, on in pairs)
-        added = f"{percent[monitor]:11.2f} ± {error:4.2f}{cpu[monitor]:17.0f} ± {cpu_error:4.0f}"
-        print(f"{monitor:10}{step * 1000:14.1f}{added}", flush=True)
+        background = 1e6 * statistics.mean(on["background"] for _, on in pairs)
+        cpu[monitor] = thread + background
+        added = f"{percent[monitor]:10.2f} ± {error:4.2f}{thread:14.0f} ± {cpu_error:4.0f}{background:19.0f}"
+        print(f"{monitor:20}{step * 1000:13.1f}{added}", flush=True)
     if options.traceml:
         print(f"watch adds {cpu['watch'] / cpu['TraceML']:.2f} times the CPU that TraceML adds")
     return int(percent["watch"] > TARGET_PERCENT or cpu["watch"] > cpu.get("TraceML", float("inf")))

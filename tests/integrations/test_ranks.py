@@ -71,7 +71,7 @@ def test_weights_are_bit_identical_and_every_step_is_whole(launch, variant):
 
 def assert_rank_1_is_slow(launch, name, place):
     fast, slow = launch.usual(name, 0), launch.usual(name, 1)
-    assert slow[f"{place}_time_ms"] > 0.9 * DELAY_MS
+    assert slow[f"{place}_time_ms"] > 0.7 * DELAY_MS  # on a GPU, queued work hides some
     assert fast.own < DELAY_MS / 2 < fast.communication_time_ms
     assert slow.communication_time_ms < fast.communication_time_ms
 

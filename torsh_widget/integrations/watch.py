@@ -12,7 +12,7 @@ class Watch(Protocol):
         """Stop measuring and take every hook away. Closing the Publisher does it too."""
 
 
-def watch(pub: Publisher, model: Any, optimizer: Any, *, norms_every: int = 20) -> Watch:
+def watch(pub: Publisher, model: Any, optimizer: Any, *, norms_every: int = 50) -> Watch:
     """Measure each step of a plain, DDP or FSDP2 model: phases, waits, learning rate, samples and memory.
 
     Pass the model that the loop calls, after wrapping and compiling it. A step is then one optimizer step.

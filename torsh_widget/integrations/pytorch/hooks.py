@@ -1,8 +1,9 @@
 """Module hooks that saving, copying and compiling a model do not trip over."""
 
 from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from importlib import import_module
+from types import CodeType
 from typing import Any
 
 import torch
@@ -17,7 +18,7 @@ def uncompiled(function: Callable[..., Any]) -> Callable[..., Any]:
 
 class ModuleHook:
     def __init__(self, action: Callable[..., None]) -> None:
-        self._action = uncompiled(action)
+        self._action = action if _HOOKS_RUN_UNCOMPILED else uncompiled(action)
 
     def __call__(self, *arguments: Any) -> None:
         # Inside a traced graph it does nothing, so that it never breaks one.
@@ -29,6 +30,16 @@ class ModuleHook:
         return getattr, (nullcontext, "__exit__")
 
 
-# Where the compiler meets the hook outside a graph, it would make a graph of the hook alone.
-with suppress(ImportError, AttributeError):
-    import_module("torch._dynamo.eval_frame").skip_code(ModuleHook.__call__.__code__)
+def _runs_uncompiled(code: CodeType) -> bool:
+    """Have the compiler leave a function and all it calls alone, unless it meets it within a graph."""
+    try:
+        frames = import_module("torch._dynamo.eval_frame")
+        skip = frames.FrameAction.SKIP
+        frames.set_code_exec_strategy(code, frames.FrameExecStrategy(skip, skip))
+    except (ImportError, AttributeError, TypeError):
+        return False
+    return True
+
+
+# Otherwise the compiler makes an empty graph of the hook alone, and a compiled model's forward goes untimed.
+_HOOKS_RUN_UNCOMPILED = _runs_uncompiled(ModuleHook.__call__.__code__)

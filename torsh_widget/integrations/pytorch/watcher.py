@@ -34,7 +34,9 @@ def _harmless(method: Callable[..., None]) -> Callable[..., None]:
     def guarded(self: "Watcher", *args: Any) -> None:
         if self._active:
             try:
-                method(self, *args)
+                # While a CUDA graph is captured, no work is done.
+                if not (self._on_cuda and torch.cuda.is_current_stream_capturing()):
+                    method(self, *args)
             except Exception as error:
                 self._trouble.unexpected("watch()", error)
                 self._stop()
@@ -54,7 +56,7 @@ class Watcher:
         self._timer, self._trouble, self._world_size = session.timer, session.trouble, session.world_size
         self._model = weakref.ref(model)
         self._memory = MemoryGauge()
-        self._has_worked = self._saw_forward = self._awaits_backward = False
+        self._on_cuda = self._has_worked = self._saw_forward = self._awaits_backward = False
         self._backwards = self._optimizer_steps = 0
         self._trains_in_eval_mode = not model.training
         self._learning_rate: Any = None
@@ -95,7 +97,8 @@ class Watcher:
     def _look_at(self, model: Module) -> None:
         self._layout = layout = models.layout_of(model, self._world_size)
         self._steps.alone, self._steps.sees_waits = not layout.several, layout.sees_waits
-        if layout.device.type == "cuda" and not isinstance(self._steps.stopwatch, CudaStopwatch):
+        if layout.device.type == "cuda" and not self._on_cuda:
+            self._on_cuda = True
             self._steps.stopwatch = CudaStopwatch(layout.device)
             patches.attach(self, streams=layout.fsdp)
 
