@@ -11,6 +11,7 @@ from .analysis.liveness import Liveness, liveness
 from .analysis.progress import SampleCounter
 from .analysis.thresholds import Thresholds
 from .errors import FormatError, TorshWidgetError
+from .history.extents import Place
 from .history.store import History
 from .notifier import Notifier
 from .protocol.frames import Frame, NewerFormatError
@@ -39,11 +40,11 @@ class RunState:
         self._rest_until = 0.0
         self._frozen_at: float | None = None
 
-    def take(self, frame: Frame, age: float = 0.0) -> None:
-        """Add a frame that was made at least `age` seconds ago."""
+    def take(self, frame: Frame, age: float = 0.0, place: Place | None = None) -> None:
+        """Add a frame that was made at least `age` seconds ago. `place` is where a journal has it."""
         with self.lock:
             try:
-                stream = self.history.add(frame)
+                stream = self.history.add(frame, place)
             except NewerFormatError as error:
                 self.error = error
             except FormatError as error:

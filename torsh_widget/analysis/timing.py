@@ -27,7 +27,7 @@ def balance(history: History, first: int = FIRST, last: int = LAST) -> Points:
     if names.BALANCE in history.metrics:
         return history.across_ranks(names.BALANCE, first, last).mean
     ranks = history.ranks if sees_waits(history) else []
-    own = combine([own_time(history, rank, first, last) for rank in ranks])
+    own = combine(own_time(history, rank, first, last) for rank in ranks)
     known = (own.counts > 1) & (own.high > 0) & np.isfinite(own.high)
     return Points(own.steps[known], own.mean.values[known] / own.high[known], own.times[known])
 

@@ -21,6 +21,9 @@ class FrameNumbers:
         return self._edges[-1] if self._edges else 0
 
     def add(self, first: int, last: int) -> None:
+        if self._edges and first == self._edges[-1]:
+            self._edges[-1] = last + 1
+            return
         low, high = bisect_right(self._edges, first - 1), bisect_right(self._edges, last + 1)
         self._edges[low:high] = [first] * (low % 2 == 0) + [last + 1] * (high % 2 == 0)
 

@@ -1,6 +1,6 @@
 """One value a step, and the rules that get there from what was logged."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ Floats = NDArray[np.float64]
 Steps = NDArray[np.int64]
 
 FIRST, LAST = -(1 << 62), 1 << 62  # beyond every step
+_BATCH_POINTS = 1 << 18
 
 
 class Points(NamedTuple):
@@ -24,7 +25,9 @@ class Points(NamedTuple):
         """The values at these steps."""
         if not len(self.steps):
             return np.full(len(steps), missing)
-        index = np.minimum(np.searchsorted(self.steps, steps), len(self.steps) - 1)
+        if _are_equal(self.steps, steps):
+            return self.values.copy()
+        index = np.minimum(self.steps.searchsorted(steps), len(self.steps) - 1)
         return np.where(self.steps[index] == steps, self.values[index], missing)
 
 
@@ -37,6 +40,12 @@ class Raw(NamedTuple):
     points: Points
     age: int  # higher for a later attempt
     measured: bool
+    ascends: bool = False  # known to have one point a step, in order
+
+
+def _are_equal(steps: Steps, others: Steps) -> bool:
+    # For the few steps of a refresh, bytes compare several times faster than arrays.
+    return len(steps) == len(others) and steps.tobytes() == others.tobytes()
 
 
 def concatenate(parts: Sequence[Points]) -> Points:
@@ -45,7 +54,9 @@ def concatenate(parts: Sequence[Points]) -> Points:
 
 def group_starts(keys: Steps) -> NDArray[np.intp]:
     """Where each run of equal keys begins."""
-    return np.flatnonzero(np.diff(keys, prepend=keys[:1] - 1))
+    begins = np.empty(len(keys), bool)
+    begins[:1], begins[1:] = True, keys[1:] != keys[:-1]
+    return begins.nonzero()[0]
 
 
 def resolve(parts: Sequence[Raw]) -> Points:
@@ -54,6 +65,10 @@ def resolve(parts: Sequence[Raw]) -> Points:
     A later attempt beats an earlier one, and a logged value a measured one. Then logged
     repeats are averaged, while of measured ones the newest counts.
     """
+    if not parts:
+        return NO_POINTS
+    if len(parts) == 1 and parts[0].ascends:
+        return parts[0].points
     points = concatenate([part.points for part in parts])
     if (points.steps[1:] > points.steps[:-1]).all():
         return points
@@ -64,7 +79,7 @@ def resolve(parts: Sequence[Raw]) -> Points:
     points, priority = points.take(order), priority[order]
     is_last = np.append(points.steps[1:] != points.steps[:-1], True)
     winning = priority[is_last][np.cumsum(is_last) - is_last]
-    return combine_sorted(points.take(is_last | ((priority == winning) & (priority % 2 == 1)))).mean
+    return combine([points.take(is_last | ((priority == winning) & (priority % 2 == 1)))]).mean
 
 
 class Combined(NamedTuple):
@@ -87,19 +102,50 @@ class Combined(NamedTuple):
         return Points(self.steps, self.total, self.times)
 
 
-def combine(parts: Sequence[Points]) -> Combined:
-    points = concatenate(parts)
-    return combine_sorted(points.take(np.argsort(points.steps, kind="stable")))
+def combine(parts: Iterable[Points]) -> Combined:
+    """Parts are taken a few at a time, so the memory needed is that of the result and not of all ranks.
+
+    Each step's values are added in the order given, so a sum does not depend on the range asked for.
+    """
+    whole = _blank(NO_POINTS.steps)
+    for steps, values, times in _batches(parts):
+        if not len(whole.steps) and (steps[1:] > steps[:-1]).all():
+            whole = Combined(steps, times, values, values.copy(), values.copy(), np.ones(len(steps), np.intp))
+            continue
+        index = whole.steps.searchsorted(steps)
+        if not len(whole.steps) or (whole.steps.take(index, mode="clip") != steps).any():
+            whole = _widened(whole, steps)
+            index = whole.steps.searchsorted(steps)
+        with np.errstate(invalid="ignore", over="ignore"):
+            np.maximum.at(whole.times, index, times)
+            np.add.at(whole.total, index, values)
+            np.minimum.at(whole.low, index, values)
+            np.maximum.at(whole.high, index, values)
+            np.add.at(whole.counts, index, 1)
+    return whole
 
 
-def combine_sorted(points: Points) -> Combined:
-    starts = group_starts(points.steps)
-    with np.errstate(invalid="ignore", over="ignore"):
-        return Combined(
-            steps=points.steps[starts],
-            times=np.maximum.reduceat(points.times, starts),
-            total=np.add.reduceat(points.values, starts),
-            low=np.minimum.reduceat(points.values, starts),
-            high=np.maximum.reduceat(points.values, starts),
-            counts=np.diff(starts, append=len(points.steps)),
-        )
+def _batches(parts: Iterable[Points]) -> Iterator[Points]:
+    batch, size = [], 0
+    for part in parts:
+        batch.append(part)
+        size += len(part.steps)
+        if size >= _BATCH_POINTS:
+            yield concatenate(batch)
+            batch, size = [], 0
+    if size:
+        yield concatenate(batch)
+
+
+def _blank(steps: Steps) -> Combined:
+    times, total, low, high = (np.full(len(steps), start) for start in (-np.inf, -0.0, np.inf, -np.inf))
+    return Combined(steps, times, total, low, high, np.zeros(len(steps), np.intp))
+
+
+def _widened(narrow: Combined, more: Steps) -> Combined:
+    steps = np.sort(np.concatenate([narrow.steps, more]), kind="stable")
+    wide = _blank(steps[group_starts(steps)])
+    index = wide.steps.searchsorted(narrow.steps)
+    for column, known in zip(wide[1:], narrow[1:], strict=True):
+        column[index] = known
+    return wide

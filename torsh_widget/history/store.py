@@ -7,6 +7,8 @@ from weakref import WeakSet
 from .. import names
 from ..protocol.content import Block
 from ..protocol.frames import Frame
+from .chunks import Cache
+from .extents import Place
 from .points import FIRST, LAST, Combined, Points, Raw, combine, resolve
 from .restarts import Track, apply_restarts
 from .stream import Stream
@@ -28,13 +30,18 @@ class History:
         self.metrics: dict[str, None] = {}  # in order of first appearance
         self.measured: set[str] = set()
         self._tracks: dict[int, dict[int, Track]] = {}  # by rank, then by stream
-        self._restarts_applied = True
+        self._attempts: dict[int, list[Track]] | None = None  # by rank, with restarts applied
+        self._spans: dict[str | None, tuple[int, int] | None] = {}
+        self._cache = Cache()
         self._watermarks: WeakSet[Watermark] = WeakSet()
         self._changed_from = LAST
         self._roles: dict[str, str | None] = {}
 
-    def add(self, frame: Frame) -> Stream | None:
-        """Take a frame and return its stream, or None for a repeat. Raises `FormatError`."""
+    def add(self, frame: Frame, place: Place | None = None) -> Stream | None:
+        """Take a frame and return its stream, or None for a repeat. Raises `FormatError`.
+
+        Once a `place` has named the stream's journal, its rows may be dropped and read again from there.
+        """
         stream = self.streams.get(frame.stream)
         if stream is not None and frame.number in stream.received:
             return None
@@ -42,14 +49,17 @@ class History:
         if stream is None:
             stream = self.streams[frame.stream] = Stream(frame.stream, body)
             self._track(stream, stream.rank)
-        before = stream.plan.first_step, stream.started
-        stream.update(frame.number, body)
-        if before != (stream.plan.first_step, stream.started):
+        if stream.update(frame.number, body):
             self._start_over()
-        for block in body.blocks:
-            self._table(stream, block).append(block)
+        stream.trail.advance(len(frame.data), place)
         if body.blocks:
-            self._changed_from = min(self._changed_from, frame.min_step)
+            self._changed_from, self._spans = min(self._changed_from, frame.min_step), {}
+            tables = []
+            for block in body.blocks:
+                tables.append(table := self._table(stream, block))
+                table.append(block)
+            for table in tables:
+                table.end_frame(frame.data)
         return stream
 
     def forget(self, streams: Collection[int]) -> None:
@@ -64,7 +74,7 @@ class History:
         self._start_over()
 
     def _start_over(self) -> None:
-        self._restarts_applied, self._changed_from = False, FIRST
+        self._attempts, self._spans, self._changed_from = None, {}, FIRST
 
     def _track(self, stream: Stream, rank: int) -> Track:
         of_rank = self._tracks.setdefault(rank, {})
@@ -77,7 +87,8 @@ class History:
         track = self._track(stream, stream.rank if block.rank is None else block.rank)
         table = track.tables.get((block.measured, block.names))
         if table is None:
-            table = track.tables[block.measured, block.names] = Table(block.names, block.measured)
+            table = Table((track.rank, block.measured, block.names), stream.trail, self._cache)
+            track.tables[block.measured, block.names] = table
             for name in table.columns:
                 track.by_metric.setdefault(name, []).append(table)
                 self.metrics[name] = None
@@ -112,10 +123,13 @@ class History:
 
     def tracks(self, rank: int) -> list[Track]:
         """A rank's attempts, oldest first."""
-        if not self._restarts_applied:
+        if self._attempts is None:
             apply_restarts(self._all_tracks())
-            self._restarts_applied = True
-        return sorted(self._tracks.get(rank, {}).values(), key=lambda track: track.age)
+            self._attempts = {
+                number: sorted(of_rank.values(), key=lambda track: track.age)
+                for number, of_rank in self._tracks.items()
+            }
+        return self._attempts.get(rank, [])
 
     def restart_steps(self) -> list[int]:
         """The step at which each later attempt began."""
@@ -136,13 +150,17 @@ class History:
         return resolve(parts)
 
     def across_ranks(self, metric: str, first: int = FIRST, last: int = LAST) -> Combined:
-        return combine([self.points(metric, rank, first, last) for rank in self.ranks])
+        return combine(self.points(metric, rank, first, last) for rank in self.ranks)
 
     def span(self, metric: str | None = None, ranks: Iterable[int] | None = None) -> tuple[int, int] | None:
         """The first and last step that has this metric, or any."""
+        if ranks is None:
+            if metric not in self._spans:
+                self._spans[metric] = self.span(metric, self._tracks)
+            return self._spans[metric]
         found = [
             bounds
-            for rank in (self._tracks if ranks is None else ranks)
+            for rank in ranks
             for track in self.tracks(rank)
             if (bounds := track_span(track, metric, FIRST, track.superseded_from - 1))
         ]
@@ -161,15 +179,18 @@ def _tables(track: Track, metric: str | None) -> Iterable[Table]:
 
 
 def _union(spans: list[tuple[int, int]]) -> tuple[int, int] | None:
-    return (min(span[0] for span in spans), max(span[1] for span in spans)) if spans else None
+    if len(spans) < 2:
+        return spans[0] if spans else None
+    firsts, lasts = zip(*spans, strict=True)
+    return min(firsts), max(lasts)
 
 
 def raw_points(track: Track, metric: str | None, first: int, last: int) -> list[Raw]:
     """A track's unresolved points, superseded or not. With no metric: the times of all its rows."""
     return [
-        Raw(points, track.age, table.measured)
+        Raw(points, track.age, table.measured, ascends)
         for table in _tables(track, metric)
-        for points in table.read(metric, first, last)
+        for points, ascends in table.read(metric, first, last)
     ]
 
 

@@ -4,6 +4,7 @@ import math
 from bisect import insort
 
 from ..protocol.content import Body, Goodbye, Hello, Plan, Pulse, Reports
+from .extents import Trail
 from .numbers import FrameNumbers
 
 
@@ -13,6 +14,7 @@ class Stream:
         self.rank, self.world, self.attempt = body.rank, body.world, body.attempt
         self.received = FrameNumbers()
         self.settled = FrameNumbers()  # received, or known to exist nowhere
+        self.trail = Trail()
         self.hello: Hello | None = None
         self.goodbye: Goodbye | None = None
         self.plan = Plan()
@@ -22,10 +24,13 @@ class Stream:
         self.process_alive: bool | None = None  # None where that cannot be seen
         self._plan_number = self._reports_number = -1
 
-    def update(self, number: int, body: Body) -> None:
-        """Take a frame's news. Frames may come in any order."""
+    def update(self, number: int, body: Body) -> bool:
+        """Take a frame's news, in any order. True if that moved the stream's start, in steps or in time."""
         self.received.add(number, number)
         self.settled.add(number, number)
+        if not (body.pulse or body.plan or body.hello or body.reports or body.goodbye):
+            return False
+        before = self.plan.first_step, self.started
         self.hello = self.hello or body.hello
         self.goodbye = self.goodbye or body.goodbye
         if body.pulse is not None:
@@ -34,6 +39,7 @@ class Stream:
             self.plan, self._plan_number = body.plan, number
         if body.reports is not None and number > self._reports_number:
             self.reports, self._reports_number = body.reports, number
+        return before != (self.plan.first_step, self.started)
 
     @property
     def order(self) -> tuple[int, float, int]:

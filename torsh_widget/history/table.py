@@ -1,80 +1,140 @@
 """Rows that share their metric names, in chunks that a range of steps can skip."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
-
-import numpy as np
+from bisect import bisect_left, bisect_right
 
 from ..protocol.content import Block
-from .points import Floats, Points, Steps
+from .chunks import Cache, Chunk
+from .extents import Extent, TableKey, Trail, WholeFrames, split
+from .points import LAST, Points
+from .rows import CHUNK_BYTES, RowBuffer, size_of
 
-_CHUNK_BYTES = 1 << 18
-
-
-class _Chunk(NamedTuple):
-    steps: Steps
-    times: Floats
-    values: Floats  # rows by names
-    min_step: int
-    max_step: int
+_SPARSEST = 32  # rows that take less than this share of their frames cost more to read back than to keep
 
 
 class Table:
-    def __init__(self, names: tuple[str, ...], measured: bool) -> None:
-        self.measured = measured
+    def __init__(self, key: TableKey, trail: Trail, cache: Cache) -> None:
+        _, self.measured, names = self._key = key
         self.columns = {name: column for column, name in enumerate(names)}
-        self._chunks: list[_Chunk] = []
-        # NumPy is put off until a read: one small block costs more to convert than to keep.
-        self._pending: list[Block] = []
-        self._pending_bytes = 0
+        self._trail, self._cache = trail, cache
+        self._chunks: list[Chunk] = []  # in order of arrival
+        # Both ascend whatever the order of steps, so that a range is found by bisection.
+        self._highest_up_to: list[int] = []
+        self._lowest_from: list[int] = []
+        self._pending: RowBuffer | None = None
+        self._full_chunks = 0  # the one after these still grows
+        self._open_bytes = self._open_start = self._open_stop = self._open_breaks = 0
+        self._large: list[Block] = []
 
     def append(self, block: Block) -> None:
-        self._pending.append(block)
-        self._pending_bytes += len(block.values)
-        if self._pending_bytes >= _CHUNK_BYTES:
-            self._settle()
+        """Add a block of the frame that the trail is at. `end_frame` must follow."""
+        if (size := size_of(block)) > CHUNK_BYTES:
+            self._large.append(block)
+            return
+        if not self._open_bytes:
+            self._open_start, self._open_breaks = self._trail.start, self._trail.breaks
+        if self._pending is None:
+            self._pending = RowBuffer()
+        self._pending.add(block)
+        self._open_bytes += size
+        self._open_stop = self._trail.stop
 
-    def read(self, name: str | None, first: int, last: int) -> Iterator[Points]:
-        """A column's rows in a range of steps, chunk by chunk. With no name, the values are the times."""
-        self._settle()
-        chunks = [chunk for chunk in self._chunks if chunk.max_step >= first and chunk.min_step <= last]
-        for chunk in chunks:
-            values = chunk.times if name is None else chunk.values[:, self.columns[name]]
-            points = Points(chunk.steps, values, chunk.times)
-            if chunk.min_step < first or chunk.max_step > last:
-                points = points.take((chunk.steps >= first) & (chunk.steps <= last))
-            if len(points.steps):
-                yield points
+    def end_frame(self, frame: bytes) -> None:
+        """Small blocks end a chunk only with their frame, so that it is all of them in its extent."""
+        if self._open_bytes >= CHUNK_BYTES or (self._large and self._open_bytes):
+            self._settle()
+            self._close(self._open_extent())
+        while self._large:
+            for rows, extent in split(self._large.pop(0), frame, self._trail):
+                self._put(Chunk(rows))
+                self._close(extent)
+
+    def _open_extent(self) -> Extent | None:
+        trail, start, stop = self._trail, self._open_start, self._open_stop
+        if trail.path is None or not 0 < stop - start <= _SPARSEST * self._open_bytes:
+            return None
+        return WholeFrames(
+            trail.path, trail.is_seen and trail.breaks == self._open_breaks, start, stop, self._key
+        )
+
+    def _close(self, extent: Extent | None) -> None:
+        self._full_chunks, self._open_bytes = len(self._chunks), 0
+        self._chunks[-1].extent = extent
+        self._cache.rows(self._chunks[-1])
+
+    def read(self, name: str | None, first: int, last: int) -> list[tuple[Points, bool]]:
+        """A column's rows in a range, chunk by chunk, and whether their steps ascend.
+
+        With no name, the values are the times. They are copies, since a view would hold its whole chunk.
+        """
+        found = []
+        for index in self._near(first, last):
+            chunk = self._chunks[index]
+            if chunk.max_step < first or chunk.min_step > last:
+                continue
+            steps, times, values = self._cache.rows(chunk)
+            values = times if name is None else values[:, self.columns[name]]
+            if chunk.is_dense:
+                start, stop = max(first - chunk.min_step, 0), last - chunk.min_step + 1
+            elif chunk.is_ordered:
+                start, stop = int(steps.searchsorted(first)), int(steps.searchsorted(last, "right"))
+            else:
+                if (inside := (steps >= first) & (steps <= last)).any():
+                    found.append((Points(steps[inside], values[inside], times[inside]), False))
+                continue
+            if start < stop:
+                rows = slice(start, stop)
+                found.append((Points(steps[rows].copy(), values[rows].copy(), times[rows].copy()), True))
+        return found
 
     def bounds(self, first: int, last: int) -> tuple[int, int] | None:
         """The lowest and highest step within a range."""
         self._settle()
-        found: list[int] = []
-        for chunk in self._chunks:
-            if first <= chunk.min_step and chunk.max_step <= last:
-                found += [chunk.min_step, chunk.max_step]
-            elif chunk.max_step >= first and chunk.min_step <= last:
-                inside = chunk.steps[(chunk.steps >= first) & (chunk.steps <= last)]
-                found += [int(inside.min()), int(inside.max())] if len(inside) else []
-        return (min(found), max(found)) if found else None
+        if self._chunks and first <= self._lowest_from[0] and self._highest_up_to[-1] <= last:
+            return self._lowest_from[0], self._highest_up_to[-1]
+        near = self._near(first, last)
+        low, high = last + 1, first - 1
+        for index in near:
+            if self._lowest_from[index] >= low:
+                break
+            low = min(low, self._bounds_in(self._chunks[index], first, last)[0])
+        if low > last:
+            return None
+        for index in reversed(near):
+            if self._highest_up_to[index] <= high:
+                break
+            high = max(high, self._bounds_in(self._chunks[index], first, last)[1])
+        return low, high
+
+    def _bounds_in(self, chunk: Chunk, first: int, last: int) -> tuple[int, int]:
+        """With no step in the range, bounds that lie beyond it."""
+        low, high = max(chunk.min_step, first), min(chunk.max_step, last)
+        if low <= high:
+            if chunk.is_dense or (low, high) == (chunk.min_step, chunk.max_step):
+                return low, high
+            steps = self._cache.rows(chunk).steps
+            if len(inside := steps[(steps >= low) & (steps <= high)]):
+                return int(inside.min()), int(inside.max())
+        return last + 1, first - 1
+
+    def _near(self, first: int, last: int) -> range:
+        """The chunks that may have steps in a range."""
+        self._settle()
+        return range(bisect_left(self._highest_up_to, first), bisect_right(self._lowest_from, last))
 
     def _settle(self) -> None:
-        if not self._pending:
+        if self._pending is None:
             return
-        blocks = self._pending
-        steps = np.concatenate([_steps_of(block) for block in blocks])
-        times = np.frombuffer(b"".join(block.times for block in blocks), "<f8")
-        values = np.frombuffer(b"".join(block.values for block in blocks), "<f8").reshape(len(steps), -1)
-        full = self._chunks
-        if full and full[-1].values.nbytes < _CHUNK_BYTES // 8:
-            *full, tail = full
-            steps, times = np.concatenate([tail.steps, steps]), np.concatenate([tail.times, times])
-            values = np.concatenate([tail.values, values])
-        chunk = _Chunk(steps, times, values, int(steps.min()), int(steps.max()))
-        self._chunks, self._pending, self._pending_bytes = [*full, chunk], [], 0
+        rows, index = self._pending.rows(), self._full_chunks
+        if index < len(self._chunks):
+            rows = self._cache.rows(self._chunks[index]).followed_by(rows)
+        self._put(Chunk(rows))
 
-
-def _steps_of(block: Block) -> Steps:
-    if isinstance(block.steps, bytes):
-        return np.frombuffer(block.steps, "<i8")
-    return np.arange(block.steps, block.steps + len(block.times) // 8, dtype=np.int64)
+    def _put(self, chunk: Chunk) -> None:
+        """Make this the open chunk. The pending rows go last, so that an interrupted read loses nothing."""
+        index = self._full_chunks
+        self._highest_up_to[index:] = [
+            max(chunk.max_step, self._highest_up_to[index - 1] if index else -LAST)
+        ]
+        lowered = bisect_left(self._lowest_from, chunk.min_step, hi=index)
+        self._lowest_from[lowered:] = [chunk.min_step] * (index + 1 - lowered)
+        self._chunks[index:], self._pending = [chunk], None

@@ -55,7 +55,7 @@ class JournalRoute:
         # Only the first look needs the file's clock; after it, growth is seen as it happens.
         age = journal.age() if self._is_first_look else 0.0
         for frame in journal.new_frames():
-            state.take(frame, age)
+            state.take(frame, age, journal.place_of(frame))
             if should_stop():
                 return
         note_problem(state, journal.path, journal.problem)

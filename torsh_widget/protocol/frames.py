@@ -1,6 +1,7 @@
 """The checksummed envelope around a body. The same bytes go to the journal and to the socket."""
 
 import struct
+from collections.abc import Iterator
 from typing import NamedTuple
 from zlib import crc32
 
@@ -17,6 +18,7 @@ NO_STEPS = (0, -1)
 # Every version keeps this header, so that any release can tell a newer frame from a damaged one.
 _FIELDS = struct.Struct("<4sIIQQqqI")
 _CHECKSUM = struct.Struct("<I")
+_LENGTH = struct.Struct("<8xI")
 HEADER_BYTES = _FIELDS.size + _CHECKSUM.size
 MAX_FRAME_BYTES = HEADER_BYTES + MAX_BODY_BYTES
 
@@ -75,6 +77,18 @@ def read_at(data: bytes, start: int = 0) -> Frame | int | None:
     if crc32(memoryview(whole)[HEADER_BYTES:]) != body_crc:
         return None
     return Frame(version, stream, number, min_step, max_step, whole)
+
+
+def unchecked_bodies(data: bytes) -> Iterator[Body]:
+    """The bodies of frames laid end to end, for a caller that checks the result itself."""
+    view, stop = memoryview(data), 0
+    try:
+        while stop < len(data):
+            start = stop + HEADER_BYTES
+            stop = start + _LENGTH.unpack_from(data, stop)[0]
+            yield _decode_body(view[start:stop])
+    except (struct.error, msgspec.DecodeError, ValueError, TypeError, RecursionError) as error:
+        raise FormatError(f"A frame is malformed: {error}") from None
 
 
 def decode(message: bytes) -> Frame:

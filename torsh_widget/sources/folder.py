@@ -9,6 +9,7 @@ from pathlib import Path
 
 from ..discovery import Endpoint, JournalName, journals_in
 from ..errors import TorshWidgetError
+from ..history.extents import Place
 from ..protocol.frames import Frame
 from ..protocol.journal import JournalReader
 
@@ -38,6 +39,10 @@ class Journal:
             return max(time.time() - self.path.stat().st_mtime, 0.0)
         except OSError:
             return 0.0
+
+    def place_of(self, frame: Frame) -> Place:
+        """Where the frame that `new_frames` has just given begins."""
+        return self.path, self._reader.offset - len(frame.data)
 
     def new_frames(self) -> Iterator[Frame]:
         """The frames written since the last call."""

@@ -1,0 +1,179 @@
+"""Runs that are larger than the cache, which is made small here."""
+
+import os
+import shutil
+import tracemalloc
+from contextlib import contextmanager
+
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import torsh_widget as tw
+from torsh_widget.history import chunks, extents, rows, table
+from torsh_widget.history.store import History
+from torsh_widget.protocol import frames
+from torsh_widget.protocol.content import Block, Body
+from torsh_widget.sources.folder import Journal
+
+from ..streams import Script
+from .jobs import expected, held, jobs, scripts
+
+STEPS = 40_000
+FRAME_SIZES = pytest.mark.parametrize("a_frame", [500, 20_000])
+
+
+@contextmanager
+def sizes(chunk_bytes, cache_bytes):
+    with pytest.MonkeyPatch.context() as patch:
+        for module in (extents, rows, table):
+            patch.setattr(module, "CHUNK_BYTES", chunk_bytes)
+        patch.setattr(chunks, "CACHE_BYTES", cache_bytes)
+        yield
+
+
+@pytest.fixture
+def small_cache():
+    with sizes(1 << 14, 1 << 16):
+        yield
+
+
+def long_script(a_frame=500, rank=0, world=1, factor=0.5):
+    script = Script(rank, world)
+    for first in range(0, STEPS, a_frame):
+        steps = np.arange(first, first + a_frame)
+        script.rows(steps, loss=steps * factor + rank, flat=0.0)
+    return script.goodbye()
+
+
+@given(jobs, st.randoms(use_true_random=True), st.sampled_from([24, 72, 200]), st.sampled_from([0, 0.3, 1]))
+def test_any_mix_of_journal_and_socket_reads_back_the_same(tmp_path, job, random, chunk_bytes, by_socket):
+    history = History()
+    with sizes(chunk_bytes, 0):
+        for script in scripts(job):
+            journal = Journal(script.write(tmp_path), script.journal.stream)
+            for frame in journal.new_frames():
+                while random.random() < by_socket / 2:
+                    history.add(frames.decode(random.choice(script.frames)))
+                history.add(frame, None if random.random() < by_socket / 2 else journal.place_of(frame))
+                if random.random() < 0.2:
+                    held(history)
+        assert held(history) == expected(job)
+
+
+@given(
+    st.lists(st.lists(st.integers(0, 60), min_size=1, max_size=4), min_size=1, max_size=12),
+    st.integers(-1, 61),
+    st.integers(-1, 61),
+)
+def test_a_range_is_found_among_chunks_in_any_order(batches, first, last):
+    script, history = Script(), History()
+    with sizes(48, 0):
+        for steps in batches:
+            history.add(frames.decode(script.rows(steps, loss=1.0).frames[-1]))
+        (found,) = history.tracks(0)[0].tables.values()
+        inside = sorted({step for steps in batches for step in steps if first <= step <= last})
+        assert found.bounds(first, last) == ((inside[0], inside[-1]) if inside else None)
+        assert list(history.points("loss", 0, first, last).steps) == inside
+
+
+def test_consecutive_steps_and_several_blocks_a_frame_read_back(tmp_path):
+    def block(first, count, rank=None):
+        values = np.arange(first, first + count) + (rank or 0) / 2
+        return Block(("loss",), first, bytes(8 * count), values.tobytes(), rank=rank)
+
+    script = Script()
+    for first in range(0, 200, 40):
+        blocks = [block(first, 2), block(first + 2, 30), block(first, 3, rank=1), block(first + 32, 3)]
+        body = Body(0, 1, blocks=blocks)
+        script.frames.append(frames.encode(1, len(script.frames), body, (first, first + 34)))
+    script.write(tmp_path)
+    with sizes(100, 0):
+        run = tw.load(tmp_path)
+        assert run.series("loss", rank=0).to_dict() == {n: n for n in range(200) if n % 40 < 35}
+        assert run.series("loss", rank=1).to_dict() == {n: n + 0.5 for n in range(200) if n % 40 < 3}
+
+
+@FRAME_SIZES
+def test_a_read_only_run_opens_in_little_memory_and_holds_no_file(tmp_path, small_cache, a_frame):
+    folder = tmp_path / "job"
+    paths = [long_script(a_frame, rank, 8).write(folder) for rank in range(8)]
+    for path in (*paths, folder):
+        path.chmod(0o555)
+    load = tw.load
+    tracemalloc.start()
+    try:
+        run = load(folder)
+        kept, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert kept < sum(path.stat().st_size for path in paths) / 10
+    np.testing.assert_equal(run.series("loss").to_numpy(), np.arange(STEPS) / 2 + 3.5)
+    zoomed = run.history("loss", ranks=5, steps=(19_998, 20_001))
+    assert list(zoomed.loss) == [step / 2 + 5 for step in range(19_998, 20_002)]
+    assert not [file for file in psutil.Process().open_files() if file.path.startswith(str(folder))]
+    assert sorted(folder.iterdir()) == sorted(paths)
+    folder.chmod(0o755)
+
+
+def flip_bits(path):
+    data = bytearray(path.read_bytes())
+    data[3000::1000] = bytes(byte ^ 1 for byte in data[3000::1000])
+    path.write_bytes(data)
+
+
+@FRAME_SIZES
+@pytest.mark.parametrize("change", ["deleted", "cut", "flipped", "replaced"])
+def test_a_journal_that_changed_is_an_error_until_it_is_back(runs_dir, small_cache, a_frame, change):
+    script = long_script(a_frame)
+    path = script.write(runs_dir / "job")
+    run = tw.load("job")
+    before = run.series("loss")
+    {
+        "deleted": path.unlink,
+        "cut": lambda: os.truncate(path, 5000),
+        "flipped": lambda: flip_bits(path),
+        "replaced": lambda: long_script(a_frame, factor=2.0).write(path.parent),
+    }[change]()
+    cause = "cannot be read any more" if change == "deleted" else "has changed"
+    with pytest.raises(tw.TorshWidgetError, match=rf"journal \S+{path.name} {cause}"):
+        run.series("loss", steps=(0, 1000))
+    script.write(path.parent)
+    pd.testing.assert_series_equal(run.series("loss"), before)
+
+
+def test_a_run_that_fits_the_cache_outlives_its_folder(runs_dir):
+    long_script().write(runs_dir / "job")
+    run = tw.load("job")
+    shutil.rmtree(runs_dir / "job")
+    np.testing.assert_equal(run.series("loss").to_numpy(), np.arange(STEPS) / 2)
+
+
+def test_rows_around_damage_read_back(runs_dir, small_cache):
+    script = long_script(100)
+    script.frames[12] = script.frames[12][:-9]
+    script.write(runs_dir / "job")
+    with pytest.warns(tw.TorshWidgetWarning, match="damaged"):
+        run = tw.load("job")
+    assert run.series("loss").to_dict() == {step: step / 2 for step in range(STEPS) if step // 100 != 11}
+
+
+@FRAME_SIZES
+@pytest.mark.parametrize("disk_is_full", [False, True])
+def test_rows_from_a_socket_leave_memory_only_if_the_journal_has_them(
+    tmp_path, small_cache, a_frame, disk_is_full
+):
+    script, history = long_script(a_frame), History()
+    path = script.write(tmp_path, script.frames[0] if disk_is_full else None)
+    for number, frame in enumerate(script.frames):
+        history.add(frames.decode(frame), None if number else (path, 0))
+    np.testing.assert_equal(history.points("loss", 0).values, np.arange(STEPS) / 2)
+    path.unlink()
+    if disk_is_full:
+        np.testing.assert_equal(history.points("loss", 0).values, np.arange(STEPS) / 2)
+    else:
+        with pytest.raises(tw.TorshWidgetError, match="cannot be read"):
+            history.points("loss", 0)
