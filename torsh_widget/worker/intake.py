@@ -1,11 +1,10 @@
 """Turning the four Rust records into steps and metrics."""
 
-from collections.abc import Iterator, Sequence
-
 from msgspec.structs import replace
 
 from .. import names
 from ..protocol.content import MAX_RANKS, Reports
+from ..protocol.record_steps import STATS_METRICS, GlobalSteps, StatsList
 from ..records import DistributedStats, DistributedTrainingProgress, NodeMetricsUpdate, TrainingMetrics
 from .outbox import LOGGED, Origin, Outbox, clock
 from .schedule import Schedule
@@ -13,53 +12,6 @@ from .steps import StepTimer
 from .values import as_text
 
 Record = TrainingMetrics | NodeMetricsUpdate | DistributedTrainingProgress | DistributedStats
-
-_STATS_METRICS = {
-    "communication_time_ms": names.WAIT_TIME,
-    "computation_time_ms": names.COMPUTE_TIME,
-    "gradient_norms_before": names.NORM_BEFORE,
-    "gradient_norms_after": names.NORM_AFTER,
-    "load_balance_efficiency": names.BALANCE,
-}
-
-
-class GlobalSteps:
-    """Derives a step from `(epoch, batch)`: each epoch starts where the one before it ended."""
-
-    def __init__(self, start_step: int) -> None:
-        self._start_step = start_step
-        self._offsets: dict[int, int] = {}
-        self._first_batch = 0
-        self._highest = 0
-
-    def step(self, epoch: int, batch: int) -> int:
-        if not self._offsets:
-            self._first_batch = int(batch == 1)  # some loops count their batches from 1
-            self._offsets[epoch] = self._start_step - batch if self._start_step else 0
-        elif epoch not in self._offsets:
-            self._offsets[epoch] = self._highest + 1 - min(self._first_batch, batch)
-        step = self._offsets[epoch] + batch
-        self._highest = max(self._highest, step)
-        return step
-
-
-class StatsList:
-    """Follows one list of `DistributedStats`. It grows by an entry a step, or else starts afresh."""
-
-    def __init__(self, start_step: int) -> None:
-        self._next_step = start_step
-        self._length = 0
-        self._last = ""
-
-    def news(self, values: Sequence[float]) -> Iterator[tuple[int, float]]:
-        """The entries that were not seen before, each with its step."""
-        if len(values):
-            # Compared as text, so that NaN equals NaN.
-            goes_on = 0 < self._length <= len(values) and float(values[self._length - 1]).hex() == self._last
-            fresh = [float(value) for value in values[self._length if goes_on else 0 :]]
-            self._length, self._last = len(values), float(values[-1]).hex()
-            self._next_step += len(fresh)
-            yield from enumerate(fresh, self._next_step - len(fresh))
 
 
 class RecordIntake:
@@ -70,7 +22,7 @@ class RecordIntake:
         self._schedule = schedule
         self._outbox = outbox
         self._steps = GlobalSteps(schedule.start_step)
-        self._stats = {field: StatsList(schedule.start_step) for field in _STATS_METRICS}
+        self._stats = {field: StatsList(schedule.start_step) for field in STATS_METRICS}
         self._last_progress_step: int | None = None
         self._last_validation_loss: float | None = None
 
@@ -141,7 +93,7 @@ class RecordIntake:
 
     def _add_stats(self, record: DistributedStats) -> None:
         rows: dict[int, dict[str, float]] = {}
-        for field, metric in _STATS_METRICS.items():
+        for field, metric in STATS_METRICS.items():
             for step, value in self._stats[field].news(getattr(record, field)):
                 rows.setdefault(step, {})[metric] = value
         memory = [float(value) for value in record.memory_usage_mb]

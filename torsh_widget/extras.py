@@ -1,0 +1,15 @@
+"""Libraries that only an extra installs."""
+
+from importlib import import_module
+from typing import Any
+
+from .errors import TorshWidgetError
+
+
+def require(module: str, extra: str, purpose: str) -> Any:
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise TorshWidgetError(
+            f"{purpose} needs {module.partition('.')[0]} ({error}). Run: pip install 'torsh-widget[{extra}]'"
+        ) from None
