@@ -4,6 +4,7 @@ import difflib
 import os
 import re
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
@@ -16,13 +17,15 @@ from .analysis.progress import progress
 from .discovery import PathLike
 from .errors import FormatError, RunNotFoundError, TorshWidgetError
 from .keys import stated_secret
-from .live import Feed, JournalRoute
+from .live import Feed, JournalRoute, LogRoute
 from .queries import timestamps
 from .run import Run
+from .sources.logs.detect import is_log
+from .sources.logs.log import Log
 from .sources.peer import check_address
 from .state import RunState
 
-Target = PathLike | Sequence[str] | None
+Target = PathLike | Sequence[str] | pd.DataFrame | None
 
 
 class StoredRun(NamedTuple):
@@ -42,12 +45,14 @@ def attach(
 ) -> Run:
     """Follow a job live, from its first step: before it starts, while it runs, or after.
 
-    `target` is a run's name, its folder, a worker's address or a list of addresses. None is the
-    newest run.
+    `target` is a run's name, its folder, a log that another tool writes, a DataFrame, a worker's
+    address or a list of addresses. None is the newest run.
     """
     if format is not None:
         raise TorshWidgetError(f"format={format!r} is not supported: this release reads only its own frames.")
     secret = stated_secret(key)
+    if isinstance(target, pd.DataFrame):
+        return _loaded(_read_log(Log(target)))
     if addresses := _addresses(target):
         state = RunState(addresses[0])
         state.waiting_for = f"Waiting for an answer from {addresses[0]}."
@@ -55,28 +60,38 @@ def attach(
     else:
         root = _root(dir)
         name = None if target is None else _name_or_path(target)
-        if name is not None and os.path.dirname(name) and os.path.isfile(name):
+        if name is not None and os.path.dirname(name) and os.path.isfile(name) and not is_log(Path(name)):
             raise RunNotFoundError(_not_found(name, root))
         state = RunState("newest run" if name is None else str(name))
         state.waiting_for = _waiting_for(name, root)
-        feed = Feed(state, _locator(name, root), secret)
+        log = None if name is None else LogRoute(state, partial(_log_at, name))
+        feed = Feed(state, _locator(name, root), secret, log)
     feed.start()
     return Run(state, feed)
 
 
-def load(target: PathLike, *, dir: PathLike | None = None) -> Run:
-    """Read a run once, by its name or its folder. No thread is started and no socket opened."""
+def load(target: PathLike | pd.DataFrame, *, dir: PathLike | None = None) -> Run:
+    """Read a run once, by its name or its folder, or from another tool's log or a DataFrame.
+
+    No thread is started and no socket opened.
+    """
+    if isinstance(target, pd.DataFrame):
+        return _loaded(_read_log(Log(target)))
     if _addresses(target):
         raise TorshWidgetError("load() reads stored runs. For a worker's address, use attach().")
     root, name = _root(dir), _name_or_path(target)
-    folder = _locator(name, root)()
-    if folder is None:
-        raise RunNotFoundError(_not_found(name, root))
-    state = _read_once(folder)
+    if (folder := _locator(name, root)()) is not None:
+        return _loaded(_read_once(folder))
+    if (log := _log_at(name)) is not None:
+        return _loaded(_read_log(log))
+    raise RunNotFoundError(_not_found(name, root))
+
+
+def _loaded(state: RunState) -> Run:
     if state.error is not None:
         raise state.error
     run = Run(state, None)
-    run._warn_of_losses()
+    run._warn_of_losses(stacklevel=4)
     return run
 
 
@@ -126,6 +141,18 @@ def _read_once(folder: Path) -> RunState:
     return state
 
 
+def _log_at(name: str | Path) -> Log | None:
+    path = Path(os.path.abspath(os.path.expanduser(name)))
+    return Log(path) if is_log(path) else None
+
+
+def _read_log(log: Log) -> RunState:
+    state = RunState(log.name)
+    LogRoute(state, lambda: log).read_once()
+    state.freeze()
+    return state
+
+
 def _addresses(target: object) -> list[str]:
     if isinstance(target, list | tuple):
         if not target:
@@ -140,7 +167,7 @@ def _name_or_path(target: object) -> str | Path:
         return Path(os.path.expanduser(target)).absolute()
     if not isinstance(target, str) or not target:
         raise TorshWidgetError(
-            f"A run is given by its name, its folder or an address, not by {target!r:.60}."
+            f"A run is given by its name, its folder, a log or an address, not by {target!r:.60}."
         )
     return target
 
@@ -177,7 +204,7 @@ def _not_found(name: str | Path, root: Path) -> str:
     if os.path.isfile(name):
         return f"{name} is a file. Give the run's name, or the folder that holds its journals."
     if isinstance(name, Path):
-        return f"There is no run in {name}: a run's folder holds .journal files."
+        return f"There is no run in {name}: a run's folder holds .journal files or TensorBoard's events."
     known = [unquote(folder.name) for folder in _run_folders(root)]
     if similar := difflib.get_close_matches(name, known):
         hint = f"Did you mean {similar[0]!r}?"

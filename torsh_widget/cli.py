@@ -98,6 +98,24 @@ def _status(options: argparse.Namespace) -> None:
     print(_as_json(run) if options.json else summarise(run._state).text())
 
 
+def _export(options: argparse.Namespace) -> None:
+    run = _load(options.name, options.dir)
+    run.export(options.output)
+    for loss in run._state.losses():
+        print(f"{_PROGRAM}: {wording.printable(loss)}", file=sys.stderr)
+    print(wording.printable(f"Wrote {wording.count(len(run.metrics), 'metric')} to {options.output}."))
+
+
+def _report(options: argparse.Namespace) -> None:
+    from .ui.picker import MOST_RUNS
+    from .ui.report import save_report
+
+    if len(options.names) > MOST_RUNS:
+        raise TorshWidgetError(f"A report shows up to {MOST_RUNS} runs, not {len(options.names)}.")
+    save_report(options.output, [_load(name, options.dir)._state for name in options.names], {})
+    print(f"Wrote {wording.printable(options.output)}")
+
+
 def _as_json(run: "Run") -> str:
     from .analysis.progress import progress
 
@@ -157,9 +175,12 @@ def _parser() -> argparse.ArgumentParser:
     )
     listing = add("list", _list, "list the stored runs, newest first", "--dir /shared/runs")
     status = add("status", _status, "show a run's progress and findings", "demo")
-    status.add_argument("name", metavar="NAME", type=_name, help="the run's name or folder")
+    export = add("export", _export, "write a run's history to a file", "demo demo.csv")
+    for reader in (status, export):
+        reader.add_argument("name", metavar="NAME", type=_name, help="the run's name or folder, or a log")
+    export.add_argument("output", metavar="FILE", help="a name that ends in .csv, .jsonl or .parquet")
     status.add_argument("--json", action="store_true", help="print one JSON object, for scripts")
-    for reader in (listing, status):
+    for reader in (listing, export, status):
         reader.add_argument("--dir", help="where runs live (default: TORSH_WIDGET_DIR, or your data folder)")
     return parser
 

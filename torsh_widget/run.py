@@ -4,6 +4,7 @@ import copy
 import difflib
 import inspect
 import operator
+import os
 import warnings
 import weakref
 from collections.abc import Callable, Iterable
@@ -19,6 +20,7 @@ from .analysis.progress import progress
 from .analysis.rust_records import progress_record, stats_record
 from .analysis.thresholds import Thresholds
 from .errors import TorshWidgetError, TorshWidgetWarning
+from .export import export
 from .history.points import FIRST, LAST
 from .records import DistributedStats, DistributedTrainingProgress
 from .state import RunState
@@ -54,9 +56,7 @@ class Run:
     @property
     def config(self) -> dict[str, Any]:
         """The job's settings: those of the lowest rank that gave any, in the latest attempt."""
-        with self._state.lock:
-            streams = sorted(self._state.history.streams.values(), key=lambda s: (-s.attempt, s.rank))
-            return copy.deepcopy(next((s.hello.config for s in streams if s.hello and s.hello.config), {}))
+        return copy.deepcopy(self._state.config)
 
     @property
     def status(self) -> Status:
@@ -167,6 +167,10 @@ class Run:
             hint = f"Did you mean {similar[0]!r}?" if similar else "run.metrics lists the ones it has."
             raise TorshWidgetError(f"The run {self.name!r} has no metric {metric!r}. {hint}")
         return metric
+
+    def export(self, path: str | os.PathLike[str]) -> None:
+        """Write `history()` to a `.csv`, `.jsonl` or `.parquet` file, which `load` reads back equal."""
+        export(self._state, path)
 
     def wait(self, timeout: float | None = None) -> bool:
         """Block until the job has ended and all its data is in. False on timeout.

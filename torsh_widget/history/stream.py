@@ -48,7 +48,7 @@ class Stream:
 
     @property
     def started(self) -> float | None:
-        if self.hello is not None:
+        if self.hello is not None and math.isfinite(self.hello.started):  # a foreign log may have no times
             return self.hello.started
         return self.pulses[0].time if self.pulses else None
 

@@ -12,6 +12,7 @@ from ..errors import TorshWidgetError
 from ..sources.subscriber import ASK_INTERVAL, wait_for_messages
 from ..state import RunState
 from .journals import JournalRoute
+from .logs import LogRoute
 from .sockets import SocketRoute
 
 # Seconds between rounds.
@@ -25,10 +26,18 @@ _FRESH_ROUND_WAIT = 2.0  # the least that `wait` gives a round, whatever its tim
 
 class Feed:
     def __init__(
-        self, state: RunState, source: Callable[[], Path | None] | Sequence[str], secret: str | None
+        self,
+        state: RunState,
+        source: Callable[[], Path | None] | Sequence[str],
+        secret: str | None,
+        log: LogRoute | None = None,
     ) -> None:
-        """`source` is the workers' addresses, or a function that gives the run's folder once it exists."""
+        """`source` is the workers' addresses, or a function that gives the run's folder once it exists.
+
+        `log` is followed for as long as there is no such folder.
+        """
         self._state = state
+        self._log = log
         self._journals = JournalRoute(state, source) if callable(source) else None
         self._addresses = [] if callable(source) else source
         self._sockets = SocketRoute(state, secret)
@@ -127,6 +136,7 @@ class Feed:
             # For `wait`, every journal is read: a socket can be a moment behind it.
             on_socket = self._sockets.reachable_streams() if questions == self._answered else set()
             self._journals.read(on_socket, lambda: self._stopping)
+            self._follow_log(has_journals=bool(self._journals.journals))
         live = state.liveness()
         alive = {worker.stream.id for worker in live.workers if worker.is_alive}
         if self._journals is None:
@@ -147,11 +157,20 @@ class Feed:
                 self._answered, self._is_complete = questions, is_complete
             self._round_done.notify_all()
 
+    def _follow_log(self, has_journals: bool) -> None:
+        if self._log is not None and has_journals:
+            self._log.drop()
+            self._log = self._state.route = None
+        elif self._log is not None:
+            self._log.follow(lambda: self._stopping)
+
     def _note_route(self, alive: set[int]) -> bool:
         """True if some worker that is alive can be followed only in its journal."""
         state = self._state
         if self._journals is None:
             state.route = "zeromq" if state.history.streams else None
+            return False
+        if self._log is not None and self._log.is_open:
             return False
         by_journal = alive - self._sockets.reachable_streams()
         if alive:

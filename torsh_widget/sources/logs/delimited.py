@@ -1,0 +1,226 @@
+"""CSV and its relatives."""
+
+import csv
+import re
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+from pathlib import Path
+from typing import NamedTuple
+
+from . import spellings
+from .numerals import Numerals, is_empty, number
+from .sheet import Report, Sheet
+from .tail import LONGEST_LINE, Lines, is_whole
+
+_DELIMITERS = ",;\t|"
+_MOST_TITLE_ROWS = 200
+_ROWS_TO_JUDGE = 5
+_CELLS_TO_JUDGE = 50
+_SURELY_CUT = 3  # characters shorter than any other cell of its column
+_STEP_NAMES = frozenset(spellings.STEPS + spellings.COUNTERS)
+_UNNAMED = re.compile(r"(Unnamed: \d+)?")  # the index that pandas saves
+
+
+class Header(NamedTuple):
+    delimiter: str
+    line: int
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+def find_header(lines: list[str]) -> Header | None:
+    """The row of names, under any titles, that has rows of numbers below it."""
+
+    def best(delimiters: str, narrowest: int) -> Header | None:
+        found = [candidate for mark in delimiters for candidate in _candidates(lines, mark, narrowest)]
+        return max(found, key=lambda candidate: candidate[0])[1] if found else None
+
+    return best(_DELIMITERS, 2) or best(" ", 2) or best(";", 1)
+
+
+def _candidates(lines: list[str], delimiter: str, narrowest: int) -> Iterator[tuple[tuple[int, ...], Header]]:
+    rows = [
+        Row(line, _trimmed(cells))
+        for line, cells, _ in islice(_records(lines, 1, delimiter), _MOST_TITLE_ROWS)
+        if cells and _trimmed(cells)
+    ]
+    numbers = [sum(number(cell) is not None for cell in row.cells[:_CELLS_TO_JUDGE]) for row in rows]
+    for index, (line, cells) in enumerate(rows):
+        has_key = _has_key(cells)
+        width = sum(bool(cell.strip()) for cell in cells) - numbers[index]
+        if len(cells) < narrowest or not width or (numbers[index] and not (has_key and width > 1)):
+            continue
+        below = slice(index + 1, index + 1 + _ROWS_TO_JUDGE)
+        data = [len(row.cells) for row, count in zip(rows[below], numbers[below], strict=True) if count]
+        fits = any(narrowest <= size <= len(cells) for size in data)
+        if fits or (has_key and data and narrowest > 1):
+            yield (fits, has_key, len(cells) in data, width), Header(delimiter, line)
+
+
+def _has_key(cells: list[str]) -> bool:
+    return any(map(spellings.is_step_like, cells))
+
+
+def _trimmed(cells: list[str]) -> list[str]:
+    end = len(cells)
+    while end and not cells[end - 1].strip():
+        end -= 1
+    return cells[:end]
+
+
+def _records(lines: list[str], first: int, delimiter: str) -> Iterator[tuple[int, list[str] | None, bool]]:
+    """Each record's line, its cells or None if it is malformed, and whether its last quote is still open."""
+    start = 0
+    while start < len(lines):
+        # The added line ends a whole record, and is swallowed by an open quote.
+        reader = csv.reader(
+            chain(islice(lines, start, None), "\n"), delimiter=delimiter, skipinitialspace=True
+        )
+        base = start
+        try:
+            for cells in reader:
+                is_open = base + reader.line_num > len(lines)
+                yield first + start, cells, is_open
+                start = start + 1 if is_open else base + reader.line_num
+                if is_open or start == len(lines):
+                    break
+        except csv.Error:
+            yield first + start, None, False
+            start += 1
+
+
+class DelimitedReader:
+    def __init__(self, path: Path, header: Header, report: Report) -> None:
+        self._lines = Lines(path, report)
+        self._header = header
+        self._report = report
+        self._numerals = Numerals(report, "," if header.delimiter == ";" else None)
+        self._names: list[str | None] = []
+        self._spelled: list[str] = []
+        self._is_exact = False
+        self._held: tuple[int, list[str]] = (0, [])  # the lines of a record whose quote is open
+        self._shortest_end: int | None = None  # of the cells in the last column
+
+    def sheets(self, is_final: bool) -> Iterator[Sheet]:
+        for first, lines in self._lines.batches(is_final):
+            held = self._held[1]
+            yield from self._read(first - len(held), held + lines, may_wait=True)
+        if is_final:
+            yield from self._read(*self._held, may_wait=False)
+
+    def _read(self, first: int, lines: list[str], may_wait: bool) -> Iterator[Sheet]:
+        self._held = (0, [])
+        rows: list[Row] = []
+        unfinished = first + len(lines) - 1 if lines and not is_whole(lines[-1]) else None
+        for line, cells, is_open in _records(lines, first, self._header.delimiter):
+            if is_open and may_wait and sum(map(len, lines)) < LONGEST_LINE:
+                self._held = line, lines[line - first :]
+                break
+            if cells is None or is_open:
+                self._report.skip(line, "with an unclosed quote or an overlong cell")
+            elif line < self._header.line:
+                if len(cells) > 1 and all(number(cell) is not None for cell in cells):
+                    self._report.skip(line, "of numbers above the header")
+            elif line == self._header.line or self._is_header(cells):
+                yield from self._sheet(rows)
+                rows = []
+                self._take_header(line, cells)
+            elif self._is_data(line, cells, line == unfinished):
+                rows.append(Row(line, cells))
+        yield from self._sheet(rows)
+
+    def _is_header(self, cells: list[str]) -> bool:
+        """The header again, or a new one, as where two logs were joined."""
+        if (
+            not cells
+            or cells[0].strip().isdigit()
+            or not any(cell.strip()[:1].isalpha() for cell in cells[:3])
+        ):
+            return False
+        if [spellings.plain(cell) for cell in _trimmed(cells)] == self._spelled:
+            return True
+        is_text = all(number(cell) is None for cell in cells)
+        return is_text and len(_trimmed(cells)) > 1 and _has_key(cells)
+
+    def _take_header(self, line: int, cells: list[str]) -> None:
+        cells = _trimmed(cells)
+        self._report.check_width(len(cells), line)
+        spelled = [spellings.plain(cell) for cell in cells]
+        if spelled == self._spelled:
+            return
+        self._spelled = spelled
+        cells[0] = cells[0].lstrip("\ufeff").removeprefix("#")
+        self._is_exact = spellings.is_exported(cell.strip() for cell in cells)
+        self._names, taken = [], set()
+        for place, cell in enumerate(cells, 1):
+            name = spellings.unescape(cell) if self._is_exact else cell.strip()
+            if name in taken:
+                renamed = f"{name} (column {place})"
+                self._report.remark("twins", line, f"two columns are named {name!r}. One is now {renamed!r}.")
+                name = renamed
+            is_named = bool(cell.strip()) if self._is_exact else not _UNNAMED.fullmatch(name)
+            self._names.append(name if is_named else None)
+            taken.update([name] * is_named)
+
+    def _is_data(self, line: int, cells: list[str], is_unfinished: bool) -> bool:
+        """Gives the row the header's width."""
+        width = len(self._names)
+        if not any(map(str.strip, cells)) or cells[0].startswith("#"):
+            return False
+        if len(cells) > width and len(_trimmed(cells)) > width:
+            self._report.skip(line, "with more cells than the header")
+            return False
+        if is_unfinished and self._is_cut(line, cells):
+            self._report.skip(line, "left half-written at the end")
+            return False
+        if len(cells) < width:
+            if all(number(cell) is None for cell in cells[1:]):
+                self._report.skip(line, "with no values", sample=cells[0])
+                return False
+            self._report.remark(
+                "short", line, "a row has fewer cells than the header. They were read from the left."
+            )
+            cells += [""] * (width - len(cells))
+        del cells[width:]
+        end = len(cells[-1].strip())
+        self._shortest_end = end if self._shortest_end is None else min(end, self._shortest_end)
+        return True
+
+    def _is_cut(self, line: int, cells: list[str]) -> bool:
+        """Many a whole file ends with no line break, so only the look of the last cell can tell."""
+        if len(cells) < len(self._names):
+            return True
+        end = cells[-1].strip()
+        lacking = (self._shortest_end or 0) - len(end)
+        if len(cells) > len(self._names) or lacking <= 0:
+            return False
+        if is_empty(end) or (lacking >= _SURELY_CUT and end[-1] in "0123456789.,eE+-"):
+            return True
+        self._report.remark(
+            "cut", line, f"the file ends with no line break, so {end[:40]!r} may be cut short."
+        )
+        return False
+
+    def _sheet(self, rows: list[Row]) -> Iterator[Sheet]:
+        if not rows:
+            return
+        sheet = Sheet([row.line for row in rows], is_exact=self._is_exact)
+        columns: list[Sequence[str]] = list(zip(*(row.cells for row in rows), strict=True))
+        self._numerals.learn(columns)
+        for place, (name, cells) in enumerate(zip(self._names, columns, strict=True)):
+            if name is None:
+                if place and any(number(cell) is not None for cell in cells):
+                    self._report.remark(
+                        "nameless", rows[0].line, f"column {place + 1} has no name, so it was left out."
+                    )
+                continue
+            is_count = name == "step" if self._is_exact else spellings.plain(name) in _STEP_NAMES
+            numbers, texts = self._numerals.read(cells, sheet.lines, is_count)
+            if len(numbers.rows):
+                sheet.numbers[name] = numbers
+            if texts:
+                sheet.texts[name] = texts
+        yield sheet

@@ -1,0 +1,87 @@
+"""Telling a log's format from its content."""
+
+import re
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from ...errors import FormatError
+from ...protocol.frames import MAGIC
+from .columnar import ParquetReader
+from .delimited import DelimitedReader, find_header
+from .events import EventsReader, event_files, is_event_file
+from .jsons import JsonDocumentReader, JsonLinesReader
+from .sheet import Reader, Report
+from .tail import LONGEST_LINE, TOO_LONG, Decoder, is_whole, split_lines
+
+_HEAD = 1 << 16
+_LINES_TO_JUDGE = 10
+_OTHERS = {
+    b"\x1f\x8b": "is compressed with gzip. Unpack it first.",
+    b"PK\x03\x04": "is a zip archive, a workbook or a checkpoint. Unpack it, or save the sheet as CSV.",
+    b"\xd0\xcf\x11\xe0": "is an Office document. Save the sheet as CSV.",
+}
+_OBJECT_LINE = re.compile(r"""\{\s*["'].*\}""")
+_DOCUMENT = re.compile(r'\[\s*[\[\]{]|\{\s*[\r\n]|\{\s*"[^"]*"\s*:\s*\[|\{.*"log_history"\s*:')
+_NOT_TEXT = re.compile(r"[\x01-\x08\x0e-\x19]")
+FORMATS = "CSV with a header, JSON Lines, trainer_state.json, TensorBoard events or Parquet"
+
+
+class Format(NamedTuple):
+    identity: object  # equal for as long as the same reader fits
+    reader: Callable[[Report], Reader]
+
+
+def is_log(path: Path) -> bool:
+    """Any regular file but a journal, and any folder with event files."""
+    try:
+        if not path.is_file():
+            return path.is_dir() and bool(event_files(path))
+        with path.open("rb") as file:
+            return file.read(len(MAGIC)) != MAGIC
+    except PermissionError as error:
+        raise FormatError(f"Cannot read {path}: {error.strerror}.") from None
+    except (OSError, ValueError):  # a name that cannot be a path
+        return False
+
+
+def detect(path: Path, is_final: bool) -> Format | None:
+    """None if there is no telling yet."""
+    if path.is_dir():
+        return Format(EventsReader, partial(EventsReader, path))
+    with path.open("rb") as file:
+        head = file.read(_HEAD)
+        if is_event_file(head) or head.startswith(b"PAR1"):
+            binary = EventsReader if is_event_file(head) else ParquetReader
+            return Format(binary, partial(binary, path))
+        for mark, advice in _OTHERS.items():
+            if head.startswith(mark):
+                raise FormatError(f"{path} {advice}")
+        decoder = Decoder(head)
+        text = decoder.decode(head)
+        if len(_NOT_TEXT.findall(text[:1000])) > _LINES_TO_JUDGE:
+            raise FormatError(f"{path} is a binary file of an unknown kind. A log is {FORMATS}.")
+        while max(map(text.count, "\r\n")) < _LINES_TO_JUDGE and len(text) <= LONGEST_LINE:
+            if not (more := file.read(len(text) + _HEAD)):
+                break
+            text += decoder.decode(more)
+        is_all = is_final and not file.read(1)
+    return _text_format(path, text, is_all)
+
+
+def _text_format(path: Path, text: str, is_all: bool) -> Format | None:
+    lines, start = split_lines(text), text.lstrip("\ufeff \t\r\n")
+    objects = sum(_OBJECT_LINE.match(line.strip()) is not None for line in lines[:200])
+    is_one_value = start.startswith("[") or not _OBJECT_LINE.match(start.partition("\n")[0]) or objects == 1
+    if is_one_value and _DOCUMENT.match(start):
+        return Format(JsonDocumentReader, partial(JsonDocumentReader, path))
+    if objects or start.startswith("{"):
+        return Format(JsonLinesReader, partial(JsonLinesReader, path))
+    report = Report(str(path))
+    for number, line in enumerate(lines, 1):
+        if len(line) > LONGEST_LINE:
+            raise report.refusal(number, TOO_LONG)
+        report.check_width(max(map(line.count, ",;\t|")), number)
+    header = find_header(lines if is_all else list(filter(is_whole, lines)))
+    return None if header is None else Format(header, partial(DelimitedReader, path, header))

@@ -1,0 +1,103 @@
+"""Numbers as people and their spreadsheets write them."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from .sheet import Column, Report
+
+_EMPTY = frozenset({"", "-", "--", "–", "—", "na", "n/a", "#n/a", "<na>", "null", "none"})
+_ONE_SEPARATOR = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")  # a decimal mark, or thousands
+_WRAPPED = re.compile(
+    r"(?:tf\.Tensor|tensor|(?:np\.)?float\d\d)\(\[?([^,\])]+)\]?(?:,.*)?\)|=?\"(.*)\"|'(.*)"
+)
+_SPACED_THOUSANDS = re.compile(r"(?<=\d)[ \u00a0\u202f\u2009'\u2019](?=\d{3}(?!\d))")
+
+
+def _written_with(mark: str, thousands: str) -> re.Pattern[str]:
+    whole = rf"(?:[1-9]\d{{0,2}}(?:[{thousands}]\d{{3}})+|\d*)"
+    return re.compile(rf"[+-]?{whole}(?:[{mark}]\d*)?(?:[eE][+-]?\d+)?")
+
+
+_FORMS = {".": _written_with(".", ","), ",": _written_with(",", ".")}
+_PROOFS = {
+    mark: re.compile(rf"^ *[+-]?(?![1-9]\d{{0,2}}[{mark}]\d{{3}} *$)\d+[{mark}]\d+(?:[eE][+-]?\d+)? *$", re.M)
+    for mark in _FORMS
+}
+
+
+def is_empty(cell: str) -> bool:
+    return cell.strip().lower() in _EMPTY
+
+
+def number(cell: str, mark: str = ".") -> float | None:
+    """`mark` is the decimal mark of a cell such as 1,234, which could be read both ways."""
+    text = cell.strip().replace("−", "-").replace("∞", "inf")
+    if wrapped := _WRAPPED.fullmatch(text):
+        text = wrapped[wrapped.lastindex or 0]
+    text = _SPACED_THOUSANDS.sub("", text)
+    for decimal, thousands in (".,", ",.") if mark == "." else (",.", ".,"):
+        if _FORMS[decimal].fullmatch(text):
+            text = text.replace(thousands, "").replace(decimal, ".")
+            break
+    try:
+        return None if "_" in text else float(text)
+    except ValueError:
+        return None
+
+
+class Numerals:
+    """Reads one file's columns, and learns its decimal mark from the cells that leave no doubt."""
+
+    def __init__(self, report: Report, usual_mark: str | None) -> None:
+        self._report = report
+        self._usual_mark = usual_mark
+        self._marks: set[str] = set()
+
+    def learn(self, columns: Sequence[Sequence[str]]) -> None:
+        for cells in columns:
+            self._marks |= _marks_in("\n".join(cells), _PROOFS.keys() - self._marks)
+
+    def read(
+        self, cells: Sequence[str], lines: Sequence[int], is_count: bool
+    ) -> tuple[Column, dict[int, str]]:
+        """A column's numbers, and its text by row. In a count, such as the step, 1,000 is a thousand."""
+        text = "\n".join(cells)
+        may_group = "." in text and ("," in self._marks or (is_count and self._usual_mark == ","))
+        if "_" not in text and not may_group:
+            filled = [row for row, cell in enumerate(cells) if cell]
+            try:
+                return Column(np.array(filled, np.int64), np.array([float(c) for c in cells if c])), {}
+            except ValueError:
+                pass
+        marks = _marks_in(text, set(_PROOFS)) or self._marks
+        rows, values, texts = [], [], {}
+        for row, cell in enumerate(cells):
+            if is_empty(cell):
+                continue
+            doubt = _ONE_SEPARATOR.fullmatch(cell.strip())
+            mark = "." if doubt is None else self._mark(doubt, marks, lines[row], is_count)
+            if (value := number(cell, mark)) is None:
+                texts[row] = cell.strip()
+            else:
+                rows.append(row)
+                values.append(value)
+        return Column(np.array(rows, np.int64), np.array(values, np.float64)), texts
+
+    def _mark(self, doubt: re.Match[str], marks: set[str], line: int, is_count: bool) -> str:
+        if len(marks) == 1:
+            return next(iter(marks))
+        if is_count:
+            return "," if doubt[1] == "." else "."
+        if not marks and doubt[1] in (".", self._usual_mark):
+            return doubt[1]
+        raise self._report.refusal(
+            line,
+            f"in {doubt[0]!r}, {doubt[1]!r} may mark decimals or thousands. Save the file with decimal "
+            "points and no thousands separators.",
+        )
+
+
+def _marks_in(text: str, among: set[str]) -> set[str]:
+    return {mark for mark in among if mark in text and _PROOFS[mark].search(text)}

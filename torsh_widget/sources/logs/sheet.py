@@ -1,0 +1,127 @@
+"""What every format is read into, and what was passed over on the way."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ... import wording
+from ...errors import FormatError
+from ...protocol.content import Reports
+
+MOST_COLUMNS = 50_000
+CELLS_A_SHEET = 1 << 18
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+
+
+class Column(NamedTuple):
+    """The rows that have a number, in order, and their numbers. So a logged NaN is not an empty cell."""
+
+    rows: Integers
+    values: Floats
+
+    def take(self, which: NDArray[np.bool_]) -> "Column":
+        return Column(self.rows[which], self.values[which])
+
+    def spread(self, size: int) -> Floats:
+        """A value for every row, NaN where there is none."""
+        values = np.full(size, np.nan)
+        values[self.rows] = self.values
+        return values
+
+
+@dataclass
+class Sheet:
+    """Some consecutive rows of a log."""
+
+    lines: Sequence[int]  # where each row is, for messages
+    numbers: dict[str, Column] = field(default_factory=dict)
+    texts: dict[str, dict[int, str]] = field(default_factory=dict)  # by column, then by row
+    is_exact: bool = False  # its keys are `step`, `rank` and `timestamp`, and all else is a metric
+    writers: Sequence[int] | None = None  # which file each row is from, where there are several
+
+
+class SheetBuilder:
+    """Gathers a sheet row by row."""
+
+    def __init__(self) -> None:
+        self._lines: list[int] = []
+        self._rows: defaultdict[str, list[int]] = defaultdict(list)
+        self._values: defaultdict[str, list[float]] = defaultdict(list)
+        self._texts: defaultdict[str, dict[int, str]] = defaultdict(dict)
+
+    def add(self, line: int, cells: dict[str, float | str]) -> None:
+        row = len(self._lines)
+        self._lines.append(line)
+        for name, cell in cells.items():
+            if isinstance(cell, str):
+                self._texts[name][row] = cell
+            else:
+                self._rows[name].append(row)
+                self._values[name].append(cell)
+
+    def sheet(self, is_exact: bool) -> Sheet:
+        numbers = {
+            name: Column(np.array(rows, np.int64), np.array(self._values[name], np.float64))
+            for name, rows in self._rows.items()
+        }
+        return Sheet(self._lines, numbers, dict(self._texts), is_exact)
+
+
+@dataclass
+class Report:
+    """What one reading of a log learns beside its rows: of the job, and of what it had to skip."""
+
+    label: str
+    unit: str = "line"
+    config: dict[str, Any] = field(default_factory=dict)
+    total_steps: int | None = None
+    total_epochs: int | None = None
+    nodes: dict[int, str] = field(default_factory=dict)
+    records: Reports = field(default_factory=Reports)
+    is_complete: bool = False  # the log itself says that training is over
+    _skipped: dict[tuple[str, str], tuple[int, str]] = field(default_factory=dict)
+    _remarks: dict[str, str] = field(default_factory=dict)
+
+    def skip(self, line: int, cause: str, count: int = 1, noun: str = "", sample: str = "") -> None:
+        key = noun or self.unit, cause
+        place = f"{self.unit} {line}" + (f": {sample[:40]!r}" if sample else "")
+        earlier, first = self._skipped.get(key, (0, place))
+        self._skipped[key] = earlier + count, first
+
+    def remark(self, topic: str, line: int, text: str) -> None:
+        """Only the first remark on a topic is kept."""
+        self._remarks.setdefault(topic, f"{self.label}, {self.unit} {line}: {text}")
+
+    def refusal(self, line: int, text: str) -> FormatError:
+        return FormatError(f"{self.label}, {self.unit} {line}: {text}")
+
+    def check_width(self, columns: int, line: int) -> None:
+        if columns > MOST_COLUMNS:
+            raise self.refusal(line, f"there are over {MOST_COLUMNS:,} columns, which is the limit.")
+
+    def warnings(self) -> str:
+        skipped = [
+            f"{wording.count(count, noun)} {cause} ({'first at ' * (count > 1)}{first})"
+            for (noun, cause), (count, first) in self._skipped.items()
+        ]
+        skips = [f"{self.label}: skipped {'; '.join(skipped)}."] if skipped else []
+        return " ".join([*skips, *self._remarks.values()])
+
+
+class Unfinished(FormatError):
+    """A file that is written whole cannot be read, perhaps only because it is being written."""
+
+
+class StartOver(Exception):
+    """What was read no longer holds: the file was rewritten, or its later rows changed its meaning."""
+
+
+class Reader(Protocol):
+    def sheets(self, is_final: bool) -> Iterator[Sheet]:
+        """What is new since the last call. Unless `is_final`, a half-written end waits for its rest."""

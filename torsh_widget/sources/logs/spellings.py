@@ -1,0 +1,58 @@
+"""The usual names of the columns that are no metrics, and how exported names are escaped."""
+
+import re
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+
+EXPORTED_KEYS = ("step", "rank", "timestamp")
+
+# Each in order of precedence.
+STEPS = ("global_step", "trainer_global_step", "train_global_step", "step", "train_step")
+COUNTERS = ("training_iteration", "iteration", "iter", "steps", "batch_idx", "batch")  # only if they vary
+EPOCHS = ("epoch", "epochs")
+RANKS = ("rank", "global_rank")
+WORLDS = ("world_size",)
+TIMES = (
+    "timestamp",
+    "timestamp_ms",
+    "wall_time",
+    "walltime",
+    "datetime",
+    "date_time",
+    "created_at",
+    "time",
+    "date",
+)
+SPLITS = ("mode", "phase", "split", "stage")
+TAGS = ("tag", "metric", "metric_name", "name", "key")
+VALUES = ("value",)
+
+_FORMULA_STARTS = tuple("=+-@'＝＋－＠")  # noqa: RUF001 - spreadsheets take the full-width signs too
+
+
+@lru_cache(maxsize=1 << 16)
+def plain(name: str) -> str:
+    return re.sub(r"[\W_]+", "_", name.lower()).strip("_")
+
+
+def find(spellings: Sequence[str], columns: Iterable[str]) -> str | None:
+    """The column with the first of these spellings, whatever its case and separators."""
+    by_spelling = {plain(name): name for name in reversed(list(columns))}
+    return next((by_spelling[name] for name in spellings if name in by_spelling), None)
+
+
+def is_exported(columns: Iterable[str]) -> bool:
+    return tuple(name for name, _ in zip(columns, EXPORTED_KEYS, strict=False)) == EXPORTED_KEYS
+
+
+def escape(name: str) -> str:
+    """A CSV header cell that a spreadsheet shows as text, and that no reader trims."""
+    return f"'{name}" if not name or name != name.strip() or name.startswith(_FORMULA_STARTS) else name
+
+
+def unescape(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") else cell.strip()
+
+
+def is_step_like(name: str) -> bool:
+    return plain(name) in STEPS + COUNTERS + EPOCHS

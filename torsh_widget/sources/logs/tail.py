@@ -1,0 +1,104 @@
+"""Reading a file as it grows, in bytes or in lines."""
+
+import codecs
+import io
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from .sheet import Report, StartOver
+
+LONGEST_LINE = 16 << 20
+TOO_LONG = f"the line is longer than {LONGEST_LINE:,} characters, which is the limit."
+_CHUNK = 1 << 19
+_WITNESS = 4096
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+_STRAY_BYTES = re.compile("[\udc80-\udcff]+")
+
+
+class Tail:
+    """Holds no descriptor between reads, so a file can be replaced under it and thousands can be followed."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._offset = 0
+        self._first = self._last = b""
+
+    def chunks(self, size: int = _CHUNK) -> Iterator[bytes]:
+        while chunk := self._next(size):
+            yield chunk
+
+    def _next(self, size: int) -> bytes:
+        with self._path.open("rb") as file:
+            first = file.read(len(self._first))
+            file.seek(self._offset - len(self._last))
+            if first != self._first or file.read(len(self._last)) != self._last:
+                raise StartOver
+            chunk = file.read(size)
+        self._offset += len(chunk)
+        self._first += chunk[: _WITNESS - len(self._first)]
+        self._last = (self._last + chunk[-_WITNESS:])[-_WITNESS:]
+        return chunk
+
+
+class Decoder:
+    """UTF-8, UTF-16 or UTF-32, with or without a mark. Bytes that are not UTF-8 are Windows-1252."""
+
+    def __init__(self, head: bytes) -> None:
+        encoding = next((name for mark, name in _MARKS.items() if head.startswith(mark)), "utf-8-sig")
+        if encoding == "utf-8-sig" and head[:4].count(0) == 2:
+            encoding = "utf-16-le" if head[0] else "utf-16-be"
+        errors = "surrogateescape" if encoding == "utf-8-sig" else "replace"
+        self._decoder = codecs.getincrementaldecoder(encoding)(errors)
+
+    def decode(self, data: bytes) -> str:
+        text = self._decoder.decode(data)
+        return text if text.isascii() else _STRAY_BYTES.sub(_as_windows_text, text)
+
+
+def _as_windows_text(stray: re.Match[str]) -> str:
+    return stray[0].encode(errors="surrogateescape").decode("cp1252", "replace")
+
+
+def split_lines(text: str) -> list[str]:
+    """With their endings, which are LF, CRLF or CR and nothing else."""
+    return io.StringIO(text, newline="").readlines()
+
+
+class Lines:
+    def __init__(self, path: Path, report: Report) -> None:
+        self._tail = Tail(path)
+        self._report = report
+        self._decoder: Decoder | None = None
+        self._count = 0
+        self._unfinished = ""
+        self._ended_on_return = self._took_unfinished = False
+
+    def batches(self, is_final: bool) -> Iterator[tuple[int, list[str]]]:
+        """New lines, and the number of the first. Only the very last one can lack its ending."""
+        for chunk in self._tail.chunks():
+            if self._took_unfinished:
+                raise StartOver
+            self._decoder = self._decoder or Decoder(chunk)
+            text = self._decoder.decode(chunk)
+            text = text.removeprefix("\n") if self._ended_on_return else text
+            self._ended_on_return = text.endswith("\r")
+            lines = split_lines(self._unfinished + text)
+            if lines and len(lines[0]) > LONGEST_LINE:
+                raise self._report.refusal(self._count + 1, TOO_LONG)
+            self._unfinished = lines.pop() if lines and not is_whole(lines[-1]) else ""
+            self._count += len(lines)
+            if lines:
+                yield self._count - len(lines) + 1, lines
+        if is_final and self._unfinished and not self._took_unfinished:
+            self._took_unfinished = True
+            yield self._count + 1, [self._unfinished]
+
+
+def is_whole(line: str) -> bool:
+    return line.endswith(("\n", "\r"))

@@ -1,0 +1,90 @@
+"""When each row was logged."""
+
+import re
+import warnings
+
+import numpy as np
+import pandas as pd
+
+from . import spellings
+from .sheet import Floats, Report, Sheet
+
+# A number from 1990 to 2200 in one of these units is a date. A smaller one is a duration, and so a metric.
+_EARLIEST, _LATEST = 6.3e8, 7.3e9
+_UNITS = (1, 1e3, 1e6, 1e9)
+_SHORT_DATE = re.compile(r"(\d{1,2})([./-])(\d{1,2})\2(?:\d{4}|\d\d)(?!\d)")
+_TIME_OF_DAY = re.compile(r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)?( ?[AP]M)?", re.IGNORECASE)
+_RAY_TIME = re.compile(r"_(\d\d)-(\d\d)-(\d\d)$")
+_LOGGING_MILLISECONDS = re.compile(r"(?<=:\d\d),(?=\d+$)")
+
+
+class Clock:
+    def __init__(self, report: Report) -> None:
+        self._report = report
+        self._is_day_first: bool | None = None
+
+    def take_times(self, sheet: Sheet) -> Floats:
+        """Unix seconds, or NaN. The column that gave them leaves the sheet."""
+        size = len(sheet.lines)
+        for spelling in spellings.TIMES[: 1 if sheet.is_exact else None]:
+            name = spelling if sheet.is_exact else spellings.find([spelling], [*sheet.numbers, *sheet.texts])
+            if name in sheet.numbers and name is not None:
+                values = sheet.numbers[name].values
+                typical = np.sort(values)[len(values) // 2]
+                unit = next((unit for unit in _UNITS if _EARLIEST < typical / unit < _LATEST), None)
+                if unit or sheet.is_exact:
+                    seconds = sheet.numbers.pop(name).spread(size) / (unit or 1)
+                    return np.where((seconds > 0) & (seconds < _LATEST), seconds, np.nan)
+            elif name is not None and sheet.texts.get(name) and (texts := _with_dates(sheet, name)):
+                times = np.full(size, np.nan)
+                times[list(texts)] = self._parse(
+                    name, list(texts.values()), [sheet.lines[row] for row in texts]
+                )
+                return times
+        return np.full(size, np.nan)
+
+    def _parse(self, name: str, texts: list[str], lines: list[int]) -> Floats:
+        if not self._knows_order(texts, lines):
+            return np.full(len(texts), np.nan)
+        texts = [_LOGGING_MILLISECONDS.sub(".", _RAY_TIME.sub(r" \1:\2:\3", text)) for text in texts]
+        moments = pd.Series(pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce").as_unit("us"))
+        if (others := moments.isna()).any():
+            with warnings.catch_warnings(action="ignore"):
+                rest = [text for text, is_other in zip(texts, others, strict=True) if is_other]
+                moments[others] = pd.to_datetime(
+                    rest, format="mixed", dayfirst=bool(self._is_day_first), utc=True, errors="coerce"
+                ).as_unit("us")
+        seconds = pd.DatetimeIndex(moments).to_numpy("datetime64[us]").astype(np.int64) / 1e6
+        unread = np.flatnonzero((seconds <= 0) | (seconds > _LATEST))
+        if len(unread):
+            first = unread[0]
+            self._report.skip(lines[first], f"with no date in {name!r}", len(unread), "cell", texts[first])
+        seconds[unread] = np.nan
+        return seconds
+
+    def _knows_order(self, texts: list[str], lines: list[int]) -> bool:
+        dates = [
+            (date, line) for text, line in zip(texts, lines, strict=True) if (date := _SHORT_DATE.match(text))
+        ]
+        for date, _ in dates:
+            if self._is_day_first is None and (date[2] == "." or max(int(date[1]), int(date[3])) > 12):
+                self._is_day_first = int(date[3]) <= 12
+        doubtful = [(date, line) for date, line in dates if int(date[1]) != int(date[3])]
+        if self._is_day_first is None and doubtful:
+            date, line = doubtful[0]
+            cause = (
+                f"{date[0]!r} may give the day or the month first, so times were left out. Write YYYY-MM-DD."
+            )
+            self._report.remark("dates", line, cause)
+            return False
+        return True
+
+
+def _with_dates(sheet: Sheet, name: str) -> dict[int, str]:
+    """A time of day needs the date from another column. Alone it may as well be a duration."""
+    texts = sheet.texts[name]
+    first = next(iter(texts.values()))
+    if not _TIME_OF_DAY.fullmatch(first):
+        return texts if len(re.findall(r"\d", first)) > 4 else {}
+    dates = sheet.texts.get(spellings.find(["date"], sheet.texts) or "", {})
+    return {row: f"{dates[row]} {text}" for row, text in texts.items() if row in dates}
