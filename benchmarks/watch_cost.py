@@ -4,9 +4,10 @@
 
 In each job, blocks of steps with and without the monitor take turns, and each pair gives one difference.
 The "nothing" row compares bare blocks with each other, so it shows the noise: use an idle machine.
-The µs are a rank's added CPU a step. TraceML's aggregator process is left out. On a CPU, the other threads
-mostly run within the ballast's deadline: a real job can lose up to their time too. On a GPU, the training
-thread spins while it waits, so its CPU means something only with --step-ms 0.
+The µs are a rank's added CPU a step, with no viewer. watch() stores its figures from a thread, and TraceML
+from its aggregator process, of which a rank's share counts. On a CPU, the other threads mostly run within the
+ballast's deadline, so a real job can lose up to their time too. On a GPU, the training thread spins while it
+waits, so its CPU means something only with --step-ms 0.
 TraceML needs an environment of its own: pip install traceml-ai torch. It runs in summary mode, on loopback.
 Exits with 1 if watch() adds over 1% to the step, or more CPU than TraceML.
 """
@@ -28,6 +29,7 @@ from itertools import cycle
 from pathlib import Path
 from typing import Any
 
+import psutil
 import torch
 import torch.distributed as dist
 from torch import nn
@@ -151,6 +153,8 @@ class Traced:
     def __init__(self) -> None:
         import traceml_ai
 
+        beside_torchrun = psutil.Process().parents()[1].children()
+        self._aggregator = next(each for each in beside_torchrun if "aggregator" in each.cmdline()[1])
         self._trace_step = traceml_ai.trace_step
         self._other = [copy.copy(getattr(owner, name)) for owner, name in self.PATCHED]
         traceml_ai.init(mode="auto", on_missing_aggregator="raise")
@@ -168,9 +172,11 @@ class Traced:
                 job.step(x)
 
         self._swap()
+        before = sum(self._aggregator.cpu_times()[:2])
         times = job.time(step, iter(job.loader()), BLOCK)
+        storing = sum(self._aggregator.cpu_times()[:2]) - before
         self._swap()
-        return times
+        return times | {"aggregator": storing / (BLOCK + 1) / dist.get_world_size()}
 
 
 MONITORS: dict[str, Callable[[], Callable[[Job], Times]]] = {
@@ -246,7 +252,11 @@ def main() -> int:
         run_rank(options.rank_of)
         return 0
     print(f"{options.ranks} ranks on {options.device}, {options.rounds} pairs of {BLOCK} steps")
-    print(f"{'':20}{'bare step ms':>13}{'added %':>17}{'training thread µs':>21}{'other threads µs':>19}")
+    print(
+        f"{'':20}{'bare step ms':>13}{'added %':>17}{'training thread µs':>21}{'other threads µs':>19}",
+        end="",
+    )
+    print(f"{'aggregator µs':>16}")
     ballast, percent, cpu = None, {}, {}
     for monitor in list(MONITORS)[: None if options.traceml else -1]:
         result = launch(options, monitor, ballast)
@@ -257,9 +267,10 @@ def main() -> int:
         )
         thread, cpu_error = median_and_error([1e6 * (on["thread"] - off["thread"]) for off, on in pairs])
         background = 1e6 * statistics.mean(on["background"] for _, on in pairs)
-        cpu[monitor] = thread + background
+        aggregator = 1e6 * statistics.mean(on.get("aggregator", 0) for _, on in pairs)
+        cpu[monitor] = thread + background + aggregator
         added = f"{percent[monitor]:10.2f} ± {error:4.2f}{thread:14.0f} ± {cpu_error:4.0f}{background:19.0f}"
-        print(f"{monitor:20}{step * 1000:13.1f}{added}", flush=True)
+        print(f"{monitor:20}{step * 1000:13.1f}{added}{aggregator:16.0f}", flush=True)
     if options.traceml:
         print(f"watch adds {cpu['watch'] / cpu['TraceML']:.2f} times the CPU that TraceML adds")
     return int(percent["watch"] > TARGET_PERCENT or cpu["watch"] > cpu.get("TraceML", float("inf")))

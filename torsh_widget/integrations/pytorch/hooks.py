@@ -30,8 +30,11 @@ class ModuleHook:
         return getattr, (nullcontext, "__exit__")
 
 
-def _runs_uncompiled(code: CodeType) -> bool:
-    """Have the compiler leave a function and all it calls alone, unless it meets it within a graph."""
+def runs_uncompiled(code: CodeType) -> bool:
+    """Have the compiler leave a function and all it calls alone, unless it meets it within a graph.
+
+    Unlike `uncompiled`, this costs nothing a call. False if this PyTorch cannot do it.
+    """
     try:
         frames = import_module("torch._dynamo.eval_frame")
         skip = frames.FrameAction.SKIP
@@ -42,4 +45,4 @@ def _runs_uncompiled(code: CodeType) -> bool:
 
 
 # Otherwise the compiler makes an empty graph of the hook alone, and a compiled model's forward goes untimed.
-_HOOKS_RUN_UNCOMPILED = _runs_uncompiled(ModuleHook.__call__.__code__)
+_HOOKS_RUN_UNCOMPILED = runs_uncompiled(ModuleHook.__call__.__code__)

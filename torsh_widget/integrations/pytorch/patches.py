@@ -13,8 +13,9 @@ from functools import wraps
 from typing import TYPE_CHECKING, Any
 
 import torch
+from torch.compiler import is_compiling
 
-from .hooks import uncompiled
+from .hooks import runs_uncompiled, uncompiled
 
 if TYPE_CHECKING:
     from .watcher import Watcher
@@ -129,21 +130,19 @@ def _current() -> "Watcher | None":
 
 
 def _around(original: Call, method: str) -> Call:
-    @uncompiled
     @wraps(original)
     def call(*args: Any, **kwargs: Any) -> Any:
-        watcher = _current()
-        if watcher is None:
+        if is_compiling() or (watcher := _current()) is None:
             return original(*args, **kwargs)
         return getattr(watcher, method)(original, args, kwargs)
 
-    return call
+    return call if runs_uncompiled(call.__code__) else uncompiled(call)
 
 
 def _noting_scaler(original: Call) -> Call:
     @wraps(original)
     def wrapper(scaler: Any, *args: Any, **kwargs: Any) -> Any:
-        if not torch.compiler.is_compiling() and (watcher := _current()) is not None:
+        if not is_compiling() and (watcher := _current()) is not None:
             watcher.norms.scaler = scaler if scaler.is_enabled() else None
         return original(scaler, *args, **kwargs)
 
