@@ -21,5 +21,5 @@ def test_the_torchrun_notebook_follows_its_job_to_the_end():
 
 def test_the_slow_loader_notebook_finds_the_rank():
     output = output_of("slow_loader.ipynb")
-    assert "Rank 1 is slow in data loading" in output
+    assert "Rank 1 was slow in data loading" in output
     assert "Measured: " in output

@@ -180,7 +180,10 @@ def _parser() -> argparse.ArgumentParser:
         reader.add_argument("name", metavar="NAME", type=_name, help="the run's name or folder, or a log")
     export.add_argument("output", metavar="FILE", help="a name that ends in .csv, .jsonl or .parquet")
     status.add_argument("--json", action="store_true", help="print one JSON object, for scripts")
-    for reader in (listing, export, status):
+    report = add("report", _report, "write runs as one offline HTML page", "demo --output demo.html")
+    report.add_argument("names", metavar="NAME", type=_name, nargs="+", help="a run's name, folder or log")
+    report.add_argument("-o", "--output", default="report.html", help="the file (default: %(default)s)")
+    for reader in (listing, export, status, report):
         reader.add_argument("--dir", help="where runs live (default: TORSH_WIDGET_DIR, or your data folder)")
     return parser
 

@@ -64,7 +64,7 @@ class Run:
 
     @property
     def route(self) -> str | None:
-        """How the data arrives: "zeromq", "journal", "zeromq and journal", or None before it does."""
+        """How the data arrives: "zeromq", "journal", "zeromq and journal", "log", or None so far."""
         return self._state.route
 
     @property
@@ -162,6 +162,10 @@ class Run:
             raise TorshWidgetError(f"A metric's name is a string, not {metric!r:.60}.")
         if metric in self._state.history.metrics or metric in names.MEASURED:
             return metric
+        if self._state.route == "log":  # a header saved in another case is the same column
+            alike = [name for name in self._state.history.metrics if name.casefold() == metric.casefold()]
+            if len(alike) == 1:
+                return alike[0]
         if self._state.liveness().has_ended:
             similar = difflib.get_close_matches(metric, self.metrics)
             hint = f"Did you mean {similar[0]!r}?" if similar else "run.metrics lists the ones it has."

@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Hashable
+from typing import Any
 
 from . import wording
 from .analysis.examiner import Examiner
@@ -13,8 +14,10 @@ from .analysis.thresholds import Thresholds
 from .errors import FormatError, TorshWidgetError
 from .history.extents import Place
 from .history.store import History
+from .history.stream import Stream
 from .notifier import Notifier
 from .protocol.frames import Frame, NewerFormatError
+from .protocol.stretches import Stretch
 
 _QUICK_LOOK = 0.05
 _REST = 5  # times as long as the look took
@@ -51,8 +54,19 @@ class RunState:
                 self.problems["malformed", frame.stream] = f"{error}. It was skipped."
             else:
                 if stream is not None:
-                    stream.heard_at = max(stream.heard_at, time.monotonic() - age)
-                    self.frames_taken += 1
+                    self._hear(stream, 1, age)
+
+    def take_stretch(self, stretch: Stretch, age: float, place: Place) -> None:
+        with self.lock:
+            if (stream := self.history.add_together(stretch, place)) is not None:
+                self._hear(stream, len(stretch.payloads), age)
+            else:
+                for start, frame in stretch.frames():
+                    self.take(frame, age, (place[0], place[1] + start))
+
+    def _hear(self, stream: Stream, frames: int, age: float) -> None:
+        stream.heard_at = max(stream.heard_at, time.monotonic() - age)
+        self.frames_taken += frames
 
     def first_gap(self, stream: int, count: int) -> tuple[int, int]:
         known = self.history.streams.get(stream)
@@ -96,6 +110,12 @@ class RunState:
     def name(self) -> str:
         with self.lock:
             return next((s.hello.name for s in self.history.streams.values() if s.hello), self.label)
+
+    @property
+    def config(self) -> dict[str, Any]:
+        with self.lock:
+            streams = sorted(self.history.streams.values(), key=lambda s: (-s.attempt, s.rank))
+            return next((s.hello.config for s in streams if s.hello and s.hello.config), {})
 
     def losses(self) -> list[str]:
         """What is known to be missing from the data, and why."""

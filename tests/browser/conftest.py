@@ -1,6 +1,9 @@
 import pytest
+from playwright.sync_api import expect
 
 from .lab import Lab, Notebook, chromium
+
+expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="package")

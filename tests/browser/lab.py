@@ -98,7 +98,7 @@ class Notebook:
     def __init__(self, browser, lab, path, width=1280, height=1000, scale=1):
         self.lab, self.path = lab, path
         self.page = browser.new_page(viewport={"width": width, "height": height}, device_scale_factor=scale)
-        self.page.set_default_timeout(90_000)
+        self.page.set_default_timeout(60_000)
         self.errors, self.requests = [], []
         self.page.on("pageerror", lambda error: self.errors.append(error.stack or str(error)))
         self.page.on("request", lambda request: self.requests.append(request.url))
@@ -161,17 +161,32 @@ class MonitorView:
     def open_tab(self, name):
         self.element.get_by_role("tab", name=name).click()
 
-    def source(self, panel, name):
-        """The columns of a named source, as the Bokeh plot holds them now."""
+    def model(self, panel, name, script):
+        """`script` applied to a named model of a panel's Bokeh plot; None until that is drawn."""
         return self.panel(panel).evaluate(
-            """(card, name) => {
-                const source = card.querySelector(".body").plot?.model.document.get_model_by_name(name)
-                const columns = Object.entries(source?.data ?? {x: []})
-                return Object.fromEntries(columns.map(([column, values]) => [column, [...values]]))
-            }""",
+            f"""(card, name) => {{
+                const model = card.querySelector(".body").plot?.model.document?.get_model_by_name(name)
+                return model ? ({script})(model) : null
+            }}""",
             name,
         )
 
-    def curve(self, panel="loss", index=0):
-        columns = self.source(panel, f"curve{index}")
-        return dict(zip(columns["x"], columns.get("value", []), strict=True))
+    def source(self, panel, name):
+        """The columns of a named source, as the Bokeh plot holds them now."""
+        script = """({data}) => {
+            const plain = (values) => Array.from(values, (one) => ArrayBuffer.isView(one) ? [...one] : one)
+            return Object.fromEntries(Object.entries(data).map(([column, values]) => [column, plain(values)]))
+        }"""
+        return self.model(panel, name, script) or {"x": [], "y": [], "value": []}
+
+    def curve(self, panel="loss", index=0, source="lines"):
+        columns = self.source(panel, source)
+        if index >= len(columns["x"]):
+            return {}
+        return dict(zip(columns["x"][index], columns["value"][index], strict=True))
+
+    def range(self, panel="loss", axis="x"):
+        return self.model(panel, axis, "(range) => [range.start, range.end]")
+
+    def press(self, name):
+        self.element.get_by_role("button", name=name, exact=True).click()

@@ -35,15 +35,15 @@ def test_it_appears_and_updates_while_its_own_cell_trains(open_notebook, lab):
         newest = wait_until(lambda newest=newest: (step := max(monitor.curve())) > newest and step)
     monitor.open_tab("System")
     assert wait_until(lambda: monitor.curve("memory"))
-    expect(notebook.page.locator(".jp-InputPrompt")).to_have_text("[*]:")
+    expect(notebook.page.locator(".jp-InputPrompt").first).to_have_text("[*]:")
     (lab.root / "stop").touch()
-    expect(monitor.locator(".status")).to_have_text("finished", timeout=60_000)
+    expect(monitor.locator(".status")).to_have_text("finished")
 
 
 def test_it_survives_a_second_display_a_reload_and_a_kernel_restart(open_notebook):
     notebook = open_notebook("import torsh_widget as tw\nmonitor = tw.Monitor('lasting')\nmonitor", "monitor")
     notebook.run(0)
-    expect(notebook.monitor().locator(".banner")).to_contain_text("Waiting for a run", timeout=60_000)
+    expect(notebook.monitor().locator(".banner")).to_contain_text("Waiting for a run")
     with tw.Publisher("lasting") as pub:
         log_and_see(pub, 4.0, notebook.monitor())
         notebook.run(1)
@@ -113,4 +113,4 @@ def test_an_error_in_a_background_thread_shows(open_notebook):
         notebook.run(0)
         log_and_see(pub, 0.5, notebook.monitor())
         notebook.run(1)
-        expect(notebook.monitor().locator(".banner")).to_contain_text("ZeroDivisionError", timeout=60_000)
+        expect(notebook.monitor().locator(".banner")).to_contain_text("ZeroDivisionError")

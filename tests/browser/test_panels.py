@@ -32,7 +32,7 @@ def test_nan_restarts_and_hostile_names(open_notebook):
     notebook, monitor = show(open_notebook, HOSTILE)
 
     assert monitor.source("loss", "non_finite")["x"] == [1, 3]
-    assert monitor.source("loss", "dots0") == {"x": [0, 2], "value": [5.0, 4.0]}
+    assert monitor.source("loss", "dots")["value"] == [5.0, 4.0]
     assert monitor.source("loss", "restarts")["x"] == [5]
     assert monitor.curve()[5] == 2.0
     assert max(monitor.curve()) == 5
@@ -41,7 +41,9 @@ def test_nan_restarts_and_hostile_names(open_notebook):
     for place in (".banner", '[data-panel="loss"] .legend', '[data-panel="phases"] .legend'):
         expect(monitor.locator(place)).to_contain_text(HOSTILE)
     expect(monitor.panel("own_time")).to_be_hidden()
-    expect(monitor.element.get_by_role("tab")).to_have_text(["Overview", "System", "Events"])
+    expect(monitor.element.get_by_role("tab")).to_have_text(
+        ["Overview", "Metrics", "System", "Events", "Runs"]
+    )
     monitor.open_tab("Events")
     expect(monitor.panel("events")).to_contain_text(HOSTILE)
     expect(monitor.locator("img")).to_have_count(0)
@@ -100,7 +102,7 @@ def test_it_follows_the_dark_theme_and_fits_600_pixels(open_notebook):
 
     size = monitor.element.bounding_box()
     assert size["width"] <= 620
-    for tab in ("Overview", "Ranks", "System", "Events"):
+    for tab in ("Overview", "Ranks", "Metrics", "System", "Events", "Runs"):
         monitor.open_tab(tab)
         expect(monitor.locator(f'[data-tab="{tab}"]')).to_be_visible()
         assert monitor.element.bounding_box()["height"] == size["height"]

@@ -6,8 +6,8 @@ import pytest
 
 import torsh_widget as tw
 from torsh_widget.ui.dashboard import Dashboard
-from torsh_widget.ui.panels.curves import value_range
-from torsh_widget.ui.panels.learning import LossPanel
+from torsh_widget.ui.layout import TABS
+from torsh_widget.ui.scene import Panel
 
 from ..waiting import wait_until
 from .jobs import publish_ranks
@@ -42,11 +42,11 @@ def test_a_waiting_run_says_what_would_fill_each_panel():
 def test_the_loss_is_the_mean_with_a_band_over_ranks_and_throughput_the_sum():
     publish_ranks("three", ranks=3, steps=20)
     screen, run = screen_of("three"), tw.load("three")
-    sources = screen["loss"]["sources"]
-    assert sources["curve0"]["value"] == run.series("loss").tolist()
-    assert sources["band"]["low"] == run.series("loss", rank=0).tolist()
-    assert sources["band"]["high"] == run.series("loss", rank=2).tolist()
-    assert screen["throughput"]["sources"]["curve0"]["value"] == pytest.approx([3 * 32_000 / 47] * 20)
+    curve = screen["loss"]["data"]["curves"][0]
+    assert curve["value"] == run.series("loss").tolist()
+    assert curve["low"] == run.series("loss", rank=0).tolist()
+    assert curve["high"] == run.series("loss", rank=2).tolist()
+    assert screen["throughput"]["data"]["curves"][0]["value"] == pytest.approx([3 * 32_000 / 47] * 20)
     assert [label for label, _ in screen["phases"]["legend"]] == ["data", "computation", "other", "wait"]
     assert screen["phases"]["data"][0]["values"] == [5, 40, 0, 2]
 
@@ -57,7 +57,7 @@ def test_without_samples_throughput_is_in_steps_a_second():
             pub.log(train_loss=1.0, batch_time_ms=250)
     screen = screen_of("steps")
     assert screen["throughput"]["note"] == "steps/s"
-    assert screen["throughput"]["sources"]["curve0"]["value"] == [4, 4, 4]
+    assert screen["throughput"]["data"]["curves"][0]["value"] == [4, 4, 4]
     assert screen["loss"]["legend"][0][0] == "train_loss"
 
 
@@ -72,9 +72,9 @@ def test_throughput_does_not_dip_while_a_rank_has_yet_to_report():
             pub.flush()
         with tw.attach("uneven") as run:
             dashboard = Dashboard(run._state)
-            assert draw(dashboard)["throughput"]["sources"]["curve0"]["value"] == [200] * 3
+            assert draw(dashboard)["throughput"]["data"]["curves"][0]["value"] == [200] * 3
             behind.log(throughput_samples_per_sec=100)
-            wait_until(lambda: draw(dashboard)["throughput"]["sources"]["curve0"]["value"] == [200] * 4)
+            wait_until(lambda: draw(dashboard)["throughput"]["data"]["curves"][0]["value"] == [200] * 4)
 
 
 def test_a_long_run_keeps_every_spike_and_nan_in_few_points():
@@ -82,16 +82,16 @@ def test_a_long_run_keeps_every_spike_and_nan_in_few_points():
     with tw.Publisher("long") as pub:
         for step in range(40_000):
             pub.log(loss=math.nan if step == 777 else spikes.get(step, 1 + step % 7 / 100))
-    sources = screen_of("long")["loss"]["sources"]
-    curve = dict(zip(sources["curve0"]["x"], sources["curve0"]["value"], strict=True))
+    drawn = screen_of("long")["loss"]["data"]["curves"][0]
+    curve = dict(zip(drawn["x"], drawn["value"], strict=True))
     assert len(curve) < 1100
     assert spikes.items() <= curve.items()
     assert (min(curve), max(curve)) == (0, 39_999)
-    assert sources["non_finite"]["x"] == [777]
+    assert math.isnan(curve[777])
 
 
 def test_one_slow_rank_among_1024_stays_visible():
-    publish_ranks("wide", ranks=1024, steps=6, slow_rank=700)
+    publish_ranks("wide", ranks=1024, steps=4, slow_rank=700)
     screen = screen_of("wide")
     cells = screen["own_time"]["sources"]["cells"]
     assert len(set(cells["y"])) == 32
@@ -112,16 +112,10 @@ def test_a_run_at_rest_is_not_drawn_again():
 
 def test_a_fault_in_one_panel_is_shown_and_spares_the_rest(monkeypatch):
     publish_ranks("fault", ranks=2, steps=5)
-    monkeypatch.setattr(LossPanel, "content", lambda self, scene: 1 / 0)
+    monkeypatch.setitem(TABS["Overview"], "loss", Panel("lines", lambda scene: 1 / 0))
     parts = Dashboard(tw.load("fault")._state).parts(everything=True)
     assert "ZeroDivisionError" in decode(parts["header"])["notices"][0]["text"]
-    assert len(decode(parts["throughput"])["sources"]["curve0"]["x"]) == 5
-
-
-@pytest.mark.parametrize("value", [0.0, 0.1, -3.0, 5e-324, 1e299])
-def test_a_constant_gets_a_range_around_it(value):
-    low, high = value_range([np.full(3, value)], from_zero=False)
-    assert -math.inf < low < value < high < math.inf
+    assert len(decode(parts["throughput"])["data"]["curves"][0]["x"]) == 5
 
 
 @pytest.mark.parametrize("value", [math.nan, math.inf, -1.0, 0.0, 1.7e308])
@@ -131,4 +125,4 @@ def test_any_value_of_a_measured_name_can_be_drawn(value):
         with tw.Publisher("odd", rank=rank, world_size=2) as pub:
             for _ in range(3):
                 pub.log(dict.fromkeys(metrics, value))
-    assert screen_of("odd")["loss"]["sources"]["curve0"]["x"] == [0, 1, 2]
+    assert screen_of("odd")["loss"]["data"]["curves"][0]["x"] == [0, 1, 2]

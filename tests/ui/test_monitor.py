@@ -14,7 +14,7 @@ def test_it_is_a_widget_with_no_history_in_its_state():
     box = ipywidgets.VBox([monitor])
     assert box.children == (monitor,)
     assert len(json.dumps(monitor.get_state())) < 10_000
-    assert "finished" in monitor._repr_mimebundle_()[0]["text/plain"]
+    assert "finished" in repr(monitor)
     assert len(monitor.run.series("loss")) == 500
     monitor.close()
     monitor.close()
@@ -42,5 +42,5 @@ def test_a_refused_key_shows_in_the_widget():
 
 
 def test_a_target_that_is_no_run_is_refused():
-    with pytest.raises(tw.TorshWidgetError, match="name, its folder or an address"):
+    with pytest.raises(tw.TorshWidgetError, match="not by 42"):
         tw.Monitor(42)

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
+from ..state import RunState
 from . import parts
 from .dashboard import Dashboard
 from .kernel import CellWatch
@@ -19,9 +20,19 @@ _LONGEST_REST = 10.0
 
 
 class Bridge:
-    def __init__(self, dashboard: Dashboard, send: Callable[[dict[str, Any], list[bytes]], None]) -> None:
-        self._dashboard = dashboard
+    def __init__(
+        self,
+        states: list[RunState],
+        choices: dict[str, Any],
+        send: Callable[[dict[str, Any], list[bytes]], None],
+        each_tick: Callable[[list[RunState]], None],
+    ) -> None:
+        self._states = states
+        self._dashboard = Dashboard(*states)
+        self._dashboard.choose(choices)
         self._send = send
+        self._each_tick = each_tick
+        self._offer: dict[str, bytes] = {}
         self._cells = CellWatch()
         self._pacing = Pacing(time.monotonic())
         self._inbox: deque[dict[str, Any]] = deque()
@@ -29,6 +40,7 @@ class Bridge:
         self._page_needs_code = False
         self._is_new_page = True
         self._rest_until = 0.0
+        self._is_behind = False  # the user waits for a frame
         self._closed = False
         self._wake = threading.Event()
         self._thread = threading.Thread(target=self._run, name="torsh_widget bridge", daemon=True)
@@ -36,7 +48,7 @@ class Bridge:
 
     def receive(self, message: dict[str, Any]) -> None:
         self._inbox.append(message)
-        if message.get("type") != "painted":
+        if message.get("type") != "painted" or self._is_behind:
             self._wake.set()
 
     def close(self) -> None:
@@ -56,6 +68,7 @@ class Bridge:
                 self._push()
                 if self._pacing.should_remind(time.monotonic()):
                     self._transmit({})
+                self._each_tick(self._states)
             except Exception as error:  # no thread dies unseen
                 self._dashboard.report(error)
 
@@ -73,7 +86,12 @@ class Bridge:
                 self._start_over(with_code=not message.get("has_code"))
             case {"type": "choose", "choices": dict(choices)}:
                 self._dashboard.choose(choices)
-                self._rest_until = 0.0
+                self._rest_until, self._is_behind = 0.0, True
+            case {"type": "show", "states": list(states)}:
+                self._states = states
+                self._dashboard.show(states)
+            case {"type": "offer"}:
+                self._offer = {"stored_runs": parts.encode(message)}
 
     def _start_over(self, *, with_code: bool) -> None:
         self._is_new_page, self._rest_until = True, 0.0
@@ -87,8 +105,9 @@ class Bridge:
             return
         if self._is_new_page:
             self._page_has = {}
+            self._dashboard.start_over()
         began = time.thread_time()
-        current = self._dashboard.parts(everything=self._is_new_page)
+        current = self._dashboard.parts() | self._offer
         if not self._is_new_page:
             share = _SHARE_WHILE_CELL_RUNS if cell_is_running else _SHARE
             self._rest_until = now + min((time.thread_time() - began) / share, _LONGEST_REST)
@@ -96,7 +115,7 @@ class Bridge:
         self._page_has |= changed
         if self._page_needs_code:
             changed["code"] = parts.code()
-        self._is_new_page = self._page_needs_code = False
+        self._is_new_page = self._page_needs_code = self._is_behind = False
         if changed and not self._closed:
             self._pacing.sent(sum(map(len, changed.values())), now)
             self._transmit(changed)

@@ -1,124 +1,119 @@
-"""Which panels there are, and the whole screen as named parts."""
+"""The whole screen as named parts, each redrawn only when it may have changed."""
 
 import time
 import traceback
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import msgspec
 
-from .. import names
 from ..state import RunState
-from ..summary import RunSummary, summarise
+from ..summary import summarise
 from . import parts, plots
-from .panels.events import EventsPanel
-from .panels.heat import HeatPanel
-from .panels.learning import LossPanel, NormsPanel
-from .panels.phases import PhasesPanel
-from .panels.rank_table import RankTablePanel
-from .panels.speed import BalancePanel, CommunicationPanel, StepTimePanel, ThroughputPanel
-from .panels.system import SystemPanel
-from .scene import Choices, Content, Panel, Scene
+from .choices import TRAITS, Choices
+from .layout import TABS, metric_panels
+from .panels.catalogue import all_metrics, shown_metrics
+from .panels.moment import figures_at
+from .panels.strip import strip
+from .scene import Content, Panel, Scene
+from .viewed import ViewedRun
 
 # Hidden tabs are kept nearly current, because a running cell keeps a click from reaching the kernel.
 _HIDDEN_TAB_INTERVAL = 2.0
-
-
-def _tabs() -> dict[str, dict[str, Panel]]:
-    return {
-        "Overview": {
-            "loss": LossPanel(),
-            "throughput": ThroughputPanel(),
-            "own_time": HeatPanel(choosable=False),
-            "step_time": StepTimePanel(),
-            "phases": PhasesPanel(),
-        },
-        "Ranks": {
-            "rank_table": RankTablePanel(),
-            "heat": HeatPanel(choosable=True),
-            "communication": CommunicationPanel(),
-            "balance": BalancePanel(),
-            "norms": NormsPanel(),
-        },
-        "System": {
-            "cpu": SystemPanel(names.CPU_PERCENT, "CPU", "% of a core", always=True),
-            "memory": SystemPanel(names.MEMORY, "Memory", "MB", always=True),
-            "gpu": SystemPanel(names.GPU_PERCENT, "GPU use", "%"),
-            "gpu_memory": SystemPanel(names.GPU_MEMORY, "GPU memory", "MB"),
-            "gpu_temperature": SystemPanel(names.GPU_TEMPERATURE, "GPU temperature", "°C"),
-            "gpu_power": SystemPanel(names.GPU_POWER, "GPU power", "W"),
-        },
-        "Events": {"events": EventsPanel()},
-    }
+_REPORT_DETAIL = 8
+_METRICS_IN_REPORT = 100
 
 
 class Dashboard:
-    """Used by the bridge's thread only."""
+    """Used by one thread at a time."""
 
-    def __init__(self, state: RunState) -> None:
-        self._state = state
-        self._tabs = _tabs()
+    def __init__(self, *states: RunState) -> None:
+        self._runs = [ViewedRun(state) for state in states]
         self._choices = Choices()
         self._failure: str | None = None
-        self._header_drawn_for: object = None
-        self._drawn: dict[str, tuple[object, float]] = {}  # by tab: for what, and when
+        self.start_over()
 
-    def choose(self, choices: dict[str, Any]) -> None:
-        self._choices = msgspec.convert(choices, Choices)
+    def start_over(self) -> None:
+        """A new page needs every part again, its own tab first."""
+        self._header_drawn_for: object = None
+        self._drawn = dict.fromkeys(TABS, (object(), time.monotonic()))  # for what, and when
+
+    def choose(self, changes: dict[str, Any]) -> None:
+        self._choices = msgspec.convert(msgspec.structs.asdict(self._choices) | changes, Choices)
+
+    def show(self, states: list[RunState]) -> None:
+        known = {run.state: run for run in self._runs}
+        self._runs = [known.get(state) or ViewedRun(state) for state in states]
 
     def report(self, error: Exception) -> None:
         where = traceback.extract_tb(error.__traceback__)[-1]
         self._failure = f"The widget hit an error: {error!r}, in {where.name} at line {where.lineno}."
 
-    def parts(self, *, everything: bool) -> dict[str, bytes]:
+    def parts(self, *, everything: bool = False) -> dict[str, bytes]:
         """The parts that may have changed since the last call, or all of them."""
-        drawn: dict[str, object] = {"layout": self._layout()} if everything else {}
-        header: dict[str, Any] = {"name": self._state.label, "notices": []}
+        drawn: dict[str, Any] = {}
+        if everything or self._header_drawn_for is None:
+            drawn["layout"] = _layout()
         try:
-            with self._state.lock:
+            with self._locked():
                 version = self._version()
-                drawn |= self._panels(version, everything)
-                if not everything and (version, self._failure) == self._header_drawn_for:
-                    return {key: parts.encode(content) for key, content in drawn.items()}
+                tabs = list(TABS) if everything else self._tabs_due(version)
+                is_new = everything or (version, self._failure) != self._header_drawn_for
+                self._drawn |= dict.fromkeys(tabs, (version, time.monotonic()))
                 self._header_drawn_for = (version, self._failure)
-                header = self._header(summarise(self._state))
-        except Exception as error:  # the header must still reach the page, to show the error
+                if tabs or is_new:
+                    drawn |= self._draw(Scene(self._runs, self._choices), tabs, with_header=is_new)
+        except Exception as error:  # a header must still reach the page, to show the error
             self.report(error)
-        if self._failure is not None:
-            header["notices"].insert(0, {"level": "error", "text": self._failure})
-        return {key: parts.encode(content) for key, content in (drawn | {"header": header}).items()}
+            self._header_drawn_for = self._header_drawn_for or error
+            drawn["header"] = {"name": self._runs[0].state.label, "notices": []}
+        if self._failure is not None and "header" in drawn:
+            drawn["header"]["notices"].insert(0, {"level": "error", "text": self._failure})
+        return {key: parts.encode(content) for key, content in drawn.items()}
+
+    def offline_parts(self) -> dict[str, bytes]:
+        """Every part, finer and over the whole run, for a page with no kernel to ask."""
+        with self._locked():
+            choices = msgspec.structs.replace(self._choices, window=None, step=None)
+            scene = Scene(self._runs, choices, _REPORT_DETAIL)
+            drawn = {"layout": _layout(), **self._draw(scene, list(TABS), with_header=True)}
+            metrics = list(dict.fromkeys([*shown_metrics(scene), *all_metrics(scene)]))[:_METRICS_IN_REPORT]
+            drawn |= {key: self._content(panel, scene) for key, panel in metric_panels(metrics).items()}
+        return {key: parts.encode(content) for key, content in drawn.items()}
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        with ExitStack() as locks:
+            for run in sorted(self._runs, key=lambda run: id(run.state)):  # one order for every Monitor
+                locks.enter_context(run.state.lock)
+            yield
 
     def _version(self) -> object:
         """Changes whenever the picture may have, so that a run at rest costs nothing to show."""
-        state = self._state
-        live = state.liveness()
-        statuses = [live.status, *(worker.status for worker in live.workers)]
-        condition = (
-            statuses,
-            state.route,
-            state.waiting_for,
-            state.error,
-            dict(state.problems),
-            state.thresholds,
-        )
-        return state.frames_taken, condition, self._choices
 
-    def _panels(self, version: object, everything: bool) -> dict[str, object]:
-        now, due = time.monotonic(), []
-        for tab in self._tabs:
-            drawn_for, drawn_at = self._drawn.get(tab, (None, 0.0))
-            is_time = tab == self._choices.tab or now - drawn_at >= _HIDDEN_TAB_INTERVAL
-            if everything or (drawn_for != version and is_time):
-                self._drawn[tab] = (version, now)
-                due.append(tab)
-        if not due:
-            return {}
-        scene = Scene(self._state.history, self._state.liveness(), self._state.findings(), self._choices)
-        shown = [tab for tab in due if tab != "Ranks" or scene.has_several_ranks]
-        return {
-            key: self._content(panel, scene) if tab in shown else None
-            for tab in due
-            for key, panel in self._tabs[tab].items()
-        }
+        def condition(state: RunState) -> object:
+            live = state.liveness()
+            statuses = [live.status, *(worker.status for worker in live.workers)]
+            news = (state.route, state.waiting_for, state.error, dict(state.problems), state.findings())
+            return state, state.frames_taken, statuses, news
+
+        return self._choices, [condition(run.state) for run in self._runs]
+
+    def _tabs_due(self, version: object) -> list[str]:
+        stale = {tab: at for tab, (drawn_for, at) in self._drawn.items() if drawn_for != version}
+        since = time.monotonic() - _HIDDEN_TAB_INTERVAL
+        return [tab for tab, at in stale.items() if tab == self._choices.tab or at <= since]
+
+    def _draw(self, scene: Scene, tabs: list[str], *, with_header: bool) -> dict[str, Any]:
+        shown = [tab for tab in TABS if tab != "Ranks" or scene.has_several_ranks]
+        panels = {key: panel for tab in tabs if tab in shown for key, panel in TABS[tab].items()}
+        if "Metrics" in tabs:
+            panels |= metric_panels(shown_metrics(scene))
+        drawn: dict[str, Any] = {key: self._content(panel, scene) for key, panel in panels.items()}
+        if with_header:
+            drawn |= {"strip": strip(scene), "header": _header(scene) | {"tabs": shown}}
+        return drawn
 
     def _content(self, panel: Panel, scene: Scene) -> Content | None:
         try:
@@ -127,20 +122,24 @@ class Dashboard:
             self.report(error)
             return Content("", empty=("This panel could not be drawn.", ""))
 
-    def _layout(self) -> object:
-        tabs = {tab: {key: panel.kind for key, panel in panels.items()} for tab, panels in self._tabs.items()}
-        return {"tabs": tabs, "plots": plots.serialised(), "choices": self._choices}
 
-    @staticmethod
-    def _header(summary: RunSummary) -> dict[str, Any]:
-        return {
-            "name": summary.name,
-            "status": summary.status,
-            "position": summary.position,
-            "fraction": summary.fraction,
-            "percent": summary.percent,
-            "timing": summary.timing,
-            "route": summary.route,
-            "figures": list(summary.figures.items()),
-            "notices": [notice._asdict() for notice in summary.notices],
-        }
+def _layout() -> object:
+    tabs = {tab: {key: panel.kind for key, panel in panels.items()} for tab, panels in TABS.items()}
+    return {"tabs": tabs, "plots": plots.serialised(), "traits": TRAITS}
+
+
+def _header(scene: Scene) -> dict[str, Any]:
+    summary, step = summarise(scene.layers[0].run.state), scene.choices.step
+    return {
+        "name": summary.name,
+        "status": summary.status,
+        "position": summary.position if step is None else [f"as at step {step:,}"],
+        "fraction": summary.fraction,
+        "percent": summary.percent,
+        "timing": summary.timing,
+        "route": summary.route,
+        "figures": list((summary.figures if step is None else figures_at(scene, step)).items()),
+        "notices": [notice._asdict() for notice in summary.notices],
+        "has_restarts": bool(scene.history.restart_steps()),
+        "drawn_for": scene.choices,
+    }

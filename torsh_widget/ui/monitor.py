@@ -2,65 +2,62 @@
 
 from typing import Any
 
-import anywidget
 import traitlets
+from IPython.display import display
 
-from ..api import Target, attach
-from ..errors import KeyRefusedError, TorshWidgetError
+from ..api import Target
+from ..discovery import PathLike
+from ..errors import TorshWidgetError
 from ..run import Run
-from ..state import RunState
 from ..summary import summarise
 from . import parts
 from .bridge import Bridge
-from .dashboard import Dashboard
+from .choices import TRAITS
+from .controls import Controls
+from .fallback import Fallback
 from .kernel import Execution, current_execution
+from .picker import ShownRuns
+from .report import save_report
 
 _made_by_cells: dict["Monitor", Execution] = {}
 
 
-class Monitor(anywidget.AnyWidget):
-    """Shows a run live: pass a `Run`, or anything that `attach` takes. With nothing, the newest run.
+class Monitor(Controls):
+    """Shows runs live. Each is a `Run`, or anything that `attach` takes; with none, the newest run.
 
     Running a cell again closes the Monitors that it made before.
     """
 
     _esm = (parts.STATIC / "loader.js").read_text(encoding="utf-8")
     _code_version = traitlets.Unicode().tag(sync=True)
+    _widget_id = traitlets.Unicode().tag(sync=True)
 
     _bridge: Bridge | None = None
-    _run: Run | None = None
-    _owns_run = False
+    _shown: ShownRuns | None = None
 
-    def __init__(self, *runs_or_targets: Run | Target, **widget_options: Any) -> None:
-        if len(runs_or_targets) > 1:
-            raise TorshWidgetError("A Monitor shows one run. To see several, make a Monitor for each.")
-        target = runs_or_targets[0] if runs_or_targets else None
-        run = target if isinstance(target, Run) else _attach_or_explain(target)
-        super().__init__(_code_version=parts.code_version(), **widget_options)
-        self._run, self._owns_run = run, run is not target
-        self._own_layout = None if "layout" in widget_options else self.layout
-        self._bridge = Bridge(Dashboard(run._state), self.send)
+    def __init__(self, *runs_or_targets: Run | Target, **traits: Any) -> None:
+        self._shown = shown = ShownRuns(runs_or_targets)
+        try:
+            super().__init__(_code_version=parts.code_version(), **traits)
+        except BaseException:
+            shown.close()
+            raise
+        self._widget_id = self.model_id
+        self._own_layout = None if "layout" in traits else self.layout
+        self._fallback = Fallback(self.model_id)
+        self._bridge = Bridge(shown.states, self._choices(), self.send, self._fallback.update)
+        self.observe(self._on_choice, list(TRAITS.values()))
         self.on_msg(self._on_message)
         self._replace_earlier_monitors()
 
     @property
     def run(self) -> Run:
-        """The run that is shown."""
-        if self._run is None:
-            raise TorshWidgetError("This Monitor was closed when its cell ran again. Use the new one.")
-        return self._run
+        """The first run, which the header and the rank panels show."""
+        return self._runs().runs[0]
 
-    def _on_message(self, widget: object, message: object, buffers: object) -> None:
-        if self._bridge is not None and isinstance(message, dict):
-            self._bridge.receive(message)
-
-    def _replace_earlier_monitors(self) -> None:
-        if (now := current_execution()) is not None:
-            for monitor, made in list(_made_by_cells.items()):
-                if made.cell == now.cell and made.request != now.request:
-                    monitor.close()
-                    monitor._run = None  # IPython's `Out` keeps the Monitor, but need not keep the data
-            _made_by_cells[self] = now
+    def save_html(self, path: PathLike) -> None:
+        """Write the widget as it is now to one interactive HTML file that works offline."""
+        save_report(path, self._runs().states, self._choices())
 
     def close(self) -> None:
         """Stop updating and remove the widget. A `Run` that was passed in stays open."""
@@ -68,27 +65,64 @@ class Monitor(anywidget.AnyWidget):
         bridge, self._bridge = self._bridge, None
         if bridge is not None:
             bridge.close()
-            if self._owns_run:
-                self.run.close()
+            self._runs().close()
             if self._own_layout is not None:
                 self._own_layout.close()
         super().close()
 
-    def _repr_mimebundle_(self, **options: Any) -> Any:
-        self._on_message(self, {"type": "displayed"}, [])
-        bundle = super()._repr_mimebundle_(**options)
-        if bundle is not None:
-            bundle[0]["text/plain"] = repr(self)
-        return bundle
+    def _runs(self) -> ShownRuns:
+        if self._shown is None:
+            raise TorshWidgetError("This Monitor was closed when its cell ran again. Use the new one.")
+        return self._shown
+
+    def _steps_so_far(self) -> tuple[int, int]:
+        with self.run._state.lock:
+            return self.run._state.history.span() or (0, 0)
+
+    def _tell_bridge(self, **message: Any) -> None:
+        if self._bridge is not None:
+            self._bridge.receive(message)
+
+    def _on_choice(self, change: object) -> None:
+        self._tell_bridge(type="choose", choices=self._choices())
+
+    def _on_message(self, widget: object, message: Any, buffers: object) -> None:
+        match message:
+            case {"type": "list_runs"}:
+                self._tell_bridge(type="offer", runs=self._runs().stored())
+            case {"type": "pick", "action": str(action), "which": str(which) | int(which)}:
+                self._pick(action, which)
+            case {"type": "hello" | "painted"}:
+                self._tell_bridge(**message)
+
+    def _pick(self, action: str, which: str | int) -> None:
+        try:
+            self._runs().pick(action, which)
+        except TorshWidgetError as error:
+            self._tell_bridge(type="offer", runs=self._runs().stored(), problem=str(error))
+            return
+        self._tell_bridge(type="show", states=self._runs().states)
+        if action == "switch":
+            self.follow, self.ranks = True, []
+
+    def _replace_earlier_monitors(self) -> None:
+        if (now := current_execution()) is not None:
+            for monitor, made in list(_made_by_cells.items()):
+                if made.cell == now.cell and made.request != now.request:
+                    monitor.close()
+                    monitor._shown = None  # IPython's `Out` keeps the Monitor, but need not keep the data
+            _made_by_cells[self] = now
+
+    def _ipython_display_(self) -> None:
+        if self._bridge is None:
+            display({"text/plain": repr(self)}, raw=True)
+            return
+        self._tell_bridge(type="displayed")
+        bundle, metadata = self._repr_mimebundle_() or ({}, {})
+        display(bundle | {"text/plain": "Monitor"}, metadata=metadata, raw=True)
+        self._fallback.display(self._runs().states)
 
     def __repr__(self) -> str:
-        return "<closed Monitor>" if self._run is None else summarise(self._run._state).text()
-
-
-def _attach_or_explain(target: Target) -> Run:
-    try:
-        return attach(target)
-    except KeyRefusedError as error:
-        state = RunState(str(target))
-        state.error = error
-        return Run(state, None)
+        if self._shown is None:
+            return "<closed Monitor>"
+        return "\n\n".join(summarise(state).text() for state in self._shown.states)

@@ -1,40 +1,67 @@
 """What every panel is drawn from, and what every panel gives back."""
 
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, Protocol
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import msgspec
 
-from ..analysis.finding import Finding
-from ..analysis.liveness import Liveness
 from ..history.buckets import Columns
-from ..history.store import History
+from ..protocol.content import MAX_STEP
+from .axis import BY_STEP, Axis, make_axis
+from .choices import Choices
+from .viewed import ViewedRun
 
 
-class Choices(msgspec.Struct, frozen=True):
-    """What the user picked in the page."""
+class Layer(NamedTuple):
+    """One run's share of the plots."""
 
-    tab: str = "Overview"
-    rank: int | None = None
-    heat_metric: str | None = None  # None is own time
+    run: ViewedRun
+    label: str
+    axis: Axis
+    steps: tuple[int, int]  # those in view
 
 
-@dataclass(frozen=True)
 class Scene:
-    history: History
-    live: Liveness
-    findings: list[Finding]
-    choices: Choices
+    """The rank panels and the header show the first run; line plots show them all."""
 
-    @property
-    def has_several_ranks(self) -> bool:
-        return max(self.live.world, len(self.history.ranks)) > 1
+    def __init__(self, runs: Sequence[ViewedRun], choices: Choices, detail: int = 1) -> None:
+        """`detail` multiplies the points in a plot, for a page that cannot ask for more."""
+        for run in runs:
+            run.look()
+        self.choices, self.detail = choices, detail
+        self.history = runs[0].history
+        self.live = runs[0].state.liveness()
+        self.findings = runs[0].state.findings()
+        self.has_several_ranks = max(self.live.world, len(self.history.ranks)) > 1
 
-    @cached_property
-    def steps(self) -> tuple[int, int]:
-        """The range of steps that all plots share."""
-        return self.history.span() or (0, 0)
+        found = [make_axis(run, choices.x_axis, choices.window) for run in runs]
+        self.lacks_axis = any(axis is None for axis in found)
+        axes = [BY_STEP if axis is None or self.lacks_axis else axis for axis in found]
+        self.axis = axes[0]
+        ends = [
+            axis.x([run.span[0], max(run.span[1], run.span[0] + 9)])
+            for run, axis in zip(runs, axes, strict=True)
+        ]
+        self.whole = (min(float(end[0]) for end in ends), max(float(end[1]) for end in ends))
+        in_view = self.whole if choices.window is None else self.axis.x(choices.window)
+        labels = [run.state.name for run in runs]
+        self.layers = [
+            Layer(run, label, axis, _whole_steps(axis, in_view))
+            for run, label, axis in zip(runs, labels, axes, strict=True)
+        ]
+
+    def last_step(self, metric: str) -> int | None:
+        """The moment that rank panels show: the step that was clicked, or the metric's newest."""
+        span = self.history.span(metric)
+        if span is None or self.choices.step is None:
+            return span and span[1]
+        return min(max(self.choices.step, span[0]), span[1])
+
+
+def _whole_steps(axis: Axis, xs: Any) -> tuple[int, int]:
+    first, last = (min(max(float(step), -MAX_STEP), MAX_STEP) for step in axis.step(xs))
+    return math.floor(first), math.ceil(last)
 
 
 class Content(msgspec.Struct, omit_defaults=True):
@@ -42,7 +69,6 @@ class Content(msgspec.Struct, omit_defaults=True):
 
     title: str
     note: str = ""
-    x_unit: str = "step"
     legend: list[tuple[str, str]] = []  # label and colour
     empty: tuple[str, str] | None = None  # a sentence, and the line of code that would fill the panel
     sources: dict[str, Columns] = {}  # data for the plot's named sources
@@ -50,10 +76,6 @@ class Content(msgspec.Struct, omit_defaults=True):
     data: Any = None  # for the page's own drawing of this kind of panel
 
 
-class Panel(Protocol):
-    @property
-    def kind(self) -> str:
-        """Which of the page's views draws it: "lines", "heat", "bars", "table" or "events"."""
-
-    def content(self, scene: Scene) -> Content | None:
-        """None leaves the panel out."""
+class Panel(NamedTuple):
+    kind: str  # which of the page's views draws it; see `static/card.js`
+    content: Callable[[Scene], Content | None]  # None leaves the panel out

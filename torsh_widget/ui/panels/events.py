@@ -8,28 +8,25 @@ from ..scene import Content, Scene
 _MOST_EVENTS = 200
 
 
-class EventsPanel:
-    kind = "events"
-
-    def content(self, scene: Scene) -> Content:
-        events = [_event(finding, scene) for finding in scene.findings]
-        for step in scene.history.restart_steps():
-            text = "A new attempt began, and supersedes what was logged from this step on."
-            events.append(
-                {
-                    "level": "info",
-                    "kind": "restart",
-                    "step": step,
-                    "when": f"step {step:,}",
-                    "text": text,
-                    "ranks": [],
-                }
-            )
-        if not events:
-            return Content("Events", empty=("Nothing has been found wrong with this run.", ""))
-        events.sort(key=lambda event: (event.get("active", False), event["step"] or 0), reverse=True)
-        note = f"the newest {_MOST_EVENTS} of {len(events):,}" if len(events) > _MOST_EVENTS else ""
-        return Content("Events", note=note, data=events[:_MOST_EVENTS])
+def events(scene: Scene) -> Content:
+    rows = [_event(finding, scene) for finding in scene.findings]
+    for step in scene.history.restart_steps():
+        text = "A new attempt began, and supersedes what was logged from this step on."
+        rows.append(
+            {
+                "level": "info",
+                "kind": "restart",
+                "step": step,
+                "when": f"step {step:,}",
+                "text": text,
+                "ranks": [],
+            }
+        )
+    if not rows:
+        return Content("Events", empty=("Nothing has been found wrong with this run.", ""))
+    rows.sort(key=lambda event: (event.get("active", False), event["step"] or 0), reverse=True)
+    note = f"the newest {_MOST_EVENTS} of {len(rows):,}" if len(rows) > _MOST_EVENTS else ""
+    return Content("Events", note=note, data=rows[:_MOST_EVENTS])
 
 
 def _event(finding: Finding, scene: Scene) -> dict[str, Any]:
@@ -44,6 +41,7 @@ def _event(finding: Finding, scene: Scene) -> dict[str, Any]:
         "level": finding.severity,
         "kind": finding.kind.replace("_", " "),
         "step": first,
+        "last_step": last,
         "when": when,
         "text": finding.message,
         "ranks": list(finding.ranks)[:1] if scene.has_several_ranks else [],

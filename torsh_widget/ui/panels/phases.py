@@ -1,5 +1,7 @@
 """Where does each rank's step go? One stacked bar a rank."""
 
+from collections.abc import Sequence
+
 from ... import names, wording
 from ...analysis import timing
 from .. import theme
@@ -8,58 +10,52 @@ from .speed import NO_STEPS
 
 RECENT_STEPS = 50
 _MOST_BARS = 8
-_REST = "other"
 
 
-class PhasesPanel:
-    kind = "bars"
-
-    def content(self, scene: Scene) -> Content:
-        history = scene.history
-        title = "Where each rank's step goes" if scene.has_several_ranks else "Where the step goes"
-        span = history.span(names.STEP_TIME)
-        if span is None:
-            return Content(title, empty=NO_STEPS)
-        if not timing.phases(history) and names.COMPUTE_TIME not in history.metrics:
-            return Content(title, empty=("No phase is timed.", "tw.watch(pub, model, optimizer)"))
-
-        first = span[1] - RECENT_STEPS + 1
-        timed = {
-            rank: means
-            for rank in history.ranks
-            if (means := timing.phase_means(history, rank, first, span[1]))
-        }
-        if not timed:
-            return Content(title, empty=NO_STEPS)
-        own = {
-            rank: sum(phases.values()) + rest - phases.get("wait", 0)
-            for rank, (phases, rest) in timed.items()
-        }
-        shown = _worth_showing(own, scene.choices.rank)
-        order = list(dict.fromkeys(phase for phases, _ in timed.values() for phase in phases))
-        colours = theme.phase_colours(order)
-        # Waits go last, so that the ranks' own work lines up from the left.
-        legend = [(phase, colours[phase]) for phase in order if phase != "wait"] + [
-            (_REST, theme.UNEXPLAINED)
-        ]
-        legend += [("wait", colours["wait"])] * ("wait" in order)
-
-        bars = []
-        for rank in shown:
-            phases, rest = timed[rank]
-            values = [phases[phase] for phase in order if phase != "wait"] + [rest]
-            values += [phases["wait"]] if "wait" in phases else []
-            bars.append({"rank": rank, "values": values, "total": wording.duration(sum(values) / 1000)})
-        note = f"last {wording.count(min(RECENT_STEPS, span[1] - span[0] + 1), 'step')}"
-        if len(shown) < len(timed):
-            note = f"slowest, median and fastest of {len(timed):,}"
-        return Content(title, note=note, legend=legend, data=bars)
+def recent_note(scene: Scene, last: int) -> str:
+    steps = wording.count(min(RECENT_STEPS, last - scene.layers[0].run.span[0] + 1), "step")
+    return f"last {steps}" if scene.choices.step is None else f"{steps} up to {last:,}"
 
 
-def _worth_showing(own_times: dict[int, float], highlighted: int | None) -> list[int]:
+def phases(scene: Scene) -> Content:
+    history = scene.history
+    title = "Where each rank's step goes" if scene.has_several_ranks else "Where the step goes"
+    last = scene.last_step(names.STEP_TIME)
+    if last is None:
+        return Content(title, empty=NO_STEPS)
+    if not timing.phases(history) and names.COMPUTE_TIME not in history.metrics:
+        return Content(title, empty=("No phase is timed.", "tw.watch(pub, model, optimizer)"))
+    means = {rank: timing.phase_means(history, rank, last - RECENT_STEPS + 1, last) for rank in history.ranks}
+    timed = {rank: found for rank, found in means.items() if found is not None}
+    if not timed:
+        return Content(title, empty=NO_STEPS)
+
+    order = list(next(iter(timed.values()))[0])
+    work, waits = [phase for phase in order if phase != "wait"], ["wait"] * ("wait" in order)
+    colours = theme.phase_colours(order)
+    # Waits go last, so that the ranks' own work lines up from the left.
+    legend = [(phase, colours[phase]) for phase in work] + [("other", theme.UNEXPLAINED)]
+    legend += [(phase, colours[phase]) for phase in waits]
+    own = {rank: [*map(spent.__getitem__, work), rest] for rank, (spent, rest) in timed.items()}
+    bars = []
+    for rank in _worth_showing({rank: sum(times) for rank, times in own.items()}, scene.choices.ranks):
+        values = own[rank] + [timed[rank][0][phase] for phase in waits]
+        bars.append({"rank": rank, "values": values, "total": wording.duration(sum(values) / 1000)})
+    is_all = len(bars) == len(timed)
+    note = recent_note(scene, last) if is_all else f"slowest, median and fastest of {len(timed):,}"
+    return Content(title, note=note, legend=legend, data=bars)
+
+
+def _worth_showing(own_times: dict[int, float], chosen: Sequence[int]) -> list[int]:
     if len(own_times) <= _MOST_BARS:
         return sorted(own_times)
     slowest_first = sorted(own_times, key=lambda rank: -own_times[rank])
-    wanted = [highlighted, slowest_first[len(slowest_first) // 2], slowest_first[-1], *slowest_first]
-    chosen = [rank for rank in dict.fromkeys(wanted) if rank in own_times][:_MOST_BARS]
-    return [rank for rank in slowest_first if rank in chosen]
+    wanted = [
+        slowest_first[0],
+        *chosen,
+        slowest_first[len(own_times) // 2],
+        slowest_first[-1],
+        *slowest_first,
+    ]
+    shown = [rank for rank in dict.fromkeys(wanted) if rank in own_times][:_MOST_BARS]
+    return [rank for rank in slowest_first if rank in shown]

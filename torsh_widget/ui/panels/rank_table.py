@@ -7,7 +7,7 @@ from ...analysis import timing
 from ...analysis.liveness import Worker
 from ...history.points import Floats, Points
 from ..scene import Content, Scene
-from .phases import RECENT_STEPS
+from .phases import RECENT_STEPS, recent_note
 
 Cell = tuple[float | str | None, str]  # what it sorts by, and what it shows
 
@@ -15,43 +15,40 @@ _COLUMNS = ["rank", "host", "state", "last step", "age", "own time", "wait", "sl
 _ABSENT: Cell = (None, "–")
 
 
-class RankTablePanel:
-    kind = "table"
-
-    def content(self, scene: Scene) -> Content:
-        history, workers = scene.history, scene.live.workers
-        last = (history.span(names.STEP_TIME) or scene.steps)[1]
-        first = last - RECENT_STEPS + 1
-        sees_waits = timing.sees_waits(history)
-        own = (
-            [timing.own_time(history, worker.stream.rank, first) for worker in workers] if sees_waits else []
-        )
-        shares = _shares_slowest(own, np.arange(first, last + 1))
-        rows = []
-        for index, worker in enumerate(workers):
-            stream = worker.stream
-            span = history.span(ranks=[stream.rank])
-            memory = stream.system.get(names.MEMORY)
-            host = stream.hello.host if stream.hello else None
-            cells: list[Cell] = [
-                (stream.rank, str(stream.rank)),
-                _ABSENT if host is None else (host, host),
-                (worker.status, _state(worker)),
-                _ABSENT if span is None else (span[1], f"{span[1]:,}"),
-                _age(worker),
-                _milliseconds(own[index].values) if own else _ABSENT,
-                _milliseconds(history.points(names.WAIT_TIME, stream.rank, first).values),
-                _ABSENT if shares is None else (shares[index], f"{shares[index]:.0%}"),
-                _ABSENT if memory is None else (memory, f"{wording.number(memory)} MB"),
-            ]
-            rows.append(
-                {"rank": stream.rank, "status": worker.status, "cells": cells, "stack": _stack(worker)}
-            )
-        return Content(
-            "Ranks",
-            note=f"times over the last {RECENT_STEPS} steps",
-            data={"columns": _COLUMNS, "rows": rows},
-        )
+def rank_table(scene: Scene) -> Content:
+    history, workers = scene.history, scene.live.workers
+    last = scene.last_step(names.STEP_TIME) or 0
+    first = last - RECENT_STEPS + 1
+    sees_waits = timing.sees_waits(history)
+    own = (
+        [timing.own_time(history, worker.stream.rank, first, last) for worker in workers]
+        if sees_waits
+        else []
+    )
+    shares = _shares_slowest(own, np.arange(first, last + 1))
+    rows = []
+    for index, worker in enumerate(workers):
+        stream = worker.stream
+        span = history.span(ranks=[stream.rank])
+        memory = stream.system.get(names.MEMORY)
+        host = stream.hello.host if stream.hello else None
+        cells: list[Cell] = [
+            (stream.rank, str(stream.rank)),
+            _ABSENT if host is None else (host, host),
+            (worker.status, _state(worker)),
+            _ABSENT if span is None else (span[1], f"{span[1]:,}"),
+            _age(worker),
+            _milliseconds(own[index].values) if own else _ABSENT,
+            _milliseconds(history.points(names.WAIT_TIME, stream.rank, first, last).values),
+            _ABSENT if shares is None else (shares[index], f"{shares[index]:.0%}"),
+            _ABSENT if memory is None else (memory, f"{wording.number(memory)} MB"),
+        ]
+        rows.append({"rank": stream.rank, "status": worker.status, "cells": cells, "stack": _stack(worker)})
+    return Content(
+        "Ranks",
+        note=f"times over the {recent_note(scene, last)}",
+        data={"columns": _COLUMNS, "rows": rows},
+    )
 
 
 def _shares_slowest(own: list[Points], steps: np.ndarray) -> Floats | None:

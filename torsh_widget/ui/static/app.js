@@ -1,6 +1,8 @@
-import { makeCard } from "./card.js";
+import { makeControls } from "./controls.js";
 import { make, setText } from "./dom.js";
 import { makeHeader } from "./header.js";
+import { makeStrip } from "./strip.js";
+import { makeTabs } from "./tabs.js";
 import { watchTheme } from "./theme.js";
 
 // Frames that come faster than this are painted as one. An animation frame would drop none.
@@ -13,26 +15,29 @@ const PAINT_DELAY_MS = 15;
  * @param {{Bokeh: any, css: string}} code
  */
 export function mount(host, link, { Bokeh, css }) {
-  const layout = link.parts.get("layout");
-  link.choices ??= layout.choices;
+  const { model } = link;
+  /** @type {Record<string, string>} */
+  const traits = link.parts.get("layout").traits;
   let theme = { dark: false, text: "gray", font: "sans-serif" };
   let inSight = true;
   /** @type {number | undefined} */
   let timer;
-  /** @type {Map<string, unknown[]>} What each part was last drawn from. */
-  const drawn = new Map();
   const failure = make("div", "failure");
 
   /** @type {import("./context.js").Context} */
   const context = {
     Bokeh,
-    plots: layout.plots,
+    offline: Boolean(model.get("_offline")),
+    part: (key) => link.parts.get(key),
+    send: link.send,
     theme: () => theme,
-    choices: () => link.choices,
+    choices() {
+      const values = Object.entries(traits).map(([choice, trait]) => [choice, model.get(trait)]);
+      return Object.fromEntries(values);
+    },
     choose(change) {
-      link.choices = { ...link.choices, ...change };
-      link.send({ type: "choose", choices: link.choices });
-      for (const listener of link.listeners) listener();
+      for (const [choice, value] of Object.entries(change)) model.set(traits[choice], value);
+      model.save_changes();
     },
     fail(error) {
       console.error(error);
@@ -40,51 +45,30 @@ export function mount(host, link, { Bokeh, css }) {
     },
   };
 
-  const header = makeHeader(context);
-  const tabs = Object.entries(layout.tabs).map(([name, panels]) => {
-    const cards = Object.entries(panels).map(([key, kind]) => makeCard(key, kind, context));
-    const button = make("button", "", name);
-    const page = make("div", "page", ...cards.map((card) => card.element));
-    [button.role, page.role, page.dataset.tab] = ["tab", "tabpanel", name];
-    button.onclick = () => context.choose({ tab: name });
-    return { name, cards, button, page };
-  });
-  const tabList = make("div", "tabs", ...tabs.map((tab) => tab.button));
-  tabList.role = "tablist";
-  const [chip, route] = [make("button", "chip"), make("span", "route")];
-  chip.onclick = () => context.choose({ rank: null });
-  chip.title = "End the highlight";
-  const bar = make("div", "toolbar", tabList, chip, route);
-  const root = make("div", "monitor", header.element, failure, bar, ...tabs.map((tab) => tab.page));
+  const [header, tabs] = [makeHeader(context), makeTabs(context)];
+  const [controls, strip] = [makeControls(context), makeStrip(context)];
+  const toolbar = make("div", "toolbar", tabs.list, controls.element);
+  const footer = make("div", "footer", strip.element, ...controls.footer);
+  const root = make("div", "monitor", header.element, failure, toolbar, ...tabs.pages, footer);
   // A shadow root keeps the notebook's styles out, and lets its theme's variables in.
   const shell = make("div", "torsh-monitor");
   shell.attachShadow({ mode: "open" }).append(make("style", "", css), root);
   // Or the notebook would take Enter and the arrows for its own shortcuts.
   shell.dataset.lmSuppressShortcuts = "true";
-  host.replaceChildren(shell);
-
-  /** @param {string} key @param {(content: any) => void} update */
-  function draw(key, update) {
-    const inputs = [link.parts.get(key), link.choices, theme];
-    if (drawn.get(key)?.every((input, index) => input === inputs[index])) return;
-    drawn.set(key, inputs);
-    update(inputs[0]);
-  }
+  const summary = `.torsh-summary-${CSS.escape(model.get("_widget_id") ?? "")}`;
+  const hideSummary = `${summary}, .jp-OutputArea-child:has(${summary}) { display: none !important; }`;
+  host.replaceChildren(make("style", "", hideSummary), shell);
 
   function paint() {
     timer = undefined;
     if (!inSight || document.hidden) return;
     try {
       themes.check();
-      draw("header", header.update);
-      setText(route, link.parts.get("header").route ?? "");
-      chip.hidden = link.choices.rank === null;
-      setText(chip, `rank ${link.choices.rank} ×`);
-      for (const { name, cards, button, page } of tabs) {
-        page.hidden = name !== link.choices.tab;
-        button.ariaSelected = String(!page.hidden);
-        button.hidden = page.hidden && !cards.some((card) => link.parts.get(card.key));
-        if (!page.hidden) for (const card of cards) draw(card.key, card.update);
+      header.update(context.part("header"));
+      controls.update(context.part("header"));
+      if (context.part("strip")) {
+        strip.update(context.part("strip"));
+        tabs.update(context.part("header").tabs ?? [context.choices().tab]);
       }
     } catch (error) {
       context.fail(error);
@@ -119,6 +103,6 @@ export function mount(host, link, { Bokeh, css }) {
     sight.disconnect();
     themes.stop();
     window.clearTimeout(timer);
-    for (const tab of tabs) for (const card of tab.cards) card.remove();
+    tabs.remove();
   };
 }

@@ -17,8 +17,8 @@ export function bars(body, _tools, context) {
         rows,
         () => make("button", "bar", make("span", "rank"), make("span", "stack"), make("span", "total")),
         (row, bar) => {
-          row.ariaPressed = String(bar.rank === context.choices().rank);
-          row.onclick = () => toggleRank(context, bar.rank);
+          row.ariaPressed = String(context.choices().ranks.includes(bar.rank));
+          row.onclick = (event) => toggleRank(context, bar.rank, event);
           setText(childAt(row, 0), `rank ${bar.rank}`);
           setText(childAt(row, 2), bar.total);
           setChildren(

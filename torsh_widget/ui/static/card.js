@@ -1,12 +1,14 @@
 import { bars } from "./bars.js";
+import { catalogue } from "./catalogue.js";
+import { comparison } from "./comparison.js";
 import { childAt, make, setChildren, setText } from "./dom.js";
 import { events } from "./events.js";
 import { heat } from "./heat.js";
-import { lines } from "./plot.js";
+import { lines } from "./lines.js";
 import { table } from "./table.js";
 
 /** @type {Record<string, import("./context.js").ViewMaker>} */
-const VIEWS = { lines, heat, bars, table, events };
+const VIEWS = { lines, heat, bars, table, events, catalogue, comparison };
 
 /**
  * The frame that every panel has: a title, a legend, and its view or a hint of what would fill it.
@@ -30,8 +32,17 @@ export function makeCard(key, kind, context) {
   /** @type {import("./context.js").View | undefined} */
   let view;
 
-  /** @param {any} content */
-  function update(content) {
+  /** @type {unknown[]} */
+  let drawnFrom = [];
+
+  function update() {
+    const shown = element.dataset.panel ?? key;
+    const pending = shown.startsWith("metric:") && { title: shown.slice(7), empty: ["Pending…", ""] };
+    const content = context.part(shown) ?? pending;
+    const shared = ["strip", "catalogue", "stored_runs"].map(context.part);
+    const inputs = [content, ...shared, JSON.stringify(context.choices()), context.theme()];
+    if (inputs.every((input, index) => input === drawnFrom[index])) return;
+    drawnFrom = inputs;
     element.hidden = !content;
     if (!content) return;
     setText(title, content.title);
@@ -57,5 +68,5 @@ export function makeCard(key, kind, context) {
     }
   }
 
-  return { key, element, update, remove: () => view?.remove?.() };
+  return { element, update, remove: () => view?.remove?.() };
 }

@@ -37,3 +37,24 @@ export function setChildren(parent, items, create, update) {
 
 /** @param {Element} parent @param {number} index */
 export const childAt = (parent, index) => /** @type {HTMLElement} */ (parent.children[index]);
+
+/** @param {HTMLSelectElement} select @param {string[][]} options Value and label. @param {string} [chosen] */
+export function setOptions(select, options, chosen) {
+  setChildren(
+    select,
+    options,
+    () => make("option"),
+    (option, [value, label]) => {
+      setText(option, label);
+      if (option.getAttribute("value") !== value) option.setAttribute("value", value);
+    },
+  );
+  if (chosen !== undefined && select.value !== chosen) select.value = chosen;
+}
+
+/** @param {string} label @param {(event: MouseEvent) => void} onclick @param {string} [className] */
+export function button(label, onclick, className = "") {
+  const element = make("button", className, label);
+  element.onclick = onclick;
+  return element;
+}

@@ -1,6 +1,7 @@
 import { childAt, make, setChildren, setText } from "./dom.js";
+import { jumpTo } from "./window.js";
 
-/** @typedef {{level: string, text: string}} Notice */
+/** @typedef {{level: string, text: string, step?: number | null}} Notice */
 
 /** The status line, the headline figures and the banner. @param {import("./context.js").Context} context */
 export function makeHeader(context) {
@@ -20,8 +21,7 @@ export function makeHeader(context) {
   more.onclick = () => banner.classList.toggle("open");
   const top = make("div", "top", name, status, position, make("span", "meter", bar, percent), timing);
   const element = make("div", "header", top, figures, banner);
-  const show = make("button", "show", "Events");
-  show.onclick = () => context.choose({ tab: "Events" });
+  const show = make("button", "show", "show");
   banner.append(show);
 
   /** @param {Notice[]} notices @param {string} state */
@@ -38,7 +38,9 @@ export function makeHeader(context) {
     message.title = shown[0].text;
     more.hidden = shown.length < 2;
     setText(more, `${shown.length - 1} more`);
-    show.hidden = !notices.length || state === "waiting";
+    const step = notices[0]?.step ?? null;
+    show.hidden = step === null;
+    show.onclick = () => jumpTo(context, step ?? 0);
   }
 
   /** @param {any} header */

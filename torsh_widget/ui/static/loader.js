@@ -6,7 +6,7 @@
  * @property {Set<() => void>} listeners
  * @property {(message: object) => void} send
  * @property {() => void} painted Tells the kernel that the page has caught up.
- * @property {any} [choices]
+ * @property {any} model
  */
 /** @typedef {{mount: typeof import("./app.js").mount, Bokeh: any, css: string}} Code */
 
@@ -62,6 +62,7 @@ export default () => {
       let asked = 0;
       let quietUntil = 0;
       link = {
+        model,
         parts: new Map(),
         listeners: new Set(),
         send: (message) => model.send(message),
@@ -72,6 +73,10 @@ export default () => {
           [asked, quietUntil] = [received, Date.now() + ANSWER_PATIENCE_MS];
         },
       };
+      const notify = () => {
+        for (const listener of link.listeners) listener();
+      };
+      model.on("change", notify);
       model.on("msg:custom", (/** @type {any} */ frame, /** @type {DataView[]} */ buffers = []) => {
         const version = model.get("_code_version");
         const missedSome = received && frame.number > received + (buffers.length ? 1 : 0);
@@ -82,7 +87,7 @@ export default () => {
           if (frame.keys[index] !== "code") link.parts.set(frame.keys[index], decode(buffer));
           else if (!loaded.has(version)) loaded.set(version, load(buffer));
         });
-        for (const listener of link.listeners) listener();
+        notify();
       });
     },
 
@@ -91,7 +96,7 @@ export default () => {
       const version = model.get("_code_version");
       let removed = false;
       let unmount = () => {};
-      el.textContent = "Waiting for the kernel…";
+      el.textContent = "The Monitor is waiting for its kernel.";
       el.style.cssText = "width: 100%; min-width: 0; color: var(--jp-ui-font-color2, gray)";
       const start = () => {
         const code = loaded.get(version);

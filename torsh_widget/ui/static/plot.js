@@ -1,5 +1,8 @@
-const TOOLTIP_STYLE = `
-  :host {
+import { tickLabel } from "./scaling.js";
+import { showSteps, stepsInView, stepsOfRange, xOf, xRange } from "./window.js";
+
+const TOOLTIP_STYLES = [
+  `:host {
     --background-color: var(--jp-layout-color1, #fff);
     --color: var(--jp-ui-font-color0, #15181d);
     --divider-color: #8d96a366;
@@ -7,44 +10,116 @@ const TOOLTIP_STYLE = `
     border-radius: 6px;
     font-family: var(--jp-ui-font-family, system-ui, sans-serif);
   }
-  .bk-tooltip-row-label { color: #8d96a3; }`;
+  .bk-tooltip-row-label { color: #8d96a3; }`,
+];
+const DECIMAL_TICKS = { base: 10, mantissas: [1, 2, 5] };
+const CLOCK_TICKS = { base: 60, mantissas: [1, 2, 5, 10, 15, 30] };
+const UNIT_LABELS = new Map([
+  ["elapsed", "time"],
+  ["wall", "clock"],
+]);
+const CLICK_SLACK = 4;
+
+/**
+ * @typedef {object} Painter What one kind of plot adds to the shared frame.
+ * @property {(content: any, xs: number[], find: (name: string) => any) => {top: number, sources: object}} paint
+ * @property {(x: number, y: number, event: MouseEvent) => void} click
+ */
 
 /**
  * A Bokeh figure in its own document, whose named sources and models follow a panel's content.
  * @param {HTMLElement} body
- * @param {any} figure
+ * @param {string} figure
  * @param {import("./context.js").Context} context
- * @param {(find: (name: string) => any, content: any) => void} [afterUpdate]
+ * @param {Painter} painter
  */
-export function embedPlot(body, figure, context, afterUpdate) {
+export function embedPlot(body, figure, context, painter) {
   /** @type {any} */
   let views;
   /** @type {any} */
   let content;
-  let removed = false;
+  let [removed, painting, unit] = [false, false, ""];
   /** @type {Map<string, any>} */
   const named = new Map();
   /** @param {string} name */
   const find = (name) => named.get(name);
+  // The System tab's plots run over each rank's own time, and are not zoomed.
+  const ownSeconds = () => content.data.seconds;
+
+  function setXAxis() {
+    const range = find("x");
+    const next = ownSeconds() ? "elapsed" : context.part("strip").unit;
+    const [start, end] = ownSeconds() ? [0, ownSeconds()] : xRange(context);
+    // The plot that is being dragged keeps its own range, or a pan of under one step would go nowhere.
+    const shows = String(stepsOfRange(context, range.start, range.end));
+    const keeps = next === unit && !ownSeconds() && !context.choices().follow;
+    if (!keeps || shows !== String(stepsInView(context))) range.setv({ start, end });
+    unit = next;
+    body.dataset.unit = UNIT_LABELS.get(unit) ?? unit;
+    const ticks = UNIT_LABELS.has(unit) && end - start > 5 ? CLOCK_TICKS : DECIMAL_TICKS;
+    find("x_ticks").setv({ ...ticks, min_interval: unit === "step" ? 1 : 0 });
+    return [start, end];
+  }
+
+  function applyTheme() {
+    const { text, font } = context.theme();
+    const [view] = views.roots;
+    for (const axis of [...view.model.below, ...view.model.left]) {
+      axis.setv({ major_label_text_color: text, major_label_text_font: font });
+    }
+    // Bokeh's tooltips are white in any theme, and only their tool's view knows them.
+    for (const tool of view.tool_views?.values() ?? []) {
+      for (const tooltip of tool.ttmodels?.values() ?? []) tooltip.stylesheets = TOOLTIP_STYLES;
+    }
+  }
 
   function paint() {
     if (!views || !content) return;
-    const { text, font } = context.theme();
-    const plot = views.roots[0].model;
-    for (const axis of [...plot.below, ...plot.left]) {
-      axis.setv({ major_label_text_color: text, major_label_text_font: font });
+    painting = true;
+    try {
+      applyTheme();
+      for (const [name, values] of Object.entries(content.properties ?? {})) find(name).setv(values);
+      const { top, sources } = painter.paint(content, setXAxis(), find);
+      const { step } = context.choices();
+      const found = content.sources?.findings;
+      const all = {
+        ...content.sources,
+        ...sources,
+        moment: { x: step === null || ownSeconds() ? [] : [xOf(context, step)] },
+        ...(found && { findings: { ...found, y: found.x.map(() => top) } }),
+      };
+      for (const [name, data] of Object.entries(all)) {
+        const source = find(name);
+        if (data !== source.data && (data.x.length || source.get_length())) source.data = data;
+      }
+    } finally {
+      painting = false;
     }
-    for (const [name, values] of Object.entries(content.properties ?? {})) find(name).setv(values);
-    for (const [name, data] of Object.entries(content.sources ?? {})) {
-      const source = find(name);
-      if (data.x.length || source.get_length()) source.data = data;
-    }
-    body.dataset.unit = content.x_unit ?? "step";
-    // Bokeh's tooltips are white in any theme, and only their tool's view knows them.
-    for (const tool of views.roots[0].tool_views?.values() ?? []) {
-      for (const tooltip of tool.ttmodels?.values() ?? []) tooltip.stylesheets = [TOOLTIP_STYLE];
-    }
-    afterUpdate?.(find, content);
+  }
+
+  function onRangeChange() {
+    if (painting || !content || ownSeconds()) return;
+    const [first, last] = stepsOfRange(context, find("x").start, find("x").end);
+    showSteps(context, first, last);
+  }
+
+  /** @param {any} embedded */
+  function start(embedded) {
+    views = embedded;
+    if (removed) return remove();
+    const [view] = views.roots;
+    for (const model of view.model.references()) if (model.name) named.set(model.name, model);
+    /** @param {string} name @param {() => string} kind */
+    const label = (name, kind) => {
+      const format = (/** @type {number} */ tick, /** @type {number[]} */ ticks) =>
+        tickLabel(tick, ticks, kind());
+      find(name).setv({ args: { format }, code: "return format(tick, ticks)" });
+    };
+    label("below_labels", () => unit);
+    label("left_labels", () => (figure === "log_lines" ? "log" : ""));
+    find("x").change.connect(onRangeChange);
+    Object.assign(body, { plot: view }); // for tests, and for the browser's console
+    paint();
   }
 
   function remove() {
@@ -58,16 +133,18 @@ export function embedPlot(body, figure, context, afterUpdate) {
     views = undefined;
   }
 
-  context.Bokeh.embed
-    .embed_item(structuredClone(figure), body)
-    .then((/** @type {any} */ embedded) => {
-      views = embedded;
-      if (removed) return remove();
-      for (const model of views.roots[0].model.references()) if (model.name) named.set(model.name, model);
-      Object.assign(body, { plot: views.roots[0] }); // for tests, and for the browser's console
-      paint();
-    })
-    .catch(context.fail);
+  let pressedAt = 0;
+  body.onpointerdown = (event) => {
+    pressedAt = event.clientX;
+  };
+  body.onclick = (event) => {
+    if (!views || ownSeconds() || Math.abs(event.clientX - pressedAt) > CLICK_SLACK) return;
+    const [{ frame }, box] = [views.roots[0], body.getBoundingClientRect()];
+    const [x, y] = [event.clientX - box.left, event.clientY - box.top];
+    if (frame.bbox.contains(x, y)) painter.click(frame.x_scale.invert(x), frame.y_scale.invert(y), event);
+  };
+  const serialised = structuredClone(context.part("layout").plots[figure]);
+  context.Bokeh.embed.embed_item(serialised, body).then(start).catch(context.fail);
 
   return {
     remove,
@@ -76,11 +153,5 @@ export function embedPlot(body, figure, context, afterUpdate) {
       content = next;
       paint();
     },
-    /** The y value under the pointer. @param {MouseEvent} event @returns {number | undefined} */
-    valueAt: (event) =>
-      views?.roots[0].frame.y_scale.invert(event.clientY - body.getBoundingClientRect().top),
   };
 }
-
-/** @type {import("./context.js").ViewMaker} */
-export const lines = (body, _tools, context) => embedPlot(body, context.plots.lines, context);

@@ -18,7 +18,7 @@ export function table(body, tools, context) {
   function update(content) {
     /** @type {{columns: string[], rows: Row[]}} */
     const { columns, rows: all } = content.data;
-    const { rank } = context.choices();
+    const { ranks } = context.choices();
     // Among many ranks, the slow one must be in sight without a search.
     const natural =
       all.length > FEW_ROWS ? { column: columns.indexOf("own time"), sign: -1 } : { column: 0, sign: 1 };
@@ -42,7 +42,7 @@ export function table(body, tools, context) {
       if (first === null || second === null) return Number(first === null) - Number(second === null);
       return first === second ? 0 : first < second ? -sign : sign;
     });
-    const shown = sorted.filter((row, index) => index < MOST_ROWS || row.rank === rank);
+    const shown = sorted.filter((row, index) => index < MOST_ROWS || ranks.includes(row.rank));
     setText(
       count,
       shown.length < all.length ? `first ${MOST_ROWS} of ${all.length.toLocaleString("en-US")}` : "",
@@ -54,8 +54,8 @@ export function table(body, tools, context) {
       (line, row) => {
         line.tabIndex = 0;
         line.dataset.status = row.status;
-        line.ariaSelected = String(row.rank === rank);
-        line.onclick = () => toggleRank(context, row.rank);
+        line.ariaSelected = String(ranks.includes(row.rank));
+        line.onclick = (event) => toggleRank(context, row.rank, event);
         line.onkeydown = (event) => void (event.key === "Enter" && line.click());
         setChildren(
           line,
@@ -65,9 +65,9 @@ export function table(body, tools, context) {
         );
       },
     );
-    const trace = all.find((row) => row.rank === rank)?.stack;
-    stack.hidden = !trace;
-    setText(stack, trace ? `Rank ${rank}\n${trace}` : "");
+    const traced = all.find((row) => row.stack && ranks.includes(row.rank));
+    stack.hidden = !traced;
+    setText(stack, traced ? `Rank ${traced.rank}\n${traced.stack}` : "");
   }
 
   return { update };

@@ -1,0 +1,217 @@
+"""Zooming, smoothing and the rest, each checked against pandas."""
+
+import math
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+import torsh_widget as tw
+
+from ..ui.jobs import publish_ranks
+from ..waiting import wait_until
+
+STEPS, SPIKE, NAN = 30_000, 12_345, 20_000
+SHOW = "import ipywidgets, torsh_widget as tw\nmonitor = tw.Monitor({})\nmonitor"
+
+
+def publish_long(name):
+    noise = np.random.default_rng(0).normal(scale=0.05, size=STEPS)
+    with tw.Publisher(name) as pub:
+        for step in range(STEPS):
+            loss = {SPIKE: 500.0, NAN: math.nan}.get(step, 2 - step / STEPS + noise[step])
+            pub.log(loss=loss, epoch=step // 1000, samples=32, batch_time_ms=10 + step // 1000)
+    return tw.load(name)
+
+
+def show(open_notebook, *names, cells=()):
+    notebook = open_notebook(SHOW.format(", ".join(map(repr, names))), *cells)
+    notebook.run(0)
+    wait_until(notebook.monitor().curve)
+    return notebook, notebook.monitor()
+
+
+def settled_window(notebook, monitor, differing_from=None):
+    """The kernel's window, once the page shows it in full detail."""
+
+    def settled():
+        window = notebook.evaluate("monitor.window")
+        shown = window and pytest.approx([window[0] - 0.5, window[1] + 0.5], abs=0.51) == monitor.range()
+        is_drawn = "pending" not in monitor.locator(".state").text_content()
+        return shown and is_drawn and window != differing_from and tuple(window)
+
+    return wait_until(settled)
+
+
+def drag(notebook, element, start, end):
+    box, mouse = element.bounding_box(), notebook.page.mouse
+    mouse.move(box["x"] + start * box["width"], box["y"] + box["height"] / 2)
+    mouse.down()
+    mouse.move(box["x"] + end * box["width"], box["y"] + box["height"] / 2, steps=5)
+    mouse.up()
+
+
+def test_zoom_pan_and_follow(open_notebook):
+    run = publish_long("zoomed")
+    loss = run.series("loss")
+    notebook, monitor = show(open_notebook, "zoomed")
+    assert monitor.curve()[SPIKE] == 500
+    assert monitor.source("loss", "non_finite")["x"] == [NAN]
+
+    drag(notebook, monitor.locator(".strip"), 0.4, 0.425)
+    first, last = window = settled_window(notebook, monitor)
+    assert (first, last) == pytest.approx((0.4 * STEPS, 0.425 * STEPS), abs=60)
+    assert notebook.evaluate("monitor.follow") is False
+    assert monitor.range("throughput") == pytest.approx(monitor.range(), abs=0.51)
+    assert monitor.curve()[SPIKE] == 500
+
+    plot = monitor.panel("loss").locator(".body")
+    plot.hover()
+    notebook.page.keyboard.down("Control")
+    notebook.page.mouse.wheel(0, -200)
+    notebook.page.keyboard.up("Control")
+    first, last = window = settled_window(notebook, monitor, list(window))
+    assert last - first < 500
+    assert monitor.curve() == loss.loc[first:last].to_dict()
+    assert notebook.evaluate("len(monitor.run.history(steps=monitor.window))") == last - first + 1
+
+    drag(notebook, plot, 0.8, 0.4)
+    panned = settled_window(notebook, monitor, list(window))
+    assert panned[0] > first
+    assert monitor.curve() == loss.loc[panned[0] : panned[1]].to_dict()
+    monitor.locator(".strip").press("ArrowLeft")
+    assert settled_window(notebook, monitor, list(panned))[0] < panned[0]
+
+    plot.click()
+    step = wait_until(lambda: notebook.evaluate("monitor._step"))
+    expect(monitor.locator(".position")).to_have_text(f"as at step {step:,}")
+    assert float(monitor.locator(".figure .value").first.text_content()) == pytest.approx(
+        loss[step], rel=0.005
+    )
+
+    monitor.press("▶ follow")
+    wait_until(lambda: notebook.evaluate("[monitor.window, monitor.follow]") == [None, True])
+    wait_until(lambda: max(monitor.curve()) == STEPS - 1)
+    expect(monitor.locator(".position")).to_contain_text("step 30,000")
+
+
+def test_smoothing_scale_and_x_axis(open_notebook):
+    run = publish_long("scaled")
+    link = "slider = ipywidgets.FloatSlider(step=0.001)\n_ = ipywidgets.link((monitor, 'smoothing'), (slider, 'value'))"
+    notebook, monitor = show(open_notebook, "scaled", cells=[link])
+    notebook.run(1)
+    monitor.element.get_by_label("smoothing").fill("0.5")
+    weight = wait_until(lambda: notebook.evaluate("slider.value"))
+    expected = run.series("loss").dropna().ewm(alpha=1 - weight).mean()
+
+    def is_exact():
+        smooth = {step: value for step, value in monitor.curve(source="smooth").items() if step != NAN}
+        return smooth and smooth == pytest.approx(expected[list(smooth)].to_dict(), rel=1e-9)
+
+    wait_until(is_exact)
+    assert monitor.source("loss", "lines")["alpha"][0] < 0.5
+    notebook.evaluate("setattr(monitor, 'window', (12_400, 12_500))")
+    wait_until(lambda: len(monitor.curve()) == 101 and is_exact())
+    notebook.evaluate("[setattr(slider, 'value', 0), setattr(monitor, 'follow', True)]")
+    expect(monitor.locator(".weight")).to_have_text("0")
+
+    wait_until(lambda: monitor.range(axis="y")[1] > 500)
+    monitor.press("no outliers")
+    wait_until(lambda: monitor.range(axis="y")[1] < 3)
+    monitor.press("log")
+    wait_until(lambda: monitor.model("loss", "y", "(y) => y.document.roots()[0].y_scale.type") == "LogScale")
+    assert notebook.evaluate("monitor.log_y") is True
+
+    times = run.history(["loss"])["timestamp"].map(lambda moment: moment.timestamp())
+    spike_at = {
+        "samples": pytest.approx(32 * (SPIKE + 1)),
+        "epoch": pytest.approx(SPIKE / 1000),
+        "elapsed": pytest.approx(times[SPIKE] - times[0], abs=1e-5),
+        "wall": pytest.approx(times[SPIKE], abs=1e-5),
+    }
+    notebook.evaluate("setattr(monitor, 'window', (12_300, 12_400))")
+    for axis, x in spike_at.items():
+        monitor.element.get_by_label("x axis").select_option(axis)
+        wait_until(lambda x=x: [at for at, value in monitor.curve().items() if value == 500] == [x])
+
+
+def test_controls_answer_while_a_cell_runs(open_notebook, lab):
+    loss = publish_long("busy").series("loss")
+    busy = "import pathlib, time\nwhile not pathlib.Path('go on').exists(): time.sleep(0.05)"
+    notebook, monitor = show(open_notebook, "busy", cells=[busy])
+    notebook.run(1, wait=False)
+    expect(notebook.page.locator(".jp-InputPrompt").nth(1)).to_have_text("[*]:")
+    drag(notebook, monitor.locator(".strip"), 0.1, 0.11)
+    wait_until(lambda: monitor.range()[1] < 3400 and monitor.range(axis="y")[1] < 3)
+    monitor.element.get_by_label("smoothing").fill("0.5")
+    assert wait_until(lambda: monitor.curve(source="smooth"))
+    monitor.press("log")
+    wait_until(lambda: monitor.model("loss", "y", "(y) => y.document.roots()[0].y_scale.type") == "LogScale")
+    monitor.open_tab("Metrics")
+    assert wait_until(lambda: monitor.curve("metric:loss"))
+    monitor.open_tab("Overview")
+    has_detail = len([step for step in monitor.curve() if 3000 <= step <= 3300]) > 200
+    assert has_detail or "pending" in monitor.locator(".state").text_content()
+
+    (lab.root / "go on").touch()
+    first, last = settled_window(notebook, monitor)
+    wait_until(lambda: monitor.curve() == loss.loc[first:last].to_dict())
+
+
+def test_the_metrics_tab_with_2000_metrics_and_a_superseded_attempt(open_notebook):
+    for start, offset in ((0, 0.5), (3, 0.0)):
+        for rank in range(2):
+            with tw.Publisher("many", rank=rank, world_size=2, start_step=start) as pub:
+                for step in range(start, 6):
+                    layers = {f"layer{i // 10}/w{i % 10}": i + rank + step + offset for i in range(2000)}
+                    pub.log(layers, loss=step + offset)
+    run = tw.load("many")
+    notebook, monitor = show(open_notebook, "many")
+    monitor.press("superseded")
+    wait_until(lambda: monitor.source("loss", "superseded")["value"][:3] == [3.5, 4.5, 5.5])
+
+    monitor.open_tab("Metrics")
+    monitor.element.get_by_label("Search the metrics").fill("layer177 w3")
+    expect(monitor.locator(".catalogue .scroll button")).to_have_text(["layer177/", "w3"])
+    monitor.press("w3")
+    wait_until(lambda: monitor.curve("metric:layer177/w3") == run.series("layer177/w3").to_dict())
+    assert notebook.evaluate("monitor.metrics")[0] == "layer177/w3"
+    monitor.press("per rank")
+    wait_until(lambda: monitor.curve("metric:layer177/w3", 2) == run.series("layer177/w3", rank=1).to_dict())
+    notebook.evaluate("setattr(monitor, 'metrics', ['loss'])")
+    expect(monitor.locator(".grid .title")).to_have_text(["loss"])
+
+
+def test_runs_are_overlaid_compared_and_picked(open_notebook):
+    for name, rate in (("slow rate", 0.1), ("fast rate", 0.3), ("third rate", 0.5)):
+        with tw.Publisher(name, config={"optimizer": {"lr": rate}, "seed": 1}) as pub:
+            for step in range(50):
+                pub.log(loss=1 + abs(10 - rate * step))
+    notebook, monitor = show(open_notebook, "slow rate", "fast rate")
+    assert monitor.curve("loss", 1) == tw.load("fast rate").series("loss").to_dict()
+
+    monitor.open_tab("Runs")
+    rows = monitor.locator(".comparison tbody tr")
+    expect(rows.filter(has_text="optimizer.lr").locator("td")).to_have_text(["optimizer.lr", "0.1", "0.3"])
+    expect(rows.filter(has_text="seed")).to_have_count(0)
+    best = rows.filter(has_text="loss, best").locator("td")
+    expect(best).to_have_text(["loss, best", "6.10 at step 49", "1.10 at step 33"])
+    monitor.element.get_by_label("Stored runs").select_option("third rate")
+    monitor.press("Add")
+    expect(best.last).to_have_text("1.00 at step 20")
+    monitor.press("Remove fast rate")
+    expect(best).to_have_count(3)
+    monitor.press("Switch")
+    expect(monitor.locator(".top .name")).to_have_text("third rate")
+    assert notebook.evaluate("monitor.run.name") == "third rate"
+
+
+def test_show_jumps_to_a_finding_and_a_click_shows_the_ranks_as_they_were(open_notebook):
+    publish_ranks("jumping", ranks=3, steps=1000, slow_rank=1, slow_from=600)
+    notebook, monitor = show(open_notebook, "jumping")
+    expect(monitor.locator(".bar .total").first).to_have_text("77 ms")
+    monitor.locator(".banner").get_by_text("show", exact=True).click()
+    assert settled_window(notebook, monitor) == (550, 650)
+    plot = monitor.panel("loss").locator(".body")
+    plot.click(position={"x": 100, "y": 60})
+    expect(monitor.locator(".bar .total").first).to_have_text("47 ms")

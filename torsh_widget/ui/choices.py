@@ -1,0 +1,26 @@
+"""What the user picked. Each choice is a trait of the Monitor, and a control in the page."""
+
+from typing import Literal
+
+import msgspec
+
+XAxis = Literal["step", "epoch", "elapsed", "wall", "samples"]
+
+
+class Choices(msgspec.Struct, frozen=True):
+    smoothing: float = 0.0
+    x_axis: XAxis = "step"
+    log_y: bool = False
+    metrics: tuple[str, ...] = ()
+    ranks: tuple[int, ...] = ()
+    window: tuple[int, int] | None = None
+    follow: bool = True
+    tab: str = "Overview"
+    step: int | None = None  # the header and the rank panels show this moment
+    heat_metric: str | None = None  # None is own time
+    ignore_outliers: bool = False
+    superseded: bool = False
+
+
+_PUBLIC = ("smoothing", "x_axis", "log_y", "metrics", "ranks", "window", "follow")
+TRAITS = {choice: choice if choice in _PUBLIC else f"_{choice}" for choice in Choices.__struct_fields__}

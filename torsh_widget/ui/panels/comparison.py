@@ -1,0 +1,79 @@
+"""How do the runs differ? Their last and best values, their settings, and which others there are."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ... import wording
+from ...analysis.progress import latest_mean, progress
+from ..quantities import Logged
+from ..scene import Content, Scene
+from ..viewed import ViewedRun
+from .catalogue import shown_metrics
+from .curves import run_styles
+from .learning import Finder, loss_metric, named, validation_metric
+
+_LOWER_IS_BETTER = re.compile(r"loss|err|perplexity|ppl|mse|mae|nll|_time|\b[wc]er\b", re.IGNORECASE)
+_HIGHER_IS_BETTER = re.compile(
+    r"acc|f1|auc|precision|recall|iou|map|bleu|rouge|reward|throughput", re.IGNORECASE
+)
+_MOST_SETTINGS = 300
+_LONGEST_VALUE = 200
+_ABSENT = "–"
+
+
+def comparison(scene: Scene) -> Content:
+    runs = [layer.run for layer in scene.layers]
+    states = [run.state.liveness() for run in runs]
+    steps = [progress(run.history, live).steps_done for run, live in zip(runs, states, strict=True)]
+    rows = [
+        ["status", *(live.status for live in states)],
+        ["steps", *(_ABSENT if done is None else f"{done:,}" for done in steps)],
+        ["ranks", *(str(live.world or _ABSENT) for live in states)],
+    ]
+    finders: dict[str, Finder] = {"loss": loss_metric, "validation loss": validation_metric}
+    covered = {find(scene.history) for find in finders.values()}
+    finders |= {name: named(name) for name in shown_metrics(scene) if name not in covered}
+    for label, find in finders.items():
+        values = [_last_and_best(run, find(run.history)) for run in runs]
+        for which, cells in zip(("last", "best"), zip(*values, strict=True), strict=True):
+            rows += [[f"{label}, {which}", *cells]] * any(cell != _ABSENT for cell in cells)
+
+    configs = [dict(_flat(run.state.config)) for run in runs]
+    settings = [
+        [name, *(config.get(name, _ABSENT) for config in configs)]
+        for name in dict.fromkeys(name for config in configs for name in config)
+        if len(runs) == 1 or len({config.get(name) for config in configs}) > 1
+    ]
+    heading = "Settings" if len(runs) == 1 else "Settings that differ"
+    if len(settings) > _MOST_SETTINGS:
+        heading += f" (the first {_MOST_SETTINGS} of {len(settings):,})"
+    shown = [[cell[:_LONGEST_VALUE] for cell in row] for row in settings[:_MOST_SETTINGS]]
+    heads = [(layer.label, colour) for layer, _, colour in run_styles(scene)]
+    return Content("Runs", data={"runs": heads, "sections": [("Results", rows), (heading, shown)]})
+
+
+def _last_and_best(run: ViewedRun, metric: str | None) -> tuple[str, str]:
+    """A best value is given only where the name says which way is better."""
+    last = latest_mean(run.history, metric)
+    if metric is None or last is None:
+        return _ABSENT, _ABSENT
+    end = "min" if _LOWER_IS_BETTER.search(metric) else "max" if _HIGHER_IS_BETTER.search(metric) else None
+    buckets, _ = run.buckets(Logged(metric), run.span, 512)
+    if end is None or not buckets["count"].any():
+        return wording.number(last), _ABSENT
+    best = (np.nanargmin if end == "min" else np.nanargmax)(buckets[end])
+    return wording.number(
+        last
+    ), f"{wording.number(buckets[end][best])} at step {buckets[f'{end}_step'][best]:,}"
+
+
+def _flat(config: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for name, value in config.items():
+        if isinstance(value, dict) and value:
+            yield from _flat(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, value if isinstance(value, str) else json.dumps(value, default=str)

@@ -1,0 +1,97 @@
+import { button, make, setOptions, setText } from "./dom.js";
+import { stepsInView } from "./window.js";
+
+const AXES = [
+  ["step", "step"],
+  ["epoch", "epoch"],
+  ["elapsed", "elapsed time"],
+  ["wall", "wall time"],
+  ["samples", "samples"],
+];
+/** @type {(keyof import("./context.js").Choices)[]} */
+const NEED_THE_KERNEL = [
+  "window",
+  "smoothing",
+  "x_axis",
+  "metrics",
+  "ranks",
+  "step",
+  "heat_metric",
+  "superseded",
+];
+// The slider's travel goes to the weights near 1, where a small change matters most.
+const weightAt = (/** @type {number} */ position) => Number((1 - 10 ** (-3 * position)).toFixed(3));
+const positionOf = (/** @type {number} */ weight) => Math.log10(1 - weight) / -3;
+
+/** The controls beside the tabs, and the line of state below the plots. @param {import("./context.js").Context} context */
+export function makeControls(context) {
+  const axis = make("select");
+  axis.ariaLabel = "x axis";
+  axis.disabled = context.offline;
+  axis.onchange = () => context.choose({ x_axis: axis.value });
+  const [slider, weight] = [make("input"), make("span", "weight")];
+  Object.assign(slider, { type: "range", min: 0, max: 1, step: 0.02, ariaLabel: "smoothing" });
+  slider.oninput = () => context.choose({ smoothing: weightAt(slider.valueAsNumber) });
+  /** @param {string} label @param {"log_y" | "ignore_outliers" | "superseded"} choice @param {string} title */
+  const toggle = (label, choice, title) => {
+    const element = button(label, () => context.choose({ [choice]: !context.choices()[choice] }), "toggle");
+    element.title = title;
+    return { element, choice };
+  };
+  const toggles = [
+    toggle("log", "log_y", "Logarithmic y axis"),
+    toggle("no outliers", "ignore_outliers", "Leave outliers out of the y range"),
+    toggle("superseded", "superseded", "Show what restarts replaced"),
+  ];
+  const follow = button("", () => {
+    const [first, last] = stepsInView(context);
+    const resumes = !context.choices().follow;
+    context.choose({ follow: resumes, window: resumes ? null : [first, last], step: null });
+  });
+  follow.className = "toggle follow";
+  const chip = button("", () => context.choose({ ranks: [] }), "chip");
+  chip.title = "End the highlight";
+  const state = make("span", "state");
+  state.role = "status";
+  const smoothing = make("label", "", "smoothing", slider, weight);
+  const element = make(
+    "div",
+    "controls",
+    make("label", "", "x", axis),
+    smoothing,
+    ...toggles.map((one) => one.element),
+  );
+
+  /** @param {any} header */
+  function stateText(header) {
+    const choices = context.choices();
+    if (context.offline) return choices.follow ? "saved report" : "saved detail only";
+    const drawn = header.drawn_for ?? choices;
+    if (NEED_THE_KERNEL.some((name) => JSON.stringify(drawn[name]) !== JSON.stringify(choices[name]))) {
+      return "detail pending…";
+    }
+    return context.part("strip")?.lacks_axis ? `no ${choices.x_axis} data` : (header.route ?? "");
+  }
+
+  /** @param {any} header */
+  function update(header) {
+    const choices = context.choices();
+    setOptions(axis, AXES, choices.x_axis);
+    if (weightAt(slider.valueAsNumber) !== choices.smoothing)
+      slider.value = String(positionOf(choices.smoothing));
+    setText(weight, String(choices.smoothing));
+    slider.ariaValueText = String(choices.smoothing);
+    for (const one of toggles) one.element.ariaPressed = String(choices[one.choice]);
+    toggles[2].element.hidden = !header.has_restarts || (context.offline && !header.drawn_for.superseded);
+    follow.ariaPressed = String(choices.follow);
+    setText(follow, choices.follow ? "following" : "▶ follow");
+    chip.hidden = !choices.ranks.length;
+    setText(
+      chip,
+      `${choices.ranks.length > 1 ? `${choices.ranks.length} ranks` : `rank ${choices.ranks[0]}`} ×`,
+    );
+    setText(state, stateText(header));
+  }
+
+  return { element, footer: [chip, state, follow], update };
+}

@@ -1,0 +1,87 @@
+import { make } from "./dom.js";
+import { showSteps, stepOf, stepsInView, xOf } from "./window.js";
+
+const SVG = "http://www.w3.org/2000/svg";
+const GRIP = 7;
+
+/** The whole run in miniature, with a window to drag, resize or draw. @param {import("./context.js").Context} context */
+export function makeStrip(context) {
+  const [picture, path] = [document.createElementNS(SVG, "svg"), document.createElementNS(SVG, "path")];
+  picture.setAttribute("viewBox", "0 0 1000 100");
+  picture.setAttribute("preserveAspectRatio", "none");
+  picture.append(path);
+  const frame = make("div", "window");
+  const element = make("div", "strip", picture, frame);
+  element.tabIndex = 0;
+  element.role = "slider";
+  element.ariaLabel = "Steps in view";
+  element.title = "Drag to zoom or move. Arrow keys move, + and − zoom, Home shows all, Enter picks a step.";
+
+  /** How far along the strip an x lies, from 0 to 1. @param {number} x */
+  function share(x) {
+    const [start, end] = context.part("strip").whole;
+    return (x - start) / (end - start);
+  }
+
+  /** @param {PointerEvent} event */
+  function stepAt(event) {
+    const [box, [start, end]] = [element.getBoundingClientRect(), context.part("strip").whole];
+    const along = Math.max(0, Math.min((event.clientX - box.left) / box.width, 1));
+    return stepOf(context, start + along * (end - start));
+  }
+
+  element.onpointerdown = (down) => {
+    const [[first, last], box, pressed] = [stepsInView(context), frame.getBoundingClientRect(), stepAt(down)];
+    const [fromLeft, fromRight] = [down.clientX - box.left, box.right - down.clientX];
+    const grip = Math.min(GRIP, box.width / 4);
+    const isZoomed = !context.choices().follow;
+    const moves = isZoomed && fromLeft > grip && fromRight > grip;
+    const holdsEdge = isZoomed && fromLeft > -GRIP && fromRight > -GRIP;
+    const anchor = !holdsEdge ? pressed : fromLeft < fromRight ? last : first;
+    element.setPointerCapture(down.pointerId);
+    element.onpointermove = (move) => {
+      const step = stepAt(move);
+      if (move.clientX === down.clientX) return;
+      if (moves) showSteps(context, first + step - pressed, last + step - pressed);
+      else showSteps(context, Math.min(anchor, step), Math.max(anchor, step));
+    };
+  };
+  element.onlostpointercapture = () => {
+    element.onpointermove = null;
+  };
+  element.onkeydown = (event) => {
+    const [first, last] = stepsInView(context);
+    const part = Math.max((last - first) / 4, 1);
+    /** @type {Record<string, number[]>} */
+    const shifts = { ArrowLeft: [-1, -1], ArrowRight: [1, 1], "+": [1, -1], "=": [1, -1], "-": [-2, 2] };
+    const shift = shifts[event.key];
+    if (shift) showSteps(context, first + shift[0] * part, last + shift[1] * part);
+    else if (event.key === "Home") context.choose({ window: null, follow: true, step: null });
+    else if (event.key === "Enter" && !context.offline) {
+      showSteps(context, first, last, { step: Math.round((first + last) / 2) });
+    } else return;
+    event.preventDefault();
+  };
+
+  /** @param {{x: Float64Array, value: Float64Array}} strip */
+  function update({ x, value }) {
+    const finite = value.filter(Number.isFinite);
+    const [low, high] = [Math.min(...finite), Math.max(...finite)];
+    const moves = [...x.keys()]
+      .filter((at) => Number.isFinite(value[at]))
+      .map(
+        (at) =>
+          `${(1000 * share(x[at])).toFixed(1)},${(90 - (80 * (value[at] - low)) / (high - low) || 50).toFixed(1)}`,
+      );
+    path.setAttribute("d", moves.length ? `M${moves.join("L")}` : "");
+    const [first, last] = stepsInView(context);
+    const [left, right] = [first, last].map((step) => Math.max(0, Math.min(share(xOf(context, step)), 1)));
+    frame.style.left = `${100 * left}%`;
+    frame.style.width = `${100 * (right - left)}%`;
+    element.classList.toggle("zoomed", !context.choices().follow);
+    element.ariaValueNow = String(first);
+    element.ariaValueText = `steps ${first} to ${last}`;
+  }
+
+  return { element, update };
+}

@@ -1,0 +1,67 @@
+// The window is in steps; plots are in the x of the chosen axis. `axis.py` gives the knots between them.
+
+/** @typedef {import("./context.js").Context} Context */
+
+/** @param {number} value @param {ArrayLike<number>} knots @param {ArrayLike<number>} images */
+function along(value, knots, images) {
+  const last = knots.length - 1;
+  let [low, high] = [0, last];
+  if (knots[0] < value && value < knots[last]) {
+    while (high - low > 1) {
+      const middle = (low + high) >> 1;
+      if (knots[middle] <= value) low = middle;
+      else high = middle;
+    }
+  }
+  return images[low] + ((value - knots[low]) * (images[high] - images[low])) / (knots[high] - knots[low]);
+}
+
+/** @param {Context} context @param {number} step */
+export function xOf(context, step) {
+  const { steps, xs } = context.part("strip");
+  return along(step, steps, xs);
+}
+
+/** @param {Context} context @param {number} x */
+export function stepOf(context, x) {
+  const { steps, xs } = context.part("strip");
+  return along(x, xs, steps);
+}
+
+/** The first and last step of all the runs. @param {Context} context @returns {number[]} */
+export const wholeRun = (context) =>
+  context.part("strip").whole.map((/** @type {number} */ x) => Math.round(stepOf(context, x)));
+
+/** @param {Context} context @returns {number[]} */
+export const stepsInView = (context) => context.choices().window ?? wholeRun(context);
+
+/** Half a step wider at each end, so that whole points and cells show. @param {Context} context */
+export function xRange(context) {
+  const [first, last] = stepsInView(context);
+  return [xOf(context, first - 0.5), xOf(context, last + 0.5)];
+}
+
+/** The steps that an x range shows. @param {Context} context @param {number} start @param {number} end */
+export const stepsOfRange = (context, start, end) => [
+  Math.round(stepOf(context, start) + 0.5),
+  Math.round(stepOf(context, end) - 0.5),
+];
+
+/**
+ * Shows these steps, kept within the run. Showing all of them resumes following.
+ * @param {Context} context @param {number} from @param {number} to
+ * @param {Partial<import("./context.js").Choices>} [more]
+ */
+export function showSteps(context, from, to, more = {}) {
+  const [start, end] = wholeRun(context);
+  const size = Math.max(Math.round(to - from), 2);
+  const first = Math.max(start, Math.min(Math.round(from), end - size));
+  if (size >= end - start && more.step === undefined) context.choose({ ...more, window: null, follow: true });
+  else context.choose({ ...more, window: [first, Math.min(first + size, end)], follow: false });
+}
+
+/** Shows the steps around an event. @param {Context} context @param {number} first @param {number} [last] */
+export function jumpTo(context, first, last = first) {
+  const margin = Math.max(50, (last - first) / 4);
+  showSteps(context, first - margin, last + margin, { tab: "Overview", step: context.offline ? null : last });
+}

@@ -1,0 +1,61 @@
+"""A run on the screen, with the summaries that its plots have needed."""
+
+from collections import OrderedDict
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from ..history import envelope
+from ..history.buckets import Columns, bucket_width
+from ..history.points import Floats, Steps
+from ..history.pyramid import Pyramid
+from ..history.smoothing import Smoother
+from ..state import RunState
+from .quantities import Quantity
+
+_MOST_SUMMARIES = 96
+
+Summary = TypeVar("Summary")
+
+
+class ViewedRun:
+    def __init__(self, state: RunState) -> None:
+        self.state = state
+        self.history = state.history
+        self.span = (0, 0)
+        self._summaries: OrderedDict[object, Any] = OrderedDict()
+
+    def look(self) -> None:
+        """Take note of the run's extent, once for all the panels of a frame."""
+        self.history = self.state.history
+        self.span = self.history.span() or (0, 0)
+
+    def kept(self, key: object, make: Callable[[], Summary]) -> Summary:
+        """The summary of this key. Those not used for the longest are dropped."""
+        summary: Summary = self._summaries.pop(key) if key in self._summaries else make()
+        self._summaries[key] = summary
+        if len(self._summaries) > _MOST_SUMMARIES:
+            self._summaries.popitem(last=False)
+        return summary
+
+    def buckets(self, quantity: Quantity, steps: tuple[int, int], most: int) -> tuple[Columns, int]:
+        """A quantity's envelope over a range of steps, and the width of its buckets."""
+        pyramid = self.kept(
+            quantity,
+            lambda: Pyramid(
+                lambda history, first, last, width: envelope.of_points(
+                    quantity.read(history, first, last), width
+                ),
+                envelope.merge,
+                narrowest_kept=32,
+                most_kept=1 << 17,
+            ),
+        )
+        width = bucket_width(*steps, most)
+        return pyramid.buckets(self.history, self.span, *steps, width), width
+
+    def smoothed(self, quantity: Quantity, weight: float, steps: Steps) -> Floats:
+        smoother = self.kept(
+            (quantity, weight),
+            lambda: Smoother(lambda history, first, last: quantity.read(history, first, last).mean, weight),
+        )
+        return smoother.at(self.history, self.span[0], steps)
