@@ -130,13 +130,12 @@ def _current() -> "Watcher | None":
 
 
 def _around(original: Call, method: str) -> Call:
-    @wraps(original)
     def call(*args: Any, **kwargs: Any) -> Any:
         if is_compiling() or (watcher := _current()) is None:
             return original(*args, **kwargs)
         return getattr(watcher, method)(original, args, kwargs)
 
-    return call if runs_uncompiled(call.__code__) else uncompiled(call)
+    return wraps(original)(call if runs_uncompiled(call.__code__) else uncompiled(call))
 
 
 def _noting_scaler(original: Call) -> Call:
