@@ -19,8 +19,8 @@ _ATTEMPT_COLUMNS = ("attempt", "superseded")
 def series(
     history: History, metric: str, rank: int | None, steps: tuple[int, int], most: int | None
 ) -> "pd.Series[float]":
-    if rank is not None:
-        points = history.points(metric, rank, *steps)
+    if rank is not None or len(history.ranks) == 1:
+        points = history.points(metric, history.ranks[0] if rank is None else rank, *steps)
     else:
         ranks = history.across_ranks(metric, *steps)
         points = ranks.sum if metric in names.SUMMED_OVER_RANKS else ranks.mean

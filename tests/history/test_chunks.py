@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 import torsh_widget as tw
 from torsh_widget.history import chunks, extents, rows, table
 from torsh_widget.history.store import History
-from torsh_widget.protocol import frames
+from torsh_widget.protocol import frames, stretches
 from torsh_widget.protocol.content import Block, Body
 from torsh_widget.sources.folder import Journal
 
@@ -54,14 +54,25 @@ def test_any_mix_of_journal_and_socket_reads_back_the_same(tmp_path, job, random
     history = History()
     with sizes(chunk_bytes, 0):
         for script in scripts(job):
-            journal = Journal(script.write(tmp_path), script.journal.stream)
-            for frame in journal.new_frames():
-                while random.random() < by_socket / 2:
-                    history.add(frames.decode(random.choice(script.frames)))
-                history.add(frame, None if random.random() < by_socket / 2 else journal.place_of(frame))
-                if random.random() < 0.2:
-                    held(history)
+            path = script.write(tmp_path)
+            for stretch, (_, start) in Journal(path, script.journal.stream).new_stretches():
+                for offset, frame in stretch.frames():
+                    while random.random() < by_socket / 2:
+                        history.add(frames.decode(random.choice(script.frames)))
+                    history.add(frame, None if random.random() < by_socket / 2 else (path, start + offset))
+                    if random.random() < 0.2:
+                        held(history)
         assert held(history) == expected(job)
+
+
+@given(jobs, st.sampled_from([24, 72, 200]), st.sampled_from([1, 400, 10_000]))
+def test_frames_that_are_read_together_give_the_same(tmp_path_factory, job, chunk_bytes, stretch_bytes):
+    folder = tmp_path_factory.mktemp("job")
+    for script in scripts(job):
+        script.write(folder)
+    with sizes(chunk_bytes, 0), pytest.MonkeyPatch.context() as patch:
+        patch.setattr(stretches, "_MOST_BYTES", stretch_bytes)
+        assert held(tw.load(folder)._state.history) == expected(job)
 
 
 @given(

@@ -44,7 +44,7 @@ def test_a_journal_that_grows_by_any_pieces_gives_each_frame_once(tmp_path, cuts
     journal, seen = Journal(SCRIPT.write(tmp_path, b""), SCRIPT.journal.stream), []
     for size in [*sorted(cuts), len(WHOLE)]:
         SCRIPT.write(tmp_path, WHOLE[:size])
-        seen += [frame.data for frame in journal.new_frames()]
+        seen += [frame.data for stretch, _ in journal.new_stretches() for _, frame in stretch.frames()]
     assert (seen, journal.problem) == (SCRIPT.frames, None)
 
 
@@ -69,6 +69,14 @@ def test_no_edit_makes_up_a_value(runs_dir, edits):
         run = tw.load("job")
     intact = {step: step / 3 for step in range(5) if SCRIPT.frames[step + 1] in data}
     assert (losses(run) if run.metrics else {}) == intact
+
+
+def test_a_malformed_frame_among_sound_ones_costs_only_itself(runs_dir):
+    malformed = frames.encode(SCRIPT.journal.stream, 3, {"rank": "none"}, (2, 2))
+    SCRIPT.write(runs_dir / "job", WHOLE[: ENDS[2]] + malformed + WHOLE[ENDS[3] :])
+    with pytest.warns(tw.TorshWidgetWarning, match="Frame 3 is malformed"):
+        run = tw.load("job")
+    assert losses(run) == {step: step / 3 for step in (0, 1, 3, 4)}
 
 
 def test_a_file_with_no_frame_is_an_error_and_does_not_hide_other_runs(runs_dir):

@@ -5,17 +5,17 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from ..protocol.content import Block
-from ..protocol.frames import unchecked_bodies
-from .rows import CHUNK_BYTES, RowBuffer, Rows, is_large, rows_of
+from ..protocol.frames import decode_bodies, unchecked_payloads
+from .rows import CHUNK_BYTES, Rows, TableKey, by_table, is_large, joined, rows_of
 
 Place = tuple[Path, int]  # a journal, and the byte at which a frame begins
-TableKey = tuple[int, bool, tuple[str, ...]]  # rank, measured, names
 
 
 class Trail:
-    """Where a stream's newest frame lies in its journal."""
+    """Where a stream's newest frames lie in its journal."""
 
-    def __init__(self) -> None:
+    def __init__(self, rank: int) -> None:
+        self.rank = rank
         self.path: Path | None = None
         self.start = self.stop = 0
         self.is_seen = False  # False for a guess
@@ -39,16 +39,12 @@ class WholeFrames(NamedTuple):
     start: int
     stop: int
     table: TableKey
+    own_rank: int
 
     def read(self, file: BinaryIO) -> Rows:
-        rank, measured, names = self.table
-        buffer = RowBuffer()
-        for body in unchecked_bodies(_read(file, self.start, self.stop - self.start)):
-            for block in body.blocks:
-                is_of_rank = (body.rank if block.rank is None else block.rank) == rank
-                if is_of_rank and block.names == names and block.measured == measured and not is_large(block):
-                    buffer.add(block)
-        return buffer.rows()
+        bodies = decode_bodies(unchecked_payloads(_read(file, self.start, self.stop - self.start)))
+        blocks = by_table(bodies, self.own_rank).get(self.table, [])
+        return joined([block for block in blocks if not is_large(block)])
 
 
 class PartOfBlock(NamedTuple):
@@ -74,11 +70,11 @@ class PartOfBlock(NamedTuple):
 Extent = WholeFrames | PartOfBlock
 
 
-def split(block: Block, frame: bytes, trail: Trail) -> Iterator[tuple[Rows, Extent | None]]:
-    """A large block of the trail's frame as chunks, so that a few of its rows can be read alone."""
+def split(block: Block, frames: bytes, trail: Trail) -> Iterator[tuple[Rows, Extent | None]]:
+    """A large block of the trail's frames as chunks, so that a few of its rows can be read alone."""
     steps, columns = block.steps, len(block.names)
-    times_at, values_at = (trail.start + _find(array, frame) for array in (block.times, block.values))
-    steps_at = trail.start + _find(steps, frame) if isinstance(steps, bytes) else 0
+    times_at, values_at = (trail.start + _find(array, frames) for array in (block.times, block.values))
+    steps_at = trail.start + _find(steps, frames) if isinstance(steps, bytes) else 0
     size = 8 * max(CHUNK_BYTES // (8 * (columns + 2)), 1)
     for start in range(0, len(block.times), size):
         stop = start + size

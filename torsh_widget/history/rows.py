@@ -1,14 +1,17 @@
 """Blocks of one table, joined into arrays."""
 
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 from zlib import crc32
 
 import numpy as np
 
-from ..protocol.content import Block
+from ..protocol.content import Block, Body
 from .points import Floats, Steps
 
 CHUNK_BYTES = 1 << 17
+
+TableKey = tuple[int, bool, tuple[str, ...]]  # rank, measured, names
 
 
 class Rows(NamedTuple):
@@ -24,7 +27,8 @@ class Rows(NamedTuple):
         return crc32(self.values.data, crc32(self.times.data, crc32(self.steps.data)))
 
     def followed_by(self, later: "Rows") -> "Rows":
-        return self._make(map(np.concatenate, zip(self, later, strict=True)))
+        steps, times, values = (np.concatenate(pair) for pair in zip(self, later, strict=True))
+        return Rows(steps, times, values)
 
 
 def rows_of(steps: int | bytes, times: bytes, values: bytes) -> Rows:
@@ -38,46 +42,39 @@ def rows_of(steps: int | bytes, times: bytes, values: bytes) -> Rows:
     )
 
 
-def _packed(steps: range | bytes) -> bytes:
-    return steps if isinstance(steps, bytes) else np.arange(steps.start, steps.stop, dtype="<i8").tobytes()
+def _packed(steps: range) -> bytes:
+    return np.arange(steps.start, steps.stop, dtype="<i8").tobytes()
 
 
-def size_of(block: Block) -> int:
-    return len(block.values) + 2 * len(block.times)
+def joined(blocks: Sequence[Block]) -> Rows:
+    runs: list[bytes] = []
+    first = stop = 0  # of consecutive steps that are not yet in `runs`
+    for block in blocks:
+        steps = block.steps
+        if steps != stop:
+            runs += [_packed(range(first, stop))] if first < stop else []
+            if isinstance(steps, bytes):
+                runs.append(steps)
+                first = stop
+                continue
+            first = stop = steps
+        stop += len(block.times) // 8
+    runs += [_packed(range(first, stop))] if first < stop else []
+    times, values = [block.times for block in blocks], [block.values for block in blocks]
+    return rows_of(b"".join(runs), b"".join(times), b"".join(values))
 
 
 def is_large(block: Block) -> bool:
-    return size_of(block) > CHUNK_BYTES
+    return len(block.values) > CHUNK_BYTES
 
 
-class RowBuffer:
-    """NumPy is put off until a read: one small block costs more to convert than to keep."""
-
-    def __init__(self) -> None:
-        self._steps: list[range | bytes] = []
-        self._next_step: int | None = None  # what would continue the last range
-        self._run_first = 0
-        self._times: list[bytes] = []
-        self._values: list[bytes] = []
-
-    def add(self, block: Block) -> None:
-        steps = block.steps
-        if isinstance(steps, bytes):
-            self._end_run()
-            self._steps.append(steps)
-        else:
-            if steps != self._next_step:
-                self._end_run()
-                self._run_first = steps
-            self._next_step = steps + len(block.times) // 8
-        self._times.append(block.times)
-        self._values.append(block.values)
-
-    def _end_run(self) -> None:
-        if self._next_step is not None:
-            self._steps.append(range(self._run_first, self._next_step))
-            self._next_step = None
-
-    def rows(self) -> Rows:
-        self._end_run()
-        return rows_of(b"".join(map(_packed, self._steps)), b"".join(self._times), b"".join(self._values))
+def by_table(bodies: Iterable[Body], own_rank: int) -> dict[TableKey, list[Block]]:
+    tables: dict[TableKey, list[Block]] = {}
+    last_key, blocks = None, []
+    for body in bodies:
+        for block in body.blocks:
+            key = own_rank if block.rank is None else block.rank, block.measured, block.names
+            if key != last_key:  # comparing names is quicker than hashing them
+                last_key, blocks = key, tables.setdefault(key, [])
+            blocks.append(block)
+    return tables

@@ -5,12 +5,15 @@ from collections.abc import Collection, Iterable
 from weakref import WeakSet
 
 from .. import names
-from ..protocol.content import Block
+from ..errors import FormatError
+from ..protocol.content import Body
 from ..protocol.frames import Frame
+from ..protocol.stretches import Stretch
 from .chunks import Cache
 from .extents import Place
 from .points import FIRST, LAST, Combined, Points, Raw, combine, resolve
 from .restarts import Track, apply_restarts
+from .rows import TableKey, by_table
 from .stream import Stream
 from .table import Table
 
@@ -45,21 +48,32 @@ class History:
         stream = self.streams.get(frame.stream)
         if stream is not None and frame.number in stream.received:
             return None
-        body = frame.body()
+        return self._take(frame, [frame.body()], frame.min_step, frame.data, place)
+
+    def add_together(self, stretch: Stretch, place: Place) -> Stream | None:
+        """Take several new frames at once. None if they must be added one by one, and none was taken."""
+        stream = self.streams.get(stretch.first.stream)
+        if len(stretch.payloads) == 1 or (stream is not None and stretch.first.number < stream.received.stop):
+            return None
+        try:
+            bodies = stretch.bodies()
+        except FormatError:
+            return None
+        return self._take(stretch.first, bodies, stretch.min_step, stretch.data, place)
+
+    def _take(
+        self, first: Frame, bodies: list[Body], min_step: int, data: bytes, place: Place | None
+    ) -> Stream:
+        stream = self.streams.get(first.stream)
         if stream is None:
-            stream = self.streams[frame.stream] = Stream(frame.stream, body)
+            stream = self.streams[first.stream] = Stream(first.stream, bodies[0])
             self._track(stream, stream.rank)
-        if stream.update(frame.number, body):
+        if stream.update(first.number, bodies):
             self._start_over()
-        stream.trail.advance(len(frame.data), place)
-        if body.blocks:
-            self._changed_from, self._spans = min(self._changed_from, frame.min_step), {}
-            tables = []
-            for block in body.blocks:
-                tables.append(table := self._table(stream, block))
-                table.append(block)
-            for table in tables:
-                table.end_frame(frame.data)
+        stream.trail.advance(len(data), place)
+        for key, blocks in by_table(bodies, stream.rank).items():
+            self._changed_from, self._spans = min(self._changed_from, min_step), {}
+            self._table(stream, key).extend(blocks, data)
         return stream
 
     def forget(self, streams: Collection[int]) -> None:
@@ -83,16 +97,16 @@ class History:
             self._start_over()
         return of_rank[stream.id]
 
-    def _table(self, stream: Stream, block: Block) -> Table:
-        track = self._track(stream, stream.rank if block.rank is None else block.rank)
-        table = track.tables.get((block.measured, block.names))
+    def _table(self, stream: Stream, key: TableKey) -> Table:
+        rank, measured, row = key
+        track = self._track(stream, rank)
+        table = track.tables.get((measured, row))
         if table is None:
-            table = Table((track.rank, block.measured, block.names), stream.trail, self._cache)
-            track.tables[block.measured, block.names] = table
+            table = track.tables[measured, row] = Table(key, stream.trail, self._cache)
             for name in table.columns:
                 track.by_metric.setdefault(name, []).append(table)
                 self.metrics[name] = None
-            self.measured.update(block.names if block.measured else ())
+            self.measured.update(row if measured else ())
             self._roles = {}
         return table
 

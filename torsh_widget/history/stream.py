@@ -14,7 +14,7 @@ class Stream:
         self.rank, self.world, self.attempt = body.rank, body.world, body.attempt
         self.received = FrameNumbers()
         self.settled = FrameNumbers()  # received, or known to exist nowhere
-        self.trail = Trail()
+        self.trail = Trail(self.rank)
         self.hello: Hello | None = None
         self.goodbye: Goodbye | None = None
         self.plan = Plan()
@@ -24,22 +24,31 @@ class Stream:
         self.process_alive: bool | None = None  # None where that cannot be seen
         self._plan_number = self._reports_number = -1
 
-    def update(self, number: int, body: Body) -> bool:
-        """Take a frame's news, in any order. True if that moved the stream's start, in steps or in time."""
-        self.received.add(number, number)
-        self.settled.add(number, number)
-        if not (body.pulse or body.plan or body.hello or body.reports or body.goodbye):
-            return False
+    def update(self, first: int, bodies: list[Body]) -> bool:
+        """Take the news of frames numbered from `first`, whatever came before them.
+
+        True if that moved the stream's start, in steps or in time.
+        """
+        self.received.add(first, first + len(bodies) - 1)
+        self.settled.add(first, first + len(bodies) - 1)
         before = self.plan.first_step, self.started
+        for number, body in enumerate(bodies, first):
+            if body.pulse or body.plan or body.hello or body.reports or body.goodbye:
+                self._take_news(number, body)
+        return before != (self.plan.first_step, self.started)
+
+    def _take_news(self, number: int, body: Body) -> None:
         self.hello = self.hello or body.hello
         self.goodbye = self.goodbye or body.goodbye
         if body.pulse is not None:
-            insort(self.pulses, body.pulse, key=lambda pulse: pulse.time)
+            if self.pulses and body.pulse.time >= self.pulses[-1].time:
+                self.pulses.append(body.pulse)
+            else:
+                insort(self.pulses, body.pulse, key=lambda pulse: pulse.time)
         if body.plan is not None and number > self._plan_number:
             self.plan, self._plan_number = body.plan, number
         if body.reports is not None and number > self._reports_number:
             self.reports, self._reports_number = body.reports, number
-        return before != (self.plan.first_step, self.started)
 
     @property
     def order(self) -> tuple[int, float, int]:

@@ -4,10 +4,11 @@ from bisect import bisect_left, bisect_right
 
 from ..protocol.content import Block
 from .chunks import Cache, Chunk
-from .extents import Extent, TableKey, Trail, WholeFrames, split
+from .extents import Extent, Trail, WholeFrames, split
 from .points import LAST, Points
-from .rows import CHUNK_BYTES, RowBuffer, size_of
+from .rows import CHUNK_BYTES, TableKey, is_large, joined
 
+_MOST_PENDING = 200  # a small block takes far more memory than its rows
 _SPARSEST = 32  # rows that take less than this share of their frames cost more to read back than to keep
 
 
@@ -20,31 +21,27 @@ class Table:
         # Both ascend whatever the order of steps, so that a range is found by bisection.
         self._highest_up_to: list[int] = []
         self._lowest_from: list[int] = []
-        self._pending: RowBuffer | None = None
+        # NumPy is put off until a read: one small block costs more to convert than to keep.
+        self._pending: list[Block] = []
         self._full_chunks = 0  # the one after these still grows
         self._open_bytes = self._open_start = self._open_stop = self._open_breaks = 0
-        self._large: list[Block] = []
 
-    def append(self, block: Block) -> None:
-        """Add a block of the frame that the trail is at. `end_frame` must follow."""
-        if (size := size_of(block)) > CHUNK_BYTES:
-            self._large.append(block)
-            return
-        if not self._open_bytes:
-            self._open_start, self._open_breaks = self._trail.start, self._trail.breaks
-        if self._pending is None:
-            self._pending = RowBuffer()
-        self._pending.add(block)
-        self._open_bytes += size
-        self._open_stop = self._trail.stop
-
-    def end_frame(self, frame: bytes) -> None:
-        """Small blocks end a chunk only with their frame, so that it is all of them in its extent."""
-        if self._open_bytes >= CHUNK_BYTES or (self._large and self._open_bytes):
+    def extend(self, blocks: list[Block], frames: bytes) -> None:
+        """Add all of this table's blocks from the frames that the trail is at."""
+        large = list(filter(is_large, blocks)) if len(frames) > CHUNK_BYTES else []
+        if small := [block for block in blocks if not is_large(block)] if large else blocks:
+            if not self._open_bytes:
+                self._open_start, self._open_breaks = self._trail.start, self._trail.breaks
+            self._open_stop = self._trail.stop
+            self._open_bytes += sum([len(block.times) for block in small]) * (len(self._key[2]) + 2)
+            self._pending += small
+        if self._open_bytes >= CHUNK_BYTES or (large and self._open_bytes):
             self._settle()
             self._close(self._open_extent())
-        while self._large:
-            for rows, extent in split(self._large.pop(0), frame, self._trail):
+        elif len(self._pending) > _MOST_PENDING:
+            self._settle()
+        for block in large:
+            for rows, extent in split(block, frames, self._trail):
                 self._put(Chunk(rows))
                 self._close(extent)
 
@@ -52,9 +49,8 @@ class Table:
         trail, start, stop = self._trail, self._open_start, self._open_stop
         if trail.path is None or not 0 < stop - start <= _SPARSEST * self._open_bytes:
             return None
-        return WholeFrames(
-            trail.path, trail.is_seen and trail.breaks == self._open_breaks, start, stop, self._key
-        )
+        is_certain = trail.is_seen and trail.breaks == self._open_breaks
+        return WholeFrames(trail.path, is_certain, start, stop, self._key, trail.rank)
 
     def _close(self, extent: Extent | None) -> None:
         self._full_chunks, self._open_bytes = len(self._chunks), 0
@@ -122,9 +118,9 @@ class Table:
         return range(bisect_left(self._highest_up_to, first), bisect_right(self._lowest_from, last))
 
     def _settle(self) -> None:
-        if self._pending is None:
+        if not self._pending:
             return
-        rows, index = self._pending.rows(), self._full_chunks
+        rows, index = joined(self._pending), self._full_chunks
         if index < len(self._chunks):
             rows = self._cache.rows(self._chunks[index]).followed_by(rows)
         self._put(Chunk(rows))
@@ -137,4 +133,4 @@ class Table:
         ]
         lowered = bisect_left(self._lowest_from, chunk.min_step, hi=index)
         self._lowest_from[lowered:] = [chunk.min_step] * (index + 1 - lowered)
-        self._chunks[index:], self._pending = [chunk], None
+        self._chunks[index:], self._pending = [chunk], []

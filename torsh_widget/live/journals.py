@@ -54,8 +54,8 @@ class JournalRoute:
         journal.look_for_writer()
         # Only the first look needs the file's clock; after it, growth is seen as it happens.
         age = journal.age() if self._is_first_look else 0.0
-        for frame in journal.new_frames():
-            state.take(frame, age, journal.place_of(frame))
+        for stretch, place in journal.new_stretches():
+            state.take_stretch(stretch, age, place)
             if should_stop():
                 return
         note_problem(state, journal.path, journal.problem)

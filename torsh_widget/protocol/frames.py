@@ -1,7 +1,7 @@
 """The checksummed envelope around a body. The same bytes go to the journal and to the socket."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 from zlib import crc32
 
@@ -16,14 +16,15 @@ MAX_BODY_BYTES = 16 << 20
 NO_STEPS = (0, -1)
 
 # Every version keeps this header, so that any release can tell a newer frame from a damaged one.
-_FIELDS = struct.Struct("<4sIIQQqqI")
+FIELDS = struct.Struct("<4sIIQQqqI")
 _CHECKSUM = struct.Struct("<I")
 _LENGTH = struct.Struct("<8xI")
-HEADER_BYTES = _FIELDS.size + _CHECKSUM.size
+HEADER_BYTES = FIELDS.size + _CHECKSUM.size
 MAX_FRAME_BYTES = HEADER_BYTES + MAX_BODY_BYTES
 
 _encode_body = msgspec.msgpack.Encoder().encode
 _decode_body = msgspec.msgpack.Decoder(Body).decode
+_MALFORMED = (msgspec.DecodeError, ValueError, TypeError, RecursionError)
 
 
 class NewerFormatError(FormatError):
@@ -49,7 +50,7 @@ class Frame(NamedTuple):
             raise NewerFormatError(self.version)
         try:
             return _decode_body(memoryview(self.data)[HEADER_BYTES:])
-        except (msgspec.DecodeError, ValueError, TypeError, RecursionError) as error:
+        except _MALFORMED as error:
             raise FormatError(f"Frame {self.number} is malformed: {error}") from None
 
 
@@ -58,7 +59,7 @@ def encode(stream: int, number: int, body: Body, steps: tuple[int, int] = NO_STE
     payload = _encode_body(body)
     if len(payload) > MAX_BODY_BYTES:
         raise FormatError(f"A frame of {len(payload):,} bytes is over the limit of {MAX_BODY_BYTES:,}")
-    fields = _FIELDS.pack(MAGIC, VERSION, len(payload), stream, number, *steps, crc32(payload))
+    fields = FIELDS.pack(MAGIC, VERSION, len(payload), stream, number, *steps, crc32(payload))
     return fields + _CHECKSUM.pack(crc32(fields)) + payload
 
 
@@ -66,9 +67,9 @@ def read_at(data: bytes, start: int = 0) -> Frame | int | None:
     """The frame at `start`; or its size, if `data` ends before it does; or None if it is damaged."""
     if len(data) - start < HEADER_BYTES:
         return HEADER_BYTES if MAGIC.startswith(data[start : start + len(MAGIC)]) else None
-    magic, version, length, stream, number, min_step, max_step, body_crc = _FIELDS.unpack_from(data, start)
-    (header_crc,) = _CHECKSUM.unpack_from(data, start + _FIELDS.size)
-    if magic != MAGIC or crc32(data[start : start + _FIELDS.size]) != header_crc or length > MAX_BODY_BYTES:
+    magic, version, length, stream, number, min_step, max_step, body_crc = FIELDS.unpack_from(data, start)
+    (header_crc,) = _CHECKSUM.unpack_from(data, start + FIELDS.size)
+    if magic != MAGIC or crc32(data[start : start + FIELDS.size]) != header_crc or length > MAX_BODY_BYTES:
         return None
     size: int = HEADER_BYTES + length
     if start + size > len(data):
@@ -79,16 +80,19 @@ def read_at(data: bytes, start: int = 0) -> Frame | int | None:
     return Frame(version, stream, number, min_step, max_step, whole)
 
 
-def unchecked_bodies(data: bytes) -> Iterator[Body]:
-    """The bodies of frames laid end to end, for a caller that checks the result itself."""
-    view, stop = memoryview(data), 0
+def decode_bodies(payloads: Iterable[bytes]) -> list[Body]:
     try:
-        while stop < len(data):
-            start = stop + HEADER_BYTES
-            stop = start + _LENGTH.unpack_from(data, stop)[0]
-            yield _decode_body(view[start:stop])
-    except (struct.error, msgspec.DecodeError, ValueError, TypeError, RecursionError) as error:
+        return list(map(_decode_body, payloads))
+    except _MALFORMED as error:
         raise FormatError(f"A frame is malformed: {error}") from None
+
+
+def unchecked_payloads(data: bytes) -> Iterator[bytes]:
+    """What follows each header in frames laid end to end, for a caller that checks the result itself."""
+    stop = 0
+    while (start := stop + HEADER_BYTES) <= len(data):
+        stop = start + _LENGTH.unpack_from(data, stop)[0]
+        yield data[start:stop]
 
 
 def decode(message: bytes) -> Frame:

@@ -1,9 +1,12 @@
 """Reading a journal: frames laid end to end, perhaps damaged, perhaps still growing."""
 
-from collections.abc import Iterator
-from typing import BinaryIO
+from collections.abc import Callable, Iterator
+from typing import BinaryIO, TypeVar
 
 from .frames import MAGIC, Frame, read_at
+from .stretches import Stretch, stretch_at
+
+_Found = TypeVar("_Found", Frame, Stretch)
 
 
 class JournalReader:
@@ -17,13 +20,20 @@ class JournalReader:
 
     def read(self, file: BinaryIO) -> Iterator[Frame]:
         """The whole frames from `offset` to the end of the file."""
+        return self._read(file, read_at)
+
+    def read_stretches(self, file: BinaryIO) -> Iterator[Stretch]:
+        """The same frames, several at a time."""
+        return self._read(file, stretch_at)
+
+    def _read(self, file: BinaryIO, find: Callable[[bytes, int], _Found | int | None]) -> Iterator[_Found]:
         wanted = self._piece_bytes
         while True:
             file.seek(self.offset)
             data = file.read(wanted)
             at_end = len(data) < wanted
             position = 0
-            while isinstance(found := read_at(data, position), Frame) or found is None:
+            while not isinstance(found := find(data, position), int):
                 if found is None:
                     position = self._skip(position, _next_candidate(data, position + 1))
                 else:

@@ -10,8 +10,8 @@ from pathlib import Path
 from ..discovery import Endpoint, JournalName, journals_in
 from ..errors import TorshWidgetError
 from ..history.extents import Place
-from ..protocol.frames import Frame
 from ..protocol.journal import JournalReader
+from ..protocol.stretches import Stretch
 
 _LOOK_INTERVAL = 0.4
 
@@ -40,12 +40,8 @@ class Journal:
         except OSError:
             return 0.0
 
-    def place_of(self, frame: Frame) -> Place:
-        """Where the frame that `new_frames` has just given begins."""
-        return self.path, self._reader.offset - len(frame.data)
-
-    def new_frames(self) -> Iterator[Frame]:
-        """The frames written since the last call."""
+    def new_stretches(self) -> Iterator[tuple[Stretch, Place]]:
+        """The frames written since the last call, and where they begin."""
         try:
             # Opened anew each time: that makes NFS show new data, and holds no descriptor a rank.
             with self.path.open("rb", buffering=0) as file:
@@ -54,7 +50,8 @@ class Journal:
                     return
                 if status.st_size < self._reader.offset:
                     self._reader = JournalReader()
-                yield from self._reader.read(file)
+                for stretch in self._reader.read_stretches(file):
+                    yield stretch, (self.path, self._reader.offset - len(stretch.data))
                 self._size = status.st_size
         except FileNotFoundError:
             return
