@@ -1,4 +1,4 @@
-"""The notebooks that need PyTorch run to their end. The quickstart is run in a browser."""
+"""The notebooks run to their end. The quickstart is run in a browser."""
 
 from pathlib import Path
 
@@ -23,3 +23,9 @@ def test_the_slow_loader_notebook_finds_the_rank():
     output = output_of("slow_loader.ipynb")
     assert "Rank 1 was slow in data loading" in output
     assert "Measured: " in output
+
+
+def test_the_history_tour_finds_the_spike_and_exports_it():
+    output = output_of("history_tour.ipynb")
+    assert "31234" in output
+    assert output.endswith("True")
