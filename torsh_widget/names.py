@@ -41,8 +41,24 @@ STANDARD_PHASES = ("data", *COMPUTE_PHASES, "wait")
 _TIME_SUFFIX = "_time_ms"
 
 _SPELLINGS = {
-    LOSS: ("loss", "train_loss", "training_loss", "loss_train", "train_loss_step"),
-    VALIDATION_LOSS: ("validation_loss", "val_loss", "valid_loss", "eval_loss", "loss_val", "loss_valid"),
+    LOSS: (
+        "loss",
+        "train_loss",
+        "training_loss",
+        "loss_train",
+        "train_loss_step",
+        "train_epoch_loss",
+        "epoch_loss",
+    ),
+    VALIDATION_LOSS: (
+        "validation_loss",
+        "val_loss",
+        "valid_loss",
+        "eval_loss",
+        "loss_val",
+        "loss_valid",
+        "validation_epoch_loss",
+    ),
     LEARNING_RATE: ("learning_rate", "lr", "train_learning_rate", "train_lr"),
     GRADIENT_NORM: ("gradient_norm", "grad_norm", "train_gradient_norm", "train_grad_norm"),
 }

@@ -16,8 +16,10 @@ _QUIET_GAPS = 3  # and for this many of the longest pauses that it was seen to m
 
 
 class LogRoute:
-    def __init__(self, state: RunState, locate: Callable[[], Log | None]) -> None:
-        """`locate` gives the log once it exists."""
+    def __init__(
+        self, state: RunState, locate: Callable[[], Log | None], *, is_a_guess: bool = False
+    ) -> None:
+        """`locate` gives the log once it exists. It `is_a_guess` if the target may be the name of a run."""
         self._state = state
         self._locate = locate
         self._log: Log | None = None
@@ -27,7 +29,7 @@ class LogRoute:
         self._done: object = None
         self._changed_at = self._longest_gap = 0.0
         self._watched_since = time.monotonic()
-        self._is_first_look = True
+        self._may_refuse = not is_a_guess
 
     @property
     def is_open(self) -> bool:
@@ -46,7 +48,7 @@ class LogRoute:
 
     def follow(self, should_stop: Callable[[], bool]) -> None:
         """Take what is new. What cannot be read is an error at first, and later a problem that may pass."""
-        is_first_look, self._is_first_look = self._is_first_look, False
+        may_refuse, self._may_refuse = self._may_refuse, False
         if (log := self._open()) is None:
             return
         try:
@@ -58,7 +60,7 @@ class LogRoute:
             self._done = None
             self._complain(log, _unreadable(log, error))
         except FormatError as error:
-            if is_first_look and (self._is_quiet() or not isinstance(error, Unfinished)):
+            if may_refuse and (self._is_quiet() or not isinstance(error, Unfinished)):
                 raise
             self._complain(log, str(error))
         self._mark(self._is_quiet() or log.report.is_complete)

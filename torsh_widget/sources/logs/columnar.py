@@ -36,7 +36,9 @@ class FrameReader:
         table = self._table
         self._report.check_width(table.shape[1], 1)
         loss = training_loss(map(str, table.columns))
-        logged_nan = _diverged(table, loss) if loss and loss in table.columns and table.columns.is_unique else None
+        logged_nan = (
+            _diverged(table, loss) if loss and loss in table.columns and table.columns.is_unique else None
+        )
         size = _rows_a_sheet(table.shape[1])
         for start in range(0, len(table), size):
             sheet = _sheet(table.iloc[start : start + size], start, self._report)

@@ -223,4 +223,11 @@ class DelimitedReader:
                 sheet.numbers[name] = numbers
             if texts:
                 sheet.texts[name] = texts
+                self._note_swallowed_rows(sheet, texts)
         yield sheet
+
+    def _note_swallowed_rows(self, sheet: Sheet, texts: dict[int, str]) -> None:
+        for row, text in texts.items():
+            if "\n" in text and text.count(self._header.delimiter) >= len(self._names) - 1:
+                cause = "a quoted cell runs over lines that look like rows. Check for a stray quote."
+                self._report.remark("quote", sheet.lines[row], cause)

@@ -1,5 +1,6 @@
 """Telling a log's format from its content."""
 
+import os
 import re
 from collections.abc import Callable
 from functools import partial
@@ -12,7 +13,7 @@ from .columnar import ParquetReader
 from .delimited import DelimitedReader, find_header
 from .events import EventsReader, event_files, is_event_file
 from .jsons import JsonDocumentReader, JsonLinesReader
-from .sheet import Reader, Report
+from .sheet import MOST_COLUMNS, Reader, Report
 from .tail import LONGEST_LINE, TOO_LONG, Decoder, is_whole, split_lines
 
 _HEAD = 1 << 16
@@ -23,7 +24,7 @@ _OTHERS = {
     b"\xd0\xcf\x11\xe0": "is an Office document. Save the sheet as CSV.",
 }
 _OBJECT_LINE = re.compile(r"""\{\s*["'].*\}""")
-_DOCUMENT = re.compile(r'\[\s*[\[\]{]|\{\s*[\r\n]|\{\s*"[^"]*"\s*:\s*\[|\{.*"log_history"\s*:')
+_DOCUMENT = re.compile(r'\[\s*[\[\]{]|\{\s*[\r\n]|\{\s*"[^"]*"\s*:\s*\[|\{[^\r\n]*"log_history"\s*:')
 _NOT_TEXT = re.compile(r"[\x01-\x08\x0e-\x19]")
 FORMATS = "CSV with a header, JSON Lines, trainer_state.json, TensorBoard events or Parquet"
 
@@ -40,8 +41,8 @@ def is_log(path: Path) -> bool:
             return path.is_dir() and bool(event_files(path))
         with path.open("rb") as file:
             return file.read(len(MAGIC)) != MAGIC
-    except PermissionError as error:
-        raise FormatError(f"Cannot read {path}: {error.strerror}.") from None
+    except PermissionError:  # reading it will say so
+        return os.path.isfile(path)
     except (OSError, ValueError):  # a name that cannot be a path
         return False
 
@@ -73,8 +74,9 @@ def detect(path: Path, is_final: bool) -> Format | None:
 def _text_format(path: Path, text: str, is_all: bool) -> Format | None:
     lines, start = split_lines(text), text.lstrip("\ufeff \t\r\n")
     objects = sum(_OBJECT_LINE.match(line.strip()) is not None for line in lines[:200])
-    is_one_value = start.startswith("[") or not _OBJECT_LINE.match(start.partition("\n")[0]) or objects == 1
-    if is_one_value and _DOCUMENT.match(start):
+    has_one_value = objects == 1 or not _OBJECT_LINE.match(re.split(r"[\r\n]", start, maxsplit=1)[0])
+    is_indented = not objects and any(line.strip() in ("{", "[") for line in lines[:_LINES_TO_JUDGE])
+    if is_indented or (has_one_value and _DOCUMENT.match(start)):
         return Format(JsonDocumentReader, partial(JsonDocumentReader, path))
     if objects or start.startswith("{"):
         return Format(JsonLinesReader, partial(JsonLinesReader, path))
@@ -82,6 +84,6 @@ def _text_format(path: Path, text: str, is_all: bool) -> Format | None:
     for number, line in enumerate(lines, 1):
         if len(line) > LONGEST_LINE:
             raise report.refusal(number, TOO_LONG)
-        report.check_width(max(map(line.count, ",;\t|")), number)
+        report.check_width(max(map(line.count, ",;\t|")) or len(line.split(None, MOST_COLUMNS)), number)
     header = find_header(lines if is_all else list(filter(is_whole, lines)))
     return None if header is None else Format(header, partial(DelimitedReader, path, header))

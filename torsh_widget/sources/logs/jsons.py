@@ -17,7 +17,7 @@ from .tail import Decoder, Lines, is_whole
 
 _LARGEST_DOCUMENT = 1 << 30
 _RECORDS_A_SHEET = 10_000
-_BETWEEN_VALUES = re.compile(r"[\s,\ufeff\x1a\x00]*")
+_BETWEEN_VALUES = re.compile(r"(?:[\s,\ufeff\x1a\x00]++|(?://|#|```)[^\r\n]*+)*+")
 _DECODER = json.JSONDecoder(strict=False)
 
 
@@ -62,9 +62,8 @@ class JsonLinesReader:
             except RecursionError:
                 raise self._report.refusal(line, TOO_DEEP) from None
             except ValueError:
-                if not text.lstrip().startswith(("#", "//")):
-                    cause = "of malformed JSON" if is_whole(text) else "left half-written at the end"
-                    self._report.skip(line, cause, sample=text.strip())
+                cause = "of malformed JSON" if is_whole(text) else "left half-written at the end"
+                self._report.skip(line, cause, sample=text.strip())
 
 
 class JsonDocumentReader:

@@ -12,6 +12,9 @@ _ONE_SEPARATOR = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")  # a decimal mark, 
 _WRAPPED = re.compile(
     r"(?:tf\.Tensor|tensor|(?:np\.)?float\d\d)\(\[?([^,\])]+)\]?(?:,.*)?\)|=?\"(.*)\"|'(.*)"
 )
+_SIGNS = str.maketrans({"−": "-", "–": "-", "∞": "inf", "\uff0e": ".", "\uff0d": "-"})
+_BOOKKEEPERS_MINUS = re.compile(r"\((\d[\d.,eE+-]*)\)|(\d[\d.,]*)-")
+_WHOLE_THOUSANDS = re.compile(r"^ *[+-]?(\d{3}|[1-9]\d{0,2}([.,]\d{3}){2,}) *$", re.M)
 _SPACED_THOUSANDS = re.compile(r"(?<=\d)[ \u00a0\u202f\u2009'\u2019](?=\d{3}(?!\d))")
 
 
@@ -33,7 +36,11 @@ def is_empty(cell: str) -> bool:
 
 def number(cell: str, mark: str = ".") -> float | None:
     """`mark` is the decimal mark of a cell such as 1,234, which could be read both ways."""
-    text = cell.strip().replace("−", "-").replace("∞", "inf")
+    text = cell.strip().translate(_SIGNS)
+    if negative := _BOOKKEEPERS_MINUS.fullmatch(text):
+        text = f"-{negative[1] or negative[2]}"
+    if text.endswith("%"):
+        text = f"{text[:-1].rstrip()}e-2"
     if wrapped := _WRAPPED.fullmatch(text):
         text = wrapped[wrapped.lastindex or 0]
     text = _SPACED_THOUSANDS.sub("", text)
@@ -71,7 +78,10 @@ class Numerals:
                 return Column(np.array(filled, np.int64), np.array([float(c) for c in cells if c])), {}
             except ValueError:
                 pass
-        marks = _marks_in(text, set(_PROOFS)) or self._marks
+        marks = _marks_in(text, set(_PROOFS))
+        is_count = is_count or (
+            len(self._marks) == 1 and not marks and _WHOLE_THOUSANDS.search(text) is not None
+        )
         rows, values, texts = [], [], {}
         for row, cell in enumerate(cells):
             if is_empty(cell):
@@ -88,9 +98,12 @@ class Numerals:
     def _mark(self, doubt: re.Match[str], marks: set[str], line: int, is_count: bool) -> str:
         if len(marks) == 1:
             return next(iter(marks))
-        if is_count:
+        if is_count and self._marks != {doubt[1]}:
             return "," if doubt[1] == "." else "."
-        if not marks and doubt[1] in (".", self._usual_mark):
+        # Other columns can show that a sign marks decimals, but a file can mix them, so not that it does not.
+        if not marks and (
+            self._marks == {doubt[1]} or (not self._marks and doubt[1] in (".", self._usual_mark))
+        ):
             return doubt[1]
         raise self._report.refusal(
             line,

@@ -8,8 +8,9 @@ EXPORTED_KEYS = ("step", "rank", "timestamp")
 
 # Each in order of precedence.
 STEPS = ("global_step", "trainer_global_step", "train_global_step", "step", "train_step")
-COUNTERS = ("training_iteration", "iteration", "iter", "steps", "batch_idx", "batch")  # only if they vary
-EPOCHS = ("epoch", "epochs")
+# These can be settings too, so they count steps only if they vary.
+COUNTERS = ("training_iteration", "iteration", "iter", "steps", "batch_idx", "batch", "epochs")
+EPOCHS = ("epoch",)
 RANKS = ("rank", "global_rank")
 WORLDS = ("world_size",)
 TIMES = (

@@ -1,6 +1,7 @@
 """Turning sheets into the frames that workers would have sent: a stream for each attempt of each rank."""
 
 import math
+import re
 import secrets
 from collections import defaultdict
 from collections.abc import Iterator
@@ -20,6 +21,7 @@ from .sheet import Column, Floats, Integers, Report, Sheet, StartOver
 from .times import Clock
 
 _VALUES_A_FRAME = 1 << 15
+_WITH_UNIT = re.compile(r"[$€£]? ?[+-]?\d+([.,]\d+)? ?([kKMGT]i?B?|[mµu]?s|s/it|it/s|min|h|[€£])?")
 _RESERVED = {f"{key} (metric)": key for key in spellings.EXPORTED_KEYS}
 
 
@@ -104,10 +106,11 @@ class Timeline:
 
     def _note_stray_text(self, sheet: Sheet, places: Places) -> None:
         for name, texts in sheet.texts.items():
+            is_loss = spellings.plain(name).endswith("loss")
             if (
                 name in self._survey.columns
-                or name in spellings.VALUES
-                or "loss" in spellings.plain(name).split("_")[-1:]
+                or is_loss
+                or _WITH_UNIT.fullmatch(next(iter(texts.values()), ""))
             ):
                 rows = [row for row in texts if places.attempts[row] != SKIPPED]
                 if rows:
