@@ -18,6 +18,8 @@ def number(value: float) -> str:
 def duration(seconds: float) -> str:
     if not seconds < 1e9:
         return f"{number(seconds)} s"
+    if 0 < seconds < 1e-4:
+        return f"{number(seconds * 1e6)} µs"
     if seconds < 0.9995:
         return f"{number(seconds * 1000)} ms" if seconds < 0.01 else f"{seconds * 1000:.0f} ms"
     if seconds < 9.95:

@@ -97,7 +97,7 @@ def test_zoom_pan_and_follow(open_notebook):
 
 def test_smoothing_scale_and_x_axis(open_notebook):
     run = publish_long("scaled")
-    link = "slider = ipywidgets.FloatSlider(step=0.001)\n_ = ipywidgets.link((monitor, 'smoothing'), (slider, 'value'))"
+    link = "slider = ipywidgets.FloatSlider()\nipywidgets.link((monitor, 'smoothing'), (slider, 'value'))"
     notebook, monitor = show(open_notebook, "scaled", cells=[link])
     notebook.run(1)
     monitor.element.get_by_label("smoothing").fill("0.5")

@@ -38,7 +38,9 @@ export const stepsInView = (context) => context.choices().window ?? wholeRun(con
 /** Half a step wider at each end, so that whole points and cells show. @param {Context} context */
 export function xRange(context) {
   const [first, last] = stepsInView(context);
-  return [xOf(context, first - 0.5), xOf(context, last + 0.5)];
+  // The whole run gets more room, or a mark at its last step would be cut in half.
+  const margin = context.choices().window ? 0.5 : Math.max(0.5, (last - first) / 80);
+  return [xOf(context, first - margin), xOf(context, last + margin)];
 }
 
 /** The steps that an x range shows. @param {Context} context @param {number} start @param {number} end */
