@@ -23,7 +23,7 @@ from ..streams import Script
 from .jobs import expected, held, jobs, scripts
 
 STEPS = 40_000
-FRAME_SIZES = pytest.mark.parametrize("a_frame", [500, 20_000])
+FRAME_SIZES = pytest.mark.parametrize("a_frame", [40, 500, 20_000])
 
 
 @contextmanager
@@ -121,7 +121,7 @@ def test_a_read_only_run_opens_in_little_memory_and_holds_no_file(tmp_path, smal
         kept, _ = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
-    assert kept < sum(path.stat().st_size for path in paths) / 10
+    assert kept < sum(path.stat().st_size for path in paths) / 8
     np.testing.assert_equal(run.series("loss").to_numpy(), np.arange(STEPS) / 2 + 3.5)
     zoomed = run.history("loss", ranks=5, steps=(19_998, 20_001))
     assert list(zoomed.loss) == [step / 2 + 5 for step in range(19_998, 20_002)]

@@ -38,7 +38,8 @@ class Cache:
         if rows is None:
             assert chunk.extent is not None
             assert chunk.checksum is not None
-            rows = chunk.rows = _read_back(chunk.extent, chunk.checksum)
+            rows, chunk.extent = _read_back(chunk.extent, chunk.checksum)
+            chunk.rows = rows
         if chunk in self._sizes:
             self._sizes.move_to_end(chunk)
         elif chunk.extent is not None:
@@ -64,14 +65,14 @@ def _evict(chunk: Chunk) -> None:
     chunk.rows = None
 
 
-def _read_back(extent: Extent, checksum: int) -> Rows:
+def _read_back(extent: Extent, checksum: int) -> tuple[Rows, Extent]:
     """The rows' own checksum stands in for those of their frames, and also catches other valid frames."""
     cause = "has changed since it was first read"
     try:
         with extent.path.open("rb") as file:
-            rows = extent.read(file)
+            rows, quickest = extent.read(file)
         if rows.checksum() == checksum:
-            return rows
+            return rows, quickest
     except OSError as error:
         cause = f"cannot be read any more: {error.strerror or error}"
     except ValueError:  # the bytes there are no longer rows

@@ -4,11 +4,16 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from ..protocol.content import Block
 from ..protocol.frames import decode_bodies, unchecked_payloads
 from .rows import CHUNK_BYTES, Rows, TableKey, by_table, is_large, joined, rows_of
 
 Place = tuple[Path, int]  # a journal, and the byte at which a frame begins
+_WORTH_NOTING = 8  # blocks in a chunk
+_NOTED_SHARE = 32  # notes take at most this share of the rows' memory
 
 
 class Trail:
@@ -41,10 +46,47 @@ class WholeFrames(NamedTuple):
     table: TableKey
     own_rank: int
 
-    def read(self, file: BinaryIO) -> Rows:
-        bodies = decode_bodies(unchecked_payloads(_read(file, self.start, self.stop - self.start)))
-        blocks = by_table(bodies, self.own_rank).get(self.table, [])
-        return joined([block for block in blocks if not is_large(block)])
+    def read(self, file: BinaryIO) -> tuple[Rows, "Extent"]:
+        """The rows, and the extent that is the quickest way to them next time."""
+        data = _read(file, self.start, self.stop - self.start)
+        blocks = by_table(decode_bodies(unchecked_payloads(data)), self.own_rank).get(self.table, [])
+        blocks = [block for block in blocks if not is_large(block)]
+        rows = joined(blocks)
+        if (
+            not _WORTH_NOTING <= len(blocks) <= rows.nbytes // (12 * _NOTED_SHARE)
+            or (np.diff(rows.steps) != 1).any()
+        ):
+            return rows, self
+        notes, at = [], 0
+        for block in blocks:
+            at = _find(block.times, data, at)
+            notes += at, _find(block.values, data, at), len(block.times)
+        places = np.array(notes, np.uint32).reshape(-1, 3)
+        return rows, NotedBlocks(
+            self.path, True, self.start, self.stop, int(rows.steps[0]), rows.values.shape[1], places
+        )
+
+
+class NotedBlocks(NamedTuple):
+    """Small blocks of consecutive steps, whose arrays have been found once and need no decoding."""
+
+    path: Path
+    is_certain: bool
+    start: int
+    stop: int
+    first_step: int
+    columns: int
+    places: NDArray[np.uint32]  # for each block: where its times begin, where its values do, its times' size
+
+    def read(self, file: BinaryIO) -> tuple[Rows, "Extent"]:
+        data, places, columns = (
+            _read(file, self.start, self.stop - self.start),
+            self.places.tolist(),
+            self.columns,
+        )
+        times = b"".join([data[at : at + size] for at, _, size in places])
+        values = b"".join([data[at : at + size * columns] for _, at, size in places])
+        return rows_of(self.first_step, times, values), self
 
 
 class PartOfBlock(NamedTuple):
@@ -59,15 +101,14 @@ class PartOfBlock(NamedTuple):
     rows: int
     columns: int
 
-    def read(self, file: BinaryIO) -> Rows:
+    def read(self, file: BinaryIO) -> tuple[Rows, "Extent"]:
         size = 8 * self.rows
         steps = _read(file, self.steps_at, size) if self.first_step is None else self.first_step
-        return rows_of(
-            steps, _read(file, self.times_at, size), _read(file, self.values_at, size * self.columns)
-        )
+        times, values = _read(file, self.times_at, size), _read(file, self.values_at, size * self.columns)
+        return rows_of(steps, times, values), self
 
 
-Extent = WholeFrames | PartOfBlock
+Extent = WholeFrames | NotedBlocks | PartOfBlock
 
 
 def split(block: Block, frames: bytes, trail: Trail) -> Iterator[tuple[Rows, Extent | None]]:
@@ -88,10 +129,10 @@ def split(block: Block, frames: bytes, trail: Trail) -> Iterator[tuple[Rows, Ext
             yield rows, PartOfBlock(trail.path, trail.is_seen, first_step, *places, len(rows.steps), columns)
 
 
-def _find(array: bytes, frame: bytes) -> int:
+def _find(array: bytes, data: bytes, start: int = 0) -> int:
     # Searching for all of a long array is slow, and its beginning is nearly always enough.
-    start = frame.index(array[:32])
-    return start if frame.startswith(array, start) else frame.index(array, start)
+    start = data.index(array[:32], start)
+    return start if data.startswith(array, start) else data.index(array, start)
 
 
 def _read(file: BinaryIO, start: int, size: int) -> bytes:
