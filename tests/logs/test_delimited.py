@@ -38,6 +38,7 @@ SAVED = {
     "blank rows": CLEAN.replace("\n", "\n\n,,\n"),
     "repeated header": "\n".join([HEADER, *ROWS[:2], HEADER.upper(), *ROWS[2:], ""]),
     "text column": "\n".join([f"note,{HEADER}", *(f'"one, and\n""two""",{row}' for row in ROWS), ""]),
+    "json in a cell": "\n".join([f"{HEADER},config", *(f'{row},"[\n{{\n}}]"' for row in ROWS), ""]),
     "pandas index": "\n".join([f",{HEADER}", *(f"{i},{row}" for i, row in enumerate(ROWS)), ""]),
     "numpy header": f"# {CLEAN}",
     "tensors": CLEAN.replace("2.5", "\"tensor(2.5, device='cuda:0')\""),

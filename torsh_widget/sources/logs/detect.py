@@ -25,6 +25,7 @@ _OTHERS = {
 }
 _OBJECT_LINE = re.compile(r"""\{\s*["'].*\}""")
 _DOCUMENT = re.compile(r'\[\s*[\[\]{]|\{\s*[\r\n]|\{\s*"[^"]*"\s*:\s*\[|\{[^\r\n]*"log_history"\s*:')
+_PLAIN_HEADER = re.compile(r"(?:[\w/]*[,;\t]){0,20}?(?:step|epoch)[,;\t]\S", re.IGNORECASE)
 _NOT_TEXT = re.compile(r"[\x01-\x08\x0e-\x19]")
 FORMATS = "CSV with a header, JSON Lines, trainer_state.json, TensorBoard events or Parquet"
 
@@ -72,14 +73,9 @@ def detect(path: Path, is_final: bool) -> Format | None:
 
 
 def _text_format(path: Path, text: str, is_all: bool) -> Format | None:
-    lines, start = split_lines(text), text.lstrip("\ufeff \t\r\n")
-    objects = sum(_OBJECT_LINE.match(line.strip()) is not None for line in lines[:200])
-    has_one_value = objects == 1 or not _OBJECT_LINE.match(re.split(r"[\r\n]", start, maxsplit=1)[0])
-    is_indented = not objects and any(line.strip() in ("{", "[") for line in lines[:_LINES_TO_JUDGE])
-    if is_indented or (has_one_value and _DOCUMENT.match(start)):
-        return Format(JsonDocumentReader, partial(JsonDocumentReader, path))
-    if objects or start.startswith("{"):
-        return Format(JsonLinesReader, partial(JsonLinesReader, path))
+    lines = split_lines(text)
+    if (reader := _json_reader(text, lines)) is not None:
+        return Format(reader, partial(reader, path))
     report = Report(str(path))
     for number, line in enumerate(lines, 1):
         if len(line) > LONGEST_LINE:
@@ -87,3 +83,15 @@ def _text_format(path: Path, text: str, is_all: bool) -> Format | None:
         report.check_width(max(map(line.count, ",;\t|")) or len(line.split(None, MOST_COLUMNS)), number)
     header = find_header(lines if is_all else list(filter(is_whole, lines)))
     return None if header is None else Format(header, partial(DelimitedReader, path, header))
+
+
+def _json_reader(text: str, lines: list[str]) -> Callable[[Path, Report], Reader] | None:
+    start = text.lstrip("\ufeff \t\r\n")
+    if _PLAIN_HEADER.match(start):  # a quoted cell further down may hold JSON
+        return None
+    objects = sum(_OBJECT_LINE.match(line.strip()) is not None for line in lines[:200])
+    has_one_value = objects == 1 or not _OBJECT_LINE.match(re.split(r"[\r\n]", start, maxsplit=1)[0])
+    is_indented = not objects and any(line.strip() in ("{", "[") for line in lines[:_LINES_TO_JUDGE])
+    if is_indented or (has_one_value and _DOCUMENT.match(start)):
+        return JsonDocumentReader
+    return JsonLinesReader if objects or start.startswith("{") else None
