@@ -24,7 +24,6 @@ QUIET_BROWSER = [
 SETTINGS = {
     "@jupyterlab/apputils-extension:notification": {"fetchNews": "false", "checkForUpdates": False},
     "@jupyter-widgets/jupyterlab-manager:plugin": {"saveState": True},
-    "@jupyterlab/notebook-extension:tracker": {"windowingMode": "none"},
 }
 
 

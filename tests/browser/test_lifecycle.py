@@ -70,7 +70,7 @@ def test_running_the_cell_20_times_leaks_nothing_and_saves_little(open_notebook)
     with tw.Publisher("again") as pub:
         notebook.run(0)
         log_and_see(pub, 0.5, notebook.monitor())
-        held, documents = notebook.evaluate(HELD), notebook.page.evaluate(DOCUMENTS)
+        held = notebook.evaluate(HELD)
         for repeat in range(20):
             notebook.run(0)
             if repeat % 4 == 3:  # the others are replaced while they are still starting
@@ -80,7 +80,8 @@ def test_running_the_cell_20_times_leaks_nothing_and_saves_little(open_notebook)
             timeout=20,
             what=lambda: f"{notebook.evaluate(HELD)} to fall to {held}",
         )
-        assert 0 < notebook.page.evaluate(DOCUMENTS) <= max(documents, 3)
+        plots = notebook.monitor().locator(".body[data-unit]")
+        wait_until(lambda: notebook.page.evaluate(DOCUMENTS) == plots.count() == 3, timeout=20)
 
     notebook.command("docmanager:save")
     assert json.loads(notebook.path.read_text())["metadata"]["widgets"]

@@ -34,6 +34,9 @@ const CLICK_SLACK = 4;
  * @param {Painter} painter
  */
 export function embedPlot(body, figure, context, painter) {
+  // `embed_item` would fail, and leak its document, in a cell that the notebook has detached.
+  const { Document } = context.Bokeh.require("document");
+  const owner = Document.from_json(structuredClone(context.part("layout").plots[figure].doc));
   /** @type {any} */
   let views;
   /** @type {any} */
@@ -126,7 +129,6 @@ export function embedPlot(body, figure, context, painter) {
     removed = true;
     if (!views) return;
     const { documents } = context.Bokeh;
-    const owner = views.roots[0].model.document;
     views.clear();
     owner.clear();
     if (documents.includes(owner)) documents.splice(documents.indexOf(owner), 1);
@@ -143,8 +145,7 @@ export function embedPlot(body, figure, context, painter) {
     const [x, y] = [event.clientX - box.left, event.clientY - box.top];
     if (frame.bbox.contains(x, y)) painter.click(frame.x_scale.invert(x), frame.y_scale.invert(y), event);
   };
-  const serialised = structuredClone(context.part("layout").plots[figure]);
-  context.Bokeh.embed.embed_item(serialised, body).then(start).catch(context.fail);
+  context.Bokeh.embed.add_document_standalone(owner, body).then(start).catch(context.fail);
 
   return {
     remove,
