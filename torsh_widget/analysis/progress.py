@@ -1,6 +1,7 @@
 """Is it learning, and when will it end?"""
 
 import math
+import operator
 from dataclasses import dataclass
 
 import numpy as np
@@ -116,7 +117,8 @@ def _epoch(history: History) -> tuple[int | None, int | None]:
 def _recent(track: Track, metric: str) -> Points:
     _, last = track_span(track, metric) or (0, 0)
     points = resolve(raw_points(track, metric, last - RECENT_STEPS + 1, last))
-    return points.take(np.isfinite(points.values))
+    finite = np.isfinite(points.values)
+    return points if np.count_nonzero(finite) == len(finite) else points.take(finite)
 
 
 def _pace(track: Track) -> RankPace:
@@ -124,9 +126,12 @@ def _pace(track: Track) -> RankPace:
     rate = None
     if len(throughput.steps):
         # Weighted by time, this is samples over seconds; a plain mean would flatter uneven steps.
-        weights = step.at(throughput.steps)
-        rate = float(np.average(throughput.values, weights=weights if (weights > 0).all() else None))
-    return RankPace(float(step.values.mean()) if len(step.steps) else None, rate)
+        rates, weights = throughput.values.tolist(), step.at(throughput.steps).tolist()
+        if not all(weight > 0 for weight in weights):
+            weights = [1.0] * len(rates)
+        rate = sum(map(operator.mul, rates, weights)) / sum(weights)
+    # For so few values, lists are several times quicker than arrays.
+    return RankPace(sum(step.values.tolist()) / len(step.steps) if len(step.steps) else None, rate)
 
 
 def _seconds_a_step(track: Track) -> float | None:
@@ -141,6 +146,10 @@ def _seconds_a_step(track: Track) -> float | None:
         seconds = float(end.values[0]) / 1000
     else:
         seconds = float(end.times[0] - begin.times[0]) / (span[1] - first)
+        # Steps that are logged in bursts, with their own times, took longer than the gaps between them.
+        if len(stated := _recent(track, names.STEP_TIME).values):
+            usual = float(np.median(stated)) / 1000
+            seconds = usual if usual > 2 * seconds else seconds
     return seconds if 0 < seconds < math.inf else None
 
 

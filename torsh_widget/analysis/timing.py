@@ -1,9 +1,11 @@
 """Where do steps spend their time, and how evenly is the work shared?"""
 
+import math
+
 import numpy as np
 
 from .. import names
-from ..history.points import FIRST, LAST, Points, combine
+from ..history.points import FIRST, LAST, Floats, Points, combine
 from ..history.store import History
 
 
@@ -16,7 +18,14 @@ def own_time(history: History, rank: int, first: int = FIRST, last: int = LAST) 
     step = history.points(names.STEP_TIME, rank, first, last)
     wait = history.points(names.WAIT_TIME, rank, first, last).at(step.steps, missing=0.0)
     with np.errstate(invalid="ignore"):
-        return Points(step.steps, np.maximum(step.values - wait, 0.0), step.times)
+        own = Points(step.steps, np.maximum(step.values - wait, 0.0), step.times)
+        if names.COMPUTE_TIME not in history.metrics or names.COMPUTE_TIME in history.measured:
+            return own
+        # Parts that were logged by hand may come with no step time, or exceed the one that was measured.
+        work = history.points(names.COMPUTE_TIME, rank, first, last)
+        data = history.points(names.DATA_TIME, rank, first, last).at(work.steps, missing=0.0)
+        both = combine([own, Points(work.steps, work.values + data, work.times)])
+        return Points(both.steps, both.high, both.times)
 
 
 def balance(history: History, first: int = FIRST, last: int = LAST) -> Points:
@@ -40,6 +49,10 @@ def phases(history: History) -> dict[str, str]:
     return {phase: metric for metric in ordered if (phase := names.metric_phase(metric)) is not None}
 
 
+def _finite_sum(few: Floats) -> float:
+    return float(sum(filter(math.isfinite, few.tolist())))
+
+
 def phase_means(history: History, rank: int, first: int, last: int) -> tuple[dict[str, float], float] | None:
     """A rank's mean milliseconds a step in each phase, and in none of them."""
     step = history.points(names.STEP_TIME, rank, first, last)
@@ -49,9 +62,9 @@ def phase_means(history: History, rank: int, first: int, last: int) -> tuple[dic
 
     def mean(metric: str) -> float:
         values = history.points(metric, rank, first, last).at(step.steps, missing=0.0)
-        return float(np.where(np.isfinite(values), values, 0.0).mean())
+        return _finite_sum(values) / len(values)
 
     means = {phase: mean(metric) for phase, metric in phases(history).items()}
     if means.keys().isdisjoint(names.COMPUTE_PHASES) and names.COMPUTE_TIME in history.metrics:
         means["computation"] = mean(names.COMPUTE_TIME)
-    return means, max(float(step.values.mean()) - sum(means.values()), 0.0)
+    return means, max(_finite_sum(step.values) / len(step.values) - sum(means.values()), 0.0)

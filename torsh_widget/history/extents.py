@@ -57,7 +57,8 @@ class WholeFrames(NamedTuple):
             or (np.diff(rows.steps) != 1).any()
         ):
             return rows, self
-        notes, at = [], 0
+        notes: list[int] = []
+        at = 0
         for block in blocks:
             at = _find(block.times, data, at)
             notes += at, _find(block.values, data, at), len(block.times)

@@ -10,7 +10,8 @@ Floats = NDArray[np.float64]
 Steps = NDArray[np.int64]
 
 FIRST, LAST = -(1 << 62), 1 << 62  # beyond every step
-_BATCH_POINTS = 1 << 18
+_LONG_PART = 256
+_FOLDS: tuple[np.ufunc, ...] = (np.maximum, np.add, np.minimum, np.maximum, np.add)  # of Combined's columns
 
 
 class Points(NamedTuple):
@@ -103,37 +104,43 @@ class Combined(NamedTuple):
 
 
 def combine(parts: Iterable[Points]) -> Combined:
-    """Parts are taken a few at a time, so the memory needed is that of the result and not of all ranks.
+    """Long parts are taken one at a time, so the memory needed is that of the result and not of all ranks.
 
     Each step's values are added in the order given, so a sum does not depend on the range asked for.
     """
     whole = _blank(NO_POINTS.steps)
     for steps, values, times in _batches(parts):
         if not len(whole.steps) and (steps[1:] > steps[:-1]).all():
-            whole = Combined(steps, times, values, values.copy(), values.copy(), np.ones(len(steps), np.intp))
+            copies = (column.copy() for column in (times, values, values, values))
+            whole = Combined._make([steps, *copies, np.ones(len(steps), np.intp)])
             continue
-        index = whole.steps.searchsorted(steps)
-        if not len(whole.steps) or (whole.steps.take(index, mode="clip") != steps).any():
-            whole = _widened(whole, steps)
+        start = int(whole.steps.searchsorted(steps[0]))
+        rows, index = slice(start, start + len(steps)), None
+        if not np.array_equal(whole.steps[rows], steps):  # ranks mostly log the same steps
             index = whole.steps.searchsorted(steps)
+            if not len(whole.steps) or (whole.steps.take(index, mode="clip") != steps).any():
+                whole = _widened(whole, steps)
+                index = whole.steps.searchsorted(steps)
+        news: tuple[Floats | int, ...] = (times, values, values, values, 1)
         with np.errstate(invalid="ignore", over="ignore"):
-            np.maximum.at(whole.times, index, times)
-            np.add.at(whole.total, index, values)
-            np.minimum.at(whole.low, index, values)
-            np.maximum.at(whole.high, index, values)
-            np.add.at(whole.counts, index, 1)
+            for column, fold, new in zip(whole[1:], _FOLDS, news, strict=True):
+                if index is None:
+                    fold(column[rows], new, out=column[rows])
+                else:
+                    fold.at(column, index, new)
     return whole
 
 
 def _batches(parts: Iterable[Points]) -> Iterator[Points]:
-    batch, size = [], 0
+    """Long parts alone, and short ones joined, since each call of NumPy has its price."""
+    batch: list[Points] = []
     for part in parts:
-        batch.append(part)
-        size += len(part.steps)
-        if size >= _BATCH_POINTS:
-            yield concatenate(batch)
-            batch, size = [], 0
-    if size:
+        if len(part.steps) >= _LONG_PART:
+            yield from [concatenate(batch), part] if batch else [part]
+            batch = []
+        elif len(part.steps):
+            batch.append(part)
+    if batch:
         yield concatenate(batch)
 
 
