@@ -102,3 +102,14 @@ def test_another_hosts_loopback_is_out_of_reach():
     assert mine.may_be_reached()
     assert not replace(mine, host="another").may_be_reached()
     assert replace(mine, host="another", address="tcp://another:1").may_be_reached()
+
+
+def test_a_folder_that_may_not_be_listed_is_shown_as_unreadable(runs_dir):
+    tw.Publisher("open").close()
+    (runs_dir / "loop").symlink_to("loop")  # which not even root can list
+    (runs_dir / "private").mkdir(mode=0)
+    table = tw.runs().set_index("name")
+    (runs_dir / "private").chmod(0o700)
+    unreadable = ["loop", "private"] if os.geteuid() else ["loop"]
+    assert table["status"].to_dict() == {"open": "finished"} | dict.fromkeys(unreadable, "unreadable")
+    assert all("Cannot read" in table["problem"][name] for name in unreadable)

@@ -104,7 +104,7 @@ def runs(dir: PathLike | None = None) -> pd.DataFrame:
 
 
 def stored_runs(dir: PathLike | None) -> list[StoredRun]:
-    found = map(_describe, _run_folders(_root(dir)))
+    found = map(_describe, _run_folders(_root(dir), unreadable=True))
     return sorted(found, key=lambda run: run.started or 0.0, reverse=True)
 
 
@@ -115,9 +115,9 @@ def _root(dir: PathLike | None) -> Path:
         raise TorshWidgetError(f"dir must be the path of a folder, not {dir!r:.60}.") from None
 
 
-def _run_folders(root: Path) -> list[Path]:
+def _run_folders(root: Path, *, unreadable: bool = False) -> list[Path]:
     try:
-        return discovery.run_folders(root)
+        return discovery.run_folders(root, unreadable=unreadable)
     except OSError as error:
         raise TorshWidgetError(f"Cannot list the runs in {root}: {error.strerror}.") from None
 

@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 import socket
+import time
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -18,6 +19,7 @@ PathLike = str | os.PathLike[str]
 
 _UNSAFE_IN_FOLDER_NAME = re.compile(r'[\x00-\x1f\x7f-\x9f\ud800-\udfff%/\\:*?"<>|]|\A[. ]|[. ]\Z')
 _LONGEST_FOLDER_NAME = 200
+_SILENT_SECONDS = 10.0
 _JOURNAL_NAME = re.compile(r"attempt(\d+)-rank(\d+)of(\d+)-([0-9a-f]{16})\.journal")
 
 
@@ -61,7 +63,7 @@ def journals_in(folder: Path) -> list[JournalName]:
     return sorted(JournalName(int(m[1]), int(m[2]), int(m[3]), int(m[4], 16)) for m in matches)
 
 
-def next_attempt(folder: Path, rank: int, world: int) -> int:
+def next_attempt(folder: Path, rank: int, world: int, launch: str = "") -> int:
     """The attempt that a starting worker belongs to. All ranks agree without talking or locking."""
     journals = journals_in(folder)
     if not journals:
@@ -69,17 +71,36 @@ def next_attempt(folder: Path, rank: int, world: int) -> int:
     latest = journals[-1].attempt
     peers = [journal for journal in journals if journal.attempt == latest]
     joins = all(peer.rank != rank and peer.world == world for peer in peers)
+    # This rank may be missing only because it died early in the last launch.
+    if joins and launch and all(_is_left_over(folder / str(peer), launch) for peer in peers):
+        joins = False
     return latest if joins else latest + 1
 
 
-def run_folders(root: Path) -> list[Path]:
-    """The runs under `root`, the most recently started first."""
+def _is_left_over(journal: Path, launch: str) -> bool:
+    """Marks alone could split a live attempt: the hosts of an elastic job count their restarts apart."""
+    endpoint = Endpoint.read(journal)
+    if endpoint is None or endpoint.launch == launch:
+        return False
+    if (alive := endpoint.is_alive()) is not None:
+        return not alive
+    try:
+        return time.time() - journal.stat().st_mtime > _SILENT_SECONDS
+    except OSError:
+        return False
+
+
+def run_folders(root: Path, *, unreadable: bool = False) -> list[Path]:
+    """The runs under `root`, the most recently started first. `unreadable` adds folders that may be runs."""
     found = []
     with suppress(FileNotFoundError, NotADirectoryError):
         for folder in root.iterdir():
-            with suppress(OSError):
+            try:
                 if journals_in(folder):
                     found.append((folder.stat().st_mtime_ns, folder))
+            except OSError:
+                if unreadable and folder.name != "lost+found":
+                    found.append((0, folder))
     return [folder for _, folder in sorted(found, reverse=True)]
 
 
@@ -92,10 +113,12 @@ class Endpoint(msgspec.Struct):
     pid: int
     process_started: float
     version: int = 1
+    launch: str = ""
 
     @classmethod
-    def of_this_process(cls, address: str) -> "Endpoint":
-        return cls(address, socket.gethostname(), _machine(), os.getpid(), _started(psutil.Process()))
+    def of_this_process(cls, address: str, launch: str = "") -> "Endpoint":
+        started = _started(psutil.Process())
+        return cls(address, socket.gethostname(), _machine(), os.getpid(), started, launch=launch)
 
     @classmethod
     def read(cls, journal: Path) -> "Endpoint | None":

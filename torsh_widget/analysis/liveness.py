@@ -1,5 +1,6 @@
 """Is the job running? Silence is judged on the receiver's clock, and idleness on the worker's."""
 
+import math
 import re
 from dataclasses import dataclass
 from typing import Literal
@@ -69,7 +70,8 @@ def liveness(history: History, now: float, limits: Thresholds = _DEFAULTS) -> Li
     latest = {stream.rank: stream for stream in oldest_first}
     workers = [_worker(history, latest[rank], now, limits) for rank in sorted(latest)]
     # An earlier attempt's rank still counts while it runs, as when another rank restarted alone.
-    workers = [worker for worker in workers if worker.stream.attempt == newest.attempt or worker.is_alive]
+    early = _early_comers(oldest_first, [worker.stream for worker in workers])
+    workers = [w for w in workers if w.stream.attempt == newest.attempt or w.is_alive or w.stream in early]
     world = max(newest.world, len(workers))
     statuses = {worker.status for worker in workers}
     if "stalled" in statuses:  # a rank that logs nothing shows neither progress nor the lack of it
@@ -82,6 +84,34 @@ def liveness(history: History, now: float, limits: Thresholds = _DEFAULTS) -> Li
     if status == "finished" and len(workers) < world and just_heard:
         status, has_ended = "running", False
     return Liveness(status, workers, world, has_ended)
+
+
+def _early_comers(oldest_first: list[Stream], latest: list[Stream]) -> set[Stream]:
+    """Ranks of the newest attempt that bear the last one's number, since they were missing from it.
+
+    With no launcher to ask, such a rank cannot know. It shows afterwards: it began when the last attempt
+    had ended, and ran when the newest began. Only times from one host are compared.
+    """
+    newest = oldest_first[-1]
+    doubtful = {s for s in latest if s.attempt == newest.attempt - 1 and s.world == newest.world}
+    if not doubtful:
+        return doubtful
+    ended: dict[str, float] = {}
+    began: dict[str, float] = {}
+    for stream in oldest_first:
+        if stream.hello and stream.pulses and stream not in doubtful:
+            if stream.attempt == newest.attempt:
+                began.setdefault(stream.hello.host, stream.hello.started)
+            elif stream.attempt == newest.attempt - 1:
+                ended[stream.hello.host] = max(ended.get(stream.hello.host, 0.0), stream.pulses[-1].time)
+    return {
+        stream
+        for stream in doubtful
+        if stream.hello
+        and stream.pulses
+        and stream.hello.started > ended.get(stream.hello.host, math.inf)
+        and stream.pulses[-1].time > began.get(stream.hello.host, math.inf)
+    }
 
 
 def _worker(history: History, stream: Stream, now: float, limits: Thresholds) -> Worker:

@@ -46,6 +46,7 @@ class Plan(Struct, omit_defaults=True):
     total_steps: Step | None = None
     total_epochs: int | None = None
     nodes: dict[Rank, str] = {}  # node ids that published records gave
+    epoch_offsets: dict[int, Step] = {}  # the step of the records' batch 0, for a few epochs
 
 
 class Pulse(Struct, omit_defaults=True, gc=False):
@@ -58,6 +59,7 @@ class Pulse(Struct, omit_defaults=True, gc=False):
     system: dict[str, float] = {}
     dropped: int = 0  # rows lost to a full queue, in total
     stack: list[str] = []  # while idle: the user's frames as "path:line in function", innermost last
+    killed: dict[int, int] = {}  # by stream, the signal that this worker saw kill another
 
 
 class Reports(Struct, omit_defaults=True):

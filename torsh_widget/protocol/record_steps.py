@@ -12,11 +12,14 @@ STATS_METRICS = {
     "load_balance_efficiency": names.BALANCE,
 }
 
+_LANDMARKS = 8
+
 
 class GlobalSteps:
     """Derives a step from `(epoch, batch)`: each epoch starts where the one before it ended."""
 
     def __init__(self, start_step: int) -> None:
+        self.earlier: dict[int, int] = {}  # the last attempt's `landmarks`
         self._start_step = start_step
         self._offsets: dict[int, int] = {}
         self._first_batch = 0
@@ -25,12 +28,31 @@ class GlobalSteps:
     def step(self, epoch: int, batch: int) -> int:
         if not self._offsets:
             self._first_batch = int(batch == 1)  # some loops count their batches from 1
-            self._offsets[epoch] = self._start_step - batch if self._start_step else 0
+            self._offsets[epoch] = self._start_step - batch if self._start_step else self._resumed(epoch)
         elif epoch not in self._offsets:
             self._offsets[epoch] = self._highest + 1 - min(self._first_batch, batch)
         step = self._offsets[epoch] + batch
         self._highest = max(self._highest, step)
         return step
+
+    def _resumed(self, epoch: int) -> int:
+        """The offset that the epoch had before a restart. Between landmarks, epochs are taken as equal."""
+        if not self.earlier or epoch < min(self.earlier):
+            return 0
+        low = max(known for known in self.earlier if known <= epoch)
+        high = min((known for known in self.earlier if known > epoch), default=None)
+        if high is None:
+            return self.earlier[low]
+        return self.earlier[low] + (self.earlier[high] - self.earlier[low]) * (epoch - low) // (high - low)
+
+    def landmarks(self) -> dict[int, int]:
+        """The offsets of the first epoch, the last few and the next. Safe from another thread."""
+        if not (offsets := self._offsets.copy()):
+            return {}
+        first, following = min(offsets), {max(offsets) + 1: self._highest + 1 - self._first_batch}
+        before = {epoch: offset for epoch, offset in self.earlier.items() if epoch < first}
+        known = sorted((before | offsets | following).items())
+        return dict(known[:1] + known[-_LANDMARKS:])
 
 
 class StatsList:

@@ -7,6 +7,7 @@ from ..protocol.content import Body, Goodbye, Hello, Plan, Reports
 from ..protocol.frames import NO_STEPS
 from .heartbeat import Heartbeat
 from .intake import RecordIntake
+from .neighbours import Neighbours
 from .outbox import Outbox, clock
 from .placer import Placer
 from .schedule import Schedule
@@ -26,6 +27,7 @@ class Framer:
         schedule: Schedule,
         intake: RecordIntake,
         heart: Heartbeat,
+        neighbours: Neighbours,
         trouble: Trouble,
     ) -> None:
         self._journal = journal
@@ -34,8 +36,10 @@ class Framer:
         self._schedule = schedule
         self._intake = intake
         self._heart = heart
+        self._neighbours = neighbours
         self._trouble = trouble
         self._next_pulse = 0.0
+        self._sent_killed = neighbours.killed
         self._sent_plan = Plan()
         self._sent_reports = Reports()
 
@@ -60,14 +64,19 @@ class Framer:
 
     def _body(self, *, hello: Hello | None = None, with_pulse: bool = False) -> Body:
         body = Body(self._journal.rank, self._journal.world, self._journal.attempt, hello=hello)
-        if with_pulse or clock() >= self._next_pulse:
-            self._next_pulse = clock() + PULSE_INTERVAL
+        killed = self._neighbours.killed
+        if with_pulse or clock() >= self._next_pulse or killed is not self._sent_killed:
+            self._next_pulse, self._sent_killed = clock() + PULSE_INTERVAL, killed
             try:
                 body.pulse = self._heart.pulse()
+                if killed:
+                    body.pulse.killed = killed
             except Exception as error:  # as with no descriptor left; the rows must go out all the same
                 self._trouble.unexpected("a heartbeat", error)
         # The plan goes with every heartbeat too, so that one damaged frame cannot lose it.
-        if (plan := self._schedule.plan()) != self._sent_plan or body.pulse:
+        plan = self._schedule.plan()
+        plan.epoch_offsets = self._intake.steps.landmarks()
+        if plan != self._sent_plan or body.pulse:
             body.plan = self._sent_plan = plan
         if (reports := self._intake.reports) is not self._sent_reports and reports != Reports():
             body.reports = self._sent_reports = reports

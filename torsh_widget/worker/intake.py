@@ -21,7 +21,7 @@ class RecordIntake:
         self._timer = timer
         self._schedule = schedule
         self._outbox = outbox
-        self._steps = GlobalSteps(schedule.start_step)
+        self.steps = GlobalSteps(schedule.start_step)
         self._stats = {field: StatsList(schedule.start_step) for field in STATS_METRICS}
         self._last_progress_step: int | None = None
         self._last_validation_loss: float | None = None
@@ -64,7 +64,7 @@ class RecordIntake:
         epoch, batch = int(record.epoch), int(record.batch)
         if not (0 <= epoch < 1 << 32 and 0 <= batch < 1 << 32):
             raise ValueError(f"epoch {epoch} or batch {batch} does not fit a u32")
-        step = self._steps.step(epoch, batch)
+        step = self.steps.step(epoch, batch)
         self._timer.place(values, clock(), step, epoch, None)
         self._outbox.put(step, at, values, origin)
 

@@ -17,6 +17,7 @@ _RANK_VARIABLES = (
     ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
     ("SLURM_PROCID", "SLURM_NTASKS"),
 )
+_JOB_VARIABLES = ("TORCHELASTIC_RUN_ID", "SLURM_JOB_ID", "PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid")
 
 
 def rank_and_world() -> tuple[int, int]:
@@ -73,6 +74,15 @@ def _job_identity() -> str:
         return f"{variable('MASTER_ADDR')}:{variable('MASTER_PORT')}"
     parent = psutil.Process().parent() or psutil.Process()
     return f"{parent.pid} {parent.create_time():.0f}"
+
+
+def launch_mark() -> str:
+    """What the ranks that were started together share, and a restart changes. Empty with no launcher."""
+    variable = os.environ.get
+    if not any(map(variable, _JOB_VARIABLES)):
+        return ""
+    marks = _job_identity(), variable("TORCHELASTIC_RESTART_COUNT"), variable("SLURM_RESTART_COUNT")
+    return hashlib.sha256(ascii(marks).encode()).hexdigest()[:16]
 
 
 def child_process_frame() -> FrameType | None:

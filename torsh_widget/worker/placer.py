@@ -4,6 +4,7 @@ import threading
 from collections import deque
 from collections.abc import Collection
 
+from ..names import STEP_TIME
 from .outbox import LOGGED, Outbox
 from .steps import StepTimer
 from .values import Deferred
@@ -42,6 +43,8 @@ class Placer:
                 step = self._timer.place(names, at, step, epoch, samples)
                 if numbers:
                     self._outbox.put(step, at, numbers, LOGGED)
+                    if STEP_TIME in numbers:
+                        self._timer.state_step_time(step, numbers[STEP_TIME], at)
                 if on_device is not None:
                     self._outbox.put_deferred(step, at, on_device, LOGGED)
 

@@ -34,6 +34,13 @@ class Schedule:
         if self.first_step is None and step >= self.start_step:
             self.first_step = step
 
+    def shift(self, steps: int) -> None:
+        """The steps so far were counted too low by this many."""
+        if self.first_step is not None:
+            self.first_step += steps
+        if self._epoch_began is not None:
+            self._epoch_began = (self._epoch_began[0] + steps, self._epoch_began[1])
+
     def begin_pass(self, length: int | None) -> None:
         self.passes += 1
         self.loader_length, self._in_pass = length, True

@@ -12,6 +12,7 @@ from ..errors import FormatError
 from ..protocol import frames
 from ..protocol.content import Goodbye
 from .framer import Framer, News
+from .neighbours import Neighbours
 from .outbox import Outbox
 from .server import Server
 from .spool import Spool
@@ -32,6 +33,7 @@ class Sender:
         outbox: Outbox,
         spool: Spool,
         server: Server | None,
+        neighbours: Neighbours,
         trouble: Trouble,
     ) -> None:
         self._stream = stream
@@ -39,6 +41,7 @@ class Sender:
         self._outbox = outbox
         self._spool = spool
         self._server = server
+        self._neighbours = neighbours
         self._trouble = trouble
         self._flushes: deque[threading.Event] = deque()
         self._goodbye: Goodbye | None = None
@@ -87,6 +90,9 @@ class Sender:
     def _run(self) -> None:
         while self._goodbye is None:
             try:
+                self._neighbours.search()
+                for descriptor in self._neighbours.descriptors:
+                    self._poller.register(descriptor, zmq.POLLIN)
                 self._serve_until(time.monotonic() + FLUSH_INTERVAL)
                 self._send_queued(wait_for_device=bool(self._flushes))
             except Exception as error:  # the thread must outlive any one bad batch
@@ -100,11 +106,16 @@ class Sender:
             self._release()
 
     def _serve_until(self, deadline: float) -> None:
-        """Answer viewers until the deadline, or until the training thread rings."""
+        """Answer viewers until the deadline, or until the training thread rings or a neighbour exits."""
         while (left := deadline - time.monotonic()) > 0:
             ready = dict(self._poller.poll(int(left * 1000) + 1))
             if self._server is not None and ready:
                 self._server.serve(ready)
+            if exited := self._neighbours.descriptors.keys() & ready.keys():
+                for descriptor in exited:
+                    self._poller.unregister(descriptor)
+                    self._neighbours.note_exit(descriptor)
+                return
             if self._ear.fileno() in ready:
                 self._ear.recv(4096)
                 return
@@ -152,6 +163,7 @@ class Sender:
 
     def _release(self) -> None:
         self._spool.close()
+        self._neighbours.close()
         if self._server is not None:
             self._server.close()
         self._bell.close()

@@ -21,9 +21,11 @@ from ..protocol.content import Goodbye, Hello
 from .framer import Framer
 from .heartbeat import Heartbeat
 from .intake import RecordIntake
-from .launcher import child_process_frame, is_multiprocessing_child
+from .launcher import child_process_frame, is_multiprocessing_child, launch_mark
+from .neighbours import Neighbours
 from .outbox import Outbox, clock
 from .placer import Placer
+from .resume import earlier_epoch_offsets
 from .schedule import Schedule
 from .sender import Sender
 from .server import Bind, Server
@@ -57,6 +59,7 @@ class Session:
         self.outbox = Outbox(self.trouble)
         self.schedule = schedule
         self._timer = StepTimer(self.outbox, schedule)
+        self._timer.alone = identity.world == 1
         self.placer = Placer(self._timer, self.outbox)
         self.intake = RecordIntake(identity.rank, self._timer, schedule, self.outbox)
         self._identity = identity
@@ -77,23 +80,27 @@ class Session:
             same_worker = (earlier._identity.folder, earlier._identity.rank) == (me.folder, me.rank)
             if same_worker or earlier._sender is None or earlier._sender.has_ended:
                 earlier.close()  # as when a notebook's training cell is run again
-        attempt = 0
+        attempt, launch = 0, launch_mark()
         with suppress(OSError):  # the journal reports a disk that cannot be used
             if me.folder.parent == discovery.default_root():
                 me.folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             me.folder.mkdir(parents=True, exist_ok=True)
-            attempt = discovery.next_attempt(me.folder, me.rank, me.world)
+            attempt = discovery.next_attempt(me.folder, me.rank, me.world, launch)
         journal = discovery.JournalName(attempt, me.rank, me.world, secrets.randbits(64))
+        if attempt:
+            self.intake.steps.earlier = earlier_epoch_offsets(me.folder, journal)
         path = me.folder / str(journal)
         spool = Spool(path, self.trouble)
         server = self._listen(journal.stream, spool)
         self.address = "" if server is None else server.address
         with suppress(OSError):
-            discovery.Endpoint.of_this_process(self.address).write(path)
+            discovery.Endpoint.of_this_process(self.address, launch).write(path)
 
-        heart = Heartbeat(self._timer, self.outbox)
-        framer = Framer(journal, self.placer, self.outbox, self.schedule, self.intake, heart, self.trouble)
-        self._sender = Sender(journal.stream, framer, self.outbox, spool, server, self.trouble)
+        heart, neighbours = Heartbeat(self._timer, self.outbox), Neighbours(me.folder, journal)
+        framer = Framer(
+            journal, self.placer, self.outbox, self.schedule, self.intake, heart, neighbours, self.trouble
+        )
+        self._sender = Sender(journal.stream, framer, self.outbox, spool, server, neighbours, self.trouble)
         hello = Hello(as_text(me.name), me.node_id, socket.gethostname(), time.time(), me.config)
         try:
             self._sender.start(framer.first(hello))

@@ -6,6 +6,7 @@ from threading import get_ident
 
 from .. import names
 from .outbox import MEASURED, Outbox, clock
+from .prelude import Prelude
 from .schedule import Pass, Schedule
 from .tally import Tally
 from .watched import WatchedSteps
@@ -21,6 +22,7 @@ class Delimiter(IntEnum):
 
 
 _LOGS = Delimiter.LOGS
+_LATER = 1e-6  # of two reports of a step the later one counts
 
 
 class StepTimer:
@@ -31,7 +33,9 @@ class StepTimer:
         self.thread = get_ident()  # the one that trains
         self.phases: list[str] = []  # innermost last
         self.watched: WatchedSteps | None = None
+        self.alone = True
         self._outbox = outbox
+        self._prelude: Prelude | None = Prelude(outbox)  # until the first `log`
         self._schedule = schedule
         self._delimiter = _LOGS
         self._tally = Tally(schedule.start_step)  # the step under way, or else the one just done
@@ -64,6 +68,8 @@ class StepTimer:
         self.last_progress = now
         if self.watched is not None and step is None:
             self.watched.before_log()
+        if self._prelude is not None:
+            self._adopt_numbering(self._prelude, step)
         tally = self._tally
         repeated = not self._names.isdisjoint(logged)
         is_new = False
@@ -97,6 +103,24 @@ class StepTimer:
         if is_new or (self._opened is None and (samples is not None or epoch is not None)):
             self._send(now)
         return step
+
+    def _adopt_numbering(self, prelude: Prelude, step: int | None) -> None:
+        """A first `log` with a later step, as after a resume, tells where the steps so far really were."""
+        ahead = step - self._tally.step if step is not None and self._delimited else 0
+        # Counting from 1 is no reason to move a step that is done: ranks that do not log would not follow.
+        moves = ahead > 1 or (ahead == 1 and (self._may_renumber(1) or (self.alone and not self.watched)))
+        shift = ahead * moves
+        self._tally.step += shift
+        self._schedule.shift(shift)
+        prelude.end(shift)
+        self._prelude = None
+
+    def state_step_time(self, step: int, milliseconds: float, now: float) -> None:
+        """The user has logged the step's time, so its throughput follows from that."""
+        if step == self._tally.step:
+            self._tally.state_seconds(milliseconds / 1000)
+            if self._opened is None:
+                self._send(now + _LATER)
 
     def _may_renumber(self, ahead: int) -> bool:
         return self._opened is not None if self.watched is None else self.watched.may_renumber(ahead)
@@ -185,6 +209,8 @@ class StepTimer:
         self.watched, self._delimiter, self._logged_at, self._phase_since = None, _LOGS, None, clock()
 
     def send_last_step(self) -> None:
+        if (prelude := self._prelude) is not None:
+            prelude.release()
         if self.watched is not None:
             self.watched.send()
 
@@ -230,6 +256,7 @@ class StepTimer:
         if self.watched is not None:
             self.watched.finish()
         self.end(self._delimiter)
+        self.send_last_step()
 
     def _send(self, now: float) -> None:
         if self.watched is not None:
@@ -239,4 +266,7 @@ class StepTimer:
         if tally.epoch is not None:
             self._schedule.note_epoch(tally.step, tally.epoch)
         if measured := tally.metrics():
-            self._outbox.put(tally.step, now, measured, MEASURED)
+            if self._prelude is None:
+                self._outbox.put(tally.step, now, measured, MEASURED)
+            else:
+                self._prelude.put(tally.step, now, measured)

@@ -1,5 +1,7 @@
 """What is measured of one step, and the metrics that it gives."""
 
+import math
+
 from .. import names
 
 
@@ -11,6 +13,7 @@ class Tally:
     counted_samples: int | None = None
     _input_samples: int | None = None
     _stated_samples: float | None = None
+    _stated_seconds: float | None = None
     _earlier_samples = 0.0
 
     def __init__(self, step: int) -> None:
@@ -40,6 +43,11 @@ class Tally:
             self._earlier_samples = self._stated_samples or 0.0
         self._stated_samples = self._earlier_samples + samples
 
+    def state_seconds(self, seconds: float) -> None:
+        """Times of separate micro-batches add up, as their samples do."""
+        if 0 < seconds < math.inf:
+            self._stated_seconds = (self._stated_seconds or 0.0) + seconds
+
     def metrics(self) -> dict[str, float]:
         seconds = self.seconds
         measured = {} if seconds is None else {names.STEP_TIME: seconds * 1000}
@@ -47,7 +55,7 @@ class Tally:
         samples = self._input_samples if samples is None else samples
         if samples is not None:
             measured[names.SAMPLES] = samples
-            if seconds:
+            if seconds := self._stated_seconds or seconds:
                 measured[names.THROUGHPUT] = samples / seconds
         if self.epoch is not None:
             measured[names.EPOCH] = self.epoch

@@ -14,6 +14,7 @@ from . import phrases
 
 _SAME_MOMENT = 2.5  # seconds: heartbeats cannot tell closer ends apart
 _LONGEST_ERROR = 300
+_SIGKILL = 9  # on the worker's Linux, whatever reads the run
 _FRAME = re.compile(r'^ *File "(.+)", line (\d+), in (.+)$', re.MULTILINE)
 _LIBRARY = re.compile(r"[/\\](site-packages|dist-packages|torsh_widget|lib[/\\]python[\d.]*)[/\\]|^<frozen")
 
@@ -42,11 +43,15 @@ def _reached(stream: Stream, step: int) -> float:
 
 
 def _incident(history: History, lived: dict[Stream, float], active: bool) -> list[Finding]:
+    seen = {key: value for s in lived for pulse in s.pulses[-1:] for key, value in pulse.killed.items()}
+    killed = {stream: seen[stream.id] for stream in lived if stream.id in seen and not stream.goodbye}
     causes = [stream for stream in lived if not is_echo(stream)]
     soonest = min((lived[stream] for stream in causes), default=0.0) + _SAME_MOMENT
     first = [stream for stream in causes if lived[stream] <= soonest]
     # After a crash the launcher ends the other ranks, which then say no goodbye.
     lost = [] if any(stream.goodbye for stream in first) else first
+    if lost and not killed.keys().isdisjoint(lost):
+        lost = [stream for stream in lost if stream in killed]
     crashed = [stream for stream in causes if stream.goodbye] if causes else list(lived)
     blamed = {*lost, *crashed}
     followers = [stream.rank for stream in lived if stream not in blamed]
@@ -54,7 +59,7 @@ def _incident(history: History, lived: dict[Stream, float], active: bool) -> lis
     for stream in sorted(crashed, key=lambda stream: stream.rank):
         by_error[_error(stream).partition(":")[0]].append(stream)
     after = f", and {phrases.ranks(followers)} went down next" if followers else ""
-    found = [_lost(history, lost, after, active)] if lost else []
+    found = [_lost(history, lost, killed.get(lost[0]), after, active)] if lost else []
     return found + [_crash(history, streams, "" if lost else after, active) for streams in by_error.values()]
 
 
@@ -94,10 +99,14 @@ def _crash(history: History, streams: list[Stream], after: str, active: bool) ->
     return _finding("crash", streams, step, f"{who} failed {when} ({_error(first)}){after}: {advice}", active)
 
 
-def _lost(history: History, streams: list[Stream], after: str, active: bool) -> Finding:
+def _lost(history: History, streams: list[Stream], signal: int | None, after: str, active: bool) -> Finding:
     step = _last_step(history, streams)
     when = "before the first step" if step is None else f"after step {step:,}"
-    if all(stream.process_alive for stream in streams):
+    if signal == _SIGKILL:
+        advice = "SIGKILL ended it, so look for the out-of-memory killer in the host's log"
+    elif signal is not None:
+        advice = f"signal {signal} ended it, so look for a crash of native code in its error output"
+    elif all(stream.process_alive for stream in streams):
         advice = (
             "the process is still there, so it is suspended or in a call that holds the GIL; try py-spy dump"
         )
