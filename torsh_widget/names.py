@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from functools import lru_cache
+from itertools import chain
 
 LOSS = "loss"
 VALIDATION_LOSS = "validation_loss"
@@ -40,6 +41,7 @@ COMPUTE_PHASES = ("forward", "backward", "optimizer")
 STANDARD_PHASES = ("data", *COMPUTE_PHASES, "wait")
 _TIME_SUFFIX = "_time_ms"
 
+_NOT_TRAINING = re.compile(r"(^|_)(val|valid|validation|eval|evaluation|dev|test|best|scale|ms)(_|$)")
 _SPELLINGS = {
     LOSS: (
         "loss",
@@ -65,9 +67,21 @@ _SPELLINGS = {
 
 
 def find_role(role: str, metrics: Iterable[str]) -> str | None:
-    """The metric that fills a role such as `LOSS`, whatever its case and separators."""
+    """The metric that fills a role such as `LOSS`, whatever its case and separators.
+
+    Without a usual spelling of the loss, the first name that looks like a training loss stands in.
+    """
     by_spelling = {_plain(name): name for name in sorted(metrics)}
-    return next((by_spelling[name] for name in _SPELLINGS[role] if name in by_spelling), None)
+    usual = (name for name in _SPELLINGS[role] if name in by_spelling)
+    alike = (
+        name for name in by_spelling if role == LOSS and "loss" in name and not _NOT_TRAINING.search(name)
+    )
+    return next((by_spelling[name] for name in chain(usual, alike)), None)
+
+
+def loss_label(metric: str | None) -> str:
+    """A stand-in for the loss keeps its own name."""
+    return metric if metric is not None and _plain(metric) not in _SPELLINGS[LOSS] else LOSS
 
 
 @lru_cache(maxsize=1 << 14)

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from . import wording
+from . import names, wording
 from .analysis import timing
 from .analysis.finding import SEVERITIES, Finding, Severity
 from .analysis.liveness import Liveness, Status
@@ -67,7 +67,7 @@ def summarise(state: RunState) -> RunSummary:
             position=_position(now),
             fraction=now.fraction,
             timing=_timing(now, live),
-            figures=_figures(now, live),
+            figures=_figures(now, live, state.history.role(names.LOSS)),
             route="" if live.has_ended else _ROUTES.get(state.route or "", ""),
             notices=_notices(state, live, now),
         )
@@ -93,10 +93,10 @@ def _timing(now: Progress, live: Liveness) -> str:
     return f"{'ran' if live.has_ended else 'up'} {wording.duration(now.elapsed)}"
 
 
-def _figures(now: Progress, live: Liveness) -> dict[str, str]:
+def _figures(now: Progress, live: Liveness, loss: str | None) -> dict[str, str]:
     figures = {}
     if now.loss is not None:
-        figures["loss"] = wording.number(now.loss)
+        figures[names.loss_label(loss)] = wording.number(now.loss)
     if now.validation_loss is not None:
         figures["val loss"] = wording.number(now.validation_loss)
     if now.samples_per_second is not None:

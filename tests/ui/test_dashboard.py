@@ -126,3 +126,20 @@ def test_any_value_of_a_measured_name_can_be_drawn(value):
             for _ in range(3):
                 pub.log(dict.fromkeys(metrics, value))
     assert screen_of("odd")["loss"]["data"]["curves"][0]["x"] == [0, 1, 2]
+
+
+def test_a_loss_with_no_usual_name_is_labelled_plotted_and_judged():
+    with tw.Publisher("gan") as pub:
+        for value in (2.0, math.nan):
+            pub.log(best_loss=0.0, train_gen_loss=value)
+    screen = screen_of("gan")
+    assert screen["header"]["figures"][0] == ["train_gen_loss", "NaN"]
+    assert screen["loss"]["legend"][0][0] == "train_gen_loss"
+    assert "became NaN at step 1" in screen["header"]["notices"][0]["text"]
+
+
+def test_a_trainer_that_logs_every_tenth_step_has_done_as_many_as_it_says():
+    with tw.Publisher("sparse", total_steps=100) as pub:
+        for step in (10, 20, 30):
+            pub.log(loss=1.0, step=step)
+    assert screen_of("sparse")["header"]["position"] == ["step 30 / 100"]

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ... import names
 from ...errors import FormatError
 from ...extras import require
 from . import spellings
-from .layout import training_loss
 from .numerals import is_empty, number
 from .objects import well_formed
 from .sheet import CELLS_A_SHEET, Column, Report, Sheet, StartOver, Unfinished
@@ -35,7 +35,7 @@ class FrameReader:
     def sheets(self, is_final: bool) -> Iterator[Sheet]:
         table = self._table
         self._report.check_width(table.shape[1], 1)
-        loss = training_loss(map(str, table.columns))
+        loss = names.find_role(names.LOSS, map(str, table.columns))
         logged_nan = (
             _diverged(table, loss) if loss and loss in table.columns and table.columns.is_unique else None
         )

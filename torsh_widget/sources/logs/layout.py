@@ -1,7 +1,5 @@
 """Which columns say where a row belongs."""
 
-import re
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,21 +8,12 @@ from ... import names
 from . import spellings
 from .sheet import Sheet
 
-_NOT_TRAINING = re.compile(r"(^|_)(val|valid|validation|eval|evaluation|dev|test|best|scale)(_|$)")
-
 
 class Layout(NamedTuple):
     step: str | None  # with none, rows are counted
     rank: str | None
     loss: str | None  # its step going backwards is a restart
     restarts_each_epoch: bool  # the step column does
-
-
-def training_loss(metrics: Iterable[str]) -> str | None:
-    metrics = list(metrics)
-    plain = {name: spellings.plain(name) for name in metrics}
-    losses = (name for name in metrics if "loss" in plain[name] and not _NOT_TRAINING.search(plain[name]))
-    return names.find_role(names.LOSS, metrics) or next(losses, None)
 
 
 class Survey:
@@ -43,7 +32,7 @@ class Survey:
 
     def layout(self, sheet: Sheet) -> Layout:
         self.columns |= dict.fromkeys(sheet.numbers)
-        loss = training_loss(self.columns)
+        loss = names.find_role(names.LOSS, self.columns)
         if sheet.is_exact:
             return Layout("step", "rank" if "rank" in self.columns else None, loss, False)
         for name, (_, values) in sheet.numbers.items():

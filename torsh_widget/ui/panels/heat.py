@@ -66,8 +66,7 @@ def heat_map(scene: Scene, *, choosable: bool) -> Content | None:
     own = "Own time" if timing.sees_waits(history) else "Step time"
     content = Content(f"{own} by rank")
     if metric is None and names.STEP_TIME not in history.metrics:
-        content.empty = NO_STEPS
-        return content
+        return Content(content.title, empty=NO_STEPS) if choosable else None
 
     rank_count = max(scene.live.world, history.ranks[-1] + 1)
     group = bucket_width(0, rank_count - 1, _MOST_ROWS)

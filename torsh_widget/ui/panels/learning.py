@@ -17,12 +17,7 @@ Finder = Callable[[History], str | None]  # runs may spell a metric differently
 
 
 def loss_metric(history: History) -> str | None:
-    if (loss := history.role(names.LOSS)) is not None:
-        return loss
-    validation = validation_metric(history)
-    return min(
-        (name for name in history.metrics if "loss" in name.lower() and name != validation), default=None
-    )
+    return history.role(names.LOSS)
 
 
 def validation_metric(history: History) -> str | None:

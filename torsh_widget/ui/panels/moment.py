@@ -29,7 +29,7 @@ def figures_at(scene: Scene, step: int) -> dict[str, str]:
         return float(values.mean()) if len(values) else None
 
     figures = {
-        "loss": (newest(loss_metric(history)), wording.number),
+        names.loss_label(loss_metric(history)): (newest(loss_metric(history)), wording.number),
         "val loss": (newest(validation_metric(history)), wording.number),
         "samples/s": (mean(Logged(names.THROUGHPUT).read(history, first, step).mean), wording.number),
         "step time": (

@@ -17,12 +17,12 @@ def recent_note(scene: Scene, last: int) -> str:
     return f"last {steps}" if scene.choices.step is None else f"{steps} up to {last:,}"
 
 
-def phases(scene: Scene) -> Content:
+def phases(scene: Scene) -> Content | None:
     history = scene.history
     title = "Where each rank's step goes" if scene.has_several_ranks else "Where the step goes"
     last = scene.last_step(names.STEP_TIME)
     if last is None:
-        return Content(title, empty=NO_STEPS)
+        return None  # the throughput panel says what would time the steps
     if not timing.phases(history) and names.COMPUTE_TIME not in history.metrics:
         return Content(title, empty=("No phase is timed.", "tw.watch(pub, model, optimizer)"))
     means = {rank: timing.phase_means(history, rank, last - RECENT_STEPS + 1, last) for rank in history.ranks}

@@ -41,10 +41,8 @@ def throughput(scene: Scene) -> Content:
 
 def step_time(scene: Scene) -> Content | None:
     """Stands in for the heat map in a job of one process."""
-    if scene.has_several_ranks:
+    if scene.has_several_ranks or names.STEP_TIME not in scene.history.metrics:
         return None
-    if names.STEP_TIME not in scene.history.metrics:
-        return Content("Step time", empty=NO_STEPS)
     curves = [
         trend_curve(scene, layer, Logged(names.STEP_TIME), *style) for layer, *style in run_styles(scene)
     ]
