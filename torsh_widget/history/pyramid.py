@@ -44,7 +44,9 @@ class Pyramid:
             for page in self._pages.values():
                 page.stale_from = min(page.stale_from, changed_from)
         self._span = span
-        self._base = max(self._narrowest_kept, bucket_width(*span, self._most_kept))
+        # A short run's whole view is kept too, or each refresh would read all steps of all ranks.
+        narrowest = min(self._narrowest_kept, bucket_width(*span, _PAGE_BUCKETS))
+        self._base = max(narrowest, bucket_width(*span, self._most_kept))
         return self._range(history, first // width * width, last // width * width + width - 1, width)
 
     def _range(self, history: History, first: int, last: int, width: int) -> Columns:
