@@ -20,6 +20,7 @@ from torsh_widget.protocol.content import Block, Body
 from torsh_widget.sources.folder import Journal
 
 from ..streams import Script
+from ..waiting import wait_until
 from .jobs import expected, held, jobs, scripts
 
 STEPS = 40_000
@@ -188,3 +189,17 @@ def test_rows_from_a_socket_leave_memory_only_if_the_journal_has_them(
     else:
         with pytest.raises(tw.TorshWidgetError, match="cannot be read"):
             history.points("loss", 0)
+
+
+def test_a_live_job_is_read_back_from_the_journal_that_it_writes(runs_dir, small_cache):
+    with tw.Publisher("job") as pub, tw.attach("job") as run:
+        wait_until(lambda: run.route == "zeromq")
+        for step in range(8000):
+            pub.log(loss=step / 2, step=step)
+            if step % 500 == 499:
+                pub.flush()
+        wait_until(lambda: len(run.series("loss")) == 8000)
+        np.testing.assert_equal(run.series("loss").to_numpy(), np.arange(8000) / 2)
+        shutil.rmtree(runs_dir / "job")
+        with pytest.raises(tw.TorshWidgetError, match="cannot be read"):
+            run.series("loss")
