@@ -265,3 +265,16 @@ def test_a_new_publisher_supersedes_from_its_first_step():
         pub.log(loss=2.0)
     assert stored("loss") == {0: 1.0, 1: 1.0, 2: 1.0, 3: 2.0}
     assert tw.load("job").history("loss", superseded=True).query("superseded")["step"].tolist() == [3, 4]
+
+
+def test_a_wrapped_validation_loader_is_no_part_of_steps_by_hand():
+    with tw.Publisher("job", total_epochs=2) as pub:
+        for length in (3, 4):
+            for _ in pub.batches(np.zeros((length, 8))):
+                with pub.step():
+                    pass
+            for _ in pub.batches(np.zeros((2, 8))):
+                pass
+    run = tw.load("job")
+    assert run.series("samples").tolist() == [8] * 7
+    assert run.series("epoch").tolist() == [0] * 3 + [1] * 4

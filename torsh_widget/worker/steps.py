@@ -40,6 +40,7 @@ class StepTimer:
         self._delimiter = _LOGS
         self._tally = Tally(schedule.start_step)  # the step under way, or else the one just done
         self._coming = Tally(0)  # what was timed since, and belongs to the next one
+        self._unused: dict[Pass, Tally] = {}  # batches of another loader, which no step has followed yet
         self._begun = self._delimited = False
         self._opened: float | None = None
         self._logged_at: float | None = None
@@ -152,6 +153,8 @@ class StepTimer:
         if delimiter < self._delimiter:
             return
         if self._opened is None:
+            if self._unused:
+                self._use_batches()
             tally = self.next_step()
             tally.seconds = sum(tally.phases.values())
             self._charge_phase(now, tally, extends=True)
@@ -159,6 +162,13 @@ class StepTimer:
         self._delimiter = delimiter
         if samples is not None:
             self._tally.state_samples(samples)
+
+    def _use_batches(self) -> None:
+        for source, fetched in self._unused.items():
+            source.count()
+            self._coming.add_batches(fetched.batches, fetched.counted_samples)
+            self._coming.add_phase("data", fetched.phases["data"])
+        self._unused.clear()
 
     def next_step(self) -> Tally:
         # What was logged before the first step, such as a baseline, shares its number.
@@ -187,12 +197,17 @@ class StepTimer:
     def add_batch(self, source: Pass, samples: int | None) -> None:
         if self.watched is not None:
             self.watched.add_batch(source, samples)
+        elif self._delimiter is Delimiter.BY_HAND and self._opened is None and not source.resembles_training:
+            fetched = self._unused.setdefault(source, Tally(0))
+            fetched.add_batches(1, samples)
+            fetched.add_phase("data", self._coming.phases.pop("data", 0.0))
         else:
             source.count()
             (self._coming if self._opened is None else self._tally).add_batches(1, samples)
 
     def end_pass(self, source: Pass) -> None:
         source.end()
+        self._unused.pop(source, None)  # a pass with no step in it, such as validation
         if self.watched is not None:
             self.watched.end_pass(source)
 
