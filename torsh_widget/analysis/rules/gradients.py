@@ -56,7 +56,7 @@ class GradientOutliers:
 
         def note(column: int, which: Indices) -> Evidence:
             first = float(norms[which[0], column]), float(peers[which[0]])
-            return Evidence(*steps[which[[0, -1]]], {"apart": total(apart[which, column])}, first)
+            return Evidence.between(steps[which[[0, -1]]], {"apart": total(apart[which, column])}, first)
 
         weights = np.where(distance >= 1, 2 * distance, 0).astype(np.intp)
         spells = self.spells.advanced(weights, distance >= 0.75, note)
@@ -94,7 +94,7 @@ class Desync:
             has_majority = 2 * odd.sum() < known.sum()
             ranks = [page.ranks[place] for place in np.flatnonzero(odd if has_majority else known)]
             first = ranks, has_majority, float(low[row]), float(high[row])
-            return Evidence(*steps[which[[0, -1]]], {}, first)
+            return Evidence.between(steps[which[[0, -1]]], {}, first)
 
         return replace(self, spells=self.spells.advanced(differ.astype(np.intp), differ, note))
 

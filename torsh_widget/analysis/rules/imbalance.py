@@ -21,7 +21,8 @@ def _bar(times: StepTimes, limits: Thresholds) -> Floats:
 
 def holds_up(times: StepTimes, limits: Thresholds) -> Flags:
     """Steps by ranks: this rank was the slowest, and by far."""
-    return (times.own == times.largest_own[:, None]) & (times.excess >= _bar(times, limits)[:, None])
+    is_slowest: Flags = times.own == times.largest_own[:, None]
+    return is_slowest & (times.excess >= _bar(times, limits)[:, None])
 
 
 def advanced(spells: Spells, times: StepTimes, limits: Thresholds, has_straggler: Flags) -> Spells:
@@ -37,7 +38,7 @@ def advanced(spells: Spells, times: StepTimes, limits: Thresholds, has_straggler
         rows = windows.rows(which)
         slowest = np.nanargmax(times.own[rows], axis=1)
         sums = times.cost(replayed(), rows) | times.excess_by_phase(rows, slowest)
-        return Evidence(*times.steps[rows[uneven[rows]][[0, -1]]], sums)
+        return Evidence.between(times.steps[rows[uneven[rows]][[0, -1]]], sums)
 
     weights = uneven_steps * ((uneven_steps >= usual) & ~has_straggler)
     return spells.advanced(weights, (windows.count(lost >= bar / 2) >= usual) & ~has_straggler, note)

@@ -41,7 +41,9 @@ class InputBound:
             rows = windows.rows(which)
             rows = rows[timed[rows].any(axis=1)]
             loading = total(known_mean(times.data[rows[times.is_warm[rows]]]))
-            return Evidence(*times.steps[rows[[0, -1]]], times.cost(replayed(), rows) | {"data": loading})
+            return Evidence.between(
+                times.steps[rows[[0, -1]]], times.cost(replayed(), rows) | {"data": loading}
+            )
 
         is_bound: Flags = data >= bar
         weights = steps.max(axis=1, initial=0) * is_bound

@@ -64,8 +64,8 @@ class LossSpikes:
         def note(_: int, which: Indices) -> Evidence:
             before = float(level[new[which[0]] // _BLOCK, 0])
             following = rises.ravel()[new[which] - 1] >= bar[new[which] // _BLOCK]
-            return Evidence(
-                *steps[which[[0, -1]]],
+            return Evidence.between(
+                steps[which[[0, -1]]],
                 {"following": int(following.sum())},
                 before,
                 float(losses[which].max()),

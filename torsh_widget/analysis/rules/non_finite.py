@@ -65,9 +65,9 @@ def _advanced(spells: Spells, page: Page, metrics: list[str | None]) -> Spells:
         value = float(grid.values[row, places[0]])
         first = _First(str(metrics[column]), value, ranks, len(ranks) == len(page.ranks))
         sums = {"steps": float(len(which)), "losses": float(by_metric[which, 0].sum())}
-        return Evidence(*steps[which[[0, -1]]], sums, first)
+        return Evidence.between(steps[which[[0, -1]]], sums, first)
 
-    is_broken = by_metric.any(axis=1)
+    is_broken = np.asarray(by_metric.any(axis=1))
     return spells.advanced(is_broken.astype(np.intp), is_broken, note)
 
 

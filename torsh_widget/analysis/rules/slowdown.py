@@ -55,7 +55,7 @@ class Slowdown:
             }
             sums |= {phase_key(phase): total(grown[:, _PHASES + i]) for i, phase in enumerate(phases)}
             slow = rows[times.pace[rows] >= (expected + bar)[windows.of_row[rows]]]
-            return Evidence(*times.steps[slow[[0, -1]]], sums)
+            return Evidence.between(times.steps[slow[[0, -1]]], sums)
 
         weights = windows.sizes * (fast >= expected + bar)
         holds = medians[:, _PACE] >= expected + bar / 2

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from ...history.points import Steps
 from .tables import Flags, Indices
 
 _MOST_ENDED = 100
@@ -17,6 +18,11 @@ class Evidence(NamedTuple):
     sums: dict[str, float]
     opening: Any = None  # a detail of the first observation
     peak: float = 0.0
+
+    @classmethod
+    def between(cls, ends: Steps, sums: dict[str, float], opening: Any = None, peak: float = 0.0) -> Self:
+        """`ends` are the first and the last step."""
+        return cls(int(ends[0]), int(ends[1]), sums, opening, peak)
 
     def then(self, later: "Evidence") -> "Evidence":
         sums = self.sums | {name: self.sums.get(name, 0.0) + value for name, value in later.sums.items()}

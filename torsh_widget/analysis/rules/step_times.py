@@ -59,7 +59,7 @@ class StepTimes:
     def replay(self, own: Floats) -> Floats:
         """How long each step would have taken with these own times."""
         largest = np.fmax.reduce(own, axis=1)
-        return np.fmax(self.job_step - (self.largest_own - largest), largest)
+        return np.asarray(np.fmax(self.job_step - (self.largest_own - largest), largest))
 
     def cost(self, replayed: Floats, rows: Indices) -> dict[str, float]:
         """The sums behind a speedup. An attempt's first steps are too unlike the rest to count."""

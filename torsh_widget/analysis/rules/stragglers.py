@@ -64,7 +64,7 @@ class Stragglers:
         score = slow_steps * (steady & was_steady) * (1 + (np.minimum(share, earlier_share) >= _SURE_SHARE))
         # After a steady window, the trouble lasts until the first step that is not slow.
         misses = np.cumsum(~slow, axis=0)
-        unbroken = misses == (misses - ~slow)[windows.starts][windows.of_row]
+        unbroken: Flags = misses == (misses - ~slow)[windows.starts][windows.of_row]
         counted = steady[windows.of_row] | (was_steady[windows.of_row] & unbroken)
 
         @cache
@@ -84,7 +84,9 @@ class Stragglers:
             rows = windows.rows(which)
             hit = rows[burst[rows, column]]
             sums = times.cost(replayed(True), rows) | times.excess_by_phase(hit, column)
-            return Evidence(*times.steps[hit[[0, -1]]], sums | {"bursts": int(times.is_warm[hit].sum())})
+            return Evidence.between(
+                times.steps[hit[[0, -1]]], sums | {"bursts": int(times.is_warm[hit].sum())}
+            )
 
         # One window says nothing of whether the slow rank moves: it takes the same rank in the next.
         was_bursty = np.vstack([last.bursty, bursty[:-1]])

@@ -73,7 +73,8 @@ class Windows:
     def rows(self, windows: Indices) -> Indices:
         """The indices of the steps in these windows."""
         sizes = self.sizes[windows]
-        return np.repeat(self.starts[windows] - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
+        offsets = np.repeat(self.starts[windows] - (np.cumsum(sizes) - sizes), sizes)
+        return np.asarray(offsets + np.arange(sizes.sum()))
 
 
 def union(parts: list[Steps]) -> Steps:
