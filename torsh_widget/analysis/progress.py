@@ -99,8 +99,11 @@ def _steps_done(history: History, total: int | None) -> int | None:
     span = history.span(names.STEP_TIME) or history.span()
     if span is None:
         return None
-    counts_from_one = span[1] == total or (history.span() or span)[0] == 1
-    return max(span[1] + (not counts_from_one), 0)
+    first, last = (history.span() or span)[0], span[1]
+    # A trainer that logs at steps 10, 20, 30 names the steps that it has done.
+    lead = names.STEP_TIME if names.STEP_TIME in history.metrics else history.role(names.LOSS) or ""
+    is_periodic = 1 < first < last and not len(history.across_ranks(lead, last - 1, last - 1).steps)
+    return max(last + (not (is_periodic or first == 1 or last == total)), 0)
 
 
 def _epoch(history: History) -> tuple[int | None, int | None]:
