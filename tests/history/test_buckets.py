@@ -4,8 +4,9 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from torsh_widget.history.buckets import Summary, bucket_means, extremes, thin
+from torsh_widget.history.buckets import extremes, thin
 from torsh_widget.history.points import Points
+from torsh_widget.history.rank_sums import rank_sums
 from torsh_widget.history.store import History
 from torsh_widget.protocol.frames import decode
 
@@ -52,20 +53,27 @@ def test_the_old_curve_holds_still_as_the_run_grows():
     assert list(early[early < 4096]) == list(late[late < 4096])
 
 
-def mean_loss(history, first, width):
-    means = bucket_means(history.across_ranks("loss", first).mean, width)
-    return {"step": means.steps, "loss": means.values}
+def loss_of(history, rank, first, last):
+    return history.points("loss", rank, first, last)
 
 
 @given(jobs, st.randoms(use_true_random=True), st.booleans(), st.integers(2, 20))
-def test_an_updated_summary_equals_a_fresh_one(job, random, shuffled, buckets):
+def test_updated_sums_equal_fresh_ones_through_restarts_and_reordering(job, random, shuffled, buckets):
     frames = [decode(frame) for script in scripts(job) for frame in script.frames]
     if shuffled:
         random.shuffle(frames)
-    history, often, seldom = History(), Summary(mean_loss, buckets), Summary(mean_loss, buckets)
+    history, ranks = History(), None
+
+    def counts(sums):
+        span = history.span() or (0, 0)
+        columns = sums.buckets(history, span, *span, 32)
+        return {
+            step: list(row) for step, row in zip(columns["step"], columns["count"], strict=True) if row.any()
+        }
+
     for frame in frames:
         history.add(frame)
-        fresh = Summary(mean_loss, buckets).columns(history)
-        for summary in [often, seldom][: 1 + (random.random() < 0.3)]:
-            np.testing.assert_equal(summary.columns(history), fresh)
-        assert len(fresh["step"]) <= buckets
+        if history.ranks != ranks:
+            ranks, often, seldom = history.ranks, rank_sums(loss_of, buckets), rank_sums(loss_of, buckets)
+        for sums in [often, seldom][: 1 + (random.random() < 0.3)]:
+            assert counts(sums) == counts(rank_sums(loss_of, buckets))

@@ -7,14 +7,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from .. import names
-from ..history.buckets import Columns, Summary
-from ..history.points import Points, combine, group_starts, resolve
+from ..history.buckets import bucket_width
+from ..history.points import Points, resolve
+from ..history.rank_sums import rank_sums
 from ..history.restarts import Track
 from ..history.store import History, raw_points, track_span
 from . import timing
 from .liveness import Liveness
 
 RECENT_STEPS = 20
+_SAMPLE_BUCKETS = 64
 _MOST_SAMPLES_A_STEP = 2**40  # more is no count, and would overflow the totals
 
 
@@ -167,27 +169,23 @@ class SampleCounter:
     """Each rank's samples so far, without reading the whole run again at every question."""
 
     def __init__(self) -> None:
-        self._summary = Summary(_sample_sums, most_buckets=64)
+        self._made_for: object = None
+        self._sums = rank_sums(_samples, _SAMPLE_BUCKETS)
 
     def by_rank(self, history: History) -> dict[int, int]:
-        depends_on = history.ranks, names.SAMPLES in history.metrics
-        sums = self._summary.columns(history, depends_on)["samples"].sum(axis=0)
-        return {rank: round(total) for rank, total in zip(history.ranks, sums, strict=True)}
+        if (premises := (history.ranks, names.SAMPLES in history.metrics)) != self._made_for:
+            self._made_for, self._sums = premises, rank_sums(_samples, _SAMPLE_BUCKETS)
+        span = history.span() or (0, 0)
+        buckets = self._sums.buckets(history, span, *span, bucket_width(*span, _SAMPLE_BUCKETS))
+        totals = buckets["total"].sum(axis=0)
+        return {rank: round(total) for rank, total in zip(history.ranks, totals, strict=True)}
 
 
 @np.errstate(all="ignore")
-def _sample_sums(history: History, first: int, width: int) -> Columns:
-    sums = []
-    for rank in history.ranks:
-        counted = history.points(names.SAMPLES, rank, first)
-        if names.SAMPLES not in history.metrics:  # the Rust records give a rate and a time instead
-            rate = history.points(names.THROUGHPUT, rank, first)
-            seconds = history.points(names.STEP_TIME, rank, first).at(rate.steps) / 1000
-            counted = Points(rate.steps, rate.values * seconds, rate.times)
-        counted = counted.take((counted.values >= 0) & (counted.values < _MOST_SAMPLES_A_STEP))
-        starts = group_starts(counted.steps // width)
-        steps = counted.steps[starts] // width * width
-        sums.append(Points(steps, np.add.reduceat(counted.values, starts), counted.times[starts]))
-    steps = combine(sums).steps
-    by_rank = np.array([points.at(steps, missing=0.0) for points in sums]).reshape(len(sums), len(steps))
-    return {"step": steps, "samples": by_rank.T}
+def _samples(history: History, rank: int, first: int, last: int) -> Points:
+    counted = history.points(names.SAMPLES, rank, first, last)
+    if names.SAMPLES not in history.metrics:  # the Rust records give a rate and a time instead
+        rate = history.points(names.THROUGHPUT, rank, first, last)
+        seconds = history.points(names.STEP_TIME, rank, first, last).at(rate.steps) / 1000
+        counted = rate._replace(values=rate.values * seconds)
+    return counted.take((counted.values >= 0) & (counted.values < _MOST_SAMPLES_A_STEP))

@@ -1,13 +1,11 @@
 """Summaries of ranges of steps. Buckets are aligned powers of two, so they hold still as a run grows."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .points import FIRST, LAST, Floats, Points, Steps, group_starts
-from .store import History, Watermark
+from .points import LAST, Floats, Points, Steps, group_starts
 
 Columns = dict[str, NDArray[Any]]  # of equal length, one of them named "step"
 
@@ -51,43 +49,3 @@ def thin(points: Points, most: int) -> Points:
         return points.take(np.sort(list(dict.fromkeys(by_importance))[:most]))
     width = bucket_width(int(steps[0]), int(steps[-1]), (most - 2) // a_bucket)
     return points.take(np.union1d(extremes(steps, values, width), [0, len(steps) - 1]))
-
-
-def bucket_means(points: Points, width: int) -> Points:
-    """The mean of the finite values in each bucket, at the bucket's first step."""
-    points = points.take(np.isfinite(points.values))
-    starts = group_starts(points.steps // width)
-    means = np.add.reduceat(points.values, starts) / np.diff(starts, append=len(points.steps))
-    return Points(points.steps[starts] // width * width, means, points.times[starts])
-
-
-class Summary:
-    """Bucketed columns over the whole run. When data arrives, only the buckets it touches are redone."""
-
-    def __init__(self, summarise: Callable[[History, int, int], Columns], most_buckets: int) -> None:
-        """`summarise(history, first, width)` gives the columns from step `first` on."""
-        self.width = 1
-        self._summarise = summarise
-        self._most_buckets = most_buckets
-        self._watermark = Watermark()
-        self._columns: Columns | None = None
-        self._depends_on: object = None
-
-    def columns(self, history: History, depends_on: object = None) -> Columns:
-        """The summary now. It is redone whole when `depends_on` differs from the last call's."""
-        changed_from = history.changed_from(self._watermark)
-        known, self._columns = self._columns, None  # an interrupted update must not leave a stale tail
-        if depends_on != self._depends_on:
-            known, self._depends_on = None, depends_on
-        if known is not None and changed_from == LAST:
-            self._columns = known
-            return known
-        width = bucket_width(*(history.span() or (0, 0)), self._most_buckets)
-        if known is None or width != self.width or changed_from == FIRST:
-            self.width = width
-            self._columns = self._summarise(history, FIRST, width)
-        else:
-            first = changed_from // width * width
-            kept, tail = known["step"] < first, self._summarise(history, first, width)
-            self._columns = {name: np.concatenate([known[name][kept], tail[name]]) for name in tail}
-        return self._columns

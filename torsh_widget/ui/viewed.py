@@ -26,7 +26,6 @@ class ViewedRun:
 
     def look(self) -> None:
         """Take note of the run's extent, once for all the panels of a frame."""
-        self.history = self.state.history
         self.span = self.history.span() or (0, 0)
 
     def kept(self, key: object, make: Callable[[], Summary]) -> Summary:

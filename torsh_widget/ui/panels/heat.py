@@ -8,8 +8,8 @@ import numpy as np
 from ... import names, wording
 from ...analysis import timing
 from ...history.buckets import Columns, bucket_width
-from ...history.points import Floats, group_starts
-from ...history.pyramid import Pyramid
+from ...history.points import Floats, Points, group_starts
+from ...history.rank_sums import rank_sums
 from ...history.store import History
 from ..scene import Content, Scene
 from .curves import marks
@@ -20,26 +20,10 @@ _MOST_ROWS = 32
 _MOST_CELLS_KEPT = 1 << 19
 
 
-def _sums(metric: str | None, history: History, first: int, last: int, width: int) -> Columns:
-    """The total and count of each bucket (row) and rank (column). With no metric: of own time."""
-    origin, ranks = first // width, history.ranks
-    size = max(last // width - origin + 1, 0)
-    total, count = np.zeros((size, len(ranks))), np.zeros((size, len(ranks)))
-    for column, rank in enumerate(ranks):
-        read = timing.own_time if metric is None else lambda history, *where: history.points(metric, *where)
-        points = read(history, rank, first, last)
-        points = points.take(np.isfinite(points.values))
-        bucket = points.steps // width - origin
-        total[:, column] = np.bincount(bucket, points.values, size)
-        count[:, column] = np.bincount(bucket, minlength=size)
-    return {"step": (np.arange(size) + origin) * width, "total": total, "count": count}
-
-
-def _merge(sums: Columns, width: int) -> Columns:
-    starts = group_starts(sums["step"] // width)
-    with np.errstate(over="ignore", invalid="ignore"):
-        merged = {name: np.add.reduceat(sums[name], starts) for name in ("total", "count")}
-    return merged | {"step": sums["step"][starts] // width * width}
+def _values(metric: str | None, history: History, rank: int, first: int, last: int) -> Points:
+    if metric is None:
+        return timing.own_time(history, rank, first, last)
+    return history.points(metric, rank, first, last)
 
 
 def _cells(scene: Scene, metric: str | None, group: int, width: int) -> Columns:
@@ -47,7 +31,7 @@ def _cells(scene: Scene, metric: str | None, group: int, width: int) -> Columns:
     run, ranks = scene.layers[0].run, np.array(scene.history.ranks)
     pyramid = run.kept(
         ("heat", metric, tuple(scene.history.ranks)),
-        lambda: Pyramid(partial(_sums, metric), _merge, 32, max(_MOST_CELLS_KEPT // len(ranks), 4)),
+        lambda: rank_sums(partial(_values, metric), max(_MOST_CELLS_KEPT // len(ranks), 4)),
     )
     sums = pyramid.buckets(run.history, run.span, *scene.layers[0].steps, width)
     bucket, column = np.nonzero((sums["count"] > 0) & np.isfinite(sums["total"]))
