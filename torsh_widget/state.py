@@ -19,6 +19,7 @@ from .notifier import Notifier
 from .protocol.frames import Frame, NewerFormatError
 from .protocol.stretches import Stretch
 
+_LONG_RUN = 200_000  # steps of all ranks
 _QUICK_LOOK = 0.05
 _REST = 5  # times as long as the look took
 _LONGEST_REST = 2.0
@@ -100,6 +101,13 @@ class RunState:
                 must_rest = work > _QUICK_LOOK and live.status == "running" and self._frozen_at is None
                 self._rest_until = time.monotonic() + min(_REST * work, _LONGEST_REST) * must_rest
             return list(self._findings)
+
+    @property
+    def is_long(self) -> bool:
+        """Whether the first look for findings takes long enough to be felt."""
+        with self.lock:
+            first, last = self.history.span() or (0, 0)
+            return (last - first) * len(self.history.ranks) > _LONG_RUN
 
     def after_round(self) -> None:
         """Tell the callbacks of new findings. The feed calls this each round, holding no lock."""

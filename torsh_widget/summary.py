@@ -25,6 +25,9 @@ class Notice(NamedTuple):
     step: int | None = None  # where on the plots to look
 
 
+_NOT_YET_EXAMINED = Notice("info", "Looking for trouble…")
+
+
 @dataclass(frozen=True)
 class RunSummary:
     name: str
@@ -57,7 +60,8 @@ class RunSummary:
         return "\n".join(wording.printable(line) for line in lines if line)
 
 
-def summarise(state: RunState) -> RunSummary:
+def summarise(state: RunState, *, with_findings: bool = True) -> RunSummary:
+    """The first look for findings reads the whole run, so a long one is quicker without."""
     with state.lock:
         live = state.liveness()
         now = progress(state.history, live)
@@ -69,7 +73,7 @@ def summarise(state: RunState) -> RunSummary:
             timing=_timing(now, live),
             figures=_figures(now, live, state.history.role(names.LOSS)),
             route="" if live.has_ended else _ROUTES.get(state.route or "", ""),
-            notices=_notices(state, live, now),
+            notices=_notices(state, live, now, with_findings),
         )
 
 
@@ -113,13 +117,13 @@ def _figures(now: Progress, live: Liveness, loss: str | None) -> dict[str, str]:
     return figures
 
 
-def _notices(state: RunState, live: Liveness, now: Progress) -> list[Notice]:
+def _notices(state: RunState, live: Liveness, now: Progress, with_findings: bool) -> list[Notice]:
     notices = []
     if state.error is not None:
         notices.append(Notice("error", str(state.error)))
     elif live.status == "waiting":
         notices.append(Notice("info", state.waiting_for))
-    notices += _main_findings(state.findings(), live)
+    notices += _main_findings(state.findings(), live) if with_findings else [_NOT_YET_EXAMINED]
     troubles = [*state.losses(), state.notifier.failure]
     notices += [Notice("warning", text) for text in troubles if text]
     if len(now.paces) > 1 and now.step_ms is not None and not timing.sees_waits(state.history):

@@ -143,3 +143,14 @@ def test_a_trainer_that_logs_every_tenth_step_has_done_as_many_as_it_says():
         for step in (10, 20, 30):
             pub.log(loss=1.0, step=step)
     assert screen_of("sparse")["header"]["position"] == ["step 30 / 100"]
+
+
+def test_a_long_runs_plots_come_before_its_findings():
+    with tw.Publisher("very long") as pub:
+        pub.log(loss=1.0, step=0)
+        pub.log(loss=math.nan, step=1_000_000)
+    dashboard = Dashboard(tw.load("very long")._state)
+    first, second = dashboard.parts(), dashboard.parts()
+    assert decode(first["loss"])["data"]["curves"][0]["x"] == [0, 1_000_000]
+    assert decode(first["header"])["notices"][0]["text"] == "Looking for trouble…"
+    assert "became NaN" in decode(second["header"])["notices"][0]["text"]

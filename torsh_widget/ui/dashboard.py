@@ -57,13 +57,20 @@ class Dashboard:
             drawn["layout"] = _layout()
         try:
             with self._locked():
-                version = self._version()
+                # A long run's plots go out before its findings are looked for.
+                is_first = not everything and self._header_drawn_for is None
+                with_findings = not (is_first and self._runs[0].state.is_long)
+                version = self._version(with_findings)
                 tabs = list(TABS) if everything else self._tabs_due(version)
                 is_new = everything or (version, self._failure) != self._header_drawn_for
                 self._drawn |= dict.fromkeys(tabs, (version, time.monotonic()))
                 self._header_drawn_for = (version, self._failure)
                 if tabs or is_new:
-                    drawn |= self._draw(Scene(self._runs, self._choices), tabs, with_header=is_new)
+                    drawn |= self._draw(
+                        Scene(self._runs, self._choices, with_findings=with_findings),
+                        tabs,
+                        with_header=is_new,
+                    )
         except Exception as error:  # a header must still reach the page, to show the error
             self.report(error)
             self._header_drawn_for = self._header_drawn_for or error
@@ -76,7 +83,7 @@ class Dashboard:
         """Every part, finer and over the whole run, for a page with no kernel to ask."""
         with self._locked():
             choices = msgspec.structs.replace(self._choices, window=None, step=None)
-            scene = Scene(self._runs, choices, _REPORT_DETAIL)
+            scene = Scene(self._runs, choices, detail=_REPORT_DETAIL)
             drawn = {"layout": _layout(), **self._draw(scene, list(TABS), with_header=True)}
             metrics = list(dict.fromkeys([*shown_metrics(scene), *all_metrics(scene)]))[:_METRICS_IN_REPORT]
             drawn |= {key: self._content(panel, scene) for key, panel in metric_panels(metrics).items()}
@@ -89,16 +96,17 @@ class Dashboard:
                 locks.enter_context(run.state.lock)
             yield
 
-    def _version(self) -> object:
+    def _version(self, with_findings: bool) -> object:
         """Changes whenever the picture may have, so that a run at rest costs nothing to show."""
 
         def condition(state: RunState) -> object:
             live = state.liveness()
             statuses = [live.status, *(worker.status for worker in live.workers)]
-            news = (state.route, state.waiting_for, state.error, dict(state.problems), state.findings())
+            news = (state.route, state.waiting_for, state.error, dict(state.problems))
             return state, state.frames_taken, statuses, news
 
-        return self._choices, [condition(run.state) for run in self._runs]
+        findings = self._runs[0].state.findings() if with_findings else None
+        return self._choices, findings, [condition(run.state) for run in self._runs]
 
     def _tabs_due(self, version: object) -> list[str]:
         stale = {tab: at for tab, (drawn_for, at) in self._drawn.items() if drawn_for != version}
@@ -129,7 +137,8 @@ def _layout() -> object:
 
 
 def _header(scene: Scene) -> dict[str, Any]:
-    summary, step = summarise(scene.layers[0].run.state), scene.choices.step
+    summary = summarise(scene.layers[0].run.state, with_findings=scene.with_findings)
+    step = scene.choices.step
     return {
         "name": summary.name,
         "status": summary.status,

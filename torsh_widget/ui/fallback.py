@@ -1,6 +1,7 @@
 """A text summary beside the widget, for a notebook that is opened without its kernel or exported."""
 
 import html
+import math
 import time
 from typing import Any
 
@@ -9,6 +10,7 @@ from IPython.display import display
 from ..state import RunState
 from ..summary import summarise
 
+_FIRST_PAUSE = 2.0  # the page's first frame comes first
 _INTERVAL = 15.0
 _LONGEST = 4000
 
@@ -22,15 +24,20 @@ class Fallback:
         self._text = ""
         self._statuses: list[str] = []
         self._updated_at = 0.0
+        self._not_before = math.inf
 
     def display(self, states: list[RunState]) -> None:
-        self._text = _text(states)
+        # The cell must not wait for a long run's findings: the next update brings them.
+        self._text, self._statuses = _text(states, at_once=True), []
+        self._not_before = time.monotonic() + _FIRST_PAUSE
         self._handles.append(display(self._bundle(), raw=True, display_id=True))
 
     def update(self, states: list[RunState]) -> None:
         """Soon after a change of status, and otherwise seldom: each update marks the notebook unsaved."""
-        statuses = [state.liveness().status for state in states] if self._handles else []
-        if statuses and (statuses != self._statuses or time.monotonic() - self._updated_at >= _INTERVAL):
+        if time.monotonic() < self._not_before:
+            return
+        statuses = [state.liveness().status for state in states]
+        if statuses != self._statuses or time.monotonic() - self._updated_at >= _INTERVAL:
             self._statuses, self._updated_at = list(statuses), time.monotonic()
             if (text := _text(states)) != self._text:
                 self._text = text
@@ -44,5 +51,7 @@ class Fallback:
         }
 
 
-def _text(states: list[RunState]) -> str:
-    return "\n\n".join(summarise(state).text() for state in states)[:_LONGEST]
+def _text(states: list[RunState], *, at_once: bool = False) -> str:
+    return "\n\n".join(
+        summarise(state, with_findings=not (at_once and state.is_long)).text() for state in states
+    )[:_LONGEST]

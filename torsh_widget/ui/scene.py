@@ -25,14 +25,17 @@ class Layer(NamedTuple):
 class Scene:
     """The rank panels and the header show the first run; line plots show them all."""
 
-    def __init__(self, runs: Sequence[ViewedRun], choices: Choices, detail: int = 1) -> None:
+    def __init__(
+        self, runs: Sequence[ViewedRun], choices: Choices, *, detail: int = 1, with_findings: bool = True
+    ) -> None:
         """`detail` multiplies the points in a plot, for a page that cannot ask for more."""
         for run in runs:
             run.look()
         self.choices, self.detail = choices, detail
         self.history = runs[0].history
         self.live = runs[0].state.liveness()
-        self.findings = runs[0].state.findings()
+        self.with_findings = with_findings
+        self.findings = runs[0].state.findings() if with_findings else []
         self.has_several_ranks = max(self.live.world, len(self.history.ranks)) > 1
 
         found = [make_axis(run, choices.x_axis, choices.window) for run in runs]
