@@ -33,7 +33,7 @@ def test_a_torchrun_job_under_way_is_plotted_from_step_0_and_keeps_growing(open_
         first = wait_until(monitor.curve)
         later = wait_until(lambda: (curve := monitor.curve()) and max(curve) > max(first) + 150 and curve)
         expect(monitor.locator(".status")).to_have_text(re.compile("running"))
-        expect(monitor.locator(".route")).to_have_text("via ZeroMQ")
+        expect(monitor.locator(".state")).to_have_text("via ZeroMQ")
         expect(monitor.locator(".timing")).to_contain_text("ETA")
         expect(monitor.locator(".bar .rank")).to_have_text(["rank 0", "rank 1"])
         assert set(monitor.source("own_time", "cells")["rank"]) == {0, 1}
