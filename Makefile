@@ -18,9 +18,12 @@ lint: $(VENV)/.dev node_modules/.package-lock.json
 	$(BIN)/lint-imports
 	npm run --silent lint
 
+# A benchmark that misses its target exits with 1. The others still run.
 bench: $(VENV)/.dev
-	$(BIN)/python benchmarks/log_cost.py
-	$(BIN)/python benchmarks/watch_cost.py
+	-$(BIN)/python benchmarks/log_cost.py
+	-$(BIN)/python benchmarks/watch_cost.py
+	-$(BIN)/python -m benchmarks.history_scale
+	-$(BIN)/python -m benchmarks.findings_cost
 
 screenshot: $(VENV)/.dev browser
 	$(BIN)/python -m tests.browser.screenshot docs/monitor.png
