@@ -7,6 +7,7 @@ from typing import Any
 
 from IPython.display import display
 
+from ..analysis.liveness import Status
 from ..state import RunState
 from ..summary import summarise
 
@@ -22,13 +23,13 @@ class Fallback:
         self._class = f"torsh-summary-{widget_id}"
         self._handles: list[Any] = []
         self._text = ""
-        self._statuses: list[str] = []
+        self._statuses: list[Status] = []
         self._updated_at = 0.0
         self._not_before = math.inf
 
     def display(self, states: list[RunState]) -> None:
         # The cell must not wait for a long run's findings: the next update brings them.
-        self._text, self._statuses = _text(states, at_once=True), []
+        self._text, self._statuses = summary_text(states, at_once=True)[:_LONGEST], []
         self._not_before = time.monotonic() + _FIRST_PAUSE
         self._handles.append(display(self._bundle(), raw=True, display_id=True))
 
@@ -38,8 +39,8 @@ class Fallback:
             return
         statuses = [state.liveness().status for state in states]
         if statuses != self._statuses or time.monotonic() - self._updated_at >= _INTERVAL:
-            self._statuses, self._updated_at = list(statuses), time.monotonic()
-            if (text := _text(states)) != self._text:
+            self._statuses, self._updated_at = statuses, time.monotonic()
+            if (text := summary_text(states)[:_LONGEST]) != self._text:
                 self._text = text
                 for handle in filter(None, self._handles):
                     handle.update(self._bundle(), raw=True)
@@ -51,7 +52,7 @@ class Fallback:
         }
 
 
-def _text(states: list[RunState], *, at_once: bool = False) -> str:
+def summary_text(states: list[RunState], *, at_once: bool = False) -> str:
     return "\n\n".join(
         summarise(state, with_findings=not (at_once and state.is_long)).text() for state in states
-    )[:_LONGEST]
+    )

@@ -9,12 +9,11 @@ from ..api import Target
 from ..discovery import PathLike
 from ..errors import TorshWidgetError
 from ..run import Run
-from ..summary import summarise
 from . import parts
 from .bridge import Bridge
 from .choices import TRAITS
 from .controls import Controls
-from .fallback import Fallback
+from .fallback import Fallback, summary_text
 from .kernel import Execution, current_execution
 from .picker import ShownRuns
 from .report import save_report
@@ -125,4 +124,4 @@ class Monitor(Controls):
     def __repr__(self) -> str:
         if self._shown is None:
             return "<closed Monitor>"
-        return "\n\n".join(summarise(state).text() for state in self._shown.states)
+        return summary_text(self._shown.states)
