@@ -17,7 +17,7 @@ from .analysis.progress import progress
 from .discovery import PathLike
 from .errors import FormatError, RunNotFoundError, TorshWidgetError
 from .keys import stated_secret
-from .live import Feed, JournalRoute, LogRoute
+from .live import AddressRoute, Feed, FolderRoute, JournalRoute, JsonRoute, LogRoute, Route
 from .queries import timestamps
 from .run import Run
 from .sources.logs.detect import is_log
@@ -46,29 +46,50 @@ def attach(
     """Follow a job live, from its first step: before it starts, while it runs, or after.
 
     `target` is a run's name, its folder, a log that another tool writes, a DataFrame, a worker's
-    address or a list of addresses. None is the newest run.
+    address or a list of addresses. None is the newest run. With `format="json"`, the addresses are
+    plain PUB sockets that send JSON records.
     """
-    if format is not None:
-        raise TorshWidgetError(f"format={format!r} is not supported: this release reads only its own frames.")
-    secret = stated_secret(key)
+    secret, addresses = stated_secret(key), _addresses(target)
+    _check_format(format, addresses, key)
     if isinstance(target, pd.DataFrame):
         return _loaded(_read_log(Log(target)))
-    if addresses := _addresses(target):
+    route: Route
+    if addresses:
         state = RunState(addresses[0])
         state.waiting_for = f"Waiting for an answer from {addresses[0]}."
-        feed = Feed(state, addresses, secret)
+        route = JsonRoute(state, addresses) if format else AddressRoute(state, addresses, secret)
     else:
-        root = _root(dir)
-        name = None if target is None else _name_or_path(target)
-        if name is not None and os.path.dirname(name) and os.path.isfile(name) and not is_log(Path(name)):
-            raise RunNotFoundError(_not_found(name, root))
-        state = RunState("newest run" if name is None else str(name))
-        state.waiting_for = _waiting_for(name, root)
-        is_bare = isinstance(name, str) and not (os.path.dirname(name) or "." in name)
-        log = None if name is None else LogRoute(state, partial(_log_at, name), is_a_guess=is_bare)
-        feed = Feed(state, _locator(name, root), secret, log)
+        state, route = _stored_route(target, _root(dir), secret)
+    feed = Feed(state, route)
     feed.start()
     return Run(state, feed)
+
+
+def _check_format(format: object, addresses: list[str], key: str | None) -> None:
+    if format is None:
+        return
+    if not isinstance(format, str) or format != "json":
+        raise TorshWidgetError(
+            f'format={format!r:.60} is not supported. Use "json" for a plain PUB socket, else leave it out.'
+        )
+    if not addresses:
+        raise TorshWidgetError(
+            "format=\"json\" needs an address such as 'tcp://HOST:PORT', or a list of them. A JSON file "
+            "needs no format."
+        )
+    if key is not None:
+        raise TorshWidgetError('format="json" takes no key: a plain PUB socket is not encrypted.')
+
+
+def _stored_route(target: object, root: Path, secret: str | None) -> tuple[RunState, Route]:
+    name = None if target is None else _name_or_path(target)
+    if name is not None and os.path.dirname(name) and os.path.isfile(name) and not is_log(Path(name)):
+        raise RunNotFoundError(_not_found(name, root))
+    state = RunState("newest run" if name is None else str(name))
+    state.waiting_for = _waiting_for(name, root)
+    is_bare = isinstance(name, str) and not (os.path.dirname(name) or "." in name)
+    log = None if name is None else LogRoute(state, partial(_log_at, name), is_a_guess=is_bare)
+    return state, FolderRoute(state, _locator(name, root), secret, log)
 
 
 def load(target: PathLike | pd.DataFrame, *, dir: PathLike | None = None) -> Run:

@@ -2,6 +2,9 @@
 
 from .feed import Feed
 from .journals import JournalRoute
+from .json_sockets import JsonRoute
 from .logs import LogRoute
+from .route import Route
+from .workers import AddressRoute, FolderRoute
 
-__all__ = ["Feed", "JournalRoute", "LogRoute"]
+__all__ = ["AddressRoute", "Feed", "FolderRoute", "JournalRoute", "JsonRoute", "LogRoute", "Route"]

@@ -4,19 +4,14 @@ import math
 import socket
 import threading
 import time
-from collections.abc import Callable, Sequence
 from contextlib import suppress
-from pathlib import Path
 
 from ..errors import TorshWidgetError
-from ..sources.subscriber import ASK_INTERVAL, wait_for_messages
 from ..state import RunState
-from .journals import JournalRoute
-from .logs import LogRoute
-from .sockets import SocketRoute
+from .route import Route
 
 # Seconds between rounds.
-_BUSY = 0.1  # after news from a socket, or while a journal is the only route to some worker
+_BUSY = 0.1  # after news from a socket, or while data comes only in rounds
 _CALM = 0.5
 _ENDED = 1.0  # only a restart can follow
 
@@ -25,22 +20,9 @@ _FRESH_ROUND_WAIT = 2.0  # the least that `wait` gives a round, whatever its tim
 
 
 class Feed:
-    def __init__(
-        self,
-        state: RunState,
-        source: Callable[[], Path | None] | Sequence[str],
-        secret: str | None,
-        log: LogRoute | None = None,
-    ) -> None:
-        """`source` is the workers' addresses, or a function that gives the run's folder once it exists.
-
-        `log` is followed for as long as there is no such folder.
-        """
+    def __init__(self, state: RunState, route: Route) -> None:
+        self.route = route
         self._state = state
-        self._log = log
-        self._journals = JournalRoute(state, source) if callable(source) else None
-        self._addresses = [] if callable(source) else source
-        self._sockets = SocketRoute(state, secret)
         self._last_round = self._pause = 0.0
         self._stopping = self._is_complete = self._is_unsure = False
         self._questions = self._answered = 0  # calls of `wait`, and how many of them predate the last round
@@ -52,8 +34,7 @@ class Feed:
     def start(self) -> None:
         """Read what is stored, make first contact, and go on in the background."""
         try:
-            if self._addresses:
-                self._sockets.dial(self._addresses)
+            self.route.open()
             self._round()
             deadline = time.monotonic() + _FIRST_CONTACT
             while self._is_unsure and self._state.error is None and time.monotonic() < deadline:
@@ -112,74 +93,34 @@ class Feed:
     def _release(self) -> None:
         self._stopping = True
         self._state.freeze()
-        self._sockets.close()
+        self.route.close()
         self._bell.close()
         self._ear.close()
         with self._round_done:
             self._round_done.notify_all()
 
     def _turn(self) -> None:
-        subscriber = self._sockets.subscriber
         sleep = max(self._last_round + self._pause - time.monotonic(), 0.0)
-        sleep = sleep if subscriber is None else min(sleep, ASK_INTERVAL)
-        if wait_for_messages(subscriber, self._ear.fileno(), sleep):
+        if self.route.sleep(self._ear.fileno(), sleep):
             self._ear.recv(4096)
             self._pause = 0.0
-        if subscriber is not None and subscriber.exchange():
+        if self.route.receive():
             self._pause = min(self._pause, _BUSY)
         if time.monotonic() >= self._last_round + self._pause:
             self._round()
 
     def _round(self) -> None:
         state, questions = self._state, self._questions
-        if self._journals is not None:
-            # For `wait`, every journal is read: a socket can be a moment behind it.
-            on_socket = self._sockets.reachable_streams() if questions == self._answered else set()
-            self._journals.read(on_socket, lambda: self._stopping)
-            self._follow_log(has_journals=bool(self._journals.journals))
-        live = state.liveness()
-        alive = {worker.stream.id for worker in live.workers if worker.is_alive}
-        if self._journals is None:
-            self._sockets.review_addresses()
-        else:
-            self._sockets.follow(self._journals.journals, {worker.stream.id for worker in live.workers})
-        needs_journals = self._note_route(alive)
-        owes_data = self._sockets.owes_data()
-        # A file server whose clock is behind makes a live journal look old, until it is seen to grow.
-        looks_lost = any(w.status == "lost" and w.stream.process_alive is not False for w in live.workers)
-        self._is_unsure = owes_data or looks_lost
-        is_complete = live.has_ended and not owes_data
-        self._pause = _ENDED if is_complete else _BUSY if needs_journals else _CALM
+        outlook = self.route.round(questions != self._answered, lambda: self._stopping)
+        self._is_unsure = outlook.is_unsure
+        is_complete = not outlook.owes_data and state.liveness().has_ended
+        self._pause = _ENDED if is_complete else _BUSY if outlook.is_polled else _CALM
         state.after_round()
         self._last_round = time.monotonic()
         with self._round_done:
             if not self._stopping:  # or the journals may be half read
                 self._answered, self._is_complete = questions, is_complete
             self._round_done.notify_all()
-
-    def _follow_log(self, has_journals: bool) -> None:
-        if self._log is not None and has_journals:
-            self._log.drop()
-            self._log = self._state.route = None
-        elif self._log is not None:
-            self._log.follow(lambda: self._stopping)
-
-    def _note_route(self, alive: set[int]) -> bool:
-        """True if some worker that is alive can be followed only in its journal."""
-        state = self._state
-        if self._journals is None:
-            state.route = "zeromq" if state.history.streams else None
-            return False
-        if self._log is not None and self._log.is_open:
-            return False
-        by_journal = alive - self._sockets.reachable_streams()
-        if alive:
-            state.route = (
-                "journal" if by_journal == alive else "zeromq and journal" if by_journal else "zeromq"
-            )
-        elif state.route is None and state.history.streams:
-            state.route = "journal"
-        return bool(by_journal)
 
 
 def _checked_timeout(timeout: float | None) -> float:

@@ -1,0 +1,50 @@
+"""What the feed's thread asks of a way by which data reaches a run."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from ..errors import TorshWidgetError
+
+
+class Outlook(NamedTuple):
+    owes_data: bool = False  # some is known to be on its way, so the run is not complete
+    is_unsure: bool = False  # the status may be about to change, so `attach` waits a moment for it
+    is_polled: bool = False  # data comes only in rounds, so they should be frequent
+
+
+class Route(ABC):
+    """Gives frames to a `RunState`, and keeps its `route`, `waiting_for`, `problems` and `error`.
+
+    One thread uses it at a time, but for `record`.
+    """
+
+    @abstractmethod
+    def open(self) -> None:
+        """Make contact. An error is raised by `attach`."""
+
+    @abstractmethod
+    def sleep(self, doorbell: int, seconds: float) -> bool:
+        """Until a message comes, and for `seconds` at most. True if the `doorbell` descriptor rang."""
+
+    @abstractmethod
+    def receive(self) -> bool:
+        """Take the messages that have come. True if they call for a round soon."""
+
+    @abstractmethod
+    def round(self, is_awaited: bool, should_stop: Callable[[], bool]) -> Outlook:
+        """Look at all that sends no message. If the round `is_awaited`, it must take no short cut."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Called once, also if `open` failed."""
+
+    def record(self, name: str, root: Path) -> Path:
+        raise TorshWidgetError(NOT_RECORDABLE)
+
+
+NOT_RECORDABLE = (
+    'Only a stream attached with format="json" needs recording: other runs are stored where they are '
+    "written. run.export(path) saves a copy of the history."
+)
