@@ -22,6 +22,7 @@ def watch(pub: Publisher, model: Any, optimizer: Any, *, norms_every: int = 50) 
         raise TypeError(f"watch(pub, model, optimizer) needs a Publisher first, not a {type(pub).__name__}")
     if not isinstance(norms_every, int) or norms_every < 0:
         raise ValueError(f"norms_every must be a whole number of steps, or 0 for none, not {norms_every!r}")
+    from .pytorch.models import checked_model, checked_optimizer
     from .pytorch.watcher import Watcher
 
-    return Watcher(pub, model, optimizer, norms_every)
+    return Watcher(pub, checked_model(model), checked_optimizer(optimizer), norms_every)

@@ -15,7 +15,7 @@ class Schedule:
         self.loader_length: int | None = None
         self.passes = 0
         self.steps_a_batch: float | None = None  # as seen over whole passes
-        self._total_steps = total_steps
+        self.total_steps = total_steps
         self._steps_an_epoch: float | None = None
         self._epoch_began: tuple[int, float] | None = None
         self._first_epoch: float | None = None
@@ -24,7 +24,7 @@ class Schedule:
         self._usual_batches = 0
 
     def plan(self) -> Plan:
-        total = self._total_steps
+        total = self.total_steps
         if total is None and self.total_epochs and self._steps_an_epoch:
             total = round(min(self._steps_an_epoch * self.total_epochs, MAX_STEP))
         return Plan(self.first_step, total, self.total_epochs, dict(self.nodes))

@@ -47,14 +47,15 @@ def _harmless(method: Callable[..., None]) -> Callable[..., None]:
 class Watcher:
     """Only the model's and the optimizer's hooks keep it alive, and it keeps neither of them alive."""
 
-    def __init__(self, pub: Publisher, model: Any, optimizer: Any, norms_every: int) -> None:
-        model, optimizer = models.checked_model(model), models.checked_optimizer(optimizer)
+    def __init__(self, pub: Publisher, model: Module, optimizer: Optimizer | None, norms_every: int) -> None:
+        """With no optimizer, a framework marks the steps with `begin_batch` and `end_step`."""
         session = pub._session
         self.norms = Norms(norms_every)
         self.in_backward = 0
         self._pub = pub  # a Publisher that nothing refers to is closed
         self._timer, self._trouble, self._world_size = session.timer, session.trouble, session.world_size
         self._model = weakref.ref(model)
+        self._ends_steps = optimizer is not None
         self._memory = MemoryGauge()
         self._on_cuda = self._has_worked = self._saw_forward = self._awaits_backward = False
         self._backwards = self._optimizer_steps = 0
@@ -73,17 +74,21 @@ class Watcher:
         self._install(model, optimizer)
 
     @_harmless
-    def _install(self, model: Module, optimizer: Optimizer) -> None:
+    def _install(self, model: Module, optimizer: Optimizer | None) -> None:
         patches.attach(self)
         self._look_at(model)
         if not patches.is_installed(patches.LOADER_FETCH):
             self._trouble.warn("loader", "this PyTorch's DataLoader is not timed: wrap it in pub.batches()")
-        add = self._hooks.append
-        add(optimizer.register_step_pre_hook(uncompiled(self._before_optimizer)))
-        add(optimizer.register_step_post_hook(uncompiled(self._after_optimizer)))
+        if optimizer is not None:
+            self.time_optimizer(optimizer)
         self._hook(model)
         if (inner := models.innermost(model)) is not model:  # validation and checkpoints often go there
             self._hook(inner)
+
+    @_harmless
+    def time_optimizer(self, optimizer: Optimizer) -> None:
+        self._hooks.append(optimizer.register_step_pre_hook(uncompiled(self._before_optimizer)))
+        self._hooks.append(optimizer.register_step_post_hook(uncompiled(self._after_optimizer)))
 
     def _hook(self, module: Any) -> None:
         if not isinstance(module, torch.jit.ScriptModule):  # it takes no hooks
@@ -91,7 +96,7 @@ class Watcher:
             self._hooks += [
                 module.register_forward_pre_hook(before, prepend=True, with_kwargs=True),
                 module.register_forward_hook(after, always_call=True),
-                module.register_state_dict_pre_hook(ModuleHook(self._interlude)),
+                module.register_state_dict_pre_hook(ModuleHook(self.interlude)),
             ]
 
     def _look_at(self, model: Module) -> None:
@@ -205,7 +210,7 @@ class Watcher:
             if self.norms.due:
                 self.norms.after_backward(model, self._layout)
             self._backwards += 1
-            if self._backwards == _BACKWARDS_BEFORE_DOUBT and not self._optimizer_steps:
+            if self._backwards == _BACKWARDS_BEFORE_DOUBT and self._ends_steps and not self._optimizer_steps:
                 doubt = "so all values go to one step. Was watch() given the optimizer that the loop uses?"
                 self._trouble.warn("no step", f"no optimizer step in {self._backwards} backwards, {doubt}")
         self._steps.end_work()
@@ -225,11 +230,19 @@ class Watcher:
             return
         self._calls.pop()
         self._steps.end_work()
-        if self._calls:  # a subclass's step has called its parent's
+        if self._calls or not self._ends_steps:  # a subclass's step may have called its parent's
             return
         if not self._saw_forward:
             remedy = "Pass watch() the model that the loop calls, after compiling it"
             self._trouble.warn("forward", f"the model's forward was not seen, so it is not timed. {remedy}")
+        self.end_step()
+
+    @_harmless
+    def begin_batch(self) -> None:
+        self._steps.begin_by_hand()
+
+    @_harmless
+    def end_step(self) -> None:
         self._awaits_backward = False
         self._optimizer_steps += 1
         if self._optimizer_steps == _STEPS_TO_REBUILD_BUCKETS:
@@ -256,7 +269,7 @@ class Watcher:
         self._steps.leave_phase()
 
     @_harmless
-    def _interlude(self, *_: Any) -> None:
+    def interlude(self, *_: Any) -> None:
         if self._timer.thread == get_ident():
             self._steps.interlude()
 
@@ -282,14 +295,14 @@ class Watcher:
         try:
             return run(*args, **kwargs)
         except StopIteration:
-            self._interlude()
+            self.interlude()
             raise
         finally:
             self._leave()
 
     def save(self, run: Call, args: Any, kwargs: Any) -> Any:
-        self._interlude()
+        self.interlude()
         try:
             return run(*args, **kwargs)
         finally:
-            self._interlude()
+            self.interlude()
