@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
-MAX_STEP = 1 << 53
-MAX_RANKS = 1 << 20
+from .limits import MAX_RANKS as MAX_RANKS
+from .limits import MAX_STEP as MAX_STEP
 
 Step = Annotated[int, Meta(ge=-MAX_STEP, le=MAX_STEP)]
 Rank = Annotated[int, Meta(ge=0, lt=MAX_RANKS)]
@@ -68,6 +68,7 @@ class Reports(Struct, omit_defaults=True):
     progress: str | None = None  # a DistributedTrainingProgress as JSON
     progress_step: Step | None = None
     memory_usage_mb: list[float] = []
+    health: str | None = None  # while the worker reports itself unhealthy, such as "Degraded (slow link)"
 
 
 class Goodbye(Struct, omit_defaults=True):

@@ -9,10 +9,10 @@ import msgspec
 
 from ..errors import FormatError
 from .content import Body
+from .limits import MAX_BODY_BYTES
 
 VERSION = 1
 MAGIC = b"\x89TWF"
-MAX_BODY_BYTES = 16 << 20
 NO_STEPS = (0, -1)
 
 # Every version keeps this header, so that any release can tell a newer frame from a damaged one.
