@@ -1,15 +1,30 @@
 PYTHON ?= python3
+NEWER_PYTHON ?= python3.13
 VENV ?= .venv
+BENCH_VENV ?= .venv-bench
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
+IN_PARALLEL := --numprocesses 3 --dist loadfile
 
-.PHONY: demo test lint bench screenshot browser
+.PHONY: demo test test-fast test-oldest test-newest lint bench screenshot browser
 
 demo: $(VENV)/.demo
 	$(BIN)/jupyter lab $(if $(filter 0,$(shell id -u)),--allow-root) $(LAB_OPTIONS) notebooks/quickstart.ipynb
 
 test: $(VENV)/.dev browser
-	$(BIN)/pytest $(PYTEST_OPTIONS)
+	$(BIN)/pytest $(IN_PARALLEL) $(PYTEST_OPTIONS)
+
+test-fast: $(VENV)/.dev
+	$(BIN)/pytest -m 'not slow' $(IN_PARALLEL) $(PYTEST_OPTIONS)
+
+# The same tests, with the lowest versions that pyproject.toml allows and with the latest.
+test-oldest: .venv-oldest/.test browser
+	PATH="$(abspath .venv-oldest/bin):$$PATH" pytest $(IN_PARALLEL) $(PYTEST_OPTIONS)
+
+test-newest: browser
+	$(NEWER_PYTHON) -m venv .venv-newest
+	.venv-newest/bin/python -m pip install --quiet --upgrade --upgrade-strategy eager --editable '.[test]'
+	PATH="$(abspath .venv-newest/bin):$$PATH" pytest $(IN_PARALLEL) $(PYTEST_OPTIONS)
 
 lint: $(VENV)/.dev node_modules/.package-lock.json
 	$(BIN)/ruff check .
@@ -18,12 +33,9 @@ lint: $(VENV)/.dev node_modules/.package-lock.json
 	$(BIN)/lint-imports
 	npm run --silent lint
 
-# A benchmark that misses its target exits with 1. The others still run.
-bench: $(VENV)/.dev
-	-$(BIN)/python benchmarks/log_cost.py
-	-$(BIN)/python benchmarks/watch_cost.py
-	-$(BIN)/python -m benchmarks.history_scale
-	-$(BIN)/python -m benchmarks.findings_cost
+# A missed target exits with 1, after every part has run.
+bench: $(VENV)/.dev $(BENCH_VENV)/.peers browser
+	$(BIN)/python -m benchmarks --peers $(BENCH_VENV) $(BENCH_OPTIONS)
 
 screenshot: $(VENV)/.dev browser
 	$(BIN)/python -m tests.browser.screenshot docs/monitor.png
@@ -44,6 +56,17 @@ $(VENV)/.demo: pyproject.toml | $(BIN)/python
 
 $(VENV)/.dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	touch $@
+
+.venv-oldest/.test: pyproject.toml tests/oldest_versions.py
+	$(PYTHON) -m venv --clear .venv-oldest
+	$(PYTHON) tests/oldest_versions.py > .venv-oldest/constraints.txt
+	.venv-oldest/bin/python -m pip install --quiet --constraint .venv-oldest/constraints.txt --editable '.[test]'
+	touch $@
+
+$(BENCH_VENV)/.peers: benchmarks/peers.txt pyproject.toml
+	$(PYTHON) -m venv $(BENCH_VENV)
+	$(BENCH_VENV)/bin/python -m pip install --quiet --requirement benchmarks/peers.txt --editable .
 	touch $@
 
 node_modules/.package-lock.json: package-lock.json
