@@ -1,5 +1,6 @@
 """A run's data and condition, shared between the thread that feeds it and those that read it."""
 
+import math
 import threading
 import time
 from collections.abc import Hashable
@@ -37,6 +38,10 @@ class RunState:
         self.waiting_for = ""
         self.error: TorshWidgetError | None = None
         self.problems: dict[Hashable, str] = {}
+        self.dropped = self.history.dropped
+        self.remark = ""  # what a route has to say of itself
+        self.loading: float | None = None  # the share of the history that is in, while it is being fetched
+        self.known_until = math.inf  # a route that is cut off cannot tell silence after this moment
         self.frames_taken = 0
         self._examiner = Examiner()
         self._findings: list[Finding] = []
@@ -52,18 +57,18 @@ class RunState:
             except NewerFormatError as error:
                 self.error = error
             except FormatError as error:
-                self.problems["malformed", frame.stream] = f"{error}. It was skipped."
+                self.dropped.add("malformed frame", "", example=str(error))
             else:
                 if stream is not None:
                     self._hear(stream, 1, age)
 
-    def take_stretch(self, stretch: Stretch, age: float, place: Place) -> None:
+    def take_stretch(self, stretch: Stretch, age: float, place: Place | None) -> None:
         with self.lock:
             if (stream := self.history.add_together(stretch, place)) is not None:
                 self._hear(stream, len(stretch.payloads), age)
             else:
                 for start, frame in stretch.frames():
-                    self.take(frame, age, (place[0], place[1] + start))
+                    self.take(frame, age, place and (place[0], place[1] + start))
 
     def _hear(self, stream: Stream, frames: int, age: float) -> None:
         stream.heard_at = max(stream.heard_at, time.monotonic() - age)
@@ -82,7 +87,11 @@ class RunState:
         self._frozen_at = self._frozen_at or time.monotonic()
 
     def now(self) -> float:
-        return self._frozen_at or time.monotonic()
+        return min(self._frozen_at or time.monotonic(), self.known_until)
+
+    @property
+    def is_loading(self) -> bool:
+        return self.loading is not None and self._frozen_at is None
 
     def liveness(self) -> Liveness:
         with self.lock:
@@ -93,7 +102,7 @@ class RunState:
         with self.lock:
             live, began = self.liveness(), time.monotonic()
             occasion = live.status, live.has_ended, self.thresholds, self._frozen_at
-            if began >= self._rest_until or occasion != self._occasion:
+            if not self.is_loading and (began >= self._rest_until or occasion != self._occasion):
                 work = time.thread_time()
                 self._findings = self._examiner.findings(self.history, live, self.thresholds)
                 work, self._occasion = time.thread_time() - work, occasion
@@ -111,7 +120,7 @@ class RunState:
 
     def after_round(self) -> None:
         """Tell the callbacks of new findings. The feed calls this each round, holding no lock."""
-        if self.notifier.has_listeners:
+        if self.notifier.has_listeners and not self.is_loading:
             self.notifier.look(self.findings, has_ended=self.liveness().has_ended)
 
     @property
@@ -129,7 +138,7 @@ class RunState:
         """What is known to be missing from the data, and why."""
         with self.lock:
             streams = list(self.history.streams.values())
-            messages = list(self.problems.values())
+            messages = [*self.problems.values(), *filter(None, [self.dropped.text()])]
             if dropping := [stream for stream in streams if stream.pulses and stream.pulses[-1].dropped]:
                 rows = wording.count(sum(stream.pulses[-1].dropped for stream in dropping), "row")
                 ranks = wording.rank_list(stream.rank for stream in dropping)
@@ -137,7 +146,7 @@ class RunState:
             # While a job runs, a gap is usually about to be filled.
             lacking = [s for s in streams if s.missing_frames and (s.goodbye or self._frozen_at)]
             lacking += [s for s in streams if len(s.settled) > len(s.received) and s not in lacking]
-            if lacking:
+            if lacking and not self.is_loading:
                 frames = wording.count(sum(stream.missing_frames for stream in lacking), "frame")
                 ranks = wording.rank_list(stream.rank for stream in lacking)
                 messages.append(f"Missing from {ranks}: {frames} that no journal or worker could supply.")

@@ -11,7 +11,14 @@ from .analysis.liveness import Liveness, Status
 from .analysis.progress import Progress, progress
 from .state import RunState
 
-_ROUTES = {"zeromq": "via ZeroMQ", "journal": "via journal", "zeromq and journal": "via ZeroMQ and journal"}
+_ROUTES = {
+    "zeromq": "via ZeroMQ",
+    "journal": "via journal",
+    "zeromq and journal": "via ZeroMQ and journal",
+    "relay": "via relay",
+    "json": "via JSON, no replay",
+}
+_MOST_UNWELL = 3
 _MOST_FINDINGS = 3
 _NO_WAITS = (
     "Waits between ranks are not measured, so a slow rank cannot be named: "
@@ -123,12 +130,27 @@ def _notices(state: RunState, live: Liveness, now: Progress, with_findings: bool
         notices.append(Notice("error", str(state.error)))
     elif live.status == "waiting":
         notices.append(Notice("info", state.waiting_for))
-    notices += _main_findings(state.findings(), live) if with_findings else [_NOT_YET_EXAMINED]
-    troubles = [*state.losses(), state.notifier.failure]
+    if state.is_loading:
+        share = int((state.loading or 0) * 100)
+        notices.append(Notice("info", f"Loading the history: {share}%. The live figures are current."))
+    else:
+        notices += _main_findings(state.findings(), live) if with_findings else [_NOT_YET_EXAMINED]
+    troubles = [*state.losses(), state.notifier.failure, *_health(live)]
     notices += [Notice("warning", text) for text in troubles if text]
     if len(now.paces) > 1 and now.step_ms is not None and not timing.sees_waits(state.history):
         notices.append(Notice("info", _NO_WAITS))
+    if state.remark:
+        notices.append(Notice("info", state.remark))
     return notices
+
+
+def _health(live: Liveness) -> list[str]:
+    """What Rust nodes say of themselves."""
+    unwell = [worker.stream for worker in live.workers if worker.stream.reports.health]
+    texts = [f"Rank {s.rank} reports its health as {s.reports.health}." for s in unwell[:_MOST_UNWELL]]
+    if untold := unwell[_MOST_UNWELL:]:
+        texts.append(f"Bad health is reported by {wording.count(len(untold), 'more rank')}.")
+    return texts
 
 
 def _main_findings(findings: list[Finding], live: Liveness) -> list[Notice]:

@@ -27,6 +27,9 @@ class FrameNumbers:
         low, high = bisect_right(self._edges, first - 1), bisect_right(self._edges, last + 1)
         self._edges[low:high] = [first] * (low % 2 == 0) + [last + 1] * (high % 2 == 0)
 
+    def has_any(self, first: int, last: int) -> bool:
+        return first in self or bisect_right(self._edges, first) != bisect_right(self._edges, last)
+
     def first_gap(self, count: int) -> tuple[int, int]:
         """The first and last of the lowest missing numbers below `count`; last < first if none is."""
         edges = self._edges[1:3] if self._edges[:1] == [0] else [0, *self._edges[:1]]

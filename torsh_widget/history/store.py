@@ -7,7 +7,9 @@ from weakref import WeakSet
 from .. import names
 from ..errors import FormatError
 from ..protocol.content import Body
+from ..protocol.drops import Drops
 from ..protocol.frames import Frame
+from ..protocol.limits import MAX_STREAMS, refusal_of_names
 from ..protocol.stretches import Stretch
 from .chunks import Cache
 from .extents import Place
@@ -32,6 +34,7 @@ class History:
         self.streams: dict[int, Stream] = {}
         self.metrics: dict[str, None] = {}  # in order of first appearance
         self.measured: set[str] = set()
+        self.dropped = Drops()
         self._tracks: dict[int, dict[int, Track]] = {}  # by rank, then by stream
         self._attempts: dict[int, list[Track]] | None = None  # by rank, with restarts applied
         self._spans: dict[str | None, tuple[int, int] | None] = {}
@@ -50,31 +53,44 @@ class History:
             return None
         return self._take(frame, [frame.body()], frame.min_step, frame.data, place)
 
-    def add_together(self, stretch: Stretch, place: Place) -> Stream | None:
+    def add_together(self, stretch: Stretch, place: Place | None) -> Stream | None:
         """Take several new frames at once. None if they must be added one by one, and none was taken."""
-        stream = self.streams.get(stretch.first.stream)
-        if len(stretch.payloads) == 1 or (stream is not None and stretch.first.number < stream.received.stop):
+        stream, first, count = (
+            self.streams.get(stretch.first.stream),
+            stretch.first.number,
+            len(stretch.payloads),
+        )
+        if count == 1 or (stream is not None and stream.received.has_any(first, first + count - 1)):
             return None
         try:
-            bodies = stretch.bodies()
+            return self._take(stretch.first, stretch.bodies(), stretch.min_step, stretch.data, place)
         except FormatError:
             return None
-        return self._take(stretch.first, bodies, stretch.min_step, stretch.data, place)
 
     def _take(
         self, first: Frame, bodies: list[Body], min_step: int, data: bytes, place: Place | None
     ) -> Stream:
         stream = self.streams.get(first.stream)
         if stream is None:
+            if len(self.streams) >= MAX_STREAMS:
+                raise FormatError(f"A run has {MAX_STREAMS:,} streams at most")
             stream = self.streams[first.stream] = Stream(first.stream, bodies[0])
             self._track(stream, stream.rank)
         if stream.update(first.number, bodies):
             self._start_over()
         stream.trail.advance(len(data), place)
         for key, blocks in by_table(bodies, stream.rank).items():
+            if (cause := self._refusal(stream, key)) is not None:
+                self.dropped.add("row", cause, sum(len(block.times) for block in blocks) // 8)
+                continue
             self._changed_from, self._spans = min(self._changed_from, min_step), {}
             self._table(stream, key).extend(blocks, data)
         return stream
+
+    def _refusal(self, stream: Stream, key: TableKey) -> str | None:
+        track = self._tracks.get(key[0], {}).get(stream.id)
+        is_known = track is not None and key[1:] in track.tables
+        return None if is_known else refusal_of_names(key[2], self.metrics)
 
     def forget(self, streams: Collection[int]) -> None:
         """Drop streams whose run was deleted to make room for a new one."""

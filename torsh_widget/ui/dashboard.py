@@ -103,7 +103,15 @@ class Dashboard:
             live = state.liveness()
             statuses = [live.status, *(worker.status for worker in live.workers)]
             news = (state.route, state.waiting_for, state.error, dict(state.problems))
-            return state, state.frames_taken, statuses, news
+            return (
+                state,
+                state.frames_taken,
+                statuses,
+                news,
+                state.loading,
+                state.remark,
+                state.dropped.text(),
+            )
 
         findings = self._runs[0].state.findings() if with_findings else None
         return self._choices, findings, [condition(run.state) for run in self._runs]
