@@ -13,14 +13,13 @@ from typing import Any, Self
 from .. import discovery
 from ..keys import stated_secret
 from ..protocol.content import MAX_RANKS, MAX_STEP
+from ..transport.addresses import Bind, stated_relay
 from . import launcher
 from .config import plain_config
-from .cuda import CudaValues
 from .intake import Record
 from .loader import Batches, Item
 from .outbox import clock
 from .schedule import Schedule
-from .server import Bind
 from .session import Identity, Session
 from .steps import Delimiter
 from .values import Flattened, as_text
@@ -64,6 +63,7 @@ class Publisher:
             config=plain_config(config),
             bind=Bind.parse(bind) if bind else Bind(),
             secret=stated_secret(key),
+            relay=stated_relay(relay),
         )
         schedule = Schedule(
             _whole("start_step", start_step),
@@ -74,8 +74,6 @@ class Publisher:
         if os.environ.get("TORSH_WIDGET_DISABLED", "").strip().lower() not in ("", "0", "false", "no", "off"):
             session.mute(None)
             return
-        if relay or os.environ.get("TORSH_WIDGET_RELAY"):
-            session.trouble.warn("relay", "this release has no relay, so the run is only published directly")
         session.start()
         weakref.finalize(self, session.stop).atexit = False
 
@@ -146,7 +144,7 @@ class Publisher:
         samples = None if samples is None else self._checked_amount("samples", samples)
         on_device = None
         try:
-            on_device = CudaValues(flat.on_device) if flat.on_device else None
+            on_device = flat.deferred()
         except Exception as error:
             session.trouble.unexpected("copying a value from its device", error)
         # A value that was refused still marks its step, or later values would slip back by one.
