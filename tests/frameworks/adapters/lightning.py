@@ -1,0 +1,46 @@
+import lightning.pytorch as pl
+
+from torsh_widget.integrations.lightning import TorshCallback as Callback
+
+from ..lightning_jobs import Model, loader, trainer
+from . import SAMPLES_A_STEP, STEPS_AN_EPOCH, Result
+
+__all__ = ["Callback", "evaluate", "train"]
+
+
+class Rows(pl.loggers.Logger):
+    name = version = "rows"
+
+    def __init__(self):
+        self.rows = []
+
+    def log_hyperparams(self, *_):
+        pass
+
+    def log_metrics(self, metrics, step):
+        self.rows.append((step, metrics))
+
+    def column(self, name):
+        return {step: metrics[name] for step, metrics in self.rows if name in metrics}
+
+
+def train(callbacks, job):
+    model, logger = Model(), Rows()
+    hook = pl.callbacks.LambdaCallback(on_train_batch_start=lambda t, *_: job.before_step(t.global_step))
+    saver = pl.callbacks.ModelCheckpoint(job.folder, "{step}", save_top_k=-1, enable_version_counter=False)
+    fitter = trainer(
+        [hook, *callbacks, saver],
+        logger=logger,
+        enable_checkpointing=True,
+        accumulate_grad_batches=job.accumulate,
+    )
+    checkpoint = job.folder / f"step={STEPS_AN_EPOCH}.ckpt" if job.resume else None
+    fitter.fit(model, loader(SAMPLES_A_STEP // job.accumulate), loader(), ckpt_path=checkpoint)
+    weights = [value for parameter in model.parameters() for value in parameter.flatten().tolist()]
+    return Result(logger.column("error"), list(logger.column("val_loss").values()), weights)
+
+
+def evaluate(callbacks, job):
+    evaluator = trainer(callbacks)
+    for loop in (evaluator.validate, evaluator.test, evaluator.predict):
+        loop(Model(), loader())

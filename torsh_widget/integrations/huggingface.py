@@ -1,0 +1,115 @@
+"""One line for the Hugging Face `Trainer`: `Trainer(..., callbacks=[TorshCallback("name")])`."""
+
+import sys
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+from .. import names
+from ..extras import require
+from .lookout import calling_frame
+from .recorder import Recorder, harmless
+
+if TYPE_CHECKING:
+    from .pytorch.watcher import Watcher
+
+__all__ = ["TorshCallback"]
+
+_transformers = require("transformers", "huggingface", "The Hugging Face callback")
+
+# The Trainer's two losses are averages over steps and ranks, without NaNs. Its epoch is a fraction.
+_REPLACED = frozenset({"loss", "train_loss", "epoch"})
+_LABEL_TABLES = frozenset({"id2label", "label2id"})
+
+
+class TorshCallback(_transformers.TrainerCallback):  # type: ignore[misc,name-defined]
+    """Publishes every step of `Trainer.train`, from every rank. The arguments are a `Publisher`'s."""
+
+    def __init__(self, name: str | None = None, **publisher_options: Any) -> None:
+        self._recorder = Recorder(name, publisher_options)
+        self._watcher: Watcher | None = None
+        self._loss: Any = None  # of the step under way
+        self._epoch = 0
+
+    @harmless
+    def on_train_begin(self, args: Any, state: Any, control: Any, model: Any = None, **_: Any) -> None:
+        # No hook is given a step's loss, the model as it is wrapped, or an exception. The Trainer has them.
+        loop = calling_frame(lambda frame: isinstance(frame.f_locals.get("self"), _transformers.Trainer))
+        if loop is None:
+            self._recorder.trouble.warn("trainer", "nothing is recorded, since no Trainer is training")
+            return
+        trainer, recorder = loop.f_locals["self"], self._recorder
+        pub = recorder.begin(
+            start_step=state.global_step + 1,
+            resumed=state.global_step > 0,
+            total_steps=state.max_steps,
+            total_epochs=state.num_train_epochs if state.num_train_epochs < sys.maxsize else None,
+            rank=args.process_index,
+            world_size=args.world_size,
+            config=_settings(args, model),
+            loop=loop,
+        )
+        if pub is None:
+            return
+        from .pytorch.driven import TrainingStep, watch_trainer
+
+        recorder.cleanup.callback(self._forget_fit)
+        step = TrainingStep(trainer.model_wrapped, self._add_loss)
+        self._watcher = watch_trainer(recorder, pub, trainer, step, [trainer.optimizer])
+        if hasattr(trainer, "_run_epoch"):  # before version 5, only the loop's frame tells of an error
+            recorder.intercept(trainer, "_run_epoch", recorder.fail_on_error)
+
+    def _forget_fit(self) -> None:
+        self._watcher = self._loss = None
+
+    @harmless
+    def _add_loss(self, loss: Any) -> None:
+        """A micro-batch's loss comes already divided, so a step's is their sum."""
+        self._loss = loss.detach() if self._loss is None else self._loss + loss.detach()
+
+    @harmless
+    def on_step_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self._epoch = int(state.epoch or 0)
+
+    @harmless
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        if self._watcher is not None:
+            loss, self._loss = self._loss, None
+            values = {} if loss is None else {names.LOSS: loss}
+            self._recorder.log(values, state.global_step, epoch=self._epoch)
+            self._watcher.end_step()
+
+    @harmless
+    def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **_: Any) -> None:
+        values = {name: value for name, value in logs.items() if name not in _REPLACED and _is_number(value)}
+        self._recorder.log(values, state.global_step)
+
+    @harmless
+    def _interlude(self, *_: Any, **__: Any) -> None:
+        if self._watcher is not None:
+            self._watcher.interlude()
+
+    on_prediction_step = on_evaluate = on_predict = on_save = on_epoch_end = _interlude
+
+    @harmless
+    def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self._recorder.end()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_watcher": None, "_loss": None}
+
+    def __repr__(self) -> str:
+        return self._recorder.describe(self)
+
+
+def _settings(args: Any, model: Any) -> dict[str, Any]:
+    settings: dict[str, Any] = args.to_dict()
+    if isinstance(config := getattr(model, "config", None), _transformers.PretrainedConfig):
+        settings["model"] = {
+            name: value for name, value in config.to_dict().items() if name not in _LABEL_TABLES
+        }
+    return settings
+
+
+def _is_number(value: object) -> bool:
+    """`compute_metrics` may also return reports and tables."""
+    return isinstance(value, Real) or getattr(value, "shape", None) == ()

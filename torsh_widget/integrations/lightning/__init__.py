@@ -1,0 +1,83 @@
+"""One line for Lightning, under either import name: `Trainer(callbacks=[TorshCallback("name")])`."""
+
+from contextlib import suppress
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from ...extras import require
+from ..recorder import Recorder, harmless
+
+if TYPE_CHECKING:
+    from .fit import Fit
+
+__all__ = ["TorshCallback"]
+
+
+def _callback_classes() -> list[type]:
+    """Each of the two packages has its own copy of the class, and its Trainer accepts no other."""
+    packages = []
+    for package in ("lightning.pytorch", "pytorch_lightning"):
+        with suppress(ImportError):
+            packages.append(import_module(package))
+    packages = packages or [require("lightning.pytorch", "lightning", "The Lightning callback")]
+    return list(dict.fromkeys(package.Callback for package in packages))
+
+
+class TorshCallback(*_callback_classes()):  # type: ignore[misc]
+    """Publishes every step of `Trainer.fit`, from every rank. The arguments are a `Publisher`'s."""
+
+    def __init__(self, name: str | None = None, **publisher_options: Any) -> None:
+        self._recorder = Recorder(name, publisher_options)
+        self._fit: Fit | None = None
+        self._is_setting_up = False
+
+    def setup(self, trainer: Any, pl_module: Any, stage: str) -> None:
+        self._is_setting_up = stage == "fit"
+
+    @harmless
+    def on_train_start(self, trainer: Any, pl_module: Any) -> None:
+        """The checkpoint is restored and the sanity check is over."""
+        from .fit import Fit, begin_attempt
+
+        self._is_setting_up = False
+        if (pub := begin_attempt(self._recorder, trainer)) is not None:
+            self._recorder.cleanup.callback(setattr, self, "_fit", None)
+            self._fit = Fit(self._recorder, pub, trainer)
+
+    @harmless
+    def on_train_batch_start(self, *_: Any, **__: Any) -> None:
+        if self._fit is not None:
+            self._fit.begin_batch()
+
+    @harmless
+    def on_train_batch_end(self, trainer: Any, pl_module: Any, outputs: Any, batch: Any, index: int) -> None:
+        if self._fit is not None:
+            self._fit.end_batch(batch, index)
+
+    @harmless
+    def _interlude(self, *_: Any, **__: Any) -> None:
+        if self._fit is not None:
+            self._fit.watcher.interlude()
+
+    on_validation_start = on_validation_batch_end = on_validation_end = _interlude
+    on_train_epoch_start = on_train_epoch_end = _interlude
+
+    @harmless
+    def on_fit_end(self, trainer: Any, pl_module: Any) -> None:
+        self._is_setting_up = False
+        self._recorder.end()
+
+    @harmless
+    def on_exception(self, trainer: Any, pl_module: Any, exception: BaseException) -> None:
+        from .fit import as_failure, begin_attempt
+
+        if self._is_setting_up:  # or a Monitor would wait for ever for a job whose sanity check failed
+            self._is_setting_up = False
+            begin_attempt(self._recorder, trainer)
+        self._recorder.end(as_failure(trainer, exception))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_fit": None}
+
+    def __repr__(self) -> str:
+        return self._recorder.describe(self)

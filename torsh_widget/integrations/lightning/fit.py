@@ -1,0 +1,128 @@
+"""One call of Lightning's `Trainer.fit`, on one rank: its steps, their values, and how many are to come."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from torch import Tensor
+
+from ... import names
+from ...worker.publisher import Publisher
+from ...worker.values import samples_in
+from ..pytorch.driven import TrainingStep, watch_trainer
+from ..recorder import Recorder, harmless
+from .logged import Logged
+
+_TRAINER_SETTINGS = ("max_epochs", "max_steps", "accumulate_grad_batches", "gradient_clip_val", "precision")
+
+
+def begin_attempt(recorder: Recorder, trainer: Any) -> Publisher | None:
+    settings = {**getattr(trainer.datamodule, "hparams", {}), **trainer.lightning_module.hparams}
+    settings.setdefault("trainer", {name: getattr(trainer, name) for name in _TRAINER_SETTINGS})
+    return recorder.begin(
+        start_step=_steps_done(trainer),
+        resumed=trainer.global_step > 0,
+        total_epochs=max(trainer.max_epochs or 0, 0),
+        rank=trainer.global_rank,
+        world_size=trainer.world_size,
+        config=settings,
+    )
+
+
+def _steps_done(trainer: Any) -> int:
+    """`global_step` counts each of several optimizers, where Lightning's loggers count the batch once."""
+    return int(min(trainer.global_step, trainer.fit_loop.total_batch_idx + 1))
+
+
+def as_failure(trainer: Any, error: BaseException) -> BaseException:
+    """Lightning answers SIGTERM with an exit code of 0, though the job has not finished."""
+    preempted = isinstance(error, SystemExit) and trainer.received_sigterm
+    return InterruptedError("the job was stopped by SIGTERM") if preempted else error
+
+
+class Fit:
+    """A step ends with each batch in which an optimizer stepped."""
+
+    def __init__(self, recorder: Recorder, pub: Publisher, trainer: Any) -> None:
+        self._recorder = recorder
+        self._trainer = trainer
+        self._logged = Logged(trainer)
+        self._next_step = self._first_step = _steps_done(trainer)
+        self._step = max(self._next_step - 1, 0)  # that of the latest batch
+        self._global_step = self._first_global_step = trainer.global_step
+        self._batches = 0
+        self._samples: int | None = None
+        self._loss: Tensor | None = None
+        step = TrainingStep(trainer.strategy.model, self._keep_loss)
+        self.watcher = watch_trainer(recorder, pub, trainer.strategy, step, trainer.optimizers)
+        # A process that Lightning has spawned is not told of its own exception.
+        for part in ("advance", "on_advance_end"):
+            recorder.intercept(trainer.fit_loop, part, self._fail_on_error)
+        # These come after the last hook that may log.
+        recorder.intercept(trainer._logger_connector, "update_train_step_metrics", self._after_batch)
+        recorder.intercept(trainer._logger_connector, "log_metrics", self._before_loggers)
+
+    def _fail_on_error(self, original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return original(*args, **kwargs)
+        except BaseException as error:
+            self._recorder.end(as_failure(self._trainer, error))
+            raise
+
+    @harmless
+    def _keep_loss(self, result: Any) -> None:
+        """What a callback is given has been divided by `accumulate_grad_batches`."""
+        loss = result.get("loss") if isinstance(result, Mapping) else result
+        self._loss = loss.detach() if isinstance(loss, Tensor) and loss.numel() == 1 else None
+
+    def begin_batch(self) -> None:
+        self.watcher.begin_batch()
+        self._step = self._next_step
+        if len(optimizers := self._trainer.optimizers) > 1:
+            rates = [optimizer.param_groups[0].get("lr") for optimizer in optimizers]
+            labels = [names.LEARNING_RATE, *(f"{names.LEARNING_RATE}_{n}" for n in range(1, len(rates)))]
+            known = {label: rate for label, rate in zip(labels, rates, strict=True) if rate is not None}
+            self._recorder.log(known, self._step)
+
+    def end_batch(self, batch: Any, index: int) -> None:
+        trainer, loss, self._loss = self._trainer, self._loss, None
+        self._batches += 1
+        if (samples := samples_in(batch)) is not None:
+            self._samples = (self._samples or 0) + samples
+        values = self._logged.of_batch()
+        if loss is not None and names.LOSS not in self._logged.batch_names:
+            values[names.LOSS] = loss
+        self._recorder.log(values, self._step)
+        if trainer.global_step != self._global_step:
+            samples, self._samples = self._samples, None
+            self._global_step, self._next_step = trainer.global_step, self._step + 1
+            self._recorder.log({}, self._step, epoch=trainer.current_epoch, samples=samples)
+            self.watcher.end_step()
+            if (left := self._steps_left(index + 1)) < math.inf:
+                self._recorder.expect(self._next_step + int(left))
+
+    def _steps_left(self, batches_done: int) -> float:
+        """By whichever limit comes first. Under manual optimization, at the rate seen so far."""
+        trainer, steps = self._trainer, self._next_step - self._first_step
+        left = math.inf
+        if trainer.max_steps >= 0:
+            updates_a_step = (self._global_step - self._first_global_step) / steps
+            left = math.ceil((trainer.max_steps - self._global_step) / updates_a_step)
+        if (trainer.max_epochs or 0) > 0 and (batches := trainer.num_training_batches) < math.inf:
+            is_automatic = trainer.lightning_module.automatic_optimization
+            batches_a_step = trainer.accumulate_grad_batches if is_automatic else self._batches / steps
+            later = (trainer.max_epochs - trainer.current_epoch - 1) * math.ceil(batches / batches_a_step)
+            left = min(left, math.ceil((batches - batches_done) / batches_a_step) + later)
+        return max(left, 0)
+
+    def _after_batch(self, original: Callable[[], None]) -> None:
+        self._record(self._logged.of_batch)
+        original()
+
+    def _before_loggers(self, original: Callable[..., None], metrics: Any, *args: Any, **kwargs: Any) -> None:
+        self._record(lambda: self._logged.of_epoch(metrics))
+        original(metrics, *args, **kwargs)
+
+    @harmless
+    def _record(self, read: Callable[[], dict[str, Any]]) -> None:
+        self._recorder.log(read(), self._step)

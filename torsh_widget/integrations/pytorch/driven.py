@@ -1,0 +1,41 @@
+"""`watch` for a trainer that has a `training_step` method, and says itself where a step ends."""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import Any
+
+from torch.nn import Module
+
+from ...worker.publisher import Publisher
+from ..recorder import Recorder
+from .models import checked_optimizer
+from .watcher import Watcher
+
+_NORMS_EVERY = 50
+
+
+class TrainingStep(Module):
+    """Stands in for the model, whose `forward` a training step need not call. The model gets no hooks."""
+
+    def __init__(self, model: Module, take_result: Callable[[Any], None]) -> None:
+        super().__init__()
+        self.model = model
+        self._take_result = take_result
+
+    def forward(self, training_step: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        result = training_step(*args, **kwargs)
+        self._take_result(result)
+        return result
+
+
+def watch_trainer(
+    recorder: Recorder, pub: Publisher, owner: object, step: TrainingStep, optimizers: Iterable[object]
+) -> Watcher:
+    """Time `owner.training_step` as the forward, less the backward, waits and optimizer steps within it."""
+    recorder.intercept(owner, "training_step", step.__call__)
+    watcher = Watcher(pub, step, None, _NORMS_EVERY)
+    for optimizer in optimizers:
+        with suppress(TypeError):  # some engines bring an optimizer that is not PyTorch's
+            if hasattr(inner := checked_optimizer(optimizer), "_optimizer_step_pre_hooks"):
+                watcher.time_optimizer(inner)
+    return watcher

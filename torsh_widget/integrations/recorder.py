@@ -1,0 +1,143 @@
+"""What every framework's callback shares: one Publisher for each fit, made in the process that trains."""
+
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
+from functools import partial, update_wrapper, wraps
+from types import FrameType
+from typing import Any, NoReturn, TypeVar, cast
+
+from ..worker.config import plain_config
+from ..worker.publisher import Publisher
+from ..worker.trouble import Trouble
+from .lookout import Lookout
+
+_Hook = TypeVar("_Hook", bound=Callable[..., None])
+
+
+class Recorder:
+    """Holds only plain settings between fits, so a callback can be sent to other processes."""
+
+    def __init__(self, name: str | None, options: Mapping[str, Any]) -> None:
+        with suppress(_CheckedError):
+            _Unopened(name, **options)
+        self.name = name
+        self.options = {option: value for option, value in options.items() if value is not None}
+        self.options["config"] = plain_config(options.get("config"))
+        self.trouble = Trouble()
+        self.pub: Publisher | None = None  # only while a fit is being recorded
+        self.cleanup = ExitStack()  # unwound when the fit ends
+        self.latest: Publisher | None = None  # also if it is closed or disabled
+        self._shift = 0
+        self._lookout: Lookout | None = None
+
+    def begin(
+        self,
+        *,
+        start_step: int = 0,
+        resumed: bool = False,
+        config: object = None,
+        loop: FrameType | None = None,
+        **facts: Any,
+    ) -> Publisher | None:
+        """Start an attempt. `facts` are the framework's Publisher options, and the user's own replace them.
+
+        `loop` is the frame of a training loop that has no hook for errors: the attempt fails if that frame
+        is left before `end`. Returns None when publishing is disabled.
+        """
+        if self._lookout is not None:
+            self._lookout.give_up()
+        self.end()
+        options = {"start_step": start_step, **facts, **self.options}
+        try:
+            options["config"] = plain_config(config) | self.options["config"]
+        except Exception as error:  # settings can be any objects, and some compute their values
+            self.trouble.unexpected("reading the framework's settings", error)
+        self._shift = int(options["start_step"]) - start_step
+        name = self.latest.name if resumed and self.latest is not None else self.name
+        pub = self.latest = Publisher(name, **options)
+        if not pub._session.is_recording:
+            return None
+        self.pub = pub
+        self.expect(facts.get("total_steps"))
+        if loop is not None:
+            self._lookout = Lookout(loop, self.end)
+        return pub
+
+    def expect(self, total_steps: int | None) -> None:
+        """State or correct the number of steps, unless the user has."""
+        if self.pub is not None and total_steps and "total_steps" not in self.options:
+            self.pub._session.schedule.total_steps = total_steps + self._shift
+
+    def log(
+        self, values: Mapping[str, Any], step: int, *, epoch: int | None = None, samples: int | None = None
+    ) -> None:
+        """Record at the framework's `step`. Outside a fit it does nothing."""
+        if self.pub is not None:
+            self.pub.log(values, step=step + self._shift, epoch=epoch, samples=samples)
+
+    def intercept(self, owner: object, method: str, around: Callable[..., Any]) -> None:
+        """Until the fit ends, calls of this one object's method go to `around(original, *arguments)`."""
+        original, own = getattr(owner, method), vars(owner)
+        replacement, shadows = partial(around, original), method in own
+
+        def restore() -> None:
+            if own.get(method) is replacement:  # or else another library has wrapped it since
+                del own[method]
+                own.update({method: original} if shadows else {})
+
+        own[method] = update_wrapper(replacement, original)
+        self.cleanup.callback(restore)
+
+    def fail_on_error(self, original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """For `intercept`, around a part of the training loop."""
+        try:
+            return original(*args, **kwargs)
+        except BaseException as error:
+            self.end(error)
+            raise
+
+    def end(self, error: BaseException | None = None) -> None:
+        """Mark this rank finished, or failed. Safe to repeat."""
+        pub, lookout, self.pub, self._lookout = self.pub, self._lookout, None, None
+        if pub is not None:
+            pub._session.close(error)
+        self.cleanup.close()
+        if lookout is not None:
+            lookout.dismiss()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restored, (self.name, self.options)
+
+    def describe(self, owner: object) -> str:
+        """A repr for the callback. It leaves the options out, since one is the key."""
+        return f"{type(owner).__name__}({self.name!r})"
+
+
+def _restored(name: str | None, options: dict[str, Any]) -> Recorder:
+    recorder = Recorder(name, {})
+    recorder.options = options
+    return recorder
+
+
+class _CheckedError(Exception):
+    pass
+
+
+class _Unopened(Publisher):
+    """Stops after a Publisher's checks, so that a bad option raises on the user's line and not mid-fit."""
+
+    def _open(self, *_: Any, **__: Any) -> NoReturn:
+        raise _CheckedError
+
+
+def harmless(hook: _Hook) -> _Hook:
+    """For a method of an object with a `_recorder`: a fault gives one warning, and training goes on."""
+
+    @wraps(hook)
+    def guarded(self: Any, /, *args: Any, **kwargs: Any) -> None:
+        try:
+            hook(self, *args, **kwargs)
+        except Exception as error:
+            self._recorder.trouble.unexpected(f"the callback's {hook.__name__.lstrip('_')}", error)
+
+    return cast(_Hook, guarded)
