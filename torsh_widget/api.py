@@ -4,6 +4,7 @@ import difflib
 import os
 import re
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -17,13 +18,15 @@ from .analysis.progress import progress
 from .discovery import PathLike
 from .errors import FormatError, RunNotFoundError, TorshWidgetError
 from .keys import stated_secret
-from .live import AddressRoute, Feed, FolderRoute, JournalRoute, JsonRoute, LogRoute, Route
+from .live import AddressRoute, Feed, FolderRoute, JournalRoute, JsonRoute, LogRoute, RelayRoute, Route
+from .live.relay import glimpses
 from .queries import timestamps
 from .run import Run
 from .sources.logs.detect import is_log
 from .sources.logs.log import Log
-from .sources.peer import check_address
+from .sources.relay import PATIENCE, call, folders_on
 from .state import RunState
+from .transport.addresses import address_and_run, check_address
 
 Target = PathLike | Sequence[str] | pd.DataFrame | None
 
@@ -46,26 +49,30 @@ def attach(
     """Follow a job live, from its first step: before it starts, while it runs, or after.
 
     `target` is a run's name, its folder, a log that another tool writes, a DataFrame, a worker's
-    address or a list of addresses. None is the newest run. With `format="json"`, the addresses are
-    plain PUB sockets that send JSON records.
+    address or a list of addresses. None is the newest run. A relay's address gives its newest run,
+    and `tcp://HOST:PORT/name` a named one. With `format="json"`, the addresses are plain PUB sockets
+    that send JSON records.
     """
-    secret, addresses = stated_secret(key), _addresses(target)
-    _check_format(format, addresses, key)
+    secret, (addresses, name) = stated_secret(key), _addresses(target)
+    _check_format(format, addresses, name, key)
     if isinstance(target, pd.DataFrame):
         return _loaded(_read_log(Log(target)))
     route: Route
     if addresses:
-        state = RunState(addresses[0])
+        state = RunState(name or addresses[0])
         state.waiting_for = f"Waiting for an answer from {addresses[0]}."
-        route = JsonRoute(state, addresses) if format else AddressRoute(state, addresses, secret)
+        if name is not None:
+            route = RelayRoute(state, addresses[0], discovery.folder_name(name), secret)
+        else:
+            route = JsonRoute(state, addresses) if format else AddressRoute(state, addresses, secret)
     else:
-        state, route = _stored_route(target, _root(dir), secret)
+        state, route = _stored_route(target, discovery.checked_root(dir), secret)
     feed = Feed(state, route)
     feed.start()
     return Run(state, feed)
 
 
-def _check_format(format: object, addresses: list[str], key: str | None) -> None:
+def _check_format(format: object, addresses: list[str], name: str | None, key: str | None) -> None:
     if format is None:
         return
     if not isinstance(format, str) or format != "json":
@@ -77,6 +84,8 @@ def _check_format(format: object, addresses: list[str], key: str | None) -> None
             "format=\"json\" needs an address such as 'tcp://HOST:PORT', or a list of them. A JSON file "
             "needs no format."
         )
+    if name is not None:
+        raise TorshWidgetError('format="json" takes an address with no name: only a relay has named runs.')
     if key is not None:
         raise TorshWidgetError('format="json" takes no key: a plain PUB socket is not encrypted.')
 
@@ -99,14 +108,36 @@ def load(target: PathLike | pd.DataFrame, *, dir: PathLike | None = None) -> Run
     """
     if isinstance(target, pd.DataFrame):
         return _loaded(_read_log(Log(target)))
-    if _addresses(target):
-        raise TorshWidgetError("load() reads stored runs. For a worker's address, use attach().")
-    root, name = _root(dir), _name_or_path(target)
+    if _is_address(target) or isinstance(target, list | tuple):
+        raise TorshWidgetError("load() reads stored runs. For an address, use attach().")
+    root, name = discovery.checked_root(dir), _name_or_path(target)
     if (folder := _locator(name, root)()) is not None:
         return _loaded(_read_once(folder))
     if (log := _log_at(name)) is not None:
         return _loaded(_read_log(log))
     raise RunNotFoundError(_not_found(name, root))
+
+
+def snapshot(target: str | None, *, dir: PathLike | None = None) -> Run:
+    """As `load`, and also the newest run for None, and what a worker or a relay has by now."""
+    if target is None:
+        root = discovery.checked_root(dir)
+        if (folder := _locator(None, root)()) is None:
+            raise RunNotFoundError(f"There are no runs in {root}.")
+        return load(folder)
+    if not _is_address(target):
+        return load(target, dir=dir)
+    with attach(target) as run:
+        state, feed, taken = run._state, run._feed, -1
+        assert feed is not None
+        # Some frames are enough if no more come: the run's losses then say what is missing.
+        while taken < state.frames_taken and state.error is None:
+            taken = state.frames_taken
+            if feed.catch_up(PATIENCE):
+                break
+        if state.error is None and not state.history.streams:
+            raise RunNotFoundError(state.waiting_for.replace("Waiting for", "There is no sign of", 1))
+    return _loaded(state)
 
 
 def _loaded(state: RunState) -> Run:
@@ -117,23 +148,37 @@ def _loaded(state: RunState) -> Run:
     return run
 
 
-def runs(dir: PathLike | None = None) -> pd.DataFrame:
-    """The stored runs, newest first, with their status and progress."""
-    table = pd.DataFrame(stored_runs(dir), columns=StoredRun._fields)
+def runs(dir: PathLike | None = None, *, key: str | None = None) -> pd.DataFrame:
+    """The runs in a folder or on the relay at an address, newest first, with their status and progress."""
+    table = pd.DataFrame(stored_runs(dir, key), columns=StoredRun._fields)
     table["started"] = timestamps(table["started"].to_numpy(np.float64, na_value=np.nan))
     return table.astype({"steps": "Int64", "total_steps": "Int64", "ranks": "Int64", "loss": "float64"})
 
 
-def stored_runs(dir: PathLike | None) -> list[StoredRun]:
-    found = map(_describe, _run_folders(_root(dir), unreadable=True))
+def stored_runs(dir: PathLike | None, key: str | None = None) -> list[StoredRun]:
+    if _is_address(dir):  # the relay's order, since its workers' clocks may differ
+        address = check_address(str(dir))
+        return [
+            _describe(state, f"{address}/{_name_for(folder, state.name)}", [])
+            for folder, state in glimpses(address, stated_secret(key))
+        ]
+    found = []
+    for path in _run_folders(discovery.checked_root(dir), unreadable=True):
+        state = _read_once(path)
+        found.append(_describe(state, str(path), state.losses()))
     return sorted(found, key=lambda run: run.started or 0.0, reverse=True)
 
 
-def _root(dir: PathLike | None) -> Path:
-    try:
-        return discovery.runs_root(dir)
-    except (TypeError, ValueError, RuntimeError):  # the last is an unknown ~user
-        raise TorshWidgetError(f"dir must be the path of a folder, not {dir!r:.60}.") from None
+def names_on_relay(address: str) -> list[str]:
+    """The newest first. A name that was too long for its folder is left out."""
+    with closing(call(address, stated_secret(None))) as line:
+        names = {folder: unquote(folder) for folder in folders_on(line)}
+    return [name for folder, name in names.items() if discovery.folder_name(name) == folder]
+
+
+def _name_for(folder: str, own_name: str) -> str:
+    """The name that leads to a folder, which may have been renamed."""
+    return own_name if discovery.folder_name(own_name) == folder else unquote(folder)
 
 
 def _run_folders(root: Path, *, unreadable: bool = False) -> list[Path]:
@@ -143,14 +188,13 @@ def _run_folders(root: Path, *, unreadable: bool = False) -> list[Path]:
         raise TorshWidgetError(f"Cannot list the runs in {root}: {error.strerror}.") from None
 
 
-def _describe(folder: Path) -> StoredRun:
-    state = _read_once(folder)
+def _describe(state: RunState, place: str, losses: list[str]) -> StoredRun:
     live = state.liveness()
     now = progress(state.history, live)
     status = "unreadable" if state.error else live.status
-    problem = str(state.error or " ".join(state.losses()))
+    problem = str(state.error or " ".join(losses))
     figures = now.steps_done, now.total_steps, now.loss, live.world or None, now.started
-    return StoredRun(state.name, status, *figures, str(folder), problem)
+    return StoredRun(state.name, status, *figures, place, problem)
 
 
 def _read_once(folder: Path) -> RunState:
@@ -158,7 +202,7 @@ def _read_once(folder: Path) -> RunState:
     state.route, state.waiting_for = "journal", "No worker has written a whole frame yet."
     JournalRoute(state, lambda: folder).read()
     state.freeze()
-    if state.problems and not state.history.streams and state.error is None:
+    if state.losses() and not state.history.streams and state.error is None:
         state.error = FormatError(f"No frame of {folder} can be read. {' '.join(state.losses())}")
     return state
 
@@ -175,13 +219,20 @@ def _read_log(log: Log) -> RunState:
     return state
 
 
-def _addresses(target: object) -> list[str]:
+def _is_address(target: object) -> bool:
+    return isinstance(target, str) and target.lstrip().startswith("tcp://")
+
+
+def _addresses(target: object) -> tuple[list[str], str | None]:
+    """The addresses that a target gives, and the name of a relay's run."""
     if isinstance(target, list | tuple):
         if not target:
             raise TorshWidgetError("The list of addresses is empty.")
-        return list(dict.fromkeys(check_address(str(address)) for address in target))
-    is_address = isinstance(target, str) and target.lstrip().startswith("tcp://")
-    return [check_address(str(target))] if is_address else []
+        return list(dict.fromkeys(check_address(str(address)) for address in target)), None
+    if not _is_address(target):
+        return [], None
+    address, name = address_and_run(str(target))
+    return [address], name
 
 
 def _name_or_path(target: object) -> str | Path:

@@ -15,11 +15,14 @@ import msgspec
 import platformdirs
 import psutil
 
+from .errors import TorshWidgetError
+
 PathLike = str | os.PathLike[str]
+
+SILENT_SECONDS = 10.0  # after which a worker that cannot be seen is taken to be gone
 
 _UNSAFE_IN_FOLDER_NAME = re.compile(r'[\x00-\x1f\x7f-\x9f\ud800-\udfff%/\\:*?"<>|]|\A[. ]|[. ]\Z')
 _LONGEST_FOLDER_NAME = 200
-_SILENT_SECONDS = 10.0
 _JOURNAL_NAME = re.compile(r"attempt(\d+)-rank(\d+)of(\d+)-([0-9a-f]{16})\.journal")
 
 
@@ -32,16 +35,36 @@ def runs_root(dir: PathLike | None) -> Path:
     return Path(chosen).expanduser().absolute() if chosen else default_root()
 
 
+def checked_root(dir: PathLike | None) -> Path:
+    try:
+        return runs_root(dir)
+    except (TypeError, ValueError, RuntimeError):  # the last is an unknown ~user
+        raise TorshWidgetError(f"dir must be the path of a folder, not {dir!r:.60}.") from None
+
+
+def make_root(root: Path) -> None:
+    root.mkdir(mode=0o700 if root == default_root() else 0o777, parents=True, exist_ok=True)
+
+
 def run_folder(root: Path, name: str) -> Path:
     """The folder of a run. Any name maps to one folder directly under `root`."""
+    return root / folder_name(name)
 
+
+def folder_name(name: str) -> str:
     def escape(match: re.Match[str]) -> str:
         return "%2E" if match[0] == "." else quote(match[0], safe="", errors="surrogatepass")
 
     safe = _UNSAFE_IN_FOLDER_NAME.sub(escape, name).encode()
     if len(safe) > _LONGEST_FOLDER_NAME:
         safe = safe[: _LONGEST_FOLDER_NAME - 18] + b"%-" + hashlib.sha256(safe).hexdigest()[:16].encode()
-    return root / safe.decode(errors="ignore")
+    return safe.decode(errors="ignore")
+
+
+def is_folder_name(text: str) -> bool:
+    """Whether `folder_name` could have given this name, which then leads nowhere outside the root."""
+    is_safe = _UNSAFE_IN_FOLDER_NAME.search(text.replace("%", "_")) is None
+    return is_safe and 0 < len(text.encode()) <= _LONGEST_FOLDER_NAME
 
 
 class JournalName(NamedTuple):
@@ -85,7 +108,7 @@ def _is_left_over(journal: Path, launch: str) -> bool:
     if (alive := endpoint.is_alive()) is not None:
         return not alive
     try:
-        return time.time() - journal.stat().st_mtime > _SILENT_SECONDS
+        return time.time() - journal.stat().st_mtime > SILENT_SECONDS
     except OSError:
         return False
 
@@ -114,11 +137,20 @@ class Endpoint(msgspec.Struct):
     process_started: float
     version: int = 1
     launch: str = ""
+    has_relay: bool = False
 
     @classmethod
-    def of_this_process(cls, address: str, launch: str = "") -> "Endpoint":
+    def of_this_process(cls, address: str, launch: str = "", has_relay: bool = False) -> "Endpoint":
         started = _started(psutil.Process())
-        return cls(address, socket.gethostname(), _machine(), os.getpid(), started, launch=launch)
+        return cls(
+            address,
+            socket.gethostname(),
+            _machine(),
+            os.getpid(),
+            started,
+            launch=launch,
+            has_relay=has_relay,
+        )
 
     @classmethod
     def read(cls, journal: Path) -> "Endpoint | None":

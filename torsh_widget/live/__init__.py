@@ -4,7 +4,17 @@ from .feed import Feed
 from .journals import JournalRoute
 from .json_sockets import JsonRoute
 from .logs import LogRoute
+from .relay import RelayRoute
 from .route import Route
 from .workers import AddressRoute, FolderRoute
 
-__all__ = ["AddressRoute", "Feed", "FolderRoute", "JournalRoute", "JsonRoute", "LogRoute", "Route"]
+__all__ = [
+    "AddressRoute",
+    "Feed",
+    "FolderRoute",
+    "JournalRoute",
+    "JsonRoute",
+    "LogRoute",
+    "RelayRoute",
+    "Route",
+]

@@ -4,6 +4,7 @@ import math
 import socket
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from ..errors import TorshWidgetError
@@ -24,7 +25,7 @@ class Feed:
         self.route = route
         self._state = state
         self._last_round = self._pause = 0.0
-        self._stopping = self._is_complete = self._is_unsure = False
+        self._stopping = self._is_complete = self._is_unsure = self._owes_data = False
         self._questions = self._answered = 0  # calls of `wait`, and how many of them predate the last round
         self._round_done = threading.Condition()
         self._bell, self._ear = socket.socketpair()
@@ -59,9 +60,15 @@ class Feed:
 
     def wait(self, timeout: float | None) -> bool:
         """Until the job has ended and its data is in, or the feed has stopped."""
-        seconds = _checked_timeout(timeout)
+        return self._wait_until(lambda: self._is_complete, _checked_timeout(timeout))
+
+    def catch_up(self, seconds: float) -> bool:
+        """Until the data that exists by now is in."""
+        return self._wait_until(lambda: not self._owes_data, seconds)
+
+    def _wait_until(self, condition: Callable[[], bool], seconds: float) -> bool:
         if threading.current_thread() is self._thread:  # a callback; no round can pass while it waits
-            return self._is_complete
+            return condition()
         with self._round_done:
             began = time.monotonic()
             # The answer must not predate the call: the job may have just been started again.
@@ -73,8 +80,8 @@ class Feed:
 
             self._round_done.wait_for(is_fresh, _FRESH_ROUND_WAIT)
             left = seconds - (time.monotonic() - began)
-            self._round_done.wait_for(lambda: self._stopping or (is_fresh() and self._is_complete), left)
-            return is_fresh() and self._is_complete
+            self._round_done.wait_for(lambda: self._stopping or (is_fresh() and condition()), left)
+            return is_fresh() and condition()
 
     def _ring(self) -> None:
         with suppress(OSError):
@@ -106,6 +113,10 @@ class Feed:
             self._pause = 0.0
         if self.route.receive():
             self._pause = min(self._pause, _BUSY)
+            if (successor := self.route.successor()) is not None:
+                self.route.close()
+                self.route = successor
+                successor.open()
         if time.monotonic() >= self._last_round + self._pause:
             self._round()
 
@@ -119,7 +130,7 @@ class Feed:
         self._last_round = time.monotonic()
         with self._round_done:
             if not self._stopping:  # or the journals may be half read
-                self._answered, self._is_complete = questions, is_complete
+                self._answered, self._is_complete, self._owes_data = questions, is_complete, outlook.owes_data
             self._round_done.notify_all()
 
 

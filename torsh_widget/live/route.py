@@ -5,8 +5,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from ..errors import TorshWidgetError
-
 
 class Outlook(NamedTuple):
     owes_data: bool = False  # some is known to be on its way, so the run is not complete
@@ -40,11 +38,10 @@ class Route(ABC):
     def close(self) -> None:
         """Called once, also if `open` failed."""
 
-    def record(self, name: str, root: Path) -> Path:
-        raise TorshWidgetError(NOT_RECORDABLE)
+    def successor(self) -> "Route | None":
+        """The route that is to replace this one, if what was received calls for another."""
+        return None
 
-
-NOT_RECORDABLE = (
-    'Only a stream attached with format="json" needs recording: other runs are stored where they are '
-    "written. run.export(path) saves a copy of the history."
-)
+    def record(self, name: str, root: Path) -> Path | None:
+        """Store the run from its beginning on, and give its folder. None if its workers store it."""
+        return None

@@ -1,6 +1,5 @@
 """The route through the workers' sockets: whom to dial, when to hang up, and what their silence means."""
 
-import sys
 import time
 from collections.abc import Collection, Sequence
 from contextlib import suppress
@@ -10,9 +9,11 @@ from ..errors import KeyRefusedError, TorshWidgetError
 from ..history.stream import Stream
 from ..keys import Keys, user_secret
 from ..sources.folder import Journal
-from ..sources.peer import Peer, check_address
+from ..sources.peer import Peer
 from ..sources.subscriber import Subscriber
 from ..state import RunState
+from ..transport.addresses import check_address
+from ..transport.descriptors import open_file_limit
 from .problems import note_problem
 
 _FILES_A_WORKER = 2
@@ -30,6 +31,11 @@ class SocketRoute:
     @property
     def _peers(self) -> list[Peer]:
         return [] if self.subscriber is None else list(self.subscriber.peers.values())
+
+    @property
+    def relays(self) -> list[str]:
+        """The addresses at which a relay answered."""
+        return [peer.address for peer in self._peers if peer.is_relay]
 
     def reachable_streams(self) -> set[int]:
         now = time.monotonic()
@@ -49,7 +55,7 @@ class SocketRoute:
     def dial(self, addresses: Sequence[str]) -> None:
         """Call the addresses that the user gave."""
         needed = _FILES_A_WORKER * len(addresses) + _SPARE_FILES
-        if needed > (limit := _open_file_limit()):  # ZeroMQ would leave some out in silence
+        if needed > (limit := open_file_limit(needed)):  # ZeroMQ would leave some out in silence
             raise TorshWidgetError(
                 f"Following {len(addresses):,} addresses takes about {needed:,} open files, and the limit is "
                 f"{limit:,}. Raise it with `ulimit -n`, or attach by the run's name."
@@ -62,8 +68,8 @@ class SocketRoute:
         now, complaints = time.monotonic(), []
         for peer in self._peers:
             stream, complaint = self._stream_of(peer), peer.complaint(now)
-            if peer.error is not None and peer.run_name is None:
-                self._state.error = peer.error
+            if peer.handshakes.error is not None and peer.run_name is None:
+                self._state.error = peer.handshakes.error
             if complaint is None or self._owes_data(peer, now):
                 continue
             if stream is None or stream.goodbye is None:
@@ -81,9 +87,9 @@ class SocketRoute:
         now = time.monotonic()
         open_ended = {journal.stream: journal for journal in journals if self._may_go_on(journal, current)}
         for peer in self._peers:
-            if isinstance(peer.error, KeyRefusedError) and self._secret is not None:
-                self._state.error = peer.error  # a key that the user chose is meant to work
-            if peer.expected is not None and (peer.error or peer.is_usurped):
+            if isinstance(peer.handshakes.error, KeyRefusedError) and self._secret is not None:
+                self._state.error = peer.handshakes.error  # a key that the user chose is meant to work
+            if peer.expected is not None and (peer.handshakes.error or peer.is_usurped or peer.is_relay):
                 self._unreachable.add(peer.expected)
                 self._disconnect(peer)
             elif peer.expected not in open_ended and not (peer.is_reachable(now) and self._stream_of(peer)):
@@ -91,7 +97,7 @@ class SocketRoute:
         settled = self._unreachable | {peer.expected for peer in self._peers}
         wanted = [journal for stream, journal in open_ended.items() if stream not in settled]
         # Most descriptors are left to the notebook; the journals carry the remaining ranks.
-        room = _open_file_limit() // (4 * _FILES_A_WORKER) - len(self._peers)
+        room = open_file_limit() // (4 * _FILES_A_WORKER) - len(self._peers)
         for journal in wanted[: max(room, 0)]:
             self._call(journal)
 
@@ -139,12 +145,3 @@ def _unfetched(peer: Peer, stream: Stream | None) -> str:
         return ""
     frames = wording.count(peer.count - stream.received.stop, "frame")
     return f" Its last {frames} did not arrive; load() reads them from the run's folder."
-
-
-def _open_file_limit() -> int:
-    if sys.platform == "win32":
-        return sys.maxsize
-    import resource
-
-    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-    return sys.maxsize if limit == resource.RLIM_INFINITY else limit

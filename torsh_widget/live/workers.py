@@ -4,10 +4,12 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from ..analysis.liveness import Liveness
+from ..errors import TorshWidgetError
 from ..sources.subscriber import ASK_INTERVAL, wait_for_messages
 from ..state import RunState
 from .journals import JournalRoute
 from .logs import LogRoute
+from .relay import RelayRoute
 from .route import Outlook, Route
 from .sockets import SocketRoute
 
@@ -36,12 +38,25 @@ class _WorkerRoute(Route):
 
 
 class AddressRoute(_WorkerRoute):
+    """Only its answer tells a relay's address from a worker's. The relay's route then takes over."""
+
     def __init__(self, state: RunState, addresses: Sequence[str], secret: str | None) -> None:
         super().__init__(state, secret)
-        self._addresses = addresses
+        self._addresses, self._secret = addresses, secret
 
     def open(self) -> None:
         self._sockets.dial(self._addresses)
+
+    def successor(self) -> Route | None:
+        relays = self._sockets.relays
+        if not relays or (self._state.history.streams and len(self._addresses) == 1):
+            return None
+        if len(self._addresses) > 1:
+            self._state.error = TorshWidgetError(
+                f"{relays[0]} is a relay, which has every rank. Attach to it alone, not in a list."
+            )
+            return None
+        return RelayRoute(self._state, relays[0], None, self._secret)
 
     def round(self, is_awaited: bool, should_stop: Callable[[], bool]) -> Outlook:
         self._sockets.review_addresses()

@@ -1,24 +1,15 @@
 """One worker's address, and what is known of whatever answers there."""
 
 import math
-import re
 import time
 from dataclasses import dataclass, field
 
-from ..errors import TorshWidgetError
-from .handshake import Handshakes
+from ..transport.handshake import Handshakes
 
 _ASK_AGAIN = 1.0  # after a request that brought nothing
 _CHECK_IN = 1.0  # while live frames arrive
 _POLL = 0.2  # while they do not, as when only the replay port is forwarded
 _SILENT_AFTER = 3.0
-
-
-def check_address(address: str) -> str:
-    match = re.fullmatch(r"(tcp://(?:\[[0-9a-fA-F:]+\]|\w[\w.\-]*)):(\d{1,5})/?", address.strip(), re.ASCII)
-    if match is None or not 0 < int(match[2]) < 1 << 16:
-        raise TorshWidgetError(f"{address!r:.100} is not an address. It must look like 'tcp://HOST:PORT'.")
-    return f"{match[1]}:{int(match[2])}"
 
 
 @dataclass(eq=False)
@@ -36,28 +27,22 @@ class Peer:
     answered_at: float = -math.inf
     published_at: float = -math.inf
     dialled_at: float = field(default_factory=time.monotonic)
-    error: TorshWidgetError | None = None
-    trouble: str | None = None  # why there is no answer, where that may yet change
     is_usurped: bool = False  # another run's worker has the port
+    is_relay: bool = False
 
     def was_heard_lately(self, now: float) -> bool:
         return now - max(self.answered_at, self.published_at) < _SILENT_AFTER
 
     def is_reachable(self, now: float) -> bool:
-        return self.trouble is None and self.was_heard_lately(now)
+        return self.handshakes.trouble is None and self.was_heard_lately(now)
 
     def complaint(self, now: float) -> str | None:
         """Why no data comes; None if it does, or if it is too early to say."""
         if self.is_usurped:
             return f"A worker of another run now has the port of {self.address}."
-        if self.error or self.trouble:
-            return str(self.error or self.trouble)
-        if self.was_heard_lately(now) or now - self.dialled_at < _SILENT_AFTER:
-            return None
-        return (
-            f"{self.address} does not answer: a firewall is in the way, the worker is frozen, or what "
-            "listens there is not a torsh_widget worker."
-        )
+        is_overdue = not self.was_heard_lately(now) and now - self.dialled_at >= _SILENT_AFTER
+        is_explained = self.handshakes.error or self.handshakes.trouble
+        return self.handshakes.complaint() if is_overdue or is_explained else None
 
     def should_ask(self, gap: tuple[int, int], has_ended: bool, now: float) -> bool:
         """A request with no gap asks for news, and tells a closing worker that it need not linger."""

@@ -4,25 +4,22 @@ import itertools
 import math
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Protocol
 
 import zmq
-from zmq.utils import z85
 from zmq.utils.monitor import parse_monitor_message
 
-from ..errors import FormatError, TorshWidgetError
+from ..errors import FormatError
 from ..history.store import History
 from ..keys import Keys
 from ..protocol import frames, replay
-from .handshake import Handshakes, spellings
+from ..transport.addresses import spellings
+from ..transport.curve import client, waiting_messages
+from ..transport.handshake import EVENTS, Handshakes
 from .peer import Peer
 
 ASK_INTERVAL = 0.2  # call `exchange` at least this often
-_MOST_MESSAGES_AT_ONCE = 2000
-_EVENTS = (
-    zmq.EVENT_CONNECTED | zmq.EVENT_CONNECT_RETRIED | zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_DISCONNECTED
-)
 
 
 class Sink(Protocol):
@@ -49,27 +46,14 @@ class Subscriber:
         self._has_news = False
         self._context = zmq.Context()
         try:
-            self._live, self._replay = self._socket(zmq.SUB, keys), self._socket(zmq.ROUTER, keys)
+            self._live = client(self._context, zmq.SUB, keys)
+            self._replay = client(self._context, zmq.ROUTER, keys)
             self._live.subscribe(b"")
             self._replay.sndhwm = 2
-            self._events = self._replay.get_monitor_socket(_EVENTS)
+            self._events = self._replay.get_monitor_socket(EVENTS)
         except BaseException:
             self.close()
             raise
-
-    def _socket(self, kind: int, keys: Keys) -> zmq.Socket[bytes]:
-        client: zmq.Socket[bytes] = self._context.socket(kind)
-        client.curve_serverkey = zmq.curve_public(z85.encode(keys.server))
-        client.curve_publickey = zmq.curve_public(z85.encode(keys.client))
-        client.curve_secretkey = keys.client
-        client.maxmsgsize = frames.MAX_FRAME_BYTES + 1024
-        client.handshake_ivl = 5000
-        client.reconnect_ivl_max = 1000
-        # Without this, a host that lost its power leaves a connection that is never dialled again.
-        client.tcp_keepalive = 1
-        client.tcp_keepalive_idle = client.tcp_keepalive_intvl = 10
-        client.linger = 0
-        return client
 
     @property
     def sockets(self) -> list[zmq.Socket[bytes]]:
@@ -78,7 +62,8 @@ class Subscriber:
     def connect(self, address: str, expected: int | None = None) -> None:
         if address in self.peers:
             self.disconnect(self.peers[address])
-        peer = Peer(address, b"worker%d" % next(self._routes), expected, Handshakes(address))
+        handshakes = Handshakes(address, "worker or relay" if expected is None else "worker")
+        peer = Peer(address, b"worker%d" % next(self._routes), expected, handshakes)
         self._replay.setsockopt(zmq.CONNECT_ROUTING_ID, peer.route)
         self._replay.ipv6 = "[" in address
         self._replay.connect(address)
@@ -121,12 +106,21 @@ class Subscriber:
         return self._has_news
 
     def _drain(self, socket: zmq.Socket[bytes], handle: Callable[[list[bytes]], None]) -> None:
-        for parts in _waiting_messages(socket):
-            with suppress(FormatError):  # it leaves a gap, which is asked for again
+        for parts in waiting_messages(socket):
+            with self._counting_malformed():  # it leaves a gap, which is asked for again
                 handle(parts)
 
+    @contextmanager
+    def _counting_malformed(self) -> Iterator[None]:
+        try:
+            yield
+        except FormatError as error:
+            self._sink.history.dropped.add("malformed message", "", example=str(error))
+
     def _on_published(self, parts: list[bytes]) -> None:
-        frame = frames.decode(parts[-1])
+        if len(parts) > 1:
+            raise FormatError("A published message has several parts")
+        frame = frames.decode(parts[0])
         if (peer := self._by_stream.get(frame.stream)) is not None:
             peer.count, peer.published_at = max(peer.count, frame.number + 1), time.monotonic()
             self._sink.take(frame)
@@ -139,17 +133,20 @@ class Subscriber:
         try:
             reply = replay.decode(replay.Reply, parts[1])
         except frames.NewerFormatError as error:
-            peer.error, self._has_news = error, True
+            peer.handshakes.error, self._has_news = error, True
+            return
+        if reply.relay:
+            peer.is_relay = self._has_news = True
             return
         if reply.stream != peer.stream:
             self._meet(peer, reply.stream)
         for part in parts[2:]:
-            with suppress(FormatError):
+            with self._counting_malformed():
                 self._take_replayed(peer, frames.decode(part))
         if peer.is_usurped:
             return
         peer.count, peer.answered_at = max(peer.count, reply.count), time.monotonic()
-        peer.error = peer.trouble = None
+        peer.handshakes.note_answer()
         if reply.stream in self._sink.history.streams:
             self._subscribe(peer, reply.stream, reply.publish_port)
         if reply.first <= reply.through:
@@ -175,25 +172,12 @@ class Subscriber:
         peer = self._by_spelling.get(message["endpoint"].decode(errors="replace"))
         if peer is None:
             return
-        before = peer.error, peer.trouble
-        match message["event"]:
-            case zmq.EVENT_CONNECTED:
-                peer.handshakes.begin()
-            case zmq.EVENT_HANDSHAKE_SUCCEEDED:
-                peer.handshakes.succeed()
-            case zmq.EVENT_DISCONNECTED if peer.error is None:
-                peer.published_at = -math.inf  # live frames may take longer to come back, so poll meanwhile
-                cause = peer.handshakes.hang_up()
-                if isinstance(cause, TorshWidgetError):
-                    peer.error = cause
-                else:
-                    peer.trouble = cause or peer.trouble
-            case zmq.EVENT_CONNECT_RETRIED if peer.handshakes.could_not_connect():
-                peer.trouble = (
-                    f"Nothing answers at {peer.address}: the worker has not started, has ended, or listens "
-                    "only on its own host."
-                )
-        self._has_news |= before != (peer.error, peer.trouble)
+        handshakes = peer.handshakes
+        before = handshakes.error, handshakes.trouble
+        handshakes.note(message["event"], message["value"])
+        if message["event"] == zmq.EVENT_DISCONNECTED:
+            peer.published_at = -math.inf  # live frames may take longer to come back, so poll meanwhile
+        self._has_news |= before != (handshakes.error, handshakes.trouble)
 
     def gap(self, peer: Peer) -> tuple[int, int]:
         """The first and last of the lowest frames still to fetch; last < first if there is none."""
@@ -211,12 +195,6 @@ class Subscriber:
 
     def close(self) -> None:
         self._context.destroy(linger=0)
-
-
-def _waiting_messages(socket: zmq.Socket[bytes]) -> Iterator[list[bytes]]:
-    with suppress(zmq.Again):
-        for _ in range(_MOST_MESSAGES_AT_ONCE):
-            yield socket.recv_multipart(zmq.NOBLOCK)
 
 
 def wait_for_messages(subscriber: Subscriber | None, doorbell: int, seconds: float) -> bool:

@@ -1,4 +1,4 @@
-"""The background thread: it journals and publishes each batch, and serves replay."""
+"""The background thread: it journals and publishes each batch, serves replay, and feeds a relay."""
 
 import socket
 import threading
@@ -8,6 +8,7 @@ from contextlib import suppress
 
 import zmq
 
+from ..discovery import JournalName
 from ..errors import FormatError
 from ..protocol import frames
 from ..protocol.content import Goodbye
@@ -17,40 +18,52 @@ from .outbox import Outbox
 from .server import Server
 from .spool import Spool
 from .trouble import Trouble
+from .uplink import Uplink
 
-FLUSH_INTERVAL = 0.1
 _LONGEST_WAIT = 5.0  # of `flush` and `close`, should the disk hang
-_DEVICE_WAIT = 2.0
+_DEVICE_WAIT = 2.0  # for the next value
+_RELAY_WAIT = 3.0
 _VIEWER_WAIT = 2.0
 _VIEWER_SILENCE = 0.5
+
+
+def flush_interval(world: int) -> float:
+    """Seconds between a worker's frames. Up to 1,024 ranks, a job makes at most 1,024 a second."""
+    return min(max(world / 1024, 0.1), 1.0)
 
 
 class Sender:
     def __init__(
         self,
-        stream: int,
+        journal: JournalName,
         framer: Framer,
         outbox: Outbox,
         spool: Spool,
         server: Server | None,
+        uplink: Uplink | None,
         neighbours: Neighbours,
         trouble: Trouble,
     ) -> None:
-        self._stream = stream
+        self._stream = journal.stream
+        self._interval = flush_interval(journal.world)
         self._framer = framer
         self._outbox = outbox
         self._spool = spool
         self._server = server
+        self._uplink = uplink
         self._neighbours = neighbours
         self._trouble = trouble
         self._flushes: deque[threading.Event] = deque()
         self._goodbye: Goodbye | None = None
+        self._values_came_at = 0.0
         self._bell, self._ear = socket.socketpair()
         self._bell.setblocking(False)
         self._poller = zmq.Poller()
         self._poller.register(self._ear.fileno(), zmq.POLLIN)
         if server is not None:
             server.register(self._poller)
+        if uplink is not None:
+            uplink.register(self._poller)
         self._thread = threading.Thread(target=self._run, name="torsh_widget sender", daemon=True)
 
     def start(self, first: News) -> None:
@@ -71,7 +84,11 @@ class Sender:
         self._ring()
 
     def join(self) -> None:
-        self._thread.join(_LONGEST_WAIT)
+        patience, since = _LONGEST_WAIT + _RELAY_WAIT * (self._uplink is not None), time.monotonic()
+        while self._thread.is_alive() and (left := since + patience - time.monotonic()) > 0:
+            self._thread.join(left)
+            if self._goodbye is not None and self._goodbye.error is None:  # a device may be many steps behind
+                since = max(since, self._values_came_at)
         if self._thread.is_alive():
             self._trouble.warn("slow close", "the disk does not answer, so the last values may be lost")
 
@@ -93,11 +110,11 @@ class Sender:
                 self._neighbours.search()
                 for descriptor in self._neighbours.descriptors:
                     self._poller.register(descriptor, zmq.POLLIN)
-                self._serve_until(time.monotonic() + FLUSH_INTERVAL)
+                self._serve_until(time.monotonic() + self._interval)
                 self._send_queued(wait_for_device=bool(self._flushes))
             except Exception as error:  # the thread must outlive any one bad batch
                 self._trouble.unexpected("sending metrics", error)
-                time.sleep(FLUSH_INTERVAL)
+                time.sleep(self._interval)
         try:
             self._say_goodbye(self._goodbye)
         except Exception as error:
@@ -106,11 +123,13 @@ class Sender:
             self._release()
 
     def _serve_until(self, deadline: float) -> None:
-        """Answer viewers until the deadline, or until the training thread rings or a neighbour exits."""
+        """Tend the sockets until the deadline, or until the training thread rings or a neighbour exits."""
         while (left := deadline - time.monotonic()) > 0:
             ready = dict(self._poller.poll(int(left * 1000) + 1))
             if self._server is not None and ready:
                 self._server.serve(ready)
+            if self._uplink is not None:
+                self._uplink.serve()
             if exited := self._neighbours.descriptors.keys() & ready.keys():
                 for descriptor in exited:
                     self._poller.unregister(descriptor)
@@ -122,12 +141,17 @@ class Sender:
 
     def _send_queued(self, *, wait_for_device: bool) -> None:
         waiting = [self._flushes.popleft() for _ in range(len(self._flushes))]
-        deadline = time.monotonic() + _DEVICE_WAIT * wait_for_device
+        waiting_since = time.monotonic()
         try:
             while True:
                 for news in self._framer.news():
                     self._send_or_drop(news)
-                if not self._outbox.awaits_device or time.monotonic() >= deadline:
+                    if news[0].blocks and self._goodbye is not None:
+                        waiting_since = self._values_came_at = time.monotonic()
+                if self._uplink is not None:
+                    self._uplink.push()
+                is_overdue = time.monotonic() >= waiting_since + _DEVICE_WAIT
+                if not (wait_for_device and self._outbox.awaits_device) or is_overdue:
                     return
                 time.sleep(0.002)
         finally:
@@ -153,19 +177,27 @@ class Sender:
         finally:
             self._outbox.abandon_deferred()
             self._send(self._framer.last(goodbye))
-        # A viewer with no access to the journal gets a moment to fetch what it lacks.
         began = time.monotonic()
-        while self._server is not None and (asked := self._server.last_request_for_more()) is not None:
-            now = time.monotonic()
-            if now > min(began + _VIEWER_WAIT, max(asked, began) + _VIEWER_SILENCE):
-                return
-            self._serve_until(now + 0.005)
+        while self._is_awaited_by_viewer(began) or self._is_awaited_by_relay(began):
+            self._serve_until(time.monotonic() + 0.005)
+
+    def _is_awaited_by_viewer(self, ended: float) -> bool:
+        """One with no access to the journal gets a moment to fetch what it lacks."""
+        if self._server is None or (asked := self._server.last_request_for_more()) is None:
+            return False
+        return time.monotonic() <= min(ended + _VIEWER_WAIT, max(asked, ended) + _VIEWER_SILENCE)
+
+    def _is_awaited_by_relay(self, ended: float) -> bool:
+        is_in_time = time.monotonic() < ended + _RELAY_WAIT
+        return self._uplink is not None and self._uplink.is_worth_waiting_for and is_in_time
 
     def _release(self) -> None:
         self._spool.close()
         self._neighbours.close()
         if self._server is not None:
             self._server.close()
+        if self._uplink is not None:
+            self._uplink.close()
         self._bell.close()
         self._ear.close()
         while self._flushes:

@@ -1,18 +1,15 @@
 """A worker's sockets: PUB for live frames and ROUTER for replay, both behind CURVE."""
 
-import os
-import re
-import socket
 import time
-from contextlib import suppress
-from typing import NamedTuple
+from functools import partial
 
 import zmq
-from zmq.utils import z85
 
 from ..errors import FormatError
 from ..keys import Keys
 from ..protocol import replay
+from ..transport.addresses import Bind
+from ..transport.curve import Listeners
 from .spool import Spool
 
 _LINGER_MS = 250
@@ -23,18 +20,6 @@ _LARGEST_REQUEST = 4096
 _VIEWER_PATIENCE = 3.0
 
 
-class Bind(NamedTuple):
-    host: str = "127.0.0.1"
-    port: int = 0
-
-    @classmethod
-    def parse(cls, text: str) -> "Bind":
-        match = re.fullmatch(r"(?:tcp://)?(\[[0-9a-fA-F:]+\]|[\w.\-]+|\*)(?::(\d{1,5})|:\*)?", text.strip())
-        if match is None or (port := int(match[2] or 0)) >= 1 << 16:
-            raise ValueError(f"bind must look like 'tcp://HOST' or 'tcp://HOST:PORT', not {text!r}")
-        return cls(match[1], port)
-
-
 class Server:
     """Made by the training thread, then used only by the sender's."""
 
@@ -42,61 +27,29 @@ class Server:
         self._stream = stream
         self._spool = spool
         self._viewers: dict[bytes, tuple[float, int]] = {}  # when each last asked, and for what
-        self._client_key = z85.decode(zmq.curve_public(z85.encode(keys.client)))
-        self._listening: dict[int, os.stat_result] = {}  # by descriptor
-        self._context = zmq.Context()
+        self._listeners = Listeners(keys)
+        listen = partial(self._listeners.listen, largest=_LARGEST_REQUEST)
         try:
-            # Without this check, CURVE lets in any client that knows the server's public key.
-            self._doorman = self._context.socket(zmq.REP)
-            self._doorman.bind("inproc://zeromq.zap.01")
-            self._replay, port = self._listen(zmq.ROUTER, bind, keys, _REPLIES_A_VIEWER)
-            self._live, self._live_port = self._listen(zmq.PUB, Bind(bind.host), keys, _FRAMES_A_SUBSCRIBER)
+            self._replay, port = listen(zmq.ROUTER, bind, queue=_REPLIES_A_VIEWER)
+            self._live, self._live_port = listen(zmq.PUB, Bind(bind.host), queue=_FRAMES_A_SUBSCRIBER)
         except BaseException:
-            self._context.destroy(linger=0)
+            self._listeners.close()
             raise
-        host = socket.gethostname() if bind.host in ("*", "0.0.0.0", "[::]") else bind.host
-        self.address = f"tcp://{host}:{port}"
-
-    def _listen(self, kind: int, bind: Bind, keys: Keys, queue: int) -> tuple[zmq.Socket[bytes], int]:
-        listener: zmq.Socket[bytes] = self._context.socket(kind)
-        listener.curve_server = True
-        listener.curve_secretkey = keys.server
-        listener.zap_domain = b"torsh_widget"
-        listener.maxmsgsize = _LARGEST_REQUEST
-        listener.sndhwm = queue
-        listener.ipv6 = bind.host.startswith("[")
-        # The port is opened here and handed to ZeroMQ, so that a forked child knows what to let go of.
-        host = "0.0.0.0" if bind.host == "*" else bind.host.strip("[]")
-        family = socket.AF_INET6 if listener.ipv6 else socket.AF_INET
-        with socket.create_server((host, bind.port), family=family) as opened:
-            opened.setblocking(False)
-            host, port = opened.getsockname()[:2]
-            listener.setsockopt(zmq.USE_FD, opened.fileno())
-            listener.bind(f"tcp://[{host}]:{port}" if listener.ipv6 else f"tcp://{host}:{port}")
-            descriptor = opened.detach()
-        with suppress(OSError):  # not a file on Windows, which has no fork either
-            self._listening[descriptor] = os.fstat(descriptor)
-        return listener, port
+        self.address = bind.address(port)
 
     def release_in_child(self) -> None:
-        """Close a forked child's copies of the ports, or they would stay open after the worker's end."""
-        for descriptor, identity in self._listening.items():
-            with suppress(OSError):
-                if os.path.samestat(os.fstat(descriptor), identity):
-                    os.close(descriptor)
+        self._listeners.release_in_child()
 
     def register(self, poller: zmq.Poller) -> None:
-        poller.register(self._doorman, zmq.POLLIN)
+        poller.register(self._listeners.door, zmq.POLLIN)
         poller.register(self._replay, zmq.POLLIN)
 
     def publish(self, frame: bytes) -> None:
         self._live.send(frame, zmq.NOBLOCK)
 
     def serve(self, ready: dict[object, int]) -> None:
-        if self._doorman in ready:
-            version, request_id, *_, mechanism, client_key = self._doorman.recv_multipart()
-            status = b"200" if (mechanism, client_key) == (b"CURVE", self._client_key) else b"400"
-            self._doorman.send_multipart([version, request_id, status, b"", b"", b""])
+        if self._listeners.door in ready:
+            self._listeners.answer_door()
         if self._replay in ready:
             viewer, question, *_ = self._replay.recv_multipart()
             self._replay.send_multipart([viewer, *self._answer(viewer, question)], zmq.NOBLOCK)
@@ -125,4 +78,4 @@ class Server:
         return max(lacking, default=None)
 
     def close(self) -> None:
-        self._context.destroy(linger=_LINGER_MS)
+        self._listeners.close(_LINGER_MS)

@@ -18,6 +18,7 @@ from .. import discovery
 from ..errors import FormatError, TorshWidgetError
 from ..keys import Keys, user_secret
 from ..protocol.content import Goodbye, Hello
+from ..transport.addresses import Bind
 from .framer import Framer
 from .heartbeat import Heartbeat
 from .intake import RecordIntake
@@ -28,10 +29,11 @@ from .placer import Placer
 from .resume import earlier_epoch_offsets
 from .schedule import Schedule
 from .sender import Sender
-from .server import Bind, Server
+from .server import Server
 from .spool import Spool
 from .steps import StepTimer
 from .trouble import Trouble
+from .uplink import Origin, Uplink
 from .values import as_text
 
 _LONGEST_ERROR = 2_000
@@ -50,6 +52,7 @@ class Identity:
     config: dict[str, Any] = field(default_factory=dict)
     bind: Bind = field(default_factory=Bind)
     secret: str | None = field(default=None, repr=False)
+    relay: str | None = None
 
 
 class Session:
@@ -82,25 +85,25 @@ class Session:
                 earlier.close()  # as when a notebook's training cell is run again
         attempt, launch = 0, launch_mark()
         with suppress(OSError):  # the journal reports a disk that cannot be used
-            if me.folder.parent == discovery.default_root():
-                me.folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            discovery.make_root(me.folder.parent)
             me.folder.mkdir(parents=True, exist_ok=True)
             attempt = discovery.next_attempt(me.folder, me.rank, me.world, launch)
         journal = discovery.JournalName(attempt, me.rank, me.world, secrets.randbits(64))
         if attempt:
             self.intake.steps.earlier = earlier_epoch_offsets(me.folder, journal)
         path = me.folder / str(journal)
-        spool = Spool(path, self.trouble)
-        server = self._listen(journal.stream, spool)
+        spool, keys = Spool(path, self.trouble), self._keys()
+        server = self._listen(keys, journal.stream, spool)
+        uplink = self._call_relay(keys, Origin(me.folder, journal, launch), spool)
         self.address = "" if server is None else server.address
         with suppress(OSError):
-            discovery.Endpoint.of_this_process(self.address, launch).write(path)
+            discovery.Endpoint.of_this_process(self.address, launch, uplink is not None).write(path)
 
         heart, neighbours = Heartbeat(self._timer, self.outbox), Neighbours(me.folder, journal)
         framer = Framer(
             journal, self.placer, self.outbox, self.schedule, self.intake, heart, neighbours, self.trouble
         )
-        self._sender = Sender(journal.stream, framer, self.outbox, spool, server, neighbours, self.trouble)
+        self._sender = Sender(journal, framer, self.outbox, spool, server, uplink, neighbours, self.trouble)
         hello = Hello(as_text(me.name), me.node_id, socket.gethostname(), time.time(), me.config)
         try:
             self._sender.start(framer.first(hello))
@@ -111,13 +114,24 @@ class Session:
         _sessions.append(self)
         _close_when_child_process_ends(self)
 
-    def _listen(self, stream: int, spool: Spool) -> Server | None:
+    def _keys(self) -> Keys:
         try:
             secret = self._identity.secret or user_secret()
         except TorshWidgetError as error:
             self.trouble.warn("key", f"{error} Until then, viewers can only follow the run's folder")
             secret = secrets.token_hex()
-        keys, wanted = Keys.derive(secret), self._identity.bind
+        return Keys.derive(secret)
+
+    def _call_relay(self, keys: Keys, origin: Origin, spool: Spool) -> Uplink | None:
+        try:
+            if self._identity.relay is not None:
+                return Uplink(self._identity.relay, keys, origin, spool, self.trouble)
+        except (OSError, zmq.ZMQError) as error:
+            self.trouble.warn("relay", f"cannot call the relay, so it does not get this run: {error}")
+        return None
+
+    def _listen(self, keys: Keys, stream: int, spool: Spool) -> Server | None:
+        wanted = self._identity.bind
         # Several ranks on one host cannot all have the same port.
         for bind in dict.fromkeys([wanted, Bind(wanted.host), Bind()]):
             try:

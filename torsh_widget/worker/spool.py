@@ -1,8 +1,9 @@
 """A stream's frames, kept for replay: in the journal, or in memory while the disk refuses them."""
 
+import os
 from bisect import bisect_right
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from io import FileIO
 from pathlib import Path
@@ -22,6 +23,7 @@ class Spool:
         self._trouble = trouble
         self._file: FileIO | None = None
         self._size = 0
+        self._newest = b""
         self._backlog: deque[tuple[int, bytes]] = deque()  # numbered frames
         self._backlog_bytes = 0
         self._head_written = 0  # how much of the backlog's first frame is on disk
@@ -32,15 +34,16 @@ class Spool:
 
     def append(self, frame: bytes) -> None:
         self._backlog.append((self.count, frame))
-        self.count += 1
+        self.count, self._newest = self.count + 1, frame
         self._backlog_bytes += len(frame)
         try:
             self._write_backlog()
         except OSError as error:
             self._trouble.warn(
                 "disk",
-                f"cannot write {self._path}: {error.strerror or error}. Viewers that have pub.address still "
-                f"get the data, and the last {_BACKLOG_BYTES >> 20} MB are stored if the disk recovers",
+                f"cannot write {self._path}: {error.strerror or error}. A relay, and viewers that have "
+                f"pub.address, still get the data, and the last {_BACKLOG_BYTES >> 20} MB are stored if "
+                "the disk recovers",
             )
             # The oldest frame stays: it is either half written or the one that names the run.
             while self._backlog_bytes > _BACKLOG_BYTES and len(self._backlog) > 2:
@@ -50,7 +53,8 @@ class Spool:
     def _write_backlog(self) -> None:
         if self._file is None:
             self._path.parent.mkdir(parents=True, exist_ok=True)
-            self._file = FileIO(self._path, "a+")
+            # A journal has one writer. If it exists by now, a relay that shares the folder has made it.
+            self._file = FileIO(self._path, "a+", opener=_open_new)
         while self._backlog:
             number, frame = self._backlog[0]
             if not self._head_written and number >= self._bookmarks[-1][0] + self._stride:
@@ -70,16 +74,9 @@ class Spool:
 
     def read(self, first: int, last: int) -> tuple[list[bytes], int]:
         """A piece of the frames from `first` to `last`, and the number up to which it is all there is."""
-        last = min(last, self.count - 1)
-        piece, size = [], 0
-        for number, frame in self._frames_from(first):
-            if number > last:
-                break
-            piece.append(frame)
-            size += len(frame)
-            if size >= _PIECE_BYTES:
-                return piece, number
-        return piece, last
+        if first == last == self.count - 1:  # as a relay asks when all is well
+            return [self._newest], last
+        return piece_of(self._frames_from(first), min(last, self.count - 1))
 
     def _frames_from(self, first: int) -> Iterator[tuple[int, bytes]]:
         backlog_start = self._backlog[0][0] if self._backlog else self.count
@@ -99,3 +96,21 @@ class Spool:
         if self._file is not None:
             with suppress(OSError):
                 self._file.close()
+
+
+def piece_of(numbered: Iterable[tuple[int, bytes]], last: int) -> tuple[list[bytes], int]:
+    """The first few frames up to number `last`, and the number up to which they are all there is."""
+    piece: list[bytes] = []
+    size = 0
+    for number, frame in numbered:
+        if number > last:
+            break
+        piece.append(frame)
+        size += len(frame)
+        if size >= _PIECE_BYTES:
+            return piece, number
+    return piece, last
+
+
+def _open_new(path: str, flags: int) -> int:
+    return os.open(path, flags | os.O_EXCL, 0o666)

@@ -1,0 +1,106 @@
+"""What workers and viewers ask a relay, and its answers. Frames travel in a second part, end to end."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct, field
+
+from ..errors import FormatError
+from . import replay
+from .content import Rank
+from .limits import MAX_RANKS
+
+MOST_PIECES = 4096  # in one question
+MOST_ANSWER_BYTES = 4 << 20  # of frames
+LARGEST_QUESTION = 256 << 10  # without its frames
+
+Count = Annotated[int, Meta(ge=0, lt=1 << 62)]
+StreamId = Annotated[int, Meta(ge=0)]
+Seconds = Annotated[float, Meta(ge=0, le=1e10)]
+
+
+class Message(replay.Message, kw_only=True, tag_field="kind", tag=str.lower):
+    ticket: int = 0  # an answer repeats its question's
+
+
+class Push(Message, kw_only=True):
+    """A worker's frames from `first` to `through`. Those of them that do not follow no longer exist."""
+
+    folder: str
+    stream: StreamId
+    rank: Rank
+    world: Annotated[int, Meta(ge=1, le=MAX_RANKS)]
+    attempt: Count = 0  # as the worker's own folder has it
+    launch: Annotated[str, Meta(max_length=64)] = ""
+    age: Seconds = 0.0  # since the stream began
+    ended: Seconds | None = None  # set for a journal that a dead worker left: the time since its last write
+    count: replay.FrameNumber = 0  # frames made so far
+    first: replay.FrameNumber = 0
+    through: replay.LastNumber = -1
+
+
+class Ack(Message, kw_only=True):
+    have: Count  # the number of the next frame that the relay wants
+    attempt: Count = 0  # as the relay's folder has it
+    trouble: str = ""
+
+
+class Piece(Struct, array_like=True, gc=False):
+    """Bytes of a journal. They need not begin or end with a frame."""
+
+    stream: StreamId
+    start: Count
+    size: Count
+
+
+class Look(Message, kw_only=True):
+    """A viewer asks what has changed since the `epoch` and `revision` of its last answer, and for bytes."""
+
+    folder: str | None = None  # None is the newest run
+    epoch: int = 0
+    revision: int = 0
+    wanted: Annotated[list[Piece], Meta(max_length=MOST_PIECES)] = field(default_factory=list)
+
+
+class Growth(Struct, array_like=True, gc=False):
+    stream: StreamId
+    size: Count  # of its journal
+    silence: Seconds
+
+
+class View(Message, kw_only=True):
+    """With another `epoch` than the question's, `streams` is all of them."""
+
+    folder: str | None = None  # None if there is no such run
+    epoch: int = 0
+    revision: int = 0
+    streams: list[Growth] = field(default_factory=list)
+    pieces: list[Piece] = field(default_factory=list)  # one for each that was wanted, perhaps shorter
+    listening: Seconds = 0.0  # for how long workers have been able to reach the relay
+    trouble: str = ""
+
+
+class Browse(Message):
+    """Asks which runs there are."""
+
+
+class Catalogue(Message, kw_only=True):
+    folders: list[str]  # the newest first
+
+
+class Refusal(Message, kw_only=True):
+    reason: str
+
+
+class _Envelope(replay.Message):
+    kind: str | None = None
+
+
+_KINDS = {kind.__name__.lower(): kind for kind in (Push, Ack, Look, View, Browse, Catalogue, Refusal)}
+
+
+def decode(data: bytes) -> Message | None:
+    """None for a message of the kind that viewers and workers exchange with no relay between them."""
+    kind = replay.decode(_Envelope, data).kind
+    if kind is not None and kind not in _KINDS:
+        raise FormatError(f"A message is of the unknown kind {kind!r:.40}")
+    return None if kind is None else replay.decode(_KINDS[kind], data)

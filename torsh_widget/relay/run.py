@@ -1,0 +1,109 @@
+"""One run's folder on the relay: its streams, what has changed, and which attempt a new stream is of."""
+
+import math
+import os
+import secrets
+import time
+from collections.abc import Callable, Iterator
+from itertools import takewhile
+from pathlib import Path
+
+from ..discovery import SILENT_SECONDS, JournalName, journals_in
+from ..protocol.relay import Push
+from .journal import OWN_SUFFIX, Journal
+
+_SCAN_REST = 0.001  # seconds for each journal
+_LONGEST_SCAN_REST = 2.0
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.epoch = secrets.randbits(62) + 1  # changes when a viewer's list of streams may be wrong
+        self.revision = 0
+        self.journals: dict[int, Journal] = {}  # by stream, the last to change at the end
+        self._attempts: dict[int, dict[int, Journal]] = {}  # by attempt, then by rank
+        self._scanned_at = -math.inf
+
+    def touch(self, journal: Journal) -> None:
+        journal.revision = self.revision = self.revision + 1
+        self.journals.pop(journal.name.stream, None)
+        self.journals[journal.name.stream] = journal
+
+    def changed_since(self, revision: int) -> Iterator[Journal]:
+        return takewhile(lambda journal: journal.revision > revision, reversed(self.journals.values()))
+
+    def refresh(self) -> None:
+        """Notice what others did to the folder: workers that share it, or a user who deleted the run."""
+        rest = min(_SCAN_REST * len(self.journals), _LONGEST_SCAN_REST)
+        oldest = next(iter(self.journals.values()), None)
+        is_deleted = oldest is not None and oldest.is_on_disk and not os.path.lexists(oldest.path)
+        if time.monotonic() - self._scanned_at < rest and not is_deleted:
+            return
+        present = {name.stream: name for name in journals_in(self.path)}
+        self._scanned_at = time.monotonic()
+        if gone := [j for j in self.journals.values() if j.is_on_disk and j.name.stream not in present]:
+            self.forget(gone)
+        for stream, name in present.items():
+            if stream not in self.journals:
+                self._add_stored(name)
+            elif not (journal := self.journals[stream]).is_own and journal.measure():
+                self.touch(journal)
+
+    def forget(self, gone: list[Journal]) -> None:
+        for journal in gone:
+            self.journals.pop(journal.name.stream, None)
+        self.epoch, self._attempts = self.epoch + 1, {}
+        for journal in self.journals.values():
+            self._index(journal)
+
+    def _add_stored(self, name: JournalName) -> Journal:
+        is_own = os.path.lexists((self.path / str(name)).with_suffix(OWN_SUFFIX))
+        journal = Journal(self.path, name, is_own=is_own, is_on_disk=True)
+        journal.measure()
+        return self._add(journal)
+
+    def _add(self, journal: Journal) -> Journal:
+        self._index(journal)
+        self.touch(journal)
+        return journal
+
+    def _index(self, journal: Journal) -> None:
+        self._attempts.setdefault(journal.name.attempt, {})[journal.name.rank] = journal
+
+    def admit(self, push: Push, is_connected: Callable[[bytes], bool]) -> Journal:
+        """The journal of a stream that is not in `journals`."""
+        self.refresh()
+        if (known := self.journals.get(push.stream)) is not None:
+            return known
+        name = JournalName(push.attempt, push.rank, push.world, push.stream)
+        if os.path.lexists(self.path / str(name)):
+            return self._add_stored(name)
+        if push.ended is None:
+            name = name._replace(attempt=self._attempt_of(push, is_connected))
+        journal = Journal(self.path, name, is_own=True, is_on_disk=False)
+        journal.launch = push.launch
+        return self._add(journal)
+
+    def _attempt_of(self, push: Push, is_connected: Callable[[bytes], bool]) -> int:
+        """As `discovery.next_attempt`, for workers whose own folders know little or nothing of each other.
+
+        No two clocks are compared.
+        """
+        if not self._attempts:
+            return push.attempt
+        latest, now = max(self._attempts), time.monotonic()
+        peers = self._attempts[latest]
+
+        def is_left_over(peer: Journal) -> bool:
+            is_gone = now - peer.heard_at > SILENT_SECONDS or (peer.route and not is_connected(peer.route))
+            return peer.read_launch() != push.launch and bool(is_gone)
+
+        if (twin := peers.get(push.rank)) is not None:
+            if twin.began is not None and twin.began > now - push.age:
+                return max(latest - 1, 0)  # it was cut off, and has been replaced meanwhile
+        elif next(iter(peers.values())).name.world == push.world and not (
+            push.launch and all(map(is_left_over, peers.values()))
+        ):
+            return latest
+        return max(latest + 1, push.attempt)

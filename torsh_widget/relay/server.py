@@ -1,0 +1,205 @@
+"""The relay's port, and the loop that answers there."""
+
+import logging
+import socket
+import sys
+import threading
+import time
+from collections import Counter
+from contextlib import suppress
+from typing import Self
+
+import psutil
+import zmq
+
+from .. import discovery
+from ..errors import FormatError, TorshWidgetError
+from ..keys import Keys, stated_secret, user_secret
+from ..protocol import relay, replay
+from ..protocol.frames import NewerFormatError
+from ..transport.addresses import Bind
+from ..transport.curve import LARGEST_PART, Listeners, waiting_messages
+from ..transport.descriptors import open_file_limit
+from .store import Store
+
+_WANTED_FILES = 1 << 16
+_SPARE_FILES = 32  # kept from connections, so that journals can still be written
+_MESSAGES_A_CLIENT = 4
+_CHORE_INTERVAL = 1.0
+_ABSENCE = 3.0  # a loop that stood still for this long has not heard its workers either
+_REPORT_INTERVAL = 60.0
+_LINGER_MS = 250
+
+_log = logging.getLogger(__package__)
+
+
+class Relay:
+    """Listens from the moment it is made. `serve` answers in this thread, and `start` in a new one."""
+
+    def __init__(self, bind: str, dir: discovery.PathLike | None = None, key: str | None = None) -> None:
+        keys = Keys.derive(stated_secret(key) or user_secret())
+        self.root = discovery.checked_root(dir)
+        try:
+            place = Bind.parse(bind)
+            discovery.make_root(self.root)
+        except ValueError as error:
+            raise TorshWidgetError(f"Cannot start the relay: {error}.") from None
+        except OSError as error:
+            raise TorshWidgetError(
+                f"Cannot use {self.root} for the relay's runs: {error.strerror}."
+            ) from None
+        self.dropped: Counter[str] = Counter()  # by cause
+        self._file_limit = open_file_limit(_WANTED_FILES)
+        self._store = Store(self.root, self._drop, self._is_connected)
+        self._listeners = Listeners(keys)
+        try:
+            self._socket, port = self._listeners.listen(
+                zmq.ROUTER, place, queue=_MESSAGES_A_CLIENT, largest=LARGEST_PART
+            )
+        except (OSError, UnicodeError, zmq.ZMQError) as error:
+            self._listeners.close()
+            cause = getattr(error, "strerror", None) or error
+            raise TorshWidgetError(f"The relay cannot listen at {bind}: {cause}.") from None
+        self._socket.router_mandatory = True
+        self.address = place.address(port)
+        self._bell, self._ear = socket.socketpair()
+        self._bell.setblocking(False)
+        self._thread: threading.Thread | None = None
+        self._listening_since = self._turned_at = self._chores_at = time.monotonic()
+        self._reported: dict[str, float] = {}
+        self._turned_away_at: float | None = None
+
+    def serve(self) -> None:
+        """Answer until `stop` is called, then release the port."""
+        poller = zmq.Poller()
+        for source in (self._socket, self._listeners.door, self._ear.fileno()):
+            poller.register(source, zmq.POLLIN)
+        try:
+            while self._ear.fileno() not in (ready := dict(poller.poll(int(_CHORE_INTERVAL * 1000)))):
+                self._keep_time()
+                if self._listeners.door in ready:
+                    self._listeners.answer_door(has_room=self._has_room())
+                # A few at a time, as the door must not wait long.
+                for route, *parts in waiting_messages(self._socket, 16):
+                    self._keep_time()
+                    self._send(route, self._answer(route, parts))
+        finally:
+            self._release()
+
+    def start(self) -> None:
+        self._thread = threading.Thread(target=self.serve, name="torsh_widget relay", daemon=True)
+        self._thread.start()
+
+    def stop(self) -> None:
+        """Safe from any thread, and from a signal handler."""
+        with suppress(OSError):
+            self._bell.send(b"\0")
+
+    def close(self) -> None:
+        """End a relay that was started in a thread, or that never served."""
+        self.stop()
+        if self._thread is not None:
+            self._thread.join()
+        else:
+            self._release()
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _release(self) -> None:
+        if unsaved := self._store.retry_disk():
+            _log.warning("%s bytes were never stored. The workers' own journals have them.", f"{unsaved:,}")
+        self._listeners.close(_LINGER_MS)
+        self._bell.close()
+        self._ear.close()
+
+    def _keep_time(self) -> None:
+        now = time.monotonic()
+        if now - self._turned_at > _ABSENCE:
+            self._listening_since = now
+        self._turned_at = now
+        if now - self._chores_at >= _CHORE_INTERVAL:
+            self._chores_at = now
+            self._store.retry_disk()
+
+    def _answer(self, route: bytes, parts: list[bytes]) -> list[bytes]:
+        question, data = None, b""
+        answer: relay.Message
+        try:
+            if len(parts) > 2 or len(parts[0]) > relay.LARGEST_QUESTION:
+                raise FormatError("A message is too large, or has too many parts.")
+            match question := relay.decode(parts[0]):
+                case None:  # a viewer that expects a worker
+                    return [replay.Reply(0, 0, 0, relay=True).encode()]
+                case relay.Push():
+                    answer = self._store.take(question, b"".join(parts[1:]), route)
+                    answer.trouble = answer.trouble or self._shortage(question.world)
+                case relay.Look():
+                    answer, data = self._store.show(question)
+                    answer.listening = time.monotonic() - self._listening_since
+                    answer.trouble = answer.trouble or self._turning_away()
+                case relay.Browse():
+                    answer = relay.Catalogue(folders=self._store.folders())
+                case _:
+                    raise FormatError("A message is not a question.")
+        except NewerFormatError:
+            self._drop("a message from a newer release")
+            answer = relay.Refusal(reason="The relay runs an older release of torsh_widget. Upgrade it.")
+        except TorshWidgetError as error:
+            self._drop("a malformed message" if isinstance(error, FormatError) else "a refused message")
+            answer = relay.Refusal(reason=str(error))
+        except Exception as error:  # one run's trouble must not end the relay for all
+            self._drop(f"a message that met {type(error).__name__}")
+            answer = relay.Refusal(reason=f"The relay met an error: {error}.")
+        answer.ticket = 0 if question is None else question.ticket
+        return [answer.encode(), data]
+
+    def _send(self, route: bytes, parts: list[bytes]) -> bool:
+        """False if that client is gone. One that reads nothing is sent nothing more."""
+        try:
+            self._socket.send_multipart([route, *parts], zmq.NOBLOCK)
+        except zmq.ZMQError as error:
+            return error.errno != zmq.EHOSTUNREACH
+        return True
+
+    def _is_connected(self, route: bytes) -> bool:
+        return self._send(route, [relay.Ack(have=0).encode()])  # with no ticket, it answers nothing
+
+    def _drop(self, cause: str) -> None:
+        self.dropped[cause] += 1
+        self._report(cause, f"Dropped {cause} ({self.dropped[cause]:,} so far).")
+
+    def _report(self, kind: str, text: str) -> None:
+        now = time.monotonic()
+        if now - self._reported.get(kind, -_REPORT_INTERVAL - 1) > _REPORT_INTERVAL:
+            self._reported[kind] = now
+            _log.warning("%s", text)
+
+    def _has_room(self) -> bool:
+        with suppress(OSError, psutil.Error):  # counting takes a descriptor too
+            if sys.platform == "win32" or psutil.Process().num_fds() + _SPARE_FILES <= self._file_limit:
+                return True
+        self._turned_away_at = time.monotonic()
+        self._report("files", self._turning_away())
+        return False
+
+    def _turning_away(self) -> str:
+        if self._turned_away_at is None or time.monotonic() - self._turned_away_at > _REPORT_INTERVAL:
+            return ""
+        return f"The relay turns connections away, so ranks may be missing. {self._limit_advice()}"
+
+    def _shortage(self, world: int) -> str:
+        if world + 2 * _SPARE_FILES <= self._file_limit:
+            return ""
+        text = f"The relay cannot hold connections to {world:,} ranks. {self._limit_advice()}"
+        self._report("world", text)
+        return text
+
+    def _limit_advice(self) -> str:
+        return (
+            f"Its limit of open files is {self._file_limit:,}: raise that with `ulimit -n`, and restart it."
+        )

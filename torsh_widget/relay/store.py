@@ -1,0 +1,217 @@
+"""The relay's folder of runs: taking workers' frames, and answering viewers."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import unquote
+
+import msgspec
+
+from .. import discovery
+from ..errors import FormatError, TorshWidgetError
+from ..protocol import frames, relay
+from ..protocol.relay import Ack, Growth, Look, Piece, Push, View
+from .journal import Journal
+from .run import RunFolder
+
+MOST_STREAMS_A_RUN = 1 << 16
+MOST_OPEN_STREAMS = 1 << 18  # beyond this or the next, the run that was used longest ago is put aside
+MOST_OPEN_RUNS = 1024
+MOST_UNSAVED_BYTES = 64 << 20
+
+_log = logging.getLogger(__package__)
+_decode_fields = msgspec.msgpack.Decoder(dict[str, msgspec.Raw]).decode
+
+
+class Store:
+    """Its methods raise `TorshWidgetError` for what they refuse."""
+
+    def __init__(
+        self, root: Path, drop: Callable[[str], None], is_connected: Callable[[bytes], bool]
+    ) -> None:
+        self._root = root
+        self._drop = drop
+        self._is_connected = is_connected
+        self._runs: dict[str, RunFolder] = {}  # by folder, the last used at the end
+        self._behind: dict[Journal, RunFolder] = {}  # those with bytes that the disk refused
+        self._unsaved_bytes = 0
+        self._disk_trouble = ""
+
+    def folders(self) -> list[str]:
+        """The runs, the newest first."""
+        unborn = [run.path.name for journal, run in self._behind.items() if not journal.is_on_disk]
+        stored = [folder.name for folder in discovery.run_folders(self._root) if not folder.is_symlink()]
+        return list(filter(discovery.is_folder_name, dict.fromkeys([*reversed(unborn), *stored])))
+
+    def take(self, push: Push, data: bytes, route: bytes) -> Ack:
+        if push.rank >= push.world:
+            raise FormatError(f"Rank {push.rank} is outside a world of {push.world}.")
+        run, now = self._run(push.folder), time.monotonic()
+        journal = run.journals.get(push.stream) or self._admit(run, push)
+        if (journal.name.rank, journal.name.world) != (push.rank, push.world):
+            raise FormatError("The stream's id belongs to another rank.")
+        if journal.is_own:
+            have = self._append(run, journal, push, data)
+        else:
+            have = push.count
+            journal.measure()
+        if push.ended is None:
+            journal.route, journal.began = route, journal.began or now - push.age
+        journal.heard_at = max(journal.heard_at, now - (push.ended or 0.0))
+        if run.journals.get(push.stream) is journal:
+            run.touch(journal)
+        return Ack(have=have, attempt=journal.name.attempt, trouble=self._trouble_of(journal))
+
+    def _admit(self, run: RunFolder, push: Push) -> Journal:
+        if len(run.journals) >= MOST_STREAMS_A_RUN:
+            raise TorshWidgetError(
+                f"The run has {MOST_STREAMS_A_RUN:,} streams (ranks times attempts). Give the job a new name."
+            )
+        self._check_folder(run.path)
+        self._make_room()
+        journal = run.admit(push, self._is_connected)
+        if push.rank == 0 and not journal.is_on_disk:
+            _log.info(
+                "Run %r: attempt %d, world size %d.", unquote(push.folder), journal.name.attempt, push.world
+            )
+        return journal
+
+    def _append(self, run: RunFolder, journal: Journal, push: Push, data: bytes) -> int:
+        """Gives the number of the next frame wanted."""
+        try:
+            have = journal.resume()
+        except FileNotFoundError:
+            run.forget([journal])
+            return 0
+        if push.first <= have <= push.through and self._unsaved_bytes + len(data) <= MOST_UNSAVED_BYTES:
+            new = b"".join(self._sound_frames(data, journal.name, have, push.through))
+            journal.unsaved += new
+            journal.have = push.through + 1
+            self._unsaved_bytes += len(new)
+            self._save(run, journal)
+        return journal.have or 0
+
+    def _sound_frames(
+        self, data: bytes, name: discovery.JournalName, first: int, last: int
+    ) -> Iterator[bytes]:
+        position = 0
+        while position < len(data):
+            frame = frames.read_at(data, position)
+            if not isinstance(frame, frames.Frame):
+                self._drop("a damaged frame")
+                return
+            position += len(frame.data)
+            if frame.number < first:
+                continue
+            try:
+                body = frame.body()
+                if (frame.stream, body.rank, body.world) != (name.stream, name.rank, name.world):
+                    raise FormatError("It is another stream's")
+                if frame.number > last:
+                    raise FormatError("It was not announced")
+                yield frame.data if body.attempt == name.attempt else _renumbered(frame, name.attempt)
+                first = frame.number + 1
+            except FormatError:
+                self._drop("a malformed frame")
+
+    def _save(self, run: RunFolder, journal: Journal) -> None:
+        before = len(journal.unsaved)
+        try:
+            if not journal.is_on_disk:
+                self._check_folder(run.path)
+            journal.save()
+        except (OSError, TorshWidgetError) as error:
+            was_deleted = isinstance(error, FileNotFoundError) and journal.is_on_disk
+            if was_deleted or (isinstance(error, FileExistsError) and journal.path.is_file()):
+                journal.unsaved.clear()  # the next push starts the stream afresh
+                journal.have = 0
+                run.forget([journal])
+            else:
+                self._note_disk_trouble(getattr(error, "strerror", None) or str(error))
+        self._unsaved_bytes -= before - len(journal.unsaved)
+        if journal.unsaved:
+            self._behind[journal] = run
+        elif self._behind.pop(journal, None) and not self._behind:
+            _log.warning("All that was held in memory is now stored.")
+
+    def _note_disk_trouble(self, cause: str) -> None:
+        self._disk_trouble = (
+            f"The relay cannot write to {self._root}: {cause.rstrip('.')}. Until it can, it holds up to "
+            f"{MOST_UNSAVED_BYTES >> 20} MB in memory, and the rest waits with the workers."
+        )
+        if not self._behind:
+            _log.warning("%s", self._disk_trouble)
+
+    def _trouble_of(self, journal: Journal) -> str:
+        is_crowded = self._unsaved_bytes > MOST_UNSAVED_BYTES - frames.MAX_FRAME_BYTES
+        return self._disk_trouble if journal.unsaved or is_crowded else ""
+
+    def retry_disk(self) -> int:
+        """Gives the bytes that are still not stored."""
+        for journal, run in list(self._behind.items()):
+            self._save(run, journal)
+        return self._unsaved_bytes
+
+    def show(self, look: Look) -> tuple[View, bytes]:
+        folder = look.folder if look.folder is not None else next(iter(self.folders()), None)
+        if folder is None:
+            return View(), b""
+        run, now = self._run(folder), time.monotonic()
+        self._check_folder(run.path)
+        run.refresh()
+        if not run.journals:
+            del self._runs[folder]
+            return View(), b""
+        self._make_room()
+        view = View(folder=folder, epoch=run.epoch, revision=run.revision)
+        view.trouble = self._disk_trouble if run in self._behind.values() else ""
+        for journal in run.changed_since(look.revision if look.epoch == run.epoch else 0):
+            view.streams.append(Growth(journal.name.stream, journal.size, min(now - journal.heard_at, 1e9)))
+        parts, room = [], relay.MOST_ANSWER_BYTES
+        for piece in look.wanted:
+            wanted = run.journals.get(piece.stream)
+            parts.append(b"" if wanted is None else wanted.read(piece.start, min(piece.size, room)))
+            room -= len(parts[-1])
+            view.pieces.append(Piece(piece.stream, piece.start, len(parts[-1])))
+        return view, b"".join(parts)
+
+    def _run(self, folder: str) -> RunFolder:
+        run = self._runs.pop(folder, None)
+        if run is None:
+            if not discovery.is_folder_name(folder):
+                raise FormatError(f"{folder!r:.60} cannot be the name of a run's folder.")
+            self._make_room()
+            run = RunFolder(self._root / folder)
+        self._runs[folder] = run
+        return run
+
+    def _check_folder(self, path: Path) -> None:
+        with suppress(OSError):
+            if path.is_symlink():
+                raise TorshWidgetError(f"The run's folder {path} is a link, which a relay does not follow.")
+
+    def _make_room(self) -> None:
+        """A run that was put aside is read from its folder again when it is next used."""
+        excess = sum(len(run.journals) for run in self._runs.values()) - MOST_OPEN_STREAMS
+        if excess <= 0 and len(self._runs) <= MOST_OPEN_RUNS:
+            return
+        held = set(self._behind.values())
+        for folder, run in list(self._runs.items())[:-1]:
+            if run not in held:
+                del self._runs[folder]
+                excess -= len(run.journals)
+                if excess <= 0 and len(self._runs) <= MOST_OPEN_RUNS:
+                    return
+        raise TorshWidgetError(f"The relay has too many runs that it cannot store. {self._disk_trouble}")
+
+
+def _renumbered(frame: frames.Frame, attempt: int) -> bytes:
+    """The same frame for another attempt. Fields that this release does not know stay as they are."""
+    try:
+        fields = _decode_fields(memoryview(frame.data)[frames.HEADER_BYTES :])
+    except (msgspec.DecodeError, ValueError, RecursionError) as error:
+        raise FormatError(str(error)) from None
+    fields["attempt"] = msgspec.Raw(msgspec.msgpack.encode(attempt))
+    return frames.encode(frame.stream, frame.number, fields, (frame.min_step, frame.max_step))  # type: ignore[arg-type]

@@ -1,0 +1,1 @@
+"""What the worker, the relay and the viewer share of their sockets."""

@@ -1,0 +1,64 @@
+"""Where to listen, and whom to call."""
+
+import os
+import re
+import socket
+from typing import NamedTuple
+
+from ..errors import TorshWidgetError
+
+
+class Bind(NamedTuple):
+    host: str = "127.0.0.1"
+    port: int = 0
+
+    @classmethod
+    def parse(cls, text: str) -> "Bind":
+        match = re.fullmatch(r"(?:tcp://)?(\[[0-9a-fA-F:]+\]|[\w.\-]+|\*)(?::(\d{1,5})|:\*)?", text.strip())
+        if match is None or (port := int(match[2] or 0)) >= 1 << 16:
+            raise ValueError(f"bind must look like 'tcp://HOST' or 'tcp://HOST:PORT', not {text!r}")
+        return cls(match[1], port)
+
+    def address(self, port: int) -> str:
+        """What others call, once `port` is open."""
+        host = socket.gethostname() if self.host in ("*", "0.0.0.0", "[::]") else self.host
+        return f"tcp://{host}:{port}"
+
+
+def check_address(address: str) -> str:
+    match = re.fullmatch(r"(tcp://(?:\[[0-9a-fA-F:]+\]|\w[\w.\-]*)):(\d{1,5})/?", address.strip(), re.ASCII)
+    if match is None or not 0 < int(match[2]) < 1 << 16:
+        raise TorshWidgetError(f"{address!r:.100} is not an address. It must look like 'tcp://HOST:PORT'.")
+    return f"{match[1]}:{int(match[2])}"
+
+
+def stated_relay(relay: str | None) -> str | None:
+    """The relay's address that the caller or the environment gives, if any."""
+    stated = relay or os.environ.get("TORSH_WIDGET_RELAY", "").strip()
+    try:
+        return check_address(stated if "://" in stated else f"tcp://{stated}") if stated else None
+    except (TorshWidgetError, TypeError, AttributeError):
+        raise ValueError(f"relay must look like 'tcp://HOST:PORT', not {stated!r:.100}") from None
+
+
+def address_and_run(target: str) -> tuple[str, str | None]:
+    """Splits `tcp://HOST:PORT/name`. All that follows the slash is the name, as typed."""
+    scheme, slashes, rest = target.partition("://")
+    place, _, name = rest.partition("/")
+    return check_address(scheme + slashes + place), name or None
+
+
+def spellings(address: str) -> set[str]:
+    """The ways in which ZeroMQ's events name an address: as given at first, and then by number."""
+    host, port = host_and_port(address)
+    try:
+        found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+    except (OSError, UnicodeError):
+        return {address}
+    hosts = (f"[{info[4][0]}]" if info[0] == socket.AF_INET6 else info[4][0] for info in found)
+    return {address, *(f"tcp://{host}:{port}" for host in hosts)}
+
+
+def host_and_port(address: str) -> tuple[str, int]:
+    host, _, port = address.removeprefix("tcp://").rpartition(":")
+    return host.strip("[]"), int(port)
