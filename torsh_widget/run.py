@@ -9,11 +9,12 @@ import warnings
 import weakref
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import pandas as pd
 
-from . import names, queries
+from . import discovery, names, queries
 from .analysis.finding import Finding
 from .analysis.liveness import Status
 from .analysis.progress import progress
@@ -64,7 +65,7 @@ class Run:
 
     @property
     def route(self) -> str | None:
-        """How the data arrives: "zeromq", "journal", "zeromq and journal", "log", or None so far."""
+        """How the data arrives: "zeromq", "journal", "zeromq and journal", "relay", "json", "log" or None."""
         return self._state.route
 
     @property
@@ -175,6 +176,18 @@ class Run:
     def export(self, path: str | os.PathLike[str]) -> None:
         """Write `history()` to a `.csv`, `.jsonl` or `.parquet` file, which `load` reads back equal."""
         export(self._state, path)
+
+    def record(self, name: str, *, dir: discovery.PathLike | None = None) -> Path:
+        """Store a JSON stream as a run: what has come so far, and all that follows. Returns its folder."""
+        if not isinstance(name, str) or not name or not name.isprintable():
+            raise TorshWidgetError(f"A recording's name is printable text, not {name!r:.60}.")
+        folder = None if self._feed is None else self._feed.route.record(name, discovery.checked_root(dir))
+        if folder is None:
+            raise TorshWidgetError(
+                'Only a stream attached with format="json" can be recorded: other runs are stored where '
+                "they are written. run.export(path) saves a copy of the history."
+            )
+        return folder
 
     def wait(self, timeout: float | None = None) -> bool:
         """Block until the job has ended and all its data is in. False on timeout.

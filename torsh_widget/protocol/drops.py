@@ -10,7 +10,7 @@ class Drops:
         self._counts: dict[tuple[str, str], tuple[int, str]] = {}
 
     def add(self, noun: str, cause: str, count: int = 1, example: str = "") -> None:
-        """`cause` must be one of a few fixed phrases. What varies goes in `example`, and the first is kept."""
+        """`cause` is one of a few fixed phrases. What varies goes in `example`; the first is kept."""
         earlier, first = self._counts.get((noun, cause)) or (0, example[:_LONGEST_EXAMPLE])
         self._counts[noun, cause] = earlier + count, first
 

@@ -2,16 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-from .. import names
-
-STATS_METRICS = {
-    "communication_time_ms": names.WAIT_TIME,
-    "computation_time_ms": names.COMPUTE_TIME,
-    "gradient_norms_before": names.NORM_BEFORE,
-    "gradient_norms_after": names.NORM_AFTER,
-    "load_balance_efficiency": names.BALANCE,
-}
-
 _LANDMARKS = 8
 
 
@@ -30,10 +20,26 @@ class GlobalSteps:
             self._first_batch = int(batch == 1)  # some loops count their batches from 1
             self._offsets[epoch] = self._start_step - batch if self._start_step else self._resumed(epoch)
         elif epoch not in self._offsets:
-            self._offsets[epoch] = self._highest + 1 - min(self._first_batch, batch)
+            following = self._highest + 1 - min(self._first_batch, batch)
+            self._offsets[epoch] = (
+                self.earlier.get(epoch, following) if self._is_before_first(epoch) else following
+            )
         step = self._offsets[epoch] + batch
         self._highest = max(self._highest, step)
         return step
+
+    def has_place_for(self, epoch: int) -> bool:
+        """False for an epoch before the first one, whose length is not known."""
+        return not self._is_before_first(epoch) or epoch in self.earlier
+
+    def _is_before_first(self, epoch: int) -> bool:
+        return epoch < next(iter(self._offsets), epoch)
+
+    def for_restart(self) -> "GlobalSteps":
+        """The steps of the next attempt, whose first epoch starts where it did in this one."""
+        following = GlobalSteps(0)
+        following.earlier = self.earlier | self._offsets
+        return following
 
     def _resumed(self, epoch: int) -> int:
         """The offset that the epoch had before a restart. Between landmarks, epochs are taken as equal."""
@@ -59,6 +65,7 @@ class StatsList:
     """Follows one list of `DistributedStats`. It grows by an entry a step, or else starts afresh."""
 
     def __init__(self, start_step: int) -> None:
+        self.afresh_at: int | None = None  # after a restart, the step of a new list's first entry
         self._next_step = start_step
         self._length = 0
         self._last = ""
@@ -69,6 +76,9 @@ class StatsList:
             # Compared as text, so that NaN equals NaN.
             goes_on = 0 < self._length <= len(values) and float(values[self._length - 1]).hex() == self._last
             fresh = [float(value) for value in values[self._length if goes_on else 0 :]]
+            if not goes_on and self.afresh_at is not None:
+                self._next_step = self.afresh_at
+            self.afresh_at = None
             self._length, self._last = len(values), float(values[-1]).hex()
             self._next_step += len(fresh)
             yield from enumerate(fresh, self._next_step - len(fresh))

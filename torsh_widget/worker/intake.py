@@ -4,7 +4,8 @@ from msgspec.structs import replace
 
 from .. import names
 from ..protocol.content import MAX_RANKS, Reports
-from ..protocol.record_steps import STATS_METRICS, GlobalSteps, StatsList
+from ..protocol.record_rows import BATCH_METRICS, ProgressRows, StatsRows
+from ..protocol.record_steps import GlobalSteps
 from ..records import DistributedStats, DistributedTrainingProgress, NodeMetricsUpdate, TrainingMetrics
 from .outbox import LOGGED, Origin, Outbox, clock
 from .schedule import Schedule
@@ -22,9 +23,9 @@ class RecordIntake:
         self._schedule = schedule
         self._outbox = outbox
         self.steps = GlobalSteps(schedule.start_step)
-        self._stats = {field: StatsList(schedule.start_step) for field in STATS_METRICS}
+        self._stats = StatsRows(schedule.start_step)
+        self._progress = ProgressRows()
         self._last_progress_step: int | None = None
-        self._last_validation_loss: float | None = None
 
     def add(self, record: Record) -> None:
         if isinstance(record, TrainingMetrics):
@@ -39,28 +40,18 @@ class RecordIntake:
             raise TypeError(f"a {type(record).__name__} is not one of the four records")
 
     def _add_training_metrics(self, record: TrainingMetrics) -> None:
-        values = {
-            names.LOSS: record.loss,
-            names.LEARNING_RATE: record.learning_rate,
-            names.GRADIENT_NORM: record.gradient_norm,
-            names.THROUGHPUT: record.throughput_samples_per_sec,
-            names.STEP_TIME: record.batch_time_ms,
-            names.STEP_MEMORY: record.batch_memory_mb,
-        }
-        self._add_batch(record, values, record.timestamp_ms / 1000 - self._outbox.unix_offset, LOGGED)
+        self._add_batch(record, record.timestamp_ms / 1000 - self._outbox.unix_offset, LOGGED)
 
     def _add_node_update(self, record: NodeMetricsUpdate) -> None:
         rank = int(record.rank)
         if not 0 <= rank < MAX_RANKS:
             raise ValueError(f"rank {rank} is out of range")
         self._schedule.nodes[rank] = as_text(record.node_id)
-        values = {names.LOSS: record.training_loss, names.LEARNING_RATE: record.learning_rate}
-        self._add_batch(record, values, clock(), LOGGED if rank == self._rank else Origin(rank=rank))
+        self._add_batch(record, clock(), LOGGED if rank == self._rank else Origin(rank=rank))
 
-    def _add_batch(
-        self, record: TrainingMetrics | NodeMetricsUpdate, values: dict[str, float], at: float, origin: Origin
-    ) -> None:
-        values = {name: float(value) for name, value in values.items()}
+    def _add_batch(self, record: TrainingMetrics | NodeMetricsUpdate, at: float, origin: Origin) -> None:
+        kind = TrainingMetrics if isinstance(record, TrainingMetrics) else NodeMetricsUpdate
+        values = {metric: float(getattr(record, field)) for field, metric in BATCH_METRICS[kind].items()}
         epoch, batch = int(record.epoch), int(record.batch)
         if not (0 <= epoch < 1 << 32 and 0 <= batch < 1 << 32):
             raise ValueError(f"epoch {epoch} or batch {batch} does not fit a u32")
@@ -71,12 +62,7 @@ class RecordIntake:
     def _add_progress(self, record: DistributedTrainingProgress) -> None:
         text = as_text(record.to_json())
         self._schedule.total_epochs = int(record.total_epochs) or self._schedule.total_epochs
-        values = {}
-        # The record has no step. It gives the loss curve only where nothing else marks steps.
-        if self._timer.step == self._last_progress_step:
-            values[names.LOSS] = float(record.training_loss)
-        if record.validation_loss not in (None, self._last_validation_loss):
-            values[names.VALIDATION_LOSS] = self._last_validation_loss = float(record.validation_loss or 0.0)
+        values = self._progress.news(record, marks_step=self._timer.step == self._last_progress_step)
         if values:
             now = clock()
             marks_step = names.LOSS in values
@@ -92,14 +78,11 @@ class RecordIntake:
         self.reports = replace(self.reports, progress=text, progress_step=self._timer.step)
 
     def _add_stats(self, record: DistributedStats) -> None:
-        rows: dict[int, dict[str, float]] = {}
-        for field, metric in STATS_METRICS.items():
-            for step, value in self._stats[field].news(getattr(record, field)):
-                rows.setdefault(step, {})[metric] = value
+        rows = self._stats.news(record)
         memory = [float(value) for value in record.memory_usage_mb]
         now = self._timer.last_progress = clock()
-        for step in sorted(rows):
+        for step, values in rows:
             self._schedule.reach(step)
-            self._outbox.put(step, now, rows[step], LOGGED)
+            self._outbox.put(step, now, values, LOGGED)
         if memory:
             self.reports = replace(self.reports, memory_usage_mb=memory)

@@ -12,9 +12,9 @@ import pandas as pd
 from ... import names
 from ...errors import FormatError
 from ...extras import require
+from ..parsed import well_formed
 from . import spellings
 from .numerals import is_empty, number
-from .objects import well_formed
 from .sheet import CELLS_A_SHEET, Column, Report, Sheet, StartOver, Unfinished
 
 _INDEX = re.compile(r"__index_level_\d+__|Unnamed: \d+")

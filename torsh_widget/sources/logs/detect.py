@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 from ...errors import FormatError
 from ...protocol.frames import MAGIC
+from ...protocol.limits import MAX_METRICS
 from .columnar import ParquetReader
 from .delimited import DelimitedReader, find_header
 from .events import EventsReader, event_files, is_event_file
 from .jsons import JsonDocumentReader, JsonLinesReader
-from .sheet import MOST_COLUMNS, Reader, Report
+from .sheet import Reader, Report
 from .tail import LONGEST_LINE, TOO_LONG, Decoder, is_whole, split_lines
 
 _HEAD = 1 << 16
@@ -80,7 +81,7 @@ def _text_format(path: Path, text: str, is_all: bool) -> Format | None:
     for number, line in enumerate(lines, 1):
         if len(line) > LONGEST_LINE:
             raise report.refusal(number, TOO_LONG)
-        report.check_width(max(map(line.count, ",;\t|")) or len(line.split(None, MOST_COLUMNS)), number)
+        report.check_width(max(map(line.count, ",;\t|")) or len(line.split(None, MAX_METRICS)), number)
     header = find_header(lines if is_all else list(filter(is_whole, lines)))
     return None if header is None else Format(header, partial(DelimitedReader, path, header))
 

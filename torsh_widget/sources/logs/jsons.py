@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import FormatError
-from ...protocol.content import MAX_STEP
+from ...protocol.limits import MAX_STEP
+from ..parsed import is_stats, well_formed
 from . import spellings
-from .objects import TOO_DEEP, Objects, is_stats, well_formed
+from .objects import TOO_DEEP, Objects
 from .sheet import Report, Sheet, SheetBuilder, StartOver, Unfinished
 from .tail import Decoder, Lines, is_whole
 

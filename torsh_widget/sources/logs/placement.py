@@ -6,14 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...protocol.content import MAX_RANKS, MAX_STEP
+from ...protocol.limits import MAX_RANKS, MAX_RESTARTS, MAX_STEP
 from ...protocol.record_steps import GlobalSteps
 from . import spellings
 from .layout import Layout
 from .sheet import Integers, Report, Sheet
 
 SKIPPED = -1  # as an attempt
-_MOST_RESTARTS = 1000
 _FEW_RESTARTS = 3
 _FEW_ROWS_AN_ATTEMPT = 4
 _UNSORTED = "Sort the rows by step, or give each run or rank a file or a `rank` of its own."
@@ -114,9 +113,9 @@ class Placement:
     def _restart(self, rank: int, step: int, line: int) -> None:
         count = self._attempts[rank] = self._attempts[rank] + 1
         self.first_steps[rank, count] = step
-        if count > _MOST_RESTARTS:
+        if count > MAX_RESTARTS:
             raise self._report.refusal(
-                line, f"the step has gone back over {_MOST_RESTARTS:,} times. {_UNSORTED}"
+                line, f"the step has gone back over {MAX_RESTARTS:,} times. {_UNSORTED}"
             )
         if count >= _FEW_RESTARTS and self._losses[rank] < _FEW_ROWS_AN_ATTEMPT * count:
             cause = "the step keeps going back. Each time counts as a restart, which hides earlier rows."

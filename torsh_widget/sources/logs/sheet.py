@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from ... import wording
 from ...errors import FormatError
 from ...protocol.content import Reports
+from ...protocol.limits import MAX_METRICS
 
-MOST_COLUMNS = 50_000
 CELLS_A_SHEET = 1 << 18
 
 Floats = NDArray[np.float64]
@@ -102,8 +102,8 @@ class Report:
         return FormatError(f"{self.label}, {self.unit} {line}: {text}")
 
     def check_width(self, columns: int, line: int) -> None:
-        if columns > MOST_COLUMNS:
-            raise self.refusal(line, f"there are over {MOST_COLUMNS:,} columns, which is the limit.")
+        if columns > MAX_METRICS:
+            raise self.refusal(line, f"there are over {MAX_METRICS:,} columns, which is the limit.")
 
     def warnings(self) -> str:
         skipped = [

@@ -6,16 +6,21 @@ import warnings
 import numpy as np
 import pandas as pd
 
+from ...protocol.limits import LATEST_TIME
 from . import spellings
 from .sheet import Floats, Report, Sheet
 
 # A number from 1990 to 2200 in one of these units is a date. A smaller one is a duration, and so a metric.
-_EARLIEST, _LATEST = 6.3e8, 7.3e9
+_EARLIEST = 6.3e8
 _UNITS = (1, 1e3, 1e6, 1e9)
 _SHORT_DATE = re.compile(r"(\d{1,2})([./-])(\d{1,2})\2(?:\d{4}|\d\d)(?!\d)")
 _TIME_OF_DAY = re.compile(r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)?( ?[AP]M)?", re.IGNORECASE)
 _RAY_TIME = re.compile(r"_(\d\d)-(\d\d)-(\d\d)$")
 _LOGGING_MILLISECONDS = re.compile(r"(?<=:\d\d),(?=\d+$)")
+
+
+def units_a_second(moment: float) -> float | None:
+    return next((unit for unit in _UNITS if _EARLIEST < moment / unit < LATEST_TIME), None)
 
 
 class Clock:
@@ -30,11 +35,10 @@ class Clock:
             name = spelling if sheet.is_exact else spellings.find([spelling], [*sheet.numbers, *sheet.texts])
             if name in sheet.numbers and name is not None:
                 values = sheet.numbers[name].values
-                typical = np.sort(values)[len(values) // 2]
-                unit = next((unit for unit in _UNITS if _EARLIEST < typical / unit < _LATEST), None)
+                unit = units_a_second(np.sort(values)[len(values) // 2])
                 if unit or sheet.is_exact:
                     seconds = sheet.numbers.pop(name).spread(size) / (unit or 1)
-                    return np.where((seconds > 0) & (seconds < _LATEST), seconds, np.nan)
+                    return np.where((seconds > 0) & (seconds < LATEST_TIME), seconds, np.nan)
             elif name is not None and sheet.texts.get(name) and (texts := _with_dates(sheet, name)):
                 times = np.full(size, np.nan)
                 times[list(texts)] = self._parse(
@@ -55,7 +59,7 @@ class Clock:
                     rest, format="mixed", dayfirst=bool(self._is_day_first), utc=True, errors="coerce"
                 ).as_unit("us")
         seconds = pd.DatetimeIndex(moments).to_numpy("datetime64[us]").astype(np.int64) / 1e6
-        unread = np.flatnonzero((seconds <= 0) | (seconds > _LATEST))
+        unread = np.flatnonzero((seconds <= 0) | (seconds > LATEST_TIME))
         if len(unread):
             first = unread[0]
             self._report.skip(lines[first], f"with no date in {name!r}", len(unread), "cell", texts[first])

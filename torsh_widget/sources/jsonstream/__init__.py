@@ -1,0 +1,1 @@
+"""JSON records from plain PUB sockets, turned into the frames that workers would have sent."""
