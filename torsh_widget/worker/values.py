@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
+from .arrays import Pending, held_by, one_element
 from .trouble import Trouble
 
 _DEEPEST = 32
@@ -28,7 +29,8 @@ class Flattened:
     def __init__(self, values: Mapping[Any, Any], trouble: Trouble) -> None:
         self.names: list[str] = []
         self.numbers: dict[str, float] = {}
-        self.on_device: dict[str, Any] = {}
+        self.on_device: dict[str, Any] = {}  # PyTorch's CUDA tensors
+        self._pending: dict[str, Pending] = {}
         self._trouble = trouble
         self._add_all("", values, 0)
 
@@ -45,23 +47,65 @@ class Flattened:
                 try:
                     self._add(name, value)
                 except Exception as error:  # any object's __float__ may run here
-                    kind = type(value).__name__
-                    self._trouble.warn(
-                        ("value", name), f"{name!r} was not logged: a {kind} is not one number ({error})"
-                    )
+                    _refuse(self._trouble, name, f"a {type(value).__name__}", error)
 
     def _add(self, name: str, value: Any) -> None:
         shape = getattr(value, "shape", None)
+        if shape is None and not hasattr(value, "__float__") and hasattr(value, "__array__"):
+            value = value.__array__()
+            shape = value.shape
         if shape is not None:
             if math.prod(shape) != 1:
                 raise ValueError(f"its shape is {tuple(shape)}")
+            value = held_by(value)
             if getattr(value, "is_cuda", False) and not value.is_complex():
                 self.on_device[name] = value
                 return
-            value = value.item()
-        if isinstance(value, str | bytes | bytearray):
-            raise TypeError("it is text")
-        self.numbers[name] = float(value)
+            value = one_element(value)
+            if type(value) is Pending:
+                self._pending[name] = value
+                return
+        self.numbers[name] = _number(value)
+
+    def deferred(self) -> Deferred | None:
+        """The values that `numbers` lacks because a device is still computing them."""
+        tensors = None
+        if self.on_device:
+            from .cuda import CudaValues  # which imports this module
+
+            tensors = CudaValues(self.on_device)
+        return _OnDevices(self._pending, tensors, self._trouble) if self._pending else tensors
+
+
+class _OnDevices(NamedTuple):
+    pending: dict[str, Pending]
+    tensors: Deferred | None
+    trouble: Trouble
+
+    def ready(self) -> bool:
+        return all(one.ready() for one in self.pending.values()) and (
+            not self.tensors or self.tensors.ready()
+        )
+
+    def result(self) -> dict[str, float]:
+        numbers = self.tensors.result() if self.tensors else {}
+        for name, one in self.pending.items():
+            try:
+                numbers[name] = _number(one.read())
+            except Exception as error:  # a complex number, or a computation that failed
+                _refuse(self.trouble, name, "the array", error)
+        return numbers
+
+
+def _number(value: Any) -> float:
+    if isinstance(value, str | bytes | bytearray):
+        raise TypeError("it is text")
+    return float(value)
+
+
+def _refuse(trouble: Trouble, name: str, what: str, error: Exception) -> None:
+    cause = str(error).partition("\n")[0]
+    trouble.warn(("value", name), f"{name!r} was not logged: {what} is not one number ({cause})")
 
 
 def samples_in(batch: object) -> int | None:

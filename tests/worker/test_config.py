@@ -1,0 +1,53 @@
+from dataclasses import dataclass
+
+import pytest
+
+from torsh_widget.worker.config import plain_config
+
+SECRETS = """
+    hub_token push_to_hub_token use_auth_token HF_TOKEN hubToken token api-key APIKey api_keys wandb.key
+    OPENAI_API_KEY AWS_SESSION_TOKEN MLFLOW_TRACKING_TOKEN PGPASSWORD client_secret secrets passphrase
+    Authorization slack_webhook_url TORSH_WIDGET_KEY api_key_2 credentials
+"""
+INNOCENT = """
+    max_tokens pad_token_id tokenizer eos_token tokens_per_batch num_key_value_heads key sort_key
+    include_num_input_tokens_seen average_tokens_across_devices hub_model_id hub_private_repo secretary
+"""
+
+
+@pytest.mark.parametrize("name", SECRETS.split())
+def test_a_secret_is_left_out_at_any_depth(name):
+    assert plain_config({name: "hunter2", "jobs": [{name: "hunter2"}]}) == {"jobs": [{}]}
+
+
+@pytest.mark.parametrize("name", INNOCENT.split())
+def test_an_innocent_setting_is_kept(name):
+    assert plain_config({name: "value"}) == {name: "value"}
+
+
+def test_the_value_decides_for_an_unknown_token():
+    kept = {"image_token": "<|image_placeholder|>", "start_token": 50256}
+    assert plain_config({"acme_token": "a81f-0c3e99d2b7741f05", **kept}) == kept
+
+
+@pytest.mark.parametrize(
+    ("text", "stored"),
+    [
+        ("postgresql://me:hunter2@db:5432/optuna", "postgresql://me:…@db:5432/optuna"),
+        ("train.py --hub-token=hunter2 --lr=0.1", "train.py --hub-token=… --lr=0.1"),
+        ("https://data/x?page=1&api_key=hunter2&n=2", "https://data/x?page=1&api_key=…&n=2"),
+        ("Job(hub=Hub(token='a b'), env={'password': 'c'})", "Job(hub=Hub(token=…), env={'password': …})"),
+        ("tcp://host:5555 max_tokens=5", "tcp://host:5555 max_tokens=5"),
+    ],
+)
+def test_secrets_within_text_are_cut_out(text, stored):
+    assert plain_config({"setting": text}) == {"setting": stored}
+
+
+def test_a_dataclass_loses_only_its_secrets():
+    @dataclass
+    class Arguments:
+        hub_token: str = "hunter2"
+        pad_token_id: int = 0
+
+    assert plain_config(Arguments()) == {"pad_token_id": 0}
