@@ -73,7 +73,8 @@ def _job_identity() -> str:
     if variable("MASTER_ADDR") and not is_spawned_here:
         return f"{variable('MASTER_ADDR')}:{variable('MASTER_PORT')}"
     parent = psutil.Process().parent() or psutil.Process()
-    return f"{parent.pid} {parent.create_time():.0f}"
+    # Lightning takes a new port for each Trainer that one kernel starts.
+    return f"{parent.pid} {parent.create_time():.0f} {variable('MASTER_PORT')}"
 
 
 def launch_mark() -> str:
