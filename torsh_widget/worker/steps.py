@@ -57,6 +57,11 @@ class StepTimer:
         launched, watched = next(iter(self.phases[-1:]), None), self.watched
         return launched if watched is None else watched.stopwatch.phase_under_way(launched)
 
+    def start_at(self, step: int) -> None:
+        """Number the steps from `step`, unless one has begun."""
+        if not self._begun:
+            self._schedule.start_step = self._tally.step = step
+
     def place(
         self,
         logged: Collection[str],
