@@ -1,0 +1,1 @@
+"""This package next to its peers. `python -m benchmarks --help` lists the parts."""
