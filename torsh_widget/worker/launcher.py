@@ -38,6 +38,10 @@ def _is_batch_script() -> bool:
     return os.environ.get("ENVIRONMENT") == "BATCH" and "SLURM_STEP_ID" not in os.environ
 
 
+def is_disabled() -> bool:
+    return os.environ.get("TORSH_WIDGET_DISABLED", "").strip().lower() not in ("", "0", "false", "no", "off")
+
+
 def default_node_id(rank: int) -> str:
     return f"{socket.gethostname()}:{rank}"
 
