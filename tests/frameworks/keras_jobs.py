@@ -92,13 +92,7 @@ def across_epochs(folder):
 
 
 def generated(folder):
-    class Unsized(keras.utils.PyDataset):
-        def __iter__(self):
-            return zip(np.split(X, 4), np.split(Y, 4), strict=True)
-
-        num_batches = None
-
-    fit(folder, make_model(), Unsized(), epochs=2)
+    fit(folder, make_model(), (batch for batch in zip(np.split(X, 4), np.split(Y, 4), strict=True)))
 
 
 def continued(folder):

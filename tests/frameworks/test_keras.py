@@ -49,10 +49,9 @@ def test_accumulation_runs_across_epochs_with_the_rate_that_was_applied(jobs):
     assert list(run.series("samples")) == [24] * 5
 
 
-def test_data_of_unknown_length_gets_its_total_after_an_epoch(jobs):
+def test_data_of_unknown_length_may_run_out(jobs):
     run = finished(jobs, "generated")
-    assert run.series("loss").to_dict() == pytest.approx(jobs.run("plain").series("loss")[:8].to_dict())
-    assert progress_of(run).total_steps == 8
+    assert run.series("loss").to_dict() == pytest.approx(jobs.run("plain").series("loss")[:4].to_dict())
 
 
 def test_initial_epoch_places_a_new_optimizer_and_later_fits_are_left_alone(jobs):

@@ -1,0 +1,103 @@
+"""The callback, and what it reads of a model as its fit begins."""
+
+import sys
+from contextlib import suppress
+from types import FrameType
+from typing import Any
+
+import keras
+
+from ..lookout import calling_frame
+from ..recorder import Recorder, harmless
+from .fit import Fit
+from .tap import BACKEND, Tap, Values, iteration_counter
+
+
+class TorshCallback(keras.callbacks.Callback):  # type: ignore[misc]
+    """Publishes each `fit`. The options are those of `Publisher`."""
+
+    # It has no hook for a batch's end: one would make Keras wait for the device at every step.
+
+    def __init__(self, name: str | None = None, **publisher_options: Any) -> None:
+        super().__init__()
+        self._recorder = Recorder(name, publisher_options)
+        self._fit: Fit | None = None
+        self._has_begun = False
+
+    def on_train_begin(self, logs: Values | None = None) -> None:
+        self._fit, self._has_begun = None, False
+
+    @harmless
+    def on_epoch_begin(self, epoch: int, logs: Values | None = None) -> None:
+        if not self._has_begun:  # only now has `BackupAndRestore` done its work
+            self._has_begun = True
+            self._begin(epoch)
+        if self._fit is not None:
+            self._fit.begin_epoch(epoch)
+
+    def _begin(self, epoch: int) -> None:
+        model, epochs, an_epoch = self.model, self.params.get("epochs"), self.params.get("steps")
+        optimizer = getattr(model.optimizer, "inner_optimizer", model.optimizer)
+        a_step = getattr(optimizer, "gradient_accumulation_steps", None) or 1
+        iteration = 0 if optimizer is None else int(keras.ops.convert_to_numpy(iteration_counter(optimizer)))
+        batches = iteration or epoch * (an_epoch or 0)  # the optimizer's state may not have been restored
+        pub = self._recorder.begin(
+            start_step=batches // a_step,
+            resumed=batches > 0,
+            total_steps=(batches + (epochs - epoch) * an_epoch) // a_step if epochs and an_epoch else None,
+            total_epochs=epochs,
+            config=_settings(model, optimizer) | {"epochs": epochs, "steps_per_epoch": an_epoch},
+            loop=_fit_frame(),
+            **_place_among_jax_processes(),
+        )
+        if pub is not None:
+            self._fit = Tap.of(model).listener = Fit(self._recorder, pub, model, batches, a_step, iteration)
+
+    @harmless
+    def on_epoch_end(self, epoch: int, logs: Values | None = None) -> None:
+        if self._fit is not None:
+            self._fit.end_epoch(logs or {})
+
+    @harmless
+    def on_train_end(self, logs: Values | None = None) -> None:
+        self._recorder.end()
+        if self._fit is not None:
+            self._fit = Tap.of(self.model).listener = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_model": None, "_fit": None}
+
+    def __repr__(self) -> str:
+        return self._recorder.describe(self)
+
+
+def _settings(model: Any, optimizer: Any) -> dict[str, Any]:
+    settings = {
+        "backend": BACKEND,
+        "model": model.name,
+        "dtype_policy": model.dtype_policy.name,
+        "jit_compile": model.jit_compile,
+        "steps_per_execution": model.steps_per_execution,
+    }
+    with suppress(ValueError):  # the model is not built
+        settings["parameters"] = model.count_params()
+    with suppress(AttributeError, NotImplementedError):  # no optimizer, or a schedule with no config
+        settings |= {
+            ("optimizer" if key == "name" else key): it for key, it in optimizer.get_config().items()
+        }
+    if isinstance(loss := getattr(model.loss, "name", model.loss), str):
+        settings["loss"] = loss
+    return settings
+
+
+def _fit_frame() -> FrameType | None:
+    """Keras cuts its own frames from a traceback, all but that of the wrapper which does so."""
+    fit = calling_frame(lambda frame: frame.f_code.co_name == "fit")
+    wrapper = fit and fit.f_back
+    return wrapper if wrapper and wrapper.f_code.co_name == "error_handler" else fit
+
+
+def _place_among_jax_processes() -> dict[str, int]:
+    if BACKEND != "jax" or (jax := sys.modules["jax"]).process_count() == 1:
+        return {}
+    return {"rank": jax.process_index(), "world_size": jax.process_count()}

@@ -1,0 +1,46 @@
+"""`watch` for Keras's PyTorch backend, whose optimizers are not PyTorch's."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+import torch
+
+from ...worker.publisher import Publisher
+from ..watch import watch
+from .tap import replaced
+
+
+class _StepMark(torch.optim.Optimizer):
+    """Changes nothing. Its step tells `watch` that Keras's optimizer has made one."""
+
+    def step(self, closure: Any = None) -> Any:
+        return None
+
+
+class Phases:
+    def __init__(self, pub: Publisher, model: Any, *, accumulates: bool) -> None:
+        self._pub = pub
+        self._optimizer = model.optimizer
+        self._mark = _StepMark([{"params": list(model.parameters())}], {})
+        called = getattr(model, "ddp_model", None) or model
+        # The parameters then hold one batch's gradient, or a scaled one: not what the optimizer applies.
+        is_scaled = hasattr(self._optimizer, "inner_optimizer") or getattr(
+            self._optimizer, "loss_scale_factor", None
+        )
+        watch(pub, called, self._mark, **({"norms_every": 0} if accumulates or is_scaled else {}))
+
+    @contextmanager
+    def timing_optimizer(self) -> Iterator[None]:
+        optimizer = self._optimizer
+        timed = None if optimizer is None else self._pub.phase("optimizer")(optimizer.apply)
+        with nullcontext() if timed is None else replaced(optimizer, "apply", timed):
+            yield
+
+    def end_step(self) -> None:
+        self._mark.step()
+
+    def interlude(self) -> None:
+        """The time from here to the next batch belongs to no step."""
+        if (watched := self._pub._session.timer.watched) is not None:
+            watched.interlude()
