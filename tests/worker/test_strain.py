@@ -185,7 +185,7 @@ def test_a_stuck_viewer_does_not_keep_the_job_from_exiting(start):
         print(pub.address)
         input()
         for step in range(100):
-            pub.log({"x" * 200_000: 1.0})
+            pub.log({f"{index:x>2000}": 1.0 for index in range(100)})
             pub.flush()
         """
     )
