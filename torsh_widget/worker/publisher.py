@@ -71,7 +71,7 @@ class Publisher:
             None if total_epochs is None else _whole("total_epochs", total_epochs) or None,
         )
         session = self._open(identity, schedule)
-        if os.environ.get("TORSH_WIDGET_DISABLED", "").strip().lower() not in ("", "0", "false", "no", "off"):
+        if launcher.is_disabled():
             session.mute(None)
             return
         session.start()
