@@ -1,9 +1,22 @@
+from functools import partial
+from pathlib import Path
+
 import pytest
 from playwright.sync_api import expect
 
-from .lab import Lab, Notebook, chromium
+from .lab import PATIENCE_MS, Lab, Notebook, chromium
 
-expect.set_options(timeout=30_000)
+expect.set_options(timeout=PATIENCE_MS)
+CLOSE_WIDGETS = "[__import__('ipywidgets').Widget.close_all(), get_ipython().reset()]"
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One xdist worker runs them all, so that they share a browser, a server, a page and a kernel."""
+    for item in items:
+        if item.path.parent == Path(__file__).parent:
+            item.add_marker(pytest.mark.slow)
+            item.add_marker(pytest.mark.xdist_group("browser"))
 
 
 @pytest.fixture(scope="package")
@@ -13,28 +26,61 @@ def browser():
 
 
 @pytest.fixture(scope="package")
-def lab(tmp_path_factory):
-    server = Lab(tmp_path_factory.mktemp("lab"))
-    yield server
-    server.close()
+def server(tmp_path_factory):
+    running = Lab(tmp_path_factory.mktemp("lab"))
+    yield running
+    running.close()
 
 
 @pytest.fixture
-def open_notebook(browser, lab, monkeypatch):
-    """Opens a notebook of these cells. Publishers that the test makes share its runs and its key."""
-    for name, value in lab.shared.items():
+def lab(server, monkeypatch):
+    """Publishers that the test makes share the server's runs and its key."""
+    for name, value in server.shared.items():
         monkeypatch.setenv(name, value)
+    return server
+
+
+@pytest.fixture(scope="package")
+def idle_notebooks():
+    return []
+
+
+def check_and_close(notebook, close):
+    failures = notebook.page.locator(".torsh-monitor .failure:not(:empty)").all_inner_texts()
+    ours = [error for error in notebook.errors if "blob:" in error]
+    elsewhere = [url for url in notebook.requests if not url.startswith((notebook.lab.url, "blob:", "data:"))]
+    notebook.errors.clear()
+    close()
+    assert not failures
+    assert not ours
+    assert not elsewhere
+
+
+@pytest.fixture
+def open_notebook(browser, lab, idle_notebooks):
+    """Opens a notebook of these cells.
+
+    Without options it is the page and the kernel of an earlier test, emptied. `own=True` gives new ones.
+    """
     opened = []
 
-    def open_with(*cells, path=None, **options):
-        opened.append(Notebook(browser, lab, path or lab.write(cells), **options))
-        return opened[-1]
+    def open_with(*cells, own=False, **options):
+        is_shared = not (own or options)
+        if is_shared and idle_notebooks:
+            notebook = idle_notebooks.pop()
+            notebook.set_cells(cells)
+        else:
+            notebook = Notebook(browser, lab, options.pop("path", None) or lab.write(cells), **options)
+        opened.append((notebook, is_shared))
+        return notebook
+
+    def put_back(notebook):
+        if notebook.is_running_a_cell():  # a test failed halfway
+            notebook.close()
+        else:
+            notebook.evaluate(CLOSE_WIDGETS)
+            idle_notebooks.append(notebook)
 
     yield open_with
-    for notebook in opened:
-        failures = notebook.page.locator(".torsh-monitor .failure:not(:empty)").all_inner_texts()
-        ours = [error for error in notebook.errors if "blob:" in error]
-        notebook.close()
-        assert not failures
-        assert not ours
-        assert all(url.startswith((lab.url, "blob:", "data:")) for url in notebook.requests)
+    for notebook, is_shared in opened:
+        check_and_close(notebook, partial(put_back, notebook) if is_shared else notebook.close)

@@ -1,4 +1,4 @@
-"""A real JupyterLab on loopback, and a notebook open in a real Chromium."""
+"""A real Jupyter server on loopback, and a notebook open in a real Chromium."""
 
 import json
 import os
@@ -20,7 +20,25 @@ QUIET_BROWSER = [
     "--disable-sync",
     "--disable-quic",
     "--no-first-run",
+    # Voila's page links to fonts on the web.
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
+PATIENCE_MS = 120_000
+BASE_URL = "/user/first.last@lab"  # as on JupyterHub
+FAULTS = """(root) => {
+    const frame = root.getBoundingClientRect()
+    const isFaulty = (one) => {
+        const box = one.getBoundingClientRect()
+        const canvas = one.plot?.canvas_view.el.getBoundingClientRect() ?? box
+        const misfit = Math.max(Math.abs(canvas.width - box.width), Math.abs(canvas.height - box.height))
+        const mayBeCut = one.matches(".stack, select, .catalogue .name") // a long name has a tooltip
+        const isCut = one.clientWidth && one.scrollWidth > one.clientWidth + 1 && !mayBeCut
+        return isCut || box.right > frame.right + 1 || misfit > 1 || (one.plot && box.height < 100)
+    }
+    const shown = [root, ...root.querySelectorAll(":not(svg *)")].filter((one) => one.checkVisibility())
+    return shown.filter(isFaulty).map((one) => `${one.localName}.${one.className}: ${one.textContent.slice(0, 40)}`)
+}"""
 SETTINGS = {
     "@jupyterlab/apputils-extension:notification": {"fetchNews": "false", "checkForUpdates": False},
     "@jupyter-widgets/jupyterlab-manager:plugin": {"saveState": True},
@@ -38,6 +56,8 @@ def chromium():
 
 
 class Lab:
+    """Serves JupyterLab, Notebook 7 and Voila."""
+
     def __init__(self, home: Path):
         self.root = home / "notebooks"
         self.root.mkdir(parents=True)
@@ -63,7 +83,11 @@ class Lab:
             "--allow-root",
             "--ip=127.0.0.1",
             "--port=0",
+            f"--ServerApp.base_url={BASE_URL}/",
+            "--ServerApp.terminals_enabled=False",
+            "--ServerApp.jpserver_extensions=jupyter_lsp=False",
             "--expose-app-in-browser",
+            "--JupyterNotebookApp.expose_app_in_browser=True",
             "--LabApp.extension_manager=readonly",
             "--LabApp.news_url=None",
             "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
@@ -77,8 +101,8 @@ class Lab:
                 stderr=log,
             )
         info = home / "runtime" / f"jpserver-{self.process.pid}.json"
-        wait_until(lambda: info.exists() and info.read_text().rstrip().endswith("}"), timeout=120)
-        self.url = f"http://127.0.0.1:{json.loads(info.read_text())['port']}"
+        wait_until(lambda: info.exists() and info.read_text().rstrip().endswith("}"), timeout=300)
+        self.url = f"http://127.0.0.1:{json.loads(info.read_text())['port']}{BASE_URL}"
 
     def write(self, cells):
         path = self.root / f"test-{secrets.token_hex(4)}.ipynb"
@@ -94,14 +118,16 @@ class Lab:
 
 
 class Notebook:
-    def __init__(self, browser, lab, path, width=1280, height=1000, scale=1):
+    def __init__(self, browser, lab, path, width=1280, height=1000, scale=1, app="lab"):
+        """`app` is "lab" for JupyterLab, or "notebooks" for Notebook 7."""
         self.lab, self.path = lab, path
         self.page = browser.new_page(viewport={"width": width, "height": height}, device_scale_factor=scale)
-        self.page.set_default_timeout(60_000)
+        self.page.set_default_timeout(PATIENCE_MS)
         self.errors, self.requests = [], []
         self.page.on("pageerror", lambda error: self.errors.append(error.stack or str(error)))
         self.page.on("request", lambda request: self.requests.append(request.url))
-        self.page.goto(f"{lab.url}/lab/workspaces/{path.stem}/tree/{path.name}?token={lab.token}")
+        place = f"lab/workspaces/{path.stem}/tree" if app == "lab" else app
+        self.page.goto(f"{lab.url}/{place}/{path.name}?token={lab.token}")
         self.wait_for_kernel()
         self.page.evaluate("jupyterapp.shell.collapseLeft()")
 
@@ -112,6 +138,19 @@ class Notebook:
                 return kernel?.connectionStatus === "connected" && kernel.status === "idle"
             }"""
         )
+
+    def set_cells(self, sources):
+        self.page.evaluate(
+            """(sources) => {
+                const cells = jupyterapp.shell.currentWidget.model.sharedModel
+                cells.insertCells(0, sources.map((source) => ({cell_type: "code", source, metadata: {trusted: true}})))
+                cells.deleteCellRange(sources.length, cells.cells.length)
+            }""",
+            list(sources),
+        )
+
+    def is_running_a_cell(self):
+        return "[*]:" in self.page.locator(".jp-InputPrompt").all_text_contents()
 
     def command(self, name, wait=True, **arguments):
         script = "([name, args, wait]) => { const done = jupyterapp.commands.execute(name, args); "
@@ -144,8 +183,11 @@ class Notebook:
         self.page.wait_for_selector(f'body[data-jp-theme-name="{name}"]', state="attached")
         self.page.wait_for_selector("#jupyterlab-splash", state="detached")
 
+    def shut_down_kernel(self):
+        self.page.evaluate("jupyterapp.shell.currentWidget.sessionContext.shutdown()")
+
     def close(self):
-        self.page.evaluate("jupyterapp.serviceManager.sessions.shutdownAll()")
+        self.shut_down_kernel()
         self.page.close()
 
 
@@ -189,3 +231,17 @@ class MonitorView:
 
     def press(self, name):
         self.element.get_by_role("button", name=name, exact=True).click()
+
+    def is_drawn(self, tab):
+        """Whether this tab is open, with something in it, and all its plots are painted."""
+        return self.locator(f'[data-tab="{tab}"]').evaluate(
+            """(page) => {
+                const bodies = [...page.querySelectorAll(".body")].filter((body) => body.checkVisibility())
+                const isDone = (body) => body.matches(":is(.lines, .heat) > *") ? body.plot?.is_idle : body.firstChild
+                return bodies.length > 0 && bodies.every(isDone)
+            }"""
+        )
+
+    def faults(self):
+        """What is cut off or sticks out sideways, and which plots do not fill their cards."""
+        return self.locator(".monitor").evaluate(FAULTS)

@@ -89,7 +89,7 @@ def test_zoom_pan_and_follow(open_notebook):
         loss[step], rel=0.005
     )
 
-    monitor.press("▶ follow")
+    monitor.press("show all")
     wait_until(lambda: notebook.evaluate("[monitor.window, monitor.follow]") == [None, True])
     wait_until(lambda: max(monitor.curve()) == STEPS - 1)
     expect(monitor.locator(".position")).to_contain_text("step 30,000")
@@ -197,13 +197,14 @@ def test_runs_are_overlaid_compared_and_picked(open_notebook):
     best = rows.filter(has_text="loss, best").locator("td")
     expect(best).to_have_text(["loss, best", "6.10 at step 49", "1.10 at step 33"])
     monitor.element.get_by_label("Stored runs").select_option("third rate")
-    monitor.press("Add")
+    monitor.press("Compare")
     expect(best.last).to_have_text("1.00 at step 20")
     monitor.press("Remove fast rate")
     expect(best).to_have_count(3)
+    monitor.element.get_by_label("Stored runs").select_option("fast rate")
     monitor.press("Switch")
-    expect(monitor.locator(".top .name")).to_have_text("third rate")
-    assert notebook.evaluate("monitor.run.name") == "third rate"
+    expect(monitor.locator(".top .name")).to_have_text("fast rate")
+    assert notebook.evaluate("monitor.run.name") == "fast rate"
 
 
 def test_show_jumps_to_a_finding_and_a_click_shows_the_ranks_as_they_were(open_notebook):

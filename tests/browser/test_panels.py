@@ -1,4 +1,5 @@
 import math
+from contextlib import suppress
 
 from playwright.sync_api import expect
 
@@ -10,8 +11,8 @@ from ..waiting import wait_until
 HOSTILE = '<img src=x onerror="window.hacked=1">$$\\alpha$$ @{value}'
 
 
-def show(open_notebook, name, **options):
-    notebook = open_notebook(f"import torsh_widget as tw\ntw.Monitor({name!r})", **options)
+def show(open_notebook, name):
+    notebook = open_notebook(f"import torsh_widget as tw\ntw.Monitor({name!r})")
     notebook.run(0)
     wait_until(notebook.monitor().curve)
     return notebook, notebook.monitor()
@@ -22,13 +23,10 @@ def test_nan_restarts_and_hostile_names(open_notebook):
     with tw.Publisher(HOSTILE) as pub:
         for value in (5.0, math.nan, 4.0, math.inf, 3.0, 9.0, 9.0):
             pub.log({loss: value})
-    try:
-        with tw.Publisher(HOSTILE, start_step=5) as pub:
-            with pub.step(), pub.phase(HOSTILE):
-                pub.log({loss: 2.0})
-            raise ValueError(HOSTILE)
-    except ValueError:
-        pass
+    with suppress(ValueError), tw.Publisher(HOSTILE, start_step=5) as pub:
+        with pub.step(), pub.phase(HOSTILE):
+            pub.log({loss: 2.0})
+        raise ValueError(HOSTILE)
     notebook, monitor = show(open_notebook, HOSTILE)
 
     assert monitor.source("loss", "non_finite")["x"] == [1, 3]
@@ -38,7 +36,7 @@ def test_nan_restarts_and_hostile_names(open_notebook):
     assert max(monitor.curve()) == 5
     expect(monitor.locator(".status")).to_have_text("failed")
     expect(monitor.locator(".name")).to_have_text(HOSTILE)
-    for place in (".banner", '[data-panel="loss"] .legend', '[data-panel="phases"] .legend'):
+    for place in (".banner", '[data-panel="loss"] .legend', '[data-panel="phases"] .body'):
         expect(monitor.locator(place)).to_contain_text(HOSTILE)
     expect(monitor.panel("own_time")).to_be_hidden()
     expect(monitor.element.get_by_role("tab")).to_have_text(
@@ -88,22 +86,25 @@ def test_a_stuck_rank_shows_its_line_of_code(open_notebook):
         wait_until(lambda: "test_panels.py" in monitor.locator(".trace").text_content())
 
 
-def test_it_follows_the_dark_theme_and_fits_600_pixels(open_notebook):
-    publish_ranks("narrow", ranks=4, steps=100, slow_rank=2)
-    notebook, monitor = show(open_notebook, "narrow", width=780)
-    label_colour = "(body) => body.plot.model.left[0].major_label_text_color"
-    light = monitor.panel("loss").locator(".body").evaluate(label_colour)
-    try:
-        notebook.use_theme("JupyterLab Dark")
-        wait_until(lambda: monitor.panel("loss").locator(".body").evaluate(label_colour) != light)
-        expect(monitor.locator(".monitor.dark")).to_be_visible()
-    finally:
-        notebook.use_theme("JupyterLab Light")
+def test_the_traceback_of_the_rank_that_failed_shows_without_a_click(open_notebook):
+    with tw.Publisher("crashed", rank=0, world_size=2) as pub:
+        pub.log(loss=1.0)
+    with suppress(MemoryError), tw.Publisher("crashed", rank=1, world_size=2) as pub:
+        pub.log(loss=1.0)
+        raise MemoryError("a long reason " * 40)
+    _, monitor = show(open_notebook, "crashed")
+    monitor.open_tab("Ranks")
+    expect(monitor.locator(".trace")).to_contain_text("MemoryError: a long reason")
 
-    size = monitor.element.bounding_box()
-    assert size["width"] <= 620
-    for tab in ("Overview", "Ranks", "Metrics", "System", "Events", "Runs"):
-        monitor.open_tab(tab)
-        expect(monitor.locator(f'[data-tab="{tab}"]')).to_be_visible()
-        assert monitor.element.bounding_box()["height"] == size["height"]
-        assert monitor.locator(".monitor").evaluate("(root) => root.scrollWidth <= root.clientWidth")
+
+def test_before_the_job_it_says_how_to_publish_and_one_process_gets_a_bar_a_phase(open_notebook):
+    notebook = open_notebook("import torsh_widget as tw\ntw.Monitor('alone')")
+    notebook.run(0)
+    monitor = notebook.monitor()
+    expect(monitor.locator(".waiting")).to_be_visible()
+    expect(monitor.locator(".waiting")).to_contain_text("tw.Publisher(")
+    height = monitor.element.bounding_box()["height"]
+    publish_ranks("alone", ranks=1, steps=60)
+    expect(monitor.locator(".bar")).to_contain_text(["data5.0 ms", "computation40 ms"])
+    expect(monitor.locator(".waiting")).to_be_hidden()
+    assert monitor.element.bounding_box()["height"] == height

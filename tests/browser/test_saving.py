@@ -36,7 +36,7 @@ def test_a_report_works_offline(browser, tmp_path):
         monitor.element.get_by_label("smoothing").fill("0.5")
         assert wait_until(lambda monitor=monitor: monitor.curve(source="smooth"))[0] == monitor.curve()[0]
         monitor.open_tab("Runs")
-        expect(monitor.locator(".comparison tbody")).to_contain_text(HOSTILE)
+        expect(monitor.locator(".comparison .body")).to_contain_text(HOSTILE)
         assert page.title() == f"{HOSTILE}, other"
         assert page.evaluate("window.hacked") is None
         assert all(url.startswith(("file:", "blob:", "data:")) for url in requests)
@@ -44,7 +44,7 @@ def test_a_report_works_offline(browser, tmp_path):
 
 
 def test_without_its_kernel_a_saved_notebook_shows_a_summary(open_notebook):
-    notebook = open_notebook("import torsh_widget as tw\ntw.Monitor('kept')")
+    notebook = open_notebook("import torsh_widget as tw\ntw.Monitor('kept')", own=True)
     summary = notebook.page.locator('pre[class^="torsh-summary"]')
     notebook.run(0)
     expect(notebook.monitor().element).to_be_visible()
@@ -54,7 +54,7 @@ def test_without_its_kernel_a_saved_notebook_shows_a_summary(open_notebook):
     notebook.command("docmanager:save")
     assert "step 40 / 40" in json.dumps(json.loads(notebook.path.read_text())["cells"])
 
-    notebook.page.evaluate("jupyterapp.serviceManager.sessions.shutdownAll()")
+    notebook.shut_down_kernel()
     notebook.page.reload()
     expect(summary).to_be_visible()
     expect(summary).to_contain_text("step 40 / 40")

@@ -10,12 +10,16 @@ from ..state import RunState
 from . import parts
 from .dashboard import Dashboard
 from .kernel import CellWatch
-from .pacing import Pacing
+from .pacing import IN_FLIGHT, Pacing
 
 _TICK = 0.25
+_GLANCE = 0.04  # between looks for new data, which cost next to nothing
+_QUIET_AFTER = 5.0  # a live job sends heartbeats more often than this
+_QUIET_SLOWING = 5
+_SHORTEST_REST = 0.2
 # The share of a core that drawing may take: little while a cell runs, which may be the training.
 _SHARE_WHILE_CELL_RUNS = 0.025
-_SHARE = 0.15
+_SHARE = 0.1
 _LONGEST_REST = 10.0
 
 
@@ -25,7 +29,8 @@ class Bridge:
         states: list[RunState],
         choices: dict[str, Any],
         send: Callable[[dict[str, Any], list[bytes]], None],
-        each_tick: Callable[[list[RunState]], None],
+        each_tick: Callable[[], None],
+        cells: CellWatch,
     ) -> None:
         self._states = states
         self._dashboard = Dashboard(*states)
@@ -33,12 +38,14 @@ class Bridge:
         self._send = send
         self._each_tick = each_tick
         self._offer: dict[str, bytes] = {}
-        self._cells = CellWatch()
+        self._cells = cells
         self._pacing = Pacing(time.monotonic())
         self._inbox: deque[dict[str, Any]] = deque()
         self._page_has: dict[str, bytes] = {}
         self._page_needs_code = False
         self._is_new_page = True
+        self._last_frames: list[tuple[int, dict[str, bytes]]] = []
+        self._frames_seen, self._news_at = 0, time.monotonic()
         self._rest_until = 0.0
         self._is_behind = False  # the user waits for a frame
         self._closed = False
@@ -51,16 +58,23 @@ class Bridge:
         if message.get("type") != "painted" or self._is_behind:
             self._wake.set()
 
+    def answer_poll(self, received: int) -> None:
+        """Send the last frames again from the calling thread, for a page that this one may not reach."""
+        for number, changed in self._last_frames:
+            if number > received:
+                self._transmit(changed, number=number)
+                received = number
+        self._transmit({}, number=received, ends_poll=True)
+
     def close(self) -> None:
         self._closed = True
         self._wake.set()
-        self._cells.close()
         if threading.current_thread() is not self._thread:
             self._thread.join()
 
     def _run(self) -> None:
         while not self._closed:
-            self._wake.wait(_TICK)
+            self._wait()
             self._wake.clear()
             try:
                 while self._inbox:
@@ -68,9 +82,21 @@ class Bridge:
                 self._push()
                 if self._pacing.should_remind(time.monotonic()):
                     self._transmit({})
-                self._each_tick(self._states)
+                self._each_tick()
             except Exception as error:  # no thread dies unseen
                 self._dashboard.report(error)
+
+    def _wait(self) -> None:
+        """Until a tick has passed, the page has asked for something, or there is new data to draw."""
+        began = time.monotonic()
+        slowing = _QUIET_SLOWING if began - self._news_at > _QUIET_AFTER else 1
+        while not self._wake.wait(_TICK if self._cells.is_running else _GLANCE * slowing):
+            now, frames = time.monotonic(), sum(state.frames_taken for state in self._states)
+            if frames != self._frames_seen and now >= self._rest_until:
+                self._frames_seen, self._news_at = frames, now
+                return
+            if now - began >= _TICK * slowing:
+                return
 
     def _handle(self, message: dict[str, Any]) -> None:
         match message:
@@ -118,8 +144,10 @@ class Bridge:
         self._is_new_page = self._page_needs_code = self._is_behind = False
         if changed and not self._closed:
             self._pacing.sent(sum(map(len, changed.values())), now)
+            self._last_frames = [*self._last_frames, (self._pacing.number, changed)][-IN_FLIGHT:]
+            self._rest_until = max(self._rest_until, now + _SHORTEST_REST)
             self._transmit(changed)
 
-    def _transmit(self, changed: dict[str, bytes]) -> None:
+    def _transmit(self, changed: dict[str, bytes], **fields: object) -> None:
         frame = {"number": self._pacing.number, "confirmed": self._pacing.confirmed, "keys": list(changed)}
-        self._send(frame, list(changed.values()))
+        self._send(frame | fields, list(changed.values()))

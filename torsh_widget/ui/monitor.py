@@ -14,7 +14,7 @@ from .bridge import Bridge
 from .choices import TRAITS
 from .controls import Controls
 from .fallback import Fallback, summary_text
-from .kernel import Execution, current_execution
+from .kernel import CellWatch, Execution, current_execution
 from .picker import ShownRuns
 from .report import save_report
 
@@ -43,8 +43,9 @@ class Monitor(Controls):
             raise
         self._widget_id = self.model_id
         self._own_layout = None if "layout" in traits else self.layout
-        self._fallback = Fallback(self.model_id)
-        self._bridge = Bridge(shown.states, self._choices(), self.send, self._fallback.update)
+        self._fallback = Fallback(self.model_id, shown)
+        self._cells = CellWatch(self._fallback.after_cell)
+        self._bridge = Bridge(shown.states, self._choices(), self.send, self._fallback.tick, self._cells)
         self.observe(self._on_choice, list(TRAITS.values()))
         self.on_msg(self._on_message)
         self._replace_earlier_monitors()
@@ -64,6 +65,8 @@ class Monitor(Controls):
         bridge, self._bridge = self._bridge, None
         if bridge is not None:
             bridge.close()
+            self._cells.close()
+            del self._cells, self._fallback  # they hold the runs' data
             self._runs().close()
             if self._own_layout is not None:
                 self._own_layout.close()
@@ -91,6 +94,8 @@ class Monitor(Controls):
                 self._tell_bridge(type="offer", runs=self._runs().stored())
             case {"type": "pick", "action": str(action), "which": str(which) | int(which)}:
                 self._pick(action, which)
+            case {"type": "poll", "number": int(received)} if self._bridge is not None:
+                self._bridge.answer_poll(received)
             case {"type": "hello" | "painted"}:
                 self._tell_bridge(**message)
 
@@ -119,7 +124,7 @@ class Monitor(Controls):
         self._tell_bridge(type="displayed")
         bundle, metadata = self._repr_mimebundle_() or ({}, {})
         display(bundle | {"text/plain": "Monitor"}, metadata=metadata, raw=True)
-        self._fallback.display(self._runs().states)
+        self._fallback.display()
 
     def __repr__(self) -> str:
         if self._shown is None:

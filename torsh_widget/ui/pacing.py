@@ -1,6 +1,6 @@
 """When the page may be sent another frame. Jupyter has no back-pressure, so this is all there is."""
 
-_IN_FLIGHT = 2
+IN_FLIGHT = 2
 _FASTEST_TRICKLE = 0.5
 _TRICKLE_BYTES_A_SECOND = 8 << 20  # each of these unconfirmed adds a second between frames
 _FIRST_OFFER = 0.5
@@ -47,7 +47,7 @@ class Pacing:
         return True
 
     def may_send(self, now: float, cell_is_running: bool) -> bool:
-        if self._has_listener and self.number - self.confirmed < _IN_FLIGHT:
+        if self._has_listener and self.number - self.confirmed < IN_FLIGHT:
             return True
         pause = max(_FASTEST_TRICKLE, self._unconfirmed_bytes / _TRICKLE_BYTES_A_SECOND)
         return cell_is_running and now - self._sent_at >= pause

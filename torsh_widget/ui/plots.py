@@ -29,7 +29,7 @@ def _frame(y_axis: Any, y_scale: Any) -> models.Plot:
         min_border_bottom=22,
         context_menu=None,
     )
-    ticker = models.BasicTicker(desired_num_ticks=5, num_minor_ticks=0, name="x_ticks")
+    ticker = models.BasicTicker(num_minor_ticks=0, name="x_ticks")
     axes: dict[Any, Any] = {"below": models.LinearAxis(ticker=ticker), "left": y_axis}
     for side, axis in axes.items():
         axis.update(
@@ -73,7 +73,7 @@ def _lines(*, log: bool) -> models.Plot:
     axis = (models.LogAxis if log else models.LinearAxis)(ticker=ticker)
     plot = _frame(axis, models.LogScale() if log else models.LinearScale())
     plot.add_layout(models.Grid(dimension=1, ticker=ticker, grid_line_color=theme.GREY, grid_line_alpha=0.2))
-    band = models.VArea(x="x", y1="low", y2="high", fill_color=theme.BLUE, fill_alpha=0.18)
+    band = models.VArea(x="x", y1="low", y2="high", fill_color=theme.BLUE, name="band_area")
     _draw(plot, "band", "x low high", band)
     _draw(
         plot, "superseded", "x value", models.Line(x="x", y="value", line_color=theme.GREY, line_alpha=0.55)

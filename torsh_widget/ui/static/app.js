@@ -7,6 +7,10 @@ import { watchTheme } from "./theme.js";
 
 // Frames that come faster than this are painted as one. An animation frame would drop none.
 const PAINT_DELAY_MS = 15;
+// VS Code puts widgets on white in every theme. Others that share a box with this one still need that.
+const NO_WHITE_FRAME = `.cell-output-ipywidget-background:has(.torsh-monitor):not(:has(.widget-container)) {
+  background: transparent !important;
+}`;
 
 /**
  * Draws one view of a Monitor, and returns the function that removes it.
@@ -18,7 +22,7 @@ export function mount(host, link, { Bokeh, css }) {
   const { model } = link;
   /** @type {Record<string, string>} */
   const traits = link.parts.get("layout").traits;
-  let theme = { dark: false, text: "gray", font: "sans-serif" };
+  let theme = { dark: false, text: "gray", ink: "black", paper: "white", font: "sans-serif" };
   let inSight = true;
   /** @type {number | undefined} */
   let timer;
@@ -57,7 +61,7 @@ export function mount(host, link, { Bokeh, css }) {
   shell.dataset.lmSuppressShortcuts = "true";
   const summary = `.torsh-summary-${CSS.escape(model.get("_widget_id") ?? "")}`;
   const hideSummary = `${summary}, .jp-OutputArea-child:has(${summary}) { display: none !important; }`;
-  host.replaceChildren(make("style", "", hideSummary), shell);
+  host.replaceChildren(make("style", "", hideSummary + NO_WHITE_FRAME), shell);
 
   function paint() {
     timer = undefined;
@@ -68,7 +72,7 @@ export function mount(host, link, { Bokeh, css }) {
       controls.update(context.part("header"));
       if (context.part("strip")) {
         strip.update(context.part("strip"));
-        tabs.update(context.part("header").tabs ?? [context.choices().tab]);
+        tabs.update(context.part("header"));
       }
     } catch (error) {
       context.fail(error);
@@ -93,6 +97,8 @@ export function mount(host, link, { Bokeh, css }) {
     { rootMargin: "400px" },
   );
   sight.observe(shell);
+  const size = new ResizeObserver(schedule);
+  size.observe(shell);
   document.addEventListener("visibilitychange", schedule);
   link.listeners.add(schedule);
   paint();
@@ -101,6 +107,7 @@ export function mount(host, link, { Bokeh, css }) {
     link.listeners.delete(schedule);
     document.removeEventListener("visibilitychange", schedule);
     sight.disconnect();
+    size.disconnect();
     themes.stop();
     window.clearTimeout(timer);
     tabs.remove();

@@ -3,33 +3,47 @@ import { childAt, make, setChildren, setText } from "./dom.js";
 
 /** @typedef {{rank: number, values: number[], total: string}} Bar */
 
-/** @type {import("./context.js").ViewMaker} */
+/** @typedef {{label: string, rank?: number, total: string, pieces: [string, string, number][]}} Row Pieces are phase, colour and time. */
+
+/** @param {{data: Bar[], legend: [string, string][]}} content @param {boolean} byPhase @returns {Row[]} */
+function rowsOf({ data, legend }, byPhase) {
+  /** @param {Bar} bar @returns {Row["pieces"]} */
+  const piecesOf = (bar) => bar.values.map((value, index) => [...legend[index], value]);
+  if (!byPhase) return data.map((bar) => ({ ...bar, label: `rank ${bar.rank}`, pieces: piecesOf(bar) }));
+  return piecesOf(data[0]).map((piece) => {
+    const [label, , time] = piece;
+    const total = time < 1000 ? `${time.toFixed(time < 10 ? 1 : 0)} ms` : `${(time / 1000).toFixed(1)} s`;
+    return { label, total, pieces: [piece] };
+  });
+}
+
+/** A stacked bar a rank, or a bar a phase for a job of one process. @type {import("./context.js").ViewMaker} */
 export function bars(body, _tools, context) {
-  /** @param {Bar} bar */
-  const totalOf = (bar) => bar.values.reduce((sum, value) => sum + value, 0);
   return {
     update(content) {
-      /** @type {Bar[]} */
-      const rows = content.data;
-      const longest = Math.max(...rows.map(totalOf)) || 1;
+      const byPhase = content.data.length === 1 && !context.part("header").tabs?.includes("Ranks");
+      const rows = rowsOf(content, byPhase);
+      const longest =
+        Math.max(...rows.map(({ pieces }) => pieces.reduce((sum, [, , time]) => sum + time, 0))) || 1;
+      body.classList.toggle("by-phase", byPhase);
       setChildren(
         body,
         rows,
         () => make("button", "bar", make("span", "rank"), make("span", "stack"), make("span", "total")),
-        (row, bar) => {
-          row.ariaPressed = String(context.choices().ranks.includes(bar.rank));
-          row.onclick = (event) => toggleRank(context, bar.rank, event);
-          setText(childAt(row, 0), `rank ${bar.rank}`);
-          setText(childAt(row, 2), bar.total);
+        (row, { label, rank, total, pieces }) => {
+          row.toggleAttribute("disabled", rank === undefined);
+          row.ariaPressed = rank === undefined ? null : String(context.choices().ranks.includes(rank));
+          row.onclick = (event) => toggleRank(context, rank ?? 0, event);
+          setText(childAt(row, 0), label);
+          setText(childAt(row, 2), total);
           setChildren(
             childAt(row, 1),
-            bar.values,
+            pieces,
             () => make("span"),
-            (piece, value, index) => {
-              const [phase, colour] = content.legend[index];
-              piece.style.width = `${(100 * value) / longest}%`;
+            (piece, [phase, colour, time]) => {
+              piece.style.width = `${(100 * time) / longest}%`;
               piece.style.background = colour;
-              piece.title = `${phase}: ${Number(value.toPrecision(6))} ms`;
+              piece.title = `${phase}: ${Number(time.toPrecision(6))} ms`;
             },
           );
         },

@@ -28,6 +28,7 @@ export function makeCard(key, kind, context) {
     body,
     empty,
   );
+  if (kind === "bars") element.append(legend);
   element.dataset.panel = key;
   /** @type {import("./context.js").View | undefined} */
   let view;
@@ -39,7 +40,7 @@ export function makeCard(key, kind, context) {
     const shown = element.dataset.panel ?? key;
     const pending = shown.startsWith("metric:") && { title: shown.slice(7), empty: ["Pending…", ""] };
     const content = context.part(shown) ?? pending;
-    const shared = ["strip", "catalogue", "stored_runs"].map(context.part);
+    const shared = ["strip", "catalogue", "stored_runs", "events"].map(context.part);
     const inputs = [content, ...shared, JSON.stringify(context.choices()), context.theme()];
     if (inputs.every((input, index) => input === drawnFrom[index])) return;
     drawnFrom = inputs;
@@ -47,7 +48,7 @@ export function makeCard(key, kind, context) {
     if (!content) return;
     setText(title, content.title);
     setText(note, content.note ?? "");
-    note.title = content.note ?? "";
+    title.title = content.title;
     setChildren(
       legend,
       content.legend ?? [],
@@ -55,6 +56,7 @@ export function makeCard(key, kind, context) {
       (entry, [label, colour]) => {
         childAt(entry, 0).style.background = colour;
         setText(childAt(entry, 1), label);
+        entry.title = label;
       },
     );
     body.hidden = tools.hidden = Boolean(content.empty);

@@ -1,49 +1,63 @@
 import { button, childAt, make, setChildren, setOptions, setText } from "./dom.js";
 
+/** @typedef {[heading: string, rows: string[][]]} Section */
+
+const makeTable = () => make("table", "", make("thead", "", make("tr")), make("tbody"));
+
 /** @type {import("./context.js").ViewMaker} */
 export function comparison(body, tools, context) {
-  const [head, rows, picker, problem] = [make("tr"), make("tbody"), make("select"), make("div", "failure")];
+  const [tables, picker, problem] = [make("div", "scroll"), make("select"), make("div", "failure")];
   /** @param {string} action @param {string | number} which */
   const pick = (action, which) => context.send({ type: "pick", action, which });
   const listRuns = () => context.send({ type: "list_runs" });
+  const add = button("Compare", () => pick("add", picker.value), "toggle");
+  const change = button("Switch", () => pick("switch", picker.value), "toggle");
   picker.ariaLabel = "Stored runs";
   picker.onfocus = listRuns;
-  body.append(problem, make("div", "scroll", make("table", "", make("thead", "", head), rows)));
+  body.append(problem, tables);
   if (!context.offline) {
-    const add = button("Add", () => pick("add", picker.value), "toggle");
-    const change = button("Switch", () => pick("switch", picker.value), "toggle");
     tools.append(picker, add, change);
     listRuns();
   }
 
+  /** @param {HTMLElement} table @param {Section} section @param {string[][]} runs @param {boolean} removes */
+  function fill(table, [heading, rows], runs, removes) {
+    setChildren(
+      childAt(childAt(table, 0), 0),
+      [[heading, ""], ...runs],
+      () => make("th", "", make("i"), make("span"), make("button", "", "×")),
+      (cell, [name, colour], index) => {
+        childAt(cell, 0).style.background = colour;
+        setText(childAt(cell, 1), name);
+        const remove = childAt(cell, 2);
+        remove.hidden = !index || !removes;
+        remove.ariaLabel = `Remove ${name}`;
+        remove.onclick = () => pick("remove", index - 1);
+      },
+    );
+    setChildren(
+      childAt(table, 1),
+      rows,
+      () => make("tr"),
+      (line, cells) => setChildren(line, cells, () => make("td"), setText),
+    );
+  }
+
   return {
-    update({ data }) {
-      const stored = context.part("stored_runs");
-      setOptions(picker, stored?.runs ?? []);
-      setText(problem, stored?.problem ?? "");
+    /** @param {{data: {runs: string[][], sections: Section[]}}} content */
+    update({ data: { runs, sections } }) {
+      /** @type {{runs: string[][], problem?: string}} */
+      const stored = context.part("stored_runs") ?? { runs: [] };
+      const others = stored.runs.filter(([, name]) => !runs.some(([shown]) => shown === name));
+      setOptions(picker, others.length ? others : [["", "no other stored run"]]);
+      add.hidden = change.hidden = !others.length;
+      setText(problem, stored.problem ?? "");
+      tables.style.setProperty("--runs", String(runs.length));
       setChildren(
-        head,
-        [["", ""], ...data.runs],
-        () => make("th", "", make("i"), make("span"), make("button", "", "×")),
-        (cell, [name, colour], index) => {
-          childAt(cell, 0).style.background = colour;
-          setText(childAt(cell, 1), name);
-          const remove = childAt(cell, 2);
-          remove.hidden = !index || data.runs.length < 2 || context.offline;
-          remove.ariaLabel = `Remove ${name}`;
-          remove.onclick = () => pick("remove", index - 1);
-        },
-      );
-      /** @type {[string, string[][]][]} */
-      const sections = data.sections;
-      setChildren(
-        rows,
-        sections.flatMap(([heading, lines]) => (lines.length ? [[heading], ...lines] : [])),
-        () => make("tr"),
-        (line, cells) => {
-          line.className = cells.length > 1 ? "" : "heading";
-          setChildren(line, cells, () => make("td"), setText);
-        },
+        tables,
+        sections.filter(([, rows]) => rows.length),
+        makeTable,
+        (table, section, index) => fill(table, section, runs, !index && runs.length > 1 && !context.offline),
       );
     },
   };

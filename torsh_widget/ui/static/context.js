@@ -15,7 +15,7 @@
  * @property {boolean} ignore_outliers
  * @property {boolean} superseded
  */
-/** @typedef {{dark: boolean, text: string, font: string}} Theme */
+/** @typedef {{dark: boolean, text: string, ink: string, paper: string, font: string}} Theme */
 
 /**
  * @typedef {object} Context

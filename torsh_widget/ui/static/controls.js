@@ -84,7 +84,9 @@ export function makeControls(context) {
     for (const one of toggles) one.element.ariaPressed = String(choices[one.choice]);
     toggles[2].element.hidden = !header.has_restarts || (context.offline && !header.drawn_for.superseded);
     follow.ariaPressed = String(choices.follow);
-    setText(follow, choices.follow ? "following" : "▶ follow");
+    const grows = !context.offline && !["finished", "failed"].includes(header.status);
+    const [resume, resumed] = grows ? ["▶ follow", "following"] : ["show all", "whole run"];
+    setText(follow, choices.follow ? resumed : resume);
     chip.hidden = !choices.ranks.length;
     setText(
       chip,

@@ -3,6 +3,8 @@ import { jumpTo } from "./window.js";
 
 /** @typedef {{level: string, text: string, step?: number | null}} Notice */
 
+const NO_FIGURES = ["loss", "samples/s", "step time"].map((label) => [label, "–"]);
+
 /** The status line, the headline figures and the banner. @param {import("./context.js").Context} context */
 export function makeHeader(context) {
   const name = make("span", "name");
@@ -18,11 +20,22 @@ export function makeHeader(context) {
   const banner = make("div", "banner", make("span", "icon"), message, more);
   bar.role = "progressbar";
   bar.ariaLabel = "Progress";
-  more.onclick = () => banner.classList.toggle("open");
-  const top = make("div", "top", name, status, position, make("span", "meter", bar, percent), timing);
+  more.onclick = () => {
+    banner.classList.toggle("open");
+    offerMore();
+  };
+  const course = make("span", "course", position, make("span", "meter", bar, percent));
+  const top = make("div", "top", name, status, course, timing);
   const element = make("div", "header", top, figures, banner);
   const show = make("button", "show", "show");
   banner.append(show);
+
+  function offerMore() {
+    const [first, others] = [childAt(message, 0), message.children.length - 1];
+    const isOpen = banner.classList.contains("open");
+    more.hidden = !isOpen && !others && first.scrollHeight <= first.clientHeight + 2;
+    setText(more, isOpen ? "less" : others ? `${others} more` : "more");
+  }
 
   /** @param {Notice[]} notices @param {string} state */
   function updateBanner(notices, state) {
@@ -35,12 +48,10 @@ export function makeHeader(context) {
       () => make("p"),
       (line, notice) => setText(line, notice.text),
     );
-    message.title = shown[0].text;
-    more.hidden = shown.length < 2;
-    setText(more, `${shown.length - 1} more`);
     const step = notices[0]?.step ?? null;
     show.hidden = step === null;
     show.onclick = () => jumpTo(context, step ?? 0);
+    offerMore();
   }
 
   /** @param {any} header */
@@ -57,7 +68,7 @@ export function makeHeader(context) {
     setText(timing, header.timing ?? "");
     setChildren(
       figures,
-      header.figures?.length ? header.figures : [["loss", "–"]],
+      header.figures?.length ? header.figures : NO_FIGURES,
       () => make("div", "figure", make("span", "label"), make("span", "value")),
       (figure, [label, value]) => {
         setText(childAt(figure, 0), label);

@@ -15,22 +15,29 @@ const page = globalThis;
 /** @type {Map<string, Promise<Code>>} Loaded once a page, by version. */
 const loaded = (page[Symbol.for("torsh_widget")] ??= new Map());
 const ANSWER_PATIENCE_MS = 30_000;
+const POLL_MS = 500;
 
-/** @param {DataView} view */
-const bytesOf = (view) => new Uint8Array(view.buffer, view.byteOffset, view.byteLength).slice();
+/** @typedef {ArrayBuffer | ArrayBufferView} Binary Jupyter gives a DataView, and Colab a Uint8Array. */
 
-/** @param {DataView} view */
-function decode(view) {
-  const bytes = bytesOf(view);
-  const end = 4 + view.getUint32(0, true);
+/** @param {Binary} data */
+const bytesOf = (data) =>
+  (ArrayBuffer.isView(data)
+    ? new Uint8Array(data.buffer, data.byteOffset, data.byteLength)
+    : new Uint8Array(data)
+  ).slice();
+
+/** @param {Binary} data */
+function decode(data) {
+  const bytes = bytesOf(data);
+  const end = 4 + new DataView(bytes.buffer).getUint32(0, true);
   const floats = new Float64Array(bytes.buffer.slice(end));
   const text = new TextDecoder().decode(bytes.subarray(4, end));
   return JSON.parse(text, (_, value) => (value?.$floats ? floats.subarray(...value.$floats) : value));
 }
 
-/** @param {DataView} view @returns {Promise<Code>} */
-async function load(view) {
-  const stream = new Blob([bytesOf(view)]).stream().pipeThrough(new DecompressionStream("gzip"));
+/** @param {Binary} data @returns {Promise<Code>} */
+async function load(data) {
+  const stream = new Blob([bytesOf(data)]).stream().pipeThrough(new DecompressionStream("gzip"));
   const files = await new Response(stream).json();
   /** @param {string} source */
   const urlOf = (source) => URL.createObjectURL(new Blob([source], { type: "text/javascript" }));
@@ -61,11 +68,16 @@ export default () => {
       let confirmed = 0;
       let asked = 0;
       let quietUntil = 0;
+      let lastNews = 0;
+      let isPolling = false;
       link = {
         model,
         parts: new Map(),
         listeners: new Set(),
-        send: (message) => model.send(message),
+        send(message) {
+          lastNews = Date.now();
+          model.send(message);
+        },
         painted() {
           // One at a time: a running cell would leave a pile of them waiting in the kernel.
           if (received === confirmed || Date.now() < quietUntil) return;
@@ -74,11 +86,14 @@ export default () => {
         },
       };
       const notify = () => {
+        lastNews = Date.now();
         for (const listener of link.listeners) listener();
       };
       model.on("change", notify);
-      model.on("msg:custom", (/** @type {any} */ frame, /** @type {DataView[]} */ buffers = []) => {
+      model.on("msg:custom", (/** @type {any} */ frame, /** @type {Binary[]} */ buffers = []) => {
         const version = model.get("_code_version");
+        if (frame.ends_poll) isPolling = false;
+        if (frame.number < received || (buffers.length && frame.number === received)) return;
         const missedSome = received && frame.number > received + (buffers.length ? 1 : 0);
         if (missedSome) model.send({ type: "hello", has_code: loaded.has(version) });
         [received, confirmed] = [frame.number, frame.confirmed];
@@ -87,8 +102,17 @@ export default () => {
           if (frame.keys[index] !== "code") link.parts.set(frame.keys[index], decode(buffer));
           else if (!loaded.has(version)) loaded.set(version, load(buffer));
         });
-        notify();
+        if (buffers.length || confirmed < received) notify();
       });
+      // While no cell runs, Colab may deliver only the kernel's direct answers.
+      const poll = () => {
+        const hasEnded = ["finished", "failed"].includes(link.parts.get("header")?.status);
+        if (isPolling || document.hidden || (hasEnded && Date.now() > lastNews + ANSWER_PATIENCE_MS)) return;
+        isPolling = true;
+        model.send({ type: "poll", number: received });
+      };
+      const timer = page.google?.colab && setInterval(poll, POLL_MS);
+      return () => clearInterval(timer);
     },
 
     /** @param {{model: any, el: HTMLElement}} context */

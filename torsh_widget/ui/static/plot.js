@@ -1,17 +1,17 @@
 import { tickLabel } from "./scaling.js";
 import { showSteps, stepsInView, stepsOfRange, xOf, xRange } from "./window.js";
 
-const TOOLTIP_STYLES = [
-  `:host {
-    --background-color: var(--jp-layout-color1, #fff);
-    --color: var(--jp-ui-font-color0, #15181d);
+/** @param {import("./context.js").Theme} theme */
+const tooltipStyle = ({ paper, ink, text, font }) => `
+  :host {
+    --background-color: ${paper};
+    --color: ${ink};
     --divider-color: #8d96a366;
     --tooltip-arrow-color: var(--background-color);
     border-radius: 6px;
-    font-family: var(--jp-ui-font-family, system-ui, sans-serif);
+    font-family: ${font};
   }
-  .bk-tooltip-row-label { color: #8d96a3; }`,
-];
+  .bk-tooltip-row-label { color: ${text}; }`;
 const DECIMAL_TICKS = { base: 10, mantissas: [1, 2, 5] };
 const CLOCK_TICKS = { base: 60, mantissas: [1, 2, 5, 10, 15, 30] };
 const UNIT_LABELS = new Map([
@@ -19,6 +19,7 @@ const UNIT_LABELS = new Map([
   ["wall", "clock"],
 ]);
 const CLICK_SLACK = 4;
+const NARROW = 360;
 
 /**
  * @typedef {object} Painter What one kind of plot adds to the shared frame.
@@ -41,6 +42,8 @@ export function embedPlot(body, figure, context, painter) {
   let views;
   /** @type {any} */
   let content;
+  /** @type {import("./context.js").Theme | undefined} */
+  let theme;
   let [removed, painting, unit] = [false, false, ""];
   /** @type {Map<string, any>} */
   const named = new Map();
@@ -52,7 +55,7 @@ export function embedPlot(body, figure, context, painter) {
   function setXAxis() {
     const range = find("x");
     const next = ownSeconds() ? "elapsed" : context.part("strip").unit;
-    const [start, end] = ownSeconds() ? [0, ownSeconds()] : xRange(context);
+    const [start, end] = ownSeconds() ? [-ownSeconds() / 50, ownSeconds() * 1.02] : xRange(context);
     // The plot that is being dragged keeps its own range, or a pan of under one step would go nowhere.
     const shows = String(stepsOfRange(context, range.start, range.end));
     const keeps = next === unit && !ownSeconds() && !context.choices().follow;
@@ -60,19 +63,23 @@ export function embedPlot(body, figure, context, painter) {
     unit = next;
     body.dataset.unit = UNIT_LABELS.get(unit) ?? unit;
     const ticks = UNIT_LABELS.has(unit) && end - start > 5 ? CLOCK_TICKS : DECIMAL_TICKS;
-    find("x_ticks").setv({ ...ticks, min_interval: unit === "step" ? 1 : 0 });
+    const desired_num_ticks = views.roots[0].bbox.width < NARROW ? 3 : 5;
+    find("x_ticks").setv({ ...ticks, desired_num_ticks, min_interval: unit === "step" ? 1 : 0 });
     return [start, end];
   }
 
   function applyTheme() {
-    const { text, font } = context.theme();
+    if (theme === context.theme()) return;
+    theme = context.theme();
+    const { dark, text, font } = theme;
+    find("band_area")?.setv({ fill_alpha: dark ? 0.3 : 0.18 });
     const [view] = views.roots;
     for (const axis of [...view.model.below, ...view.model.left]) {
       axis.setv({ major_label_text_color: text, major_label_text_font: font });
     }
     // Bokeh's tooltips are white in any theme, and only their tool's view knows them.
     for (const tool of view.tool_views?.values() ?? []) {
-      for (const tooltip of tool.ttmodels?.values() ?? []) tooltip.stylesheets = TOOLTIP_STYLES;
+      for (const tooltip of tool.ttmodels?.values() ?? []) tooltip.stylesheets = [tooltipStyle(theme)];
     }
   }
 

@@ -43,10 +43,6 @@ export function table(body, tools, context) {
       return first === second ? 0 : first < second ? -sign : sign;
     });
     const shown = sorted.filter((row, index) => index < MOST_ROWS || ranks.includes(row.rank));
-    setText(
-      count,
-      shown.length < all.length ? `first ${MOST_ROWS} of ${all.length.toLocaleString("en-US")}` : "",
-    );
     setChildren(
       rows,
       shown,
@@ -61,13 +57,25 @@ export function table(body, tools, context) {
           line,
           row.cells,
           () => make("td"),
-          (cell, [, text]) => setText(cell, text),
+          (cell, [, text], index) => {
+            setText(cell, text);
+            if (columns[index] === "host") cell.title = text;
+          },
         );
       },
     );
-    const traced = all.find((row) => row.stack && ranks.includes(row.rank));
+    /** @type {{level: string, ranks: number[]}[]} */
+    const events = context.part("events")?.data ?? [];
+    const wanted = ranks.length ? ranks : (events.find(({ level }) => level === "error")?.ranks ?? []);
+    const traced = all.find((row) => row.stack && wanted.includes(row.rank));
+    const trace = traced?.stack ?? "";
+    const cut = shown.length < all.length && `first ${MOST_ROWS} of ${all.length.toLocaleString("en-US")}`;
+    setText(count, [cut, traced && `stack of rank ${traced.rank}`].filter(Boolean).join(", "));
     stack.hidden = !traced;
-    setText(stack, traced ? `Rank ${traced.rank}\n${traced.stack}` : "");
+    if (stack.textContent !== trace) {
+      stack.textContent = trace;
+      stack.scrollTop = stack.scrollHeight; // the innermost call and the error come last
+    }
   }
 
   return { update };

@@ -2,6 +2,9 @@ import { makeCard } from "./card.js";
 import { shownMetrics } from "./catalogue.js";
 import { button, make } from "./dom.js";
 
+const FIRST_LINES =
+  "with tw.Publisher(name) as pub:\n    for batch in pub.batches(loader):\n        pub.log(loss=loss)";
+
 /**
  * The tabs and their cards. A card is first drawn when its tab is opened.
  * @param {import("./context.js").Context} context
@@ -21,6 +24,14 @@ export function makeTabs(context) {
   const list = make("div", "tabs", ...tabs.map(({ tab }) => tab));
   list.role = "tablist";
 
+  const hint = make("span", "", "The plots appear when the job starts to publish.");
+  const waiting = make(
+    "div",
+    "page",
+    make("section", "card waiting", make("div", "empty", hint, make("code", "", FIRST_LINES))),
+  );
+  waiting.hidden = true;
+
   /** Cards are reused as the choice changes: a new plot is slow to make. */
   function arrangeMetrics() {
     const metrics = shownMetrics(context);
@@ -36,14 +47,16 @@ export function makeTabs(context) {
     return metricCards;
   }
 
-  /** @param {string[]} offered */
-  function update(offered) {
+  /** @param {{tabs?: string[], status?: string}} header */
+  function update({ tabs: offered = [context.choices().tab], status }) {
     const open = offered.includes(context.choices().tab) ? context.choices().tab : offered[0];
+    // The Runs tab is the way out of a mistyped name, and other runs may have something to show.
+    waiting.hidden = status !== "waiting" || open === "Runs" || context.part("loss")?.data !== undefined;
     for (const { name, cards, tab, page } of tabs) {
-      page.hidden = name !== open;
+      page.hidden = name !== open || !waiting.hidden;
       tab.hidden = !offered.includes(name);
       tab.ariaSelected = String(name === open);
-      if (name !== open) continue;
+      if (page.hidden) continue;
       for (const card of name === "Metrics" ? [...cards, ...arrangeMetrics()] : cards) card.update();
     }
   }
@@ -52,5 +65,5 @@ export function makeTabs(context) {
     for (const card of [...tabs.flatMap(({ cards }) => cards), ...metricCards]) card.remove();
   }
 
-  return { list, pages: tabs.map(({ page }) => page), update, remove };
+  return { list, pages: [waiting, ...tabs.map(({ page }) => page)], update, remove };
 }

@@ -10,7 +10,13 @@ export function watchTheme(element, changed) {
     const style = getComputedStyle(element);
     const [red, green, blue] = (style.color.match(/[\d.]+/g) ?? []).map(Number);
     const dark = red + green + blue > 384;
-    const theme = { dark, text: dark ? "#a4adb8" : "#667080", font: style.fontFamily };
+    const theme = {
+      dark,
+      text: dark ? "#a4adb8" : "#667080",
+      ink: style.color,
+      paper: style.backgroundColor,
+      font: style.fontFamily,
+    };
     if (JSON.stringify(theme) === last) return;
     last = JSON.stringify(theme);
     changed(theme);
@@ -20,11 +26,14 @@ export function watchTheme(element, changed) {
   observer.observe(document.body, { attributes: true });
   observer.observe(document.documentElement, { attributes: true });
   document.addEventListener("load", check, true);
+  const scheme = matchMedia("(prefers-color-scheme: dark)");
+  scheme.addEventListener("change", check);
   return {
     check,
     stop() {
       observer.disconnect();
       document.removeEventListener("load", check, true);
+      scheme.removeEventListener("change", check);
     },
   };
 }

@@ -39,7 +39,7 @@ export const stepsInView = (context) => context.choices().window ?? wholeRun(con
 export function xRange(context) {
   const [first, last] = stepsInView(context);
   // The whole run gets more room, or a mark at its last step would be cut in half.
-  const margin = context.choices().window ? 0.5 : Math.max(0.5, (last - first) / 80);
+  const margin = context.choices().window ? 0.5 : Math.max(0.5, (last - first) / 40);
   return [xOf(context, first - margin), xOf(context, last + margin)];
 }
 
