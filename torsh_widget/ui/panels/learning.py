@@ -79,7 +79,9 @@ def loss(scene: Scene) -> Content:
         find(layer.run.history) for layer in scene.layers for find in (loss_metric, validation_metric)
     ):
         return Content("Loss", empty=("No loss has been logged.", "pub.log(loss=loss)"))
-    content = Content("Loss", note=_over_ranks(scene))
+    has_dots = len(scene.layers) > 1 and any(validation_metric(layer.run.history) for layer in scene.layers)
+    notes = (_over_ranks(scene), "dots are validation" * has_dots)
+    content = Content("Loss", note="; ".join(filter(None, notes)))
     return _plot(content, scene, loss_metric, validation_metric, ("loss_spike", "crash"))
 
 
