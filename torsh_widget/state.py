@@ -3,14 +3,16 @@
 import math
 import threading
 import time
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 from . import wording
 from .analysis.examiner import Examiner
 from .analysis.finding import Finding
 from .analysis.liveness import Liveness, liveness
-from .analysis.progress import SampleCounter
+from .analysis.progress import Progress, SampleCounter, progress
 from .analysis.thresholds import Thresholds
 from .errors import FormatError, TorshWidgetError
 from .history.extents import Place
@@ -24,6 +26,15 @@ _LONG_RUN = 200_000  # steps of all ranks
 _QUICK_LOOK = 0.05
 _REST = 5  # times as long as the look took
 _LONGEST_REST = 2.0
+
+
+@dataclass
+class _Moment:
+    """The answers so far, while the run is held still."""
+
+    live: Liveness
+    progress: Progress | None = None
+    findings: list[Finding] | None = None
 
 
 class RunState:
@@ -48,6 +59,8 @@ class RunState:
         self._occasion: object = None
         self._rest_until = 0.0
         self._frozen_at: float | None = None
+        self._moment: _Moment | None = None
+        self._farewell: tuple[object, Liveness] | None = None
 
     def take(self, frame: Frame, age: float = 0.0, place: Place | None = None) -> None:
         """Add a frame that was made at least `age` seconds ago. `place` is where a journal has it."""
@@ -93,23 +106,53 @@ class RunState:
     def is_loading(self) -> bool:
         return self.loading is not None and self._frozen_at is None
 
+    @contextmanager
+    def held(self) -> Iterator[_Moment]:
+        """Hold the run still for several questions: their answers agree, and each is worked out once."""
+        with self.lock:
+            outer = self._moment
+            try:
+                self._moment = outer or _Moment(self._liveness_now())
+                yield self._moment
+            finally:
+                self._moment = outer
+
     def liveness(self) -> Liveness:
         with self.lock:
-            return liveness(self.history, self.now(), self.thresholds)
+            return self._moment.live if self._moment else self._liveness_now()
+
+    def _liveness_now(self) -> Liveness:
+        basis = self.history.version, self.thresholds
+        if self._farewell is not None and self._farewell[0] == basis:
+            return self._farewell[1]
+        live = liveness(self.history, self.now(), self.thresholds)
+        if live.has_ended and all(worker.stream.goodbye for worker in live.workers):
+            self._farewell = basis, live  # time alone cannot change this
+        return live
+
+    def progress(self) -> Progress:
+        with self.held() as moment:
+            moment.progress = moment.progress or progress(self.history, moment.live)
+            return moment.progress
 
     def findings(self) -> list[Finding]:
         """Every finding so far, the oldest first."""
-        with self.lock:
-            live, began = self.liveness(), time.monotonic()
-            occasion = live.status, live.has_ended, self.thresholds, self._frozen_at
-            if not self.is_loading and (began >= self._rest_until or occasion != self._occasion):
-                work = time.thread_time()
-                self._findings = self._examiner.findings(self.history, live, self.thresholds)
-                work, self._occasion = time.thread_time() - work, occasion
-                # With a thousand ranks, judging at every question would keep the lock from the feed.
-                must_rest = work > _QUICK_LOOK and live.status == "running" and self._frozen_at is None
-                self._rest_until = time.monotonic() + min(_REST * work, _LONGEST_REST) * must_rest
-            return list(self._findings)
+        with self.held() as moment:
+            if moment.findings is None:
+                self._examine(moment.live)
+                moment.findings = self._findings
+            return list(moment.findings)
+
+    def _examine(self, live: Liveness) -> None:
+        occasion = live.status, live.has_ended, self.thresholds, self._frozen_at
+        if self.is_loading or (time.monotonic() < self._rest_until and occasion == self._occasion):
+            return
+        work = time.thread_time()
+        self._findings = self._examiner.findings(self.history, live, self.thresholds)
+        work, self._occasion = time.thread_time() - work, occasion
+        # With thousands of ranks, judging at every question would keep the lock from the feed.
+        must_rest = work > _QUICK_LOOK and live.status == "running" and self._frozen_at is None
+        self._rest_until = time.monotonic() + min(_REST * work, _LONGEST_REST) * must_rest
 
     @property
     def is_long(self) -> bool:
@@ -131,8 +174,8 @@ class RunState:
     @property
     def config(self) -> dict[str, Any]:
         with self.lock:
-            streams = sorted(self.history.streams.values(), key=lambda s: (-s.attempt, s.rank))
-            return next((s.hello.config for s in streams if s.hello and s.hello.config), {})
+            told = [(s, s.hello.config) for s in self.history.streams.values() if s.hello and s.hello.config]
+            return min(told, key=lambda pair: (-pair[0].attempt, pair[0].rank))[1] if told else {}
 
     def losses(self) -> list[str]:
         """What is known to be missing from the data, and why."""
@@ -144,8 +187,11 @@ class RunState:
                 ranks = wording.rank_list(stream.rank for stream in dropping)
                 messages.append(f"{rows} of {ranks} could not be stored in time and were dropped.")
             # While a job runs, a gap is usually about to be filled.
-            lacking = [s for s in streams if s.missing_frames and (s.goodbye or self._frozen_at)]
-            lacking += [s for s in streams if len(s.settled) > len(s.received) and s not in lacking]
+            lacking = [
+                stream
+                for stream in streams
+                if stream.has_lost_frames or ((stream.goodbye or self._frozen_at) and stream.missing_frames)
+            ]
             if lacking and not self.is_loading:
                 frames = wording.count(sum(stream.missing_frames for stream in lacking), "frame")
                 ranks = wording.rank_list(stream.rank for stream in lacking)

@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 from . import names, wording
 from .analysis import timing
+from .analysis.figures import Figures, figures_at
 from .analysis.finding import SEVERITIES, Finding, Severity
 from .analysis.liveness import Liveness, Status
-from .analysis.progress import Progress, progress
+from .analysis.progress import Progress
+from .history.store import History
 from .state import RunState
 
 _ROUTES = {
@@ -67,18 +69,25 @@ class RunSummary:
         return "\n".join(wording.printable(line) for line in lines if line)
 
 
-def summarise(state: RunState, *, with_findings: bool = True) -> RunSummary:
-    """The first look for findings reads the whole run, so a long one is quicker without."""
-    with state.lock:
-        live = state.liveness()
-        now = progress(state.history, live)
+def summarise(state: RunState, *, with_findings: bool = True, step: int | None = None) -> RunSummary:
+    """The first look for findings reads the whole run, so a long one is quicker without.
+
+    With a `step`, the position and the figures are as they were then.
+    """
+    with state.held():
+        live, history = state.liveness(), state.history
+        now = state.progress()
+        figures = _figures(now.figures if step is None else figures_at(history, step), history)
+        if step is None and live.world > 1:
+            healthy = sum(worker.status not in ("failed", "lost") for worker in live.workers)
+            figures["ranks"] = f"{healthy}/{live.world}"
         return RunSummary(
             name=state.name,
             status=live.status,
-            position=_position(now),
+            position=_position(now) if step is None else [f"as at step {step:,}"],
             fraction=now.fraction,
             timing=_timing(now, live),
-            figures=_figures(now, live, state.history.role(names.LOSS)),
+            figures=figures,
             route="" if live.has_ended else _ROUTES.get(state.route or "", ""),
             notices=_notices(state, live, now, with_findings),
         )
@@ -104,10 +113,10 @@ def _timing(now: Progress, live: Liveness) -> str:
     return f"{'ran' if live.has_ended else 'up'} {wording.duration(now.elapsed)}"
 
 
-def _figures(now: Progress, live: Liveness, loss: str | None) -> dict[str, str]:
+def _figures(now: Figures, history: History) -> dict[str, str]:
     figures = {}
     if now.loss is not None:
-        figures[names.loss_label(loss)] = wording.number(now.loss)
+        figures[names.loss_label(history.role(names.LOSS))] = wording.number(now.loss)
     if now.validation_loss is not None:
         figures["val loss"] = wording.number(now.validation_loss)
     if now.samples_per_second is not None:
@@ -118,9 +127,6 @@ def _figures(now: Progress, live: Liveness, loss: str | None) -> dict[str, str]:
         figures["step time"] = wording.duration(now.step_ms / 1000)
     if now.balance is not None:
         figures["balance"] = f"{now.balance:.0%}"
-    if live.world > 1:
-        healthy = sum(worker.status not in ("failed", "lost") for worker in live.workers)
-        figures["ranks"] = f"{healthy}/{live.world}"
     return figures
 
 
@@ -137,7 +143,7 @@ def _notices(state: RunState, live: Liveness, now: Progress, with_findings: bool
         notices += _main_findings(state.findings(), live) if with_findings else [_NOT_YET_EXAMINED]
     troubles = [*state.losses(), state.notifier.failure, *_health(live)]
     notices += [Notice("warning", text) for text in troubles if text]
-    if len(now.paces) > 1 and now.step_ms is not None and not timing.sees_waits(state.history):
+    if len(now.ranks) > 1 and now.figures.step_ms is not None and not timing.sees_waits(state.history):
         notices.append(Notice("info", _NO_WAITS))
     if state.remark:
         notices.append(Notice("info", state.remark))

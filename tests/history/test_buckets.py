@@ -53,8 +53,8 @@ def test_the_old_curve_holds_still_as_the_run_grows():
     assert list(early[early < 4096]) == list(late[late < 4096])
 
 
-def loss_of(history, rank, first, last):
-    return history.points("loss", rank, first, last)
+def loss_of(history, first, last):
+    return history.grid("loss", first, last)
 
 
 @given(jobs, st.randoms(use_true_random=True), st.booleans(), st.integers(2, 20))

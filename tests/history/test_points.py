@@ -21,16 +21,14 @@ def as_points(rows):
 @given(parts, st.sampled_from([1, 3, 1000]))
 def test_combining_in_batches_of_any_size_gives_the_naive_figures(parts, batch):
     by_step = defaultdict(list)
-    for step, value, time in (row for part in parts for row in part):
-        by_step[step].append((value, time))
+    for step, value, _ in (row for part in parts for row in part):
+        by_step[step].append(value)
     naive = []
     for step in sorted(by_step):
-        values, times = zip(*by_step[step], strict=True)
+        values = by_step[step]
         with np.errstate(invalid="ignore"):
-            naive.append(
-                (step, max(times), np.cumsum(values)[-1], np.min(values), np.max(values), len(values))
-            )
+            naive.append((step, np.cumsum(values)[-1], np.min(values), np.max(values), len(values)))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(points, "_LONG_PART", batch)
         combined = combine(map(as_points, parts))
-    np.testing.assert_array_equal(np.column_stack(combined), np.reshape(naive, (-1, 6)))
+    np.testing.assert_array_equal(np.column_stack(combined), np.reshape(naive, (-1, 5)))

@@ -100,7 +100,7 @@ def test_one_slow_rank_among_1024_stays_visible():
     assert (75 - 45) / (colours["high"] - colours["low"]) > 0.6
     assert screen["phases"]["data"][0]["rank"] == 700
     assert len(screen["phases"]["data"]) <= 8
-    assert len(screen["cpu"].get("legend", [])) <= 3
+    assert len(screen["memory"]["legend"]) <= 3
 
 
 def test_a_run_at_rest_is_not_drawn_again():
@@ -154,3 +154,14 @@ def test_a_long_runs_plots_come_before_its_findings():
     assert decode(first["loss"])["data"]["curves"][0]["x"] == [0, 1_000_000]
     assert decode(first["header"])["notices"][0]["text"] == "Looking for trouble…"
     assert "became NaN" in decode(second["header"])["notices"][0]["text"]
+
+
+def test_the_figures_at_the_newest_step_are_those_of_the_header():
+    with tw.Publisher("uneven") as pub:
+        for milliseconds in (100, 900) * 5:
+            pub.log(loss=1.0, batch_time_ms=milliseconds, throughput_samples_per_sec=9000 / milliseconds)
+    dashboard = Dashboard(tw.load("uneven")._state)
+    figures = draw(dashboard)["header"]["figures"]
+    dashboard.choose({"step": 9})
+    assert ["samples/s", "18.0"] in figures
+    assert draw(dashboard)["header"]["figures"] == figures

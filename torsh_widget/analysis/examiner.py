@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from .. import names
 from ..history.points import LAST
-from ..history.store import History, Watermark
+from ..history.store import History
 from ..history.stream import Stream
 from .finding import Finding
 from .liveness import Liveness, Worker
@@ -31,15 +31,21 @@ class Examiner:
         self._premises: object = None
         self._ledgers: list[Ledger] = []
         self._heartbeats: dict[int, Heartbeats] = {}
-        self._watermark = Watermark()
-        self._spans: dict[int, tuple[int, int]] = {}  # each rank's first and last step
+        self._answered_for: object = None
+        self._answer: list[Finding] = []
 
     def findings(self, history: History, live: Liveness, limits: Thresholds) -> list[Finding]:
         """The oldest first."""
+        conditions = [(w.status, w.silence < _LAGGING_SECONDS, w.stream.process_alive) for w in live.workers]
+        if (question := (history, history.version, limits, live.status, conditions)) != self._answered_for:
+            self._answer, self._answered_for = self._examine(history, live, limits), question
+        return self._answer
+
+    def _examine(self, history: History, live: Liveness, limits: Thresholds) -> list[Finding]:
         roles = [history.role(role) for role in (names.LOSS, names.VALIDATION_LOSS, names.GRADIENT_NORM)]
         premises = history, limits, roles, work_phases(history)
         if premises != self._premises:
-            self._heartbeats, self._watermark = {}, Watermark()
+            self._heartbeats = {}
             self._ledgers = [
                 Ledger((Stragglers(), InputBound(), Slowdown(), memory.MemoryGrowth()), limits, WINDOW),
                 Ledger((NonFinite(), LossSpikes(), GradientOutliers(), Desync()), limits, 1),
@@ -51,20 +57,10 @@ class Examiner:
         return sorted(found, key=lambda f: (-LAST if f.first_step is None else f.first_step, f.kind, f.ranks))
 
     def _of_steps(self, history: History, live: Liveness) -> list[Finding]:
-        if history.changed_from(self._watermark) != LAST:
-            self._spans = {rank: span for rank in history.ranks if (span := history.span(ranks=[rank]))}
-        if not self._spans:
+        if (span := history.span()) is None:
             return []
-        firsts, lasts = zip(*self._spans.values(), strict=True)
-        span, settled = (min(firsts), max(lasts)), self._settled_step(live)
+        settled = _settled_step(history, live)
         return [finding for ledger in self._ledgers for finding in ledger.findings(history, span, settled)]
-
-    def _settled_step(self, live: Liveness) -> int | None:
-        """The step up to which every rank's data is in, or None if no rank runs any more."""
-        alive = [worker for worker in live.workers if worker.is_alive]
-        sending = [worker.stream.rank for worker in alive if _is_sending(worker)]
-        lasts = (self._spans[rank][1] for rank in sending if rank in self._spans)
-        return min(lasts, default=LAST) if alive else None
 
     def _of_workers(
         self, history: History, live: Liveness, limits: Thresholds, of_steps: list[Finding]
@@ -72,7 +68,7 @@ class Examiner:
         known, self._heartbeats = self._heartbeats, {}
         current = {worker.stream.id: worker for worker in live.workers}
         attempts: dict[int | None, list[Heartbeats]] = defaultdict(list)  # None is the current one
-        for stream in history.streams.values():
+        for stream in history.roster.streams:
             beats = known.get(stream.id)
             if beats is None or beats.stream is not stream:
                 beats = Heartbeats(stream, limits)
@@ -87,14 +83,15 @@ class Examiner:
 
         found = []
         for attempt in sorted(attempts, key=lambda attempt: LAST if attempt is None else attempt):
-            workers = sorted(attempts[attempt], key=lambda beats: (beats.stream.rank, beats.stream.order))
+            workers = sorted(attempts[attempt], key=lambda beats: beats.stream.rank)
             found += hangs.findings(workers, is_stalled_now=attempt is None and live.status == "stalled")
             down = [beats.stream for beats in workers if is_down(beats.stream)]
             found += casualties.findings(history, down, active=attempt is None)
         for figure in MEMORY_FIGURES:
             climbs = [
-                (w.stream.rank, self._heartbeats[w.stream.id].climbs[figure], w.is_alive)
-                for w in live.workers
+                (worker.stream.rank, climb, worker.is_alive)
+                for worker in live.workers
+                if (climb := self._heartbeats[worker.stream.id].climbs[figure]).foot or climb.ended
             ]
             # Memory by step and by heartbeat often show the same leak.
             leaks = memory.describe(figure, climbs)
@@ -104,9 +101,16 @@ class Examiner:
         return found
 
 
+def _settled_step(history: History, live: Liveness) -> int | None:
+    """The step up to which every rank's data is in, or None if no rank runs any more."""
+    alive, spans = [worker for worker in live.workers if worker.is_alive], history.spans()
+    lasts = (span[1] for worker in alive if _is_sending(worker) and (span := spans.get(worker.stream.rank)))
+    return min(lasts, default=LAST) if alive else None
+
+
 def _is_sending(worker: Worker) -> bool:
-    idle = worker.stream.pulses[-1].idle if worker.stream.pulses else 0.0
-    return max(worker.silence, idle) < _LAGGING_SECONDS
+    pulses = worker.stream.pulses
+    return worker.silence < _LAGGING_SECONDS and not (pulses and pulses[-1].idle >= _LAGGING_SECONDS)
 
 
 def is_same_trouble(one: Finding, other: Finding) -> bool:

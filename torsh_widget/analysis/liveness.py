@@ -3,7 +3,7 @@
 import math
 import re
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -29,8 +29,7 @@ _PEER_ERROR = re.compile(
 _verdicts: WeakKeyDictionary[Stream, tuple[tuple[int, Thresholds], bool]] = WeakKeyDictionary()
 
 
-@dataclass(frozen=True)
-class Worker:
+class Worker(NamedTuple):
     stream: Stream
     status: Status
     silence: float
@@ -65,13 +64,15 @@ def liveness(history: History, now: float, limits: Thresholds = _DEFAULTS) -> Li
     """`now` is on this process's monotonic clock."""
     if not history.streams:
         return Liveness("waiting", [], 0, has_ended=False)
-    oldest_first = sorted(history.streams.values(), key=lambda stream: stream.order)
-    newest = oldest_first[-1]
-    latest = {stream.rank: stream for stream in oldest_first}
-    workers = [_worker(history, latest[rank], now, limits) for rank in sorted(latest)]
-    # An earlier attempt's rank still counts while it runs, as when another rank restarted alone.
-    early = _early_comers(oldest_first, [worker.stream for worker in workers])
-    workers = [w for w in workers if w.stream.attempt == newest.attempt or w.is_alive or w.stream in early]
+    roster = history.roster
+    newest = roster.streams[-1]
+    workers = [_worker(history, stream, now, limits) for stream in roster.latest]
+    if roster.streams[0].attempt != newest.attempt:
+        # An earlier attempt's rank still counts while it runs, as when another rank restarted alone.
+        early = _early_comers(roster.streams, roster.latest)
+        workers = [
+            w for w in workers if w.stream.attempt == newest.attempt or w.is_alive or w.stream in early
+        ]
     world = max(newest.world, len(workers))
     statuses = {worker.status for worker in workers}
     if "stalled" in statuses:  # a rank that logs nothing shows neither progress nor the lack of it
@@ -80,8 +81,8 @@ def liveness(history: History, now: float, limits: Thresholds = _DEFAULTS) -> Li
     status = next(status for status in by_precedence if status in statuses)
     has_ended = all(worker.has_ended for worker in workers)
     # Any subset of ranks may log, so ranks that never appear cannot be waited for long.
-    just_heard = min(worker.silence for worker in workers) < limits.late_rank_seconds
-    if status == "finished" and len(workers) < world and just_heard:
+    is_short = status == "finished" and len(workers) < world
+    if is_short and min(worker.silence for worker in workers) < limits.late_rank_seconds:
         status, has_ended = "running", False
     return Liveness(status, workers, world, has_ended)
 
@@ -115,7 +116,7 @@ def _early_comers(oldest_first: list[Stream], latest: list[Stream]) -> set[Strea
 
 
 def _worker(history: History, stream: Stream, now: float, limits: Thresholds) -> Worker:
-    silence = max(now - stream.heard_at, 0.0)
+    silence = now - stream.heard_at if now > stream.heard_at else 0.0
     status: Status
     if stream.goodbye is not None:
         status = "finished" if stream.goodbye.error is None else "failed"
@@ -127,23 +128,22 @@ def _worker(history: History, stream: Stream, now: float, limits: Thresholds) ->
 
 
 def _is_stalled_now(history: History, stream: Stream, limits: Thresholds) -> bool:
-    if not stream.pulses or stream.pulses[-1].idle <= limits.hang_seconds:
+    if not (pulses := stream.pulses) or pulses[-1].idle <= limits.hang_seconds:
         return False
     basis = len(stream.received), limits
     if (known := _verdicts.get(stream)) is None or known[0] != basis:
-        known = _verdicts[stream] = basis, is_stalled(history, stream, len(stream.pulses) - 1, limits)
+        known = _verdicts[stream] = basis, is_stalled(history, stream, len(pulses) - 1, limits)
     return known[1]
 
 
 def is_stalled(history: History, stream: Stream, index: int, limits: Thresholds) -> bool:
     """Whether, at this heartbeat, the worker has stood still for much longer than its steps take."""
-    pulses = stream.pulses
-    pulse, plan = pulses[index], stream.plan
+    pulse, plan = stream.pulses[index], stream.plan
     if pulse.idle <= limits.hang_seconds or pulse.step is None or plan.first_step is None:
         return False
     if plan.total_steps and pulse.step >= plan.total_steps - 1 and pulse.phase is None:
         return False  # training is over, and the script does something else
-    if not _has_stood_still(pulses, index, limits.hang_seconds):
+    if not stream.heartbeats.has_stood_still(index, limits.hang_seconds):
         return False
     track = next(track for track in history.tracks(stream.rank) if track.stream is stream)
     _, last = track_span(track, names.STEP_TIME, last=pulse.step - 1) or (0, plan.first_step)
@@ -152,24 +152,12 @@ def is_stalled(history: History, stream: Stream, index: int, limits: Thresholds)
     recent = recent[np.isfinite(recent)]
     if not len(recent):  # start-up can take any time
         return False
-    return _has_stood_still(pulses, index, limits.hang_steps * float(np.median(recent)) / 1000)
+    return stream.heartbeats.has_stood_still(index, limits.hang_steps * float(np.median(recent)) / 1000)
 
 
 def is_still(earlier: Pulse, later: Pulse) -> bool:
     """No progress and no change of place between two heartbeats. A stack is only sent once idle."""
     return later.step == earlier.step and later.idle > earlier.idle and earlier.stack in ([], later.stack)
-
-
-def _has_stood_still(pulses: list[Pulse], index: int, seconds: float) -> bool:
-    """Work that the worker cannot see, such as validation without `watch`, shows in a changing stack."""
-    pulse = pulses[index]
-    if pulse.idle <= seconds:
-        return False
-    while index and pulses[index].idle > pulses[index - 1].idle >= pulse.idle - seconds:
-        index -= 1
-        if pulses[index].stack not in ([], pulse.stack):
-            return False
-    return True
 
 
 def last_pulse_step(stream: Stream) -> int:

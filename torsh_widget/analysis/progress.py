@@ -1,51 +1,42 @@
 """Is it learning, and when will it end?"""
 
 import math
-import operator
 from dataclasses import dataclass
 
 import numpy as np
 
 from .. import names
 from ..history.buckets import bucket_width
-from ..history.points import Points, resolve
+from ..history.grid import Grid
+from ..history.points import LAST, resolve
 from ..history.rank_sums import rank_sums
 from ..history.restarts import Track
-from ..history.store import History, raw_points, track_span
-from . import timing
+from ..history.store import History, Span, raw_points, track_span
+from .figures import RECENT_STEPS, Figures, figures
 from .liveness import Liveness
 
-RECENT_STEPS = 20
 _SAMPLE_BUCKETS = 64
 _MOST_SAMPLES_A_STEP = 2**40  # more is no count, and would overflow the totals
 
 
 @dataclass(frozen=True)
-class RankPace:
-    """One rank's recent figures, from its current attempt. None is not measured."""
-
-    step_ms: float | None
-    samples_per_second: float | None
-
-
-@dataclass(frozen=True)
 class Progress:
-    """The job's headline figures. None is not measured."""
+    """How far the job is. None is not measured."""
 
     steps_done: int | None
     total_steps: int | None
     epoch: int | None  # as logged
     epoch_number: int | None  # counted from 1
     total_epochs: int | None
-    loss: float | None
-    validation_loss: float | None
-    samples_per_second: float | None
-    step_ms: float | None
-    balance: float | None
+    figures: Figures  # of the current attempt
     started: float | None
     elapsed: float | None
     seconds_left: float | None
-    paces: dict[int, RankPace]
+    ranks: list[int]  # of the current attempt
+
+    @property
+    def loss(self) -> float | None:
+        return self.figures.loss
 
     @property
     def fraction(self) -> float | None:
@@ -58,43 +49,36 @@ class Progress:
 def progress(history: History, live: Liveness) -> Progress:
     streams = [worker.stream for worker in live.workers]
     current = {stream.id for stream in streams}
-    tracks = [track for rank in history.ranks for track in history.tracks(rank) if track.stream.id in current]
-    paces = {track.rank: _pace(track) for track in tracks}
+    tracks = [track for track in history.roster.tracks if track.stream.id in current]
+    timed, rated = (_own_spans(history, tracks, metric) for metric in (names.STEP_TIME, names.THROUGHPUT))
     total_steps = max((stream.plan.total_steps or 0 for stream in streams), default=0) or None
     steps_done = _steps_done(history, total_steps)
-    started = min((stream.started for stream in streams if stream.started is not None), default=None)
-    ends = [stream.pulses[-1].time - (stream.started or 0) for stream in streams if stream.pulses]
+    starts = {stream: start for stream in streams if (start := stream.started) is not None}
+    ends = [pulses[-1].time - start for stream, start in starts.items() if (pulses := stream.pulses)]
     epoch, epoch_number = _epoch(history)
 
     seconds_left = None
     if live.status == "running" and total_steps and steps_done is not None and steps_done <= total_steps:
         pace = next((pace for track in tracks if (pace := _seconds_a_step(track)) is not None), None)
         seconds_left = None if pace is None else (total_steps - steps_done) * pace
-    rates = [pace.samples_per_second for pace in paces.values() if pace.samples_per_second is not None]
-    step_times = [pace.step_ms for pace in paces.values() if pace.step_ms is not None]
     return Progress(
         steps_done=steps_done,
         total_steps=total_steps,
         epoch=epoch,
         epoch_number=epoch_number,
         total_epochs=max((stream.plan.total_epochs or 0 for stream in streams), default=0) or None,
-        loss=latest_mean(history, history.role(names.LOSS)),
-        validation_loss=latest_mean(history, history.role(names.VALIDATION_LOSS)),
-        samples_per_second=sum(rates) if rates else None,
-        step_ms=sum(step_times) / len(step_times) if step_times else None,
-        balance=_recent_balance(history),
-        started=started,
+        figures=figures(history, timed, rated, LAST),
+        started=min(starts.values(), default=None),
         elapsed=max(ends, default=None),
         seconds_left=seconds_left,
-        paces=paces,
+        ranks=list(dict.fromkeys(track.rank for track in tracks)),
     )
 
 
-def latest_mean(history: History, metric: str | None) -> float | None:
-    """The mean over ranks at the metric's newest step."""
-    if metric is None or (span := history.span(metric)) is None:
-        return None
-    return float(history.across_ranks(metric, span[1], span[1]).mean.values[0])
+def _own_spans(history: History, tracks: list[Track], metric: str) -> dict[int, Span]:
+    if len(tracks) == len(history.roster.tracks) == len(history.ranks):  # nothing was restarted
+        return history.spans(metric)
+    return {track.rank: span for track in tracks if (span := track_span(track, metric))}
 
 
 def _steps_done(history: History, total: int | None) -> int | None:
@@ -112,31 +96,14 @@ def _epoch(history: History) -> tuple[int | None, int | None]:
     span, whole = history.span(names.EPOCH), history.span()
     if span is None or whole is None:
         return None, None
-    first, last = (float(history.across_ranks(names.EPOCH, step, step).high[0]) for step in span)
+    # One rank's word on the first epoch is enough, and that step is far from the newest.
+    opener = next(rank for rank, own in history.spans(names.EPOCH).items() if own[0] == span[0])
+    first = float(history.points(names.EPOCH, opener, span[0], span[0]).values[0])
+    last = float(history.across_ranks(names.EPOCH, span[1], span[1]).high[0])
     if not (math.isfinite(first) and 0 <= last < 1 << 32):
         return None, None
     counts_from_one = first == 1 and whole[0] <= 1
     return int(last), int(last) + (not counts_from_one)
-
-
-def _recent(track: Track, metric: str) -> Points:
-    _, last = track_span(track, metric) or (0, 0)
-    points = resolve(raw_points(track, metric, last - RECENT_STEPS + 1, last))
-    finite = np.isfinite(points.values)
-    return points if np.count_nonzero(finite) == len(finite) else points.take(finite)
-
-
-def _pace(track: Track) -> RankPace:
-    step, throughput = _recent(track, names.STEP_TIME), _recent(track, names.THROUGHPUT)
-    rate = None
-    if len(throughput.steps):
-        # Weighted by time, this is samples over seconds; a plain mean would flatter uneven steps.
-        rates, weights = throughput.values.tolist(), step.at(throughput.steps).tolist()
-        if not all(weight > 0 for weight in weights):
-            weights = [1.0] * len(rates)
-        rate = sum(map(operator.mul, rates, weights)) / sum(weights)
-    # For so few values, lists are several times quicker than arrays.
-    return RankPace(sum(step.values.tolist()) / len(step.steps) if len(step.steps) else None, rate)
 
 
 def _seconds_a_step(track: Track) -> float | None:
@@ -152,17 +119,11 @@ def _seconds_a_step(track: Track) -> float | None:
     else:
         seconds = float(end.times[0] - begin.times[0]) / (span[1] - first)
         # Steps that are logged in bursts, with their own times, took longer than the gaps between them.
-        if len(stated := _recent(track, names.STEP_TIME).values):
+        stated = resolve(raw_points(track, names.STEP_TIME, span[1] - RECENT_STEPS + 1, span[1])).values
+        if len(stated := stated[np.isfinite(stated)]):
             usual = float(np.median(stated)) / 1000
             seconds = usual if usual > 2 * seconds else seconds
     return seconds if 0 < seconds < math.inf else None
-
-
-def _recent_balance(history: History) -> float | None:
-    span = history.span(names.BALANCE) or history.span(names.STEP_TIME)
-    values = timing.balance(history, span[1] - RECENT_STEPS + 1).values if span else np.empty(0)
-    values = values[np.isfinite(values)]
-    return float(values.mean()) if len(values) else None
 
 
 class SampleCounter:
@@ -182,10 +143,11 @@ class SampleCounter:
 
 
 @np.errstate(all="ignore")
-def _samples(history: History, rank: int, first: int, last: int) -> Points:
-    counted = history.points(names.SAMPLES, rank, first, last)
+def _samples(history: History, first: int, last: int) -> Grid:
+    grid = history.grid(names.SAMPLES, first, last)
+    counted = grid.values
     if names.SAMPLES not in history.metrics:  # the Rust records give a rate and a time instead
-        rate = history.points(names.THROUGHPUT, rank, first, last)
-        seconds = history.points(names.STEP_TIME, rank, first, last).at(rate.steps) / 1000
-        counted = rate._replace(values=rate.values * seconds)
-    return counted.take((counted.values >= 0) & (counted.values < _MOST_SAMPLES_A_STEP))
+        grid = history.grid(names.THROUGHPUT, first, last)
+        counted = grid.values * (history.grid(names.STEP_TIME, first, last).at(grid.steps) / 1000)
+    is_count = (counted >= 0) & (counted < _MOST_SAMPLES_A_STEP)
+    return Grid(grid.steps, np.where(is_count, counted, np.nan), is_count)

@@ -26,7 +26,7 @@ def progress_record(
                 return reported  # the job's own account, with no step since
 
     nodes, active = {}, []
-    for rank, pace in progress.paces.items():
+    for rank in progress.ranks:
         worker = next(streams[t.stream.id] for t in reversed(history.tracks(rank)) if t.stream.id in streams)
         system = worker.stream.system if rank == worker.stream.rank else {}
         loss = history.latest(history.role(names.LOSS), rank).values
@@ -34,7 +34,7 @@ def progress_record(
         node = f"{node}:{rank}" if node in nodes else node
         nodes[node] = NodeTrainingStats(
             samples_processed=samples[rank],
-            processing_rate=math.nan if pace.samples_per_second is None else pace.samples_per_second,
+            processing_rate=progress.figures.rates.get(rank, math.nan),
             current_loss=float(loss[0]) if len(loss) else math.nan,
             memory_usage=round(system.get(names.MEMORY, 0) * 2**20),
             cpu_utilization=system.get(names.CPU_PERCENT, math.nan) / 100,
@@ -45,7 +45,7 @@ def progress_record(
         epoch=progress.epoch or 0,
         total_epochs=progress.total_epochs or 0,
         training_loss=math.nan if progress.loss is None else progress.loss,
-        validation_loss=progress.validation_loss,
+        validation_loss=progress.figures.validation_loss,
         samples_processed=sum(samples.values()) or (reported.samples_processed if reported else 0),
         start_time=now if progress.started is None else datetime.fromtimestamp(progress.started, UTC),
         estimated_completion=None if left is None or left > _LONGEST_ETA else now + timedelta(seconds=left),

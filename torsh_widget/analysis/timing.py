@@ -1,11 +1,10 @@
 """Where do steps spend their time, and how evenly is the work shared?"""
 
-import math
-
 import numpy as np
 
 from .. import names
-from ..history.points import FIRST, LAST, Floats, Points, combine
+from ..history.grid import Grid, column_means, union
+from ..history.points import FIRST, LAST, NO_POINTS, Floats, Points, concatenate
 from ..history.store import History
 
 
@@ -13,19 +12,21 @@ def sees_waits(history: History) -> bool:
     return names.WAIT_TIME in history.metrics
 
 
-def own_time(history: History, rank: int, first: int = FIRST, last: int = LAST) -> Points:
+@np.errstate(invalid="ignore", over="ignore")
+def own_times(history: History, first: int, last: int) -> Grid:
     """Step time less the wait for other ranks, in milliseconds. A step with no wait waited for nothing."""
-    step = history.points(names.STEP_TIME, rank, first, last)
-    wait = history.points(names.WAIT_TIME, rank, first, last).at(step.steps, missing=0.0)
-    with np.errstate(invalid="ignore"):
-        own = Points(step.steps, np.maximum(step.values - wait, 0.0), step.times)
-        if names.COMPUTE_TIME not in history.metrics or names.COMPUTE_TIME in history.measured:
-            return own
-        # Parts that were logged by hand may come with no step time, or exceed the one that was measured.
-        work = history.points(names.COMPUTE_TIME, rank, first, last)
-        data = history.points(names.DATA_TIME, rank, first, last).at(work.steps, missing=0.0)
-        both = combine([own, Points(work.steps, work.values + data, work.times)])
-        return Points(both.steps, both.high, both.times)
+    step = history.grid(names.STEP_TIME, first, last)
+    wait = history.grid(names.WAIT_TIME, first, last).on(step.steps).filled(0.0)
+    own = step._replace(values=np.maximum(step.values - wait, 0.0))
+    if names.COMPUTE_TIME not in history.metrics or names.COMPUTE_TIME in history.measured:
+        return own
+    # Parts that were logged by hand may come with no step time, or exceed the one that was measured.
+    work = history.grid(names.COMPUTE_TIME, first, last)
+    data = history.grid(names.DATA_TIME, first, last).on(work.steps).filled(0.0)
+    steps = union([own.steps, work.steps])
+    own, parts = own.on(steps), work._replace(values=work.values + data).on(steps)
+    larger = Grid(steps, np.maximum(own.filled(-np.inf), parts.filled(-np.inf)), own.logged | parts.logged)
+    return larger._replace(values=larger.filled(np.nan))
 
 
 def balance(history: History, first: int = FIRST, last: int = LAST) -> Points:
@@ -35,10 +36,15 @@ def balance(history: History, first: int = FIRST, last: int = LAST) -> Points:
     """
     if names.BALANCE in history.metrics:
         return history.across_ranks(names.BALANCE, first, last).mean
-    ranks = history.ranks if sees_waits(history) else []
-    own = combine(own_time(history, rank, first, last) for rank in ranks)
-    known = (own.counts > 1) & (own.high > 0) & np.isfinite(own.high)
-    return Points(own.steps[known], own.mean.values[known] / own.high[known], own.times[known])
+    if not sees_waits(history) or len(history.ranks) < 2:
+        return NO_POINTS
+    parts = []
+    for piece in history.pieces(first, last):
+        own = own_times(history, *piece).combined()
+        known = (own.counts > 1) & (own.high > 0) & np.isfinite(own.high)
+        mean = own.mean.take(known)
+        parts.append(mean._replace(values=mean.values / own.high[known]))
+    return concatenate(parts)
 
 
 def phases(history: History) -> dict[str, str]:
@@ -49,22 +55,17 @@ def phases(history: History) -> dict[str, str]:
     return {phase: metric for metric in ordered if (phase := names.metric_phase(metric)) is not None}
 
 
-def _finite_sum(few: Floats) -> float:
-    return float(sum(filter(math.isfinite, few.tolist())))
+@np.errstate(invalid="ignore", over="ignore")
+def phase_means(history: History, first: int, last: int) -> tuple[dict[str, Floats], Floats]:
+    """Each rank's mean milliseconds a step in each phase, and in none of them. NaN if it timed no step."""
+    step = history.grid(names.STEP_TIME, first, last)
+    is_timed = np.isfinite(step.values)
 
-
-def phase_means(history: History, rank: int, first: int, last: int) -> tuple[dict[str, float], float] | None:
-    """A rank's mean milliseconds a step in each phase, and in none of them."""
-    step = history.points(names.STEP_TIME, rank, first, last)
-    step = step.take(np.isfinite(step.values))
-    if not len(step.steps):
-        return None
-
-    def mean(metric: str) -> float:
-        values = history.points(metric, rank, first, last).at(step.steps, missing=0.0)
-        return _finite_sum(values) / len(values)
+    def mean(metric: str) -> Floats:
+        spent = history.grid(metric, first, last).at(step.steps)
+        return column_means(np.where(is_timed, np.where(np.isfinite(spent), spent, 0.0), np.nan))
 
     means = {phase: mean(metric) for phase, metric in phases(history).items()}
     if means.keys().isdisjoint(names.COMPUTE_PHASES) and names.COMPUTE_TIME in history.metrics:
         means["computation"] = mean(names.COMPUTE_TIME)
-    return means, max(_finite_sum(step.values) / len(step.values) - sum(means.values()), 0.0)
+    return means, np.maximum(column_means(step.values) - sum(means.values()), 0.0)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from .buckets import Columns
-from .points import Combined, Points, group_starts
+from .points import Combined, group_starts
 
 _KEPT_POINTS = ("min", "max", "bad", "first", "last")
 
@@ -68,9 +68,3 @@ def trend(buckets: Columns) -> Columns:
     rows = {name: column[buckets["count"] > 0] for name, column in buckets.items()}
     mean = np.clip(rows["total"] / rows["count"], rows["min"], rows["max"])
     return {"step": rows["first_step"], "value": mean, "low": rows["min"], "high": rows["max"]}
-
-
-def alone(points: Points) -> Combined:
-    """One series, as if it were a job's only rank."""
-    steps, values, times = points
-    return Combined(steps, times, values, values, values, np.ones(len(steps), np.intp))

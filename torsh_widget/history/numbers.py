@@ -1,13 +1,14 @@
 """Which frames of a stream have arrived."""
 
 from bisect import bisect_right
+from dataclasses import dataclass, field
 
 
+@dataclass
 class FrameNumbers:
     """A set of integers from 0 up, kept as runs, so that a whole stream costs two."""
 
-    def __init__(self) -> None:
-        self._edges: list[int] = []  # start, stop, start, stop, ...
+    _edges: list[int] = field(default_factory=list)  # start, stop, start, stop, ...
 
     def __contains__(self, number: int) -> bool:
         return bisect_right(self._edges, number) % 2 == 1

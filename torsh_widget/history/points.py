@@ -11,7 +11,8 @@ Steps = NDArray[np.int64]
 
 FIRST, LAST = -(1 << 62), 1 << 62  # beyond every step
 _LONG_PART = 256
-_FOLDS: tuple[np.ufunc, ...] = (np.maximum, np.add, np.minimum, np.maximum, np.add)  # of Combined's columns
+_NO_TIMES, _ONES = (np.broadcast_to(value, 1 << 40) for value in (np.nan, 1))  # these take no memory
+_FOLDS: tuple[np.ufunc, ...] = (np.add, np.minimum, np.maximum, np.add)  # of Combined's columns
 
 
 class Points(NamedTuple):
@@ -26,7 +27,7 @@ class Points(NamedTuple):
         """The values at these steps."""
         if not len(self.steps):
             return np.full(len(steps), missing)
-        if _are_equal(self.steps, steps):
+        if are_equal(self.steps, steps):
             return self.values.copy()
         index = np.minimum(self.steps.searchsorted(steps), len(self.steps) - 1)
         return np.where(self.steps[index] == steps, self.values[index], missing)
@@ -44,7 +45,7 @@ class Raw(NamedTuple):
     ascends: bool = False  # known to have one point a step, in order
 
 
-def _are_equal(steps: Steps, others: Steps) -> bool:
+def are_equal(steps: Steps, others: Steps) -> bool:
     # For the few steps of a refresh, bytes compare several times faster than arrays.
     return len(steps) == len(others) and steps.tobytes() == others.tobytes()
 
@@ -80,14 +81,16 @@ def resolve(parts: Sequence[Raw]) -> Points:
     points, priority = points.take(order), priority[order]
     is_last = np.append(points.steps[1:] != points.steps[:-1], True)
     winning = priority[is_last][np.cumsum(is_last) - is_last]
-    return combine([points.take(is_last | ((priority == winning) & (priority % 2 == 1)))]).mean
+    points = points.take(is_last | ((priority == winning) & (priority % 2 == 1)))
+    return combine([points]).mean._replace(
+        times=np.maximum.reduceat(points.times, group_starts(points.steps))
+    )
 
 
 class Combined(NamedTuple):
-    """Several values a step, such as those of all ranks. Times are each step's latest."""
+    """Several values a step, such as those of all ranks. Their mean and their sum have no time."""
 
     steps: Steps
-    times: Floats
     total: Floats
     low: Floats
     high: Floats
@@ -95,12 +98,20 @@ class Combined(NamedTuple):
 
     @property
     def mean(self) -> Points:
+        if self.low is self.high:  # one series alone
+            return self.sum
         # Rounding must not move the mean of equal values.
-        return Points(self.steps, np.clip(self.total / self.counts, self.low, self.high), self.times)
+        return self.sum._replace(values=np.clip(self.total / self.counts, self.low, self.high))
 
     @property
     def sum(self) -> Points:
-        return Points(self.steps, self.total, self.times)
+        return Points(self.steps, self.total, _NO_TIMES[: len(self.steps)])
+
+
+def alone(points: Points) -> Combined:
+    """One series, as if it were a job's only rank."""
+    steps, values, _ = points
+    return Combined(steps, values, values, values, _ONES[: len(steps)])
 
 
 def combine(parts: Iterable[Points]) -> Combined:
@@ -109,10 +120,9 @@ def combine(parts: Iterable[Points]) -> Combined:
     Each step's values are added in the order given, so a sum does not depend on the range asked for.
     """
     whole = _blank(NO_POINTS.steps)
-    for steps, values, times in _batches(parts):
+    for steps, values, _ in _batches(parts):
         if not len(whole.steps) and (steps[1:] > steps[:-1]).all():
-            copies = (column.copy() for column in (times, values, values, values))
-            whole = Combined._make([steps, *copies, np.ones(len(steps), np.intp)])
+            whole = Combined(steps, values.copy(), values.copy(), values.copy(), np.ones(len(steps), np.intp))
             continue
         start = int(whole.steps.searchsorted(steps[0]))
         rows, index = slice(start, start + len(steps)), None
@@ -121,7 +131,7 @@ def combine(parts: Iterable[Points]) -> Combined:
             if not len(whole.steps) or (whole.steps.take(index, mode="clip") != steps).any():
                 whole = _widened(whole, steps)
                 index = whole.steps.searchsorted(steps)
-        news: tuple[Floats | int, ...] = (times, values, values, values, 1)
+        news: tuple[Floats | int, ...] = (values, values, values, 1)
         with np.errstate(invalid="ignore", over="ignore"):
             for column, fold, new in zip(whole[1:], _FOLDS, news, strict=True):
                 if index is None:
@@ -145,8 +155,8 @@ def _batches(parts: Iterable[Points]) -> Iterator[Points]:
 
 
 def _blank(steps: Steps) -> Combined:
-    times, total, low, high = (np.full(len(steps), start) for start in (-np.inf, -0.0, np.inf, -np.inf))
-    return Combined(steps, times, total, low, high, np.zeros(len(steps), np.intp))
+    total, low, high = (np.full(len(steps), start) for start in (-0.0, np.inf, -np.inf))
+    return Combined(steps, total, low, high, np.zeros(len(steps), np.intp))
 
 
 def _widened(narrow: Combined, more: Steps) -> Combined:

@@ -1,7 +1,9 @@
 """Which steps of an earlier attempt a later one supersedes."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import groupby
 
 from .points import LAST
@@ -21,7 +23,35 @@ class Track:
     superseded_from: int = LAST + 1
 
 
-def apply_restarts(tracks: Sequence[Track]) -> None:
+class Roster:
+    """What changes only when a stream or a rank appears, or a stream's start moves."""
+
+    def __init__(self, streams: Iterable[Stream], tracks: dict[int, dict[int, Track]]) -> None:
+        self.ranks = sorted(tracks)
+        self.streams = sorted(streams, key=lambda stream: stream.order)  # the oldest first
+        _apply_restarts([track for of_rank in tracks.values() for track in of_rank.values()])
+        self.attempts = {rank: sorted(tracks[rank].values(), key=lambda t: t.age) for rank in self.ranks}
+        self.tracks = [track for of_rank in self.attempts.values() for track in of_rank]
+
+    @cached_property
+    def latest(self) -> list[Stream]:
+        """Each rank's newest stream, by rank."""
+        by_rank = {stream.rank: stream for stream in self.streams}
+        return [by_rank[rank] for rank in sorted(by_rank)]
+
+    @cached_property
+    def restart_steps(self) -> list[int]:
+        begins: dict[tuple[int, int], int] = {}
+        seen: Counter[tuple[int, int]] = Counter()  # with no shared folder, every attempt is numbered 0
+        for stream in self.streams:
+            attempt = stream.attempt, seen[stream.attempt, stream.rank]
+            seen[stream.attempt, stream.rank] += 1
+            if (step := stream.plan.first_step) is not None:
+                begins[attempt] = min(step, begins.get(attempt, step))
+        return [begins[attempt] for attempt in sorted(begins)[1:]]
+
+
+def _apply_restarts(tracks: Sequence[Track]) -> None:
     """Set each track's `age` and `superseded_from`.
 
     An attempt supersedes, from its first step on, earlier attempts of its own rank and of the

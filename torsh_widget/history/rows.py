@@ -10,6 +10,7 @@ from ..protocol.content import Block, Body
 from .points import Floats, Steps
 
 CHUNK_BYTES = 1 << 17
+_FEW = 8  # blocks, which are quicker to number one by one
 
 TableKey = tuple[int, bool, tuple[str, ...]]  # rank, measured, names
 
@@ -47,21 +48,28 @@ def _packed(steps: range) -> bytes:
 
 
 def joined(blocks: Sequence[Block]) -> Rows:
-    runs: list[bytes] = []
-    first = stop = 0  # of consecutive steps that are not yet in `runs`
-    for block in blocks:
-        steps = block.steps
-        if steps != stop:
-            runs += [_packed(range(first, stop))] if first < stop else []
-            if isinstance(steps, bytes):
-                runs.append(steps)
-                first = stop
-                continue
-            first = stop = steps
-        stop += len(block.times) // 8
-    runs += [_packed(range(first, stop))] if first < stop else []
     times, values = [block.times for block in blocks], [block.values for block in blocks]
-    return rows_of(b"".join(runs), b"".join(times), b"".join(values))
+    return rows_of(_joined_steps(blocks, times), b"".join(times), b"".join(values))
+
+
+def _joined_steps(blocks: Sequence[Block], times: list[bytes]) -> bytes:
+    given = [block.steps for block in blocks]
+    if len(given) < _FEW or bytes in set(map(type, given)):
+        return b"".join(
+            steps if isinstance(steps, bytes) else _packed(range(steps, steps + len(when) // 8))
+            for steps, when in zip(given, times, strict=True)
+        )
+    sizes = np.fromiter(map(len, times), np.int64, len(times)) // 8
+    stops = sizes.cumsum()
+    steps = np.repeat(np.array(given) - (stops - sizes), sizes) + np.arange(stops[-1])
+    return steps.astype("<i8", copy=False).tobytes()
+
+
+def step_bounds(block: Block) -> tuple[int, int]:
+    if not isinstance(block.steps, bytes):
+        return block.steps, block.steps + len(block.times) // 8 - 1
+    steps = np.frombuffer(block.steps, "<i8").tolist()
+    return min(steps), max(steps)
 
 
 def is_large(block: Block) -> bool:

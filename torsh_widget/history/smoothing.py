@@ -41,7 +41,5 @@ class Smoother:
         return concatenate(parts)
 
     def _finite(self, history: History, first: int, last: int) -> Points:
-        piece = max((last - first) // max(len(history.ranks), 1) + 1, 1024)  # bounds memory with many ranks
-        starts = range(first, last + 1, piece)
-        points = concatenate([self._read(history, at, min(at + piece - 1, last)) for at in starts])
+        points = concatenate([self._read(history, *piece) for piece in history.pieces(first, last)])
         return points.take(np.isfinite(points.values))

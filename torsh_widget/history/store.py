@@ -1,8 +1,9 @@
 """All the data of one run. Frames go in, in any order and any number of times; points come out."""
 
-from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from weakref import WeakSet
+
+import numpy as np
 
 from .. import names
 from ..errors import FormatError
@@ -13,11 +14,19 @@ from ..protocol.limits import MAX_STREAMS, refusal_of_names
 from ..protocol.stretches import Stretch
 from .chunks import Cache
 from .extents import Place
-from .points import FIRST, LAST, Combined, Points, Raw, combine, resolve
-from .restarts import Track, apply_restarts
+from .grid import Grid, blank, grid_of
+from .points import FIRST, LAST, NO_POINTS, Combined, Points, Raw, alone, combine, resolve
+from .recent import KEPT_ROWS, Recent
+from .restarts import Roster, Track
 from .rows import TableKey, by_table
 from .stream import Stream
 from .table import Table
+
+Span = tuple[int, int]  # a first and a last step
+
+WIDE = 16  # from this many ranks on, the newest steps are kept as grids
+_CELLS_A_READ = 1 << 19
+_MOST_PIECES = 1024
 
 
 class Watermark:
@@ -36,8 +45,10 @@ class History:
         self.measured: set[str] = set()
         self.dropped = Drops()
         self._tracks: dict[int, dict[int, Track]] = {}  # by rank, then by stream
-        self._attempts: dict[int, list[Track]] | None = None  # by rank, with restarts applied
-        self._spans: dict[str | None, tuple[int, int] | None] = {}
+        self.version = 0  # rises with every change
+        self._known_roster: Roster | None = None
+        self._recent: Recent | None = None
+        self._spans: dict[str | None, tuple[dict[int, Span], Span | None]] = {}  # by rank, and in all
         self._cache = Cache()
         self._watermarks: WeakSet[Watermark] = WeakSet()
         self._changed_from = LAST
@@ -78,13 +89,17 @@ class History:
             self._track(stream, stream.rank)
         if stream.update(first.number, bodies):
             self._start_over()
+        self.version += 1
         stream.trail.advance(len(data), place)
         for key, blocks in by_table(bodies, stream.rank).items():
             if (cause := self._refusal(stream, key)) is not None:
                 self.dropped.add("row", cause, sum(len(block.times) for block in blocks) // 8)
                 continue
             self._changed_from, self._spans = min(self._changed_from, min_step), {}
-            self._table(stream, key).extend(blocks, data)
+            track = self._track(stream, key[0])
+            self._table(track, key).extend(blocks, data)
+            if self._recent is not None:
+                self._recent.note(track, key[2], blocks)
         return stream
 
     def _refusal(self, stream: Stream, key: TableKey) -> str | None:
@@ -94,7 +109,7 @@ class History:
 
     def forget(self, streams: Collection[int]) -> None:
         """Drop streams whose run was deleted to make room for a new one."""
-        kept = [track for track in self._all_tracks() if track.stream.id not in streams]
+        kept = [track for track in self.roster.tracks if track.stream.id not in streams]
         self.streams = {track.stream.id: track.stream for track in kept}
         self.metrics = {name: None for track in kept for name in track.by_metric}
         self.measured = {name for track in kept for measured, row in track.tables if measured for name in row}
@@ -104,7 +119,9 @@ class History:
         self._start_over()
 
     def _start_over(self) -> None:
-        self._attempts, self._spans, self._changed_from = None, {}, FIRST
+        self._known_roster = self._recent = None
+        self._spans, self._changed_from = {}, FIRST
+        self.version += 1
 
     def _track(self, stream: Stream, rank: int) -> Track:
         of_rank = self._tracks.setdefault(rank, {})
@@ -113,21 +130,17 @@ class History:
             self._start_over()
         return of_rank[stream.id]
 
-    def _table(self, stream: Stream, key: TableKey) -> Table:
-        rank, measured, row = key
-        track = self._track(stream, rank)
+    def _table(self, track: Track, key: TableKey) -> Table:
+        _, measured, row = key
         table = track.tables.get((measured, row))
         if table is None:
-            table = track.tables[measured, row] = Table(key, stream.trail, self._cache)
+            table = track.tables[measured, row] = Table(key, track.stream.trail, self._cache)
             for name in table.columns:
                 track.by_metric.setdefault(name, []).append(table)
                 self.metrics[name] = None
             self.measured.update(row if measured else ())
             self._roles = {}
         return table
-
-    def _all_tracks(self) -> list[Track]:
-        return [track for of_rank in self._tracks.values() for track in of_rank.values()]
 
     def changed_from(self, watermark: Watermark) -> int:
         """The lowest step that changed since the last call with this watermark; `LAST` if none did."""
@@ -140,8 +153,14 @@ class History:
         return step
 
     @property
+    def roster(self) -> Roster:
+        if self._known_roster is None:
+            self._known_roster = Roster(self.streams.values(), self._tracks)
+        return self._known_roster
+
+    @property
     def ranks(self) -> list[int]:
-        return sorted(self._tracks)
+        return self.roster.ranks
 
     def role(self, role: str) -> str | None:
         """The metric that fills a role such as `names.LOSS`."""
@@ -153,24 +172,11 @@ class History:
 
     def tracks(self, rank: int) -> list[Track]:
         """A rank's attempts, oldest first."""
-        if self._attempts is None:
-            apply_restarts(self._all_tracks())
-            self._attempts = {
-                number: sorted(of_rank.values(), key=lambda track: track.age)
-                for number, of_rank in self._tracks.items()
-            }
-        return self._attempts.get(rank, [])
+        return self.roster.attempts.get(rank, [])
 
     def restart_steps(self) -> list[int]:
         """The step at which each later attempt began."""
-        begins: dict[tuple[int, int], int] = {}
-        seen: Counter[tuple[int, int]] = Counter()  # with no shared folder, every attempt is numbered 0
-        for stream in sorted(self.streams.values(), key=lambda stream: stream.order):
-            attempt = stream.attempt, seen[stream.attempt, stream.rank]
-            seen[stream.attempt, stream.rank] += 1
-            if (step := stream.plan.first_step) is not None:
-                begins[attempt] = min(step, begins.get(attempt, step))
-        return [begins[attempt] for attempt in sorted(begins)[1:]]
+        return self.roster.restart_steps
 
     def points(self, metric: str, rank: int, first: int = FIRST, last: int = LAST) -> Points:
         """One rank's values in an inclusive range of steps, without what was superseded."""
@@ -179,36 +185,86 @@ class History:
             parts += raw_points(track, metric, first, min(last, track.superseded_from - 1))
         return resolve(parts)
 
+    def grid(self, metric: str | None, first: int, last: int, ranks: Sequence[int] | None = None) -> Grid:
+        """A column for each rank. A long range of many ranks is large, so take it in `pieces`."""
+        chosen = self.ranks if ranks is None else ranks
+        if metric is None or metric not in self.metrics:
+            return blank(NO_POINTS.steps, len(chosen))
+        if len(chosen) < WIDE or (grid := self._recent_grid(metric, first, last)) is None:
+            return grid_of([self.points(metric, rank, first, last) for rank in chosen])
+        if chosen == self.ranks:
+            return grid
+        columns = np.searchsorted(self.ranks, chosen)
+        return Grid(grid.steps, grid.values[:, columns], grid.logged[:, columns])
+
+    def _recent_grid(self, metric: str, first: int, last: int) -> Grid | None:
+        self._recent = recent = self._recent or Recent(self.ranks, self.points)
+        if (grid := recent.read(metric, first, last)) is not None:
+            return grid
+        oldest, newest = self.span(metric) or (LAST, FIRST)
+        if newest - max(first, oldest) >= KEPT_ROWS:
+            return None
+        since = FIRST if newest - oldest < KEPT_ROWS else newest - KEPT_ROWS + 1
+        recent.keep(metric, since, grid_of([self.points(metric, rank, since) for rank in self.ranks]))
+        return recent.read(metric, first, last)
+
     def across_ranks(self, metric: str, first: int = FIRST, last: int = LAST) -> Combined:
-        return combine(self.points(metric, rank, first, last) for rank in self.ranks)
+        ranks = self.ranks if metric in self.metrics else []
+        if len(ranks) == 1:
+            return alone(self.points(metric, ranks[0], first, last))
+        if len(ranks) >= WIDE and (grid := self._recent_grid(metric, first, last)) is not None:
+            return grid.combined()
+        return combine(self.points(metric, rank, first, last) for rank in ranks)
 
-    def span(self, metric: str | None = None, ranks: Iterable[int] | None = None) -> tuple[int, int] | None:
+    def pieces(self, first: int, last: int, width: int = 1) -> Iterator[Span]:
+        """The part of a range that has steps, cut at multiples of `width`, so that its grids stay small."""
+        oldest, newest = self.span() or (0, 0)
+        first, last, ranks = max(first, oldest), min(last, newest), max(len(self.ranks), 1)
+        # Steps may count tokens, so the number of pieces is limited too.
+        size = (max(_CELLS_A_READ // ranks, (last - first) // _MOST_PIECES) // width + 1) * width
+        for start in range(first // width * width, last + 1, size):
+            yield max(start, first), min(start + size - 1, last)
+
+    def spans(self, metric: str | None = None) -> dict[int, Span]:
+        """Each rank's first and last step that has this metric, or any."""
+        return self._all_spans(metric)[0]
+
+    def span(self, metric: str | None = None, *, until: int = LAST) -> Span | None:
         """The first and last step that has this metric, or any."""
-        if ranks is None:
-            if metric not in self._spans:
-                self._spans[metric] = self.span(metric, self._tracks)
-            return self._spans[metric]
-        found = [
-            bounds
-            for rank in ranks
-            for track in self.tracks(rank)
-            if (bounds := track_span(track, metric, FIRST, track.superseded_from - 1))
-        ]
-        return _union(found)
+        whole = self._all_spans(metric)[1]
+        if whole is None or whole[1] <= until:
+            return whole
+        return _union(list(self._spans_until(metric, until).values()))
 
-    def latest(self, metric: str | None, rank: int, steps: int = 1) -> Points:
-        """One rank's values in the last `steps` steps up to its newest one."""
-        span = None if metric is None else self.span(metric, [rank])
-        if metric is None or span is None:
-            return resolve([])
-        return self.points(metric, rank, span[1] - steps + 1, span[1])
+    def _all_spans(self, metric: str | None) -> tuple[dict[int, Span], Span | None]:
+        if metric not in self._spans:
+            by_rank = self._spans_until(metric, LAST) if metric is None or metric in self.metrics else {}
+            self._spans[metric] = by_rank, _union(list(by_rank.values()))
+        return self._spans[metric]
+
+    def _spans_until(self, metric: str | None, until: int) -> dict[int, Span]:
+        spans: dict[int, Span] = {}
+        for track in self.roster.tracks:
+            last = until if until < track.superseded_from else track.superseded_from - 1
+            for table in _tables(track, metric):
+                if (span := table.bounds(FIRST, last)) and (
+                    known := spans.setdefault(track.rank, span)
+                ) != span:
+                    spans[track.rank] = min(known[0], span[0]), max(known[1], span[1])
+        return spans
+
+    def latest(self, metric: str | None, rank: int) -> Points:
+        """One rank's newest value."""
+        if metric is None or (span := self.spans(metric).get(rank)) is None:
+            return NO_POINTS
+        return self.points(metric, rank, span[1], span[1])
 
 
 def _tables(track: Track, metric: str | None) -> Iterable[Table]:
     return track.tables.values() if metric is None else track.by_metric.get(metric, ())
 
 
-def _union(spans: list[tuple[int, int]]) -> tuple[int, int] | None:
+def _union(spans: list[Span]) -> Span | None:
     if len(spans) < 2:
         return spans[0] if spans else None
     firsts, lasts = zip(*spans, strict=True)
@@ -224,7 +280,5 @@ def raw_points(track: Track, metric: str | None, first: int, last: int) -> list[
     ]
 
 
-def track_span(
-    track: Track, metric: str | None, first: int = FIRST, last: int = LAST
-) -> tuple[int, int] | None:
+def track_span(track: Track, metric: str | None, first: int = FIRST, last: int = LAST) -> Span | None:
     return _union([bounds for table in _tables(track, metric) if (bounds := table.bounds(first, last))])

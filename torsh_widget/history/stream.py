@@ -1,11 +1,11 @@
 """What is known of one attempt of one rank, apart from its rows."""
 
 import math
-from bisect import insort
 
 from ..protocol.content import Body, Goodbye, Hello, Plan, Pulse, Reports
 from .extents import Trail
 from .numbers import FrameNumbers
+from .pulses import Pulses
 
 
 class Stream:
@@ -19,7 +19,7 @@ class Stream:
         self.goodbye: Goodbye | None = None
         self.plan = Plan()
         self.reports = Reports()
-        self.pulses: list[Pulse] = []  # in time order
+        self.heartbeats = Pulses(self.rank, self.world)
         self.heard_at = -math.inf  # on this process's monotonic clock
         self.process_alive: bool | None = None  # None where that cannot be seen
         self._plan_number = self._reports_number = -1
@@ -41,14 +41,16 @@ class Stream:
         self.hello = self.hello or body.hello
         self.goodbye = self.goodbye or body.goodbye
         if body.pulse is not None:
-            if self.pulses and body.pulse.time >= self.pulses[-1].time:
-                self.pulses.append(body.pulse)
-            else:
-                insort(self.pulses, body.pulse, key=lambda pulse: pulse.time)
+            self.heartbeats.add(body.pulse)
         if body.plan is not None and number > self._plan_number:
             self.plan, self._plan_number = body.plan, number
         if body.reports is not None and number > self._reports_number:
             self.reports, self._reports_number = body.reports, number
+
+    @property
+    def pulses(self) -> list[Pulse]:
+        """In time order. Of the old ones, only some are left."""
+        return self.heartbeats.kept
 
     @property
     def order(self) -> tuple[int, float, int]:
@@ -64,11 +66,17 @@ class Stream:
     @property
     def system(self) -> dict[str, float]:
         """The process's newest figures. The last heartbeat can come too soon to measure CPU."""
-        return {name: value for pulse in self.pulses[-2:] for name, value in pulse.system.items()}
+        pulses = self.pulses
+        return pulses[max(len(pulses) - 2, 0)].system | pulses[-1].system if pulses else {}
 
     @property
     def missing_frames(self) -> int:
         return self.received.stop - len(self.received)
+
+    @property
+    def has_lost_frames(self) -> bool:
+        """Whether some are known to exist nowhere."""
+        return self.settled != self.received
 
     def node_id(self, rank: int) -> str:
         if rank in self.plan.nodes:

@@ -5,8 +5,8 @@ from bisect import bisect_left, bisect_right
 from ..protocol.content import Block
 from .chunks import Cache, Chunk
 from .extents import Extent, Trail, WholeFrames, split
-from .points import LAST, Points
-from .rows import CHUNK_BYTES, TableKey, is_large, joined
+from .points import FIRST, LAST, Points
+from .rows import CHUNK_BYTES, TableKey, is_large, joined, step_bounds
 
 _MOST_PENDING = 200  # a small block takes far more memory than its rows
 _SPARSEST = 32  # rows that take less than this share of their frames cost more to read back than to keep
@@ -23,6 +23,8 @@ class Table:
         self._lowest_from: list[int] = []
         # NumPy is put off until a read: one small block costs more to convert than to keep.
         self._pending: list[Block] = []
+        self._bounded = 0  # how many of them are counted in the bounds below
+        self._lowest, self._highest = LAST, FIRST
         self._full_chunks = 0  # the one after these still grows
         self._open_bytes = self._open_start = self._open_stop = self._open_breaks = 0
 
@@ -35,6 +37,7 @@ class Table:
             self._open_stop = self._trail.stop
             self._open_bytes += sum([len(block.times) for block in small]) * (len(self._key[2]) + 2)
             self._pending += small
+            small[-1].names = self._key[2]  # a live block's own copy of them can outweigh its rows
         if self._open_bytes >= CHUNK_BYTES or (large and self._open_bytes):
             self._settle()
             self._close(self._open_extent())
@@ -84,9 +87,12 @@ class Table:
 
     def bounds(self, first: int, last: int) -> tuple[int, int] | None:
         """The lowest and highest step within a range."""
-        self._settle()
-        if self._chunks and first <= self._lowest_from[0] and self._highest_up_to[-1] <= last:
-            return self._lowest_from[0], self._highest_up_to[-1]
+        if self._bounded < len(self._pending):
+            for block in self._pending[self._bounded :]:
+                self._widen(*step_bounds(block))
+            self._bounded = len(self._pending)
+        if first <= self._lowest <= self._highest <= last:
+            return self._lowest, self._highest
         near = self._near(first, last)
         low, high = last + 1, first - 1
         for index in near:
@@ -100,6 +106,12 @@ class Table:
                 break
             high = max(high, self._bounds_in(self._chunks[index], first, last)[1])
         return low, high
+
+    def _widen(self, low: int, high: int) -> None:
+        if low < self._lowest:
+            self._lowest = low
+        if high > self._highest:
+            self._highest = high
 
     def _bounds_in(self, chunk: Chunk, first: int, last: int) -> tuple[int, int]:
         """With no step in the range, bounds that lie beyond it."""
@@ -133,4 +145,5 @@ class Table:
         ]
         lowered = bisect_left(self._lowest_from, chunk.min_step, hi=index)
         self._lowest_from[lowered:] = [chunk.min_step] * (index + 1 - lowered)
-        self._chunks[index:], self._pending = [chunk], []
+        self._widen(chunk.min_step, chunk.max_step)
+        self._chunks[index:], self._pending, self._bounded = [chunk], [], 0

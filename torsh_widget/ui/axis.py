@@ -59,7 +59,7 @@ def _times(run: ViewedRun, window: tuple[int, int] | None) -> tuple[np.ndarray, 
     """By the lowest rank's clock. The window has knots of its own, so a deep zoom is exact."""
     history = run.history
     metric = history.role(names.LOSS) or next(iter(history.metrics), "")
-    rank = next((rank for rank in history.ranks if history.span(metric, [rank])), 0)
+    rank = min(history.spans(metric), default=0)
     parts = [run.buckets(Clock(metric, rank), steps, _KNOTS)[0] for steps in (run.span, window) if steps]
     ends = [(part[f"{end}_step"], part[end]) for part in parts for end in ("first", "last")]
     steps, order = np.unique(np.concatenate([steps for steps, _ in ends]), return_index=True)

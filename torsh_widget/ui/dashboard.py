@@ -14,7 +14,6 @@ from . import parts, plots
 from .choices import TRAITS, Choices
 from .layout import TABS, metric_panels
 from .panels.catalogue import all_metrics, shown_metrics
-from .panels.moment import figures_at
 from .panels.strip import strip
 from .scene import Content, Panel, Scene
 from .viewed import ViewedRun
@@ -93,7 +92,7 @@ class Dashboard:
     def _locked(self) -> Iterator[None]:
         with ExitStack() as locks:
             for run in sorted(self._runs, key=lambda run: id(run.state)):  # one order for every Monitor
-                locks.enter_context(run.state.lock)
+                locks.enter_context(run.state.held())
             yield
 
     def _version(self, with_findings: bool) -> object:
@@ -145,17 +144,16 @@ def _layout() -> object:
 
 
 def _header(scene: Scene) -> dict[str, Any]:
-    summary = summarise(scene.layers[0].run.state, with_findings=scene.with_findings)
-    step = scene.choices.step
+    summary = summarise(scene.layers[0].run.state, with_findings=scene.with_findings, step=scene.choices.step)
     return {
         "name": summary.name,
         "status": summary.status,
-        "position": summary.position if step is None else [f"as at step {step:,}"],
+        "position": summary.position,
         "fraction": summary.fraction,
         "percent": summary.percent,
         "timing": summary.timing,
         "route": summary.route,
-        "figures": list((summary.figures if step is None else figures_at(scene, step)).items()),
+        "figures": list(summary.figures.items()),
         "notices": [notice._asdict() for notice in summary.notices],
         "has_restarts": bool(scene.history.restart_steps()),
         "drawn_for": scene.choices,

@@ -7,8 +7,7 @@ import numpy as np
 
 from .. import names
 from ..analysis import timing
-from ..history.envelope import alone
-from ..history.points import Combined
+from ..history.points import Combined, alone
 from ..history.store import History
 
 

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import msgspec
 
 from ..history.buckets import Columns
+from ..history.stream import Stream
 from ..protocol.content import MAX_STEP
 from .axis import BY_STEP, Axis, make_axis
 from .choices import Choices
@@ -53,6 +55,11 @@ class Scene:
             Layer(run, label, axis, _whole_steps(axis, in_view))
             for run, label, axis in zip(runs, labels, axes, strict=True)
         ]
+
+    @cached_property
+    def systems(self) -> dict[Stream, dict[str, float]]:
+        """The newest figures of each worker's process."""
+        return {worker.stream: worker.stream.system for worker in self.live.workers}
 
     def last_step(self, metric: str) -> int | None:
         """The moment that rank panels show: the step that was clicked, or the metric's newest."""

@@ -37,11 +37,11 @@ class Heartbeats:
         self.stalls: list[Stall] = []
         self.climbs = dict.fromkeys(MEMORY_FIGURES, Climb())
         self._read = 0
-        self._last_read: Pulse | None = None
+        self._revision = self.stream.heartbeats.revision
 
     def catch_up(self, history: History) -> None:
         stream, pulses = self.stream, self.stream.pulses
-        if self._read and pulses[self._read - 1] is not self._last_read:  # an earlier one came late
+        if self._revision != stream.heartbeats.revision:
             self._start_over()
         if self._read == len(pulses):
             return
@@ -52,10 +52,14 @@ class Heartbeats:
                 and is_still(*pulses[index - 1 : index + 1])
             ):
                 self.stalls[-1] = Stall(stream, pulses[index])
-            elif is_stalled(history, stream, index, self._limits):
+            elif pulses[index].idle > self._limits.hang_seconds and is_stalled(
+                history, stream, index, self._limits
+            ):
                 self.stalls.append(Stall(stream, pulses[index]))
         new = pulses[self._read :]
         for figure, climb in self.climbs.items():
-            readings = ((p.step, p.system[figure]) for p in new if p.step is not None and figure in p.system)
-            self.climbs[figure] = climb.after(readings, self._limits)
-        self._read, self._last_read = len(pulses), pulses[-1]
+            if readings := [
+                (p.step, p.system[figure]) for p in new if figure in p.system and p.step is not None
+            ]:
+                self.climbs[figure] = climb.after(readings, self._limits)
+        self._read = len(pulses)

@@ -4,13 +4,14 @@ from functools import cache
 
 import numpy as np
 
+from ...history.grid import Flags
 from ...history.points import Floats
 from ..finding import Finding
 from ..thresholds import Thresholds
 from . import phrases
 from .spells import Evidence, Spells, per_step, speedup
 from .step_times import StepTimes, main_phase
-from .tables import Flags, Indices
+from .tables import Indices
 
 _USUAL_SHARE = 0.7  # of a window's steps
 

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from ...history.grid import Flags
 from ...history.points import Floats
 from ...history.store import History
 from ..finding import Finding
@@ -13,7 +14,7 @@ from ..thresholds import Thresholds
 from . import phrases
 from .page import Page
 from .spells import Evidence, Spells, per_step, speedup
-from .tables import Flags, Indices, known_mean, quantile, total
+from .tables import Indices, known_mean, quantile, total
 
 _SPARED_RANKS = 0.25
 

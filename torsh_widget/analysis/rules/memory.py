@@ -38,7 +38,7 @@ class Climb(NamedTuple):
 
     def after(self, readings: Iterable[tuple[int, float]], limits: Thresholds) -> "Climb":
         """`readings` are steps with megabytes."""
-        climb = self
+        climb, height = self, None
         for step, megabytes in readings:
             if not 0 <= megabytes < np.inf:
                 continue
@@ -46,15 +46,18 @@ class Climb(NamedTuple):
                 climb = climb._replace(stairs=(_Stair(step, megabytes),))
                 continue
             bottom, top = climb.stairs[0], climb.stairs[-1]
-            height = max(limits.memory_mb, limits.memory_share * (climb.foot or bottom).megabytes) / _STAIRS
+            if height is None:
+                height = (
+                    max(limits.memory_mb, limits.memory_share * (climb.foot or bottom).megabytes) / _STAIRS
+                )
             stairs = len(climb.stairs) - 1
             stopped = stairs > 1 and step - top.step > _PATIENCE * max(
                 (top.step - bottom.step) / stairs, WINDOW
             )
             if stopped or megabytes <= top.megabytes - height:
-                climb = climb.broken_off()._replace(stairs=(_Stair(step, megabytes),))
+                climb, height = climb.broken_off()._replace(stairs=(_Stair(step, megabytes),)), None
             elif megabytes >= top.megabytes + height and step >= top.step + WINDOW:
-                climb = climb._up(_Stair(step, megabytes))
+                climb, height = climb._up(_Stair(step, megabytes)), None
         return climb
 
     def _up(self, stair: _Stair) -> "Climb":

@@ -6,13 +6,14 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ... import names, wording
+from ...history.grid import union
 from ...history.store import History
 from ..finding import Finding, Severity
 from ..thresholds import Thresholds
 from . import phrases
 from .page import Page
 from .spells import Evidence, Spells
-from .tables import Indices, union
+from .tables import Indices
 
 _MOST_SKIPPED_STEPS = 20  # a loss scaler that looks for its scale overflows several times in a row
 

@@ -2,38 +2,24 @@
 
 from functools import cached_property
 
-import numpy as np
-
 from ... import names
+from ...history.grid import Grid, union
 from ...history.store import History
 from ..thresholds import Thresholds
 from .step_times import StepTimes
-from .tables import Grid, union
 
 
 class _Grids:
     def __init__(self, history: History, first: int, last: int) -> None:
         self.most_rows = 0
-        self._history, self._ranks, self._range = history, history.ranks, (first, last)
+        self._history, self._range = history, (first, last)
         self._grids: dict[str | None, Grid] = {}
 
     def __call__(self, metric: str | None) -> Grid:
         if metric not in self._grids:
-            self._grids[metric] = grid = self._read(metric)
+            self._grids[metric] = grid = self._history.grid(metric, *self._range)
             self.most_rows = max(self.most_rows, len(grid.steps))
         return self._grids[metric]
-
-    def _read(self, metric: str | None) -> Grid:
-        by_rank = []
-        if metric is not None and metric in self._history.metrics:
-            by_rank = [self._history.points(metric, rank, *self._range) for rank in self._ranks]
-        steps = union([points.steps for points in by_rank])
-        values = np.full((len(steps), len(self._ranks)), np.nan)
-        logged = np.zeros(values.shape, bool)
-        for column, points in enumerate(by_rank):
-            rows = slice(None) if len(points.steps) == len(steps) else np.searchsorted(steps, points.steps)
-            values[rows, column], logged[rows, column] = points.values, True
-        return Grid(steps, values, logged)
 
 
 class Page:

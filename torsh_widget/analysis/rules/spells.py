@@ -6,8 +6,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from ...history.grid import Flags
 from ...history.points import Steps
-from .tables import Flags, Indices
+from .tables import Indices
 
 _MOST_ENDED = 100
 

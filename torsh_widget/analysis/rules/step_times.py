@@ -6,10 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from ... import names
+from ...history.grid import Grid
 from ...history.points import Floats, Steps
 from ...history.store import History
 from .. import timing
-from .tables import Grid, Indices, Windows, known_mean, quantile, total
+from .tables import Indices, Windows, known_mean, quantile, total
 
 _WARM_UP_STEPS = 3
 _LONGEST_MS = 1e10

@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from ...history.grid import Flags
 from ...history.points import Floats, Steps
 from ...history.store import History
 from ..finding import Finding
@@ -15,7 +16,7 @@ from . import imbalance, phrases
 from .page import Page
 from .spells import Evidence, Spell, Spells, per_step, speedup
 from .step_times import StepTimes, main_phase
-from .tables import WINDOW, Flags, Indices
+from .tables import WINDOW, Indices
 
 _STEADY_SHARE = 0.8  # of a window's steps
 _SURE_SHARE = 0.9
@@ -115,11 +116,10 @@ class Stragglers:
             for spell, active in self.steady.counted(is_running)
             if spell.evidence.sums["score"] >= _ENOUGH_SCORE and not is_by_chance(spell)
         ]
-        ranks, hosts = history.ranks, _hosts(history)
+        spells = sorted(steady + self.bursty.counted(is_running), key=lambda p: p[0].evidence.first_step)
+        ranks, hosts = history.ranks, _hosts(history) if spells else {}
         groups: list[_Group] = []
-        for spell, active in sorted(
-            steady + self.bursty.counted(is_running), key=lambda pair: pair[0].evidence.first_step
-        ):
+        for spell, active in spells:
             rank = ranks[spell.column]
             new = _Group(hosts.get(rank), main_phase(spell.evidence.sums), [rank], [spell.evidence], active)
             if group := next((group for group in reversed(groups) if group.takes(new)), None):

@@ -1,15 +1,13 @@
 """Tables of steps by ranks, and the aligned windows that their steps fall into."""
 
-from typing import NamedTuple
-
 import numpy as np
 from numpy.typing import NDArray
 
+from ...history.grid import Flags
 from ...history.points import Floats, Steps, group_starts
 
 WINDOW = 10
 
-Flags = NDArray[np.bool_]
 Indices = NDArray[np.intp]
 
 
@@ -28,25 +26,6 @@ def known_mean(values: Floats) -> Floats:
 def total(values: Floats) -> float:
     """A sum that does not depend on how its terms are grouped."""
     return float(np.nansum(np.round(values * 1024))) / 1024
-
-
-class Grid(NamedTuple):
-    steps: Steps
-    values: Floats  # steps by ranks, NaN where absent
-    logged: Flags
-
-    @property
-    def finite(self) -> Floats:
-        return np.where(np.isfinite(self.values), self.values, np.nan)
-
-    def at(self, steps: Steps) -> Floats:
-        """The values at `steps`, which must be sorted."""
-        if np.array_equal(steps, self.steps):
-            return self.values
-        values = np.full((len(steps), self.values.shape[1]), np.nan)
-        _, here, there = np.intersect1d(self.steps, steps, assume_unique=True, return_indices=True)
-        values[there] = self.values[here]
-        return values
 
 
 class Windows:
@@ -75,12 +54,3 @@ class Windows:
         sizes = self.sizes[windows]
         offsets = np.repeat(self.starts[windows] - (np.cumsum(sizes) - sizes), sizes)
         return np.asarray(offsets + np.arange(sizes.sum()))
-
-
-def union(parts: list[Steps]) -> Steps:
-    """Of sorted steps."""
-    parts = [part for part in parts if len(part)]
-    if all(np.array_equal(part, parts[0]) for part in parts[1:]):
-        return parts[0] if parts else np.empty(0, np.int64)
-    merged = np.sort(np.concatenate(parts), kind="stable")
-    return merged[group_starts(merged)]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ... import wording
-from ...analysis.progress import latest_mean, progress
+from ...analysis.figures import latest_mean
 from ..quantities import Logged
 from ..scene import Content, Scene
 from ..viewed import ViewedRun
@@ -28,7 +28,7 @@ _ABSENT = "–"
 def comparison(scene: Scene) -> Content:
     runs = [layer.run for layer in scene.layers]
     states = [run.state.liveness() for run in runs]
-    steps = [progress(run.history, live).steps_done for run, live in zip(runs, states, strict=True)]
+    steps = [run.state.progress().steps_done for run in runs]
     rows = [
         ["status", *(live.status for live in states)],
         ["steps", *(_ABSENT if done is None else f"{done:,}" for done in steps)],

@@ -2,13 +2,15 @@
 
 import math
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
 from ... import names, wording
 from ...analysis import timing
 from ...history.buckets import Columns, bucket_width
-from ...history.points import Floats, Points, group_starts
+from ...history.grid import Grid
+from ...history.points import Floats, group_starts
 from ...history.rank_sums import rank_sums
 from ...history.store import History
 from ..scene import Content, Scene
@@ -20,10 +22,8 @@ _MOST_ROWS = 32
 _MOST_CELLS_KEPT = 1 << 19
 
 
-def _values(metric: str | None, history: History, rank: int, first: int, last: int) -> Points:
-    if metric is None:
-        return timing.own_time(history, rank, first, last)
-    return history.points(metric, rank, first, last)
+def _values(metric: str | None, history: History, first: int, last: int) -> Grid:
+    return timing.own_times(history, first, last) if metric is None else history.grid(metric, first, last)
 
 
 def _cells(scene: Scene, metric: str | None, group: int, width: int) -> Columns:
@@ -34,12 +34,14 @@ def _cells(scene: Scene, metric: str | None, group: int, width: int) -> Columns:
         lambda: rank_sums(partial(_values, metric), max(_MOST_CELLS_KEPT // len(ranks), 4)),
     )
     sums = pyramid.buckets(run.history, run.span, *scene.layers[0].steps, width)
-    bucket, column = np.nonzero((sums["count"] > 0) & np.isfinite(sums["total"]))
-    value, row = sums["total"][bucket, column] / sums["count"][bucket, column], ranks[column] // group
-    cell = bucket * _MOST_ROWS + row
-    order = np.lexsort((-value, cell))
-    kept = order[group_starts(cell[order])]
-    return {"step": sums["step"][bucket[kept]], "rank": ranks[column[kept]], "value": value[kept]}
+    with np.errstate(all="ignore"):
+        means = sums["total"] / sums["count"]
+    means[~np.isfinite(means)] = -np.inf
+    edges = pairwise([*group_starts(ranks // group).tolist(), len(ranks)])
+    highest = np.column_stack([start + means[:, start:stop].argmax(axis=1) for start, stop in edges])
+    values = np.take_along_axis(means, highest, axis=1)
+    known = values > -np.inf
+    return {"step": sums["step"][known.nonzero()[0]], "rank": ranks[highest[known]], "value": values[known]}
 
 
 def heat_map(scene: Scene, *, choosable: bool) -> Content | None:
@@ -75,11 +77,12 @@ def heat_map(scene: Scene, *, choosable: bool) -> Content | None:
 
 
 def _colour_range(values: Floats, rows: np.ndarray) -> tuple[float, float]:
-    """Wide enough that noise stays quiet, and not stretched by one slow warm-up step."""
+    """Wide enough that an even job stays pale, and not stretched by one slow warm-up step."""
     if not len(values):
         return 0.0, 1.0
     in_order = values[np.lexsort((values, rows))]
     sizes = np.unique(rows, return_counts=True)[1]
     high = float(in_order[np.cumsum(sizes) - 1 - sizes // 10].max())
-    low = min(float(np.sort(values)[len(values) // 20]), high - abs(high) / 2)
-    return (low, high + (high - low) * 0.1) if high > low else (low, low + 1)
+    low = min(float(np.sort(values)[len(values) // 20]), high)
+    reach = max(high - low, abs(low) * 0.75) or 1.0
+    return low - min(reach, abs(low)) * 0.1, low + reach * 1.1

@@ -2,18 +2,20 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from ... import names, wording
 from ...analysis import timing
+from ...rank_rows import TIMED_STEPS
 from .. import theme
 from ..scene import Content, Scene
 from .speed import NO_STEPS
 
-RECENT_STEPS = 50
 _MOST_BARS = 8
 
 
 def recent_note(scene: Scene, last: int) -> str:
-    steps = wording.count(min(RECENT_STEPS, last - scene.layers[0].run.span[0] + 1), "step")
+    steps = wording.count(min(TIMED_STEPS, last - scene.layers[0].run.span[0] + 1), "step")
     return f"last {steps}" if scene.choices.step is None else f"{steps} up to {last:,}"
 
 
@@ -25,21 +27,23 @@ def phases(scene: Scene) -> Content | None:
         return None  # the throughput panel says what would time the steps
     if not timing.phases(history) and names.COMPUTE_TIME not in history.metrics:
         return Content(title, empty=("No phase is timed.", "tw.watch(pub, model, optimizer)"))
-    means = {rank: timing.phase_means(history, rank, last - RECENT_STEPS + 1, last) for rank in history.ranks}
-    timed = {rank: found for rank, found in means.items() if found is not None}
-    if not timed:
+    spent, rest = timing.phase_means(history, last - TIMED_STEPS + 1, last)
+    timed = np.flatnonzero(~np.isnan(rest))
+    if not len(timed):
         return Content(title, empty=NO_STEPS)
 
-    order = list(next(iter(timed.values()))[0])
+    order = list(spent)
     work, waits = [phase for phase in order if phase != "wait"], ["wait"] * ("wait" in order)
     colours = theme.phase_colours(order)
     # Waits go last, so that the ranks' own work lines up from the left.
     legend = [(phase, colours[phase]) for phase in work] + [("other", theme.UNEXPLAINED)]
     legend += [(phase, colours[phase]) for phase in waits]
-    own = {rank: [*map(spent.__getitem__, work), rest] for rank, (spent, rest) in timed.items()}
+    own = [*map(spent.__getitem__, work), rest]
+    columns = {history.ranks[column]: column for column in timed.tolist()}
+    own_times = dict(zip(columns, np.sum(own, axis=0)[timed].tolist(), strict=True))
     bars = []
-    for rank in _worth_showing({rank: sum(times) for rank, times in own.items()}, scene.choices.ranks):
-        values = own[rank] + [timed[rank][0][phase] for phase in waits]
+    for rank in _worth_showing(own_times, scene.choices.ranks):
+        values = [float(times[columns[rank]]) for times in (*own, *map(spent.__getitem__, waits))]
         bars.append({"rank": rank, "values": values, "total": wording.duration(sum(values) / 1000)})
     is_all = len(bars) == len(timed)
     note = recent_note(scene, last) if is_all else f"slowest, median and fastest of {len(timed):,}"

@@ -18,8 +18,8 @@ def _last_whole_step(run: ViewedRun) -> int:
     """The newest steps lack the ranks that have yet to report, and their sum would dip."""
     workers = run.state.liveness().workers
     owing = [w for w in workers if w.is_alive] or [w for w in workers if w.status != "finished"]
-    spans = (run.history.span(names.THROUGHPUT, [worker.stream.rank]) for worker in owing)
-    return min((span[1] for span in spans if span), default=LAST)
+    spans = run.history.spans(names.THROUGHPUT)
+    return min((span[1] for worker in owing if (span := spans.get(worker.stream.rank))), default=LAST)
 
 
 def throughput(scene: Scene) -> Content:
@@ -72,5 +72,5 @@ def balance(scene: Scene) -> Content:
         trend_curve(scene, layer, BalancePercent(names.BALANCE in layer.run.history.metrics), *style)
         for layer, *style in run_styles(scene)
     ]
-    content = Content("Load balance", note="%, mean own time over the largest")
+    content = Content("Load balance", note="%, mean over slowest")
     return draw_by_step(content, scene, curves, ("straggler", "imbalance"), from_zero=True)

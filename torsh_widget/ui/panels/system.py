@@ -1,8 +1,12 @@
 """What do the processes use? One figure over time, a line a rank."""
 
+from bisect import bisect_left
+from operator import attrgetter
+
 import numpy as np
 
 from ...history.buckets import Columns, bucket_width
+from ...history.points import LAST
 from ...history.stream import Stream
 from .. import theme
 from ..scene import Content, Scene
@@ -14,13 +18,14 @@ _MOST_POINTS = 300
 def system_figure(
     figure: str, title: str, unit: str, scene: Scene, *, always: bool = False
 ) -> Content | None:
-    streams = [worker.stream for worker in scene.live.workers if figure in worker.stream.system]
+    newest = {stream: figures[figure] for stream, figures in scene.systems.items() if figure in figures}
+    streams = list(newest)
     if not streams:
         return Content(title, empty=("This was not measured.", "")) if always else None
     content, chosen = Content(title, note=unit), scene.choices.ranks
     if len(streams) > len(theme.SERIES):
         content.note += f"; highest, median and lowest of {len(streams):,}"
-        by_value = sorted(streams, key=lambda stream: -stream.system[figure])
+        by_value = sorted(streams, key=lambda stream: -newest[stream])
         typical = [by_value[0], by_value[len(by_value) // 2], by_value[-1]]
         streams = list(dict.fromkeys(typical + [stream for stream in streams if stream.rank in chosen]))
     curves = [
@@ -40,10 +45,15 @@ def system_figure(
 
 def _over_time(stream: Stream, figure: str) -> Columns:
     """Each rank's time counts from its own start, so clocks need not agree."""
-    stride = bucket_width(0, len(stream.pulses), _MOST_POINTS)
-    pulses = [pulse for pulse in (*stream.pulses[:-1:stride], stream.pulses[-1]) if figure in pulse.system]
+    pulses, began = stream.pulses, stream.pulses[0].time
+    if len(pulses) > _MOST_POINTS:  # old ones are sparser, so they are picked by time
+        seconds = int(min(pulses[-1].time - began, LAST))
+        marks = range(0, seconds, bucket_width(0, seconds, _MOST_POINTS))
+        rows = {bisect_left(pulses, began + mark, key=attrgetter("time")) for mark in marks}
+        pulses = [pulses[row] for row in sorted({*rows, len(pulses) - 1})]
+    pulses = [pulse for pulse in pulses if figure in pulse.system]
     return {
-        "x": np.array([pulse.time - stream.pulses[0].time for pulse in pulses]),
+        "x": np.array([pulse.time - began for pulse in pulses]),
         "step": np.array([pulse.step or 0 for pulse in pulses]),
         "value": np.array([pulse.system[figure] for pulse in pulses]).round(1),
     }

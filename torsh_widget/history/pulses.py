@@ -1,0 +1,88 @@
+"""A worker's heartbeats in bounded memory: all the recent ones, and of the older ones the fewer the older.
+
+Which are kept depends only on which there were, so a live run and a loaded one agree.
+"""
+
+import math
+from bisect import bisect_left, insort
+from heapq import nlargest
+from operator import attrgetter
+
+from ..protocol.content import Pulse
+
+_A_DOUBLING = 1 << 14  # heartbeats of all ranks that are kept for each doubling of age
+_FEWEST, _MOST = 16, 2048  # of them for one rank
+_SHORTEST_ROUND = 64  # seconds between two thinnings
+_LONGEST_PAUSES = 32
+
+_time = attrgetter("time")
+
+
+class Pulses:
+    def __init__(self, rank: int, world: int) -> None:
+        self.revision = 0  # rises when `kept` changes other than at its end
+        self._kept: list[Pulse] = []
+        self._a_doubling = min(max(_A_DOUBLING // world, _FEWEST), _MOST)
+        self._round = max(self._a_doubling, _SHORTEST_ROUND)
+        self._turn = rank % self._round  # so that the ranks are not all thinned at one moment
+        self._due = -math.inf  # the time of the heartbeat that starts the next thinning
+        self._crowded_at = 4 * self._round
+        self._moved: dict[float, float] = {}  # `_last_move` by time, for those whose neighbours are gone
+
+    def add(self, pulse: Pulse) -> None:
+        kept = self._kept
+        if not math.isfinite(pulse.time):
+            return
+        if kept and pulse.time < kept[-1].time:
+            insort(kept, pulse, key=_time)
+            self.revision, self._due = self.revision + 1, -math.inf
+        else:
+            kept.append(pulse)
+        if len(kept) > self._crowded_at:
+            self._thin()
+
+    @property
+    def kept(self) -> list[Pulse]:
+        """In time order. Thinning waits for a reader, as doing it often or once gives the same."""
+        if self._kept and self._kept[-1].time >= self._due:
+            self._thin()
+        return self._kept
+
+    def has_stood_still(self, index: int, seconds: float) -> bool:
+        """Work that the worker cannot see, such as validation without `watch`, shows in a changing stack."""
+        idle = self._kept[index].idle
+        return idle > seconds and self._last_move(index, idle - seconds) < idle - seconds
+
+    def _last_move(self, index: int, since: float = 0.0) -> float:
+        """How long the worker had been idle when it was last seen at another place, if at least `since`."""
+        kept, stack = self._kept, self._kept[index].stack
+        while (known := self._moved.get(kept[index].time)) is None:
+            if not (index and kept[index].idle > kept[index - 1].idle >= since and kept[index - 1].stack):
+                return -math.inf
+            index -= 1
+            if kept[index].stack != stack:
+                return kept[index].idle
+        return known
+
+    def _thin(self) -> None:
+        kept, width = self._kept, 2
+        horizon = (kept[-1].time - self._turn) // self._round * self._round + self._turn
+        old = bisect_left(kept, horizon - 2 * self._round, key=_time)
+        moved, pauses = self._moved, {}
+        for index, pulse in enumerate(kept[:old]):
+            if pulse.stack:
+                moved[pulse.time] = move = self._last_move(index)
+                pauses[pulse.step, move] = pulse.idle - max(move, 0.0), index
+        # The newest of the old ones stays, as it tells how long a pause that goes on has lasted.
+        chosen = {old - 1, *(index for _, index in nlargest(_LONGEST_PAUSES, pauses.values()))}
+        stop = old
+        while stop:
+            edge = (horizon - 2 * width * self._a_doubling) // (2 * width) * (2 * width)
+            start = bisect_left(kept, edge, hi=stop, key=_time)
+            chosen.update({kept[i].time // width: i for i in range(stop - 1, start - 1, -1)}.values())
+            stop, width = start, 2 * width
+        if len(chosen) < old:
+            self._kept = [kept[index] for index in sorted(chosen)] + kept[old:]
+            self._moved = {pulse.time: moved[pulse.time] for pulse in self._kept if pulse.time in moved}
+            self.revision += 1
+        self._due, self._crowded_at = horizon + self._round, 2 * len(self._kept) + self._round
