@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 import torsh_widget as tw
 from torsh_widget.protocol import frames, replay
 from torsh_widget.protocol.content import MAX_STEP, Block, Body, Goodbye
+from torsh_widget.protocol.limits import MAX_FRAME_NUMBER
 
 ONE = struct.pack("<d", 1.0)
 
@@ -25,7 +26,9 @@ def blocks(draw):
     names = tuple(draw(st.lists(st.text(), min_size=1, max_size=3)))
     size = 8 * draw(st.integers(1, 4))
     column, values = (st.binary(min_size=n, max_size=n) for n in (size, size * len(names)))
-    steps = draw(column | st.integers(-MAX_STEP, MAX_STEP))
+    step = st.integers(-MAX_STEP, MAX_STEP)
+    each = st.lists(step, min_size=size // 8, max_size=size // 8)
+    steps = draw(step | each.map(lambda steps: struct.pack(f"<{len(steps)}q", *steps)))
     return Block(names, steps, draw(column), draw(values), draw(st.booleans()))
 
 
@@ -38,7 +41,7 @@ bodies = st.builds(
 )
 
 
-@given(st.integers(0, 2**64 - 1), st.integers(0, 2**64 - 1), bodies)
+@given(st.integers(0, 2**64 - 1), st.integers(0, MAX_FRAME_NUMBER - 1), bodies)
 def test_a_frame_comes_back_as_it_was_made(stream, number, body):
     frame = frames.decode(frames.encode(stream, number, body, (-3, 9)))
     assert (frame.stream, frame.number, frame.min_step, frame.max_step) == (stream, number, -3, 9)
@@ -79,6 +82,14 @@ def test_a_newer_version_is_told_from_damage(runs_dir):
         {"blocks": [[["a"], ONE * 2, ONE, ONE]]},
         {"blocks": [[["a"], 0, b"", b""]]},
         {"blocks": [[["a"], 2**60, ONE, ONE]]},
+        {"blocks": [[["a"], struct.pack("<q", -(2**60)), ONE, ONE]]},
+        {"rank": 2**20},
+        {"world": 2**20 + 1},
+        {"plan": {"total_steps": -1}},
+        {"pulse": {"time": float("nan")}},
+        {"pulse": {"time": 1.0, "system": {"memory_mb": float("inf")}}},
+        {"pulse": {"time": 1.0, "system": dict.fromkeys(map(str, range(257)), 1.0)}},
+        {"hello": {"name": "", "node_id": "", "host": "", "started": 1e300}},
     ],
 )
 def test_a_body_that_makes_no_sense_is_refused(changes):

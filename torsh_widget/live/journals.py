@@ -4,14 +4,16 @@ from collections.abc import Callable, Container
 from pathlib import Path
 
 from ..errors import TorshWidgetError
+from ..sources.ends import Ends, ends_of
 from ..sources.folder import Journal, RunFolder
 from ..state import RunState
 from .problems import note_problem
 
 
 class JournalRoute:
-    def __init__(self, state: RunState, locate: Callable[[], Path | None]) -> None:
-        """`locate` gives the run's folder once it exists."""
+    def __init__(self, state: RunState, locate: Callable[[], Path | None], *, is_brief: bool = False) -> None:
+        """`locate` gives the run's folder once it exists. `is_brief` skips the middle of long journals."""
+        self._is_brief = is_brief
         self._state = state
         self._locate = locate
         self._folder: RunFolder | None = None
@@ -54,11 +56,21 @@ class JournalRoute:
         journal.look_for_writer()
         # Only the first look needs the file's clock; after it, growth is seen as it happens.
         age = journal.age() if self._is_first_look else 0.0
-        for stretch, place in journal.new_stretches():
-            state.take_stretch(stretch, age, place)
-            if should_stop():
-                return
+        if self._is_brief and (ends := ends_of(journal.path)) is not None:
+            self._take_ends(ends, age)
+        else:
+            for stretch, place in journal.new_stretches():
+                state.take_stretch(stretch, age, place)
+                if should_stop():
+                    return
         note_problem(state, journal.path, journal.problem)
         with state.lock:
             if (stream := state.history.streams.get(journal.stream)) is not None:
                 stream.process_alive = journal.has_writer
+
+    def _take_ends(self, ends: Ends, age: float) -> None:
+        for frame in ends.head + ends.tail:
+            self._state.take(frame, age)
+        if (stream := self._state.history.streams.get(ends.tail[0].stream)) is not None:
+            for numbers in (stream.received, stream.settled):  # what was skipped is not missing
+                numbers.add(0, ends.tail[0].number)

@@ -1,14 +1,18 @@
 """What a frame's body holds. Stored runs depend on these fields: add to them, never change them."""
 
+import struct
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
+from .limits import LATEST_TIME, MAX_SYSTEM_FIGURE, MAX_SYSTEM_FIGURES
 from .limits import MAX_RANKS as MAX_RANKS
 from .limits import MAX_STEP as MAX_STEP
 
 Step = Annotated[int, Meta(ge=-MAX_STEP, le=MAX_STEP)]
 Rank = Annotated[int, Meta(ge=0, lt=MAX_RANKS)]
+Seconds = Annotated[float, Meta(ge=-LATEST_TIME, le=LATEST_TIME)]
+Figure = Annotated[float, Meta(ge=0, le=MAX_SYSTEM_FIGURE)]
 
 
 class Block(Struct, array_like=True, gc=False):
@@ -25,8 +29,12 @@ class Block(Struct, array_like=True, gc=False):
         size = len(self.times)
         if not size or size % 8 or not self.names or len(self.values) != size * len(self.names):
             raise ValueError("a block's arrays do not match its names")
-        if isinstance(self.steps, bytes) and len(self.steps) != size:
-            raise ValueError("a block's steps do not match its times")
+        if isinstance(steps := self.steps, bytes):
+            if len(steps) != size:
+                raise ValueError("a block's steps do not match its times")
+            may_be_large = (steps[6::8] + steps[7::8]).strip(b"\0")  # far quicker than reading each step
+            if may_be_large and any(abs(step) > MAX_STEP for (step,) in struct.iter_unpack("<q", steps)):
+                raise ValueError("a block's step is out of range")
 
 
 class Hello(Struct, omit_defaults=True):
@@ -35,16 +43,20 @@ class Hello(Struct, omit_defaults=True):
     name: str
     node_id: str
     host: str
-    started: float
+    started: float  # NaN for a log that has no times
     config: dict[str, Any] = {}
+
+    def __post_init__(self) -> None:
+        if self.started < 0 or self.started > LATEST_TIME:
+            raise ValueError("the start is no date")
 
 
 class Plan(Struct, omit_defaults=True):
     """What the worker knows of the job's extent. The newest one counts."""
 
     first_step: Step | None = None
-    total_steps: Step | None = None
-    total_epochs: int | None = None
+    total_steps: Annotated[int, Meta(ge=0, le=MAX_STEP)] | None = None
+    total_epochs: Annotated[int, Meta(ge=0)] | None = None
     nodes: dict[Rank, str] = {}  # node ids that published records gave
     epoch_offsets: dict[int, Step] = {}  # the step of the records' batch 0, for a few epochs
 
@@ -52,12 +64,12 @@ class Plan(Struct, omit_defaults=True):
 class Pulse(Struct, omit_defaults=True, gc=False):
     """A heartbeat."""
 
-    time: float
+    time: Annotated[float, Meta(ge=0, le=LATEST_TIME)]
     step: Step | None = None  # the step under way or just done
-    idle: float = 0.0  # seconds since the training thread last showed progress
+    idle: Seconds = 0.0  # seconds since the training thread last showed progress
     phase: str | None = None
-    system: dict[str, float] = {}
-    dropped: int = 0  # rows lost to a full queue, in total
+    system: Annotated[dict[str, Figure], Meta(max_length=MAX_SYSTEM_FIGURES)] = {}
+    dropped: Annotated[int, Meta(ge=0)] = 0  # rows lost to a full queue, in total
     stack: list[str] = []  # while idle: the user's frames as "path:line in function", innermost last
     killed: dict[int, int] = {}  # by stream, the signal that this worker saw kill another
 

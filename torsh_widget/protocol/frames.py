@@ -9,7 +9,7 @@ import msgspec
 
 from ..errors import FormatError
 from .content import Body
-from .limits import MAX_BODY_BYTES
+from .limits import MAX_BODY_BYTES, MAX_FRAME_NUMBER
 
 VERSION = 1
 MAGIC = b"\x89TWF"
@@ -69,7 +69,9 @@ def read_at(data: bytes, start: int = 0) -> Frame | int | None:
         return HEADER_BYTES if MAGIC.startswith(data[start : start + len(MAGIC)]) else None
     magic, version, length, stream, number, min_step, max_step, body_crc = FIELDS.unpack_from(data, start)
     (header_crc,) = _CHECKSUM.unpack_from(data, start + FIELDS.size)
-    if magic != MAGIC or crc32(data[start : start + FIELDS.size]) != header_crc or length > MAX_BODY_BYTES:
+    if magic != MAGIC or crc32(data[start : start + FIELDS.size]) != header_crc:
+        return None
+    if length > MAX_BODY_BYTES or number >= MAX_FRAME_NUMBER:
         return None
     size: int = HEADER_BYTES + length
     if start + size > len(data):

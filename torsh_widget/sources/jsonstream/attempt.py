@@ -10,6 +10,7 @@ from ... import names
 from ...discovery import JournalName
 from ...protocol import frames
 from ...protocol.content import Block, Body, Goodbye, Hello, Plan, Pulse, Reports
+from ...protocol.limits import MAX_SYSTEM_FIGURE
 
 _BYTES_A_FRAME = 1 << 20
 _PULSE_SECONDS = 1.0
@@ -60,7 +61,11 @@ class Attempt:
             self._pack()
 
     def note_system(self, values: dict[str, float]) -> None:
-        self._system = {figure: values[name] for name, figure in _SYSTEM_FIGURES.items() if name in values}
+        self._system = {
+            figure: values[name]
+            for name, figure in _SYSTEM_FIGURES.items()
+            if 0 <= values.get(name, -1) <= MAX_SYSTEM_FIGURE
+        }
 
     def end(self, now: float, error: str | None = None) -> None:
         if not self.has_ended:
