@@ -37,7 +37,7 @@ class Bridge:
         self._dashboard.choose(choices)
         self._send = send
         self._each_tick = each_tick
-        self._offer: dict[str, bytes] = {}
+        self._offer: dict[str, Any] = {"runs": []}
         self._cells = cells
         self._pacing = Pacing(time.monotonic())
         self._inbox: deque[dict[str, Any]] = deque()
@@ -117,7 +117,7 @@ class Bridge:
                 self._states = states
                 self._dashboard.show(states)
             case {"type": "offer"}:
-                self._offer = {"stored_runs": parts.encode(message)}
+                self._offer |= message
 
     def _start_over(self, *, with_code: bool) -> None:
         self._is_new_page, self._rest_until = True, 0.0
@@ -133,7 +133,7 @@ class Bridge:
             self._page_has = {}
             self._dashboard.start_over()
         began = time.thread_time()
-        current = self._dashboard.parts() | self._offer
+        current = self._dashboard.parts() | {"stored_runs": parts.encode(self._offer)}
         if not self._is_new_page:
             share = _SHARE_WHILE_CELL_RUNS if cell_is_running else _SHARE
             self._rest_until = now + min((time.thread_time() - began) / share, _LONGEST_REST)

@@ -91,7 +91,10 @@ class Monitor(Controls):
     def _on_message(self, widget: object, message: Any, buffers: object) -> None:
         match message:
             case {"type": "list_runs"}:
-                self._tell_bridge(type="offer", runs=self._runs().stored())
+                try:
+                    self._tell_bridge(type="offer", runs=self._runs().offer(), problem="")
+                except TorshWidgetError as error:
+                    self._tell_bridge(type="offer", problem=str(error))
             case {"type": "pick", "action": str(action), "which": str(which) | int(which)}:
                 self._pick(action, which)
             case {"type": "poll", "number": int(received)} if self._bridge is not None:
@@ -103,7 +106,7 @@ class Monitor(Controls):
         try:
             self._runs().pick(action, which)
         except TorshWidgetError as error:
-            self._tell_bridge(type="offer", runs=self._runs().stored(), problem=str(error))
+            self._tell_bridge(type="offer", problem=str(error))
             return
         self._tell_bridge(type="show", states=self._runs().states)
         if action == "switch":

@@ -1,15 +1,15 @@
 """The runs that a Monitor shows, and the stored ones that the user can switch to or add."""
 
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
 from .. import discovery
-from ..api import attach
+from ..api import Target, attach, names_on_relay
 from ..errors import KeyRefusedError, TorshWidgetError
 from ..run import Run
 from ..state import RunState
+from ..transport.addresses import address_and_run
 from .theme import SERIES
 
 MOST_RUNS = len(SERIES)
@@ -26,6 +26,8 @@ class ShownRuns:
         self._opened: list[Run] = []
         paths = [target for target in targets if isinstance(target, Path) and target.is_dir()]
         self._root = paths[0].absolute().parent if paths else discovery.runs_root(None)
+        self._address = next((t for t in targets if isinstance(t, str) and t.startswith("tcp://")), None)
+        self._offered: dict[str, tuple[str, Target]] = {}  # by the page's key: the name, and where it is
         try:
             for target in targets or (None,):
                 self.runs.append(target if isinstance(target, Run) else self._open(target))
@@ -37,21 +39,29 @@ class ShownRuns:
     def states(self) -> list[RunState]:
         return [run._state for run in self.runs]
 
-    def stored(self) -> list[tuple[str, str]]:
-        """The folder and name of each run on offer, the newest first."""
-        with suppress(OSError):
-            return [
-                (folder.name, unquote(folder.name))
-                for folder in discovery.run_folders(self._root)[:_MOST_OFFERED]
-            ]
-        return []
+    def offer(self) -> list[tuple[str, str]]:
+        """A key and the name of each run that can be picked, the newest first: a relay's, or a folder's."""
+        if self._address is not None and self._is_on_relay(self._address):
+            relay, _ = address_and_run(self._address)
+            self._offered = {name: (name, f"{relay}/{name}") for name in names_on_relay(relay)}
+        else:
+            try:
+                folders = discovery.run_folders(self._root)
+            except OSError as error:
+                raise TorshWidgetError(f"Cannot list the runs in {self._root}: {error.strerror}.") from None
+            self._offered = {folder.name: (unquote(folder.name), folder) for folder in folders}
+        return [(key, name) for key, (name, _) in self._offered.items()][:_MOST_OFFERED]
+
+    def _is_on_relay(self, address: str) -> bool:
+        """A worker's address looks the same, but cannot name a run."""
+        return address_and_run(address)[1] is not None or any(s.route == "relay" for s in self.states)
 
     def pick(self, action: str, which: str | int) -> None:
         """Do what the page asks: "remove" a run by its place, or "add" or "switch" to a stored one."""
         if action == "remove":
             kept = [run for index, run in enumerate(self.runs) if index != which] or self.runs
-        elif which in dict(self.stored()) and (action == "switch" or len(self.runs) < MOST_RUNS):
-            kept = [*(self.runs if action == "add" else []), self._open(self._root / str(which))]
+        elif which in self._offered and (action == "switch" or len(self.runs) < MOST_RUNS):
+            kept = [*(self.runs if action == "add" else []), self._open(self._offered[str(which)][1])]
         else:
             return
         self.runs = kept
