@@ -60,6 +60,8 @@ _SPELLINGS = {
         "loss_val",
         "loss_valid",
         "validation_epoch_loss",
+        "val_loss_epoch",
+        "val_loss_dataloader_idx_0",
     ),
     LEARNING_RATE: ("learning_rate", "lr", "train_learning_rate", "train_lr"),
     GRADIENT_NORM: ("gradient_norm", "grad_norm", "train_gradient_norm", "train_grad_norm"),

@@ -6,23 +6,10 @@ import sys
 
 import pytest
 
-from torsh_widget.cli import main
+from ..streams import EPOCH, Script
 
-from .streams import EPOCH, Script
-
+COMMANDS = ["demo", "list", "status", "export", "report", "relay"]
 HOSTILE = "\x1b]0;title\x07\x1b[2J\x9b31m\r\n\u202e"
-
-
-@pytest.fixture
-def cli(capsys):
-    def run(*arguments):
-        try:
-            code = main(arguments)
-        except SystemExit as stop:
-            code = stop.code
-        return code, *capsys.readouterr()
-
-    return run
 
 
 @pytest.fixture
@@ -33,7 +20,7 @@ def stored(runs_dir):
     bad.goodbye("ValueError: no").write(runs_dir / "bad")
 
 
-@pytest.mark.parametrize("arguments", [[], ["--help"], ["demo", "-h"], ["list", "-h"], ["status", "-h"]])
+@pytest.mark.parametrize("arguments", [[], ["--help"], *([command, "-h"] for command in COMMANDS)])
 def test_help_has_an_example(cli, arguments):
     code, output, _ = cli(*arguments)
     assert code == 0
@@ -46,7 +33,9 @@ def test_help_has_an_example(cli, arguments):
         (["demo", "--workers", "0"], "'0' is not a whole number from 1 to 64"),
         (["demo", "--steps", "many"], "'many' is not a whole number"),
         (["demo", "--name", ""], "a name cannot be empty"),
-        (["status"], "required: NAME"),
+        (["export", "job"], "required: FILE"),
+        (["relay"], "required: --bind"),
+        (["list", "runs"], "For a folder, use --dir"),
         (["lsit"], "invalid choice"),
     ],
 )
@@ -54,6 +43,7 @@ def test_a_bad_argument_gets_a_sentence(cli, arguments, cause):
     code, output, errors = cli(*arguments)
     assert (code, output) == (2, "")
     assert cause in errors
+    assert errors.count("\n") == 1
 
 
 def test_list_shows_the_newest_first(cli, stored):
@@ -77,6 +67,41 @@ def test_status_shows_progress_or_why_it_cannot(cli, stored):
     assert "Did you mean 'good'?" in errors
 
 
+def test_status_with_no_name_is_of_the_newest_run(cli, runs_dir):
+    assert cli("status")[0] == 1
+    Script(name="only").rows([0], loss=1).goodbye().write(runs_dir / "only")
+    assert cli("status")[1].startswith("only   finished")
+
+
+def test_the_exit_code_tells_the_status(cli, stored, runs_dir):
+    Script(name="going").rows([0], loss=1).write(runs_dir / "going")
+    os.utime(Script(name="gone").rows([0], loss=1).write(runs_dir / "gone"), (0, 0))
+    stuck = Script(name="stuck").rows(range(50), measured=True, batch_time_ms=10)
+    stuck.pulse(step=50, idle=100).pulse(step=50, idle=101).write(runs_dir / "stuck")
+    Script(name="empty").write(runs_dir / "empty", data=b"")
+    codes = {name: cli("status", name)[0] for name in ("good", "going", "bad", "gone", "stuck", "empty")}
+    assert codes == {"good": 0, "going": 0, "bad": 3, "gone": 4, "stuck": 5, "empty": 6}
+    assert cli("status", "bad", "--json")[0] == 3
+
+
+def test_status_shows_the_worst_of_many_ranks(cli, runs_dir):
+    for rank in range(40):
+        wait = 5 if rank == 33 else 45
+        script = Script(rank, 40).rows(range(9), measured=True, batch_time_ms=50, communication_time_ms=wait)
+        script.goodbye("OSError: gone" if rank == 38 else None).write(runs_dir / "job")
+    _, *rows, note = cli("status", "job")[1].partition("\n\n")[2].splitlines()
+    by_rank = {int(row.split()[0]): " ".join(row.split()[1:]) for row in rows}
+    assert (len(rows), note) == (16, "These are the 16 worst of 40 ranks.")
+    assert by_rank[33] == "host finished 8 45 ms 5.00 ms 100%"
+    assert "failed" in by_rank[38]
+
+
+def test_columns_line_up_beside_wide_characters(cli, runs_dir):
+    for name in ("損失", "abcd"):
+        Script(name=name).goodbye().write(runs_dir / name)
+    assert {line.split("finished")[0] for line in cli("list")[1].splitlines()[1:]} == {"損失  ", "abcd  "}
+
+
 def test_status_as_json_is_strict(cli, stored):
     report = json.loads(cli("status", "bad", "--json")[1], parse_constant=pytest.fail)
     assert (report["status"], report["error"], report["steps"]) == ("failed", "ValueError: no", 3)
@@ -96,6 +121,7 @@ def test_hostile_text_cannot_drive_the_terminal(cli, runs_dir, arguments):
     assert shown.replace("\n", "").isprintable()
 
 
+@pytest.mark.slow
 def test_an_ascii_terminal_and_a_closed_pipe_give_no_traceback(runs_dir):
     Script(name="é").write(runs_dir / "job")
     command = [sys.executable, "-m", "torsh_widget", "list"]

@@ -1,0 +1,110 @@
+"""The commands that keep running, as real processes."""
+
+import json
+import os
+import pty
+import re
+import select
+import signal
+import subprocess
+import sys
+from contextlib import contextmanager, suppress
+
+import pyte
+import pytest
+
+import torsh_widget as tw
+
+from ..waiting import wait_until
+
+pytestmark = pytest.mark.slow
+
+
+@contextmanager
+def started(*arguments, **options):
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | options
+    with subprocess.Popen([sys.executable, "-m", "torsh_widget", *arguments], **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+class Terminal:
+    def __init__(self, columns, lines):
+        self.ours, self.theirs = pty.openpty()
+        self.env = os.environ | {
+            "TERM": "xterm",
+            "COLUMNS": str(columns),
+            "LINES": str(lines),
+            "NO_COLOR": "",
+        }
+        self.screen = pyte.HistoryScreen(columns, lines)
+        self._stream = pyte.ByteStream(self.screen)
+
+    def text(self):
+        with suppress(OSError):
+            while select.select([self.ours], [], [], 0)[0]:
+                self._stream.feed(os.read(self.ours, 4096))
+        return " ".join(" ".join(self.screen.display).split())
+
+    def close(self):
+        os.close(self.ours)
+        os.close(self.theirs)
+
+
+@pytest.mark.parametrize(("columns", "lines"), [(100, 24), (24, 9)])
+def test_follow_redraws_in_place_until_the_job_ends(columns, lines, request):
+    terminal = Terminal(columns, lines)
+    request.addfinalizer(terminal.close)
+    with started("status", "損失", "--follow", stdout=terminal.theirs, env=terminal.env) as follower:
+        wait_until(lambda: "Waiting for a run named" in terminal.text(), what=terminal.text)
+        with tw.Publisher("損失", total_steps=4) as pub:
+            for step in range(4):
+                pub.log(loss=step / 8, step=step)
+                wait_until(lambda step=step: f"loss {step / 8:g}" in terminal.text(), what=terminal.text)
+        assert follower.wait(60) == 0
+    shown = terminal.text()
+    assert shown.startswith("損失 finished step 4 / 4")
+    assert (shown.count("損失"), "Waiting" in shown) == (1, False)
+    assert not terminal.screen.history.top
+    assert not terminal.screen.cursor.hidden
+
+
+def test_follow_into_a_file_tells_each_finding_and_the_end():
+    with started("status", "job", "--follow") as follower:
+        assert follower.stdout.readline().startswith("job   waiting")
+        with suppress(ZeroDivisionError), tw.Publisher("job") as pub:
+            pub.log(loss=1 / len([]))
+        output, errors = follower.communicate(timeout=60)
+    log, _, end = output.rpartition("job   failed")
+    assert (follower.returncode, errors, "\x1b" in output) == (3, "", False)
+    assert (log.count("ZeroDivisionError"), end.count("ZeroDivisionError")) == (1, 1)
+
+
+def test_follow_as_json_gives_an_object_a_line():
+    with started("status", "job", "--follow", "--json") as follower:
+        assert json.loads(follower.stdout.readline())["status"] == "waiting"
+        with tw.Publisher("job") as pub:
+            pub.log(loss=0.5)
+        last = [json.loads(line) for line in follower.stdout][-1]
+        assert follower.wait(60) == 0
+    assert (last["status"], last["progress"]["training_loss"]) == ("finished", 0.5)
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
+def test_the_relay_serves_the_other_commands_and_stops_cleanly(cli, tmp_path, ending):
+    with started("relay", "--bind", "tcp://127.0.0.1", "--dir", str(tmp_path / "kept")) as relay:
+        address = re.search(r"tcp://[\d.:]+", relay.stdout.readline())[0]
+        assert "has no runs yet" in cli("list", address)[1]
+        assert "cannot listen" in cli("relay", "--bind", address)[2]
+        with tw.Publisher("far\x1b[2J", relay=address) as pub:
+            pub.log(loss=0.5)
+        wait_until(lambda: "finished" in cli("list", address)[1])
+        assert "loss 0.500" in cli("status", address)[1]
+        assert cli("export", address, str(tmp_path / "far.csv"))[0] == 0
+        relay.send_signal(ending)
+        log = relay.communicate(timeout=60)[1]
+    assert (relay.returncode, "far" in log, "\x1b" in log) == (0, True, False)
+    assert tw.load(tmp_path / "far.csv").series("loss").tolist() == [0.5]
+    assert tw.load("far\x1b[2J", dir=tmp_path / "kept").status == "finished"

@@ -1,0 +1,103 @@
+"""The commands' arguments and help."""
+
+import argparse
+from collections.abc import Callable
+from typing import NoReturn
+
+from .. import wording
+from . import commands
+from .terminal import PROGRAM
+
+_MOST_WORKERS = 64
+_MOST_STEPS = 10**9
+_RUN = "a run's name, folder or address, or another tool's log"
+_EXAMPLE = f"""example:
+  {PROGRAM} demo --name trial --workers 2 --steps 300
+  {PROGRAM} list
+  {PROGRAM} status trial"""
+_EXIT_CODES = """exit codes:
+  0 running or finished   3 failed   4 lost   5 stalled   6 waiting
+  1 not found or unreadable   2 a bad argument"""
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {wording.printable(message)}. See `{self.prog} --help`.\n")
+
+
+def parser() -> argparse.ArgumentParser:
+    layout = argparse.RawDescriptionHelpFormatter
+    description = "Look at training runs from the terminal."
+    main = _Parser(prog=PROGRAM, description=description, epilog=_EXAMPLE, formatter_class=layout)
+    main.set_defaults(command=lambda _: main.print_help())
+    choices = main.add_subparsers(title="commands", metavar="COMMAND")
+
+    def add(name: str, command: Callable[[argparse.Namespace], object], text: str, example: str) -> _Parser:
+        sentence, epilog = f"{text[0].upper()}{text[1:]}.", f"example:\n  {PROGRAM} {name} {example}"
+        added = choices.add_parser(
+            name, help=text, description=sentence, epilog=epilog, formatter_class=layout
+        )
+        added.set_defaults(command=command)
+        return added
+
+    demo = add("demo", commands.demo, "train a small NumPy model on several processes", "--workers 2")
+    demo.add_argument("--name", type=_name, default="demo", help="the run's name (default: %(default)s)")
+    demo.add_argument(
+        "--workers", type=_up_to(_MOST_WORKERS), default=4, help="worker processes (default: %(default)s)"
+    )
+    demo.add_argument(
+        "--steps", type=_up_to(_MOST_STEPS), default=2500, help="optimizer steps (default: %(default)s)"
+    )
+
+    listing = add("list", commands.list_runs, "list the stored runs, newest first", "--dir /shared/runs")
+    listing.add_argument(
+        "address", metavar="ADDRESS", type=_address, nargs="?", help="a relay to ask, as tcp://HOST:PORT"
+    )
+
+    status = add("status", commands.status, "show a run's progress, findings and ranks", "demo --follow")
+    status.epilog = f"{_EXIT_CODES}\n\n{status.epilog}"
+    status.add_argument(
+        "name", metavar="NAME", type=_name, nargs="?", help=f"{_RUN} (default: the newest run)"
+    )
+    status.add_argument("-f", "--follow", action="store_true", help="keep showing it until the job ends")
+    status.add_argument("--json", action="store_true", help="print JSON; with --follow, one object a line")
+
+    export = add("export", commands.export, "write a run's history to a file", "demo demo.csv")
+    export.add_argument("name", metavar="NAME", type=_name, help=_RUN)
+    export.add_argument("output", metavar="FILE", help="a name that ends in .csv, .jsonl or .parquet")
+
+    report = add("report", commands.report, "write runs as one offline HTML page", "demo --output demo.html")
+    report.add_argument("names", metavar="NAME", type=_name, nargs="+", help=_RUN)
+    report.add_argument("-o", "--output", default="report.html", help="the file (default: %(default)s)")
+
+    purpose = "collect runs from workers that share no folder, and serve them on one port"
+    relay = add("relay", commands.relay, purpose, "--bind tcp://0.0.0.0:5570 --dir /data/runs")
+    relay.add_argument("--bind", required=True, metavar="ADDRESS", help="where to listen, as tcp://HOST:PORT")
+
+    for user in (listing, export, status, report, relay):
+        user.add_argument("--dir", help="where runs live (default: TORSH_WIDGET_DIR, or your data folder)")
+    return main
+
+
+def _name(text: str) -> str:
+    if not text:
+        raise argparse.ArgumentTypeError("a name cannot be empty")
+    return text
+
+
+def _address(text: str) -> str:
+    if not text.startswith("tcp://"):
+        raise argparse.ArgumentTypeError(f"{text!r} does not start with tcp://. For a folder, use --dir")
+    return text
+
+
+def _up_to(most: int) -> Callable[[str], int]:
+    def convert(text: str) -> int:
+        try:
+            if 1 <= (number := int(text)) <= most:
+                return number
+        except ValueError:
+            pass
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1 to {most:,}")
+
+    return convert

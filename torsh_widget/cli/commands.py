@@ -1,0 +1,104 @@
+"""What each command does. One that returns nothing has succeeded."""
+
+import logging
+import signal
+import warnings
+from argparse import Namespace
+from typing import TYPE_CHECKING
+
+from .. import discovery, wording
+from ..errors import RunNotFoundError, TorshWidgetError, TorshWidgetWarning
+from . import terminal
+from .terminal import Span, show
+
+if TYPE_CHECKING:
+    from ..run import Run
+
+EXIT_CODES = {"running": 0, "finished": 0, "failed": 3, "lost": 4, "stalled": 5, "waiting": 6}
+
+
+def demo(options: Namespace) -> None:
+    from ..demo.launcher import run_demo
+    from . import views
+
+    steps, workers = wording.count(options.steps, "step"), wording.count(options.workers, "worker")
+    show(
+        [Span(f"Training for {steps} on {workers}.")],
+        [Span(f"To watch, run in a notebook: import torsh_widget as tw; tw.Monitor({options.name!r})")],
+    )
+    run_demo(options.name, options.workers, options.steps)
+    try:
+        show([], *views.status(_read(options.name, None)))
+    except RunNotFoundError:  # publishing is disabled, or the workers have warned about the disk
+        print("Finished. The run was not stored.")
+
+
+def list_runs(options: Namespace) -> None:
+    from ..api import stored_runs
+    from . import views
+
+    if runs := stored_runs(options.address or options.dir):
+        show(*views.run_list(runs))
+    elif options.address:
+        show([Span(f"The relay at {options.address} has no runs yet.")])
+    else:
+        root = discovery.runs_root(options.dir)
+        show([Span(f"There are no runs in {root}. To make one, run: {terminal.PROGRAM} demo")])
+
+
+def status(options: Namespace) -> int:
+    from ..api import attach
+    from . import follow, views
+
+    if options.follow:
+        plain = follow.on_screen if terminal.is_interactive() else follow.as_log
+        with attach(options.name, dir=options.dir) as run:
+            (follow.as_json_lines if options.json else plain)(run)
+    else:
+        run = _read(options.name, options.dir)
+        if options.json:
+            print(views.as_json(run, indent=2))
+        else:
+            show(*views.status(run))
+    return EXIT_CODES[run.status]
+
+
+def export(options: Namespace) -> None:
+    run = _read(options.name, options.dir)
+    run.export(options.output)
+    for loss in run._state.losses():
+        terminal.complain(loss)
+    show([Span(f"Wrote {wording.count(len(run.metrics), 'metric')} to {options.output}.")])
+
+
+def report(options: Namespace) -> None:
+    from ..ui.picker import MOST_RUNS
+    from ..ui.report import save_report
+
+    if len(options.names) > MOST_RUNS:
+        raise TorshWidgetError(f"A report shows up to {MOST_RUNS} runs, not {len(options.names)}.")
+    save_report(options.output, [_read(name, options.dir)._state for name in options.names], {})
+    show([Span(f"Wrote {options.output}.")])
+
+
+def relay(options: Namespace) -> None:
+    from ..relay import Relay
+
+    server = Relay(options.bind, options.dir)
+    logging.basicConfig(level=logging.INFO, handlers=[terminal.LogLines()])
+    for ending in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(ending, lambda *_: server.stop())
+    show(
+        [Span(f"Listening at {server.address}, and storing runs in {server.root}.")],
+        [Span("Workers:  ", "dim"), Span(f"export TORSH_WIDGET_RELAY={server.address}")],
+        [Span("Notebook: ", "dim"), Span(f'tw.Monitor("{server.address}")')],
+        [Span("Both need this user's key file, or the same TORSH_WIDGET_KEY.", "dim")],
+    )
+    server.serve()
+
+
+def _read(name: str | None, dir: str | None) -> "Run":
+    from ..api import snapshot
+
+    with warnings.catch_warnings(action="ignore", category=TorshWidgetWarning):  # the output tells of losses
+        return snapshot(name, dir=dir)

@@ -1,0 +1,53 @@
+"""`status --follow`: a run's progress until it ends, for a screen, a log file or a script."""
+
+import math
+import time
+import warnings
+from collections.abc import Iterator
+
+from ..errors import TorshWidgetWarning
+from ..run import Run
+from ..summary import Notice, summarise
+from . import terminal, views
+
+_REDRAW = 0.5
+_JSON_LINE = 1.0
+_LOG_LINE = 30.0
+
+
+def on_screen(run: Run) -> None:
+    view = terminal.LiveView()
+    with terminal.hidden_cursor():
+        for _ in _moments(run, _REDRAW):
+            view.draw(views.status(run))
+
+
+def as_json_lines(run: Run) -> None:
+    for _ in _moments(run, _JSON_LINE):
+        print(views.as_json(run, indent=None), flush=True)
+
+
+def as_log(run: Run) -> None:
+    """A line now and then and when the status changes, each finding once, and all of it at the end."""
+    run.on_finding(lambda found: terminal.show(views.notice(Notice(found.severity, found.message))))
+    said, said_at = None, -math.inf
+    for has_ended in _moments(run, _REDRAW):
+        if has_ended:
+            terminal.show([], *views.status(run))
+        elif run.status != said or time.monotonic() > said_at + _LOG_LINE:
+            summary = summarise(run._state)
+            said, said_at = summary.status, time.monotonic()
+            waiting = map(views.notice, summary.notices if said == "waiting" else [])
+            terminal.show(terminal.spaced(views.headline(summary), views.figures(summary)), *waiting)
+
+
+def _moments(run: Run, seconds: float) -> Iterator[bool]:
+    """Whether the run has ended: at once, then every so often until it has."""
+    timeout = 0.0
+    while True:
+        with warnings.catch_warnings(action="ignore", category=TorshWidgetWarning):  # the view has them
+            has_ended = run.wait(timeout)
+        yield has_ended
+        if has_ended:
+            return
+        timeout = seconds
