@@ -164,7 +164,7 @@ def stored_runs(dir: PathLike | None, key: str | None = None) -> list[StoredRun]
         ]
     found = []
     for path in _run_folders(discovery.checked_root(dir), unreadable=True):
-        state = _read_once(path)
+        state = _read_once(path, is_brief=True)
         found.append(_describe(state, str(path), state.losses()))
     return sorted(found, key=lambda run: run.started or 0.0, reverse=True)
 
@@ -197,10 +197,10 @@ def _describe(state: RunState, place: str, losses: list[str]) -> StoredRun:
     return StoredRun(state.name, status, *figures, place, problem)
 
 
-def _read_once(folder: Path) -> RunState:
+def _read_once(folder: Path, *, is_brief: bool = False) -> RunState:
     state = RunState(unquote(folder.name))
     state.route, state.waiting_for = "journal", "No worker has written a whole frame yet."
-    JournalRoute(state, lambda: folder).read()
+    JournalRoute(state, lambda: folder, is_brief=is_brief).read()
     state.freeze()
     if state.losses() and not state.history.streams and state.error is None:
         state.error = FormatError(f"No frame of {folder} can be read. {' '.join(state.losses())}")

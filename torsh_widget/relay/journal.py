@@ -35,6 +35,7 @@ class Journal:
         self.began: float | None = None  # this and the next are on the relay's monotonic clock
         self.heard_at = -math.inf
         self.revision = 0
+        self.problem = ""
         self._saved = 0
 
     @property
@@ -46,8 +47,10 @@ class Journal:
         try:
             with open(self.path, "rb", buffering=0, opener=_open_no_link) as file:  # opening refreshes NFS
                 status = os.fstat(file.fileno())
-        except OSError:
+        except OSError as error:
+            self.problem = f"The relay cannot read {self.path}: {error.strerror}."
             return False
+        self.problem = ""
         if self.heard_at == -math.inf:
             self.heard_at = time.monotonic() - max(time.time() - status.st_mtime, 0.0)
         elif status.st_size != self._saved:

@@ -21,6 +21,7 @@ class RunFolder:
         self.path = path
         self.epoch = secrets.randbits(62) + 1  # changes when a viewer's list of streams may be wrong
         self.revision = 0
+        self.problem = ""
         self.journals: dict[int, Journal] = {}  # by stream, the last to change at the end
         self._attempts: dict[int, dict[int, Journal]] = {}  # by attempt, then by rank
         self._scanned_at = -math.inf
@@ -47,8 +48,9 @@ class RunFolder:
         for stream, name in present.items():
             if stream not in self.journals:
                 self._add_stored(name)
-            elif not (journal := self.journals[stream]).is_own and journal.measure():
+            elif (not (journal := self.journals[stream]).is_own or journal.problem) and journal.measure():
                 self.touch(journal)
+        self.problem = next((journal.problem for journal in self.journals.values() if journal.problem), "")
 
     def forget(self, gone: list[Journal]) -> None:
         for journal in gone:

@@ -166,7 +166,7 @@ class Store:
             return View(), b""
         self._make_room()
         view = View(folder=folder, epoch=run.epoch, revision=run.revision)
-        view.trouble = self._disk_trouble if run in self._behind.values() else ""
+        view.trouble = self._disk_trouble if run in self._behind.values() else run.problem
         for journal in run.changed_since(look.revision if look.epoch == run.epoch else 0):
             view.streams.append(Growth(journal.name.stream, journal.size, min(now - journal.heard_at, 1e9)))
         parts, room = [], relay.MOST_ANSWER_BYTES

@@ -29,7 +29,7 @@ _VIEWER_SILENCE = 0.5
 
 def flush_interval(world: int) -> float:
     """Seconds between a worker's frames. Up to 1,024 ranks, a job makes at most 1,024 a second."""
-    return min(max(world / 1024, 0.1), 1.0)
+    return min(max(world / 1024, 0.15), 1.0)
 
 
 class Sender:
@@ -110,7 +110,8 @@ class Sender:
                 self._neighbours.search()
                 for descriptor in self._neighbours.descriptors:
                     self._poller.register(descriptor, zmq.POLLIN)
-                self._serve_until(time.monotonic() + self._interval)
+                # The ranks of a host flush at the same moments, so that they delay one step, not one each.
+                self._serve_until((time.monotonic() // self._interval + 1) * self._interval)
                 self._send_queued(wait_for_device=bool(self._flushes))
             except Exception as error:  # the thread must outlive any one bad batch
                 self._trouble.unexpected("sending metrics", error)
