@@ -26,12 +26,16 @@ class Framework(NamedTuple):
 FRAMEWORKS = [
     Framework("lightning", first_step=0, setting="lr"),
     Framework("huggingface", first_step=1, setting="learning_rate"),
+    Framework("keras_torch", first_step=0, setting="learning_rate"),
+    Framework("keras_jax", first_step=0, setting="learning_rate", has_phases=False),
 ]
 # By the integration, which is also its extra: the packages that it can do with.
 PACKAGES = {
     "lightning": ["lightning", "pytorch_lightning"],
     "huggingface": ["transformers"],
     "accelerate": ["accelerate"],
+    "keras": ["keras"],
+    "ray": ["ray"],
 }
 
 
