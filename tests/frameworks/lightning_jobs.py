@@ -1,8 +1,12 @@
 """A small Lightning job."""
 
-import lightning.pytorch as pl
 import torch
 from torch.utils.data import DataLoader, TensorDataset
+
+try:
+    import lightning.pytorch as pl
+except ImportError:  # lightning_ranks.py hides it
+    import pytorch_lightning as pl
 
 from .adapters import EPOCHS, LEARNING_RATE, SAMPLES_A_STEP, STEPS_AN_EPOCH
 
@@ -16,7 +20,7 @@ def loader(size=SAMPLES_A_STEP):
     return DataLoader(dataset(), size)
 
 
-class Model(pl.LightningModule):
+class Training:
     """Like many, it trains without calling its own `forward`."""
 
     def __init__(self, lr=LEARNING_RATE, api_key="hunter2"):
@@ -44,6 +48,26 @@ class Model(pl.LightningModule):
 
     def configure_optimizers(self):
         return torch.optim.SGD(self.parameters(), self.hparams.lr)
+
+
+class Model(Training, pl.LightningModule):
+    pass
+
+
+class Rows(pl.loggers.Logger):
+    name = version = "rows"
+
+    def __init__(self):
+        self.rows = []
+
+    def log_hyperparams(self, *_):
+        pass
+
+    def log_metrics(self, metrics, step):
+        self.rows.append((step, metrics))
+
+    def column(self, name):
+        return {step: metrics[name] for step, metrics in self.rows if name in metrics}
 
 
 def trainer(callbacks, package=pl, **options):

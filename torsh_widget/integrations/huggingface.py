@@ -2,6 +2,7 @@
 
 import sys
 from numbers import Real
+from types import FrameType
 from typing import TYPE_CHECKING, Any
 
 from .. import names
@@ -16,8 +17,8 @@ __all__ = ["TorshCallback"]
 
 _transformers = require("transformers", "huggingface", "The Hugging Face callback")
 
-# The Trainer's two losses are averages over steps and ranks, without NaNs. Its epoch is a fraction.
-_REPLACED = frozenset({"loss", "train_loss", "epoch"})
+# Averages over steps and ranks, with the NaNs taken out.
+_TRAINERS_LOSSES = frozenset({"loss", "train_loss"})
 _LABEL_TABLES = frozenset({"id2label", "label2id"})
 
 
@@ -28,16 +29,14 @@ class TorshCallback(_transformers.TrainerCallback):  # type: ignore[misc,name-de
         self._recorder = Recorder(name, publisher_options)
         self._watcher: Watcher | None = None
         self._loss: Any = None  # of the step under way
+        self._sees_losses = False
         self._epoch = 0
 
     @harmless
     def on_train_begin(self, args: Any, state: Any, control: Any, model: Any = None, **_: Any) -> None:
         # No hook is given a step's loss, the model as it is wrapped, or an exception. The Trainer has them.
-        loop = calling_frame(lambda frame: isinstance(frame.f_locals.get("self"), _transformers.Trainer))
-        if loop is None:
-            self._recorder.trouble.warn("trainer", "nothing is recorded, since no Trainer is training")
-            return
-        trainer, recorder = loop.f_locals["self"], self._recorder
+        recorder, loop = self._recorder, calling_frame(_is_trainers_train)
+        self._epoch, self._sees_losses = int(state.epoch or 0), False
         pub = recorder.begin(
             start_step=state.global_step + 1,
             resumed=state.global_step > 0,
@@ -48,10 +47,11 @@ class TorshCallback(_transformers.TrainerCallback):  # type: ignore[misc,name-de
             config=_settings(args, model),
             loop=loop,
         )
-        if pub is None:
+        if pub is None or loop is None:  # other libraries call these hooks from loops of their own
             return
         from .pytorch.driven import TrainingStep, watch_trainer
 
+        trainer = loop.f_locals["self"]
         recorder.cleanup.callback(self._forget_fit)
         step = TrainingStep(trainer.model_wrapped, self._add_loss)
         self._watcher = watch_trainer(recorder, pub, trainer, step, [trainer.optimizer])
@@ -65,22 +65,23 @@ class TorshCallback(_transformers.TrainerCallback):  # type: ignore[misc,name-de
     def _add_loss(self, loss: Any) -> None:
         """A micro-batch's loss comes already divided, so a step's is their sum."""
         self._loss = loss.detach() if self._loss is None else self._loss + loss.detach()
-
-    @harmless
-    def on_step_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        self._epoch = int(state.epoch or 0)
+        self._sees_losses = True
 
     @harmless
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        loss, self._loss = self._loss, None
+        self._recorder.log({} if loss is None else {names.LOSS: loss}, state.global_step, epoch=self._epoch)
         if self._watcher is not None:
-            loss, self._loss = self._loss, None
-            values = {} if loss is None else {names.LOSS: loss}
-            self._recorder.log(values, state.global_step, epoch=self._epoch)
             self._watcher.end_step()
+
+    def on_epoch_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self._epoch += 1  # `state.epoch` is a fraction, and of `max_steps` if the data has no length
+        self._interlude()
 
     @harmless
     def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **_: Any) -> None:
-        values = {name: value for name, value in logs.items() if name not in _REPLACED and _is_number(value)}
+        replaced = {names.EPOCH, *(_TRAINERS_LOSSES if self._sees_losses else ())}
+        values = {name: value for name, value in logs.items() if name not in replaced and _is_number(value)}
         self._recorder.log(values, state.global_step)
 
     @harmless
@@ -88,7 +89,7 @@ class TorshCallback(_transformers.TrainerCallback):  # type: ignore[misc,name-de
         if self._watcher is not None:
             self._watcher.interlude()
 
-    on_prediction_step = on_evaluate = on_predict = on_save = on_epoch_end = _interlude
+    on_prediction_step = on_evaluate = on_predict = on_save = _interlude
 
     @harmless
     def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
@@ -99,6 +100,10 @@ class TorshCallback(_transformers.TrainerCallback):  # type: ignore[misc,name-de
 
     def __repr__(self) -> str:
         return self._recorder.describe(self)
+
+
+def _is_trainers_train(frame: FrameType) -> bool:
+    return frame.f_code.co_name == "train" and isinstance(frame.f_locals.get("self"), _transformers.Trainer)
 
 
 def _settings(args: Any, model: Any) -> dict[str, Any]:

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
-from functools import partial, update_wrapper, wraps
+from functools import wraps
 from types import FrameType
 from typing import Any, NoReturn, TypeVar, cast
 
 from ..worker.config import plain_config
 from ..worker.publisher import Publisher
 from ..worker.trouble import Trouble
+from .interception import Interception
 from .lookout import Lookout
 
 _Hook = TypeVar("_Hook", bound=Callable[..., None])
@@ -77,16 +78,7 @@ class Recorder:
 
     def intercept(self, owner: object, method: str, around: Callable[..., Any]) -> None:
         """Until the fit ends, calls of this one object's method go to `around(original, *arguments)`."""
-        original, own = getattr(owner, method), vars(owner)
-        replacement, shadows = partial(around, original), method in own
-
-        def restore() -> None:
-            if own.get(method) is replacement:  # or else another library has wrapped it since
-                del own[method]
-                own.update({method: original} if shadows else {})
-
-        own[method] = update_wrapper(replacement, original)
-        self.cleanup.callback(restore)
+        self.cleanup.callback(Interception(owner, method, around).remove)
 
     def fail_on_error(self, original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """For `intercept`, around a part of the training loop."""

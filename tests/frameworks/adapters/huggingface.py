@@ -2,10 +2,11 @@ import transformers
 
 from torsh_widget.integrations.huggingface import TorshCallback as Callback
 
+from ..huggingface_cases import SCENARIOS
 from ..huggingface_jobs import dataset, trainer
 from . import SAMPLES_A_STEP, STEPS_AN_EPOCH, Result
 
-__all__ = ["Callback", "evaluate", "train"]
+__all__ = ["SCENARIOS", "Callback", "evaluate", "train"]
 
 
 class Hook(transformers.TrainerCallback):

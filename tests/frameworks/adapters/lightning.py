@@ -2,26 +2,11 @@ import lightning.pytorch as pl
 
 from torsh_widget.integrations.lightning import TorshCallback as Callback
 
-from ..lightning_jobs import Model, loader, trainer
+from ..lightning_cases import SCENARIOS
+from ..lightning_jobs import Model, Rows, loader, trainer
 from . import SAMPLES_A_STEP, STEPS_AN_EPOCH, Result
 
-__all__ = ["Callback", "evaluate", "train"]
-
-
-class Rows(pl.loggers.Logger):
-    name = version = "rows"
-
-    def __init__(self):
-        self.rows = []
-
-    def log_hyperparams(self, *_):
-        pass
-
-    def log_metrics(self, metrics, step):
-        self.rows.append((step, metrics))
-
-    def column(self, name):
-        return {step: metrics[name] for step, metrics in self.rows if name in metrics}
+__all__ = ["SCENARIOS", "Callback", "evaluate", "train"]
 
 
 def train(callbacks, job):

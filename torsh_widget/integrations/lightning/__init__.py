@@ -1,6 +1,8 @@
 """One line for Lightning, under either import name: `Trainer(callbacks=[TorshCallback("name")])`."""
 
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +19,7 @@ def _callback_classes() -> list[type]:
     """Each of the two packages has its own copy of the class, and its Trainer accepts no other."""
     packages = []
     for package in ("lightning.pytorch", "pytorch_lightning"):
-        with suppress(ImportError):
+        with suppress(Exception):  # a broken leftover of one must not hide the other
             packages.append(import_module(package))
     packages = packages or [require("lightning.pytorch", "lightning", "The Lightning callback")]
     return list(dict.fromkeys(package.Callback for package in packages))
@@ -31,8 +33,19 @@ class TorshCallback(*_callback_classes()):  # type: ignore[misc]
         self._fit: Fit | None = None
         self._is_setting_up = False
 
+    @harmless
     def setup(self, trainer: Any, pl_module: Any, stage: str) -> None:
         self._is_setting_up = stage == "fit"
+        if self._is_setting_up:
+            self._recorder.intercept(trainer, "_run_stage", partial(self._run_loops, trainer))
+
+    def _run_loops(self, trainer: Any, run: Callable[[], Any]) -> Any:
+        """In a process that it has spawned, Lightning does not call `on_exception`."""
+        try:
+            return run()
+        except BaseException as error:
+            self.on_exception(trainer, trainer.lightning_module, error)
+            raise
 
     @harmless
     def on_train_start(self, trainer: Any, pl_module: Any) -> None:
@@ -69,12 +82,14 @@ class TorshCallback(*_callback_classes()):  # type: ignore[misc]
 
     @harmless
     def on_exception(self, trainer: Any, pl_module: Any, exception: BaseException) -> None:
-        from .fit import as_failure, begin_attempt
+        from .fit import begin_attempt
 
         if self._is_setting_up:  # or a Monitor would wait for ever for a job whose sanity check failed
             self._is_setting_up = False
             begin_attempt(self._recorder, trainer)
-        self._recorder.end(as_failure(trainer, exception))
+        if isinstance(exception, SystemExit) and trainer.received_sigterm:  # its exit code says success
+            exception = InterruptedError("the job was stopped by SIGTERM")
+        self._recorder.end(exception)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_fit": None}

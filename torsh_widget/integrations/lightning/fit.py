@@ -17,7 +17,10 @@ _TRAINER_SETTINGS = ("max_epochs", "max_steps", "accumulate_grad_batches", "grad
 
 
 def begin_attempt(recorder: Recorder, trainer: Any) -> Publisher | None:
-    settings = {**getattr(trainer.datamodule, "hparams", {}), **trainer.lightning_module.hparams}
+    settings: dict[str, Any] = {}
+    for part in (trainer.datamodule, trainer.lightning_module):
+        if getattr(part, "_log_hyperparams", False):  # not after save_hyperparameters(logger=False)
+            settings.update(part.hparams)
     settings.setdefault("trainer", {name: getattr(trainer, name) for name in _TRAINER_SETTINGS})
     return recorder.begin(
         start_step=_steps_done(trainer),
@@ -32,12 +35,6 @@ def begin_attempt(recorder: Recorder, trainer: Any) -> Publisher | None:
 def _steps_done(trainer: Any) -> int:
     """`global_step` counts each of several optimizers, where Lightning's loggers count the batch once."""
     return int(min(trainer.global_step, trainer.fit_loop.total_batch_idx + 1))
-
-
-def as_failure(trainer: Any, error: BaseException) -> BaseException:
-    """Lightning answers SIGTERM with an exit code of 0, though the job has not finished."""
-    preempted = isinstance(error, SystemExit) and trainer.received_sigterm
-    return InterruptedError("the job was stopped by SIGTERM") if preempted else error
 
 
 class Fit:
@@ -55,19 +52,9 @@ class Fit:
         self._loss: Tensor | None = None
         step = TrainingStep(trainer.strategy.model, self._keep_loss)
         self.watcher = watch_trainer(recorder, pub, trainer.strategy, step, trainer.optimizers)
-        # A process that Lightning has spawned is not told of its own exception.
-        for part in ("advance", "on_advance_end"):
-            recorder.intercept(trainer.fit_loop, part, self._fail_on_error)
         # These come after the last hook that may log.
         recorder.intercept(trainer._logger_connector, "update_train_step_metrics", self._after_batch)
         recorder.intercept(trainer._logger_connector, "log_metrics", self._before_loggers)
-
-    def _fail_on_error(self, original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        try:
-            return original(*args, **kwargs)
-        except BaseException as error:
-            self._recorder.end(as_failure(self._trainer, error))
-            raise
 
     @harmless
     def _keep_loss(self, result: Any) -> None:

@@ -1,0 +1,83 @@
+"""What is particular to the Trainer. `huggingface_cases.py` and `huggingface_ranks.py` do the training."""
+
+import json
+import math
+
+import pytest
+
+import torsh_widget as tw
+
+from .adapters import STEPS
+from .launching import TORCHRUN, Launch, progress_of
+from .slow_rank import assert_slow_loader_is_named
+
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
+
+
+@pytest.fixture
+def jobs(scenarios_of):
+    return scenarios_of("huggingface")
+
+
+def column(log, name):
+    return {row["step"]: row[name] for row in log if name in row}
+
+
+def test_a_nan_shows_though_the_trainer_filters_it(jobs):
+    assert math.isfinite(column(jobs.result("nan"), "loss")[3])
+    run = jobs.run("nan")
+    assert [step for step, loss in run.series("loss").items() if math.isnan(loss)] == [3]
+    assert [finding.first_step for finding in run.findings if finding.kind == "non_finite"] == [3]
+
+
+def test_every_step_has_its_loss_and_rate_however_seldom_the_trainer_logs(jobs):
+    log, run = jobs.result("seldom_logged"), jobs.run("seldom_logged")
+    assert run.series("loss", steps=(1, 4)).mean() == pytest.approx(column(log, "loss")[4], abs=1e-4)
+    assert run.series("grad_norm").to_dict() == column(log, "grad_norm")
+    assert run.series("samples").to_dict() == dict(enumerate([24, 8] * 3, 1))
+    assert list(run.series("learning_rate").index) == list(run.series("loss").index) == [1, 2, 3, 4, 5, 6]
+
+
+def test_evaluations_are_at_the_trainers_steps(jobs):
+    log, run = jobs.result("evaluated_often"), jobs.run("evaluated_often")
+    assert {0, 5, 10} <= set(column(log, "eval_loss"))
+    for name in ("eval_loss", "eval_accuracy"):
+        assert run.series(name).to_dict() == column(log, name)
+    assert run.series("loss").equals(jobs.run("plain").series("loss"))
+
+
+def test_the_settings_hold_the_model(jobs):
+    config = jobs.run("plain").config
+    assert (config["optim"], config["model"]["hidden_size"], config["model"]["pad_token_id"]) == ("sgd", 8, 0)
+
+
+@pytest.mark.parametrize(
+    ("name", "steps", "totals"),
+    [
+        ("no_length", 6, (6, None)),
+        ("stopped_early", 8, (STEPS, 3)),
+        ("resumed_in_an_epoch", STEPS, (STEPS, 3)),
+        ("own_loop", 2, (2, None)),
+    ],
+)
+def test_steps_and_totals(jobs, name, steps, totals):
+    run, now = jobs.run(name), progress_of(jobs.run(name))
+    assert run.series("loss").to_dict() == pytest.approx(column(jobs.result(name), "loss"), abs=1e-4)
+    assert list(run.series("epoch")) == [step // 4 for step in range(steps)]
+    assert (run.status, now.steps_done, (now.total_steps, now.total_epochs)) == ("finished", steps, totals)
+
+
+def test_a_swallowed_exception_outside_an_epoch_fails_the_run(jobs):
+    assert "was ended by an exception" in jobs.result("failed_between_epochs")
+
+
+def test_two_ranks_under_torchrun(tmp_path):
+    launch = Launch(tmp_path, "huggingface_ranks", launcher=TORCHRUN)
+    assert launch.code == 0, launch.output
+    assert "TorshWidgetWarning" not in launch.output
+    (name,) = tw.runs(tmp_path / "runs")["name"]
+    run, log = launch.run(name), json.loads((tmp_path / "log.json").read_text())
+    assert_slow_loader_is_named(run)
+    assert run.series("loss").to_dict() == pytest.approx(column(log, "loss"), abs=1e-4)
+    assert run.series("loss", rank=0)[1] != run.series("loss", rank=1)[1]
+    assert run.series("eval_loss", rank=1).to_dict() == pytest.approx(column(log, "eval_loss"))
