@@ -1,0 +1,79 @@
+"""The conformance promises on Ray Train, whose every fit starts several processes, so a few must do."""
+
+import pytest
+
+import torsh_widget as tw
+from torsh_widget import names
+
+from .launching import Launch, progress_of
+from .scenarios import KEY
+
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
+
+
+@pytest.fixture(scope="module")
+def jobs(tmp_path_factory):
+    return Launch(tmp_path_factory.mktemp("ray"), "ray_jobs")
+
+
+@pytest.fixture
+def run(jobs):
+    jobs.result("pytorch")
+    return jobs.run("pytorch")
+
+
+def test_the_driver_sees_both_ranks_though_they_write_elsewhere(jobs, run):
+    assert jobs.result("pytorch")["live"] == {"0": 48, "1": 48}
+    assert tw.load("pytorch", dir=jobs.folder / "elsewhere").status == run.status == "finished"
+    assert "torsh_widget:" not in jobs.output
+
+
+@pytest.mark.parametrize("rank", [0, 1])
+def test_steps_and_losses_are_the_loops_own_across_accumulation_and_a_restart(jobs, run, rank):
+    lines = map(str.split, (jobs.folder / f"losses{rank}").read_text().splitlines())
+    assert run.series("loss", rank=rank).to_dict() == {int(step): float(loss) for step, loss in lines}
+    table = run.history("loss", ranks=[rank], superseded=True)
+    assert list(table[table["superseded"]]["step"]) == [16, 17, 18]
+    assert list(run.series("val_loss", rank=rank).index) == [15, 31, 47]
+
+
+def test_one_line_fills_the_widget(run):
+    table, now = run.history(ranks=[1]), progress_of(run)
+    assert (now.steps_done, now.total_steps, now.total_epochs) == (48, 48, 3)
+    assert list(table["epoch"]) == [step // 16 for step in range(48)]
+    assert (set(table["samples"]), set(table["learning_rate"])) == ({8}, {0.05})
+    measured = [names.THROUGHPUT, *map(names.phase_metric, names.STANDARD_PHASES)]
+    assert (table[measured] > 0).all(axis=None)
+
+
+def test_the_eta_after_a_restart_is_the_steps_left_at_the_new_pace(jobs, run):
+    ((done, total, seconds_left),) = jobs.result("pytorch")["midway"]
+    times = run.history(names.STEP_TIME, ranks=[0], steps=(16, done - 1))["timestamp"]
+    pace = (times.iloc[-1] - times.iloc[0]).total_seconds() / (len(times) - 1)
+    assert (total, seconds_left) == (48, pytest.approx((48 - done) * pace, rel=0.5))
+
+
+def test_the_slow_loader_is_named(run):
+    assert [(list(f.ranks), f.phase) for f in run.findings if f.kind == "straggler"] == [([1], "data")]
+
+
+def test_rays_results_and_checkpoints_are_unchanged(jobs):
+    result = jobs.result("pytorch")
+    assert (list(result["metrics"]), result["files"]) == (["val_loss"], ["state"])
+
+
+def test_secrets_reach_neither_the_run_nor_rays_logs(jobs, run):
+    assert (run.config["lr"], run.config["max_tokens"], "hub_token" in run.config) == (0.05, 7, False)
+    assert KEY not in jobs.result("pytorch")["repr"] + jobs.output
+    assert jobs.result("leaks")["files"] > 0
+    assert jobs.result("leaks")["leaks"] == []
+
+
+def test_a_crash_fails_the_run_with_its_cause(jobs):
+    """It crashed twice. The loop ignored the checkpoint, so its second attempt counted from 0 again."""
+    expected = {"status": "failed", "error": "ValueError: a bad batch", "losses": [0, 1, 2, 3]}
+    assert jobs.result("crashed") == expected
+
+
+def test_a_later_trainer_continues_the_run_from_the_checkpoint(jobs):
+    assert jobs.result("resumed") == {"status": "finished", "error": None, "losses": [0, 1, 12, 13, 14, 15]}

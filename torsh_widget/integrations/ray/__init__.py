@@ -1,0 +1,9 @@
+"""One line for Ray Train: `RunConfig(callbacks=[TorshCallback()])`."""
+
+from ...extras import require
+
+require("ray.train.v2._internal.execution.callback", "ray", "The Ray Train callback")
+
+from .callback import TorshCallback  # noqa: E402
+
+__all__ = ["TorshCallback"]
