@@ -75,9 +75,6 @@ class RunFolder:
 
     def admit(self, push: Push, is_connected: Callable[[bytes], bool]) -> Journal:
         """The journal of a stream that is not in `journals`."""
-        self.refresh()
-        if (known := self.journals.get(push.stream)) is not None:
-            return known
         name = JournalName(push.attempt, push.rank, push.world, push.stream)
         if os.path.lexists(self.path / str(name)):
             return self._add_stored(name)

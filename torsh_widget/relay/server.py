@@ -25,6 +25,7 @@ from .store import Store
 _WANTED_FILES = 1 << 16
 _SPARE_FILES = 32  # kept from connections, so that journals can still be written
 _MESSAGES_A_CLIENT = 4
+_MESSAGES_A_TURN = 256  # then the door has its turn
 _CHORE_INTERVAL = 1.0
 _ABSENCE = 3.0  # a loop that stood still for this long has not heard its workers either
 _REPORT_INTERVAL = 60.0
@@ -79,8 +80,7 @@ class Relay:
                 self._keep_time()
                 if self._listeners.door in ready:
                     self._listeners.answer_door(has_room=self._has_room())
-                # A few at a time, as the door must not wait long.
-                for route, *parts in waiting_messages(self._socket, 16):
+                for route, *parts in waiting_messages(self._socket, _MESSAGES_A_TURN):
                     self._keep_time()
                     self._send(route, self._answer(route, parts))
         finally:

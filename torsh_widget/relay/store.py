@@ -65,11 +65,14 @@ class Store:
         return Ack(have=have, attempt=journal.name.attempt, trouble=self._trouble_of(journal))
 
     def _admit(self, run: RunFolder, push: Push) -> Journal:
+        self._check_folder(run.path)
+        run.refresh()
+        if (known := run.journals.get(push.stream)) is not None:
+            return known
         if len(run.journals) >= MOST_STREAMS_A_RUN:
             raise TorshWidgetError(
                 f"The run has {MOST_STREAMS_A_RUN:,} streams (ranks times attempts). Give the job a new name."
             )
-        self._check_folder(run.path)
         self._make_room()
         journal = run.admit(push, self._is_connected)
         if push.rank == 0 and not journal.is_on_disk:
@@ -158,14 +161,14 @@ class Store:
         folder = look.folder if look.folder is not None else next(iter(self.folders()), None)
         if folder is None:
             return View(), b""
-        run, now = self._run(folder), time.monotonic()
+        run = self._run(folder)
         self._check_folder(run.path)
         run.refresh()
         if not run.journals:
             del self._runs[folder]
             return View(), b""
         self._make_room()
-        view = View(folder=folder, epoch=run.epoch, revision=run.revision)
+        view, now = View(folder=folder, epoch=run.epoch, revision=run.revision), time.monotonic()
         view.trouble = self._disk_trouble if run in self._behind.values() else run.problem
         for journal in run.changed_since(look.revision if look.epoch == run.epoch else 0):
             view.streams.append(Growth(journal.name.stream, journal.size, min(now - journal.heard_at, 1e9)))

@@ -15,7 +15,10 @@ from .addresses import Bind
 LARGEST_PART = MAX_FRAME_BYTES + (1 << 20)
 BUSY = 500  # the status with which a listener turns away a client that has the right key
 
-_HANDSHAKE_MS = 5000
+# When a thousand ranks call at once, those that gave up early would only queue again.
+HANDSHAKE_SECONDS = 60
+
+_CONNECT_MS = 5000
 _DEAD_LINK_SECONDS = 10
 _BACKLOG = 4096  # a job's ranks all call at once
 
@@ -59,11 +62,11 @@ class Listeners:
         return listener, port
 
     def answer_door(self, *, has_room: bool = True) -> None:
-        """Admit or refuse one client. Call it when `door` is readable."""
-        version, request_id, *_, mechanism, client_key = self.door.recv_multipart()
-        is_known = (mechanism, client_key) == (b"CURVE", self._client_key)
-        status = 400 if not is_known else 200 if has_room else BUSY
-        self.door.send_multipart([version, request_id, b"%d" % status, b"", b"", b""])
+        """Admit or refuse the clients that wait. Call it when `door` is readable."""
+        for version, request_id, *_, mechanism, client_key in waiting_messages(self.door, _BACKLOG):
+            is_known = (mechanism, client_key) == (b"CURVE", self._client_key)
+            status = 400 if not is_known else 200 if has_room else BUSY
+            self.door.send_multipart([version, request_id, b"%d" % status, b"", b"", b""])
 
     def release_in_child(self) -> None:
         """Close a forked child's copies of the ports, or they would stay open after the parent's end."""
@@ -82,7 +85,7 @@ def client(context: zmq.Context[zmq.Socket[bytes]], kind: int, keys: Keys) -> zm
     caller.curve_publickey = _public(keys.client)
     caller.curve_secretkey = keys.client
     caller.maxmsgsize = LARGEST_PART
-    caller.handshake_ivl = _HANDSHAKE_MS
+    caller.connect_timeout = _CONNECT_MS
     caller.reconnect_ivl_max = 1000
     caller.linger = 0
     return caller
@@ -96,6 +99,7 @@ def waiting_messages(source: zmq.Socket[bytes], most: int = 2000) -> Iterator[li
 
 def _socket(context: zmq.Context[zmq.Socket[bytes]], kind: int) -> zmq.Socket[bytes]:
     made = context.socket(kind)
+    made.handshake_ivl = 1000 * HANDSHAKE_SECONDS
     # Without this, a host that lost its power leaves a connection that stays open for ever.
     made.tcp_keepalive = 1
     made.tcp_keepalive_idle = made.tcp_keepalive_intvl = _DEAD_LINK_SECONDS

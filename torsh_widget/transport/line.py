@@ -12,12 +12,12 @@ from ..errors import FormatError, TorshWidgetError
 from ..keys import Keys
 from ..protocol import relay
 from ..protocol.frames import NewerFormatError
-from .curve import client, waiting_messages
+from .curve import HANDSHAKE_SECONDS, client, waiting_messages
 from .handshake import EVENTS, Handshakes
 
 _PATIENCE = 15.0  # before dialling anew. It doubles, so that a large frame gets through a slow link
 _LONGEST_PATIENCE = 240.0
-_AFTER_TURNED_AWAY = 2.0
+_AFTER_REFUSAL = 2.0
 _UNDELIVERED_MS = 10_000  # TCP alone retries ever more rarely, and would notice a mended link late
 
 
@@ -86,7 +86,8 @@ class Line:
         except NewerFormatError as error:
             self.handshakes.error = error
             return None
-        except FormatError:
+        except FormatError as error:
+            self.handshakes.trouble = f"The answer from {self.address} cannot be read. {error}."
             return None
         if message is None:
             self.handshakes.error = TorshWidgetError(f"{self.address} is a worker's address, not a relay's.")
@@ -100,13 +101,15 @@ class Line:
     def _redial_if_stuck(self) -> None:
         """ZeroMQ gives up after some failed handshakes, and cannot see that a tunnel has gone dead."""
         now = time.monotonic()
-        waited = now - (self._asked_at or max(self._dialled_at, self.answered_at))
-        if self.is_free or waited < (
-            _AFTER_TURNED_AWAY if self.handshakes.is_turned_away else self._patience
-        ):
-            return
         if self._asked_at is not None:
+            if now - self._asked_at < self._patience:
+                return
             self._patience = min(2 * self._patience, _LONGEST_PATIENCE)
+        else:
+            was_refused = self.handshakes.is_turned_away or self.handshakes.error is not None
+            waited = now - max(self._dialled_at, self.answered_at)
+            if self._is_connected or waited < (_AFTER_REFUSAL if was_refused else HANDSHAKE_SECONDS):
+                return
         with suppress(zmq.ZMQError):
             self._socket.disconnect(self.address)
         self._socket.connect(self.address)

@@ -16,7 +16,7 @@ import zmq
 
 from .. import discovery
 from ..errors import FormatError, TorshWidgetError
-from ..keys import Keys, user_secret
+from ..keys import Keys, user_secret, without_secret
 from ..protocol.content import Goodbye, Hello
 from ..transport.addresses import Bind
 from .framer import Framer
@@ -68,6 +68,7 @@ class Session:
         self._identity = identity
         self._sender: Sender | None = None
         self._stopped = False
+        self._secret = ""
         self._earlier_error = getattr(sys, "last_value", None)
         self._child_frame = child_process_frame()
 
@@ -92,7 +93,8 @@ class Session:
         if attempt:
             self.intake.steps.earlier = earlier_epoch_offsets(me.folder, journal)
         path = me.folder / str(journal)
-        spool, keys = Spool(path, self.trouble), self._keys()
+        self._secret = self._find_secret()
+        spool, keys = Spool(path, self.trouble), Keys.derive(self._secret)
         server = self._listen(keys, journal.stream, spool)
         uplink = self._call_relay(keys, Origin(me.folder, journal, launch), spool)
         self.address = "" if server is None else server.address
@@ -104,7 +106,8 @@ class Session:
             journal, self.placer, self.outbox, self.schedule, self.intake, heart, neighbours, self.trouble
         )
         self._sender = Sender(journal, framer, self.outbox, spool, server, uplink, neighbours, self.trouble)
-        hello = Hello(as_text(me.name), me.node_id, socket.gethostname(), time.time(), me.config)
+        config = without_secret(me.config, self._secret)
+        hello = Hello(as_text(me.name), me.node_id, socket.gethostname(), time.time(), config)
         try:
             self._sender.start(framer.first(hello))
         except FormatError as error:
@@ -114,13 +117,12 @@ class Session:
         _sessions.append(self)
         _close_when_child_process_ends(self)
 
-    def _keys(self) -> Keys:
+    def _find_secret(self) -> str:
         try:
-            secret = self._identity.secret or user_secret()
+            return self._identity.secret or user_secret()
         except TorshWidgetError as error:
             self.trouble.warn("key", f"{error} Until then, viewers can only follow the run's folder")
-            secret = secrets.token_hex()
-        return Keys.derive(secret)
+            return secrets.token_hex()
 
     def _call_relay(self, keys: Keys, origin: Origin, spool: Spool) -> Uplink | None:
         try:
@@ -163,7 +165,8 @@ class Session:
             except Exception as failure:
                 self.trouble.unexpected("ending the last step", failure)
             self.mute("this Publisher is closed, so nothing more is recorded")
-            self._sender.stop(_goodbye(clock() + self.outbox.unix_offset, error or self._child_failure()))
+            now = clock() + self.outbox.unix_offset
+            self._sender.stop(_goodbye(now, error or self._child_failure(), self._secret))
 
     def _child_failure(self) -> BaseException | None:
         """In newer Pythons a `multiprocessing` child has let go of its exception by the time it exits."""
@@ -198,13 +201,13 @@ class Session:
         self.outbox.shut(warning)
 
 
-def _goodbye(now: float, error: BaseException | None) -> Goodbye:
+def _goodbye(now: float, error: BaseException | None, secret: str) -> Goodbye:
     if isinstance(error, SystemExit):
         error = None if error.code in (None, 0) else error.__context__ or error
     if error is None or isinstance(error, GeneratorExit):
         return Goodbye(now)
-    summary = "".join(traceback.format_exception_only(error)).strip()
-    details = "".join(traceback.format_exception(error))
+    summary = without_secret("".join(traceback.format_exception_only(error)).strip(), secret)
+    details = without_secret("".join(traceback.format_exception(error)), secret)
     return Goodbye(now, as_text(summary[:_LONGEST_ERROR]), as_text(details[-_LONGEST_TRACEBACK:]))
 
 
