@@ -69,16 +69,16 @@ def _milliseconds(mean: float) -> Cell:
 
 
 def _state(worker: Worker) -> str:
-    pulse = worker.stream.pulses[-1] if worker.stream.pulses else None
+    pulse = worker.stream.pulse
     is_stuck = worker.is_alive and pulse is not None and pulse.stack
     return f"{worker.status} in {pulse.phase}" if is_stuck and pulse and pulse.phase else worker.status
 
 
 def _age(worker: Worker) -> Cell:
     """How long ago the rank last showed progress."""
-    if worker.stream.goodbye is not None or not worker.stream.pulses:
+    if worker.stream.goodbye is not None or worker.stream.pulse is None:
         return _ABSENT
-    age = worker.stream.pulses[-1].idle + (0 if worker.is_alive else worker.silence)
+    age = worker.stream.pulse.idle + (0 if worker.is_alive else worker.silence)
     return (0, "now") if age < 1 else (round(age), wording.duration(age))
 
 
@@ -87,4 +87,4 @@ def _stack(worker: Worker) -> str:
     stream = worker.stream
     if stream.goodbye is not None:
         return stream.goodbye.traceback or ""
-    return "\n".join(stream.pulses[-1].stack) if stream.pulses else ""
+    return "\n".join(stream.pulse.stack) if stream.pulse else ""

@@ -182,8 +182,8 @@ class RunState:
         with self.lock:
             streams = list(self.history.streams.values())
             messages = [*self.problems.values(), *filter(None, [self.dropped.text()])]
-            if dropping := [stream for stream in streams if stream.pulses and stream.pulses[-1].dropped]:
-                rows = wording.count(sum(stream.pulses[-1].dropped for stream in dropping), "row")
+            if dropping := {s: s.pulse.dropped for s in streams if s.pulse and s.pulse.dropped}:
+                rows = wording.count(sum(dropping.values()), "row")
                 ranks = wording.rank_list(stream.rank for stream in dropping)
                 messages.append(f"{rows} of {ranks} could not be stored in time and were dropped.")
             # While a job runs, a gap is usually about to be filled.

@@ -7,7 +7,8 @@ import pytest
 
 from torsh_widget.history import pulses
 from torsh_widget.history.pulses import Pulses
-from torsh_widget.protocol.content import Pulse
+from torsh_widget.history.stream import Stream
+from torsh_widget.protocol.content import Body, Pulse
 from torsh_widget.state import RunState
 from torsh_widget.ui.dashboard import Dashboard
 
@@ -45,10 +46,10 @@ def test_what_is_kept_does_not_depend_on_the_order_or_on_who_looked():
 
 @pytest.mark.parametrize("time", [math.nan, math.inf, -math.inf, 1e300, -1e300])
 def test_a_heartbeat_with_a_senseless_time_harms_no_later_one(time):
-    beats = Pulses(0, 1024)
+    stream = Stream(1, Body(0, 1024))
     for second in range(600):
-        beats.add(Pulse(time if second == 300 else EPOCH + second, second))
-    assert 599 in [pulse.step for pulse in beats.kept]
+        stream.update(second, [Body(0, 1024, pulse=Pulse(time if second == 300 else EPOCH + second, second))])
+    assert 599 in [pulse.step for pulse in stream.pulses]
 
 
 def long_script():

@@ -109,8 +109,8 @@ def _settled_step(history: History, live: Liveness) -> int | None:
 
 
 def _is_sending(worker: Worker) -> bool:
-    pulses = worker.stream.pulses
-    return worker.silence < _LAGGING_SECONDS and not (pulses and pulses[-1].idle >= _LAGGING_SECONDS)
+    pulse = worker.stream.pulse
+    return worker.silence < _LAGGING_SECONDS and not (pulse and pulse.idle >= _LAGGING_SECONDS)
 
 
 def is_same_trouble(one: Finding, other: Finding) -> bool:

@@ -100,18 +100,18 @@ def _early_comers(oldest_first: list[Stream], latest: list[Stream]) -> set[Strea
     ended: dict[str, float] = {}
     began: dict[str, float] = {}
     for stream in oldest_first:
-        if stream.hello and stream.pulses and stream not in doubtful:
+        if stream.hello and stream.pulse and stream not in doubtful:
             if stream.attempt == newest.attempt:
                 began.setdefault(stream.hello.host, stream.hello.started)
             elif stream.attempt == newest.attempt - 1:
-                ended[stream.hello.host] = max(ended.get(stream.hello.host, 0.0), stream.pulses[-1].time)
+                ended[stream.hello.host] = max(ended.get(stream.hello.host, 0.0), stream.pulse.time)
     return {
         stream
         for stream in doubtful
         if stream.hello
-        and stream.pulses
+        and stream.pulse
         and stream.hello.started > ended.get(stream.hello.host, math.inf)
-        and stream.pulses[-1].time > began.get(stream.hello.host, math.inf)
+        and stream.pulse.time > began.get(stream.hello.host, math.inf)
     }
 
 
@@ -128,11 +128,11 @@ def _worker(history: History, stream: Stream, now: float, limits: Thresholds) ->
 
 
 def _is_stalled_now(history: History, stream: Stream, limits: Thresholds) -> bool:
-    if not (pulses := stream.pulses) or pulses[-1].idle <= limits.hang_seconds:
+    if stream.pulse is None or stream.pulse.idle <= limits.hang_seconds:
         return False
     basis = len(stream.received), limits
     if (known := _verdicts.get(stream)) is None or known[0] != basis:
-        known = _verdicts[stream] = basis, is_stalled(history, stream, len(pulses) - 1, limits)
+        known = _verdicts[stream] = basis, is_stalled(history, stream, len(stream.pulses) - 1, limits)
     return known[1]
 
 
@@ -161,7 +161,7 @@ def is_still(earlier: Pulse, later: Pulse) -> bool:
 
 
 def last_pulse_step(stream: Stream) -> int:
-    return (stream.pulses[-1].step or 0) if stream.pulses else 0
+    return (stream.pulse.step or 0) if stream.pulse else 0
 
 
 def is_echo(stream: Stream) -> bool:

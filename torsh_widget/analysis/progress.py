@@ -54,7 +54,7 @@ def progress(history: History, live: Liveness) -> Progress:
     total_steps = max((stream.plan.total_steps or 0 for stream in streams), default=0) or None
     steps_done = _steps_done(history, total_steps)
     starts = {stream: start for stream in streams if (start := stream.started) is not None}
-    ends = [pulses[-1].time - start for stream, start in starts.items() if (pulses := stream.pulses)]
+    ends = [stream.pulse.time - start for stream, start in starts.items() if stream.pulse]
     epoch, epoch_number = _epoch(history)
 
     seconds_left = None

@@ -4,6 +4,7 @@ import math
 from datetime import UTC, datetime, timedelta
 
 from .. import names
+from ..errors import FormatError
 from ..history.store import History
 from ..records import DistributedStats, DistributedTrainingProgress, NodeTrainingStats
 from . import timing
@@ -21,7 +22,10 @@ def progress_record(
     reported = None
     for worker in live.workers:
         if (reports := worker.stream.reports).progress is not None:
-            reported = DistributedTrainingProgress.from_json(reports.progress)
+            try:
+                reported = DistributedTrainingProgress.from_json(reports.progress)
+            except FormatError:
+                continue
             if reports.progress_step is None or reports.progress_step >= (history.span() or (0, 0))[1]:
                 return reported  # the job's own account, with no step since
 

@@ -30,9 +30,8 @@ class Pulses:
         self._moved: dict[float, float] = {}  # `_last_move` by time, for those whose neighbours are gone
 
     def add(self, pulse: Pulse) -> None:
+        """Its time must be finite."""
         kept = self._kept
-        if not math.isfinite(pulse.time):
-            return
         if kept and pulse.time < kept[-1].time:
             insort(kept, pulse, key=_time)
             self.revision, self._due = self.revision + 1, -math.inf

@@ -62,7 +62,7 @@ def _joined_steps(blocks: Sequence[Block], times: list[bytes]) -> bytes:
     sizes = np.fromiter(map(len, times), np.int64, len(times)) // 8
     stops = sizes.cumsum()
     steps = np.repeat(np.array(given) - (stops - sizes), sizes) + np.arange(stops[-1])
-    return steps.astype("<i8", copy=False).tobytes()
+    return np.asarray(steps, "<i8").tobytes()
 
 
 def step_bounds(block: Block) -> tuple[int, int]:

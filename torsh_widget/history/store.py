@@ -1,5 +1,6 @@
 """All the data of one run. Frames go in, in any order and any number of times; points come out."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from weakref import WeakSet
 
@@ -48,7 +49,10 @@ class History:
         self.version = 0  # rises with every change
         self._known_roster: Roster | None = None
         self._recent: Recent | None = None
-        self._spans: dict[str | None, tuple[dict[int, Span], Span | None]] = {}  # by rank, and in all
+        self._tables: dict[tuple[Stream, TableKey], tuple[Track, Table]] = {}
+        # Metrics that are always logged together have the same token, and so share their spans.
+        self._kin: dict[str | None, object] = {}
+        self._spans: dict[object, tuple[dict[int, Span], Span | None]] = {}  # by rank, and in all
         self._cache = Cache()
         self._watermarks: WeakSet[Watermark] = WeakSet()
         self._changed_from = LAST
@@ -66,11 +70,8 @@ class History:
 
     def add_together(self, stretch: Stretch, place: Place | None) -> Stream | None:
         """Take several new frames at once. None if they must be added one by one, and none was taken."""
-        stream, first, count = (
-            self.streams.get(stretch.first.stream),
-            stretch.first.number,
-            len(stretch.payloads),
-        )
+        stream = self.streams.get(stretch.first.stream)
+        first, count = stretch.first.number, len(stretch.payloads)
         if count == 1 or (stream is not None and stream.received.has_any(first, first + count - 1)):
             return None
         try:
@@ -92,20 +93,17 @@ class History:
         self.version += 1
         stream.trail.advance(len(data), place)
         for key, blocks in by_table(bodies, stream.rank).items():
-            if (cause := self._refusal(stream, key)) is not None:
-                self.dropped.add("row", cause, sum(len(block.times) for block in blocks) // 8)
-                continue
+            if (known := self._tables.get((stream, key))) is None:
+                if (cause := refusal_of_names(key[2], self.metrics)) is not None:
+                    self.dropped.add("row", cause, sum(len(block.times) for block in blocks) // 8)
+                    continue
+                known = self._add_table(stream, key)
+            track, table = known
             self._changed_from, self._spans = min(self._changed_from, min_step), {}
-            track = self._track(stream, key[0])
-            self._table(track, key).extend(blocks, data)
+            table.extend(blocks, data)
             if self._recent is not None:
-                self._recent.note(track, key[2], blocks)
+                self._recent.note(track, table.names, blocks)
         return stream
-
-    def _refusal(self, stream: Stream, key: TableKey) -> str | None:
-        track = self._tracks.get(key[0], {}).get(stream.id)
-        is_known = track is not None and key[1:] in track.tables
-        return None if is_known else refusal_of_names(key[2], self.metrics)
 
     def forget(self, streams: Collection[int]) -> None:
         """Drop streams whose run was deleted to make room for a new one."""
@@ -113,6 +111,7 @@ class History:
         self.streams = {track.stream.id: track.stream for track in kept}
         self.metrics = {name: None for track in kept for name in track.by_metric}
         self.measured = {name for track in kept for measured, row in track.tables if measured for name in row}
+        self._tables = {key: known for key, known in self._tables.items() if key[0].id not in streams}
         self._tracks, self._roles = {}, {}
         for track in kept:
             self._tracks.setdefault(track.rank, {})[track.stream.id] = track
@@ -130,17 +129,19 @@ class History:
             self._start_over()
         return of_rank[stream.id]
 
-    def _table(self, track: Track, key: TableKey) -> Table:
-        _, measured, row = key
-        table = track.tables.get((measured, row))
-        if table is None:
-            table = track.tables[measured, row] = Table(key, track.stream.trail, self._cache)
-            for name in table.columns:
-                track.by_metric.setdefault(name, []).append(table)
-                self.metrics[name] = None
-            self.measured.update(row if measured else ())
-            self._roles = {}
-        return table
+    def _add_table(self, stream: Stream, key: TableKey) -> tuple[Track, Table]:
+        rank, measured, row = key
+        track, table = self._track(stream, rank), Table(key, stream.trail, self._cache)
+        track.tables[measured, row], self._tables[stream, key] = table, (track, table)
+        successors: defaultdict[object, object] = defaultdict(object)
+        for name in (None, *table.columns):
+            self._kin[name] = successors[self._kin.get(name)]
+        for name in table.columns:
+            track.by_metric.setdefault(name, []).append(table)
+            self.metrics[name] = None
+        self.measured.update(row if measured else ())
+        self._roles = {}
+        return track, table
 
     def changed_from(self, watermark: Watermark) -> int:
         """The lowest step that changed since the last call with this watermark; `LAST` if none did."""
@@ -237,10 +238,12 @@ class History:
         return _union(list(self._spans_until(metric, until).values()))
 
     def _all_spans(self, metric: str | None) -> tuple[dict[int, Span], Span | None]:
-        if metric not in self._spans:
-            by_rank = self._spans_until(metric, LAST) if metric is None or metric in self.metrics else {}
-            self._spans[metric] = by_rank, _union(list(by_rank.values()))
-        return self._spans[metric]
+        if (kin := self._kin.get(metric)) is None:
+            return {}, None
+        if kin not in self._spans:
+            by_rank = self._spans_until(metric, LAST)
+            self._spans[kin] = by_rank, _union(list(by_rank.values()))
+        return self._spans[kin]
 
     def _spans_until(self, metric: str | None, until: int) -> dict[int, Span]:
         spans: dict[int, Span] = {}
@@ -267,8 +270,7 @@ def _tables(track: Track, metric: str | None) -> Iterable[Table]:
 def _union(spans: list[Span]) -> Span | None:
     if len(spans) < 2:
         return spans[0] if spans else None
-    firsts, lasts = zip(*spans, strict=True)
-    return min(firsts), max(lasts)
+    return min([first for first, _ in spans]), max([last for _, last in spans])
 
 
 def raw_points(track: Track, metric: str | None, first: int, last: int) -> list[Raw]:

@@ -20,6 +20,8 @@ class Stream:
         self.plan = Plan()
         self.reports = Reports()
         self.heartbeats = Pulses(self.rank, self.world)
+        self.pulse: Pulse | None = None  # the newest
+        self.started: float | None = None
         self.heard_at = -math.inf  # on this process's monotonic clock
         self.process_alive: bool | None = None  # None where that cannot be seen
         self._plan_number = self._reports_number = -1
@@ -38,10 +40,17 @@ class Stream:
         return before != (self.plan.first_step, self.started)
 
     def _take_news(self, number: int, body: Body) -> None:
-        self.hello = self.hello or body.hello
         self.goodbye = self.goodbye or body.goodbye
-        if body.pulse is not None:
-            self.heartbeats.add(body.pulse)
+        if body.hello is not None and self.hello is None:
+            self.hello = body.hello
+            if math.isfinite(body.hello.started):  # a foreign log may have no times
+                self.started = body.hello.started
+        if (pulse := body.pulse) is not None and math.isfinite(pulse.time):
+            self.heartbeats.add(pulse)
+            if self.pulse is None or pulse.time >= self.pulse.time:
+                self.pulse = pulse
+            if self.hello is None or not math.isfinite(self.hello.started):
+                self.started = pulse.time if self.started is None else min(self.started, pulse.time)
         if body.plan is not None and number > self._plan_number:
             self.plan, self._plan_number = body.plan, number
         if body.reports is not None and number > self._reports_number:
@@ -56,12 +65,6 @@ class Stream:
     def order(self) -> tuple[int, float, int]:
         """Clocks only break ties, which arise when workers do not share a folder."""
         return self.attempt, self.started or 0.0, self.id
-
-    @property
-    def started(self) -> float | None:
-        if self.hello is not None and math.isfinite(self.hello.started):  # a foreign log may have no times
-            return self.hello.started
-        return self.pulses[0].time if self.pulses else None
 
     @property
     def system(self) -> dict[str, float]:

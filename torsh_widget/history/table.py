@@ -14,8 +14,8 @@ _SPARSEST = 32  # rows that take less than this share of their frames cost more 
 
 class Table:
     def __init__(self, key: TableKey, trail: Trail, cache: Cache) -> None:
-        _, self.measured, names = self._key = key
-        self.columns = {name: column for column, name in enumerate(names)}
+        _, self.measured, self.names = self._key = key
+        self.columns = {name: column for column, name in enumerate(self.names)}
         self._trail, self._cache = trail, cache
         self._chunks: list[Chunk] = []  # in order of arrival
         # Both ascend whatever the order of steps, so that a range is found by bisection.
@@ -35,9 +35,9 @@ class Table:
             if not self._open_bytes:
                 self._open_start, self._open_breaks = self._trail.start, self._trail.breaks
             self._open_stop = self._trail.stop
-            self._open_bytes += sum([len(block.times) for block in small]) * (len(self._key[2]) + 2)
+            self._open_bytes += sum([len(block.times) for block in small]) * (len(self.names) + 2)
             self._pending += small
-            small[-1].names = self._key[2]  # a live block's own copy of them can outweigh its rows
+            small[-1].names = self.names  # a live block's own copy of them can outweigh its rows
         if self._open_bytes >= CHUNK_BYTES or (large and self._open_bytes):
             self._settle()
             self._close(self._open_extent())

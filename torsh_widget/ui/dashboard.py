@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from ..state import RunState
 from ..summary import summarise
@@ -20,6 +21,7 @@ from .viewed import ViewedRun
 
 # Hidden tabs are kept nearly current, because a running cell keeps a click from reaching the kernel.
 _HIDDEN_TAB_INTERVAL = 2.0
+_RANKS_A_SECOND = 200  # of that interval, in a job so wide that they would take the shown tab's turns
 _REPORT_DETAIL = 8
 _METRICS_IN_REPORT = 100
 
@@ -90,7 +92,8 @@ class Dashboard:
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
-        with ExitStack() as locks:
+        # A job that has diverged logs values that overflow.
+        with ExitStack() as locks, np.errstate(all="ignore"):
             for run in sorted(self._runs, key=lambda run: id(run.state)):  # one order for every Monitor
                 locks.enter_context(run.state.held())
             yield
@@ -102,22 +105,16 @@ class Dashboard:
             live = state.liveness()
             statuses = [live.status, *(worker.status for worker in live.workers)]
             news = (state.route, state.waiting_for, state.error, dict(state.problems))
-            return (
-                state,
-                state.frames_taken,
-                statuses,
-                news,
-                state.loading,
-                state.remark,
-                state.dropped.text(),
-            )
+            remarks = state.loading, state.remark, state.dropped.text()
+            return state, state.frames_taken, statuses, news, remarks
 
         findings = self._runs[0].state.findings() if with_findings else None
         return self._choices, findings, [condition(run.state) for run in self._runs]
 
     def _tabs_due(self, version: object) -> list[str]:
         stale = {tab: at for tab, (drawn_for, at) in self._drawn.items() if drawn_for != version}
-        since = time.monotonic() - _HIDDEN_TAB_INTERVAL
+        ranks = len(self._runs[0].history.ranks)
+        since = time.monotonic() - max(_HIDDEN_TAB_INTERVAL, ranks / _RANKS_A_SECOND)
         return [tab for tab, at in stale.items() if tab == self._choices.tab or at <= since]
 
     def _draw(self, scene: Scene, tabs: list[str], *, with_header: bool) -> dict[str, Any]:

@@ -24,7 +24,7 @@ class Stall(NamedTuple):
     @property
     def is_last(self) -> bool:
         """The worker has not moved since."""
-        return self.stream.goodbye is None and self.pulse is self.stream.pulses[-1]
+        return self.stream.goodbye is None and self.pulse is self.stream.pulse
 
 
 class Heartbeats:
@@ -45,21 +45,15 @@ class Heartbeats:
             self._start_over()
         if self._read == len(pulses):
             return
+        limits, stalls = self._limits, self.stalls
         for index in range(self._read, len(pulses)):
-            if (
-                self.stalls
-                and self.stalls[-1].pulse is pulses[index - 1]
-                and is_still(*pulses[index - 1 : index + 1])
-            ):
-                self.stalls[-1] = Stall(stream, pulses[index])
-            elif pulses[index].idle > self._limits.hang_seconds and is_stalled(
-                history, stream, index, self._limits
-            ):
-                self.stalls.append(Stall(stream, pulses[index]))
+            pulse = pulses[index]
+            if stalls and stalls[-1].pulse is pulses[index - 1] and is_still(pulses[index - 1], pulse):
+                stalls[-1] = Stall(stream, pulse)
+            elif pulse.idle > limits.hang_seconds and is_stalled(history, stream, index, limits):
+                stalls.append(Stall(stream, pulse))
         new = pulses[self._read :]
         for figure, climb in self.climbs.items():
-            if readings := [
-                (p.step, p.system[figure]) for p in new if figure in p.system and p.step is not None
-            ]:
-                self.climbs[figure] = climb.after(readings, self._limits)
+            readings = [(p.step, p.system[figure]) for p in new if figure in p.system and p.step is not None]
+            self.climbs[figure] = climb.after(readings, limits) if readings else climb
         self._read = len(pulses)

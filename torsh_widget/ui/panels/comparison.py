@@ -28,12 +28,22 @@ _ABSENT = "–"
 def comparison(scene: Scene) -> Content:
     runs = [layer.run for layer in scene.layers]
     states = [run.state.liveness() for run in runs]
-    steps = [run.state.progress().steps_done for run in runs]
+    nows = [run.state.progress() for run in runs]
     rows = [
         ["status", *(live.status for live in states)],
-        ["steps", *(_ABSENT if done is None else f"{done:,}" for done in steps)],
+        ["steps", *(_ABSENT if now.steps_done is None else f"{now.steps_done:,}" for now in nows)],
         ["ranks", *(str(live.world or _ABSENT) for live in states)],
     ]
+    rates, step_times = (
+        [now.figures.samples_per_second for now in nows],
+        [now.figures.step_ms for now in nows],
+    )
+    if any(rates):
+        rows.append(["samples/s, last", *(wording.number(rate) if rate else _ABSENT for rate in rates)])
+    if any(step_times):
+        rows.append(
+            ["step time, last", *(wording.duration(ms / 1000) if ms else _ABSENT for ms in step_times)]
+        )
     finders: dict[str, Finder] = {"loss": loss_metric, "validation loss": validation_metric}
     covered = {find(scene.history) for find in finders.values()}
     finders |= {name: named(name) for name in shown_metrics(scene) if name not in covered}
