@@ -121,6 +121,17 @@ def test_a_compiled_model_is_one_graph_and_is_timed():
     assert len(tw.load("run").series("forward_time_ms")) == STEPS
 
 
+def test_a_compiled_optimizer_step_still_ends_each_step():
+    model, optimizer = make()
+    torch.compiler.reset()
+    with tw.Publisher("run") as pub:
+        tw.watch(pub, model, optimizer)
+        step = optimizer.step
+        optimizer.step = torch.compile(lambda: step(), backend="eager")
+        plain(model, optimizer)
+    assert list(tw.load("run").series("optimizer_time_ms").index) == list(range(STEPS))
+
+
 def test_copies_carry_nothing_of_the_watch():
     model, optimizer = make()
     with tw.Publisher("run") as pub:

@@ -154,12 +154,29 @@ def test_many_bad_names_do_not_silence_other_trouble(pub):
 
 def test_a_call_too_large_for_a_frame_is_counted_and_the_run_goes_on(pub):
     with pytest.warns(tw.TorshWidgetWarning, match="too much"):  # noqa: PT031
-        pub.log({"x" * (17 << 20): 1.0})
+        pub.log({f"{index:04000}": 1.0 for index in range(5000)})
         pub.flush()
     pub.log(loss=1.0)
     pub.close()
     with pytest.warns(tw.TorshWidgetWarning, match="drop"):
         assert stored("loss") == {0: 1.0}
+
+
+def test_a_name_that_readers_would_refuse_costs_only_its_own_values(pub):
+    with pytest.warns(tw.TorshWidgetWarning, match="over 4,096 characters") as warned:  # noqa: PT031
+        for step in range(3):
+            pub.log({"loss": float(step), "x" * 4097: 9.0, "y" * 4096: -1.0})
+        pub.log({"z" * 4097: 9.0})
+        pub.flush()
+    assert len(warned) == 1
+    assert (stored("loss"), stored("y" * 4096)) == ({0: 0.0, 1: 1.0, 2: 2.0}, dict.fromkeys(range(3), -1.0))
+
+
+def test_names_that_are_equal_only_as_keys_stay_apart(pub):
+    for name in (1, 1.0, True):
+        pub.log({name: 2.0})
+        pub.flush()
+    assert {"1", "1.0", "True"} <= set(tw.load("job").metrics)
 
 
 def test_flush_stores_everything_so_far(pub):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ..discovery import JournalName
-from ..protocol.content import Body, Goodbye, Hello, Plan, Reports
+from ..protocol.content import Body, Goodbye, Hello, Plan
 from ..protocol.frames import NO_STEPS
 from .heartbeat import Heartbeat
 from .intake import RecordIntake
@@ -41,7 +41,7 @@ class Framer:
         self._next_pulse = 0.0
         self._sent_killed = neighbours.killed
         self._sent_plan = Plan()
-        self._sent_reports = Reports()
+        self._sent_reports = intake.reports
 
     def first(self, hello: Hello) -> News:
         return self._body(hello=hello, with_pulse=True), NO_STEPS
@@ -49,13 +49,15 @@ class Framer:
     def news(self) -> Iterator[News]:
         """Bodies for what was queued, or one for a heartbeat or a changed plan, or none."""
         self._placer.place_from_sender()
+        body = None
         for blocks, steps in self._outbox.take():
             body = self._body()
             body.blocks = blocks
             yield body, steps
-        body = self._body()
-        if body.pulse or body.plan or body.reports:
-            yield body, NO_STEPS
+        if body is None:
+            body = self._body()
+            if body.pulse or body.plan or body.reports:
+                yield body, NO_STEPS
 
     def last(self, goodbye: Goodbye) -> News:
         body = self._body(with_pulse=True)
@@ -78,6 +80,6 @@ class Framer:
         plan.epoch_offsets = self._intake.steps.landmarks()
         if plan != self._sent_plan or body.pulse:
             body.plan = self._sent_plan = plan
-        if (reports := self._intake.reports) is not self._sent_reports and reports != Reports():
+        if (reports := self._intake.reports) is not self._sent_reports:
             body.reports = self._sent_reports = reports
         return body

@@ -39,7 +39,10 @@ Laps = list[tuple[str | None, float | DeviceLap]]
 
 
 def are_ready(laps: Laps) -> bool:
-    return all(isinstance(lap, float) or lap.ready() for _, lap in reversed(laps))
+    for _, lap in reversed(laps):  # noqa: SIM110 (a generator costs as much again)
+        if not (isinstance(lap, float) or lap.ready()):
+            return False
+    return True
 
 
 def totals(laps: Laps) -> dict[str | None, float]:
@@ -51,9 +54,9 @@ def totals(laps: Laps) -> dict[str | None, float]:
 
 def add(laps: Laps, more: Laps) -> None:
     """Move `more` to the end of `laps`, and sum what can be summed, so that no step grows for ever."""
-    folds = (len(laps) + len(more)) // _FOLD_EVERY > len(laps) // _FOLD_EVERY
+    before = len(laps)
     laps += more
     more.clear()
-    if folds:
+    if len(laps) >= _FOLD_EVERY and len(laps) // _FOLD_EVERY > before // _FOLD_EVERY:
         waiting = next((index for index, entry in enumerate(laps) if not are_ready([entry])), len(laps))
         laps[:waiting] = totals(laps[:waiting]).items()

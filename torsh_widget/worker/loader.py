@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
 from .schedule import Pass, Schedule
-from .steps import Delimiter, StepTimer
+from .steps import BATCHES, StepTimer
 from .values import samples_in
 
 Item = TypeVar("Item")
@@ -40,12 +40,12 @@ class Batches(Generic[Item]):
                 finally:
                     timer.leave_phase(keep=fetched)
                 timer.add_batch(source, samples_in(item))
-                timer.begin(Delimiter.BATCHES)
+                timer.begin(BATCHES)
                 try:
                     yield item
                 finally:
                     del item  # or two batches would be in memory during the next fetch
-                    timer.end(Delimiter.BATCHES)
+                    timer.end(BATCHES)
         finally:
             timer.end_pass(source)
 

@@ -2,13 +2,15 @@
 
 import sys
 import time
-from array import array
 from collections import deque
 from collections.abc import Iterator
-from itertools import chain
+from itertools import compress, cycle
+from struct import pack
 from typing import Any, NamedTuple
 
 from ..protocol.content import Block
+from ..protocol.frames import NO_STEPS
+from ..protocol.limits import MAX_NAME_CHARS
 from .trouble import Trouble
 from .values import Deferred, as_text
 
@@ -19,6 +21,7 @@ _CROWDED = _CAPACITY // 4
 _ROW_OVERHEAD = 6
 _MOST_DEFERRED = 20_000
 _VALUES_A_FRAME = 200_000
+_MOST_REMEMBERED = 64
 
 
 class Origin(NamedTuple):
@@ -30,20 +33,9 @@ class Origin(NamedTuple):
 
 LOGGED, MEASURED = Origin(), Origin(measured=True)
 
-Row = tuple[int, float, dict[str, float], Origin]
-
-
-class Batch(NamedTuple):
-    blocks: list[Block]
-    steps: tuple[int, int]
-
-
-class _Columns(NamedTuple):
-    """Rows that share their origin and their names."""
-
-    steps: list[int]
-    times: list[float]
-    values: list[float]
+Batch = tuple[list[Block], tuple[int, int]]  # a frame's blocks, and their lowest and highest step
+_Kind = tuple[Any, ...]  # of rows that can share a block: their origin, then their names as given
+_Columns = tuple[list[int], list[float], list[float]]  # steps, times and values
 
 
 class Outbox:
@@ -55,6 +47,7 @@ class Outbox:
         # Four items a row. A tuple a row would keep the garbage collector busy.
         self._rows: deque[Any] = deque()
         self._deferred: deque[tuple[int, float, Deferred, Origin]] = deque()
+        self._stored_names: dict[_Kind, tuple[tuple[str, ...], int]] = {}
         self._queued = self._taken = 0
         self._capacity = _CAPACITY
         self._why_shut: str | None = None
@@ -97,30 +90,28 @@ class Outbox:
 
     def take(self) -> Iterator[Batch]:
         """What was queued so far, a frame's worth at a time."""
-        groups: dict[tuple[Any, ...], _Columns] = {}
-        weight = 0
-        for step, at, values, origin in chain(self._take_rows(), self._take_ready()):
-            key = (origin, *values)
-            if (columns := groups.get(key)) is None:
-                columns = groups[key] = _Columns([], [], [])
-                weight += sum(len(str(name)) for name in values) // 2
-            columns.steps.append(step)
-            columns.times.append(at + self.unix_offset)
-            columns.values.extend(values.values())
-            weight += len(key) + 1
+        groups: dict[_Kind, _Columns] = {}
+        weight, offset = 0, self.unix_offset
+        for step, at, values, origin in self._take_rows():
+            kind = (origin, *values)
+            if (columns := groups.get(kind)) is None:
+                columns = groups[kind] = [], [], []
+                weight += self._names_of(kind)[1]
+            columns[0].append(step)
+            columns[1].append(at + offset)
+            columns[2].extend(values.values())
+            weight += len(kind) + 1
             if weight >= _VALUES_A_FRAME:
-                yield _pack(groups)
+                yield self._pack(groups)
                 groups, weight = {}, 0
         if groups:
-            yield _pack(groups)
+            yield self._pack(groups)
 
-    def _take_rows(self) -> Iterator[Row]:
+    def _take_rows(self) -> Iterator[tuple[int, float, dict[str, float], Origin]]:
         queued, take = self._queued, self._rows.popleft
         for _ in range(len(self._rows) // 4):
             yield take(), take(), take(), take()
         self._taken = queued
-
-    def _take_ready(self) -> Iterator[Row]:
         while self._deferred:
             step, at, deferred, origin = self._deferred[0]
             try:
@@ -135,26 +126,35 @@ class Outbox:
             if values:
                 yield step, at, values, origin
 
+    def _names_of(self, kind: _Kind) -> tuple[tuple[str, ...], int]:
+        """The names as they are stored, less any that readers would refuse, and their weight in a frame."""
+        if (known := self._stored_names.get(kind)) is not None:
+            return known
+        if len(self._stored_names) >= _MOST_REMEMBERED:
+            self._stored_names.clear()
+        names = tuple(name for name in map(as_text, kind[1:]) if len(name) <= MAX_NAME_CHARS)
+        if len(names) < len(kind) - 1:
+            self._trouble.warn("long name", f"a name of over {MAX_NAME_CHARS:,} characters was not logged")
+        known = names, sum(map(len, names)) // 2
+        if all(type(name) is str for name in kind[1:]):  # 1, 1.0 and True are one key, but three names
+            self._stored_names[kind] = known
+        return known
 
-def _pack(groups: dict[tuple[Any, ...], _Columns]) -> Batch:
-    blocks, bounds = [], []
-    for (origin, *names), (steps, times, values) in groups.items():
-        consecutive = steps == list(range(steps[0], steps[0] + len(steps)))
-        block = Block(
-            names=tuple(map(as_text, names)),
-            steps=steps[0] if consecutive else _little_endian("q", steps),
-            times=_little_endian("d", times),
-            values=_little_endian("d", values),
-            measured=origin.measured,
-            rank=origin.rank,
-        )
-        blocks.append(block)
-        bounds += [min(steps), max(steps)]
-    return Batch(blocks, (min(bounds), max(bounds)))
-
-
-def _little_endian(typecode: str, items: list[Any]) -> bytes:
-    packed = array(typecode, items)
-    if sys.byteorder == "big":
-        packed.byteswap()
-    return packed.tobytes()
+    def _pack(self, groups: dict[_Kind, _Columns]) -> Batch:
+        blocks: list[Block] = []
+        bounds: list[int] = []
+        for kind, (steps, times, values) in groups.items():
+            names, first, rows = self._names_of(kind)[0], steps[0], len(steps)
+            if len(names) * rows < len(values):
+                kept = [len(as_text(name)) <= MAX_NAME_CHARS for name in kind[1:]]
+                values = list(compress(values, cycle(kept)))
+            if steps == [*range(first, first + rows)]:
+                numbers: int | bytes = first
+                bounds += first, steps[-1]
+            else:
+                numbers = pack(f"<{rows}q", *steps)
+                bounds += min(steps), max(steps)
+            if names:
+                arrays = pack(f"<{rows}d", *times), pack(f"<{len(values)}d", *values)
+                blocks.append(Block(names, numbers, *arrays, *kind[0]))
+        return blocks, (min(bounds), max(bounds)) if blocks else NO_STEPS

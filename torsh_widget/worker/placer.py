@@ -1,7 +1,6 @@
 """Giving each `log` call its step, on the sender's thread whenever that is possible."""
 
 import threading
-from collections import deque
 from collections.abc import Collection
 
 from ..names import STEP_TIME
@@ -11,10 +10,10 @@ from .values import Deferred
 
 _MOST_WAITING = 256
 
-# The names, the numbers, the values still on a device, the time, and the stated step, epoch and samples.
-Call = tuple[
-    Collection[str], dict[str, float], Deferred | None, float, int | None, float | None, float | None
-]
+# Every name, those of refused values included; the values still on a device; the stated epoch and samples.
+Rest = tuple[Collection[str], Deferred | None, float | None, float | None]
+# The numbers, the time, the stated step, and the rest unless the call holds only plain floats.
+Call = tuple[dict[str, float], float, int | None, Rest | None]
 
 
 class Placer:
@@ -26,7 +25,7 @@ class Placer:
     def __init__(self, timer: StepTimer, outbox: Outbox) -> None:
         self._timer = timer
         self._outbox = outbox
-        self.waiting: deque[Call] = deque()
+        self.waiting: list[Call] = []  # short, and the cheapest thing to add to
         self.may_wait = _MOST_WAITING
         # Never held over input or output. Re-entrant, since a finalizer or a signal handler can run anywhere.
         self._lock = threading.RLock()
@@ -39,7 +38,8 @@ class Placer:
     def place_waiting(self) -> None:
         with self._lock:
             while self.waiting:
-                names, numbers, on_device, at, step, epoch, samples = self.waiting.popleft()
+                numbers, at, step, rest = self.waiting.pop(0)
+                names, on_device, epoch, samples = rest or (numbers, None, None, None)
                 step = self._timer.place(names, at, step, epoch, samples)
                 if numbers:
                     self._outbox.put(step, at, numbers, LOGGED)

@@ -4,8 +4,8 @@ import math
 import operator
 import os
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
@@ -20,8 +20,8 @@ from .intake import Record
 from .loader import Batches, Item
 from .outbox import clock
 from .schedule import Schedule
+from .scopes import PhaseScope, StepScope
 from .session import Identity, Session
-from .steps import Delimiter
 from .values import Flattened, as_text
 
 _STEP_LIMIT = MAX_STEP // 2
@@ -81,7 +81,6 @@ class Publisher:
         self._name = identity.name
         self._session = Session(identity, schedule)
         self._placer = self._session.placer
-        self._step_depth = 0
         return self._session
 
     @property
@@ -108,24 +107,28 @@ class Publisher:
 
         `samples` is how many this rank processed in the step.
         """
-        now = clock()
+        # After a step's work the CPU's caches are cold, and each kind of operation here costs a microsecond.
         try:
             if type(values) is dict:
-                more = values | more if more else values.copy()
+                if more:
+                    more = values | more
+                else:
+                    more |= values
                 values = None
             # Plain floats need no more work here. Anything else must be read before it can change.
             if values is None and epoch is None and samples is None:
+                name = None
                 for name in more:
                     if type(more[name]) is not float:
                         break
                 else:
-                    if more and (step is None or (type(step) is int and 0 <= step < _STEP_LIMIT)):
-                        placer = self._placer  # `placer.add`, written out: with cold caches a call is dear
-                        placer.waiting.append((more, more, None, now, step, None, None))
+                    if name is not None and (step is None or (type(step) is int and 0 <= step < _STEP_LIMIT)):
+                        placer = self._placer  # `placer.add`, written out
+                        placer.waiting.append((more, clock(), step, None))
                         if len(placer.waiting) > placer.may_wait:
                             placer.place_waiting()
                         return
-            self._log_any(values, more, now, step, epoch, samples)
+            self._log_any(values, more, clock(), step, epoch, samples)
         except Exception as error:
             self._session.trouble.unexpected("log()", error)
 
@@ -149,7 +152,7 @@ class Publisher:
             session.trouble.unexpected("copying a value from its device", error)
         # A value that was refused still marks its step, or later values would slip back by one.
         if flat.names or (step, epoch, samples) != (None, None, None):
-            self._placer.add((flat.names, flat.numbers, on_device, now, step, epoch, samples))
+            self._placer.add((flat.numbers, now, step, (flat.names, on_device, epoch, samples)))
 
     def _checked_step(self, step: Any) -> int | None:
         try:
@@ -169,28 +172,15 @@ class Publisher:
         """Wrap a loader. Each item is a step and each pass an epoch; the wait for each item is timed."""
         return Batches(iterable, self._session.timer, self._session.schedule, self)
 
-    @contextmanager
-    def step(self, samples: int | None = None) -> Iterator[None]:
+    def step(self, samples: int | None = None) -> StepScope:
         """Delimit one step by hand."""
-        timer = self._session.timer
-        timer.begin(Delimiter.BY_HAND, None if samples is None else self._checked_amount("samples", samples))
-        self._step_depth += 1
-        try:
-            yield
-        finally:
-            self._step_depth -= 1
-            if not self._step_depth:
-                timer.end(Delimiter.BY_HAND)
+        checked = None if samples is None else self._checked_amount("samples", samples)
+        return StepScope(self._session.timer, self, checked)
 
-    @contextmanager
-    def phase(self, name: str) -> Iterator[None]:
+    def phase(self, name: str) -> PhaseScope:
         """Add the time inside to this step's "data", "forward", "backward", "optimizer", "wait" or other."""
-        timer = self._session.timer
-        timer.enter_phase(as_text(name))
-        try:
-            yield
-        finally:
-            timer.leave_phase()
+        text = name if type(name) is str and name.isascii() else as_text(name)
+        return PhaseScope(self._session.timer, self, text)
 
     def publish(self, record: Record) -> None:
         """Send one of the four Rust records."""

@@ -2,21 +2,21 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from .. import names
-from .cuda import CudaValues
 from .laps import Laps, are_ready, totals
 from .tally import Tally
+from .values import Deferred
 
 _NORMS = (names.NORM_BEFORE, names.NORM_AFTER, names.NORM_SHARD)
 
 
-class Figures(NamedTuple):
+@dataclass(slots=True)
+class Figures:
     """A step's learning rate, memory and gradient norms."""
 
     numbers: dict[str, float]
-    on_device: CudaValues | None = None
+    on_device: Deferred | None = None
     loss_scaled: bool = False
 
     def result(self) -> dict[str, float]:
@@ -27,7 +27,7 @@ class Figures(NamedTuple):
         return {name: value for name, value in numbers.items() if name not in _NORMS or math.isfinite(value)}
 
 
-@dataclass
+@dataclass(slots=True)
 class StepReport:
     tally: Tally
     laps: Laps
@@ -37,12 +37,13 @@ class StepReport:
 
     def ready(self) -> bool:
         on_device = self.figures.on_device
-        return are_ready(self.laps) and are_ready(self.aside) and (on_device is None or on_device.ready())
+        return are_ready(self.laps + self.aside) and (on_device is None or on_device.ready())
 
     def result(self) -> dict[str, float]:
         seconds, tally = totals(self.laps), self.tally
         tally.seconds = sum(seconds.values())
-        tally.phases = {phase: total for phase, total in seconds.items() if phase is not None}
+        seconds.pop(None, None)
+        tally.phases = seconds  # type: ignore[assignment]
         measured = tally.metrics()
         if self.waits_hidden and "wait" not in seconds:
             measured.pop(names.COMPUTE_TIME, None)

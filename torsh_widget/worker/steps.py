@@ -1,7 +1,6 @@
 """Which step a value belongs to, and how long each step and phase took."""
 
 from collections.abc import Collection
-from enum import IntEnum
 from threading import get_ident
 
 from .. import names
@@ -11,17 +10,9 @@ from .schedule import Pass, Schedule
 from .tally import Tally
 from .watched import WatchedSteps
 
+# What marks the steps. Once a higher one is used, the lower ones mark nothing. An enum would be slower.
+_LOGS, BATCHES, BY_HAND, _WATCH = range(4)
 
-class Delimiter(IntEnum):
-    """What marks the steps. Once a higher one is used, the lower ones mark nothing."""
-
-    LOGS = 0
-    BATCHES = 1
-    BY_HAND = 2
-    WATCH = 3
-
-
-_LOGS = Delimiter.LOGS
 _LATER = 1e-6  # of two reports of a step the later one counts
 
 
@@ -34,6 +25,7 @@ class StepTimer:
         self.phases: list[str] = []  # innermost last
         self.watched: WatchedSteps | None = None
         self.alone = True
+        self.steps_open_by_hand = 0  # they nest, and the outermost counts
         self._outbox = outbox
         self._prelude: Prelude | None = Prelude(outbox)  # until the first `log`
         self._schedule = schedule
@@ -79,7 +71,7 @@ class StepTimer:
         tally = self._tally
         repeated = not self._names.isdisjoint(logged)
         is_new = False
-        if self._delimiter is _LOGS:
+        if self._delimiter == _LOGS:
             if step is None:
                 is_new = repeated or not self._begun
                 step = tally.step + repeated
@@ -149,9 +141,9 @@ class StepTimer:
         if known := {name: value for name, value in stated.items() if value is not None}:
             self._outbox.put(step, now, known, MEASURED)
 
-    def begin(self, delimiter: Delimiter, samples: float | None = None) -> None:
+    def begin(self, delimiter: int, samples: float | None = None) -> None:
         now = self.last_progress = clock()
-        if self.watched is not None and delimiter is Delimiter.BY_HAND:
+        if self.watched is not None and delimiter == BY_HAND:
             tally = self.watched.begin_by_hand()
             if samples is not None:
                 tally.state_samples(samples, another_micro_batch=True)
@@ -161,7 +153,7 @@ class StepTimer:
             if self._unused:
                 self._use_batches()
             tally = self.next_step()
-            tally.seconds = sum(tally.phases.values())
+            tally.seconds = sum(tally.phases.values()) if tally.phases else 0.0
             self._charge_phase(now, tally, extends=True)
             self._opened = now
         self._delimiter = delimiter
@@ -184,11 +176,11 @@ class StepTimer:
         self._begun = self._delimited = True
         return tally
 
-    def end(self, delimiter: Delimiter) -> None:
+    def end(self, delimiter: int) -> None:
         now = self.last_progress = clock()
-        if self.watched is not None and delimiter is Delimiter.BY_HAND:
+        if self.watched is not None and delimiter == BY_HAND:
             self.watched.end_by_hand()
-        if delimiter is not self._delimiter or self._opened is None:
+        if delimiter != self._delimiter or self._opened is None:
             return
         tally = self._tally
         self._charge_phase(now, tally, extends=False)
@@ -202,7 +194,7 @@ class StepTimer:
     def add_batch(self, source: Pass, samples: int | None) -> None:
         if self.watched is not None:
             self.watched.add_batch(source, samples)
-        elif self._delimiter is Delimiter.BY_HAND and self._opened is None and not source.resembles_training:
+        elif self._delimiter == BY_HAND and self._opened is None and not source.resembles_training:
             fetched = self._unused.setdefault(source, Tally(0))
             fetched.add_batches(1, samples)
             fetched.add_phase("data", self._coming.phases.pop("data", 0.0))
@@ -219,7 +211,7 @@ class StepTimer:
     def watch(self, watched: WatchedSteps) -> None:
         """From here on `watched` marks the steps and times the phases."""
         self.end(self._delimiter)
-        self.watched, self._delimiter, self._coming = watched, Delimiter.WATCH, Tally(0)
+        self.watched, self._delimiter, self._coming = watched, _WATCH, Tally(0)
 
     def unwatch(self) -> None:
         if self.watched is None:
@@ -256,7 +248,7 @@ class StepTimer:
         now = self.last_progress = clock()
         if self._opened is not None:
             self._charge_phase(now, self._tally, extends=False)
-        elif self._delimiter is _LOGS or self.phase == "data":
+        elif self._delimiter == _LOGS or self.phase == "data":
             self._charge_phase(now, self._coming, extends=False)
         elif self._charge_phase(now, self._tally, extends=True):
             self._send(now)

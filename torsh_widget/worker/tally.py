@@ -64,11 +64,13 @@ class Tally:
         return measured
 
     def _add_phases(self, measured: dict[str, float]) -> None:
+        # With only the loader timed, the rest may hide waits, so it is not called computation.
+        other, is_computation = 0.0, "wait" in self.phases
         for phase, seconds in self.phases.items():
             measured[names.phase_metric(phase)] = seconds * 1000
-        # With only the loader timed, the rest may hide waits, so it is not called computation.
-        if self.seconds is not None and not self.phases.keys().isdisjoint((*names.COMPUTE_PHASES, "wait")):
-            other = sum(
-                seconds for phase, seconds in self.phases.items() if phase not in names.COMPUTE_PHASES
-            )
+            if phase in names.COMPUTE_PHASES:
+                is_computation = True
+            else:
+                other += seconds
+        if self.seconds is not None and is_computation:
             measured[names.COMPUTE_TIME] = max(self.seconds - other, 0.0) * 1000

@@ -2,22 +2,20 @@
 
 import sys
 from types import FrameType
-from typing import NamedTuple
 
 _HOOK_RUNNERS = ("torch.nn.modules.module", "torch.optim.optimizer")
+_OWN_FRAMES = 4  # this class's, the watcher's method, its guard and the hook
 
 
-class HookedCall(NamedTuple):
-    kind: str  # "forward", "evaluation" or "optimizer"
-    of: int  # the id of the module or optimizer
-    frame: FrameType | None
+class HookedCall:
+    __slots__ = ("frame", "kind", "of")
 
-    @classmethod
-    def begin(cls, kind: str, owner: object) -> "HookedCall":
-        frame: FrameType | None = sys._getframe(1)
+    def __init__(self, kind: str, owner: object) -> None:
+        """`kind` is "forward", "evaluation" or "optimizer", and `owner` the module or the optimizer."""
+        frame: FrameType | None = sys._getframe(_OWN_FRAMES)
         while frame is not None and frame.f_globals.get("__name__") not in _HOOK_RUNNERS:
             frame = frame.f_back
-        return cls(kind, id(owner), frame)
+        self.kind, self.of, self.frame = kind, id(owner), frame
 
     def is_running(self) -> bool:
         """An interrupt, or an error in the optimizer, skips the hook that would end the call."""

@@ -1,7 +1,6 @@
 """`watch` for a trainer that has a `training_step` method, and says itself where a step ends."""
 
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from typing import Any
 
 from torch.nn import Module
@@ -28,6 +27,14 @@ class TrainingStep(Module):
         return result
 
 
+def can_be_timed(optimizer: object) -> bool:
+    """Some engines bring an optimizer that is not PyTorch's, and Lightning has a placeholder for none."""
+    try:
+        return hasattr(checked_optimizer(optimizer), "_optimizer_step_pre_hooks")
+    except TypeError:
+        return False
+
+
 def watch_trainer(
     recorder: Recorder, pub: Publisher, owner: object, step: TrainingStep, optimizers: Iterable[object]
 ) -> Watcher:
@@ -35,7 +42,6 @@ def watch_trainer(
     recorder.intercept(owner, "training_step", step.__call__)
     watcher = Watcher(pub, step, None, _NORMS_EVERY)
     for optimizer in optimizers:
-        with suppress(TypeError):  # some engines bring an optimizer that is not PyTorch's
-            if hasattr(inner := checked_optimizer(optimizer), "_optimizer_step_pre_hooks"):
-                watcher.time_optimizer(inner)
+        if can_be_timed(optimizer):
+            watcher.time_optimizer(checked_optimizer(optimizer))
     return watcher

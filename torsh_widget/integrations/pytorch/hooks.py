@@ -1,4 +1,4 @@
-"""Module hooks that saving, copying and compiling a model do not trip over."""
+"""Hooks that saving, copying and compiling do not trip over."""
 
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -28,6 +28,16 @@ class ModuleHook:
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy is a standard function that does nothing, so a saved model loads without this package."""
         return getattr, (nullcontext, "__exit__")
+
+
+def optimizer_hook(action: Callable[..., None]) -> Callable[..., None]:
+    """It runs within a compiled step too. Outside one, it skips what `uncompiled` costs."""
+    outside_graph = uncompiled(action)
+
+    def hook(*arguments: Any) -> None:
+        (outside_graph if is_compiling() else action)(*arguments)
+
+    return hook if runs_uncompiled(hook.__code__) else outside_graph
 
 
 def runs_uncompiled(code: CodeType) -> bool:

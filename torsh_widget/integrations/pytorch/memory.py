@@ -3,7 +3,7 @@
 import mmap
 import os
 import weakref
-from collections.abc import Callable
+from contextlib import suppress
 
 import psutil
 import torch
@@ -13,29 +13,28 @@ class MemoryGauge:
     """Reads the present figure, since the peak of a step would mean resetting the user's statistics."""
 
     def __init__(self) -> None:
-        self._resident = self._resident_reader()
+        self.gpu: torch.device | None = None
+        self._process = psutil.Process()
+        self._statm: int | None = None
         self._most = 0
+        with suppress(OSError):  # psutil opens this file for each reading, which is most of its cost
+            self._statm = os.open("/proc/self/statm", os.O_RDONLY)
+            weakref.finalize(self, os.close, self._statm)
 
-    def _resident_reader(self) -> Callable[[], int]:
-        try:  # psutil opens this file for each reading, which is most of its cost
-            statm = os.open("/proc/self/statm", os.O_RDONLY)
-        except OSError:
-            process = psutil.Process()
-            return lambda: process.memory_info().rss
-        weakref.finalize(self, os.close, statm)
-        return lambda: int(os.pread(statm, 128, 0).split()[1]) * mmap.PAGESIZE
-
-    def read(self, device: torch.device) -> None:
-        if device.type == "cuda":
+    def read(self) -> None:
+        if self.gpu is not None:
             # Cheaper than memory_allocated, which flattens and sorts every statistic.
-            held = torch.cuda.memory_stats_as_nested_dict(device)["allocated_bytes"]["all"]["current"]
+            held = torch.cuda.memory_stats_as_nested_dict(self.gpu)["allocated_bytes"]["all"]["current"]
+        elif self._statm is not None:
+            held = int(os.pread(self._statm, 128, 0).split()[1]) * mmap.PAGESIZE
         else:
-            held = self._resident()
-        self._most = max(self._most, held)
+            held = self._process.memory_info().rss
+        if held > self._most:
+            self._most = held
 
-    def take(self, device: torch.device) -> float:
+    def take(self) -> float:
         """The most that was read since the last call, in MiB."""
         if not self._most:
-            self.read(device)
+            self.read()
         most, self._most = self._most, 0
         return most / 2**20

@@ -52,7 +52,7 @@ _LOSS_SCALING = "torch.amp:GradScaler.scale"
 
 _lock = threading.RLock()
 _watchers: "weakref.WeakSet[Watcher]" = weakref.WeakSet()
-_of_thread: "weakref.WeakValueDictionary[int, Watcher]" = weakref.WeakValueDictionary()
+_of_thread: "dict[int, weakref.ref[Watcher]]" = {}
 _installed: dict[str, tuple[Any, str, Any, Call]] = {}  # the owner, the name, what was there, the wrapper
 
 if hasattr(os, "register_at_fork"):
@@ -63,7 +63,7 @@ def attach(watcher: "Watcher", *, streams: bool = False) -> None:
     with _lock:
         _watchers.add(watcher)
         weakref.finalize(watcher, _restore_if_unused).atexit = False
-        claim_thread(watcher)
+        claim_thread(watcher, threading.get_ident())
         for target, method in _AROUND.items():
             _install(target, _around, method)
         _install(_LOSS_SCALING, _noting_scaler)
@@ -74,8 +74,9 @@ def attach(watcher: "Watcher", *, streams: bool = False) -> None:
 def detach(watcher: "Watcher") -> None:
     with _lock:
         _watchers.discard(watcher)
-        for thread in [thread for thread, claimed in _of_thread.items() if claimed is watcher]:
-            del _of_thread[thread]
+        for thread, claimed in _of_thread.copy().items():
+            if claimed() in (watcher, None):
+                del _of_thread[thread]
         _restore_if_unused()
 
 
@@ -96,10 +97,8 @@ def restore(target: str) -> None:
                 del _installed[target]
 
 
-def claim_thread(watcher: "Watcher") -> None:
-    thread = threading.get_ident()
-    if _of_thread.get(thread) is not watcher:
-        _of_thread[thread] = watcher
+def claim_thread(watcher: "Watcher", thread: int) -> None:
+    _of_thread[thread] = watcher.reference
 
 
 def is_installed(target: str) -> bool:
@@ -122,10 +121,12 @@ def _install(target: str, wrap: Callable[..., Call], *arguments: str) -> None:
 
 
 def _current() -> "Watcher | None":
-    watcher = _of_thread.get(threading.get_ident())
+    claimed = _of_thread.get(threading.get_ident())
+    watcher = None if claimed is None else claimed()
     # A device's backward runs on autograd's own thread, while the training thread stands still.
     if watcher is None and getattr(torch._C, "_current_graph_task_id", lambda: -1)() != -1:
-        return next((watcher for watcher in list(_of_thread.values()) if watcher.in_backward), None)
+        watchers = (claimed() for claimed in list(_of_thread.values()))
+        return next((watcher for watcher in watchers if watcher and watcher.in_backward), None)
     return watcher
 
 

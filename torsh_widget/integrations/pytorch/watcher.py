@@ -11,14 +11,14 @@ from torch.nn import Module
 from torch.optim import Optimizer
 
 from ... import names
-from ...worker.cuda import CudaStopwatch, CudaValues
+from ...worker.cuda import CudaStopwatch
 from ...worker.publisher import Publisher
 from ...worker.report import Figures
 from ...worker.values import Flattened
 from ...worker.watched import WatchedSteps
 from . import models, patches
 from .calls import HookedCall
-from .hooks import ModuleHook, uncompiled
+from .hooks import ModuleHook, optimizer_hook
 from .memory import MemoryGauge
 from .norms import Norms
 from .patches import Call
@@ -52,6 +52,7 @@ class Watcher:
         session = pub._session
         self.norms = Norms(norms_every)
         self.in_backward = 0
+        self.reference = weakref.ref(self)
         self._pub = pub  # a Publisher that nothing refers to is closed
         self._timer, self._trouble, self._world_size = session.timer, session.trouble, session.world_size
         self._model = weakref.ref(model)
@@ -87,8 +88,8 @@ class Watcher:
 
     @_harmless
     def time_optimizer(self, optimizer: Optimizer) -> None:
-        self._hooks.append(optimizer.register_step_pre_hook(uncompiled(self._before_optimizer)))
-        self._hooks.append(optimizer.register_step_post_hook(uncompiled(self._after_optimizer)))
+        self._hooks.append(optimizer.register_step_pre_hook(optimizer_hook(self._before_optimizer)))
+        self._hooks.append(optimizer.register_step_post_hook(optimizer_hook(self._after_optimizer)))
 
     def _hook(self, module: Any) -> None:
         if not isinstance(module, torch.jit.ScriptModule):  # it takes no hooks
@@ -102,7 +103,8 @@ class Watcher:
     def _look_at(self, model: Module) -> None:
         self._layout = layout = models.layout_of(model, self._world_size)
         self._steps.alone, self._steps.sees_waits = not layout.several, layout.sees_waits
-        if layout.device.type == "cuda" and not self._on_cuda:
+        self._memory.gpu = layout.device if layout.device.type == "cuda" else None
+        if self._memory.gpu is not None and not self._on_cuda:
             self._on_cuda = True
             self._steps.stopwatch = CudaStopwatch(layout.device)
             patches.attach(self, streams=layout.fsdp)
@@ -135,9 +137,10 @@ class Watcher:
         if not self._has_worked and (model := self._model()) is not None:
             self._begin_first_work(model)
         if not self.in_backward:
-            self._timer.thread = get_ident()
-            patches.claim_thread(self)
-            self._steps.stopwatch.follow_current_stream()
+            self._timer.thread = thread = get_ident()
+            patches.claim_thread(self, thread)
+            if self._on_cuda:
+                self._steps.stopwatch.follow_current_stream()
         self._steps.begin_work(phase, new_batch)
 
     def _drop_dead_calls(self) -> None:
@@ -159,11 +162,11 @@ class Watcher:
         if trains or (self._awaits_backward and module.training):
             self._begin_work("forward", None if self._awaits_backward else args or kwargs)
             self._saw_forward = self._awaits_backward = True
-            self._calls.append(HookedCall.begin("forward", module))
+            self._calls.append(HookedCall("forward", module))
         else:
             self._awaits_backward = False
             self._steps.interlude()
-            self._calls.append(HookedCall.begin("evaluation", module))
+            self._calls.append(HookedCall("evaluation", module))
 
     @_harmless
     def _after_forward(self, module: Module, *_: Any) -> None:
@@ -172,7 +175,7 @@ class Watcher:
         if self._calls.pop().kind == "evaluation":
             self._steps.interlude()
         else:
-            self._memory.read(self._layout.device)  # while the activations are held
+            self._memory.read()  # while the activations are held
             self._steps.end_work()
 
     def backward(self, run: Call, args: Any, kwargs: Any) -> Any:
@@ -188,7 +191,7 @@ class Watcher:
     @_harmless
     def _before_backward(self, roots: Any, undo: list[Callable[[], None]]) -> None:
         self._begin_work("backward")
-        roots = roots if isinstance(roots, tuple | list) else [roots]
+        roots = roots if isinstance(roots, (tuple, list)) else [roots]
         nodes = [node for root in roots if (node := getattr(root, "grad_fn", None)) is not None]
         if self.norms.due and (model := self._model()) is not None:
             self.norms.before_backward(model, self._layout, nodes)
@@ -219,7 +222,7 @@ class Watcher:
     def _before_optimizer(self, optimizer: Optimizer, *_: Any) -> None:
         self._drop_dead_calls()
         self._begin_work("optimizer")
-        self._calls.append(HookedCall.begin("optimizer", optimizer))
+        self._calls.append(HookedCall("optimizer", optimizer))
         self._learning_rate = optimizer.param_groups[0].get("lr")
         if self.norms.due and (model := self._model()) is not None:
             self.norms.before_optimizer(model, self._layout, optimizer)
@@ -252,13 +255,15 @@ class Watcher:
     def _figures(self) -> Figures:
         loss_scaled = self.norms.scaler is not None
         values: dict[str, Any] = self.norms.end_step()
-        values[names.STEP_MEMORY] = self._memory.take(self._layout.device)
+        are_floats = not values
+        values[names.STEP_MEMORY] = self._memory.take()
         if self._learning_rate is not None:
             values[names.LEARNING_RATE] = self._learning_rate
-        if all(type(value) is float for value in values.values()):
+            are_floats = are_floats and type(self._learning_rate) is float
+        if are_floats:
             return Figures(values)
         flat = Flattened(values, self._trouble)
-        return Figures(flat.numbers, CudaValues(flat.on_device) if flat.on_device else None, loss_scaled)
+        return Figures(flat.numbers, flat.deferred(), loss_scaled)
 
     @_harmless
     def _enter(self, phase: str) -> None:
@@ -289,7 +294,7 @@ class Watcher:
         return run(*args, **kwargs)
 
     def fetch(self, run: Call, args: Any, kwargs: Any) -> Any:
-        if self._timer.phases[-1:] == ["data"]:
+        if (phases := self._timer.phases) and phases[-1] == "data":
             return run(*args, **kwargs)
         self._enter("data")
         try:
