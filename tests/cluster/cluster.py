@@ -48,6 +48,23 @@ def losses(run):
     )
 
 
+def shows(run, expected):
+    wait_until(lambda: losses(run) == expected, what=lambda: f"{len(expected)} rows in {run}")
+
+
+def train(name="job", first=0, stop=10, mark=0, **options):
+    """A whole job in this process."""
+    with tw.Publisher(name, **options) as pub:
+        for step in range(first, stop):
+            pub.log(loss=step / 7 + mark, step=step)
+
+
+def ended(target):
+    with tw.attach(target) as run:
+        assert run.wait(60)
+    return run
+
+
 class Process(subprocess.Popen):
     def __init__(self, command, **variables):
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
@@ -95,7 +112,7 @@ class Cluster(ExitStack):
 
     def __init__(self, hosts, folder):
         super().__init__()
-        self.hosts, self.folder, self.key = hosts, folder, KEY
+        self.hosts, self.folder = hosts, folder
         self.stored = folder / "relay"
         self.address = hosts.relay_address("laptop")
 
@@ -134,7 +151,7 @@ class Cluster(ExitStack):
 
     def check(self, run, expected, status="finished"):
         """The job ends, the viewer has what was logged, and the relay's folder loads as the same."""
-        wait_until(lambda: losses(run) == expected, what=lambda: f"{len(expected)} rows in {run}")
+        shows(run, expected)
         assert run.wait(60)
         stored = tw.load("job", dir=self.stored)
         assert (run.status, stored.status) == (status, status)

@@ -110,6 +110,19 @@ def test_damage_in_the_relays_journal_is_counted_and_the_rest_kept(tmp_path):
     assert (losses(Run(state, None)), follower.mirror.damaged_bytes) == (logged(0, 2), 4)
 
 
+def test_frames_that_fit_neither_disk_nor_memory_are_not_confirmed(tmp_path, monkeypatch):
+    monkeypatch.setattr("torsh_widget.relay.store.MOST_UNSAVED_BYTES", 3000)
+    (obstacle := tmp_path / "job").touch()
+    store, scripts = new_store(tmp_path), [Script(rank, 2).rows(range(100), loss=0.0) for rank in (0, 1)]
+    acks = [send(store, script) for script in scripts]
+    assert [(ack.have, "cannot write" in ack.trouble) for ack in acks] == [(2, True), (0, True)]
+    assert store.retry_disk() == len(b"".join(scripts[0].frames))
+    obstacle.unlink()
+    assert (send(store, scripts[1]).have, store.retry_disk()) == (2, 0)
+    for script in scripts:
+        assert (tmp_path / "job" / str(script.journal)).read_bytes() == b"".join(script.frames)
+
+
 def start(store, stream, rank, world, **fields):
     """The attempt that a new worker is put in."""
     push = Push(folder="job", stream=stream, rank=rank, world=world, through=0, **fields)

@@ -24,8 +24,7 @@ from torsh_widget.transport.curve import client
 from ..live.network import Listener, port_of
 from ..streams import Script
 from ..waiting import wait_until
-from .cluster import KEY, finish, log, logged, losses
-from .test_viewing import ended, train
+from .cluster import KEY, ended, finish, log, logged, losses, shows, train
 
 pytestmark = pytest.mark.slow
 
@@ -210,11 +209,13 @@ def test_what_the_disk_refuses_takes_bounded_memory_and_waits_with_the_worker(re
             pub.log(loss=step / 7)
             if step % 1000 == 0:
                 pub.flush()
-        assert 0 < wait_until(lambda: relay._store._unsaved_bytes) <= 300_000
+        wait_until(lambda: 100_000 < relay._store._unsaved_bytes <= 300_000)
+        train("healthy", stop=20_000)
+        assert losses(tw.load(relay.root / "healthy")) == logged(0, 20_000)
         obstacle.unlink()
         with tw.attach(f"{relay.address}/job") as run:
             pub.flush()
-            wait_until(lambda: losses(run) == logged(0, 40_000))
+            shows(run, logged(0, 40_000))
     assert losses(tw.load(relay.root / "job")) == logged(0, 40_000)
 
 
@@ -243,7 +244,7 @@ def test_a_limit_that_cannot_be_raised_is_reported_to_all_and_loses_nothing(loop
     wait_until(lambda: "limit of open files" in workers[0].errors and "ranks may be missing" in repr(run))
     for caller in crowd:
         caller.close()
-    wait_until(lambda: losses(run) == logged(0, 10))
+    shows(run, logged(0, 10))
     assert finish(workers).count("TorshWidgetWarning") == 1
 
 

@@ -12,21 +12,9 @@ from torsh_widget.relay import Relay
 from ..live.network import Proxy, port_of, unused_address
 from ..streams import Script
 from ..waiting import wait_until
-from .cluster import logged, losses
+from .cluster import ended, logged, losses, shows, train
 
 pytestmark = pytest.mark.slow
-
-
-def train(name="job", first=0, stop=10, mark=0, **options):
-    with tw.Publisher(name, **options) as pub:
-        for step in range(first, stop):
-            pub.log(loss=step / 7 + mark, step=step)
-
-
-def ended(target):
-    with tw.attach(target) as run:
-        assert run.wait(60)
-    return run
 
 
 def test_the_bare_address_is_the_newest_run_and_stays_with_it(relay):
@@ -101,7 +89,7 @@ def test_a_relay_serves_a_job_that_only_writes_to_its_folder(relay, monkeypatch)
         for step in range(3):
             pub.log(loss=step / 7)
             pub.flush()
-            wait_until(lambda stop=step + 1: losses(run) == logged(0, stop))
+            shows(run, logged(0, step + 1))
         assert run.status == "running"
 
 
@@ -123,7 +111,7 @@ def test_a_deleted_run_is_replaced_by_the_next_of_its_name(relay, tmp_path):
         assert run.wait(60)
         shutil.rmtree(relay.root / "job")
         train(first=5, stop=8, mark=1, dir=tmp_path / "other")
-        wait_until(lambda: losses(run) == logged(5, 8, mark=1))
+        shows(run, logged(5, 8, mark=1))
 
 
 def test_a_run_that_is_deleted_while_it_trains_is_sent_again(relay):

@@ -72,12 +72,20 @@ class Journal:
     def resume(self) -> int:
         """The number of the next frame to store. After a kill, this drops the half of a frame."""
         if self.have is None:
-            with open(self.path, "r+b", buffering=0, opener=_open_no_link) as file:
+            frame, end = None, 0
+            with (
+                suppress(FileNotFoundError),
+                open(self.path, "r+b", buffering=0, opener=_open_no_link) as file,
+            ):
                 frame, end = last_frame(file)
                 if end < file.seek(0, os.SEEK_END):
                     file.truncate(end)
             self._saved, self.have = end, 0 if frame is None else frame.number + 1
         return self.have
+
+    def discard_unsaved(self) -> None:
+        self.unsaved.clear()
+        self.have = None if self.is_on_disk else 0
 
     def save(self) -> None:
         """Raises `OSError`, and keeps what was not written."""

@@ -161,6 +161,7 @@ class Relay:
     def _send(self, route: bytes, parts: list[bytes]) -> bool:
         """False if that client is gone. One that reads nothing is sent nothing more."""
         try:
+            self._socket.getsockopt(zmq.EVENTS)  # or ZeroMQ may not have noticed that the queue has room
             self._socket.send_multipart([route, *parts], zmq.NOBLOCK)
         except zmq.ZMQError as error:
             return error.errno != zmq.EHOSTUNREACH

@@ -52,17 +52,18 @@ class Store:
         journal = run.journals.get(push.stream) or self._admit(run, push)
         if (journal.name.rank, journal.name.world) != (push.rank, push.world):
             raise FormatError("The stream's id belongs to another rank.")
+        have, trouble = push.count, ""
         if journal.is_own:
-            have = self._append(run, journal, push, data)
+            is_stored = self._append(run, journal, push, data)
+            have, trouble = journal.resume(), "" if is_stored else self._disk_trouble
         else:
-            have = push.count
             journal.measure()
         if push.ended is None:
             journal.route, journal.began = route, journal.began or now - push.age
         journal.heard_at = max(journal.heard_at, now - (push.ended or 0.0))
         if run.journals.get(push.stream) is journal:
             run.touch(journal)
-        return Ack(have=have, attempt=journal.name.attempt, trouble=self._trouble_of(journal))
+        return Ack(have=have, attempt=journal.name.attempt, trouble=trouble)
 
     def _admit(self, run: RunFolder, push: Push) -> Journal:
         self._check_folder(run.path)
@@ -81,20 +82,22 @@ class Store:
             )
         return journal
 
-    def _append(self, run: RunFolder, journal: Journal, push: Push, data: bytes) -> int:
-        """Gives the number of the next frame wanted."""
-        try:
-            have = journal.resume()
-        except FileNotFoundError:
-            run.forget([journal])
-            return 0
-        if push.first <= have <= push.through and self._unsaved_bytes + len(data) <= MOST_UNSAVED_BYTES:
+    def _append(self, run: RunFolder, journal: Journal, push: Push, data: bytes) -> bool:
+        """False if the disk is behind with this journal."""
+        has_room = self._unsaved_bytes + len(data) <= MOST_UNSAVED_BYTES
+        if push.first <= (have := journal.resume()) <= push.through and (has_room or not journal.unsaved):
             new = b"".join(self._sound_frames(data, journal.name, have, push.through))
             journal.unsaved += new
             journal.have = push.through + 1
             self._unsaved_bytes += len(new)
             self._save(run, journal)
-        return journal.have or 0
+            # Memory that other journals have used up must not stop one that the disk does take.
+            if journal.unsaved and not has_room:
+                self._unsaved_bytes -= len(journal.unsaved)
+                journal.discard_unsaved()
+                del self._behind[journal]
+                return False
+        return not journal.unsaved
 
     def _sound_frames(
         self, data: bytes, name: discovery.JournalName, first: int, last: int
@@ -128,8 +131,8 @@ class Store:
         except (OSError, TorshWidgetError) as error:
             was_deleted = isinstance(error, FileNotFoundError) and journal.is_on_disk
             if was_deleted or (isinstance(error, FileExistsError) and journal.path.is_file()):
-                journal.unsaved.clear()  # the next push starts the stream afresh
-                journal.have = 0
+                journal.unsaved.clear()
+                journal.have = 0  # the next push starts the stream afresh
                 run.forget([journal])
             else:
                 self._note_disk_trouble(getattr(error, "strerror", None) or str(error))
@@ -146,10 +149,6 @@ class Store:
         )
         if not self._behind:
             _log.warning("%s", self._disk_trouble)
-
-    def _trouble_of(self, journal: Journal) -> str:
-        is_crowded = self._unsaved_bytes > MOST_UNSAVED_BYTES - frames.MAX_FRAME_BYTES
-        return self._disk_trouble if journal.unsaved or is_crowded else ""
 
     def retry_disk(self) -> int:
         """Gives the bytes that are still not stored."""

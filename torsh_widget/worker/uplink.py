@@ -58,8 +58,9 @@ class Uplink:
         if (answer := self._line.answer()) is not None and self._sent is not None:
             self._take(answer.message, *self._sent)
         silence = time.monotonic() - max(self._line.answered_at, self._began)
-        if self._line.handshakes.error or silence > _WARN_AFTER:
-            self._warn(self._line.handshakes.complaint())
+        handshakes = self._line.handshakes
+        if handshakes.error or handshakes.is_turned_away or silence > _WARN_AFTER:
+            self._warn(handshakes.complaint())
         self.push()
 
     def push(self) -> None:
