@@ -11,6 +11,7 @@ from .history.buckets import thin
 from .history.points import Floats, Points, combine, resolve
 from .history.restarts import Track
 from .history.store import History, raw_points
+from .history.thinning import thinned
 
 _KEY_COLUMNS = ("step", "rank", "timestamp")
 _ATTEMPT_COLUMNS = ("attempt", "superseded")
@@ -20,12 +21,12 @@ def series(
     history: History, metric: str, rank: int | None, steps: tuple[int, int], most: int | None
 ) -> "pd.Series[float]":
     if rank is not None or len(history.ranks) == 1:
-        points = history.points(metric, history.ranks[0] if rank is None else rank, *steps)
+        rank = history.ranks[0] if rank is None else rank
+        points = thinned(history, metric, rank, steps, most) if most else history.points(metric, rank, *steps)
     else:
         ranks = history.across_ranks(metric, *steps)
         points = ranks.sum if metric in names.SUMMED_OVER_RANKS else ranks.mean
-    if most is not None:
-        points = thin(points, most)
+        points = thin(points, most) if most else points
     return pd.Series(points.values, index=pd.Index(points.steps, name="step"), name=metric)
 
 

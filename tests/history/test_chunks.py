@@ -13,13 +13,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import torsh_widget as tw
-from torsh_widget.history import chunks, extents, rows, table
+from torsh_widget.history import chunks, extents, rows, spill, table
+from torsh_widget.history.buckets import thin
 from torsh_widget.history.store import History
 from torsh_widget.protocol import frames, stretches
 from torsh_widget.protocol.content import Block, Body
 from torsh_widget.sources.folder import Journal
+from torsh_widget.ui.dashboard import Dashboard
 
+from ..findings.jobs import troubled
 from ..streams import Script
+from ..ui.test_dashboard import draw
 from ..waiting import wait_until
 from .jobs import expected, held, jobs, scripts
 
@@ -203,3 +207,71 @@ def test_a_live_job_is_read_back_from_the_journal_that_it_writes(runs_dir, small
         shutil.rmtree(runs_dir / "job")
         with pytest.raises(tw.TorshWidgetError, match="cannot be read"):
             run.series("loss")
+
+
+@pytest.mark.parametrize("disk_is_full", [False, True])
+def test_rows_that_no_journal_has_wait_in_a_temporary_file(monkeypatch, small_cache, disk_is_full):
+    monkeypatch.setattr(spill, "_SPARE_BYTES", 1 << 62 if disk_is_full else 0)
+    script, history = long_script(), History()
+    tracemalloc.start()
+    try:
+        for frame in script.frames:
+            history.add(frames.decode(frame))
+        kept, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert (kept > sum(map(len, script.frames)) / 4) == disk_is_full
+    for _ in range(2):
+        np.testing.assert_equal(history.points("loss", 0).values, np.arange(STEPS) / 2)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("trouble", ["none", "not finite", "repeat", "restart"])
+def test_a_series_is_thinned_the_same_from_peaks_as_from_rows(runs_dir, small_cache, trouble):
+    random, script = np.random.default_rng(0), Script()
+    loss = random.integers(0, 300, STEPS).astype(float)  # with ties
+    if trouble == "not finite":
+        loss[random.integers(0, STEPS, 9)] = [np.nan, np.inf, -np.inf] * 3
+    for first in range(0, STEPS, 100):
+        script.rows(range(first - 77, first + 23), loss=loss[first : first + 100], flat=1.0)
+    if trouble == "repeat":
+        script.rows([5000], loss=1e4)
+    if trouble == "restart":
+        Script(attempt=1).rows(range(20_001, 25_000), loss=7.0).goodbye().write(runs_dir / "job")
+    script.goodbye().write(runs_dir / "job")
+    run = tw.load("job")
+    for metric in ("loss", "flat"):
+        for most in (2, 5, 8, 50, 300, 3000):
+            for steps in ((-100, STEPS), sorted(random.integers(0, STEPS, 2).tolist())):
+                wanted = thin(run._state.history.points(metric, 0, *steps), most)
+                got = run.series(metric, steps=steps, max_points=most)
+                np.testing.assert_equal((got.index.to_numpy(), got.to_numpy()), wanted[:2])
+
+
+@pytest.fixture
+def reads(monkeypatch):
+    """The extents that are read back from journals."""
+    seen, read_back = [], chunks._read_back
+    monkeypatch.setattr(chunks, "_read_back", lambda *what: seen.append(what[0]) or read_back(*what))
+    return seen
+
+
+def test_a_thinned_series_of_the_whole_run_reads_no_journal(runs_dir, small_cache, reads):
+    long_script().write(runs_dir / "job")
+    assert tw.load("job").series("loss", max_points=200).max() == (STEPS - 1) / 2
+    assert reads == []
+
+
+@pytest.mark.slow
+def test_a_first_draw_reads_the_journals_once_and_is_as_from_memory(runs_dir, reads, monkeypatch):
+    for script in troubled(0).scripts(range(0, 900, 10)):
+        script.write(runs_dir / "job")
+    from_memory = draw(Dashboard(tw.load("job")._state))
+    monkeypatch.setattr(stretches, "_MOST_BYTES", 1)
+    with sizes(1 << 11, 1 << 17):
+        run = tw.load("job")
+        assert run.findings
+        assert len(reads) < 1.3 * 4 * 45  # ranks times chunks
+        reads.clear()
+        assert repr(draw(Dashboard(run._state))) == repr(from_memory)
+        assert len(reads) < 1.5 * 4 * 45

@@ -44,22 +44,25 @@ class Examiner:
     def _examine(self, history: History, live: Liveness, limits: Thresholds) -> list[Finding]:
         roles = [history.role(role) for role in (names.LOSS, names.VALIDATION_LOSS, names.GRADIENT_NORM)]
         premises = history, limits, roles, work_phases(history)
-        if premises != self._premises:
+        if is_first_look := premises != self._premises:
             self._heartbeats = {}
             self._ledgers = [
                 Ledger((Stragglers(), InputBound(), Slowdown(), memory.MemoryGrowth()), limits, WINDOW),
                 Ledger((NonFinite(), LossSpikes(), GradientOutliers(), Desync()), limits, 1),
             ]
         self._premises = None  # an interrupted call must leave no half-updated cache
-        found = self._of_steps(history, live)
+        found = self._of_steps(history, live, is_first_look)
         found += self._of_workers(history, live, limits, found)
         self._premises = premises
         return sorted(found, key=lambda f: (-LAST if f.first_step is None else f.first_step, f.kind, f.ranks))
 
-    def _of_steps(self, history: History, live: Liveness) -> list[Finding]:
+    def _of_steps(self, history: History, live: Liveness, is_first_look: bool) -> list[Finding]:
         if (span := history.span()) is None:
             return []
         settled = _settled_step(history, live)
+        for _, last in history.stages()[:-1] if is_first_look else ():
+            for ledger in self._ledgers:
+                ledger.findings(history, span, last if settled is None else min(last, settled))
         return [finding for ledger in self._ledgers for finding in ledger.findings(history, span, settled)]
 
     def _of_workers(

@@ -21,7 +21,8 @@ _DEFAULTS = Thresholds()
 _RECENT_STEPS = 100
 _PEER_ERROR = re.compile(
     r"^(RuntimeError|torch\.distributed\.).*(gloo[/\\]transport|connection (closed|reset) by (remote )?peer"
-    r"|remote process exited|communicator was aborted|collective operation timeout)",
+    r"|remote process exited|communicator was aborted|collective operation timeout"
+    r"|Ray stopped this worker)",
     re.IGNORECASE | re.DOTALL,
 )
 

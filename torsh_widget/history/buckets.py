@@ -17,27 +17,46 @@ def bucket_width(first: int, last: int, most_buckets: int) -> int:
     return width
 
 
+class Buckets:
+    """The buckets that ascending steps fall into. Where one has no row of a kind, its first row stands in."""
+
+    def __init__(self, steps: Steps, width: int) -> None:
+        self.starts = group_starts(steps >> (width.bit_length() - 1))
+        self.stops = np.append(self.starts, len(steps))[1:]
+
+    def first(self, flags: NDArray[np.bool_]) -> NDArray[np.intp]:
+        hits = flags.nonzero()[0]
+        found = np.append(hits, len(flags))[hits.searchsorted(self.starts)]
+        return np.where(found < self.stops, found, self.starts)
+
+    def extreme(self, values: Floats, pick: np.ufunc) -> NDArray[np.intp]:
+        """The first row of each bucket with the value that `np.fmin` or `np.fmax` picks."""
+        return self.first(values == np.repeat(pick.reduceat(values, self.starts), self.stops - self.starts))
+
+
+def only_finite(values: Floats) -> Floats:
+    finite = np.isfinite(values)
+    return values if finite.all() else np.where(finite, values, np.nan)
+
+
 def extremes(steps: Steps, values: Floats, width: int) -> NDArray[np.intp]:
     """The indices of each bucket's least, greatest and first non-finite value, in order."""
     if width == 1 or not len(steps):
         return np.arange(len(steps))
-    buckets = steps // width
-    starts = group_starts(buckets)
-    sizes = np.diff(starts, append=len(steps))
-    finite = np.isfinite(values)
-    only_finite = np.where(finite, values, np.nan)
-    wanted = [
-        only_finite == np.repeat(pick.reduceat(only_finite, starts), sizes) for pick in (np.fmin, np.fmax)
-    ]
-    matches = [np.flatnonzero(mask) for mask in (*wanted, ~finite)]
-    return np.unique(np.concatenate([index[group_starts(buckets[index])] for index in matches]))
+    buckets, finite = Buckets(steps, width), only_finite(values)
+    bad = buckets.first(np.isnan(finite))
+    ends = [buckets.extreme(finite, pick) for pick in (np.fmin, np.fmax)]
+    return np.unique(np.concatenate([*ends, bad[np.isnan(finite[bad])]]))
 
 
 def thin(points: Points, most: int) -> Points:
     """At most `most` of the points: each bucket's extremes, and both ends where there is room."""
+    return points if len(points.steps) <= most else outline(points, most)
+
+
+def outline(points: Points, most: int) -> Points:
+    """What `thin` keeps of too many points. Those that are no extreme of a narrower bucket may be missing."""
     steps, values, _ = points
-    if len(steps) <= most:
-        return points
     a_bucket = 2 if np.isfinite(values).all() else 3
     if most < 2 + 2 * a_bucket:
         overall = extremes(np.zeros_like(steps), values, 2)

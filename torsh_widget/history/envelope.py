@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from .buckets import Columns
-from .points import Combined, group_starts
+from .buckets import Buckets, Columns, only_finite
+from .points import Combined
 
 _KEPT_POINTS = ("min", "max", "bad", "first", "last")
 
@@ -11,34 +11,25 @@ _KEPT_POINTS = ("min", "max", "bad", "first", "last")
 def of_points(ranks: Combined, width: int) -> Columns:
     """The buckets of the mean over ranks."""
     steps, values, _ = ranks.mean
-    finite = np.isfinite(values)
-    only_finite = np.where(finite, values, np.nan)
+    is_finite, finite = np.isfinite(values), only_finite(values)
     columns: Columns = {f"{point}_step": steps for point in _KEPT_POINTS}
-    columns |= {"step": steps, "min": only_finite, "max": only_finite, "bad": values, "first": values}
-    columns |= {"last": values, "count": finite.astype(np.int64), "total": np.where(finite, values, 0.0)}
+    columns |= {"step": steps, "min": finite, "max": finite, "bad": values, "first": values, "last": values}
+    columns["count"] = is_finite.astype(np.int64)
+    columns["total"] = values if finite is values else np.where(is_finite, values, 0.0)
     for name, edge in (("low", ranks.low), ("high", ranks.high)):
-        columns[name] = np.where(np.isfinite(edge), edge, np.nan)
+        columns[name] = finite if edge is values else only_finite(edge)
     return columns if width == 1 else merge(columns, width)
 
 
 def merge(columns: Columns, width: int) -> Columns:
-    starts = group_starts(columns["step"] // width)
-    sizes = np.diff(starts, append=len(columns["step"]))
-    position = np.arange(len(columns["step"]))
-
-    def first_where(mask: np.ndarray) -> np.ndarray:
-        found = np.minimum.reduceat(np.where(mask, position, len(position)), starts)
-        return np.where(found < len(position), found, starts)
-
-    def extreme(name: str, pick: np.ufunc) -> np.ndarray:
-        return first_where(columns[name] == np.repeat(pick.reduceat(columns[name], starts), sizes))
-
+    buckets = Buckets(columns["step"], width)
+    starts = buckets.starts
     chosen = {
-        "min": extreme("min", np.fmin),
-        "max": extreme("max", np.fmax),
-        "bad": first_where(~np.isfinite(columns["bad"])),
+        "min": buckets.extreme(columns["min"], np.fmin),
+        "max": buckets.extreme(columns["max"], np.fmax),
+        "bad": buckets.first(~np.isfinite(columns["bad"])),
         "first": starts,
-        "last": starts + sizes - 1,
+        "last": buckets.stops - 1,
     }
     merged = {
         name: columns[name][rows] for point, rows in chosen.items() for name in (point, f"{point}_step")

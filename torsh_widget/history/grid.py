@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from .buckets import only_finite
 from .points import NO_POINTS, Combined, Floats, Points, Steps, are_equal, group_starts
 
 Flags = NDArray[np.bool_]
@@ -18,7 +19,7 @@ class Grid(NamedTuple):
 
     @property
     def finite(self) -> Floats:
-        return np.where(np.isfinite(self.values), self.values, np.nan)
+        return only_finite(self.values)
 
     def filled(self, missing: float) -> Floats:
         return self.values if self.logged.all() else np.where(self.logged, self.values, missing)

@@ -36,6 +36,10 @@ class Points(NamedTuple):
 NO_POINTS = Points(np.empty(0, np.int64), np.empty(0), np.empty(0))
 
 
+def timeless(steps: Steps, values: Floats) -> Points:
+    return Points(steps, values, _NO_TIMES[: len(steps)])
+
+
 class Raw(NamedTuple):
     """Points as they were sent: in any order, and perhaps several a step."""
 
@@ -105,7 +109,7 @@ class Combined(NamedTuple):
 
     @property
     def sum(self) -> Points:
-        return Points(self.steps, self.total, _NO_TIMES[: len(self.steps)])
+        return timeless(self.steps, self.total)
 
 
 def alone(points: Points) -> Combined:

@@ -36,18 +36,36 @@ class Pyramid:
         self._pages: dict[tuple[int, int], _Page] = {}  # by width and first step
         self._span = (0, 0)
         self._base = narrowest_kept
+        self._is_read = False  # a view has filled pages, which reading ahead would outdate
         self._pieces: dict[str, tuple[tuple[int, int], _Page]] = {}  # by use, with its width and first step
 
     def buckets(self, history: History, span: tuple[int, int], first: int, last: int, width: int) -> Columns:
         """The whole buckets that touch `first` to `last`. `span` holds all of the run's steps."""
+        self._look(history, span)
+        self._is_read |= first <= last and width >= self._base
+        return self._range(history, first // width * width, last // width * width + width - 1, width)
+
+    def read_ahead(self, history: History, span: tuple[int, int], first: int, last: int, width: int) -> None:
+        """Summarise one stage of a view, while its rows are in memory, and no step beyond it."""
+        self._look(history, span)
+        if width >= self._base and not self._is_read:
+            self._span = span[0], last
+            try:
+                self._range(history, first, last, self._base)
+            finally:
+                self._outdate(last + 1)
+
+    def _look(self, history: History, span: tuple[int, int]) -> None:
         if (changed_from := history.changed_from(self._watermark)) != LAST:
-            for page in (*self._pages.values(), *(page for _, page in self._pieces.values())):
-                page.stale_from = min(page.stale_from, changed_from)
+            self._outdate(changed_from)
         self._span = span
         # A short run's whole view is kept too, or each refresh would read all steps of all ranks.
         narrowest = min(self._narrowest_kept, bucket_width(*span, _PAGE_BUCKETS))
         self._rebase(history, max(narrowest, bucket_width(*span, self._most_kept)))
-        return self._range(history, first // width * width, last // width * width + width - 1, width)
+
+    def _outdate(self, step: int) -> None:
+        for page in (*self._pages.values(), *(page for _, page in self._pieces.values())):
+            page.stale_from = min(page.stale_from, step)
 
     def _rebase(self, history: History, base: int) -> None:
         """As the run grows, the narrowest pages are merged into wider ones and dropped."""
@@ -98,7 +116,7 @@ class Pyramid:
 
     def _read(self, history: History, first: int, last: int, width: int) -> Columns:
         """In pieces, so that many ranks are never in memory over a long range."""
-        pieces = list(history.pieces(first, last, width)) or [(first, first - 1)]
+        pieces = list(history.pieces(first, min(last, self._span[1]), width)) or [(first, first - 1)]
         return _joined([self._summarise(history, *piece, width) for piece in pieces])
 
 

@@ -126,6 +126,7 @@ class History:
         of_rank = self._tracks.setdefault(rank, {})
         if stream.id not in of_rank:
             of_rank[stream.id] = Track(stream, rank)
+            self._cache.ranks = len(self._tracks)
             self._start_over()
         return of_rank[stream.id]
 
@@ -225,6 +226,12 @@ class History:
         size = (max(_CELLS_A_READ // ranks, (last - first) // _MOST_PIECES) // width + 1) * width
         for start in range(first // width * width, last + 1, size):
             yield max(start, first), min(start + size - 1, last)
+
+    def stages(self) -> list[Span]:
+        """The run's steps in parts whose rows fit the cache. Readers that go in step read a journal once."""
+        first, last = self.span() or (0, 0)
+        size = (last - first) // min(self._cache.stages, _MOST_PIECES) + 1
+        return [(start, min(start + size - 1, last)) for start in range(first, last + 1, size)]
 
     def spans(self, metric: str | None = None) -> dict[int, Span]:
         """Each rank's first and last step that has this metric, or any."""

@@ -2,10 +2,12 @@
 
 from bisect import bisect_left, bisect_right
 
+import numpy as np
+
 from ..protocol.content import Block
 from .chunks import Cache, Chunk
 from .extents import Extent, Trail, WholeFrames, split
-from .points import FIRST, LAST, Points
+from .points import FIRST, LAST, Points, timeless
 from .rows import CHUNK_BYTES, TableKey, is_large, joined, step_bounds
 
 _MOST_PENDING = 200  # a small block takes far more memory than its rows
@@ -57,33 +59,53 @@ class Table:
 
     def _close(self, extent: Extent | None) -> None:
         self._full_chunks, self._open_bytes = len(self._chunks), 0
-        self._chunks[-1].extent = extent
-        self._cache.rows(self._chunks[-1])
+        chunk = self._chunks[-1]
+        chunk.extent = extent
+        self._cache.admit(chunk, self._cache.rows(chunk))
 
     def read(self, name: str | None, first: int, last: int) -> list[tuple[Points, bool]]:
         """A column's rows in a range, chunk by chunk, and whether their steps ascend.
 
         With no name, the values are the times. They are copies, since a view would hold its whole chunk.
         """
-        found = []
-        for index in self._near(first, last):
-            chunk = self._chunks[index]
-            if chunk.max_step < first or chunk.min_step > last:
-                continue
-            steps, times, values = self._cache.rows(chunk)
-            values = times if name is None else values[:, self.columns[name]]
-            if chunk.is_dense:
-                start, stop = max(first - chunk.min_step, 0), last - chunk.min_step + 1
-            elif chunk.is_ordered:
-                start, stop = int(steps.searchsorted(first)), int(steps.searchsorted(last, "right"))
-            else:
-                if (inside := (steps >= first) & (steps <= last)).any():
-                    found.append((Points(steps[inside], values[inside], times[inside]), False))
-                continue
-            if start < stop:
-                rows = slice(start, stop)
-                found.append((Points(steps[rows].copy(), values[rows].copy(), times[rows].copy()), True))
-        return found
+        near = self._near(first, last)
+        return [
+            (points, chunk.is_ordered)
+            for chunk in self._chunks[near.start : near.stop]
+            if (points := self._read_chunk(chunk, name, first, last)) is not None
+        ]
+
+    def sketch(self, name: str, first: int, last: int) -> list[tuple[Points, int]] | None:
+        """As `read`, but a chunk may give only its peaks, with how many rows they stand for.
+
+        None if some steps do not ascend.
+        """
+        column, near, parts = self.columns[name], self._near(first, last), []
+        for chunk in self._chunks[near.start : near.stop]:
+            peaks = chunk.peaks
+            if not chunk.is_ordered:
+                return None
+            if peaks and peaks.is_finite[column] and first <= chunk.min_step and chunk.max_step <= last:
+                points = timeless(peaks.rows[column].astype(np.int64) + chunk.min_step, peaks.values[column])
+                parts.append((points, chunk.max_step - chunk.min_step + 1))
+            elif (found := self._read_chunk(chunk, name, first, last)) is not None:
+                parts.append((found, len(found.steps)))
+        return parts
+
+    def _read_chunk(self, chunk: Chunk, name: str | None, first: int, last: int) -> Points | None:
+        if chunk.max_step < first or chunk.min_step > last:
+            return None
+        steps, times, values = self._cache.rows(chunk)
+        values = times if name is None else values[:, self.columns[name]]
+        if chunk.is_dense:
+            start, stop = max(first - chunk.min_step, 0), last - chunk.min_step + 1
+        elif chunk.is_ordered:
+            start, stop = int(steps.searchsorted(first)), int(steps.searchsorted(last, "right"))
+        else:
+            inside = (steps >= first) & (steps <= last)
+            return Points(steps[inside], values[inside], times[inside]) if inside.any() else None
+        rows = slice(start, stop)
+        return Points(steps[rows].copy(), values[rows].copy(), times[rows].copy()) if start < stop else None
 
     def bounds(self, first: int, last: int) -> tuple[int, int] | None:
         """The lowest and highest step within a range."""

@@ -62,7 +62,7 @@ class Dashboard:
                 is_first = not everything and self._header_drawn_for is None
                 with_findings = not (is_first and self._runs[0].state.is_long)
                 version = self._version(with_findings)
-                tabs = list(TABS) if everything else self._tabs_due(version)
+                tabs = list(TABS) if everything else self._tabs_due(version, only_shown=is_first)
                 is_new = everything or (version, self._failure) != self._header_drawn_for
                 self._drawn |= dict.fromkeys(tabs, (version, time.monotonic()))
                 self._header_drawn_for = (version, self._failure)
@@ -111,21 +111,31 @@ class Dashboard:
         findings = self._runs[0].state.findings() if with_findings else None
         return self._choices, findings, [condition(run.state) for run in self._runs]
 
-    def _tabs_due(self, version: object) -> list[str]:
+    def _tabs_due(self, version: object, *, only_shown: bool) -> list[str]:
         stale = {tab: at for tab, (drawn_for, at) in self._drawn.items() if drawn_for != version}
         ranks = len(self._runs[0].history.ranks)
         since = time.monotonic() - max(_HIDDEN_TAB_INTERVAL, ranks / _RANKS_A_SECOND)
-        return [tab for tab, at in stale.items() if tab == self._choices.tab or at <= since]
+        return [
+            tab for tab, at in stale.items() if tab == self._choices.tab or (at <= since and not only_shown)
+        ]
 
     def _draw(self, scene: Scene, tabs: list[str], *, with_header: bool) -> dict[str, Any]:
-        shown = [tab for tab in TABS if tab != "Ranks" or scene.has_several_ranks]
+        for run in self._runs:
+            if not run.rehearsed.issuperset(tabs) and len(run.history.stages()) > 1:
+                with run.rehearsal():
+                    self._contents(scene, tabs)
+            run.rehearsed.update(tabs)
+        drawn = self._contents(scene, tabs)
+        if with_header:
+            drawn |= {"strip": strip(scene), "header": _header(scene) | {"tabs": _offered(scene)}}
+        return drawn
+
+    def _contents(self, scene: Scene, tabs: list[str]) -> dict[str, Any]:
+        shown = _offered(scene)
         panels = {key: panel for tab in tabs if tab in shown for key, panel in TABS[tab].items()}
         if "Metrics" in tabs:
             panels |= metric_panels(shown_metrics(scene))
-        drawn: dict[str, Any] = {key: self._content(panel, scene) for key, panel in panels.items()}
-        if with_header:
-            drawn |= {"strip": strip(scene), "header": _header(scene) | {"tabs": shown}}
-        return drawn
+        return {key: self._content(panel, scene) for key, panel in panels.items()}
 
     def _content(self, panel: Panel, scene: Scene) -> Content | None:
         try:
@@ -133,6 +143,10 @@ class Dashboard:
         except Exception as error:  # one panel's fault leaves the others working
             self.report(error)
             return Content("", empty=("This panel could not be drawn.", ""))
+
+
+def _offered(scene: Scene) -> list[str]:
+    return [tab for tab in TABS if tab != "Ranks" or scene.has_several_ranks]
 
 
 def _layout() -> object:

@@ -1,12 +1,13 @@
 """A run on the screen, with the summaries that its plots have needed."""
 
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from ..history import envelope
 from ..history.buckets import Columns, bucket_width
-from ..history.points import Floats, Steps
+from ..history.points import FIRST, LAST, Floats, Steps
 from ..history.pyramid import Pyramid
 from ..history.smoothing import Smoother
 from ..state import RunState
@@ -23,6 +24,8 @@ class ViewedRun:
         self.history = state.history
         self.span = (0, 0)
         self._summaries: OrderedDict[object, Any] = OrderedDict()
+        self.rehearsed: set[str] = set()  # tabs
+        self._wishes: list[tuple[Pyramid, tuple[int, int], int]] | None = None
 
     def look(self) -> None:
         """Take note of the run's extent, once for all the panels of a frame."""
@@ -50,7 +53,26 @@ class ViewedRun:
             ),
         )
         width = bucket_width(*steps, most)
-        return pyramid.buckets(self.history, self.span, *steps, width), width
+        return self.view(pyramid, steps, width), width
+
+    def view(self, pyramid: Pyramid, steps: tuple[int, int], width: int) -> Columns:
+        if self._wishes is not None:
+            self._wishes.append((pyramid, steps, width))
+            steps = LAST, FIRST
+        return pyramid.buckets(self.history, self.span, *steps, width)
+
+    @contextmanager
+    def rehearsal(self) -> Iterator[None]:
+        """Views come back empty meanwhile. Then they are read together, in one pass over the journals."""
+        self._wishes = wishes = []
+        try:
+            yield
+        finally:
+            self._wishes = None
+        for begin, end in self.history.stages():
+            for pyramid, (first, last), width in wishes:
+                if first <= end and begin <= last:
+                    pyramid.read_ahead(self.history, self.span, max(first, begin), end, width)
 
     def smoothed(self, quantity: Quantity, weight: float, steps: Steps) -> Floats:
         smoother = self.kept(

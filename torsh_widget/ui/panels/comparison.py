@@ -46,6 +46,7 @@ def comparison(scene: Scene) -> Content:
         )
     finders: dict[str, Finder] = {"loss": loss_metric, "validation loss": validation_metric}
     covered = {find(scene.history) for find in finders.values()}
+    covered |= scene.history.measured.difference(scene.choices.metrics)
     finders |= {name: named(name) for name in shown_metrics(scene) if name not in covered}
     for label, find in finders.items():
         values = [_last_and_best(run, find(run.history)) for run in runs]

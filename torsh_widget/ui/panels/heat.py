@@ -33,7 +33,7 @@ def _cells(scene: Scene, metric: str | None, group: int, width: int) -> Columns:
         ("heat", metric, tuple(scene.history.ranks)),
         lambda: rank_sums(partial(_values, metric), max(_MOST_CELLS_KEPT // len(ranks), 4)),
     )
-    sums = pyramid.buckets(run.history, run.span, *scene.layers[0].steps, width)
+    sums = run.view(pyramid, scene.layers[0].steps, width)
     with np.errstate(all="ignore"):
         means = sums["total"] / sums["count"]
     means[~np.isfinite(means)] = -np.inf

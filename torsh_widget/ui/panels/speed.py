@@ -73,4 +73,6 @@ def balance(scene: Scene) -> Content:
         for layer, *style in run_styles(scene)
     ]
     content = Content("Load balance", note="%, mean over slowest")
-    return draw_by_step(content, scene, curves, ("straggler", "imbalance"), from_zero=True)
+    draw_by_step(content, scene, curves, ("straggler", "imbalance"), from_zero=True)
+    content.data["reaches"] = [100]  # so that a poor balance looks poor
+    return content
