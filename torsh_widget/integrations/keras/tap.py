@@ -59,29 +59,36 @@ class Tap:
         self._model = model
         self._train_step = model.train_step
         self._updates: list[tuple[Any, Any]] = []
-        self._trackers = [(it, self._noting(it)) for it in model.metrics if it.name == names.LOSS]
+        self._replacements: list[tuple[object, str, Callable[..., Any]]] = []
         # TensorFlow's replicas trace the step in turns, on several threads.
         if getattr(getattr(model, "distribute_strategy", None), "num_replicas_in_sync", 1) == 1:
-            with replaced(model, "train_step", self._tapped_step):
+            trackers = [metric for metric in model.metrics if metric.name == names.LOSS]
+            self._replacements += [(tracker, "update_state", self._noting(tracker)) for tracker in trackers]
+            self._replacements.append((model, "train_step", self._tapped_step))
+            with self._tapping():
                 model.make_train_function(force=True)
         self._function = model.train_function
+
+    @contextmanager
+    def _tapping(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            for replacement in self._replacements:
+                stack.enter_context(replaced(*replacement))
+            yield
 
     def __call__(self, *arguments: Any) -> Any:
         if BACKEND == "jax":
             return self._execute(*arguments)
         if BACKEND != "torch":
             return self._execute(*arguments)[0]
-        logs = {}
+        logs: Values = {}
         for batch in arguments[0]:  # one at a time, whatever `steps_per_execution` is
             logs, _ = self._execute([batch])
         return logs
 
     def _execute(self, *arguments: Any) -> tuple[Any, Any]:
         listener = self.listener
-        with ExitStack() as stack:
-            stack.enter_context(nullcontext() if listener is None else listener.running())
-            for tracker, update in self._trackers:
-                stack.enter_context(replaced(tracker, "update_state", update))
+        with nullcontext() if listener is None else listener.running(), self._tapping():
             outputs = self._function(*arguments)
         logs, state = outputs if BACKEND == "jax" else (outputs, None)
         keys = [key for key in logs if str(key).startswith(_TAPPED)] if isinstance(logs, dict) else []

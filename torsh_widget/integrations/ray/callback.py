@@ -44,7 +44,7 @@ class TorshCallback(ControllerCallback, WorkerGroupCallback, WorkerCallback):
         name = recorder.name = recorder.name or train_run_context.run_config.name
         self._checkpoints.keep_in(discovery.run_folder(self._root, name))
         if recorder.options["relay"] is None:
-            host = ray.util.get_node_ip_address()
+            host = ray.util.get_node_ip_address()  # type: ignore[no-untyped-call]
             bind = f"tcp://[{host}]" if ":" in host else f"tcp://{host}"
             self._relay = Relay(bind, self._root, recorder.options["key"])
             self._relay.start()
