@@ -32,7 +32,7 @@ def nan(folder):
 
 
 def seldom_logged(folder):
-    return train(folder, logging_steps=4, label_smoothing_factor=0.1, gradient_accumulation_steps=3)
+    return train(folder, logging_steps=4, label_smoothing_factor=0.1, gradient_accumulation_steps=2)
 
 
 def evaluated_often(folder):

@@ -17,6 +17,7 @@ _ENVIRONMENT = {
     "TORSH_WIDGET_KEY": "test",
     "OMP_NUM_THREADS": "1",
     "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
+    "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD": "1",  # or older Trainers cannot read their own checkpoints
     "HF_HUB_OFFLINE": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "PYTHONPATH": os.pathsep.join(filter(None, [str(Path(__file__).parents[2]), os.getenv("PYTHONPATH")])),

@@ -1,9 +1,11 @@
 """What Lightning's users do beyond the plain case. Each function is a scenario, and names its run."""
 
+import gc
 import os
 import pickle
 import signal
 import time
+import weakref
 from contextlib import suppress
 
 import lightning.pytorch as pl
@@ -12,6 +14,7 @@ import torch
 import torchmetrics
 from torch.utils.data import DataLoader, IterableDataset
 
+import torsh_widget as tw
 from torsh_widget.integrations.lightning import TorshCallback
 
 from . import slow_rank
@@ -187,6 +190,22 @@ def pickled_trainer(folder):
     fit(folder, Model(), callbacks=[Pickler()])
 
 
+def no_optimizer(folder):
+    model = Model()
+    model.configure_optimizers = lambda: None
+    fit(folder, model)
+
+
+def released(folder):
+    """Whether the callback lets go of the model, and pickles without it."""
+    callback, model = TorshCallback(folder.name), Model()
+    trainer([callback]).fit(model, loader())
+    travels_light, model = b"Linear" not in pickle.dumps(callback), weakref.ref(model)
+    del callback.log, callback.log_dict  # Lightning's own references
+    gc.collect()
+    return travels_light, model() is None
+
+
 def failed_sanity_check(folder):
     model = Model()
     model.validation_step = lambda *_: 1 / 0
@@ -212,7 +231,10 @@ def older_name(folder):
 
 def forked(folder):
     data = DataLoader(slow_rank.SlowOnOneRank(dataset(slow_rank.SAMPLES)), slow_rank.BATCH)
-    fit(folder, Model(), data, loader(), strategy="ddp_notebook", devices=2, max_epochs=1)
+    with tw.attach(folder.name) as live:  # as a Monitor does, in the process that forks
+        fit(folder, Model(), data, loader(), strategy="ddp_notebook", devices=2, max_epochs=1)
+        assert live.wait(20)
+        return len(live.history("loss"))
 
 
 def forked_crash(folder):
@@ -231,6 +253,6 @@ SCENARIOS = {
         talkative, two_optimizers, accumulated_by_hand, uneven_accumulation, scheduled_accumulation,
         closure_called_again, skipped_by_the_scaler, no_length, max_steps, stopped_early, resumed_in_an_epoch,
         fitted_further, slow_validation, own_loader, pickled_trainer, failed_sanity_check, preempted,
-        older_name, forked, forked_crash,
+        no_optimizer, released, older_name, forked, forked_crash,
     )
 }  # fmt: skip

@@ -34,7 +34,7 @@ def test_every_step_has_its_loss_and_rate_however_seldom_the_trainer_logs(jobs):
     log, run = jobs.result("seldom_logged"), jobs.run("seldom_logged")
     assert run.series("loss", steps=(1, 4)).mean() == pytest.approx(column(log, "loss")[4], abs=1e-4)
     assert run.series("grad_norm").to_dict() == column(log, "grad_norm")
-    assert run.series("samples").to_dict() == dict(enumerate([24, 8] * 3, 1))
+    assert run.series("samples").to_dict() == dict.fromkeys(range(1, 7), 16)
     assert list(run.series("learning_rate").index) == list(run.series("loss").index) == [1, 2, 3, 4, 5, 6]
 
 

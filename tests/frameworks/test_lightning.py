@@ -68,9 +68,9 @@ def test_the_same_training_gives_the_same_run(jobs, name):
         ("scheduled_accumulation", [4] + [1] * 8, 9),
         ("closure_called_again", [1] * STEPS, STEPS),
         ("skipped_by_the_scaler", [1] * STEPS, STEPS),
+        ("no_optimizer", [1] * STEPS, STEPS),
         ("max_steps", [1] * 6, 6),
         ("stopped_early", [1] * 8, STEPS),
-        ("resumed_in_an_epoch", [1] * STEPS, STEPS),
     ],
 )
 def test_steps_samples_and_totals(jobs, name, batches_by_step, total):
@@ -82,11 +82,21 @@ def test_steps_samples_and_totals(jobs, name, batches_by_step, total):
     assert (run.status, progress_of(run).total_steps) == ("finished", total)
 
 
+def test_a_resume_within_an_epoch_takes_the_steps_that_lightning_does(jobs):
+    steps, run = jobs.result("resumed_in_an_epoch"), jobs.run("resumed_in_an_epoch")
+    assert list(run.series("loss").index) == list(range(steps))
+    assert progress_of(run).total_steps == steps
+
+
 def test_fitting_further_continues_an_unnamed_run_and_leaves_the_trainer_as_it_was(jobs):
     assert jobs.result("fitted_further") == []
     folder = jobs.folder / "fitted_further"
     (name,) = tw.runs(folder)["name"]
     assert tw.load(name, dir=folder).series("loss").equals(jobs.run("plain").series("loss"))
+
+
+def test_the_callback_keeps_nothing_of_the_model(jobs):
+    assert jobs.result("released") == [True, True]
 
 
 def test_validation_is_in_no_steps_time(jobs):
@@ -112,7 +122,7 @@ def test_other_ways_to_fail(jobs, name, error):
 
 
 def test_a_slow_loader_is_named_in_a_notebook(jobs):
-    jobs.result("forked")
+    assert jobs.result("forked") == len(jobs.run("forked").history("loss"))
     assert_slow_loader_is_named(jobs.run("forked"))
 
 

@@ -29,14 +29,14 @@ class TorshCallback(_transformers.TrainerCallback):  # type: ignore[misc,name-de
         self._recorder = Recorder(name, publisher_options)
         self._watcher: Watcher | None = None
         self._loss: Any = None  # of the step under way
-        self._sees_losses = False
+        self._measured: set[str] = set()  # what the Trainer logs under these names is left out
         self._epoch = 0
 
     @harmless
     def on_train_begin(self, args: Any, state: Any, control: Any, model: Any = None, **_: Any) -> None:
         # No hook is given a step's loss, the model as it is wrapped, or an exception. The Trainer has them.
         recorder, loop = self._recorder, calling_frame(_is_trainers_train)
-        self._epoch, self._sees_losses = int(state.epoch or 0), False
+        self._epoch, self._measured = int(state.epoch or 0), {names.EPOCH}
         pub = recorder.begin(
             start_step=state.global_step + 1,
             resumed=state.global_step > 0,
@@ -49,12 +49,14 @@ class TorshCallback(_transformers.TrainerCallback):  # type: ignore[misc,name-de
         )
         if pub is None or loop is None:  # other libraries call these hooks from loops of their own
             return
-        from .pytorch.driven import TrainingStep, watch_trainer
+        from .pytorch.driven import TrainingStep, can_be_timed, watch_trainer
 
         trainer = loop.f_locals["self"]
         recorder.cleanup.callback(self._forget_fit)
         step = TrainingStep(trainer.model_wrapped, self._add_loss)
         self._watcher = watch_trainer(recorder, pub, trainer, step, [trainer.optimizer])
+        if can_be_timed(trainer.optimizer):  # older Trainers log the rate of the next step
+            self._measured.add(names.LEARNING_RATE)
         if hasattr(trainer, "_run_epoch"):  # before version 5, only the loop's frame tells of an error
             recorder.intercept(trainer, "_run_epoch", recorder.fail_on_error)
 
@@ -65,7 +67,7 @@ class TorshCallback(_transformers.TrainerCallback):  # type: ignore[misc,name-de
     def _add_loss(self, loss: Any) -> None:
         """A micro-batch's loss comes already divided, so a step's is their sum."""
         self._loss = loss.detach() if self._loss is None else self._loss + loss.detach()
-        self._sees_losses = True
+        self._measured |= _TRAINERS_LOSSES
 
     @harmless
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
@@ -80,8 +82,7 @@ class TorshCallback(_transformers.TrainerCallback):  # type: ignore[misc,name-de
 
     @harmless
     def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **_: Any) -> None:
-        replaced = {names.EPOCH, *(_TRAINERS_LOSSES if self._sees_losses else ())}
-        values = {name: value for name, value in logs.items() if name not in replaced and _is_number(value)}
+        values = {name: logs[name] for name in logs if name not in self._measured and _is_number(logs[name])}
         self._recorder.log(values, state.global_step)
 
     @harmless

@@ -45,8 +45,8 @@ class Recorder:
         `loop` is the frame of a training loop that has no hook for errors: the attempt fails if that frame
         is left before `end`. Returns None when publishing is disabled.
         """
-        if self._lookout is not None:
-            self._lookout.give_up()
+        if (lookout := self._lookout) is not None:
+            lookout.give_up()
         self.end()
         options = {"start_step": start_step, **facts, **self.options}
         try:
@@ -90,11 +90,12 @@ class Recorder:
 
     def end(self, error: BaseException | None = None) -> None:
         """Mark this rank finished, or failed. Safe to repeat."""
-        pub, lookout, self.pub, self._lookout = self.pub, self._lookout, None, None
+        pub, self.pub = self.pub, None
         if pub is not None:
             pub._session.close(error)
         self.cleanup.close()
-        if lookout is not None:
+        if (lookout := self._lookout) is not None:  # last, so that `begin` waits for one that is calling
+            self._lookout = None
             lookout.dismiss()
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -92,7 +92,8 @@ class TorshCallback(*_callback_classes()):  # type: ignore[misc]
         self._recorder.end(exception)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_fit": None}
+        lent = ("log", "log_dict")  # the model's methods, which Lightning puts here for each fit
+        return {name: value for name, value in vars(self).items() if name not in lent} | {"_fit": None}
 
     def __repr__(self) -> str:
         return self._recorder.describe(self)

@@ -30,7 +30,7 @@ class TrainingStep(Module):
 def can_be_timed(optimizer: object) -> bool:
     """Some engines bring an optimizer that is not PyTorch's, and Lightning has a placeholder for none."""
     try:
-        return hasattr(checked_optimizer(optimizer), "_optimizer_step_pre_hooks")
+        return bool(getattr(checked_optimizer(optimizer), "param_groups", None))
     except TypeError:
         return False
 
