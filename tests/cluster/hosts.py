@@ -46,7 +46,7 @@ class Loopback(ExitStack):
 class Namespaces(ExitStack):
     """Each host is a network namespace, with no way out. A cut link loses packets in silence."""
 
-    relay_bind = f"tcp://{_RELAY_IP}:{_RELAY_PORT}"
+    relay_bind = f"tcp://*:{_RELAY_PORT}"
 
     def __init__(self):
         super().__init__()
@@ -84,7 +84,7 @@ class Namespaces(ExitStack):
         return ["nsenter", target, "--user", "--preserve-credentials", "--net", "--mount"]
 
     def relay_address(self, host):
-        return self._tunnel if host == "laptop" else self.relay_bind
+        return self._tunnel if host == "laptop" else f"tcp://{_RELAY_IP}:{_RELAY_PORT}"
 
     def cut(self, host):
         self._ip("relay", f"link set to-{host} nomaster")

@@ -19,6 +19,7 @@ from torsh_widget.state import RunState
 from torsh_widget.transport.line import Answer
 
 from ..streams import Script
+from ..waiting import wait_until
 from .cluster import logged, losses
 
 
@@ -150,6 +151,20 @@ def test_a_worker_that_was_cut_off_does_not_supersede_its_replacement(tmp_path):
     store = new_store(tmp_path)
     assert [start(store, 1, 0, 2), start(store, 2, 0, 2), start(store, 3, 1, 2)] == [0, 1, 1]
     assert start(store, 4, 1, 2, age=600.0) == 0
+
+
+def test_a_first_push_that_lay_unread_does_not_make_its_successor_look_older(tmp_path):
+    store = new_store(tmp_path)
+    store.take(Push(folder="job", stream=1, rank=0, world=1), b"", b"1")
+    assert start(store, 2, 0, 1, age=20.0) == 1
+
+
+def test_a_relay_follows_what_another_writes_to_the_same_folder(tmp_path):
+    writer, reader, script = new_store(tmp_path), new_store(tmp_path), Script().rows([0], loss=0.0)
+    send(writer, script)
+    state, follower = follow(reader)
+    send(writer, script.goodbye())
+    wait_until(lambda: exchange(reader, follower) or state.liveness().status == "finished")
 
 
 def test_renumbering_keeps_fields_from_a_later_release(tmp_path):

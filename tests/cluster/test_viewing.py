@@ -1,6 +1,8 @@
 """What a viewer gets from a relay, and where the relay keeps it."""
 
+import os
 import shutil
+import sys
 from contextlib import ExitStack, suppress
 
 import pytest
@@ -131,6 +133,24 @@ def test_a_run_that_has_ended_is_complete_without_its_relay(tmp_path):
     with run:
         assert run.wait(60)
         assert "out of reach" not in repr(run)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork")
+def test_a_forked_child_leaves_its_parents_line_alone(loopback):
+    source = """if True:
+        import os, sys, torsh_widget as tw
+        with tw.Publisher("job") as pub:
+            for step in range(3):
+                pub.log(loss=step / 7)
+                pub.flush()
+                if os.fork() == 0:
+                    sys.exit()
+                assert os.wait()[1] == 0
+    """
+    loopback.relay()
+    address = loopback.hosts.relay_address("a")
+    loopback.start("a", sys.executable, "-c", source, TORSH_WIDGET_RELAY=address).finish()
+    loopback.check(loopback.attach(), logged(0, 3))
 
 
 def test_a_snapshot_has_what_there_is_by_now(relay):

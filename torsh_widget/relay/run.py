@@ -48,7 +48,9 @@ class RunFolder:
         for stream, name in present.items():
             if stream not in self.journals:
                 self._add_stored(name)
-            elif (not (journal := self.journals[stream]).is_own or journal.problem) and journal.measure():
+            elif (
+                journal := self.journals[stream]
+            ).have is None and journal.measure():  # not written from here
                 self.touch(journal)
         self.problem = next((journal.problem for journal in self.journals.values() if journal.problem), "")
 
@@ -99,7 +101,8 @@ class RunFolder:
             return peer.read_launch() != push.launch and bool(is_gone)
 
         if (twin := peers.get(push.rank)) is not None:
-            if twin.began is not None and twin.began > now - push.age:
+            # Frames show that the twin lived to get an answer, so its start is not put too late by a delay.
+            if twin.size and twin.began is not None and twin.began > now - push.age:
                 return max(latest - 1, 0)  # it was cut off, and has been replaced meanwhile
         elif next(iter(peers.values())).name.world == push.world and not (
             push.launch and all(map(is_left_over, peers.values()))
