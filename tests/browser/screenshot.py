@@ -9,6 +9,9 @@ from pathlib import Path
 from ..waiting import wait_until
 from .lab import Lab, Notebook, chromium
 
+# A server's default font is much wider than a desktop's.
+FONT = ":root { --jp-ui-font-family: Inter, system-ui, sans-serif !important }"
+
 
 def main(picture):
     with tempfile.TemporaryDirectory() as home, chromium() as browser:
@@ -16,6 +19,7 @@ def main(picture):
         try:
             cell = 'import torsh_widget as tw\ntw.Monitor("demo")'
             notebook = Notebook(browser, lab, lab.write([cell]), height=900, scale=1.5)
+            notebook.page.add_style_tag(content=FONT)
             notebook.run(0)
             monitor = notebook.monitor()
             monitor.element.wait_for()

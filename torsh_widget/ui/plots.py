@@ -82,7 +82,7 @@ def _lines(*, log: bool) -> models.Plot:
         lines = models.MultiLine(
             xs="x", ys="value", line_color="colour", line_alpha="alpha", line_width=width
         )
-        lines.line_join = "round"
+        lines.update(line_join="round", name=f"{source}_glyph")
         _draw(plot, source, "x value colour alpha", lines)
     _draw(
         plot,

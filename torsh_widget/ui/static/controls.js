@@ -41,8 +41,9 @@ export function makeControls(context) {
   const toggles = [
     toggle("log", "log_y", "Logarithmic y axis"),
     toggle("no outliers", "ignore_outliers", "Leave outliers out of the y range"),
-    toggle("superseded", "superseded", "Show what restarts replaced"),
   ];
+  // It comes with a restart. Beside the tabs it could start a new line, and move the plots.
+  const superseded = toggle("superseded", "superseded", "Show what restarts replaced");
   const follow = button("", () => {
     const [first, last] = stepsInView(context);
     const resumes = !context.choices().follow;
@@ -81,8 +82,8 @@ export function makeControls(context) {
       slider.value = String(positionOf(choices.smoothing));
     setText(weight, String(choices.smoothing));
     slider.ariaValueText = String(choices.smoothing);
-    for (const one of toggles) one.element.ariaPressed = String(choices[one.choice]);
-    toggles[2].element.hidden = !header.has_restarts || (context.offline && !header.drawn_for.superseded);
+    for (const one of [...toggles, superseded]) one.element.ariaPressed = String(choices[one.choice]);
+    superseded.element.hidden = !header.has_restarts || (context.offline && !header.drawn_for.superseded);
     follow.ariaPressed = String(choices.follow);
     const grows = !context.offline && !["finished", "failed"].includes(header.status);
     const [resume, resumed] = grows ? ["▶ follow", "following"] : ["show all", "whole run"];
@@ -95,5 +96,5 @@ export function makeControls(context) {
     setText(state, stateText(header));
   }
 
-  return { element, footer: [chip, state, follow], update };
+  return { element, footer: [chip, superseded.element, state, follow], update };
 }

@@ -16,7 +16,9 @@ import { stepOf, stepsInView } from "./window.js";
  */
 
 const FEW_POINTS = 40;
+const MANY_POINTS = 400;
 const FAINT = 0.28;
+const SEE_THROUGH = 0.75;
 
 /** Columns of the points that pass a test. @param {Curve[]} curves @param {(curve: Curve, at: number) => boolean} test */
 function pointsWhere(curves, test) {
@@ -66,6 +68,7 @@ function linePainter(context, log) {
         ...curves.flatMap((curve, index) => [...inView(curve, curve.value), ...inView(curve, smooth[index])]),
         ...(first && !data.from_zero ? [...inView(first, first.low), ...inView(first, first.high)] : []),
         ...inView(superseded, superseded.value),
+        ...(data.reaches ?? []),
       ];
       const options = { fromZero: data.from_zero, log, ignoreOutliers: choices.ignore_outliers };
       const { top, ...range } = valueRange(values, options);
@@ -80,6 +83,10 @@ function linePainter(context, log) {
       const banded = [...(first?.low?.keys() ?? [])].filter(
         (at) => drawable(first.low?.[at]) && drawable(first.high?.[at]),
       );
+      // Dense curves are drawn finely, and do not hide each other.
+      const isDense = Boolean(first) && inView(first, first.value).length > MANY_POINTS;
+      const solid = isDense && curves.filter((curve) => !curve.dotted).length > 1 ? SEE_THROUGH : 1;
+      find("lines_glyph").line_width = { value: isDense ? 1.1 : 1.5 };
       const smoothOnes = curves.filter((_, index) => smooth[index]);
       return {
         top,
@@ -88,7 +95,7 @@ function linePainter(context, log) {
             x: curves.map((curve) => curve.x),
             value: curves.map((curve) => withGaps(curve.value)),
             colour: curves.map((curve) => curve.colour),
-            alpha: smooth.map((values) => (values ? FAINT : 1)),
+            alpha: smooth.map((values) => (values ? FAINT : solid)),
           },
           smooth: {
             x: smoothOnes.map((curve) => curve.x),

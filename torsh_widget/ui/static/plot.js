@@ -63,7 +63,7 @@ export function embedPlot(body, figure, context, painter) {
     unit = next;
     body.dataset.unit = UNIT_LABELS.get(unit) ?? unit;
     const ticks = UNIT_LABELS.has(unit) && end - start > 5 ? CLOCK_TICKS : DECIMAL_TICKS;
-    const desired_num_ticks = views.roots[0].bbox.width < NARROW ? 3 : 5;
+    const desired_num_ticks = body.clientWidth < NARROW ? 3 : 5;
     find("x_ticks").setv({ ...ticks, desired_num_ticks, min_interval: unit === "step" ? 1 : 0 });
     return [start, end];
   }
