@@ -29,6 +29,7 @@ from .results import OURS, Result, Settings, against_best, amount
 ROUNDS = 2
 RATE = 47  # steps a second, out of time with anyone's flush
 FIRST, TIMED = range(30), range(30, 500)  # the viewer has settled, then two of TensorBoard's reloads
+POLL = 0.005
 
 Sighting = tuple[float, int]  # when, and the newest step then
 
@@ -57,14 +58,13 @@ def by_polling(job: Remote, newest: Callable[[], int]) -> list[float]:
     job.call("stream", FIRST, RATE)
     wait_until(lambda: newest() >= 0, what=lambda: "the first steps")
     job.begin("stream", TIMED, RATE)
-    sightings: list[Sighting] = []
-
-    def has_all() -> bool:
+    sightings, deadline = [(0.0, -1)], time.monotonic() + 120
+    while sightings[-1][1] < TIMED[-1]:
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"nothing came after step {sightings[-1][1]}")
+        time.sleep(POLL)
         step = newest()
         sightings.append((time.time(), step))
-        return step == TIMED[-1]
-
-    wait_until(has_all, what=lambda: f"the steps after {sightings[-1][1]}")
     logged = job.result()
     job.call("close")
     return delays(logged, sightings)
