@@ -44,3 +44,12 @@ def test_a_refused_key_shows_in_the_widget():
 def test_a_target_that_is_no_run_is_refused():
     with pytest.raises(tw.TorshWidgetError, match="not by 42"):
         tw.Monitor(42)
+
+
+@pytest.mark.parametrize(
+    ("option", "remedy"),
+    [("dir", r"tw\.attach\(target, dir="), ("key", r"tw\.attach\(target, key="), ("smooth", "smoothing")],
+)
+def test_an_unknown_option_is_refused_with_the_remedy(option, remedy):
+    with pytest.raises(tw.TorshWidgetError, match=remedy):
+        tw.Monitor("any", **{option: "value"})

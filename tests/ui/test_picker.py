@@ -4,7 +4,7 @@ import pytest
 
 import torsh_widget as tw
 from torsh_widget.relay import Relay
-from torsh_widget.ui.picker import ShownRuns
+from torsh_widget.ui.picker import MOST_RUNS, ShownRuns
 
 from ..waiting import wait_until
 
@@ -23,6 +23,24 @@ def test_only_what_was_offered_can_be_picked(tmp_path):
         shown.pick("add", "../elsewhere")
         shown.pick("add", key)
         assert [run.name for run in shown.runs] == ["missing", "a/b"]
+
+
+@pytest.mark.parametrize("name_it", [lambda folder: folder, str, tw.load], ids=["path", "text", "run"])
+def test_the_runs_beside_the_shown_one_are_offered(name_it, tmp_path):
+    publish("in the usual folder", 3.0)
+    for name in ("shown", "beside"):
+        publish(name, 1.0, dir=tmp_path / "project")
+    with closing(ShownRuns((name_it(tmp_path / "project" / "shown"),))) as shown:
+        assert {name for _, name in shown.offer()} == {"shown", "beside"}
+
+
+def test_one_run_too_many_is_refused_with_the_reason():
+    publish("again", 1.0)
+    with closing(ShownRuns((tw.load("again"),) * MOST_RUNS)) as shown:
+        [(key, _)] = shown.offer()
+        with pytest.raises(tw.TorshWidgetError, match="Remove one"):
+            shown.pick("add", key)
+        assert len(shown.runs) == MOST_RUNS
 
 
 @pytest.mark.slow

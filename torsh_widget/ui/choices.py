@@ -22,5 +22,5 @@ class Choices(msgspec.Struct, frozen=True):
     superseded: bool = False
 
 
-_PUBLIC = ("smoothing", "x_axis", "log_y", "metrics", "ranks", "window", "follow")
-TRAITS = {choice: choice if choice in _PUBLIC else f"_{choice}" for choice in Choices.__struct_fields__}
+PUBLIC = ("smoothing", "x_axis", "log_y", "metrics", "ranks", "window", "follow")
+TRAITS = {choice: choice if choice in PUBLIC else f"_{choice}" for choice in Choices.__struct_fields__}

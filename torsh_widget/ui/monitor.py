@@ -11,7 +11,7 @@ from ..errors import TorshWidgetError
 from ..run import Run
 from . import parts
 from .bridge import Bridge
-from .choices import TRAITS
+from .choices import PUBLIC, TRAITS
 from .controls import Controls
 from .fallback import Fallback, summary_text
 from .kernel import CellWatch, Execution, current_execution
@@ -35,6 +35,7 @@ class Monitor(Controls):
     _shown: ShownRuns | None = None
 
     def __init__(self, *runs_or_targets: Run | Target, **traits: Any) -> None:
+        _check_options(traits)
         self._shown = shown = ShownRuns(runs_or_targets)
         try:
             super().__init__(_code_version=parts.code_version(), **traits)
@@ -108,6 +109,7 @@ class Monitor(Controls):
         except TorshWidgetError as error:
             self._tell_bridge(type="offer", problem=str(error))
             return
+        self._tell_bridge(type="offer", problem="")
         self._tell_bridge(type="show", states=self._runs().states)
         if action == "switch":
             self.follow, self.ranks = True, []
@@ -133,3 +135,14 @@ class Monitor(Controls):
         if self._shown is None:
             return "<closed Monitor>"
         return summary_text(self._shown.states)
+
+
+def _check_options(traits: dict[str, Any]) -> None:
+    """traitlets would drop an unknown name, and the Monitor would wait for a run in the wrong place."""
+    for name in traits:
+        if name in ("dir", "key", "format"):
+            raise TorshWidgetError(
+                f"Monitor takes no {name}=. Use tw.Monitor(tw.attach(target, {name}=...))."
+            )
+        if name not in Monitor.class_trait_names():
+            raise TorshWidgetError(f"Monitor has no option {name!r}. Its controls are {', '.join(PUBLIC)}.")

@@ -24,8 +24,7 @@ class ShownRuns:
             raise TorshWidgetError(f"A Monitor shows up to {MOST_RUNS} runs, not {len(targets)}.")
         self.runs: list[Run] = []
         self._opened: list[Run] = []
-        paths = [target for target in targets if isinstance(target, Path) and target.is_dir()]
-        self._root = paths[0].absolute().parent if paths else discovery.runs_root(None)
+        self._default_root = discovery.runs_root(None)
         self._address = next((t for t in targets if isinstance(t, str) and t.startswith("tcp://")), None)
         self._offered: dict[str, tuple[str, Target]] = {}  # by the page's key: the name, and where it is
         try:
@@ -45,12 +44,22 @@ class ShownRuns:
             relay, _ = address_and_run(self._address)
             self._offered = {name: (name, f"{relay}/{name}") for name in names_on_relay(relay)}
         else:
+            root = self._root()
             try:
-                folders = discovery.run_folders(self._root)
+                folders = discovery.run_folders(root)
             except OSError as error:
-                raise TorshWidgetError(f"Cannot list the runs in {self._root}: {error.strerror}.") from None
+                raise TorshWidgetError(f"Cannot list the runs in {root}: {error.strerror}.") from None
             self._offered = {folder.name: (unquote(folder.name), folder) for folder in folders}
         return [(key, name) for key, (name, _) in self._offered.items()][:_MOST_OFFERED]
+
+    def _root(self) -> Path:
+        """The folder of runs that the shown ones were read from, however they were named."""
+        for state in self.states:
+            with state.lock:
+                for stream in state.history.streams.values():
+                    if (journal := stream.trail.path) is not None:
+                        return journal.parent.parent
+        return self._default_root
 
     def _is_on_relay(self, address: str) -> bool:
         """A worker's address looks the same, but cannot name a run."""
@@ -60,7 +69,9 @@ class ShownRuns:
         """Do what the page asks: "remove" a run by its place, or "add" or "switch" to a stored one."""
         if action == "remove":
             kept = [run for index, run in enumerate(self.runs) if index != which] or self.runs
-        elif which in self._offered and (action == "switch" or len(self.runs) < MOST_RUNS):
+        elif action == "add" and len(self.runs) == MOST_RUNS:
+            raise TorshWidgetError(f"A Monitor shows up to {MOST_RUNS} runs. Remove one first.")
+        elif which in self._offered:
             kept = [*(self.runs if action == "add" else []), self._open(self._offered[str(which)][1])]
         else:
             return
