@@ -1,6 +1,7 @@
 """What each message means. The sockets are in test_sockets.py."""
 
 import json
+from itertools import permutations
 
 import pytest
 
@@ -202,3 +203,11 @@ def test_ranks_and_restarts_are_bounded(monkeypatch):
     run = heard(*[{"step": step, "loss": step} for step in (9, 8, 7, 6, 8)])
     assert values(run) == {7: 7, 8: 8}
     assert "1 message beyond the limit of 2 restarts" in repr(run)
+
+
+def test_keys_in_any_order_share_one_table():
+    """Rust's `HashMap` gives each record's keys in another order. A table each would never leave memory."""
+    figures = [(name, float(place)) for place, name in enumerate("abcde")]
+    run = heard(*map(dict, permutations(figures)))
+    assert logged(run) == {name: dict.fromkeys(range(120), value) for name, value in figures}
+    assert len(run._state.history.tracks(0)[0].tables) == 1

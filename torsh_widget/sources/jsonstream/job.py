@@ -44,7 +44,7 @@ class Job:
         self._ended: list[Attempt] = []  # whose last frames are yet to go
         self._attempts = 0  # of all ranks
         self._steps = [GlobalSteps(0)]  # by attempt
-        self._metrics: set[str] = set()
+        self._metrics: dict[str, int] = {}  # numbered in order of first appearance
         self._loss: str | None = None
         self._unix_offset = time.time() - time.monotonic()
 
@@ -91,14 +91,15 @@ class Job:
             self._add_progress(rank, content)
 
     def _admitted(self, values: dict[str, float]) -> dict[str, float]:
+        """Those within the limits, in one order: a hash map gives each record's keys in another."""
         for name in [name for name in values if name not in self._metrics]:
             if (cause := limits.refusal_of_names([name], self._metrics)) is not None:
                 self._drops.add("value", cause)
                 del values[name]
             else:
-                self._metrics.add(name)
+                self._metrics[name] = len(self._metrics)
                 self._loss = names.find_role(names.LOSS, [name, self._loss or name])
-        return values
+        return {name: values[name] for name in sorted(values, key=self._metrics.__getitem__)}
 
     def _rank(self, number: int, place: int, message: Message) -> _Rank:
         """The rank, in the attempt that the message belongs to."""

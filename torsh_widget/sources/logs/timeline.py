@@ -12,7 +12,8 @@ import numpy as np
 
 from ... import names
 from ...protocol import frames
-from ...protocol.content import MAX_RANKS, Block, Body, Goodbye, Hello, Plan, Pulse
+from ...protocol.content import Block, Body, Goodbye, Hello, Plan, Pulse
+from ...protocol.limits import MAX_NAME_CHARS, MAX_RANKS
 from . import spellings
 from .layout import Layout, Survey
 from .placement import SKIPPED, Placement, Places
@@ -64,6 +65,8 @@ class Timeline:
             self._layout, self._placement = layout, Placement(layout, self._report)
         elif layout != self._layout:
             raise StartOver
+        # Keys may come in any order, and each order would make a table of its own.
+        sheet.numbers = {name: sheet.numbers[name] for name in self._survey.columns if name in sheet.numbers}
         places = self._placement.place(sheet)
         self._note_stray_text(sheet, places)
         worlds = self._worlds(sheet, places)
@@ -143,9 +146,10 @@ def _blocks(
     metrics: dict[str, Column], places: Places, times: Floats
 ) -> dict[tuple[int, int], list[tuple[Integers, Block]]]:
     """By attempt and rank, each with its rows. Metrics that are in the same rows share their blocks."""
-    groups: defaultdict[bytes, list[str]] = defaultdict(list)
+    groups: defaultdict[tuple[bytes, bool], list[str]] = defaultdict(list)
     for name, column in metrics.items():
-        groups[column.rows.tobytes()].append(name)
+        is_refused = len(name) > MAX_NAME_CHARS  # the history drops and counts its whole block
+        groups[column.rows.tobytes(), is_refused].append(name)
     blocks: defaultdict[tuple[int, int], list[tuple[Integers, Block]]] = defaultdict(list)
     for group in groups.values():
         rows = metrics[group[0]].rows
