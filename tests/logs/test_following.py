@@ -1,5 +1,6 @@
 import json
 import os
+from itertools import permutations
 
 import pytest
 from hypothesis import given, settings
@@ -119,3 +120,25 @@ def test_a_file_that_is_no_log_is_refused_unless_it_may_be_a_runs_name(save, tmp
         tw.attach(save(bytes(range(256)), "job"))
     with tw.attach("job") as run:
         assert run.status == "waiting"
+
+
+def test_keys_in_any_order_share_one_table(save):
+    path, figures = save(""), [("loss", 1.0), ("a", 2.0), ("b", 3.0)]
+    run, look = follower(path)
+    for order in permutations(figures):
+        append(path, json.dumps(dict(order)) + "\n")
+        look()
+    assert logged(run) == {name: dict.fromkeys(range(6), value) for name, value in figures}
+    assert len(run._state.history.tracks(0)[0].tables) == 1
+
+
+def test_a_status_that_is_asked_while_new_rows_are_taken_does_not_stay_finished(save):
+    path = save("step,loss\n0,2\n")
+    os.utime(path, (1, 1))
+    state = RunState("log")
+    run, route = Run(state, None), LogRoute(state, lambda: Log(path))
+    route.follow(bool)
+    assert run.status == "finished"
+    append(path, "1,3\n")
+    route.follow(lambda: run.status is None)  # called after each frame, when another thread may ask
+    assert run.status == "running"

@@ -115,7 +115,9 @@ class LogRoute:
             streams = [state.history.streams[id] for id in self._streams if id in state.history.streams]
             latest = {stream.rank: stream for stream in sorted(streams, key=lambda stream: stream.attempt)}
             for stream in latest.values():
-                stream.goodbye = (stream.goodbye or Goodbye(time.time())) if has_ended else None
+                if has_ended != (stream.goodbye is not None):
+                    stream.goodbye = Goodbye(time.time()) if has_ended else None
+                    state.history.version += 1  # an ended run's status is kept until this rises
                 # Once it has ended, no rank that the log lacks is waited for.
                 stream.heard_at = time.monotonic() - has_ended * state.thresholds.late_rank_seconds
 
