@@ -1,4 +1,4 @@
-"""A temporary file for rows that no journal on this host has, such as those that came from a relay."""
+"""A temporary file for data that no journal on this host has, such as rows that came from a relay."""
 
 import shutil
 import tempfile
@@ -24,9 +24,8 @@ class Spill:
         self._file: IO[bytes] | None = None
         self._size = 0
 
-    def write(self, rows: Rows) -> Spilled | None:
-        """None if the disk has no room."""
-        data = b"".join(array.data for array in rows)
+    def append(self, data: bytes) -> int | None:
+        """Where the bytes begin, or None if the disk has no room."""
         try:
             if shutil.disk_usage(tempfile.gettempdir()).free < _SPARE_BYTES:
                 return None
@@ -39,14 +38,22 @@ class Spill:
         except OSError:
             return None
         start, self._size = self._size, self._size + len(data)
-        return Spilled(start, *rows.values.shape)
+        return start
+
+    def fetch(self, start: int, *sizes: int) -> list[bytes]:
+        """Consecutive pieces. Raises `OSError`."""
+        assert self._file is not None
+        self._file.seek(start)
+        return list(map(self._file.read, sizes))
+
+    def write(self, rows: Rows) -> Spilled | None:
+        start = self.append(b"".join(array.data for array in rows))
+        return None if start is None else Spilled(start, *rows.values.shape)
 
     def read(self, place: Spilled) -> Rows:
-        assert self._file is not None
         size = 8 * place.rows
         try:
-            self._file.seek(place.start)
-            return rows_of(*map(self._file.read, (size, size, size * place.columns)))
+            return rows_of(*self.fetch(place.start, size, size, size * place.columns))
         except (OSError, ValueError) as error:
             raise TorshWidgetError(
                 f"The temporary file with this run's older steps cannot be read: {error}. Open the run again."

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from ...discovery import JournalName, journals_in, make_root, run_folder
 from ...errors import TorshWidgetError
+from ...history.spill import Spill
 from ...protocol import frames
 from ...protocol.journal import JournalReader
 
@@ -17,14 +18,15 @@ _QUICKEST = 1
 
 
 class Recording:
-    """Frames wait in memory, compressed, until there is a folder that takes them. Thread-safe."""
+    """Frames wait in a temporary file, compressed, until there is a folder that takes them. Thread-safe."""
 
     def __init__(self) -> None:
         self.folder: Path | None = None
         self.problem: str | None = None
         self._name = ""
         self._lock = threading.Lock()
-        self._pieces: list[bytes] = []  # compressed
+        self._spill = Spill()
+        self._pieces: list[tuple[int, int] | bytes] = []  # their start and size there, unless it had no room
         self._tail = bytearray()
         self._journals: dict[int, JournalName] = {}
         self._written: dict[int, int] = {}  # by stream, the number of frames
@@ -34,9 +36,14 @@ class Recording:
             for frame in new:
                 self._tail += frame.data
                 if len(self._tail) >= _PIECE_BYTES:
-                    self._pieces.append(zlib.compress(self._tail, _QUICKEST))
-                    self._tail.clear()
+                    self._put_aside()
             self._write()
+
+    def _put_aside(self) -> None:
+        piece = zlib.compress(self._tail, _QUICKEST)
+        start = self._spill.append(piece)
+        self._pieces.append(piece if start is None else (start, len(piece)))
+        self._tail.clear()
 
     def start(self, name: str, root: Path) -> Path:
         folder = run_folder(root, name)
@@ -62,13 +69,16 @@ class Recording:
             return
         try:
             while self._pieces:
-                self._append(self.folder, zlib.decompress(self._pieces[0]))
+                piece = self._pieces[0]
+                piece = piece if isinstance(piece, bytes) else self._spill.fetch(*piece)[0]
+                self._append(self.folder, zlib.decompress(piece))
                 del self._pieces[0]
+            self._spill = Spill()  # frees the file
             self._append(self.folder, bytes(self._tail))
             self._tail.clear()
             self.problem = None
         except OSError as error:
-            self.problem = f"{_cannot_write(self.folder, error)} What is not yet stored waits in memory."
+            self.problem = f"{_cannot_write(self.folder, error)} What is not yet stored is kept for later."
 
     def _append(self, folder: Path, data: bytes) -> None:
         by_stream: dict[int, list[bytes]] = {}
