@@ -7,6 +7,7 @@ from pandas.testing import assert_frame_equal
 
 import torsh_widget as tw
 from torsh_widget.protocol import limits
+from torsh_widget.sources.jsonstream.job import Job
 from torsh_widget.transport.descriptors import open_file_limit
 
 from ..live.network import Listener, Proxy, port_of, unused_address
@@ -205,8 +206,19 @@ def test_a_recording_catches_up_after_its_disk_was_away(plain, run, tmp_path):
     wait_until(lambda: values(run))
     folder.rename(tmp_path / "away")
     plain.send({"loss": 2})
-    wait_until(lambda: len(values(run)) == 2 and "waits in memory" in repr(run))
+    wait_until(lambda: len(values(run)) == 2 and "kept for later" in repr(run))
     (tmp_path / "away").rename(folder)
     plain.send(GOODBYE)
     assert run.wait(60)
     assert values(tw.load("job")) == {0: 1, 1: 2}
+
+
+def test_an_error_that_recurs_on_closing_still_ends_a_wait(plain, run, monkeypatch):
+    def fail_once_awaited(*_):
+        if run._feed._answered:
+            raise ZeroDivisionError
+        return iter(())
+
+    monkeypatch.setattr(Job, "frames", fail_once_awaited)
+    with pytest.raises(tw.TorshWidgetError, match="ZeroDivisionError"):
+        run.wait(600)

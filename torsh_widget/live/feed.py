@@ -4,8 +4,8 @@ import math
 import socket
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 from ..errors import TorshWidgetError
 from ..state import RunState
@@ -89,18 +89,27 @@ class Feed:
 
     def _run(self) -> None:
         try:
-            while not self._stopping and self._state.error is None:
-                self._turn()
-        except Exception as error:  # shown by the widget, and raised by `wait`
-            self._state.error = TorshWidgetError(f"Following the run stopped on an error: {error!r}")
-            self._state.error.__cause__ = error
+            with self._noting_errors():
+                while not self._stopping and self._state.error is None:
+                    self._turn()
         finally:
             self._release()
+
+    @contextmanager
+    def _noting_errors(self) -> Iterator[None]:
+        """The first is shown by the widget, and raised by `wait`."""
+        try:
+            yield
+        except Exception as error:
+            noted = TorshWidgetError(f"Following the run stopped on an error: {error!r}")
+            noted.__cause__ = error
+            self._state.error = self._state.error or noted
 
     def _release(self) -> None:
         self._stopping = True
         self._state.freeze()
-        self.route.close()
+        with self._noting_errors():
+            self.route.close()
         self._bell.close()
         self._ear.close()
         with self._round_done:
