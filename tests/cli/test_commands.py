@@ -130,3 +130,12 @@ def test_an_ascii_terminal_and_a_closed_pipe_give_no_traceback(runs_dir):
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as listing:
         listing.stdout.close()
         assert (listing.stderr.read(), listing.wait()) == (b"", 141)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs Linux's /dev/full")
+def test_output_to_a_full_disk_gets_a_sentence(stored):
+    with open("/dev/full", "w") as full:
+        command = [sys.executable, "-m", "torsh_widget", "status", "good"]
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (done.returncode, done.stderr) == (1, "torsh-widget: No space left on device.\n")

@@ -25,7 +25,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("Stopped.", file=sys.stderr)
         return _INTERRUPTED
-    except BrokenPipeError:  # as under `| head`; the interpreter flushes once more at exit
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return _PIPE_CLOSED
+    except OSError as error:  # the output went to `| head`, or to a full disk
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # it is flushed once more at exit
+        if isinstance(error, BrokenPipeError):
+            return _PIPE_CLOSED
+        complain(f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}.")
+        return 1
     return code or 0
