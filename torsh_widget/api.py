@@ -14,7 +14,6 @@ import numpy as np
 import pandas as pd
 
 from . import discovery
-from .analysis.progress import progress
 from .discovery import PathLike
 from .errors import FormatError, RunNotFoundError, TorshWidgetError
 from .keys import stated_secret
@@ -189,8 +188,8 @@ def _run_folders(root: Path, *, unreadable: bool = False) -> list[Path]:
 
 
 def _describe(state: RunState, place: str, losses: list[str]) -> StoredRun:
-    live = state.liveness()
-    now = progress(state.history, live)
+    with state.held():
+        live, now = state.liveness(), state.progress()
     status = "unreadable" if state.error else live.status
     problem = str(state.error or " ".join(losses))
     figures = now.steps_done, now.total_steps, now.loss, live.world or None, now.started

@@ -17,7 +17,6 @@ import pandas as pd
 from . import discovery, names, queries
 from .analysis.finding import Finding
 from .analysis.liveness import Status
-from .analysis.progress import progress
 from .analysis.rust_records import progress_record, stats_record
 from .analysis.thresholds import Thresholds
 from .errors import TorshWidgetError, TorshWidgetWarning
@@ -77,10 +76,9 @@ class Run:
     @property
     def progress(self) -> DistributedTrainingProgress:
         state = self._state
-        with state.lock:
-            history, live = state.history, state.liveness()
-            samples = state.samples.by_rank(history)
-            return progress_record(history, live, progress(history, live), samples, datetime.now(UTC))
+        with state.held() as moment:
+            samples = state.samples.by_rank(state.history)
+            return progress_record(state.history, moment.live, state.progress(), samples, datetime.now(UTC))
 
     @property
     def stats(self) -> DistributedStats:
