@@ -7,14 +7,12 @@ import tempfile
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import platformdirs
 
 from .errors import TorshWidgetError
 
 _STRETCH_ROUNDS = 10_000
-_SHORTEST_HIDDEN = 6  # hiding a shorter secret would mangle ordinary text
 
 
 @dataclass(frozen=True)
@@ -36,15 +34,6 @@ def stated_secret(key: str | None) -> str | None:
     if key is not None and not isinstance(key, str):
         raise TorshWidgetError(f"key must be a string, not {type(key).__name__}")
     return key or os.environ.get("TORSH_WIDGET_KEY") or None
-
-
-def without_secret(value: Any, secret: str) -> Any:
-    """A copy of text or plain data in which the secret is blanked out."""
-    if isinstance(value, str):
-        return value.replace(secret, "<secret>") if len(secret) >= _SHORTEST_HIDDEN else value
-    if isinstance(value, dict):
-        return {without_secret(name, secret): without_secret(item, secret) for name, item in value.items()}
-    return [without_secret(item, secret) for item in value] if isinstance(value, list) else value
 
 
 def user_secret() -> str:

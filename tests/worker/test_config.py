@@ -37,11 +37,21 @@ def test_the_value_decides_for_an_unknown_token():
         ("train.py --hub-token=hunter2 --lr=0.1", "train.py --hub-token=… --lr=0.1"),
         ("https://data/x?page=1&api_key=hunter2&n=2", "https://data/x?page=1&api_key=…&n=2"),
         ("Job(hub=Hub(token='a b'), env={'password': 'c'})", "Job(hub=Hub(token=…), env={'password': …})"),
+        ("train.py --hub-token hunter2 --lr 0.1", "train.py --hub-token … --lr 0.1"),
+        ("train.py --use-auth-token --lr 0.1", "train.py --use-auth-token --lr 0.1"),
+        ("the secret of a low loss", "the secret of a low loss"),
+        ("https://ghp_a81f0c3e99d2b7741f05@github.com/x", "https://…@github.com/x"),
+        ("ssh://git@github.com/x", "ssh://git@github.com/x"),
         ("tcp://host:5555 max_tokens=5", "tcp://host:5555 max_tokens=5"),
     ],
 )
 def test_secrets_within_text_are_cut_out(text, stored):
     assert plain_config({"setting": text}) == {"setting": stored}
+
+
+def test_a_command_line_as_a_list_loses_only_its_secrets():
+    argv = ["train.py", "--api-key", "hunter2", "--use-auth-token", "--pad-token", "<pad>", "token", "kept"]
+    assert plain_config({"argv": argv}) == {"argv": [*argv[:2], "…", *argv[3:]]}
 
 
 def test_a_dataclass_loses_only_its_secrets():

@@ -1,6 +1,8 @@
 """However a real process ends, its data is kept and its status is true."""
 
 import signal
+import sys
+import weakref
 
 import psutil
 import pytest
@@ -8,7 +10,7 @@ import pytest
 import torsh_widget as tw
 
 from ..waiting import wait_until
-from .reading import stored
+from .reading import journal_of, stored
 
 PLAIN = "pub = tw.Publisher('job')\npub.log(loss=1.0)\n{}"
 LOCAL = "def main():\n    pub = tw.Publisher('job')\n    pub.log(loss=1.0)\n    {}\nmain()"
@@ -42,6 +44,26 @@ def test_an_uncaught_exception_fails_the_run_with_its_message(execute, form):
     run = tw.load("job")
     assert errors.endswith("ValueError: bad batch\n")
     assert (run.status, run.error, stored("loss")) == ("failed", "ValueError: bad batch", {0: 1.0})
+
+
+def test_the_stored_error_holds_no_credentials():
+    def connect(url, **_):
+        raise ConnectionError(f"cannot reach {url}")
+
+    with pytest.raises(ConnectionError), tw.Publisher("job"):
+        connect("postgresql://me:hunter2@db/optuna", api_key="hunter2")
+    assert tw.load("job").error == "ConnectionError: cannot reach postgresql://me:…@db/optuna"
+    assert b"hunter2" not in journal_of().read_bytes()
+
+
+def test_an_earlier_cells_error_is_not_kept_alive(monkeypatch):
+    """Its frames hold the tensors that ran out of memory."""
+    monkeypatch.setattr(sys, "ps1", "In : ", raising=False)
+    monkeypatch.setattr(sys, "last_value", type("OutOfMemory", (Exception,), {})(), raising=False)
+    error = weakref.ref(sys.last_value)
+    with tw.Publisher("job"):
+        sys.last_value = None
+        assert error() is None
 
 
 def test_an_exit_code_fails_the_run(execute):

@@ -8,7 +8,7 @@ import sys
 import time
 import traceback
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ import zmq
 
 from .. import discovery
 from ..errors import FormatError, TorshWidgetError
-from ..keys import Keys, user_secret, without_secret
+from ..keys import Keys, user_secret
 from ..protocol.content import Goodbye, Hello
 from ..transport.addresses import Bind
 from .framer import Framer
@@ -26,6 +26,7 @@ from .launcher import child_process_frame, is_multiprocessing_child, launch_mark
 from .neighbours import Neighbours
 from .outbox import Outbox, clock
 from .placer import Placer
+from .redaction import without_key, without_secrets
 from .resume import earlier_epoch_offsets
 from .schedule import Schedule
 from .sender import Sender
@@ -68,8 +69,7 @@ class Session:
         self._identity = identity
         self._sender: Sender | None = None
         self._stopped = False
-        self._secret = ""
-        self._earlier_error = getattr(sys, "last_value", None)
+        self._earlier_error = _uncaught_error()
         self._child_frame = child_process_frame()
 
     @property
@@ -93,8 +93,9 @@ class Session:
         if attempt:
             self.intake.steps.earlier = earlier_epoch_offsets(me.folder, journal)
         path = me.folder / str(journal)
-        self._secret = self._find_secret()
-        spool, keys = Spool(path, self.trouble), Keys.derive(self._secret)
+        secret = self._find_secret()
+        self._identity = replace(me, secret=secret)  # where no repr shows it
+        spool, keys = Spool(path, self.trouble), Keys.derive(secret)
         server = self._listen(keys, journal.stream, spool)
         uplink = self._call_relay(keys, Origin(me.folder, journal, launch), spool)
         self.address = "" if server is None else server.address
@@ -106,7 +107,7 @@ class Session:
             journal, self.placer, self.outbox, self.schedule, self.intake, heart, neighbours, self.trouble
         )
         self._sender = Sender(journal, framer, self.outbox, spool, server, uplink, neighbours, self.trouble)
-        config = without_secret(me.config, self._secret)
+        config = without_key(me.config, secret)
         hello = Hello(as_text(me.name), me.node_id, socket.gethostname(), time.time(), config)
         try:
             self._sender.start(framer.first(hello))
@@ -166,7 +167,7 @@ class Session:
                 self.trouble.unexpected("ending the last step", failure)
             self.mute("this Publisher is closed, so nothing more is recorded")
             now = clock() + self.outbox.unix_offset
-            self._sender.stop(_goodbye(now, error or self._child_failure(), self._secret))
+            self._sender.stop(_goodbye(now, error or self._child_failure(), self._identity.secret or ""))
 
     def _child_failure(self) -> BaseException | None:
         """In newer Pythons a `multiprocessing` child has let go of its exception by the time it exits."""
@@ -181,10 +182,8 @@ class Session:
                 self._sender.join()
 
     def close_at_exit(self) -> None:
-        # The interpreter keeps an uncaught exception here. At a prompt it ended nothing.
-        uncaught = getattr(sys, "last_value", None)
-        ended_job = uncaught is not self._earlier_error and not hasattr(sys, "ps1")
-        self.close(sys.exception() or (uncaught if ended_job else None))
+        uncaught = _uncaught_error()
+        self.close(sys.exception() or (None if uncaught is self._earlier_error else uncaught))
 
     def disown(self) -> None:
         """In a forked child: the sockets, the journal and the goodbye are the parent's."""
@@ -201,14 +200,21 @@ class Session:
         self.outbox.shut(warning)
 
 
+def _uncaught_error() -> BaseException | None:
+    """None at a prompt, where an exception ends nothing, and keeping one would keep its frames' tensors."""
+    return None if hasattr(sys, "ps1") else getattr(sys, "last_value", None)
+
+
 def _goodbye(now: float, error: BaseException | None, secret: str) -> Goodbye:
     if isinstance(error, SystemExit):
         error = None if error.code in (None, 0) else error.__context__ or error
     if error is None or isinstance(error, GeneratorExit):
         return Goodbye(now)
-    summary = without_secret("".join(traceback.format_exception_only(error)).strip(), secret)
-    details = without_secret("".join(traceback.format_exception(error)), secret)
-    return Goodbye(now, as_text(summary[:_LONGEST_ERROR]), as_text(details[-_LONGEST_TRACEBACK:]))
+    summary, details = (
+        as_text(without_secrets(without_key("".join(lines), secret)))
+        for lines in (traceback.format_exception_only(error), traceback.format_exception(error))
+    )
+    return Goodbye(now, summary.strip()[:_LONGEST_ERROR], details[-_LONGEST_TRACEBACK:])
 
 
 def _close_when_child_process_ends(session: Session) -> None:
