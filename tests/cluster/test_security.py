@@ -138,7 +138,7 @@ def test_what_is_malformed_is_dropped_and_counted_while_a_good_stream_goes_on(re
             [msgspec.msgpack.encode({"kind": "unheard of"})],
             [Ack(have=1)],
             [push(), b"", b""],
-            [push(rank=1)],
+            [push(rank=-1)],
             [push(through=1 << 60)],
             [push(age=float("nan"))],
             [push(launch="x" * messages.LARGEST_QUESTION)],

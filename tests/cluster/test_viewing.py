@@ -107,6 +107,12 @@ def test_ranks_whose_own_folders_count_differently_are_one_attempt(relay, tmp_pa
     assert (rows["rank"].tolist(), rows.attempt.nunique(), rows.loss.sum()) == ([0, 1], 1, 0)
 
 
+def test_ranks_that_state_no_world_size_are_stored(relay):
+    for rank in range(2):
+        train(rank=rank)
+    assert losses(ended(relay.address)) == losses(tw.load("job")) == logged(0, 10, range(2))
+
+
 def test_a_deleted_run_is_replaced_by_the_next_of_its_name(relay, tmp_path):
     train(stop=20)
     with tw.attach(relay.address) as run:

@@ -46,8 +46,6 @@ class Store:
         return list(filter(discovery.is_folder_name, dict.fromkeys([*reversed(unborn), *stored])))
 
     def take(self, push: Push, data: bytes, route: bytes) -> Ack:
-        if push.rank >= push.world:
-            raise FormatError(f"Rank {push.rank} is outside a world of {push.world}.")
         run, now = self._run(push.folder), time.monotonic()
         journal = run.journals.get(push.stream) or self._admit(run, push)
         if (journal.name.rank, journal.name.world) != (push.rank, push.world):
