@@ -32,6 +32,24 @@ def test_the_users_start_step_moves_the_steps_and_the_total():
     assert (tw.load("job").series("loss").to_dict(), progress_of("job").total_steps) == ({101: 0.5}, 110)
 
 
+@pytest.mark.parametrize("stated_later", [False, True])
+def test_a_total_that_means_for_ever_is_unknown_and_costs_no_values(stated_later):
+    recorder = Recorder("job", {})
+    if stated_later:
+        recorder.begin()
+        recorder.expect(sys.maxsize)
+    else:
+        recorder.begin(total_steps=sys.maxsize, total_epochs=sys.maxsize)
+    recorder.log({"loss": 0.5}, 0)
+    recorder.end()
+    now = progress_of("job")
+    assert (tw.load("job").series("loss").to_dict(), now.total_steps, now.total_epochs) == (
+        {0: 0.5},
+        None,
+        None,
+    )
+
+
 def test_settings_that_cannot_be_read_cost_only_themselves():
     class Interpolated(UserDict):
         def __getitem__(self, name):

@@ -1,6 +1,5 @@
 """One line for the Hugging Face `Trainer`: `Trainer(..., callbacks=[TorshCallback("name")])`."""
 
-import sys
 from numbers import Real
 from types import FrameType
 from typing import TYPE_CHECKING, Any
@@ -41,7 +40,7 @@ class TorshCallback(_transformers.TrainerCallback):  # type: ignore[misc,name-de
             start_step=state.global_step + 1,
             resumed=state.global_step > 0,
             total_steps=state.max_steps,
-            total_epochs=state.num_train_epochs if state.num_train_epochs < sys.maxsize else None,
+            total_epochs=state.num_train_epochs,
             rank=args.process_index,
             world_size=args.world_size,
             config=_settings(args, model),

@@ -12,6 +12,10 @@ from ..worker.trouble import Trouble
 from .interception import Interception
 from .lookout import Lookout
 
+__all__: list[str] = []
+
+_FOR_EVER = 10**15
+
 _Hook = TypeVar("_Hook", bound=Callable[..., None])
 
 
@@ -36,6 +40,8 @@ class Recorder:
         *,
         start_step: int = 0,
         resumed: bool = False,
+        total_steps: int | None = None,
+        total_epochs: int | None = None,
         config: object = None,
         loop: FrameType | None = None,
         **facts: Any,
@@ -48,7 +54,8 @@ class Recorder:
         if (lookout := self._lookout) is not None:
             lookout.give_up()
         self.end()
-        options = {"start_step": start_step, **facts, **self.options}
+        totals = {"total_steps": _finite(total_steps), "total_epochs": _finite(total_epochs)}
+        options = {"start_step": start_step, **totals, **facts, **self.options}
         try:
             options["config"] = plain_config(config) | self.options["config"]
         except Exception as error:  # settings can be any objects, and some compute their values
@@ -59,7 +66,7 @@ class Recorder:
         if not pub._session.is_recording:
             return None
         self.pub = pub
-        self.expect(facts.get("total_steps"))
+        self.expect(total_steps)
         if loop is not None:
             self._lookout = Lookout(loop, self.end)
         return pub
@@ -67,7 +74,7 @@ class Recorder:
     def expect(self, total_steps: int | None) -> None:
         """State or correct the number of steps, unless the user has."""
         if self.pub is not None and total_steps and "total_steps" not in self.options:
-            self.pub._session.schedule.total_steps = total_steps + self._shift
+            self.pub._session.schedule.total_steps = _finite(total_steps + self._shift)
 
     def log(
         self, values: Mapping[str, Any], step: int, *, epoch: int | None = None, samples: int | None = None
@@ -104,6 +111,11 @@ class Recorder:
     def describe(self, owner: object) -> str:
         """A repr for the callback. It leaves the options out, since one is the key."""
         return f"{type(owner).__name__}({self.name!r})"
+
+
+def _finite(total: int | None) -> int | None:
+    """Trainers say "until something stops it" with -1, or with a number such as `sys.maxsize`."""
+    return total if total is not None and 0 < total < _FOR_EVER else None
 
 
 def _restored(name: str | None, options: dict[str, Any]) -> Recorder:

@@ -25,7 +25,7 @@ def begin_attempt(recorder: Recorder, trainer: Any) -> Publisher | None:
     return recorder.begin(
         start_step=_steps_done(trainer),
         resumed=trainer.global_step > 0,
-        total_epochs=max(trainer.max_epochs or 0, 0),
+        total_epochs=trainer.max_epochs,
         rank=trainer.global_rank,
         world_size=trainer.world_size,
         config=settings,
