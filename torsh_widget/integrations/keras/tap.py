@@ -130,7 +130,7 @@ class Tap:
     def _before(self, *arguments: Any) -> Values:
         tapped: Values = {}
         optimizer = self._model.optimizer
-        with suppress(AttributeError, IndexError, TypeError):  # a batch can be any object
+        with suppress(Exception):  # a batch can be any object
             samples = keras.ops.shape(next(x for x in keras.tree.flatten(arguments[-1]) if x is not None))
             tapped[names.SAMPLES] = samples[0]
         scope: Any = nullcontext()

@@ -23,6 +23,7 @@ class Norms:
         self._local: dict[int, Tensor] = {}
         self._totals: dict[str, Tensor] = {}
         self._hooks: list[RemovableHandle] = []
+        self._failure: Exception | None = None
 
     def before_backward(self, model: Module, layout: Layout, roots: list[Any]) -> None:
         """Take each local norm as its gradient arrives, since DDP and FSDP may then overwrite or free it."""
@@ -36,8 +37,11 @@ class Norms:
         ]
 
     def _note_local(self, parameter: Tensor) -> None:
-        if parameter.grad is not None:
-            self._local[id(parameter)] = _norm(parameter.grad)
+        try:
+            if parameter.grad is not None:
+                self._local[id(parameter)] = _norm(parameter.grad)
+        except Exception as error:  # raised here, it would end the user's backward
+            self._failure = error
 
     def release(self) -> None:
         while self._hooks:
@@ -46,6 +50,9 @@ class Norms:
     def after_backward(self, model: Module, layout: Layout) -> None:
         """This comes before any clipping."""
         self.release()
+        failure, self._failure = self._failure, None
+        if failure is not None:
+            raise failure
         if not layout.several:
             self._total([names.NORM_BEFORE, names.NORM_AFTER], _norms(model))
             return
