@@ -66,7 +66,7 @@ def _text(value: Any) -> Any:
 class _Instant(datetime):
     """A datetime that remembers Rust's nanoseconds, so that a record is written as it was read."""
 
-    nanos: int | None = None
+    _nanos: int | None = None
 
 
 def _read_time(value: Any) -> datetime:
@@ -74,7 +74,7 @@ def _read_time(value: Any) -> datetime:
     secs, nanos = _U64.read(value["secs_since_epoch"]), _U32.read(value["nanos_since_epoch"])
     moment = _UNIX_EPOCH + timedelta(seconds=secs, microseconds=nanos // 1000)
     instant = _Instant.combine(moment.date(), moment.timetz())
-    instant.nanos = nanos % 1_000_000_000
+    instant._nanos = nanos % 1_000_000_000
     return instant
 
 
@@ -82,7 +82,7 @@ def _write_time(moment: datetime) -> dict[str, int]:
     if _expect(moment, (datetime,), "a datetime").tzinfo is None:
         raise ValueError("the datetime has no time zone")
     secs = (moment - _UNIX_EPOCH) // timedelta(seconds=1)
-    nanos = getattr(moment, "nanos", None) or moment.microsecond * 1000
+    nanos = getattr(moment, "_nanos", None) or moment.microsecond * 1000
     return {"secs_since_epoch": _U64.write(secs), "nanos_since_epoch": nanos}
 
 

@@ -199,6 +199,17 @@ def test_sparse_and_half_precision_gradients():
     assert row.learning_rate == 0.25
 
 
+def test_a_gradient_that_has_no_norm_raises_nothing_into_the_backward():
+    model = nn.Linear(2, 2)
+    model.table = nn.Parameter(torch.ones(2, dtype=torch.float8_e4m3fn))
+    with tw.Publisher("run", world_size=2) as pub:
+        tw.watch(pub, model, torch.optim.SGD([model.weight], 0.1))
+        with pytest.warns(tw.TorshWidgetWarning) as warned:
+            (model(torch.ones(2)) + model.table.float()).sum().backward()
+    assert "watch() failed and training goes on" in str(warned[-1].message)
+    assert model.table.grad.float().tolist() == [1, 1]
+
+
 def patched():
     return torch.autograd.backward, vars(torch.distributed.Work)["wait"], torch.utils.data.DataLoader.__iter__
 
@@ -270,6 +281,11 @@ def test_a_disabled_publisher_installs_nothing(monkeypatch):
     watch = tw.watch(tw.Publisher("run"), model, optimizer)
     assert (patched(), hooks(model, optimizer)) == (before, 0)
     watch.remove()
+
+
+def test_the_handle_offers_only_remove():
+    with tw.Publisher("run") as pub:
+        assert [name for name in dir(tw.watch(pub, *make())) if not name.startswith("_")] == ["remove"]
 
 
 def test_a_fault_in_measuring_ends_the_watch_not_the_job(monkeypatch):

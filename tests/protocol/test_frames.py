@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 import torsh_widget as tw
 from torsh_widget.protocol import frames, replay
-from torsh_widget.protocol.content import MAX_STEP, Block, Body, Goodbye
-from torsh_widget.protocol.limits import MAX_FRAME_NUMBER
+from torsh_widget.protocol.content import Block, Body, Goodbye
+from torsh_widget.protocol.limits import MAX_FRAME_NUMBER, MAX_STEP
 
 ONE = struct.pack("<d", 1.0)
 

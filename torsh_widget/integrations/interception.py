@@ -5,6 +5,8 @@ from functools import update_wrapper
 from operator import getitem
 from typing import Any
 
+__all__: list[str] = []
+
 
 class Interception:
     """Calls of `owner.method` go to `around(original, *arguments)`. The owner's class is left alone."""

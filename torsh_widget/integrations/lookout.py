@@ -8,6 +8,8 @@ import traceback
 from collections.abc import Callable
 from types import FrameType
 
+__all__: list[str] = []
+
 _POLL_SECONDS = 0.25
 
 

@@ -1,18 +1,27 @@
 """One line that instruments a PyTorch training loop."""
 
-from typing import Any, Protocol
+from collections.abc import Callable
+from typing import Any
 
 from ..worker.publisher import Publisher
 
+__all__ = ["watch"]
 
-class Watch(Protocol):
+NORMS_EVERY = 50
+
+
+class Watch:
     """What `watch` returns."""
+
+    def __init__(self, remove: Callable[[], None]) -> None:
+        self._remove = remove
 
     def remove(self) -> None:
         """Stop measuring and take every hook away. Closing the Publisher does it too."""
+        self._remove()
 
 
-def watch(pub: Publisher, model: Any, optimizer: Any, *, norms_every: int = 50) -> Watch:
+def watch(pub: Publisher, model: Any, optimizer: Any, *, norms_every: int = NORMS_EVERY) -> Watch:
     """Measure each step of a plain, DDP or FSDP2 model: phases, waits, learning rate, samples and memory.
 
     Pass the model that the loop calls, after wrapping and compiling it. A step is then one optimizer step.
@@ -25,4 +34,4 @@ def watch(pub: Publisher, model: Any, optimizer: Any, *, norms_every: int = 50) 
     from .pytorch.models import checked_model, checked_optimizer
     from .pytorch.watcher import Watcher
 
-    return Watcher(pub, checked_model(model), checked_optimizer(optimizer), norms_every)
+    return Watch(Watcher(pub, checked_model(model), checked_optimizer(optimizer), norms_every).remove)

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 from zlib import crc32
 
-from .content import MAX_STEP, Body
+from .content import Body
 from .frames import FIELDS, HEADER_BYTES, MAGIC, VERSION, Frame, decode, decode_bodies, read_at
+from .limits import MAX_STEP
 
 _MOST_BYTES = 1 << 16
 _RESIDUE = 0x2144DF1C  # the CRC-32 of any bytes that end in their own CRC-32

@@ -1,5 +1,3 @@
 """The relay: workers push their frames to one port, and viewers fetch them from the same one."""
 
-from .server import Relay
-
-__all__ = ["Relay"]
+from .server import Relay as Relay

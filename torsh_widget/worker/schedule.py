@@ -3,7 +3,8 @@
 import math
 from collections import Counter
 
-from ..protocol.content import MAX_STEP, Plan
+from ..protocol.content import Plan
+from ..protocol.limits import MAX_STEP
 
 
 class Schedule:

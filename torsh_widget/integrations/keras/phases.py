@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from ...worker.publisher import Publisher
-from ..watch import watch
+from ..watch import NORMS_EVERY, watch
 from .tap import replaced
 
 
@@ -28,7 +28,7 @@ class Phases:
         is_scaled = hasattr(self._optimizer, "inner_optimizer") or getattr(
             self._optimizer, "loss_scale_factor", None
         )
-        watch(pub, called, self._mark, **({"norms_every": 0} if accumulates or is_scaled else {}))
+        watch(pub, called, self._mark, norms_every=0 if accumulates or is_scaled else NORMS_EVERY)
 
     @contextmanager
     def timing_optimizer(self) -> Iterator[None]:

@@ -7,10 +7,9 @@ from torch.nn import Module
 
 from ...worker.publisher import Publisher
 from ..recorder import Recorder
+from ..watch import NORMS_EVERY
 from .models import checked_optimizer
 from .watcher import Watcher
-
-_NORMS_EVERY = 50
 
 
 class TrainingStep(Module):
@@ -40,7 +39,7 @@ def watch_trainer(
 ) -> Watcher:
     """Time `owner.training_step` as the forward, less the backward, waits and optimizer steps within it."""
     recorder.intercept(owner, "training_step", step.__call__)
-    watcher = Watcher(pub, step, None, _NORMS_EVERY)
+    watcher = Watcher(pub, step, None, NORMS_EVERY)
     for optimizer in optimizers:
         if can_be_timed(optimizer):
             watcher.time_optimizer(checked_optimizer(optimizer))
