@@ -135,6 +135,12 @@ def test_a_date_that_reads_both_ways_is_left_out(save):
     assert run.history()["timestamp"].isna().all()
 
 
+def test_a_spreadsheets_serial_date_is_not_taken_for_a_duration_in_silence(save):
+    with pytest.warns(tw.TorshWidgetWarning, match="line 2: 46095.5 in 'date' may be a spreadsheet's date"):
+        assert values_in(save("step,date,loss\n0,46095.5,2\n")) == {"date": {0: 46095.5}, "loss": {0: 2}}
+    assert values_in(save("step,time\n0,12.5\n1,46095.5\n")) == {"time": {0: 12.5, 1: 46095.5}}
+
+
 def test_a_duration_is_a_metric_and_no_time_is_made_up(save):
     run = tw.load(save("epoch,time,train/box_loss\n1,31.5,2\n2,62.5,1\n"))
     assert logged(run)["time"] == {1: 31.5, 2: 62.5}

@@ -13,6 +13,7 @@ from .sheet import Floats, Report, Sheet
 # A number from 1990 to 2200 in one of these units is a date. A smaller one is a duration, and so a metric.
 _EARLIEST = 6.3e8
 _UNITS = (1, 1e3, 1e6, 1e9)
+_SERIAL_DAYS = 32_874, 73_051  # the years 1990 to 2099, as a spreadsheet counts them
 _SHORT_DATE = re.compile(r"(\d{1,2})([./-])(\d{1,2})\2(?:\d{4}|\d\d)(?!\d)")
 _TIME_OF_DAY = re.compile(r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)?( ?[AP]M)?", re.IGNORECASE)
 _RAY_TIME = re.compile(r"_(\d\d)-(\d\d)-(\d\d)$")
@@ -27,6 +28,7 @@ class Clock:
     def __init__(self, report: Report) -> None:
         self._report = report
         self._is_day_first: bool | None = None
+        self._undated: set[str] = set()
 
     def take_times(self, sheet: Sheet) -> Floats:
         """Unix seconds, or NaN. The column that gave them leaves the sheet."""
@@ -39,6 +41,7 @@ class Clock:
                 if unit or sheet.is_exact:
                     seconds = sheet.numbers.pop(name).spread(size) / (unit or 1)
                     return np.where((seconds > 0) & (seconds < LATEST_TIME), seconds, np.nan)
+                self._note_serial_days(sheet, name)
             elif name is not None and sheet.texts.get(name) and (texts := _with_dates(sheet, name)):
                 times = np.full(size, np.nan)
                 times[list(texts)] = self._parse(
@@ -46,6 +49,17 @@ class Clock:
                 )
                 return times
         return np.full(size, np.nan)
+
+    def _note_serial_days(self, sheet: Sheet, name: str) -> None:
+        """Only a column's first number tells, since a duration grows through the same range."""
+        rows, values = sheet.numbers[name]
+        if name not in self._undated and _SERIAL_DAYS[0] <= values[0] < _SERIAL_DAYS[1]:
+            cause = (
+                f"{values[0]:g} in {name!r} may be a spreadsheet's date or a duration, so it stays a metric. "
+                "For times, write YYYY-MM-DD."
+            )
+            self._report.remark("dates", sheet.lines[rows[0]], cause)
+        self._undated.add(name)
 
     def _parse(self, name: str, texts: list[str], lines: list[int]) -> Floats:
         if not self._knows_order(texts, lines):
