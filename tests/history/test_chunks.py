@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import torsh_widget as tw
-from torsh_widget.history import chunks, extents, rows, spill, table
+from torsh_widget.history import chunks, extents, rows, spill, store, table
 from torsh_widget.history.buckets import thin
 from torsh_widget.history.store import History
 from torsh_widget.protocol import frames, stretches
@@ -22,7 +22,7 @@ from torsh_widget.sources.folder import Journal
 from torsh_widget.ui.dashboard import Dashboard
 
 from ..findings.jobs import troubled
-from ..streams import Script
+from ..streams import EPOCH, Script
 from ..ui.test_dashboard import draw
 from ..waiting import wait_until
 from .jobs import expected, held, jobs, scripts
@@ -90,7 +90,7 @@ def test_a_range_is_found_among_chunks_in_any_order(batches, first, last):
     with sizes(48, 0):
         for steps in batches:
             history.add(frames.decode(script.rows(steps, loss=1.0).frames[-1]))
-        (found,) = history.tracks(0)[0].tables.values()
+        (found,) = history.tracks(0)[0].tables
         inside = sorted({step for steps in batches for step in steps if first <= step <= last})
         assert found.bounds(first, last) == ((inside[0], inside[-1]) if inside else None)
         assert list(history.points("loss", 0, first, last).steps) == inside
@@ -207,6 +207,30 @@ def test_a_live_job_is_read_back_from_the_journal_that_it_writes(runs_dir, small
         shutil.rmtree(runs_dir / "job")
         with pytest.raises(tw.TorshWidgetError, match="cannot be read"):
             run.series("loss")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("world", [1, store.WIDE])
+def test_another_choice_of_names_at_each_step_does_not_make_a_table_a_step(tmp_path, monkeypatch, world):
+    monkeypatch.setattr(store, "_MOST_TABLES", 4)
+    random, names = np.random.default_rng(0), list("abcdefgh")
+    logged = np.where(random.random((60, 1, 8)) < 0.5, random.random((60, world, 8)), np.nan)
+    logged[:, :, 0] = 1.0
+    ranks, history = [Script(rank, world) for rank in range(world)], History()
+    with sizes(240, 0):
+        for step, of_ranks in enumerate(logged):
+            for script, row in zip(ranks, of_ranks, strict=True):
+                script.rows([step], **pd.Series(row, names).dropna())
+                history.add(frames.decode(script.frames[-1]))
+            np.testing.assert_equal(
+                history.grid("b", 0, step).at(np.arange(step + 1)), logged[: step + 1, :, 1]
+            )
+        for script in ranks:
+            script.write(tmp_path)
+        table = tw.load(tmp_path).history()
+    np.testing.assert_equal(table[names].to_numpy(), logged.reshape(-1, 8))
+    assert list(table.timestamp) == list(pd.to_datetime(EPOCH + table.step, unit="s", utc=True))
+    assert len(history.tracks(0)[0].tables) <= 4 + 2 * len(names)
 
 
 @pytest.mark.parametrize("disk_is_full", [False, True])

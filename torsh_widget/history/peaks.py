@@ -34,4 +34,4 @@ def peaks_of(rows: Rows) -> Peaks:
     picked[:, 1:-1:2] = np.maximum(starts + np.minimum(least, greatest), 0)
     picked[:, 2:-1:2] = np.maximum(starts + np.maximum(least, greatest), 0)
     values = rows.values[picked, np.arange(columns)[:, None]]
-    return Peaks(picked, values, np.isfinite(values).all(axis=1).tolist())
+    return Peaks(picked, values, np.asarray(np.isfinite(values).all(axis=1)).tolist())

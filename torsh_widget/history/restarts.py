@@ -17,7 +17,7 @@ class Track:
 
     stream: Stream
     rank: int
-    tables: dict[tuple[bool, tuple[str, ...]], Table] = field(default_factory=dict)
+    tables: list[Table] = field(default_factory=list)
     by_metric: dict[str, list[Table]] = field(default_factory=dict)
     age: int = 0  # higher for a later attempt
     superseded_from: int = LAST + 1

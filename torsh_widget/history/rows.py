@@ -65,6 +65,14 @@ def _joined_steps(blocks: Sequence[Block], times: list[bytes]) -> bytes:
     return np.asarray(steps, "<i8").tobytes()
 
 
+def by_column(blocks: Sequence[Block]) -> list[Block]:
+    """A block for each name of one table's blocks."""
+    rows = joined(blocks)
+    steps, times = rows.steps.tobytes(), rows.times.tobytes()
+    columns = dict(zip(blocks[0].names, rows.values.T, strict=True))
+    return [Block((name,), steps, times, values.tobytes()) for name, values in columns.items()]
+
+
 def step_bounds(block: Block) -> tuple[int, int]:
     if not isinstance(block.steps, bytes):
         return block.steps, block.steps + len(block.times) // 8 - 1

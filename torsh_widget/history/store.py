@@ -8,18 +8,18 @@ import numpy as np
 
 from .. import names
 from ..errors import FormatError
-from ..protocol.content import Body
+from ..protocol.content import Block, Body
 from ..protocol.drops import Drops
 from ..protocol.frames import Frame
 from ..protocol.limits import MAX_STREAMS, refusal_of_names
 from ..protocol.stretches import Stretch
 from .chunks import Cache
-from .extents import Place
+from .extents import Place, Trail
 from .grid import Grid, blank, grid_of
 from .points import FIRST, LAST, NO_POINTS, Combined, Points, Raw, alone, combine, resolve
 from .recent import KEPT_ROWS, Recent
 from .restarts import Roster, Track
-from .rows import TableKey, by_table
+from .rows import TableKey, by_column, by_table
 from .stream import Stream
 from .table import Table
 
@@ -28,6 +28,9 @@ Span = tuple[int, int]  # a first and a last step
 WIDE = 16  # from this many ranks on, the newest steps are kept as grids
 _CELLS_A_READ = 1 << 19
 _MOST_PIECES = 1024
+# Of a track. A job that logs another choice of names at each step, such as the losses of the tasks in its
+# batch, would have a table a step. So the rows of further choices go to a table a name.
+_MOST_TABLES = 128
 
 
 class Watermark:
@@ -50,6 +53,7 @@ class History:
         self._known_roster: Roster | None = None
         self._recent: Recent | None = None
         self._tables: dict[tuple[Stream, TableKey], tuple[Track, Table]] = {}
+        self._columns: dict[tuple[Stream, TableKey], Table] = {}  # beyond `_MOST_TABLES`
         # Metrics that are always logged together have the same token, and so share their spans.
         self._kin: dict[str | None, object] = {}
         self._spans: dict[object, tuple[dict[int, Span], Span | None]] = {}  # by rank, and in all
@@ -97,21 +101,36 @@ class History:
                 if (cause := refusal_of_names(key[2], self.metrics)) is not None:
                     self.dropped.add("row", cause, sum(len(block.times) for block in blocks) // 8)
                     continue
-                known = self._add_table(stream, key)
-            track, table = known
-            self._changed_from, self._spans = min(self._changed_from, min_step), {}
-            table.extend(blocks, data)
-            if self._recent is not None:
-                self._recent.note(track, table.names, blocks)
+                track = self._track(stream, key[0])
+                if len(track.tables) >= _MOST_TABLES and len(key[2]) > 1:
+                    self._extend_columns(track, blocks, min_step)
+                    continue
+                known = self._tables[stream, key] = track, self._add_table(track, key, stream.trail)
+            self._extend(*known, blocks, data, min_step)
         return stream
+
+    def _extend(self, track: Track, table: Table, blocks: list[Block], data: bytes, min_step: int) -> None:
+        self._changed_from, self._spans = min(self._changed_from, min_step), {}
+        table.extend(blocks, data)
+        if self._recent is not None:
+            self._recent.note(track, table.names, blocks)
+
+    def _extend_columns(self, track: Track, blocks: list[Block], min_step: int) -> None:
+        """No journal has the rows in this shape, so their trail leads nowhere."""
+        for column in by_column(blocks):
+            key = track.rank, blocks[0].measured, column.names
+            if (table := self._columns.get((track.stream, key))) is None:
+                table = self._columns[track.stream, key] = self._add_table(track, key, Trail(track.rank))
+            self._extend(track, table, [column], b"", min_step)
 
     def forget(self, streams: Collection[int]) -> None:
         """Drop streams whose run was deleted to make room for a new one."""
         kept = [track for track in self.roster.tracks if track.stream.id not in streams]
         self.streams = {track.stream.id: track.stream for track in kept}
         self.metrics = {name: None for track in kept for name in track.by_metric}
-        self.measured = {name for track in kept for measured, row in track.tables if measured for name in row}
+        self.measured = {name for track in kept for t in track.tables if t.measured for name in t.names}
         self._tables = {key: known for key, known in self._tables.items() if key[0].id not in streams}
+        self._columns = {key: table for key, table in self._columns.items() if key[0].id not in streams}
         self._tracks, self._roles = {}, {}
         for track in kept:
             self._tracks.setdefault(track.rank, {})[track.stream.id] = track
@@ -130,19 +149,18 @@ class History:
             self._start_over()
         return of_rank[stream.id]
 
-    def _add_table(self, stream: Stream, key: TableKey) -> tuple[Track, Table]:
-        rank, measured, row = key
-        track, table = self._track(stream, rank), Table(key, stream.trail, self._cache)
-        track.tables[measured, row], self._tables[stream, key] = table, (track, table)
+    def _add_table(self, track: Track, key: TableKey, trail: Trail) -> Table:
+        table = Table(key, trail, self._cache)
+        track.tables.append(table)
         successors: defaultdict[object, object] = defaultdict(object)
         for name in (None, *table.columns):
             self._kin[name] = successors[self._kin.get(name)]
         for name in table.columns:
             track.by_metric.setdefault(name, []).append(table)
             self.metrics[name] = None
-        self.measured.update(row if measured else ())
+        self.measured.update(table.names if table.measured else ())
         self._roles = {}
-        return track, table
+        return table
 
     def changed_from(self, watermark: Watermark) -> int:
         """The lowest step that changed since the last call with this watermark; `LAST` if none did."""
@@ -271,7 +289,7 @@ class History:
 
 
 def _tables(track: Track, metric: str | None) -> Iterable[Table]:
-    return track.tables.values() if metric is None else track.by_metric.get(metric, ())
+    return track.tables if metric is None else track.by_metric.get(metric, ())
 
 
 def _union(spans: list[Span]) -> Span | None:
