@@ -46,6 +46,7 @@ def test_no_message_breaks_a_query_or_costs_a_sound_rank_its_rows(seed):
 @pytest.mark.parametrize("seed", range(40, 60))
 def test_no_line_of_a_file_breaks_a_query(seed, tmp_path):
     path = tmp_path / "log.jsonl"
-    path.write_bytes(b"\n".join([b'{"lr": 1}', *hostile_messages(Random(seed)), b""]))
+    path.write_bytes(b"\n".join([b'{"step": 0, "witness": 7}', *hostile_messages(Random(seed)), b""]))
     with warnings.catch_warnings(action="ignore", category=tw.TorshWidgetWarning):
-        assert "lr" in ask_everything(tw.load(path))
+        kept = ask_everything(tw.load(path)).dropna(subset="witness")
+    assert dict(zip(kept.step, kept.witness, strict=True)) == {0: 7}

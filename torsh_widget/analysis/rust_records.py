@@ -12,6 +12,7 @@ from .liveness import Liveness
 from .progress import Progress
 
 _LONGEST_ETA = 100 * 365 * 86400
+_LARGEST_U32 = (1 << 32) - 1  # more epochs than this, such as sys.maxsize, mean no end
 
 
 def progress_record(
@@ -44,10 +45,10 @@ def progress_record(
             cpu_utilization=system.get(names.CPU_PERCENT, math.nan) / 100,
         )
         active += [node] * worker.is_alive
-    left = progress.seconds_left
+    left, total_epochs = progress.seconds_left, progress.total_epochs or 0
     return DistributedTrainingProgress(
         epoch=progress.epoch or 0,
-        total_epochs=progress.total_epochs or 0,
+        total_epochs=total_epochs if total_epochs <= _LARGEST_U32 else 0,
         training_loss=math.nan if progress.loss is None else progress.loss,
         validation_loss=progress.figures.validation_loss,
         samples_processed=sum(samples.values()) or (reported.samples_processed if reported else 0),
