@@ -68,6 +68,11 @@ def test_a_file_is_not_a_run(runs_dir, open_run):
             open_run(target)
 
 
+def test_a_folder_with_no_run_is_not_taken_for_a_misspelt_name(tmp_path):
+    with pytest.raises(tw.RunNotFoundError, match="a run's folder holds"):
+        tw.load(str(tmp_path))
+
+
 @pytest.mark.parametrize(
     ("call", "cause"),
     [

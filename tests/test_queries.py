@@ -83,6 +83,13 @@ def test_history_selects_and_keeps_its_key_columns(two_ranks):
     assert two_ranks.history(steps=(3, 1)).empty
 
 
+def test_an_argument_of_the_wrong_shape_is_named(two_ranks):
+    with pytest.raises(tw.TorshWidgetError, match="name is a string"):
+        two_ranks.history([["loss"]])
+    with pytest.raises(tw.TorshWidgetError, match="max_points must be"):
+        two_ranks.series("loss", max_points=np.array([3, 4]))
+
+
 def test_series_averages_ranks_but_sums_samples(two_ranks):
     assert list(two_ranks.series("loss", steps=(None, 1))) == [5, 6]
     assert list(two_ranks.series("samples")) == [16] * 4

@@ -275,7 +275,7 @@ def _waiting_for(name: str | Path | None, root: Path) -> str:
 def _not_found(name: str | Path, root: Path) -> str:
     if os.path.isfile(name):
         return f"{name} is a file. Give the run's name, or the folder that holds its journals."
-    if isinstance(name, Path):
+    if isinstance(name, Path) or (os.path.dirname(name) and os.path.isdir(name)):
         return f"There is no run in {name}: a run's folder holds .journal files or TensorBoard's events."
     known = [unquote(folder.name) for folder in _run_folders(root)]
     if similar := difflib.get_close_matches(name, known):

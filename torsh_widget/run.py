@@ -9,6 +9,7 @@ import warnings
 import weakref
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
+from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
@@ -130,7 +131,7 @@ class Run:
             if metrics is None:
                 chosen = self.metrics
             else:
-                chosen = [self._known(name) for name in dict.fromkeys(_several(metrics))]
+                chosen = list(dict.fromkeys(map(self._known, _several(metrics))))
             chosen_ranks = history.ranks if ranks is None else sorted(set(map(_rank, _several(ranks))))
             return queries.table(history, chosen, chosen_ranks, _step_range(steps), bool(superseded))
 
@@ -147,7 +148,7 @@ class Run:
         Throughput and sample counts are summed over ranks. `max_points` thins the series and
         keeps every extreme.
         """
-        if max_points is not None and not (hasattr(max_points, "__index__") and max_points >= 2):
+        if max_points is not None and not (isinstance(max_points, Integral) and int(max_points) >= 2):
             raise TorshWidgetError(f"max_points must be a whole number from 2 up, not {max_points!r}.")
         with self._state.lock:
             rank = None if rank is None else _rank(rank)

@@ -130,6 +130,8 @@ def test_an_ascii_terminal_and_a_closed_pipe_give_no_traceback(runs_dir):
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as listing:
         listing.stdout.close()
         assert (listing.stderr.read(), listing.wait()) == (b"", 141)
+    done = subprocess.run(["sh", "-c", '"$@" >&-', "sh", *command], capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")
 
 
 @pytest.mark.slow

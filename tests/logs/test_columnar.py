@@ -38,6 +38,12 @@ def test_nan_in_a_frames_loss_is_a_value_unless_it_looks_like_a_gap(columns, los
     assert values_in(pd.DataFrame({"step": range(4), **columns}))["loss"] == loss
 
 
+def test_an_index_that_repeats_a_column_and_a_number_beyond_floats():
+    table = pd.DataFrame({"step": [5, 5], "rank": [0, 1], "loss": pd.Series([2, 10**400], dtype=object)})
+    history = tw.load(table.set_index(["step", "rank"], drop=False).drop(columns="step")).history()
+    assert history[["step", "rank", "loss"]].to_numpy().tolist() == [[5, 0, 2], [5, 1, math.inf]]
+
+
 def test_a_frame_with_nothing_to_plot_is_refused():
     for table in (pd.DataFrame(), pd.DataFrame({"note": ["a"]})):
         with pytest.raises(tw.FormatError, match="The DataFrame has no metrics"):

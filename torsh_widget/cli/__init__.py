@@ -13,6 +13,8 @@ _INTERRUPTED, _PIPE_CLOSED = 130, 141  # what a shell reports for SIGINT and SIG
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if sys.stdout is None:  # closed, as a relay's may be
+        sys.stdout = open(os.devnull, "w")  # noqa: SIM115
     options = parser().parse_args(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -36,7 +36,7 @@ def well_formed(text: str) -> str:
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
-def as_float(value: float) -> float:
+def as_float(value: Any) -> float:
     try:
         return float(value)
     except OverflowError:

@@ -12,7 +12,7 @@ import pandas as pd
 from ... import names
 from ...errors import FormatError
 from ...extras import require
-from ..parsed import well_formed
+from ..parsed import as_float, well_formed
 from . import spellings
 from .numerals import is_empty, number
 from .sheet import CELLS_A_SHEET, Column, Report, Sheet, StartOver, Unfinished
@@ -22,8 +22,8 @@ _INDEX = re.compile(r"__index_level_\d+__|Unnamed: \d+")
 
 class FrameReader:
     def __init__(self, table: pd.DataFrame, report: Report) -> None:
-        if any(name is not None and name not in table.columns for name in table.index.names):
-            table = table.reset_index()
+        if levels := [name for name in table.index.names if name is not None and name not in table.columns]:
+            table = table.reset_index(levels)
         elif isinstance(table.index, pd.DatetimeIndex) and "timestamp" not in table.columns:
             table = table.reset_index(names="timestamp")
         elif table.index.dtype.kind in "iu" and not any(map(spellings.is_step_like, map(str, table.columns))):
@@ -142,7 +142,7 @@ def _sheet(table: pd.DataFrame, start: int, report: Report) -> Sheet:
 
 def _cell(value: Any) -> float | str | None:
     if isinstance(value, Real) and not isinstance(value, bool):
-        return float(value)
+        return as_float(value)
     text = well_formed(str(value))
     if is_empty(text):
         return None
