@@ -1,5 +1,7 @@
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import pytest
 
 from torsh_widget.worker.config import plain_config
@@ -61,3 +63,19 @@ def test_a_dataclass_loses_only_its_secrets():
         pad_token_id: int = 0
 
     assert plain_config(Arguments()) == {"pad_token_id": 0}
+
+
+def test_data_among_the_settings_is_named_and_not_read():
+    class Images(Sequence):
+        def __len__(self):
+            return 50_000
+
+        def __getitem__(self, index):
+            pytest.fail("an image was loaded")
+
+    config = {"data": Images(), "table": np.zeros((100, 100)), "weights": np.ones(2)}
+    assert plain_config(config) == {
+        "data": "<Images of 50,000 items>",
+        "table": "<ndarray of 10,000 items>",
+        "weights": [1, 1],
+    }

@@ -1,8 +1,9 @@
 """A job's settings as plain data that is safe to store and to show."""
 
 import dataclasses
+import math
 from argparse import Namespace
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Collection, Mapping, Sequence, Set
 from contextlib import suppress
 from itertools import pairwise
 from types import SimpleNamespace
@@ -12,6 +13,7 @@ from .redaction import is_secret, is_secret_argument, without_secrets
 from .values import as_text
 
 _DEEPEST = 16
+_MOST_ITEMS = 4096
 
 
 def plain_config(config: object) -> dict[str, Any]:
@@ -27,6 +29,8 @@ def _plain(value: Any, within: tuple[int, ...]) -> Any:
         return value
     if len(within) > _DEEPEST or id(value) in within:
         return "…"
+    if within and (count := _items_in(value)) > _MOST_ITEMS:
+        return f"<{type(value).__name__} of {count:,} items>"
     within = (*within, id(value))
     if isinstance(value, Namespace | SimpleNamespace):
         value = vars(value)
@@ -41,3 +45,13 @@ def _plain(value: Any, within: tuple[int, ...]) -> Any:
     with suppress(AttributeError, TypeError, RuntimeError):
         return _plain(value.tolist(), within)
     return without_secrets(as_text(value))
+
+
+def _items_in(value: Any) -> int:
+    """Saved hyperparameters can hold a data set or an embedding table, which would take minutes to copy."""
+    with suppress(Exception):  # a setting can be any object
+        if isinstance(shape := getattr(value, "shape", None), tuple):
+            return int(math.prod(shape))
+        if isinstance(value, Collection) and not isinstance(value, str | range):
+            return len(value)
+    return 0
