@@ -3,6 +3,7 @@
 import pickle
 import socket
 import sys
+import time
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -16,8 +17,10 @@ from torch.utils.data import DataLoader, TensorDataset
 import torsh_widget as tw
 from torsh_widget.integrations.accelerate import TorshTracker
 
+from ..waiting import wait_until
 from . import slow_rank
-from .scenarios import KEY, SETTINGS, record
+from .launching import progress_of
+from .scenarios import KEY, PACE, SETTINGS, record
 
 
 def prepare(accelerator, samples=32, batch=8, wrap=lambda items: items):
@@ -101,6 +104,36 @@ def tracked():
     return {"losses": logged, "repr": repr(tracker)}
 
 
+def resumed(folder):
+    """Three epochs of four steps. It fails in the second, and goes on from the end of the first."""
+    seen = {}
+
+    def train(first_epoch, before_step):
+        accelerator = Accelerator(cpu=True, log_with=TorshTracker("resumed", total_steps=12))
+        model, optimizer, loader = prepare(accelerator)
+        accelerator.init_trackers("project")
+        if first_epoch:
+            accelerator.load_state(folder / "epoch0")
+        with accelerator.get_tracker("torsh_widget", unwrap=True):
+            for epoch in range(first_epoch, 3):
+                for step, loss in enumerate(losses(accelerator, model, optimizer, loader), 4 * epoch):
+                    before_step(step)
+                    accelerator.log({"loss": loss}, step)
+                accelerator.save_state(folder / f"epoch{epoch}")
+
+    def probe(step):
+        time.sleep(PACE)
+        if step == 9:
+            now = wait_until(lambda: (now := progress_of("resumed")).steps_done == 9 and now)
+            seen["seconds_left"] = now.seconds_left
+
+    with suppress(ZeroDivisionError):
+        train(0, lambda step: 1 / (step - 7))
+    seen["first_status"] = tw.load("resumed").status
+    train(1, probe)
+    return seen
+
+
 if __name__ == "__main__":
     scenarios = {
         "watched_ranks": watched_ranks,
@@ -110,5 +143,6 @@ if __name__ == "__main__":
         "watched": partial(watched, "watched", 1),
         "accumulated": partial(watched, "accumulated", 2),
         "tracked": tracked,
+        "resumed": partial(resumed, Path(sys.argv[1])),
     }
     record(scenarios, Path(sys.argv[1]))

@@ -163,7 +163,8 @@ def counted(workers, **config):
 
 
 def leaks(logs):
-    files = [path for path in logs.glob("session_2*/logs/**/*") if path.is_file()]
+    paths = [*logs.glob("session_2*/logs/**/*"), *FOLDER.glob("storage/**/*"), *FOLDER.glob("runs/**/*")]
+    files = [path for path in paths if path.is_file()]
     return {"files": len(files), "leaks": [str(path) for path in files if KEY.encode() in path.read_bytes()]}
 
 

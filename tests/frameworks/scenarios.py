@@ -102,11 +102,13 @@ class Scenarios:
     def disabled(self):
         threads = set()
 
-        def look(_):
-            threads.update(t.name for t in threading.enumerate() if t.name.startswith("torsh_widget"))
+        def ours():
+            return [t.name for t in threading.enumerate() if t.name.startswith("torsh_widget")]
 
+        wait_until(lambda: not ours())  # the last scenario's waiter lingers for a second
         with mock.patch.dict(os.environ, TORSH_WIDGET_DISABLED="1"):
-            return self.train("disabled", before_step=look) | {"threads": sorted(threads)}
+            result = self.train("disabled", before_step=lambda _: threads.update(ours()))
+        return result | {"threads": sorted(threads)}
 
     def faulty(self):
         with mock.patch.object(tw.Publisher, "log", side_effect=RuntimeError("a fault of ours")):

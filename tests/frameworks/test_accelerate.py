@@ -33,6 +33,18 @@ def test_the_tracker_records_values_and_settings_and_can_be_used_again(jobs):
     assert KEY not in result["repr"]
 
 
+def test_a_job_that_failed_resumes_its_run_with_a_right_eta(jobs):
+    seen, run = jobs.result("resumed"), jobs.run("resumed")
+    assert (seen["first_status"], run.status) == ("failed", "finished")
+    assert list(run.series("loss").index) == list(range(12))
+    table = run.history("loss", superseded=True)
+    replaced = table[table["superseded"]].set_index("step")["loss"]
+    assert replaced.to_dict() == run.series("loss", steps=(4, 6)).to_dict()
+    times = run.history("loss", steps=(4, 8))["timestamp"]
+    pace = (times.iloc[-1] - times.iloc[0]).total_seconds() / 4
+    assert seen["seconds_left"] == pytest.approx(3 * pace, rel=0.3)
+
+
 @pytest.mark.parametrize("name", ["watched_ranks", "tracked_and_watched"])
 def test_a_slow_loader_is_named_under_notebook_launcher(jobs, name):
     jobs.result(name)

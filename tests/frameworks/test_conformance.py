@@ -10,7 +10,7 @@ import torsh_widget as tw
 from torsh_widget import names
 
 from .adapters import EPOCHS, LEARNING_RATE, SAMPLES_A_STEP, STEPS, STEPS_AN_EPOCH
-from .launching import progress_of
+from .launching import needs_tensorflow, progress_of
 from .scenarios import CRASH_AFTER, KEY, PACE, PROBE_AFTER
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
@@ -28,6 +28,10 @@ FRAMEWORKS = [
     Framework("huggingface", first_step=1, setting="learning_rate"),
     Framework("keras_torch", first_step=0, setting="learning_rate"),
     Framework("keras_jax", first_step=0, setting="learning_rate", has_phases=False),
+    pytest.param(
+        Framework("keras_tensorflow", first_step=0, setting="learning_rate", has_phases=False),
+        marks=needs_tensorflow,
+    ),
 ]
 # By the integration, which is also its extra: the packages that it can do with.
 PACKAGES = {

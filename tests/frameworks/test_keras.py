@@ -4,12 +4,12 @@ import math
 
 import pytest
 
-from .launching import progress_of
+from .launching import needs_tensorflow, progress_of
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 
 
-@pytest.fixture(params=["torch", "jax"])
+@pytest.fixture(params=["torch", "jax", pytest.param("tensorflow", marks=needs_tensorflow)])
 def backend(request):
     return request.param
 
@@ -36,7 +36,7 @@ def test_the_loss_is_the_batchs_own_though_the_running_mean_is_spoilt(jobs):
 
 def test_several_steps_an_execution_keep_their_numbers(jobs, backend):
     run, singly = finished(jobs, "several_at_once"), jobs.run("one_at_once")
-    steps = [2, 4, 7, 9] if backend == "jax" else list(range(10))
+    steps = list(range(10)) if backend == "torch" else [2, 4, 7, 9]
     assert run.series("loss").to_dict() == pytest.approx(singly.series("loss")[steps].to_dict())
     assert run.series("samples").sum() == run.progress.samples_processed == 64
     assert (progress_of(run).steps_done, progress_of(run).total_steps) == (10, 10)

@@ -62,7 +62,7 @@ def test_rays_results_and_checkpoints_are_unchanged(jobs):
     assert (list(result["metrics"]), result["files"]) == (["val_loss"], ["state"])
 
 
-def test_secrets_reach_neither_the_run_nor_rays_logs(jobs, run):
+def test_secrets_reach_neither_the_run_nor_rays_files(jobs, run):
     assert (run.config["lr"], run.config["max_tokens"], "hub_token" in run.config) == (0.05, 7, False)
     assert KEY not in jobs.result("pytorch")["repr"] + jobs.output
     assert jobs.result("leaks")["files"] > 0

@@ -55,7 +55,7 @@ class Rank:
         pub = recorder.begin(
             rank=context.get_world_rank(),
             world_size=context.get_world_size(),
-            total_epochs=next((number for number in epochs if type(number) is int), None),
+            total_epochs=next((number for number in epochs if type(number) is int and number > 0), None),
             config=settings,
         )
         if pub is None:
