@@ -1,8 +1,11 @@
 import re
 from pathlib import Path
 
+import pytest
+
 import torsh_widget as tw
-from torsh_widget.protocol import frames
+from torsh_widget.discovery import Endpoint
+from torsh_widget.protocol import content, frames, relay, replay
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "protocol.md").read_text(encoding="utf-8")
 
@@ -10,6 +13,26 @@ MANUAL = (Path(__file__).parents[2] / "docs" / "protocol.md").read_text(encoding
 def test_the_manual_describes_this_version():
     assert f"This is format version {frames.VERSION}." in MANUAL
     assert f"A {frames.HEADER_BYTES}-byte little-endian header" in MANUAL
+
+
+def words_in_code(heading):
+    section = MANUAL.partition(f"## {heading}\n")[2].partition("\n## ")[0]
+    return set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", section))))
+
+
+@pytest.mark.parametrize(
+    ("heading", "module"), [("Frames", content), ("The relay", relay), ("Sockets", replay)]
+)
+def test_the_manual_names_every_message_and_field(heading, module):
+    kinds = [kind for kind in vars(module).values() if getattr(kind, "__struct_fields__", None)]
+    fields = {field for kind in kinds for field in kind.__struct_fields__}
+    tags = {kind.__struct_config__.tag for kind in kinds} - {None, "message"}
+    assert len(fields) > 5
+    assert (fields | tags) - words_in_code(heading) == set()
+
+
+def test_the_manual_names_every_field_of_an_endpoint_file():
+    assert set(Endpoint.__struct_fields__) - words_in_code("Folders") == set()
 
 
 def test_the_manuals_example_writes_a_run(tmp_path, monkeypatch):
