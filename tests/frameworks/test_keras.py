@@ -1,6 +1,9 @@
 """What is particular to Keras. The promises that it shares are in `test_conformance.py`."""
 
 import math
+import os
+import subprocess
+import sys
 
 import pytest
 
@@ -82,3 +85,10 @@ def test_a_slow_loader_on_one_of_two_pytorch_ranks_is_named(scenarios_of):
     assert jobs.result("two_ranks") == [0, 0]
     assert run.series("loss", rank=0)[0] != run.series("loss", rank=1)[0]
     assert [(list(f.ranks), f.phase) for f in run.findings if f.kind == "straggler"] == [([1], "data")]
+
+
+def test_a_missing_backend_names_the_variable_that_chooses_another(tmp_path):
+    code = "import sys; sys.modules['tensorflow'] = None; import torsh_widget.integrations.keras"
+    env = os.environ | {"KERAS_BACKEND": "tensorflow", "KERAS_HOME": str(tmp_path)}
+    done = subprocess.run([sys.executable, "-c", code], env=env, capture_output=True, text=True)
+    assert "set KERAS_BACKEND" in done.stderr.splitlines()[-1]

@@ -2,7 +2,9 @@
 
 from ...extras import require
 
-require("keras.ops", "keras", "The Keras callback")
+_BACKEND = ", and set KERAS_BACKEND to whichever of torch, jax and tensorflow you have installed."
+
+require("keras.ops", "keras", "The Keras callback", besides=_BACKEND)
 
 from .callback import TorshCallback  # noqa: E402
 
