@@ -37,7 +37,8 @@ FAULTS = """(root) => {
         return isCut || box.right > frame.right + 1 || misfit > 1 || (one.plot && box.height < 100)
     }
     const shown = [root, ...root.querySelectorAll(":not(svg *)")].filter((one) => one.checkVisibility())
-    return shown.filter(isFaulty).map((one) => `${one.localName}.${one.className}: ${one.textContent.slice(0, 40)}`)
+    const describe = (one) => `${one.localName}.${one.className}: ${one.textContent.slice(0, 40)}`
+    return shown.filter(isFaulty).map(describe)
 }"""
 SETTINGS = {
     "@jupyterlab/apputils-extension:notification": {"fetchNews": "false", "checkForUpdates": False},
@@ -143,7 +144,8 @@ class Notebook:
         self.page.evaluate(
             """(sources) => {
                 const cells = jupyterapp.shell.currentWidget.model.sharedModel
-                cells.insertCells(0, sources.map((source) => ({cell_type: "code", source, metadata: {trusted: true}})))
+                const cellOf = (source) => ({cell_type: "code", source, metadata: {trusted: true}})
+                cells.insertCells(0, sources.map(cellOf))
                 cells.deleteCellRange(sources.length, cells.cells.length)
             }""",
             list(sources),
@@ -237,7 +239,8 @@ class MonitorView:
         return self.locator(f'[data-tab="{tab}"]').evaluate(
             """(page) => {
                 const bodies = [...page.querySelectorAll(".body")].filter((body) => body.checkVisibility())
-                const isDone = (body) => body.matches(":is(.lines, .heat) > *") ? body.plot?.is_idle : body.firstChild
+                const isPlot = (body) => body.matches(":is(.lines, .heat) > *")
+                const isDone = (body) => isPlot(body) ? body.plot?.is_idle : body.firstChild
                 return bodies.length > 0 && bodies.every(isDone)
             }"""
         )

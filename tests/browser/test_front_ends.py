@@ -15,7 +15,8 @@ TABS = ("Overview", "Ranks", "Metrics", "System", "Events", "Runs")
 LABEL_COLOUR = "(x) => x.document.roots()[0].left[0].major_label_text_color"
 OWN_PLOT = "plot = figure(height=60, name={0!r})\nplot.line([0, 1], [{1}, 0])\nshow(plot)"
 OWN_VALUES = """(name) => {
-    const views = Object.values(window.Bokeh?.index ?? {}).filter((view) => view.is_idle && view.el.isConnected)
+    const isShown = (view) => view.is_idle && view.el.isConnected
+    const views = Object.values(window.Bokeh?.index ?? {}).filter(isShown)
     const plot = views.find((view) => view.model.name === name)?.model
     return plot ? [...plot.renderers[0].data_source.data.y] : null
 }"""

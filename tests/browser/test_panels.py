@@ -12,7 +12,7 @@ HOSTILE = '<img src=x onerror="window.hacked=1">$$\\alpha$$ @{value}'
 
 
 def show(open_notebook, name):
-    notebook = open_notebook(f"import torsh_widget as tw\ntw.Monitor({name!r})")
+    notebook = open_notebook(f"import torsh_widget as tw\nmonitor = tw.Monitor({name!r})\nmonitor")
     notebook.run(0)
     wait_until(notebook.monitor().curve)
     return notebook, notebook.monitor()
@@ -44,6 +44,8 @@ def test_nan_restarts_and_hostile_names(open_notebook):
     )
     monitor.open_tab("Events")
     expect(monitor.panel("events")).to_contain_text(HOSTILE)
+    expect(monitor.locator(".event .trace").first).to_contain_text("raise ValueError(HOSTILE)")
+    expect(monitor.element.get_by_label("smoothing")).to_be_hidden()
     expect(monitor.locator("img")).to_have_count(0)
     assert notebook.page.evaluate("window.hacked") is None
 
@@ -86,15 +88,19 @@ def test_a_stuck_rank_shows_its_line_of_code(open_notebook):
         wait_until(lambda: "test_panels.py" in monitor.locator(".trace").text_content())
 
 
-def test_the_traceback_of_the_rank_that_failed_shows_without_a_click(open_notebook):
-    with tw.Publisher("crashed", rank=0, world_size=2) as pub:
-        pub.log(loss=1.0)
-    with suppress(MemoryError), tw.Publisher("crashed", rank=1, world_size=2) as pub:
-        pub.log(loss=1.0)
-        raise MemoryError("a long reason " * 40)
-    _, monitor = show(open_notebook, "crashed")
+def test_among_many_ranks_the_one_that_failed_and_the_one_that_is_chosen_are_in_sight(open_notebook):
+    for rank in range(20):
+        with suppress(MemoryError), tw.Publisher("crashed", rank=rank, world_size=20) as pub:
+            pub.log(loss=1.0)
+            if rank == 13:
+                raise MemoryError("a long reason " * 40)
+    notebook, monitor = show(open_notebook, "crashed")
     monitor.open_tab("Ranks")
     expect(monitor.locator(".trace")).to_contain_text("MemoryError: a long reason")
+    expect(monitor.locator("tbody td").first).to_have_text("13")
+    expect(monitor.locator("tbody tr").last).not_to_be_in_viewport()
+    notebook.evaluate("setattr(monitor, 'ranks', [19])")
+    expect(monitor.locator('tbody tr[aria-selected="true"]')).to_be_in_viewport(ratio=0.9)
 
 
 def test_before_the_job_it_says_how_to_publish_and_one_process_gets_a_bar_a_phase(open_notebook):

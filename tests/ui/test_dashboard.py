@@ -165,3 +165,25 @@ def test_the_figures_at_the_newest_step_are_those_of_the_header():
     dashboard.choose({"step": 9})
     assert ["samples/s", "18.0"] in figures
     assert draw(dashboard)["header"]["figures"] == figures
+
+
+def test_in_a_comparison_a_panel_of_one_run_says_which():
+    publish_ranks("fixed", ranks=2, steps=30)
+    publish_ranks("slow", ranks=2, steps=30, slow_rank=1)
+    screen = draw(Dashboard(tw.load("fixed")._state, tw.load("slow")._state))
+    assert screen["communication"]["note"] == "ms; “fixed” only"
+    assert [label for label, _ in screen["throughput"]["legend"]] == ["fixed", "slow"]
+    assert "only" not in screen["throughput"]["note"]
+    (_, results), _ = screen["comparison"]["data"]["sections"]
+    assert ["balance, last", "100%", "80%"] in results
+    assert screen_of("fixed")["communication"]["note"] == "ms"
+
+
+@pytest.mark.parametrize("start_step", [0, 2])
+def test_a_restart_that_supersedes_everything_says_how_to_resume(start_step):
+    for first in (0, start_step):
+        with tw.Publisher("twice", start_step=first) as pub:
+            for _ in range(3):
+                pub.log(loss=1.0)
+    [restart] = screen_of("twice")["events"]["data"]
+    assert ("start_step=" in restart["text"]) == (start_step == 0)

@@ -37,7 +37,7 @@ class Bridge:
         self._dashboard.choose(choices)
         self._send = send
         self._each_tick = each_tick
-        self._offer: dict[str, Any] = {"runs": []}
+        self._offer: dict[str, Any] = {}
         self._cells = cells
         self._pacing = Pacing(time.monotonic())
         self._inbox: deque[dict[str, Any]] = deque()

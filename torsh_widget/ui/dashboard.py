@@ -24,6 +24,7 @@ _HIDDEN_TAB_INTERVAL = 2.0
 _RANKS_A_SECOND = 200  # of that interval, in a job so wide that they would take the shown tab's turns
 _REPORT_DETAIL = 8
 _METRICS_IN_REPORT = 100
+_LONGEST_NAME_IN_NOTE = 16
 
 
 class Dashboard:
@@ -139,10 +140,15 @@ class Dashboard:
 
     def _content(self, panel: Panel, scene: Scene) -> Content | None:
         try:
-            return panel.content(scene)
+            content = panel.content(scene)
         except Exception as error:  # one panel's fault leaves the others working
             self.report(error)
             return Content("", empty=("This panel could not be drawn.", ""))
+        if content is not None and panel.first_run_only and len(scene.layers) > 1:
+            name = scene.layers[0].label
+            whose = f"“{name}” only" if len(name) <= _LONGEST_NAME_IN_NOTE else "first run only"
+            content.note = "; ".join(filter(None, (content.note, whose)))
+        return content
 
 
 def _offered(scene: Scene) -> list[str]:

@@ -15,21 +15,21 @@ from .scene import Panel
 
 
 def _system(figure: str, title: str, unit: str, *, always: bool = False) -> Panel:
-    return Panel("lines", partial(system_figure, figure, title, unit, always=always))
+    return Panel("lines", partial(system_figure, figure, title, unit, always=always), first_run_only=True)
 
 
 TABS = {
     "Overview": {
         "loss": Panel("lines", learning.loss),
         "throughput": Panel("lines", speed.throughput),
-        "own_time": Panel("heat", partial(heat_map, choosable=False)),
+        "own_time": Panel("heat", partial(heat_map, choosable=False), first_run_only=True),
         "step_time": Panel("lines", speed.step_time),
-        "phases": Panel("bars", phases),
+        "phases": Panel("bars", phases, first_run_only=True),
     },
     "Ranks": {
-        "rank_table": Panel("table", rank_table),
-        "heat": Panel("heat", partial(heat_map, choosable=True)),
-        "communication": Panel("lines", speed.communication),
+        "rank_table": Panel("table", rank_table, first_run_only=True),
+        "heat": Panel("heat", partial(heat_map, choosable=True), first_run_only=True),
+        "communication": Panel("lines", speed.communication, first_run_only=True),
         "balance": Panel("lines", speed.balance),
         "norms": Panel("lines", learning.norms),
     },
@@ -42,7 +42,7 @@ TABS = {
         "gpu_temperature": _system(names.GPU_TEMPERATURE, "GPU temperature", "°C"),
         "gpu_power": _system(names.GPU_POWER, "GPU power", "W"),
     },
-    "Events": {"events": Panel("events", events)},
+    "Events": {"events": Panel("events", events, first_run_only=True)},
     "Runs": {"comparison": Panel("comparison", comparison)},
 }
 

@@ -89,3 +89,4 @@ class Content(msgspec.Struct, omit_defaults=True):
 class Panel(NamedTuple):
     kind: str  # which of the page's views draws it; see `static/card.js`
     content: Callable[[Scene], Content | None]  # None leaves the panel out
+    first_run_only: bool = False

@@ -1,18 +1,20 @@
 """What was logged? The names that the Metrics tab offers, and those that it plots."""
 
+from ... import names
 from ..scene import Content, Scene
 
 MOST_PLOTS = 12
 _PLOTS_AT_FIRST = 4
+_NOT_ON_THE_OVERVIEW = (names.LEARNING_RATE, names.NORM_AFTER)
 
 
 def all_metrics(scene: Scene) -> list[str]:
-    """What the user logged comes before what was measured."""
+    """What the user logged comes before what was measured, and of that the most telling comes first."""
     histories = [layer.run.history for layer in scene.layers]
     measured = set().union(*(history.measured for history in histories))
-    return sorted(
-        {name for history in histories for name in history.metrics}, key=lambda n: (n in measured, n)
-    )
+    later = measured.difference(_NOT_ON_THE_OVERVIEW)
+    metrics = {name for history in histories for name in history.metrics}
+    return sorted(metrics, key=lambda name: (name in measured, name in later, name))
 
 
 def shown_metrics(scene: Scene) -> list[str]:

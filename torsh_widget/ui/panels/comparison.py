@@ -2,13 +2,13 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from ... import wording
-from ...analysis.figures import latest_mean
+from ...analysis.figures import Figures, latest_mean
 from ..quantities import Logged
 from ..scene import Content, Scene
 from ..viewed import ViewedRun
@@ -34,16 +34,9 @@ def comparison(scene: Scene) -> Content:
         ["steps", *(_ABSENT if now.steps_done is None else f"{now.steps_done:,}" for now in nows)],
         ["ranks", *(str(live.world or _ABSENT) for live in states)],
     ]
-    rates, step_times = (
-        [now.figures.samples_per_second for now in nows],
-        [now.figures.step_ms for now in nows],
-    )
-    if any(rates):
-        rows.append(["samples/s, last", *(wording.number(rate) if rate else _ABSENT for rate in rates)])
-    if any(step_times):
-        rows.append(
-            ["step time, last", *(wording.duration(ms / 1000) if ms else _ABSENT for ms in step_times)]
-        )
+    speeds = [_speeds(now.figures) for now in nows]
+    for label in speeds[0]:
+        rows += _row(f"{label}, last", [speed[label] for speed in speeds])
     finders: dict[str, Finder] = {"loss": loss_metric, "validation loss": validation_metric}
     covered = {find(scene.history) for find in finders.values()}
     covered |= scene.history.measured.difference(scene.choices.metrics)
@@ -51,7 +44,7 @@ def comparison(scene: Scene) -> Content:
     for label, find in finders.items():
         values = [_last_and_best(run, find(run.history)) for run in runs]
         for which, cells in zip(("last", "best"), zip(*values, strict=True), strict=True):
-            rows += [[f"{label}, {which}", *cells]] * any(cell != _ABSENT for cell in cells)
+            rows += _row(f"{label}, {which}", cells)
 
     configs = [dict(_flat(run.state.config)) for run in runs]
     settings = [
@@ -67,6 +60,19 @@ def comparison(scene: Scene) -> Content:
     return Content("Runs", data={"runs": heads, "sections": [("Results", rows), (heading, shown)]})
 
 
+def _row(label: str, cells: Sequence[str]) -> list[list[str]]:
+    """No row where no run has a value."""
+    return [[label, *cells]] if any(cell != _ABSENT for cell in cells) else []
+
+
+def _speeds(now: Figures) -> dict[str, str]:
+    return {
+        "samples/s": wording.number(now.samples_per_second) if now.samples_per_second else _ABSENT,
+        "step time": wording.duration(now.step_ms / 1000) if now.step_ms else _ABSENT,
+        "balance": _ABSENT if now.balance is None else f"{now.balance:.0%}",
+    }
+
+
 def _last_and_best(run: ViewedRun, metric: str | None) -> tuple[str, str]:
     """A best value is given only where the name says which way is better."""
     last = latest_mean(run.history, metric)
@@ -77,9 +83,8 @@ def _last_and_best(run: ViewedRun, metric: str | None) -> tuple[str, str]:
     if end is None or not buckets["count"].any():
         return wording.number(last), _ABSENT
     best = (np.nanargmin if end == "min" else np.nanargmax)(buckets[end])
-    return wording.number(
-        last
-    ), f"{wording.number(buckets[end][best])} at step {buckets[f'{end}_step'][best]:,}"
+    value, step = buckets[end][best], buckets[f"{end}_step"][best]
+    return wording.number(last), f"{wording.number(value)} at step {step:,}"
 
 
 def _flat(config: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from ...analysis.finding import Finding
+from ...rank_rows import rank_rows
 from ..scene import Content, Scene
 
 _MOST_EVENTS = 200
@@ -12,6 +13,8 @@ def events(scene: Scene) -> Content:
     rows = [_event(finding, scene) for finding in scene.findings]
     for step in scene.history.restart_steps():
         text = "A new attempt began, and supersedes what was logged from this step on."
+        if step == 0:
+            text += " To resume instead, pass Publisher(start_step=...). To keep both, use another name."
         rows.append(
             {
                 "level": "info",
@@ -46,4 +49,12 @@ def _event(finding: Finding, scene: Scene) -> dict[str, Any]:
         "text": finding.message,
         "ranks": list(finding.ranks)[:1] if scene.has_several_ranks else [],
         "active": finding.active,
+        "stack": _stack(finding, scene),
     }
+
+
+def _stack(finding: Finding, scene: Scene) -> str:
+    """A job of one process has no table of ranks, where the others show theirs."""
+    if scene.has_several_ranks or not finding.active or finding.kind not in ("crash", "hang"):
+        return ""
+    return "".join(row.stack for row in rank_rows(scene.history, scene.live))

@@ -92,7 +92,9 @@ def norms(scene: Scene) -> Content:
     synchronised = named(names.NORM_AFTER)
     if not (local(scene.history) or synchronised(scene.history)):
         return Content("Gradient norm", empty=("No norms are measured.", "tw.watch(pub, model, optimizer)"))
-    content = _plot(Content("Gradient norm"), scene, local, synchronised, ("gradient_outlier", "desync"))
+    has_dots = len(scene.layers) > 1 and any(synchronised(layer.run.history) for layer in scene.layers)
+    content = Content("Gradient norm", note="dots are synced" * has_dots)
+    _plot(content, scene, local, synchronised, ("gradient_outlier", "desync"))
     short = {names.NORM_BEFORE: "local", names.NORM_AFTER: "synced"}
     content.legend = [(short.get(label, label), colour) for label, colour in content.legend]
     return content

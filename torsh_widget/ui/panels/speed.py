@@ -72,7 +72,7 @@ def balance(scene: Scene) -> Content:
         trend_curve(scene, layer, BalancePercent(names.BALANCE in layer.run.history.metrics), *style)
         for layer, *style in run_styles(scene)
     ]
-    content = Content("Load balance", note="%, mean over slowest")
+    content = Content("Load balance", note="%, 100 is even")
     draw_by_step(content, scene, curves, ("straggler", "imbalance"), from_zero=True)
     content.data["reaches"] = [100]  # so that a poor balance looks poor
     return content

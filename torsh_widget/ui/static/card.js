@@ -70,5 +70,5 @@ export function makeCard(key, kind, context) {
     }
   }
 
-  return { element, update, remove: () => view?.remove?.() };
+  return { element, update, opened: () => view?.opened?.(), remove: () => view?.remove?.() };
 }

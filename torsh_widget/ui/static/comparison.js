@@ -44,12 +44,16 @@ export function comparison(body, tools, context) {
   }
 
   return {
+    opened: listRuns,
     /** @param {{data: {runs: string[][], sections: Section[]}}} content */
     update({ data: { runs, sections } }) {
-      /** @type {{runs: string[][], problem?: string}} */
-      const stored = context.part("stored_runs") ?? { runs: [] };
-      const others = stored.runs.filter(([, name]) => !runs.some(([shown]) => shown === name));
-      setOptions(picker, others.length ? others : [["", "no other stored run"]]);
+      /** @type {{runs?: string[][], problem?: string}} */
+      const stored = context.part("stored_runs") ?? {};
+      const others = (stored.runs ?? []).filter(([, name]) => !runs.some(([shown]) => shown === name));
+      // A new run goes on top of the list, and must not take the place of the one that was picked.
+      const [picked] = others.find(([key]) => key === picker.value) ?? others[0] ?? [""];
+      const none = stored.runs ? "no other stored run" : "list pending…";
+      setOptions(picker, others.length ? others : [["", none]], picked);
       add.hidden = change.hidden = !others.length;
       setText(problem, stored.problem ?? "");
       tables.style.setProperty("--runs", String(runs.length));

@@ -32,6 +32,7 @@
 /**
  * @typedef {object} View Draws one kind of panel inside its card.
  * @property {(content: any) => void} update
+ * @property {() => void} [opened] Its tab has been opened again.
  * @property {() => void} [remove]
  */
 

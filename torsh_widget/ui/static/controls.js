@@ -19,6 +19,7 @@ const NEED_THE_KERNEL = [
   "heat_metric",
   "superseded",
 ];
+const TABS_WITHOUT_STEPS = ["System", "Events", "Runs"];
 // The slider's travel goes to the weights near 1, where a small change matters most.
 const weightAt = (/** @type {number} */ position) => Number((1 - 10 ** (-3 * position)).toFixed(3));
 const positionOf = (/** @type {number} */ weight) => Math.log10(1 - weight) / -3;
@@ -77,6 +78,8 @@ export function makeControls(context) {
   /** @param {any} header */
   function update(header) {
     const choices = context.choices();
+    // They keep their room, or a narrow page would jump.
+    element.style.visibility = TABS_WITHOUT_STEPS.includes(choices.tab) ? "hidden" : "";
     setOptions(axis, AXES, choices.x_axis);
     if (weightAt(slider.valueAsNumber) !== choices.smoothing)
       slider.value = String(positionOf(choices.smoothing));
@@ -96,5 +99,5 @@ export function makeControls(context) {
     setText(state, stateText(header));
   }
 
-  return { element, footer: [chip, superseded.element, state, follow], update };
+  return { element, footer: [state, chip, superseded.element, follow], update };
 }

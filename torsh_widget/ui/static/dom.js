@@ -19,6 +19,14 @@ export function setText(element, text) {
   if (element.textContent !== text) element.textContent = text;
 }
 
+/** Shows a stack or a traceback at its end, where the innermost call and the error are. @param {HTMLElement} element @param {string} text */
+export function setTrace(element, text) {
+  element.hidden = !text;
+  if (element.textContent === text) return;
+  element.textContent = text;
+  element.scrollTop = element.scrollHeight;
+}
+
 /**
  * Gives `parent` one child an item. Children are reused, so focus, hover and clicks survive an update.
  * @template Item

@@ -1,10 +1,11 @@
-import { childAt, make, setChildren, setText } from "./dom.js";
+import { childAt, make, setChildren, setText, setTrace } from "./dom.js";
 import { jumpTo } from "./window.js";
 
 function makeRow() {
   const label = make("span", "label", make("b"), make("span"));
   const [rank, show] = [make("button"), make("button", "", "show")];
-  return make("div", "event", make("span", "icon"), label, make("span", "text"), rank, show);
+  const [text, stack] = [make("span", "text"), make("pre", "trace")];
+  return make("div", "event", make("span", "icon"), label, text, rank, show, stack);
 }
 
 /** @type {import("./context.js").ViewMaker} */
@@ -12,11 +13,12 @@ export function events(body, _tools, context) {
   return {
     update(content) {
       setChildren(body, content.data, makeRow, (row, event) => {
-        const [, label, text, rank, show] = /** @type {HTMLElement[]} */ ([...row.children]);
+        const [, label, text, rank, show, stack] = /** @type {HTMLElement[]} */ ([...row.children]);
         row.dataset.level = event.level;
         setText(childAt(label, 0), event.kind);
         setText(childAt(label, 1), event.when);
         setText(text, event.text);
+        setTrace(stack, event.stack ?? "");
         setText(rank, `rank ${event.ranks[0]}`);
         rank.hidden = !event.ranks.length;
         rank.onclick = () => context.choose({ tab: "Ranks", ranks: event.ranks });

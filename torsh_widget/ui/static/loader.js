@@ -126,6 +126,7 @@ export default () => {
         const code = loaded.get(version);
         if (!code || !link.parts.has("layout")) return;
         link.listeners.delete(start);
+        el.textContent = "The Monitor is starting.";
         code
           .then((ready) => {
             if (!removed) unmount = ready.mount(el, link, ready);

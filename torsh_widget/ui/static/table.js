@@ -1,27 +1,43 @@
 import { toggleRank } from "./context.js";
-import { childAt, make, setChildren, setText } from "./dom.js";
+import { childAt, make, setChildren, setText, setTrace } from "./dom.js";
 
 /** @typedef {{rank: number, status: string, cells: [number | string | null, string][], stack: string}} Row */
 
 const MOST_ROWS = 128;
 const FEW_ROWS = 8;
 
+/** @param {string} host */
+const withoutDomain = (host) => (/^[a-z]/i.test(host) ? host.split(".")[0] : host);
+
 /** @type {import("./context.js").ViewMaker} */
 export function table(body, tools, context) {
   const [head, rows, stack, count] = [make("tr"), make("tbody"), make("pre", "trace"), make("span", "note")];
-  body.append(make("div", "scroll", make("table", "", make("thead", "", head), rows)), stack);
+  const scroller = make("div", "scroll", make("table", "", make("thead", "", head), rows));
+  body.append(scroller, stack);
   tools.append(count);
   /** @type {{column: number, sign: number} | undefined} */
   let chosenOrder;
+  /** @type {number | undefined} */
+  let revealed;
+
+  /** A rank that was chosen elsewhere may be far down. `scrollIntoView` would move the notebook too. @param {HTMLElement} line */
+  function reveal(line) {
+    const [row, frame] = [line.getBoundingClientRect(), scroller.getBoundingClientRect()];
+    const top = frame.top + head.offsetHeight;
+    if (row.top < top || row.bottom > frame.bottom) scroller.scrollTop += row.top - top;
+  }
 
   /** @param {any} content */
   function update(content) {
     /** @type {{columns: string[], rows: Row[]}} */
     const { columns, rows: all } = content.data;
     const { ranks } = context.choices();
-    // Among many ranks, the slow one must be in sight without a search.
-    const natural =
-      all.length > FEW_ROWS ? { column: columns.indexOf("own time"), sign: -1 } : { column: 0, sign: 1 };
+    /** @type {{level: string, active?: boolean, ranks: number[]}[]} */
+    const events = context.part("events")?.data ?? [];
+    const [culprit] = events.find(({ level, active }) => active && level === "error")?.ranks ?? [];
+    // Among many ranks, the one that failed and the slow one must be in sight without a search.
+    const isLong = all.length > FEW_ROWS;
+    const natural = isLong ? { column: columns.indexOf("own time"), sign: -1 } : { column: 0, sign: 1 };
     const { column, sign } = chosenOrder ?? natural;
     setChildren(
       head,
@@ -42,6 +58,8 @@ export function table(body, tools, context) {
       if (first === null || second === null) return Number(first === null) - Number(second === null);
       return first === second ? 0 : first < second ? -sign : sign;
     });
+    if (isLong && !chosenOrder)
+      sorted.sort((a, b) => Number(b.rank === culprit) - Number(a.rank === culprit));
     const shown = sorted.filter((row, index) => index < MOST_ROWS || ranks.includes(row.rank));
     setChildren(
       rows,
@@ -58,24 +76,21 @@ export function table(body, tools, context) {
           row.cells,
           () => make("td"),
           (cell, [, text], index) => {
-            setText(cell, text);
-            if (columns[index] === "host") cell.title = text;
+            const isHost = columns[index] === "host";
+            setText(cell, isHost ? withoutDomain(text) : text);
+            if (isHost) cell.title = text;
           },
         );
       },
     );
-    /** @type {{level: string, ranks: number[]}[]} */
-    const events = context.part("events")?.data ?? [];
-    const wanted = ranks.length ? ranks : (events.find(({ level }) => level === "error")?.ranks ?? []);
+    const wanted = ranks.length ? ranks : [culprit];
     const traced = all.find((row) => row.stack && wanted.includes(row.rank));
-    const trace = traced?.stack ?? "";
     const cut = shown.length < all.length && `first ${MOST_ROWS} of ${all.length.toLocaleString("en-US")}`;
     setText(count, [cut, traced && `stack of rank ${traced.rank}`].filter(Boolean).join(", "));
-    stack.hidden = !traced;
-    if (stack.textContent !== trace) {
-      stack.textContent = trace;
-      stack.scrollTop = stack.scrollHeight; // the innermost call and the error come last
-    }
+    setTrace(stack, traced?.stack ?? "");
+    const chosen = shown.findIndex((row) => row.rank === ranks.at(-1));
+    if (chosen >= 0 && ranks.at(-1) !== revealed) reveal(childAt(rows, chosen));
+    revealed = ranks.at(-1);
   }
 
   return { update };

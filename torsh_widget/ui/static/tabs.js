@@ -53,10 +53,12 @@ export function makeTabs(context) {
     // The Runs tab is the way out of a mistyped name, and other runs may have something to show.
     waiting.hidden = status !== "waiting" || open === "Runs" || context.part("loss")?.data !== undefined;
     for (const { name, cards, tab, page } of tabs) {
+      const wasHidden = page.hidden;
       page.hidden = name !== open || !waiting.hidden;
       tab.hidden = !offered.includes(name);
       tab.ariaSelected = String(name === open);
       if (page.hidden) continue;
+      if (wasHidden) for (const card of cards) card.opened();
       for (const card of name === "Metrics" ? [...cards, ...arrangeMetrics()] : cards) card.update();
     }
   }
