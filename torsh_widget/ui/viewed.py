@@ -16,6 +16,7 @@ from .quantities import Quantity
 _MOST_SUMMARIES = 96
 
 Summary = TypeVar("Summary")
+_Wish = tuple[Pyramid, tuple[int, int], int]  # a view: its steps, and the width of its buckets
 
 
 class ViewedRun:
@@ -25,7 +26,7 @@ class ViewedRun:
         self.span = (0, 0)
         self._summaries: OrderedDict[object, Any] = OrderedDict()
         self.rehearsed: set[str] = set()  # tabs
-        self._wishes: list[tuple[Pyramid, tuple[int, int], int]] | None = None
+        self._wishes: list[_Wish] | None = None
 
     def look(self) -> None:
         """Take note of the run's extent, once for all the panels of a frame."""
@@ -64,7 +65,8 @@ class ViewedRun:
     @contextmanager
     def rehearsal(self) -> Iterator[None]:
         """Views come back empty meanwhile. Then they are read together, in one pass over the journals."""
-        self._wishes = wishes = []
+        self._wishes = []
+        wishes = self._wishes
         try:
             yield
         finally:
