@@ -66,3 +66,8 @@ def test_a_forgotten_stream_leaves_nothing():
     history = history_of(old, Script(rank=1, world=2).rows([0], new=2.0))
     history.forget([old.journal.stream])
     assert (list(history.metrics), history.measured, history.ranks) == (["new"], set(), [1])
+
+
+def test_steps_that_count_tokens_are_read_in_as_few_pieces_as_their_rows_need():
+    history = history_of(Script().rows(np.arange(1000) * 4_000_000, np.arange(1000), loss=1.0))
+    assert list(history.pieces(0, 1 << 32)) == [(0, 999 * 4_000_000)]

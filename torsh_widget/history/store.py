@@ -61,6 +61,8 @@ class History:
         self._watermarks: WeakSet[Watermark] = WeakSet()
         self._changed_from = LAST
         self._roles: dict[str, str | None] = {}
+        self._rows_of_rank: dict[int, int] = {}  # all that were ever taken
+        self._most_rows = 1
 
     def add(self, frame: Frame, place: Place | None = None) -> Stream | None:
         """Take a frame and return its stream, or None for a repeat. Raises `FormatError`.
@@ -112,6 +114,12 @@ class History:
     def _extend(self, track: Track, table: Table, blocks: list[Block], data: bytes, min_step: int) -> None:
         self._changed_from, self._spans = min(self._changed_from, min_step), {}
         table.extend(blocks, data)
+        rows = self._rows_of_rank.get(track.rank, 0)
+        for block in blocks:
+            rows += len(block.times) >> 3
+        self._rows_of_rank[track.rank] = rows
+        if rows > self._most_rows:
+            self._most_rows = rows
         if self._recent is not None:
             self._recent.note(track, table.names, blocks)
 
@@ -240,8 +248,8 @@ class History:
         """The part of a range that has steps, cut at multiples of `width`, so that its grids stay small."""
         oldest, newest = self.span() or (0, 0)
         first, last, ranks = max(first, oldest), min(last, newest), max(len(self.ranks), 1)
-        # Steps may count tokens, so the number of pieces is limited too.
-        size = (max(_CELLS_A_READ // ranks, (last - first) // _MOST_PIECES) // width + 1) * width
+        stride = max((newest - oldest) // self._most_rows, 1)  # steps may count tokens
+        size = (max(stride * _CELLS_A_READ // ranks, (last - first) // _MOST_PIECES) // width + 1) * width
         for start in range(first // width * width, last + 1, size):
             yield max(start, first), min(start + size - 1, last)
 
