@@ -15,6 +15,7 @@ from .reading import journal_of, stored
 PLAIN = "pub = tw.Publisher('job')\npub.log(loss=1.0)\n{}"
 LOCAL = "def main():\n    pub = tw.Publisher('job')\n    pub.log(loss=1.0)\n    {}\nmain()"
 WITH = "with tw.Publisher('job') as pub:\n    pub.log(loss=1.0)\n    {}"
+FINALLY = "pub = tw.Publisher('job')\ntry:\n    pub.log(loss=1.0)\n    {}\nfinally:\n    pub.close()"
 CHILD = """
 import multiprocessing
 def main():
@@ -28,7 +29,7 @@ if __name__ == '__main__':
     sys.exit(child.exitcode)
 """
 every_form = pytest.mark.parametrize(
-    "form", [PLAIN, LOCAL, WITH, CHILD], ids=["plain", "local", "with", "child"]
+    "form", [PLAIN, LOCAL, WITH, FINALLY, CHILD], ids=["plain", "local", "with", "finally", "child"]
 )
 
 
@@ -44,6 +45,14 @@ def test_an_uncaught_exception_fails_the_run_with_its_message(execute, form):
     run = tw.load("job")
     assert errors.endswith("ValueError: bad batch\n")
     assert (run.status, run.error, stored("loss")) == ("failed", "ValueError: bad batch", {0: 1.0})
+
+
+def test_a_retry_within_an_except_is_not_failed_by_that_exception():
+    try:
+        raise MemoryError
+    except MemoryError:
+        tw.Publisher("job").close()
+    assert tw.load("job").status == "finished"
 
 
 def test_the_stored_error_holds_no_credentials():

@@ -67,6 +67,19 @@ def test_disabled_does_nothing_and_the_loop_still_runs(monkeypatch, tmp_path, se
     assert list(tmp_path.iterdir()) == []
 
 
+def test_disabled_reads_no_value(monkeypatch):
+    reads = []
+
+    class OnADevice:
+        def __float__(self):
+            reads.append(self)
+            return 1.0
+
+    monkeypatch.setenv("TORSH_WIDGET_DISABLED", "1")
+    tw.Publisher("job").log(loss=OnADevice())
+    assert reads == []
+
+
 @pytest.mark.parametrize("setting", ["", "0", "False"])
 def test_disabled_can_be_set_to_no(monkeypatch, setting):
     monkeypatch.setenv("TORSH_WIDGET_DISABLED", setting)

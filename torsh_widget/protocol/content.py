@@ -5,9 +5,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
-from .limits import LATEST_TIME, MAX_SYSTEM_FIGURE, MAX_SYSTEM_FIGURES
-from .limits import MAX_RANKS as MAX_RANKS
-from .limits import MAX_STEP as MAX_STEP
+from .limits import LATEST_TIME, MAX_RANKS, MAX_STEP, MAX_SYSTEM_FIGURE, MAX_SYSTEM_FIGURES
 
 Step = Annotated[int, Meta(ge=-MAX_STEP, le=MAX_STEP)]
 Rank = Annotated[int, Meta(ge=0, lt=MAX_RANKS)]

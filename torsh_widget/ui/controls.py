@@ -6,7 +6,7 @@ from typing import Any, get_args
 import anywidget
 import traitlets
 
-from ..protocol.content import MAX_STEP
+from ..protocol.limits import MAX_STEP
 from .choices import TRAITS, XAxis
 
 

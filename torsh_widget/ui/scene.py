@@ -9,7 +9,7 @@ import msgspec
 
 from ..history.buckets import Columns
 from ..history.stream import Stream
-from ..protocol.content import MAX_STEP
+from ..protocol.limits import MAX_STEP
 from .axis import BY_STEP, Axis, make_axis
 from .choices import Choices
 from .viewed import ViewedRun

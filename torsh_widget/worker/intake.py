@@ -3,7 +3,8 @@
 from msgspec.structs import replace
 
 from .. import names
-from ..protocol.content import MAX_RANKS, Reports
+from ..protocol.content import Reports
+from ..protocol.limits import MAX_RANKS
 from ..protocol.record_rows import BATCH_METRICS, ProgressRows, StatsRows
 from ..protocol.record_steps import GlobalSteps
 from ..records import DistributedStats, DistributedTrainingProgress, NodeMetricsUpdate, TrainingMetrics

@@ -73,6 +73,10 @@ class Outbox:
         """Discard rows from now on, with one warning if there is one to give."""
         self._capacity, self._why_shut = -sys.maxsize, warning
 
+    @property
+    def discards_silently(self) -> bool:
+        return self._capacity < 0 and self._why_shut is None
+
     def _refuse(self) -> None:
         if self._capacity > 0:
             self.dropped += 1

@@ -12,7 +12,7 @@ from typing import Any, Self
 
 from .. import discovery
 from ..keys import stated_secret
-from ..protocol.content import MAX_RANKS, MAX_STEP
+from ..protocol.limits import MAX_RANKS, MAX_STEP
 from ..transport.addresses import Bind, stated_relay
 from . import launcher
 from .config import plain_config
@@ -136,6 +136,8 @@ class Publisher:
         self, values: Any, more: dict[str, Any], now: float, step: Any, epoch: Any, samples: Any
     ) -> None:
         session = self._session
+        if session.outbox.discards_silently:
+            return
         if isinstance(values, Mapping):
             more = {**values, **more}
         elif values is not None:
@@ -195,8 +197,11 @@ class Publisher:
         self._session.flush()
 
     def close(self) -> None:
-        """Send what is left and mark this rank finished. Safe to repeat, and to leave out."""
-        self._session.close()
+        """Send what is left and mark this rank finished. Safe to repeat, and to leave out.
+
+        Called while an exception is under way, as from a `finally`, it marks the rank failed.
+        """
+        self._session.close(self._session.error_under_way())
 
     def __enter__(self) -> Self:
         return self

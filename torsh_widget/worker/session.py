@@ -70,6 +70,7 @@ class Session:
         self._sender: Sender | None = None
         self._stopped = False
         self._earlier_error = _uncaught_error()
+        self._began_amid = id(sys.exception())  # not the exception itself, whose frames may hold tensors
         self._child_frame = child_process_frame()
 
     @property
@@ -180,6 +181,10 @@ class Session:
             _sessions.remove(self)
             if self._sender is not None:
                 self._sender.join()
+
+    def error_under_way(self) -> BaseException | None:
+        """But for one that this attempt began amid, as a retry in an `except` does."""
+        return None if id(error := sys.exception()) == self._began_amid else error
 
     def close_at_exit(self) -> None:
         uncaught = _uncaught_error()
