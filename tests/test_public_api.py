@@ -74,5 +74,7 @@ def integrations():
         pytest.param("integrations.", integrations, marks=pytest.mark.slow),
     ],
 )
-def test_the_public_api_is_as_pinned(prefix, found):
+def test_the_public_api_is_as_pinned(prefix, found, monkeypatch, tmp_path):
+    monkeypatch.setenv("KERAS_BACKEND", "torch")
+    monkeypatch.setenv("KERAS_HOME", str(tmp_path))
     assert sorted(set(found())) == sorted(line for line in PINNED if line.startswith(prefix))

@@ -52,11 +52,13 @@ class Namespaces(ExitStack):
         super().__init__()
         self._pids = {}
         self._hold("relay", _OWN_NAMESPACES)
-        wiring = ["link add name hub type bridge", f"address add {_RELAY_IP}/24 dev hub", "link set hub up"]
+        # With a port's hardware address, or with ports that answer ARP, a cut link would still work one way.
+        wiring = ["link add name hub address 02:00:00:00:00:01 type bridge"]
+        wiring += [f"address add {_RELAY_IP}/24 dev hub", "link set hub up"]
         for host in HOSTS:
             self._hold(host, [*self.prefix("relay"), "unshare", "--net"])
             wiring.append(f"link add name to-{host} type veth peer name wire netns {self._pids[host]}")
-            wiring.append(f"link set to-{host} master hub up")
+            wiring.append(f"link set to-{host} arp off master hub up")
         self._ip("relay", "link set lo up", *wiring)
         for number, host in enumerate(HOSTS, 2):
             self._ip(host, "link set lo up", f"address add 192.0.2.{number}/24 dev wire", "link set wire up")

@@ -25,6 +25,7 @@ os.environ.update(
     RAY_TRAIN_HEALTH_CHECK_INTERVAL_S="0.1",  # how often Ray takes a report
     RAY_TRAIN_METRICS_ENABLED="0",
     RAY_memory_monitor_refresh_ms="0",
+    RAY_worker_niceness="0",  # or tests that run beside these starve them
 )
 
 import ray

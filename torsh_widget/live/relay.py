@@ -60,6 +60,8 @@ class RelayRoute(Route):
         if not isinstance(view, View):
             self._ask_at = now + _AT_REST
             return
+        if answer.data:  # first, so that whoever sees the rows sees their route
+            self._state.route = "relay"
         self._follower.take(answer, view)
         self._news_at = now if view.streams else self._news_at
         is_owed = self._state.loading is not None or self._follower.complete_as_of < self._awaited_at
