@@ -4,7 +4,7 @@ VENV ?= .venv
 BENCH_VENV ?= .venv-bench
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
-IN_PARALLEL := --numprocesses 3 --dist loadfile
+IN_PARALLEL := --numprocesses 3 --dist loadgroup --no-loadscope-reorder
 
 .PHONY: demo test test-fast test-oldest test-newest lint bench screenshot browser
 

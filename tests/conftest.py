@@ -21,6 +21,18 @@ settings.load_profile("seeded")
 LAUNCHER_PREFIXES = ("TORSH_WIDGET_", "TORCHELASTIC_", "SLURM_", "OMPI_", "PMIX_", "MASTER_")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A file's tests share their jobs, so one xdist worker runs them. The browser's all share one page."""
+    for item in items:
+        is_in_browser = item.path.parent.name == "browser"
+        item.add_marker(
+            pytest.mark.xdist_group("browser" if is_in_browser else item.nodeid.partition("::")[0])
+        )
+        if is_in_browser:
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(autouse=True)
 def runs_dir(tmp_path, monkeypatch):
     """Every test has its own runs and its own key file."""

@@ -14,6 +14,8 @@ from torsh_widget.demo.model import Perceptron
 
 from .waiting import wait_until
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_gradient_is_the_slope_of_the_loss():
     random, model = np.random.default_rng(0), Perceptron([4, 5, 3])

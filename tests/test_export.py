@@ -45,6 +45,7 @@ def test_an_export_loads_back_equal(run, tmp_path, suffix, monkeypatch):
     assert logged(loaded)["rare"] == {3: "nan"}
 
 
+@pytest.mark.slow
 @settings(max_examples=25)
 @given(
     st.dictionaries(

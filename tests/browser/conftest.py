@@ -1,5 +1,4 @@
 from functools import partial
-from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
@@ -8,15 +7,6 @@ from .lab import PATIENCE_MS, Lab, Notebook, chromium
 
 expect.set_options(timeout=PATIENCE_MS)
 CLOSE_WIDGETS = "[__import__('ipywidgets').Widget.close_all(), get_ipython().reset()]"
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    """One xdist worker runs them all, so that they share a browser, a server, a page and a kernel."""
-    for item in items:
-        if item.path.parent == Path(__file__).parent:
-            item.add_marker(pytest.mark.slow)
-            item.add_marker(pytest.mark.xdist_group("browser"))
 
 
 @pytest.fixture(scope="package")

@@ -29,6 +29,7 @@ def test_each_trouble_is_found_once():
     assert json.loads(json.dumps(list(map(asdict, findings)), allow_nan=False))[0]["ranks"] == [1]
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @given(seed=st.integers(0, 1000), disorder=st.sampled_from([0, 3, 1000]), restart=st.booleans())
 def test_any_order_of_arrival_gives_the_loaded_findings(seed, disorder, restart):
@@ -50,6 +51,7 @@ def test_any_order_of_arrival_gives_the_loaded_findings(seed, disorder, restart)
     assert live.findings() == state_of(scripts).findings() != []
 
 
+@pytest.mark.slow
 def test_while_ranks_lag_nothing_opens_that_does_not_stay():
     scripts = troubled(0).scripts(range(0, 900, 15))
     final = {(f.kind, f.ranks, f.first_step) for f in state_of(scripts).findings()}
@@ -83,6 +85,7 @@ def test_a_refresh_reads_only_the_new_steps(monkeypatch):
     assert (min(read), finding.first_step, finding.last_step) == (20_000, 0, 20_019)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error")
 @settings(max_examples=60)
 @given(seed=st.integers(0, 10_000), ranks=st.integers(1, 3), share=st.sampled_from([0.02, 0.3, 1.0]))

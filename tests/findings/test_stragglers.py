@@ -45,6 +45,7 @@ def test_a_slow_start_does_not_dilute_the_speedup():
     assert [finding.speedup for finding in job.findings()] == [2.0]
 
 
+@pytest.mark.slow
 def test_one_of_1024_ranks():
     assert brief(slow(Job(1024, 40, jitter=0.05), 777, "backward", 15).findings()) == [
         ("straggler", (777,), "backward")
@@ -88,6 +89,7 @@ def test_a_checkpoint_on_rank_0_is_no_straggler():
     assert slow(Job(steps=2000), 0, "optimizer", 2000, slice(None, None, 50)).findings() == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ranks", [2, 4, 64])
 @pytest.mark.parametrize("stay", [1, 5, 10, "random"])
 def test_a_moving_straggler_is_imbalance(ranks, stay):

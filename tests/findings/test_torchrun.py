@@ -14,6 +14,8 @@ import torsh_widget as tw
 from ..waiting import wait_until
 from .jobs import alarms, brief
 
+pytestmark = pytest.mark.slow
+
 TRAIN = Path(__file__).with_name("train.py")
 FAULTY, MIDWAY = 1, 25
 FIRST_SLOW, LAST_SLOW = 15, 49

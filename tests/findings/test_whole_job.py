@@ -4,6 +4,7 @@ import pytest
 from .jobs import Job, brief, state_of
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ranks", [1, 2, 8])
 @pytest.mark.parametrize("seed", range(3))
 def test_a_healthy_job_on_a_noisy_host(ranks, seed):

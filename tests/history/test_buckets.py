@@ -1,6 +1,7 @@
 import math
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -57,6 +58,7 @@ def loss_of(history, first, last):
     return history.grid("loss", first, last)
 
 
+@pytest.mark.slow
 @given(jobs, st.randoms(use_true_random=True), st.booleans(), st.integers(2, 20))
 def test_updated_sums_equal_fresh_ones_through_restarts_and_reordering(job, random, shuffled, buckets):
     frames = [decode(frame) for script in scripts(job) for frame in script.frames]

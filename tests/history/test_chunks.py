@@ -54,6 +54,7 @@ def long_script(a_frame=500, rank=0, world=1, factor=0.5):
     return script.goodbye()
 
 
+@pytest.mark.slow
 @given(jobs, st.randoms(use_true_random=True), st.sampled_from([24, 72, 200]), st.sampled_from([0, 0.3, 1]))
 def test_any_mix_of_journal_and_socket_reads_back_the_same(tmp_path, job, random, chunk_bytes, by_socket):
     history = History()
@@ -70,6 +71,7 @@ def test_any_mix_of_journal_and_socket_reads_back_the_same(tmp_path, job, random
         assert held(history) == expected(job)
 
 
+@pytest.mark.slow
 @given(jobs, st.sampled_from([24, 72, 200]), st.sampled_from([1, 400, 10_000]))
 def test_frames_that_are_read_together_give_the_same(tmp_path_factory, job, chunk_bytes, stretch_bytes):
     folder = tmp_path_factory.mktemp("job")
@@ -113,6 +115,7 @@ def test_consecutive_steps_and_several_blocks_a_frame_read_back(tmp_path):
         assert run.series("loss", rank=1).to_dict() == {n: n + 0.5 for n in range(200) if n % 40 < 3}
 
 
+@pytest.mark.slow
 @FRAME_SIZES
 def test_a_read_only_run_opens_in_little_memory_and_holds_no_file(tmp_path, small_cache, a_frame):
     folder = tmp_path / "job"
@@ -141,6 +144,7 @@ def flip_bits(path):
     path.write_bytes(data)
 
 
+@pytest.mark.slow
 @FRAME_SIZES
 @pytest.mark.parametrize("change", ["deleted", "cut", "flipped", "replaced"])
 def test_a_journal_that_changed_is_an_error_until_it_is_back(runs_dir, small_cache, a_frame, change):

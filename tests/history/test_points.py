@@ -18,6 +18,7 @@ def as_points(rows):
     return Points(steps.astype(np.int64), values, times)
 
 
+@pytest.mark.slow
 @given(parts, st.sampled_from([1, 3, 1000]))
 def test_combining_in_batches_of_any_size_gives_the_naive_figures(parts, batch):
     by_step = defaultdict(list)

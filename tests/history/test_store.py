@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -17,6 +18,7 @@ def history_of(*made):
     return history
 
 
+@pytest.mark.slow
 @given(jobs, st.randoms(use_true_random=True))
 def test_repeated_and_reordered_frames_give_each_value_once(job, random):
     frames = [decode(frame) for script in scripts(job) for frame in script.frames]
@@ -31,6 +33,7 @@ def test_repeated_and_reordered_frames_give_each_value_once(job, random):
     assert not any(stream.missing_frames for stream in history.streams.values())
 
 
+@pytest.mark.slow
 @given(jobs, st.integers(0, 40), st.integers(0, 40))
 def test_a_range_is_a_slice_of_the_whole(job, first, last):
     history = history_of(*scripts(job))

@@ -83,6 +83,7 @@ def subclass_of_one_in_use(parameters, lr):
     return Subclass(parameters, lr=lr)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*forward was not seen")
 @pytest.mark.parametrize(
     ("train", "optimizer"),
@@ -121,6 +122,7 @@ def test_a_compiled_model_is_one_graph_and_is_timed():
     assert len(tw.load("run").series("forward_time_ms")) == STEPS
 
 
+@pytest.mark.slow
 def test_a_compiled_optimizer_step_still_ends_each_step():
     model, optimizer = make()
     torch.compiler.reset()
@@ -234,6 +236,7 @@ def test_ending_a_watch_leaves_pytorch_as_it_was(end):
     assert len(tw.load("run").history()) == STEPS
 
 
+@pytest.mark.slow
 def test_a_dropped_model_is_freed_and_its_run_ends():
     before, (model, optimizer) = patched(), make()
     tw.watch(tw.Publisher("run"), model, optimizer)
@@ -303,6 +306,7 @@ def test_a_fault_in_measuring_ends_the_watch_not_the_job(monkeypatch):
     assert (len(run.series("forward_time_ms")), len(run.series("loss"))) == (STEPS, 2)
 
 
+@pytest.mark.slow
 def test_the_wrong_optimizer_is_pointed_out():
     model, _ = make()
     with tw.Publisher("run") as pub:

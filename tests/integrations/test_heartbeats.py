@@ -75,6 +75,7 @@ def test_the_stack_of_a_watched_job_leaves_pytorch_out():
     assert pulse.phase == "forward"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("compiled", [False, True])
 def test_evaluation_is_progress(compiled):
     inner = torch.nn.Linear(2, 2)

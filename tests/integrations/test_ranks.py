@@ -18,7 +18,7 @@ from .ranks import DELAY, STEPS
 DELAY_MS = DELAY * 1000
 LOOPBACK = next(name for _, name in socket.if_nameindex() if name.startswith("lo"))
 
-pytestmark = pytest.mark.timeout(600)
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 
 
 class Launch(NamedTuple):

@@ -15,6 +15,7 @@ from .loops import BACKWARD, DATA, FORWARD, OPTIMIZER, WORK, Model
 TIMED = ["wrapped", "DataLoader", "both"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", TIMED)
 def test_every_phase_of_a_step(start, clock, how):
     loop = start()
@@ -85,6 +86,7 @@ def save_something_else(loop, how):
 INTERLUDES = [validate, validate_without_no_grad, validate_another_model, checkpoint, save_something_else]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("interlude", INTERLUDES)
 @pytest.mark.parametrize("how", [*TIMED, "bare"])
 def test_validation_and_checkpoints_are_in_no_step(start, how, interlude):

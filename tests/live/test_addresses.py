@@ -51,6 +51,7 @@ def test_a_dead_address_in_a_list_is_named_and_holds_nothing_up(hidden):
             assert run.wait(60)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("host", ["127.0.0.1", "localhost"])
 def test_an_address_is_waited_for_and_followed_through_a_restart(hidden, host):
     with unused_address() as address, tw.attach(address.replace("127.0.0.1", host)) as run:
@@ -67,6 +68,7 @@ def test_an_address_is_waited_for_and_followed_through_a_restart(hidden, host):
         assert run.history(superseded=True).superseded.sum() == 5
 
 
+@pytest.mark.slow
 def test_another_run_that_takes_the_port_is_not_mixed_in(hidden):
     with unused_address() as address, tw.attach(address) as run:
         with Worker(dir=hidden, bind=address) as killed:
@@ -78,6 +80,7 @@ def test_another_run_that_takes_the_port_is_not_mixed_in(hidden):
         assert has_steps(run, 3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ports_forwarded", [1, 2])
 def test_a_cut_connection_loses_and_repeats_nothing(hidden, ports_forwarded):
     with Worker(dir=hidden) as worker, ExitStack() as stack:
@@ -101,6 +104,7 @@ def test_a_cut_connection_loses_and_repeats_nothing(hidden, ports_forwarded):
         assert run.status == "finished"
 
 
+@pytest.mark.slow
 def test_a_worker_that_closes_mid_replay_leaves_a_true_part_and_a_warning(hidden):
     with Worker(dir=hidden) as worker, Proxy(port_of(worker.address), budget=500_000) as proxy:
         for first in range(0, 40_000, 1000):
@@ -151,6 +155,7 @@ def test_a_plain_zeromq_socket_is_not_a_worker(kind):
             tw.attach(f"tcp://127.0.0.1:{port}").wait(60)
 
 
+@pytest.mark.slow
 def test_a_server_that_says_nothing_is_described():
     def listen(connection):
         while connection.recv(1024):

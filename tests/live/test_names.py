@@ -47,6 +47,7 @@ def test_before_during_and_after_the_job_all_see_the_same(runs_dir):
         assert run.history().equals(tw.load("job").history())
 
 
+@pytest.mark.slow
 def test_a_new_process_gets_everything_again():
     viewer = "import torsh_widget as tw; run = tw.attach(); print(run.name, list(run.series('loss')))"
     with tw.Publisher("job") as pub:
@@ -57,6 +58,7 @@ def test_a_new_process_gets_everything_again():
             assert (done.returncode, done.stdout, done.stderr) == (0, f"job {logged}\n", "")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("obstacle", ["another host", "closed port", "damaged endpoint", "another key"])
 def test_the_journal_is_followed_where_the_socket_is_out_of_reach(runs_dir, obstacle):
     with Worker(key="theirs" if obstacle == "another key" else None) as worker, unused_address() as dead:
@@ -242,6 +244,7 @@ def wait_for_release(before):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", ["close", "collect", "refuse"])
 def test_attaching_again_and_again_leaks_nothing(ending):
     with Worker() as worker:
@@ -259,6 +262,7 @@ def test_attaching_again_and_again_leaks_nothing(ending):
         wait_for_release(before)
 
 
+@pytest.mark.slow
 def test_a_finished_run_holds_no_socket_and_seldom_wakes(monkeypatch):
     with Worker() as worker:
         threads, files = resources()

@@ -88,6 +88,7 @@ def test_stray_quotes_that_swallow_rows_are_named(save):
         tw.load(save('step,loss,note\n0,3,"a\n1,2,b\n2,1,c"\n'))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -157,6 +158,7 @@ def test_ray_tune(save):
     assert (logged(run), run.config) == ({"loss": {1: 2, 2: 1}}, {"lr": 0.01})
 
 
+@pytest.mark.slow
 def test_a_file_of_many_chunks_is_exact(save):
     losses = {step: 1 / (step + 3) for step in range(30_000)}
     text = "step,note,loss\r\n" + "".join(f'{step},"a\r\nb",{loss!r}\r\n' for step, loss in losses.items())

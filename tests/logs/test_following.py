@@ -90,6 +90,7 @@ LOGS = [
 ]
 
 
+@pytest.mark.slow
 @settings(max_examples=40)
 @given(st.sampled_from(LOGS), st.lists(st.integers(1, 40), max_size=12))
 def test_following_in_any_pieces_equals_loading(save, data, sizes):

@@ -4,6 +4,7 @@ import tomllib
 from importlib.metadata import packages_distributions
 from pathlib import Path
 
+import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
@@ -19,6 +20,7 @@ def imported_at_the_top(path):
             yield node.module.partition(".")[0]
 
 
+@pytest.mark.slow
 def test_the_core_imports_only_what_it_requires():
     required = {canonicalize_name(Requirement(line).name) for line in PROJECT["dependencies"]}
     core = [path for path in (ROOT / "torsh_widget").rglob("*.py") if "integrations" not in path.parts]

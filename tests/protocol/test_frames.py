@@ -41,6 +41,7 @@ bodies = st.builds(
 )
 
 
+@pytest.mark.slow
 @given(st.integers(0, 2**64 - 1), st.integers(0, MAX_FRAME_NUMBER - 1), bodies)
 def test_a_frame_comes_back_as_it_was_made(stream, number, body):
     frame = frames.decode(frames.encode(stream, number, body, (-3, 9)))

@@ -31,6 +31,7 @@ JOBS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("job", JOBS)
 def test_the_ends_tell_what_the_whole_tells(runs_dir, job):
     paths = [script.write(runs_dir / "job") for script in JOBS[job]()]

@@ -31,6 +31,7 @@ def losses(run):
     return run.series("loss").to_dict()
 
 
+@pytest.mark.slow
 def test_a_journal_cut_at_any_byte_gives_its_whole_frames_and_no_warning(runs_dir):
     for size in range(len(WHOLE) + 1):
         SCRIPT.write(runs_dir / "job", WHOLE[:size])
@@ -59,6 +60,7 @@ def test_a_flipped_bit_costs_one_frame_and_is_told(runs_dir, place, bit):
     assert losses(run) == {step: step / 3 for step in range(5) if step != hit}
 
 
+@pytest.mark.slow
 @given(edits=st.lists(st.tuples(st.integers(0, len(WHOLE)), st.integers(0, 60), st.binary()), max_size=3))
 def test_no_edit_makes_up_a_value(runs_dir, edits):
     data = WHOLE

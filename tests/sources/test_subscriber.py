@@ -1,5 +1,6 @@
 """The real subscriber, against a worker whose network drops, repeats and reorders."""
 
+import pytest
 import zmq
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -70,6 +71,7 @@ def follow(made, random, monkeypatch, gone=()):
     return state
 
 
+@pytest.mark.slow
 @settings(max_examples=30)
 @given(job=jobs, random=st.randoms(use_true_random=True))
 def test_every_value_arrives_exactly_once(monkeypatch, job, random):

@@ -90,6 +90,7 @@ def test_a_long_run_keeps_every_spike_and_nan_in_few_points():
     assert math.isnan(curve[777])
 
 
+@pytest.mark.slow
 def test_one_slow_rank_among_1024_stays_visible():
     publish_ranks("wide", ranks=1024, steps=4, slow_rank=700)
     screen = screen_of("wide")

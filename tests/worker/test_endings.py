@@ -12,6 +12,8 @@ import torsh_widget as tw
 from ..waiting import wait_until
 from .reading import journal_of, stored
 
+pytestmark = pytest.mark.slow
+
 PLAIN = "pub = tw.Publisher('job')\npub.log(loss=1.0)\n{}"
 LOCAL = "def main():\n    pub = tw.Publisher('job')\n    pub.log(loss=1.0)\n    {}\nmain()"
 WITH = "with tw.Publisher('job') as pub:\n    pub.log(loss=1.0)\n    {}"

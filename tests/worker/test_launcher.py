@@ -68,6 +68,7 @@ def test_single_processes_get_names_of_their_own(launch):
     assert launch(SBATCH)[0] != launch(SBATCH)[0]
 
 
+@pytest.mark.slow
 def test_each_torchrun_is_one_run(tmp_path):
     script = tmp_path / "train.py"
     script.write_text("import os, torsh_widget as tw\ntw.Publisher().log(loss=int(os.environ['RANK']))\n")
@@ -81,6 +82,7 @@ def test_each_torchrun_is_one_run(tmp_path):
         assert (stored("loss", name, rank=0), stored("loss", name, rank=1)) == ({0: 0}, {0: 1})
 
 
+@pytest.mark.slow
 def test_a_process_group_gives_the_rank_and_each_spawn_is_one_run(execute, tmp_path):
     for job in range(2):
         execute(

@@ -129,6 +129,7 @@ def test_values_are_read_at_the_call(pub):
     assert stored("plain") == stored("tensor") == stored("nested/array") == {0: 0, 1: 1, 2: 2}
 
 
+@pytest.mark.slow
 def test_warnings_that_are_errors_do_not_raise_into_the_job(execute):
     _, errors = execute(
         """

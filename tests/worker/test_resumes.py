@@ -75,6 +75,7 @@ def test_records_resume_at_their_epoch(resumed_at, first_batch):
     assert loss.index.tolist() == list(range(first_batch, first_batch + len(loss)))
 
 
+@pytest.mark.slow
 def test_a_rank_that_died_before_publishing_starts_the_next_attempt(execute, monkeypatch, runs_dir):
     monkeypatch.setenv("TORCHELASTIC_RUN_ID", "elastic")
     for restarts, rank in ((0, 0), (1, 1), (1, 0)):
@@ -121,6 +122,7 @@ sys.stdin.read()
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows how another process died")
 def test_a_killed_rank_is_told_from_those_that_the_launcher_ended(start, runs_dir):
     ranks = [start(RANK.format(rank=rank)) for rank in range(3)]

@@ -1,11 +1,14 @@
 import random
 
+import pytest
+
 from torsh_widget.protocol import frames
 from torsh_widget.protocol.content import Body
 from torsh_widget.worker.spool import Spool
 from torsh_widget.worker.trouble import Trouble
 
 
+@pytest.mark.slow
 def test_replay_finds_any_frame_after_the_bookmarks_were_thinned(tmp_path):
     def frame(number):
         return frames.encode(1, number, Body(0, 1))

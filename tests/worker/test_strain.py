@@ -10,6 +10,8 @@ import torsh_widget as tw
 from ..waiting import wait_until
 from .reading import stored
 
+pytestmark = pytest.mark.slow
+
 # A limit on the size of files makes writes stop partway and then fail, as on a full disk.
 FULL_DISK = """
 import resource
