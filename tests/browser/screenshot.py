@@ -1,16 +1,17 @@
 """Remakes the README's picture from the demo job in a real JupyterLab: `make screenshot`."""
 
 import os
+import re
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-from ..waiting import wait_until
 from .lab import Lab, Notebook, chromium
 
 # A server's default font is much wider than a desktop's.
 FONT = ":root { --jp-ui-font-family: Inter, system-ui, sans-serif !important }"
+TENTH_EPOCH_OR_LATER = re.compile(r"epoch \d\d/")
 
 
 def main(picture):
@@ -27,7 +28,8 @@ def main(picture):
                 [sys.executable, "-m", "torsh_widget", "demo"], env=os.environ | lab.shared
             )
             try:
-                wait_until(lambda: max(monitor.curve(), default=0) > 950, timeout=300)
+                # Polling the plot would take a core from the job, and show in its throughput.
+                monitor.locator(".position").get_by_text(TENTH_EPOCH_OR_LATER).wait_for(timeout=300_000)
                 notebook.page.locator(".jp-Cell").first.screenshot(path=picture)
             finally:
                 job.terminate()
