@@ -14,11 +14,14 @@ pytestmark = [*needs_cuda, pytest.mark.slow]
 
 
 def lightning(watched, folder):
+    from lightning.pytorch.plugins.environments import LightningEnvironment
+
     from torsh_widget.integrations.lightning import TorshCallback
 
     from .lightning_jobs import Model, loader, trainer
 
-    trainer([TorshCallback("job")] * watched, accelerator="cuda", devices=1).fit(Model(), loader(), loader())
+    options = {"accelerator": "cuda", "devices": 1, "plugins": LightningEnvironment()}  # or it may start MPI
+    trainer([TorshCallback("job")] * watched, **options).fit(Model(), loader(), loader())
 
 
 def huggingface(watched, folder):
