@@ -168,9 +168,9 @@ def stored_runs(dir: PathLike | None, key: str | None = None) -> list[StoredRun]
     return sorted(found, key=lambda run: run.started or 0.0, reverse=True)
 
 
-def names_on_relay(address: str) -> list[str]:
+def names_on_relay(address: str, key: str | None = None) -> list[str]:
     """The newest first. A name that was too long for its folder is left out."""
-    with closing(call(address, stated_secret(None))) as line:
+    with closing(call(address, stated_secret(key))) as line:
         names = {folder: unquote(folder) for folder in folders_on(line)}
     return [name for folder, name in names.items() if discovery.folder_name(name) == folder]
 

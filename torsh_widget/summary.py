@@ -164,7 +164,8 @@ def _main_findings(findings: list[Finding], live: Liveness) -> list[Notice]:
 
     def level(finding: Finding) -> Severity:
         # What a job got over is no alarm, but what cost or spoiled a job that has ended still is.
-        still_counts = live.has_ended and finding.kind not in ("crash", "lost")
+        outlived = ("crash", "lost", "hang") if live.status == "finished" else ("crash", "lost")
+        still_counts = live.has_ended and finding.kind not in outlived
         return finding.severity if finding.active or still_counts else "info"
 
     def importance(finding: Finding) -> tuple[bool, int, float, int]:

@@ -4,6 +4,7 @@ import pytest
 
 import torsh_widget as tw
 from torsh_widget.state import RunState
+from torsh_widget.summary import summarise
 
 from ..streams import Script
 from .jobs import brief, feed, state_of
@@ -170,6 +171,11 @@ def test_a_crash_is_over_once_the_job_restarts():
         [first, second.goodbye("KeyError: 3"), *workers(2, attempt=1)], dead={(0, 0)}
     )
     assert (status, finding.kind, finding.ranks, finding.active) == ("running", "crash", (1,), False)
+
+
+def test_a_hang_is_no_alarm_once_a_later_attempt_has_finished():
+    state = state_of([*hung(), *(script.goodbye() for script in workers(attempt=1))])
+    assert [notice.level for notice in summarise(state).notices if "stood still" in notice.text] == ["info"]
 
 
 @pytest.mark.parametrize("also_by_step", [False, True])

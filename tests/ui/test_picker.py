@@ -54,3 +54,17 @@ def test_a_relays_runs_are_offered_and_not_the_local_ones(tmp_path):
             shown.pick("switch", "sweep/second")
             assert shown.runs[0].wait(60)
             assert shown.runs[0].series("loss").tolist() == [2.0]
+
+
+@pytest.mark.slow
+def test_a_run_that_was_attached_with_a_key_leads_to_its_relays_others(tmp_path, monkeypatch):
+    monkeypatch.setenv("TORSH_WIDGET_KEY", "the cluster's")
+    with Relay("tcp://127.0.0.1", tmp_path / "relay") as relay:
+        for name, loss in (("first", 1.0), ("second", 2.0)):
+            publish(name, loss, dir=tmp_path / "worker", relay=relay.address)
+        monkeypatch.delenv("TORSH_WIDGET_KEY")
+        with tw.attach(relay.address, key="the cluster's") as run, closing(ShownRuns((run,))) as shown:
+            wait_until(lambda: set(dict(shown.offer())) == {"first", "second"})
+            shown.pick("add", "first")
+            assert shown.runs[1].wait(60)
+            assert shown.runs[1].series("loss").tolist() == [1.0]

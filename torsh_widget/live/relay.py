@@ -27,7 +27,7 @@ class RelayRoute(Route):
     def __init__(self, state: RunState, address: str, folder: str | None, secret: str | None) -> None:
         """With no `folder`, the relay's newest run is followed."""
         self._state = state
-        self._address, self._secret = address, secret
+        self.address, self.secret = address, secret
         self._follower = Follower(state, folder)
         self._line: Line | None = None
         self._refusal = ""
@@ -35,7 +35,7 @@ class RelayRoute(Route):
         self._opened_at = self._awaited_at = self._news_at = time.monotonic()
 
     def open(self) -> None:
-        self._line = call(self._address, self._secret)
+        self._line = call(self.address, self.secret)
 
     def sleep(self, doorbell: int, seconds: float) -> bool:
         assert self._line is not None
@@ -117,9 +117,9 @@ class RelayRoute(Route):
             state.waiting_for = complaint
         elif view is not None and view.folder is None:
             which = "a first run" if follower.folder is None else f"a run named {state.label!r}"
-            state.waiting_for = f"Waiting for {which} on the relay at {self._address}."
+            state.waiting_for = f"Waiting for {which} on the relay at {self.address}."
         elif view is not None:
-            state.waiting_for = f"Waiting for the run's first frames from the relay at {self._address}."
+            state.waiting_for = f"Waiting for the run's first frames from the relay at {self.address}."
         is_cut_off = complaint and state.history.streams and not is_over
         advice = "The relay is out of reach, so this is the run as it was last seen."
         note_problem(state, "link", f"{advice} {complaint}" if is_cut_off else None)

@@ -7,9 +7,9 @@ from urllib.parse import unquote
 from .. import discovery
 from ..api import Target, attach, names_on_relay
 from ..errors import KeyRefusedError, TorshWidgetError
+from ..live import RelayRoute
 from ..run import Run
 from ..state import RunState
-from ..transport.addresses import address_and_run
 from .theme import SERIES
 
 MOST_RUNS = len(SERIES)
@@ -25,7 +25,7 @@ class ShownRuns:
         self.runs: list[Run] = []
         self._opened: list[Run] = []
         self._default_root = discovery.runs_root(None)
-        self._address = next((t for t in targets if isinstance(t, str) and t.startswith("tcp://")), None)
+        self._key: str | None = None  # of the relay whose runs were offered
         self._offered: dict[str, tuple[str, Target]] = {}  # by the page's key: the name, and where it is
         try:
             for target in targets or (None,):
@@ -40,9 +40,9 @@ class ShownRuns:
 
     def offer(self) -> list[tuple[str, str]]:
         """A key and the name of each run that can be picked, the newest first: a relay's, or a folder's."""
-        if self._address is not None and self._is_on_relay(self._address):
-            relay, _ = address_and_run(self._address)
-            self._offered = {name: (name, f"{relay}/{name}") for name in names_on_relay(relay)}
+        if (relay := self._relay()) is not None:
+            names, self._key = names_on_relay(relay.address, relay.secret), relay.secret
+            self._offered = {name: (name, f"{relay.address}/{name}") for name in names}
         else:
             root = self._root()
             try:
@@ -61,9 +61,9 @@ class ShownRuns:
                         return journal.parent.parent
         return self._default_root
 
-    def _is_on_relay(self, address: str) -> bool:
-        """A worker's address looks the same, but cannot name a run."""
-        return address_and_run(address)[1] is not None or any(s.route == "relay" for s in self.states)
+    def _relay(self) -> RelayRoute | None:
+        routes = (run._feed.route for run in self.runs if run._feed is not None)
+        return next((route for route in routes if isinstance(route, RelayRoute)), None)
 
     def pick(self, action: str, which: str | int) -> None:
         """Do what the page asks: "remove" a run by its place, or "add" or "switch" to a stored one."""
@@ -82,7 +82,7 @@ class ShownRuns:
 
     def _open(self, target: Any) -> Run:
         try:
-            run = attach(target)
+            run = attach(target, key=self._key)
         except KeyRefusedError as error:  # shown in the widget, and raised by `wait`
             run = Run(RunState(str(target)), None)
             run._state.error = error
