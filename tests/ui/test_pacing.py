@@ -28,7 +28,7 @@ def test_a_silent_page_gets_two_frames_until_it_confirms():
 
 
 def test_while_a_cell_runs_frames_trickle_ever_more_slowly():
-    assert frames_sent(greeted(), 30, cell_is_running=True) >= 60
+    assert frames_sent(greeted(), 30, cell_is_running=True) >= 30
     an_hour, four_hours = (frames_sent(greeted(), 3600 * hours, cell_is_running=True) for hours in (1, 4))
     assert four_hours < 2.1 * an_hour
 

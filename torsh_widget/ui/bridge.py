@@ -18,7 +18,7 @@ _QUIET_AFTER = 5.0  # a live job sends heartbeats more often than this
 _QUIET_SLOWING = 5
 _SHORTEST_REST = 0.2
 # The share of a core that drawing may take: little while a cell runs, which may be the training.
-_SHARE_WHILE_CELL_RUNS = 0.025
+_SHARE_WHILE_CELL_RUNS = 0.015
 _SHARE = 0.1
 _LONGEST_REST = 10.0
 

@@ -1,7 +1,7 @@
 """When the page may be sent another frame. Jupyter has no back-pressure, so this is all there is."""
 
 IN_FLIGHT = 2
-_FASTEST_TRICKLE = 0.5
+_FASTEST_TRICKLE = 0.9
 _TRICKLE_BYTES_A_SECOND = 8 << 20  # each of these unconfirmed adds a second between frames
 _FIRST_OFFER = 0.5
 _FIRST_REMINDER = 5.0
