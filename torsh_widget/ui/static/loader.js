@@ -121,7 +121,10 @@ export default () => {
       let removed = false;
       let unmount = () => {};
       el.textContent = "The Monitor is waiting for its kernel.";
-      el.style.cssText = "width: 100%; min-width: 0; color: var(--jp-ui-font-color2, gray)";
+      // The user's `layout` may be there already.
+      el.style.width ||= "100%";
+      el.style.minWidth ||= "0";
+      el.style.color = "var(--jp-ui-font-color2, gray)";
       const start = () => {
         const code = loaded.get(version);
         if (!code || !link.parts.has("layout")) return;
