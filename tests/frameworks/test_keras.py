@@ -4,8 +4,10 @@ import math
 import os
 import subprocess
 import sys
+from importlib.metadata import version
 
 import pytest
+from packaging.version import Version
 
 from .launching import needs_tensorflow, progress_of
 
@@ -38,6 +40,8 @@ def test_the_loss_is_the_batchs_own_though_the_running_mean_is_spoilt(jobs):
 
 
 def test_several_steps_an_execution_keep_their_numbers(jobs, backend):
+    if backend == "torch" and Version(version("keras")) < Version("3.16"):
+        pytest.skip("Keras has no steps_per_execution on PyTorch before 3.16")
     run, singly = finished(jobs, "several_at_once"), jobs.run("one_at_once")
     steps = list(range(10)) if backend == "torch" else [2, 4, 7, 9]
     assert run.series("loss").to_dict() == pytest.approx(singly.series("loss")[steps].to_dict())
