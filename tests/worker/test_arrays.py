@@ -1,10 +1,12 @@
 """Arrays of other libraries. JAX on the CPU computes in the background, as it does on a device."""
 
+from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 import pytest
+from packaging.version import Version
 
 import torsh_widget as tw
 
@@ -21,6 +23,8 @@ JAX = f"""
 
 
 def test_jax_values_are_logged_before_they_are_ready_and_arrive_exactly(execute):
+    if Version(version("jax")) < Version("0.10"):
+        pytest.skip("on the CPU, an older JAX itself may wait for an array that is donated")
     _, errors = execute(
         JAX
         + """
