@@ -10,6 +10,7 @@ import numpy as np
 
 from torsh_widget.integrations.keras import TorshCallback as Callback
 
+from ..versions import jax_waits_to_donate
 from .adapters import EPOCHS, LEARNING_RATE, SAMPLES_A_STEP, STEPS_AN_EPOCH, Result
 
 X = np.random.default_rng(0).normal(size=(STEPS_AN_EPOCH * SAMPLES_A_STEP, 3)).astype("float32")
@@ -155,7 +156,9 @@ def two_ranks(folder):
     return [process.exitcode for process in ranks]
 
 
-_OWN = {"jax": [running_ahead], "torch": [two_ranks]}.get(keras.backend.backend(), [])
+_OWN = {"jax": [] if jax_waits_to_donate() else [running_ahead], "torch": [two_ranks]}.get(
+    keras.backend.backend(), []
+)
 SCENARIOS = {
     scenario.__name__: scenario
     for scenario in [exact, several_at_once, across_epochs, generated, continued, failing_step, *_OWN]

@@ -4,11 +4,10 @@ import math
 import os
 import subprocess
 import sys
-from importlib.metadata import version
 
 import pytest
-from packaging.version import Version
 
+from ..versions import is_older, jax_waits_to_donate
 from .launching import needs_tensorflow, progress_of
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
@@ -40,7 +39,7 @@ def test_the_loss_is_the_batchs_own_though_the_running_mean_is_spoilt(jobs):
 
 
 def test_several_steps_an_execution_keep_their_numbers(jobs, backend):
-    if backend == "torch" and Version(version("keras")) < Version("3.16"):
+    if backend == "torch" and is_older("keras", "3.16"):
         pytest.skip("Keras has no steps_per_execution on PyTorch before 3.16")
     run, singly = finished(jobs, "several_at_once"), jobs.run("one_at_once")
     steps = list(range(10)) if backend == "torch" else [2, 4, 7, 9]
@@ -76,6 +75,8 @@ def test_an_error_in_the_step_is_named_though_the_program_catches_it(jobs):
 
 
 def test_jax_runs_ahead_and_a_step_ends_when_its_device_is_done(scenarios_of):
+    if jax_waits_to_donate():
+        pytest.skip("needs a newer JAX")
     jobs = scenarios_of("keras_jax")
     run = finished(jobs, "running_ahead")
     assert jobs.result("running_ahead") == [False]

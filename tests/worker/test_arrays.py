@@ -1,15 +1,14 @@
 """Arrays of other libraries. JAX on the CPU computes in the background, as it does on a device."""
 
-from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 import pytest
-from packaging.version import Version
 
 import torsh_widget as tw
 
+from ..versions import jax_waits_to_donate
 from .reading import stored
 
 pytestmark = pytest.mark.slow
@@ -23,8 +22,8 @@ JAX = f"""
 
 
 def test_jax_values_are_logged_before_they_are_ready_and_arrive_exactly(execute):
-    if Version(version("jax")) < Version("0.10"):
-        pytest.skip("on the CPU, an older JAX itself may wait for an array that is donated")
+    if jax_waits_to_donate():
+        pytest.skip("needs a newer JAX")
     _, errors = execute(
         JAX
         + """
