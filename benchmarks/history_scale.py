@@ -30,7 +30,7 @@ from torsh_widget.ui.dashboard import Dashboard
 from .long_runs import SPIKES, USUAL, spike_steps, values, write_events, write_journals
 
 MILLION = 1_000_000
-# A worker sends ten frames a second, so these are jobs of 10,000 and of 100 steps a second.
+# A worker sends a frame every 0.15 s, so these are jobs of about 7,000 and 70 steps a second.
 LARGE_FRAMES, SMALL_FRAMES = 1000, 10
 LENGTHS = (MILLION, 4 * MILLION, 10 * MILLION)  # only the first fits the cache
 RANKS, STEPS_A_RANK = 256, 50_000
