@@ -52,6 +52,7 @@ def runs_dir(tmp_path, monkeypatch):
             monkeypatch.delenv(name)
     monkeypatch.setenv("TORSH_WIDGET_DIR", str(tmp_path / "runs"))
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
     return tmp_path / "runs"
 

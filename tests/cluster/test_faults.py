@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import torsh_widget as tw
+from torsh_widget.protocol.journal import JournalReader
 
 from ..waiting import wait_until
 from .cluster import KEY, finish, log, logged, losses, shows
@@ -33,6 +34,11 @@ def test_the_relay_starts_late(cluster):
     cluster.check(run, logged(0, 10_100, BOTH))
 
 
+def frames_in(journal):
+    with journal.open("rb") as file:
+        return list(JournalReader().read(file))
+
+
 def test_the_relay_is_killed_in_mid_write_and_restarted(cluster):
     relay, workers, run = cluster.relay(), cluster.workers("ab"), cluster.attach("job")
     log(workers, 0, 1000)
@@ -48,7 +54,7 @@ def test_the_relay_is_killed_in_mid_write_and_restarted(cluster):
     cluster.check(run, logged(0, 2000, BOTH))
     for host in "ab":
         (original,) = cluster.folder.glob(f"{host}/job/*.journal")
-        assert (cluster.stored / "job" / original.name).read_bytes() == original.read_bytes()
+        assert frames_in(cluster.stored / "job" / original.name) == frames_in(original)
 
 
 def test_an_outage_comes_before_a_finding_and_a_job_that_ended_in_it_is_not_called_killed(cluster):

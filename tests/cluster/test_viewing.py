@@ -67,7 +67,8 @@ def test_a_long_history_shows_the_present_first_and_then_its_progress(relay):
         wait_until(lambda: link.budget <= 0 and "Loading the history" in repr(run))
         assert (run.name, run.status, run.wait(0)) == ("job", "finished", False)
         assert "step 200,000 / 300,000" in repr(run)
-        assert 0 < len(run.series("loss")) < 50_000
+        with pytest.warns(tw.TorshWidgetWarning, match="no more is arriving"):
+            assert 0 < len(run.series("loss")) < 50_000
         assert "Missing" not in repr(run)
         link.mend()
         assert run.wait(60)

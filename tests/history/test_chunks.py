@@ -1,7 +1,6 @@
 """Runs that are larger than the cache, which is made small here."""
 
 import os
-import shutil
 import tracemalloc
 from contextlib import contextmanager
 
@@ -15,7 +14,7 @@ import torsh_widget as tw
 from torsh_widget.dashboard.dashboard import Dashboard
 from torsh_widget.history import store, whole
 from torsh_widget.history.buckets import thin
-from torsh_widget.history.storage import chunks, extents, rows, spill, table
+from torsh_widget.history.storage import chunks, spill, table
 from torsh_widget.history.whole import WholeHistory
 from torsh_widget.protocol import batches, frames
 from torsh_widget.protocol.content import Block, Body
@@ -34,8 +33,7 @@ FRAME_SIZES = pytest.mark.parametrize("a_frame", [40, 500, 20_000])
 @contextmanager
 def sizes(chunk_bytes, cache_bytes):
     with pytest.MonkeyPatch.context() as patch:
-        for module in (extents, rows, table):
-            patch.setattr(module, "CHUNK_BYTES", chunk_bytes)
+        patch.setattr(table, "CHUNK_BYTES", chunk_bytes)
         patch.setattr(chunks, "CACHE_BYTES", cache_bytes)
         yield
 
@@ -61,13 +59,12 @@ def test_any_mix_of_journal_and_socket_reads_back_the_same(tmp_path, job, random
     with sizes(chunk_bytes, 0):
         for script in scripts(job):
             path = script.write(tmp_path)
-            for batch, (_, start) in JournalFile(path, script.journal.stream).new_batches():
-                for offset, frame in batch.frames():
-                    while random.random() < by_socket / 2:
-                        history.add(frames.decode(random.choice(script.frames)))
-                    history.add(frame, None if random.random() < by_socket / 2 else (path, start + offset))
+            for batch in JournalFile(path, script.journal.stream).new_batches(history):
+                while random.random() < by_socket * 0.8:
+                    history.add(frames.decode(random.choice(script.frames)))
                     if random.random() < 0.2:
                         held(history)
+                history.add_batch(batch)
         assert held(history) == expected(job)
 
 
@@ -138,37 +135,15 @@ def test_a_read_only_run_opens_in_little_memory_and_holds_no_file(tmp_path, smal
     folder.chmod(0o755)
 
 
-def flip_bits(path):
-    data = bytearray(path.read_bytes())
-    data[3000::1000] = bytes(byte ^ 1 for byte in data[3000::1000])
-    path.write_bytes(data)
-
-
-@pytest.mark.slow
-@FRAME_SIZES
-@pytest.mark.parametrize("change", ["deleted", "cut", "flipped", "replaced"])
-def test_a_journal_that_changed_is_an_error_until_it_is_back(runs_dir, small_cache, a_frame, change):
-    script = long_script(a_frame)
-    path = script.write(runs_dir / "job")
+@pytest.mark.parametrize("change", ["deleted", "cut", "replaced"])
+def test_an_open_run_does_not_depend_on_its_journals(runs_dir, small_cache, change):
+    path = long_script().write(runs_dir / "job")
     run = tw.load("job")
-    before = run.series("loss")
     {
         "deleted": path.unlink,
         "cut": lambda: os.truncate(path, 5000),
-        "flipped": lambda: flip_bits(path),
-        "replaced": lambda: long_script(a_frame, factor=2.0).write(path.parent),
+        "replaced": lambda: long_script(factor=2.0).write(path.parent),
     }[change]()
-    cause = "cannot be read any more" if change == "deleted" else "has changed"
-    with pytest.raises(tw.TorshWidgetError, match=rf"journal \S+{path.name} {cause}"):
-        run.series("loss", steps=(0, 1000))
-    script.write(path.parent)
-    pd.testing.assert_series_equal(run.series("loss"), before)
-
-
-def test_a_run_that_fits_the_cache_outlives_its_folder(runs_dir):
-    long_script().write(runs_dir / "job")
-    run = tw.load("job")
-    shutil.rmtree(runs_dir / "job")
     np.testing.assert_equal(run.series("loss").to_numpy(), np.arange(STEPS) / 2)
 
 
@@ -181,25 +156,7 @@ def test_rows_around_damage_read_back(runs_dir, small_cache):
     assert run.series("loss").to_dict() == {step: step / 2 for step in range(STEPS) if step // 100 != 11}
 
 
-@FRAME_SIZES
-@pytest.mark.parametrize("disk_is_full", [False, True])
-def test_rows_from_a_socket_leave_memory_only_if_the_journal_has_them(
-    tmp_path, small_cache, a_frame, disk_is_full
-):
-    script, history = long_script(a_frame), WholeHistory()
-    path = script.write(tmp_path, script.frames[0] if disk_is_full else None)
-    for number, frame in enumerate(script.frames):
-        history.add(frames.decode(frame), None if number else (path, 0))
-    np.testing.assert_equal(history.points("loss", 0).values, np.arange(STEPS) / 2)
-    path.unlink()
-    if disk_is_full:
-        np.testing.assert_equal(history.points("loss", 0).values, np.arange(STEPS) / 2)
-    else:
-        with pytest.raises(tw.TorshWidgetError, match="cannot be read"):
-            history.points("loss", 0)
-
-
-def test_a_live_job_is_read_back_from_the_journal_that_it_writes(runs_dir, small_cache):
+def test_the_rows_of_a_live_job_read_back(runs_dir, small_cache):
     with tw.Publisher("job") as pub, tw.attach("job") as run:
         wait_until(lambda: run.route == "zeromq")
         for step in range(8000):
@@ -208,9 +165,6 @@ def test_a_live_job_is_read_back_from_the_journal_that_it_writes(runs_dir, small
                 pub.flush()
         wait_until(lambda: len(run.series("loss")) == 8000)
         np.testing.assert_equal(run.series("loss").to_numpy(), np.arange(8000) / 2)
-        shutil.rmtree(runs_dir / "job")
-        with pytest.raises(tw.TorshWidgetError, match="cannot be read"):
-            run.series("loss")
 
 
 @pytest.mark.slow
@@ -238,7 +192,7 @@ def test_another_choice_of_names_at_each_step_does_not_make_a_table_a_step(tmp_p
 
 
 @pytest.mark.parametrize("disk_is_full", [False, True])
-def test_rows_that_no_journal_has_wait_in_a_temporary_file(monkeypatch, small_cache, disk_is_full):
+def test_rows_that_leave_memory_wait_in_a_temporary_file(monkeypatch, small_cache, disk_is_full):
     monkeypatch.setattr(spill, "_SPARE_BYTES", 1 << 62 if disk_is_full else 0)
     script, history = long_script(), WholeHistory()
     tracemalloc.start()
@@ -255,7 +209,7 @@ def test_rows_that_no_journal_has_wait_in_a_temporary_file(monkeypatch, small_ca
 
 @pytest.mark.slow
 @pytest.mark.parametrize("trouble", ["none", "not finite", "repeat", "restart"])
-def test_a_series_is_thinned_the_same_from_peaks_as_from_rows(runs_dir, small_cache, trouble):
+def test_a_series_is_thinned_the_same_from_summaries_as_from_rows(runs_dir, small_cache, trouble):
     random, script = np.random.default_rng(0), Script()
     loss = random.integers(0, 300, STEPS).astype(float)  # with ties
     if trouble == "not finite":
@@ -278,19 +232,21 @@ def test_a_series_is_thinned_the_same_from_peaks_as_from_rows(runs_dir, small_ca
 
 @pytest.fixture
 def reads(monkeypatch):
-    """The extents that are read back from journals."""
-    seen, read_back = [], chunks._read_back
-    monkeypatch.setattr(chunks, "_read_back", lambda *what: seen.append(what[0]) or read_back(*what))
+    """The chunks that are read back from a file."""
+    seen, stored = [], chunks._stored
+    monkeypatch.setattr(chunks, "_stored", lambda chunk: seen.append(chunk) or stored(chunk))
     return seen
 
 
-def test_a_thinned_series_of_the_whole_run_reads_no_journal(runs_dir, small_cache, reads):
+def test_a_thinned_series_of_the_whole_run_reads_its_rows_only_once(runs_dir, small_cache, reads):
     long_script().write(runs_dir / "job")
-    assert tw.load("job").series("loss", max_points=200).max() == (STEPS - 1) / 2
+    run = tw.load("job")
+    run.series("loss", max_points=300)
+    reads.clear()
+    assert run.series("loss", max_points=200).max() == (STEPS - 1) / 2
     assert reads == []
 
 
-@pytest.mark.slow
 def without_skipped(part):
     """What the page smooths with is exact only for a run in memory."""
     if isinstance(part, dict):
@@ -298,16 +254,16 @@ def without_skipped(part):
     return list(map(without_skipped, part)) if isinstance(part, list) else part
 
 
-def test_a_first_draw_reads_the_journals_once_and_is_as_from_memory(runs_dir, reads, monkeypatch):
+def test_a_first_draw_reads_the_rows_in_few_passes_and_is_as_from_memory(runs_dir, reads, monkeypatch):
     for script in troubled(0).scripts(range(0, 900, 10)):
         script.write(runs_dir / "job")
     monkeypatch.setattr("torsh_widget.dashboard.panels.comparison.run_id", lambda state: 0)
     from_memory = without_skipped(draw(Dashboard(tw.load("job")._state)))
-    monkeypatch.setattr(batches, "_MOST_BYTES", 1)
     with sizes(1 << 11, 1 << 17):
         run = tw.load("job")
         assert run.findings
-        assert len(reads) < 1.3 * 4 * 45  # ranks times chunks
+        count = sum(len(table.full_chunks) for _, table in run._state.history.all_tables())
+        assert 0 < len(reads) < 1.3 * count
         reads.clear()
         assert repr(without_skipped(draw(Dashboard(run._state)))) == repr(from_memory)
-        assert len(reads) < 1.5 * 4 * 45
+        assert len(reads) < 2.1 * count  # so short a run's heat map is finer than its summaries

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from hypothesis import given, strategies as st
 
-from torsh_widget.dashboard.quantities import Logged
 from torsh_widget.history.summaries import envelope, skipped
+from torsh_widget.history.summaries.logged import Logged
 from torsh_widget.history.summaries.reader import SummaryReader
 from torsh_widget.history.whole import WholeHistory
 

@@ -226,7 +226,7 @@ def test_a_deleted_run_gives_way_to_a_new_one_though_its_worker_goes_on(runs_dir
 
 def test_an_error_in_the_thread_is_raised_by_wait_and_shown(monkeypatch):
     with tw.attach("job") as run:
-        monkeypatch.setattr(WholeHistory, "_take", lambda *_: 1 / 0)
+        monkeypatch.setattr(WholeHistory, "add_batch", lambda *_: 1 / 0)
         tw.Publisher("job").close()
         with pytest.raises(tw.TorshWidgetError, match="ZeroDivisionError"):
             run.wait(60)

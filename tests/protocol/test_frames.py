@@ -66,8 +66,8 @@ def test_unknown_fields_are_ignored():
 
 def test_a_newer_version_is_told_from_damage(runs_dir):
     (runs_dir / "job").mkdir(parents=True)
-    (runs_dir / "job" / f"attempt0-rank0of1-{7:016x}.journal").write_bytes(by_the_manual(b"?", version=2))
-    with pytest.raises(tw.FormatError, match=r"version 2.*Upgrade"):
+    (runs_dir / "job" / f"attempt0-rank0of1-{7:016x}.journal").write_bytes(by_the_manual(b"?", version=3))
+    with pytest.raises(tw.FormatError, match=r"version 3.*Upgrade"):
         tw.load("job")
     with pytest.raises(tw.FormatError, match=r"version 2.*Upgrade"):
         replay.Reply.decode(msgspec.msgpack.encode({"version": 2}))

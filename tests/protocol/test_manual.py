@@ -4,14 +4,14 @@ from pathlib import Path
 import pytest
 
 import torsh_widget as tw
-from torsh_widget.protocol import content, frames, relay, replay
+from torsh_widget.protocol import content, frames, relay, replay, stored_frames
 from torsh_widget.protocol.endpoint import Endpoint
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "reference" / "protocol.md").read_text(encoding="utf-8")
 
 
 def test_the_manual_describes_this_version():
-    assert f"This is format version {frames.VERSION}." in MANUAL
+    assert f"This is format version {frames.JOURNAL_VERSION}." in MANUAL
     assert f"A {frames.HEADER_BYTES}-byte little-endian header" in MANUAL
 
 
@@ -21,7 +21,8 @@ def words_in_code(heading):
 
 
 @pytest.mark.parametrize(
-    ("heading", "module"), [("Frames", content), ("The relay", relay), ("Sockets", replay)]
+    ("heading", "module"),
+    [("Frames", content), ("Journals", stored_frames), ("The relay", relay), ("Sockets", replay)],
 )
 def test_the_manual_names_every_message_and_field(heading, module):
     kinds = [kind for kind in vars(module).values() if getattr(kind, "__struct_fields__", None)]

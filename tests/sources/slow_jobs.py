@@ -5,6 +5,7 @@ import random
 import struct
 
 from torsh_widget.protocol import frames
+from torsh_widget.protocol.compactor import Compactor
 from torsh_widget.protocol.content import Block, Body, Goodbye, Heartbeat, Hello, Plan, Reports
 from torsh_widget.protocol.folders import JournalName
 
@@ -21,9 +22,10 @@ def packed(code, numbers):
 class SlowJob:
     """One attempt of one rank. `oddness` is the chance of each kind of surprise at a step."""
 
-    def __init__(self, seed, *, rank=0, world=1, attempt=0, first_step=0, oddness=0.0):
+    def __init__(self, seed, *, rank=0, world=1, attempt=0, first_step=0, oddness=0.0, version=1):
         self.journal = JournalName(attempt, rank, world, stream=1 + rank + 1000 * attempt)
-        self.frames, self.losses = [], {}
+        self.frames, self.stored, self.losses = [], [], {}  # the frames as sent, and as in the journal
+        self._compact = Compactor().compact if version == 2 else lambda frame: frame.data
         self.random, self.oddness = random.Random(seed), oddness
         self.step, self.now = first_step, EPOCH + 1e6 * attempt
         self.plan = Plan(first_step, total_steps=100_000)
@@ -33,6 +35,7 @@ class SlowJob:
         me = self.journal
         body = Body(me.rank, me.world, me.attempt, **news)
         self.frames.append(frames.encode(me.stream, len(self.frames), body, steps))
+        self.stored.append(self._compact(frames.decode(self.frames[-1])))
 
     def heartbeat(self, idle=None, **fields):
         self.now += 1 + self.random.random() / 10
@@ -92,7 +95,7 @@ class SlowJob:
             self.add(goodbye=Goodbye(self.now))
         folder.mkdir(parents=True, exist_ok=True)
         path = folder / str(self.journal)
-        path.write_bytes(b"".join(self.frames))
+        path.write_bytes(b"".join(self.stored))
         if has_ended:  # long ago, so that no other rank is awaited any more
             os.utime(path, (EPOCH, EPOCH))
         return path

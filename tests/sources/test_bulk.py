@@ -4,6 +4,8 @@ import dataclasses
 import os
 import random
 from contextlib import closing
+from functools import partial
+from io import BytesIO
 
 import numpy as np
 import pandas as pd
@@ -14,6 +16,7 @@ from torsh_widget.history.heartbeats import HeartbeatLog, may_be_kept
 from torsh_widget.history.storage import chunks
 from torsh_widget.protocol import frames
 from torsh_widget.protocol.content import Heartbeat
+from torsh_widget.protocol.journal import JournalReader
 from torsh_widget.sources.bulk import reading
 from torsh_widget.sources.bulk.condense import condense_at
 
@@ -35,9 +38,15 @@ def all_about(run):
     return streams, list(history.metrics), report, run._state.losses(), run.findings, run.status
 
 
+@pytest.fixture(params=[1, 2], ids="format {}".format)
+def slow_job(request):
+    return partial(SlowJob, version=request.param)
+
+
 @pytest.fixture
 def compare(monkeypatch):
     """Loads a folder in both ways, and returns the run with the share of its frames read in bulk."""
+    monkeypatch.setenv("TORSH_WIDGET_CACHE_MB", "0")
 
     def both_ways(folder):
         found = []
@@ -49,43 +58,44 @@ def compare(monkeypatch):
         assert all_about(quick) == all_about(plain)
         tables = (run.history(superseded=True) for run in (quick, plain))
         pd.testing.assert_frame_equal(*tables, check_exact=True)
-        return quick, sum(one.frames for one in found if one) / quick._state.report.frames_taken
+        return quick, sum(len(one.numbers) for one in found if one) / quick._state.report.frames_taken
 
     return both_ways
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_any_slow_job_reads_the_same(seed, tmp_path, compare):
+def test_any_slow_job_reads_the_same(seed, tmp_path, compare, slow_job):
     choose = random.Random(seed).choice
     # A wide job keeps few heartbeats, so a short one of them is thinned many times.
     world, first_step = choose([64, 1024]), choose([0, 200, 65_000, 2**32 - 900, -700])
     for attempt, start in enumerate([first_step, first_step + 1000]):
-        job = SlowJob(seed + attempt, world=world, attempt=attempt, first_step=start, oddness=0.002)
+        job = slow_job(seed + attempt, world=world, attempt=attempt, first_step=start, oddness=0.002)
         job.train(1500).train(800, rows_a_frame=choose([1, 2, 3])).write(tmp_path / "job")
     assert compare(tmp_path / "job")[1] > 0.1
 
 
-def test_a_routine_job_is_read_in_bulk_and_comes_back_exactly(tmp_path, compare):
-    job = SlowJob(0, world=1024).train(6000)
+def test_a_routine_job_is_read_in_bulk_and_comes_back_exactly(tmp_path, compare, slow_job):
+    job = slow_job(0, world=1024).train(6000)
     job.write(tmp_path / "job")
     run, share = compare(tmp_path / "job")
     assert share > 0.95
     assert run.series("loss").to_dict() == job.losses
-    condensed = condense_at(b"".join(job.frames[3000:6000]), 0, job.now)
-    assert len(condensed.news) < condensed.frames / 10
+    reader = JournalReader()
+    list(reader.read(BytesIO(b"".join(job.stored[:3000]))))
+    condensed = condense_at(b"".join(job.stored[3000:6000]), 0, reader.expander, job.now)
+    assert len(condensed.bodies) < len(condensed.numbers) / 10
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_damage_costs_the_same_frames(seed, tmp_path, compare):
-    job, choose = SlowJob(seed).train(1500), random.Random(seed).choice
+def test_damage_costs_the_same_frames(seed, tmp_path, compare, slow_job):
+    job, choose = slow_job(seed).train(1500), random.Random(seed).choice
     path, number = job.write(tmp_path / "job"), choose(range(600, 2000, 2))
     # The same bit in two like frames, which a sum of their checksums would miss.
     place = [20, 45, 50, 60, 90, 140][seed]
     for hit in (number, number + 2):
-        job.frames[hit] = (
-            job.frames[hit][:place] + bytes([job.frames[hit][place] ^ 4]) + job.frames[hit][place + 1 :]
-        )
-    path.write_bytes(b"".join(job.frames)[: -choose(range(1, 300))])
+        job.stored[hit] = bytearray(job.stored[hit])
+        job.stored[hit][place % len(job.stored[hit])] ^= 4
+    path.write_bytes(b"".join(job.stored)[: -choose(range(1, 300))])
     os.utime(path, (EPOCH, EPOCH))
     run, _ = compare(tmp_path / "job")
     lost = {number // 2 - 1, number // 2}
@@ -94,16 +104,16 @@ def test_damage_costs_the_same_frames(seed, tmp_path, compare):
 
 
 @pytest.mark.parametrize("figure", [-1.0, float("nan"), 1e300])
-def test_a_heartbeat_that_would_be_thinned_away_is_still_checked(figure, tmp_path, compare):
-    job = SlowJob(0, world=1024).train(300)
+def test_a_heartbeat_that_would_be_thinned_away_is_still_checked(figure, tmp_path, compare, slow_job):
+    job = slow_job(0, world=1024).train(300)
     job.add(plan=job.plan, pulse=job.heartbeat(system={"cpu_percent": 1.0, "memory_mb": figure}))
     job.train(3000).write(tmp_path / "job")
     run, _ = compare(tmp_path / "job")
     assert run._state.report.frames_taken == len(job.frames) - 1
 
 
-def test_two_waits_with_work_between_them_do_not_run_together(tmp_path, compare):
-    job = SlowJob(0, world=1024).train(300)
+def test_two_waits_with_work_between_them_do_not_run_together(tmp_path, compare, slow_job):
+    job = slow_job(0, world=1024).train(300)
     for place, idles in (("load", range(3, 30)), ("save", range(40, 120))):
         for idle in idles:
             job.add(plan=job.plan, pulse=job.heartbeat(float(idle), stack=[f"train.py:7 in {place}"]))
@@ -114,8 +124,8 @@ def test_two_waits_with_work_between_them_do_not_run_together(tmp_path, compare)
     assert stream.heartbeat_log.has_stood_still(index, 110)
 
 
-def test_a_job_with_other_names_at_each_step_reads_the_same(tmp_path, compare):
-    job = SlowJob(0)
+def test_a_job_with_other_names_at_each_step_reads_the_same(tmp_path, compare, slow_job):
+    job = slow_job(0)
     for step in range(3000):
         names = (f"task{job.random.randrange(100 if step < 1500 else 3):03}", "loss")
         job.add((step, step), blocks=[job.block(names, [step])])
@@ -123,22 +133,22 @@ def test_a_job_with_other_names_at_each_step_reads_the_same(tmp_path, compare):
     assert len(compare(tmp_path / "job")[0].series("loss")) == 3000
 
 
-def test_rows_come_back_after_they_left_memory(tmp_path, monkeypatch):
+def test_rows_come_back_after_they_left_memory(tmp_path, monkeypatch, slow_job):
     monkeypatch.setattr(chunks, "CACHE_BYTES", 0)
-    job = SlowJob(0).train(6000).train(200, rows_a_frame=100).train(6000)
+    job = slow_job(0).train(6000).train(200, rows_a_frame=100).train(6000)
     job.write(tmp_path / "job")
     assert tw.load(tmp_path / "job").series("loss").to_dict() == job.losses
 
 
-def test_frames_that_came_by_another_way_count_once(tmp_path):
-    job = SlowJob(0).train(1000)
+def test_frames_that_came_by_another_way_count_once(tmp_path, slow_job):
+    job = slow_job(0).train(1000)
     path = job.write(tmp_path / "job", has_ended=False)
     with closing(tw.attach(tmp_path / "job")) as run:
         wait_until(lambda: run._state.report.frames_taken == len(job.frames))
         known = len(job.frames)
         run._state._sink.take(frames.decode(job.train(2000).frames[known + 801]))
         with path.open("ab") as file:
-            file.write(b"".join(job.frames[known:]))
+            file.write(b"".join(job.stored[known:]))
         wait_until(lambda: run._state.report.frames_taken >= len(job.frames))
         assert run._state.report.frames_taken == len(job.frames)
         assert run.series("loss").to_dict() == job.losses

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, strategies as st
 
 import torsh_widget as tw
+from torsh_widget.history.whole import WholeHistory
 from torsh_widget.protocol import frames
 from torsh_widget.sources.folder.journals import JournalFile
 
@@ -44,8 +45,8 @@ def test_a_journal_that_grows_by_any_pieces_gives_each_frame_once(tmp_path, cuts
     journal, seen = JournalFile(SCRIPT.write(tmp_path, b""), SCRIPT.journal.stream), []
     for size in [*sorted(cuts), len(WHOLE)]:
         SCRIPT.write(tmp_path, WHOLE[:size])
-        seen += [frame.data for batch, _ in journal.new_batches() for _, frame in batch.frames()]
-    assert (seen, journal.problem) == (SCRIPT.frames, None)
+        seen += [body for batch in journal.new_batches(WholeHistory()) for _, body in batch.bodies]
+    assert (seen, journal.problem) == ([frames.decode(frame).body() for frame in SCRIPT.frames], None)
 
 
 @given(place=st.integers(0, len(WHOLE) - 1), bit=st.integers(0, 7))
@@ -91,11 +92,11 @@ def test_a_file_with_no_frame_is_an_error_and_does_not_hide_other_runs(runs_dir)
 def test_a_newer_format_asks_for_an_upgrade(runs_dir, monkeypatch):
     waiting = tw.attach("job")
     with monkeypatch.context() as patch:
-        patch.setattr(frames, "VERSION", frames.VERSION + 1)
+        patch.setattr(frames, "VERSION", frames.JOURNAL_VERSION + 1)
         newer = a_frame_a_step()
     newer.write(runs_dir / "job")
     for open_run in (tw.load, tw.attach, lambda _: waiting.wait(60)):
-        with pytest.raises(tw.FormatError, match=r"format version 2.*Upgrade"):
+        with pytest.raises(tw.FormatError, match=r"format version 3.*Upgrade"):
             open_run("job")
     assert "Upgrade" in tw.runs().problem[0]
 

@@ -7,7 +7,8 @@ import pytest
 import torsh_widget as tw
 from torsh_widget.dashboard import quantities
 from torsh_widget.dashboard.dashboard import Dashboard
-from torsh_widget.history import store
+from torsh_widget.history import store, summary_store
+from torsh_widget.history.summaries.logged import Logged
 from torsh_widget.run.run import state_of
 
 from ..streams import Script
@@ -37,7 +38,7 @@ def reads(monkeypatch):
 
         return counting
 
-    for kind in (quantities.Logged, quantities.ByRank):
+    for kind in (Logged, quantities.ByRank):
         monkeypatch.setattr(kind, "read", counted(kind.read))
     return seen
 
@@ -53,7 +54,7 @@ def test_two_monitors_and_their_reports_summarise_a_run_once(run, reads, tmp_pat
     try:
         first.save_html(tmp_path / "first.html")
         screen = draw(dashboard_of(run, smoothing=0.9))
-        assert {quantities.Logged("loss"), quantities.ByRank(None)} <= set(reads)
+        assert {Logged("loss"), quantities.ByRank(None)} <= set(reads)
         first.close()
         reads.clear()
         second.save_html(tmp_path / "second.html")
@@ -80,7 +81,7 @@ def test_viewers_that_zoom_differently_neither_disturb_nor_slow_each_other(run, 
 
 
 def test_a_history_keeps_only_the_summaries_that_were_used_last(monkeypatch):
-    monkeypatch.setattr(store, "_MOST_SUMMARIES", 2)
+    monkeypatch.setattr(summary_store, "_MOST_SUMMARIES", 2)
     history = store.History()
     first = {key: history.summary(key, object) for key in "abac"}
     assert history.summary("a", object) is first["a"]

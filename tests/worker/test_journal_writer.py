@@ -5,6 +5,7 @@ import pytest
 
 from torsh_widget.protocol import frames
 from torsh_widget.protocol.content import Body
+from torsh_widget.worker.sending import journal_writer
 from torsh_widget.worker.sending.journal_writer import JournalWriter
 from torsh_widget.worker.warn_once import WarnOnce
 
@@ -25,7 +26,7 @@ def test_replay_finds_any_frame_of_a_long_journal_and_reads_little_of_it(tmp_pat
 
     writer, count, dice = JournalWriter(tmp_path / "journal", WarnOnce()), 70_000, random.Random(0)
     for number in range(count):
-        writer.append(frame(number))
+        writer.append(frames.decode(frame(number)))
     writer._file.close()
     file = writer._file = CountingFile(tmp_path / "journal")
     for first in [0, count - 1, *dice.sample(range(count), 100)]:
@@ -35,13 +36,14 @@ def test_replay_finds_any_frame_of_a_long_journal_and_reads_little_of_it(tmp_pat
     writer.close()
 
 
-def test_replay_passes_over_a_frame_that_the_disk_damaged(tmp_path):
+def test_replay_passes_over_a_frame_that_the_disk_damaged(tmp_path, monkeypatch):
+    monkeypatch.setattr(journal_writer, "_RECENT_BYTES", 0)
     written = [frames.encode(1, number, Body(0, 1)) for number in range(3)]
     writer = JournalWriter(tmp_path / "journal", WarnOnce())
     for frame in written:
-        writer.append(frame)
+        writer.append(frames.decode(frame))
     with (tmp_path / "journal").open("r+b") as file:
-        file.seek(len(written[0]) + 10)
+        file.seek(file.read().index(frames.MAGIC, 1) + 10)
         file.write(b"\xff")
     assert writer.read(0, 9) == ([written[0], written[2]], 2)
     writer.close()

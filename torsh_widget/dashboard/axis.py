@@ -12,13 +12,14 @@ from ..history.points import FIRST, LAST, Floats, Steps
 from ..history.restarts import RankAttempt
 from ..history.spans import Span, attempt_span
 from ..history.store import History, raw_points
+from ..history.summaries.logged import Logged
 from ..history.summaries.reader import SummaryReader
 from ..protocol.limits import MAX_STEP
 from ..run.attempt_notices import missing_steps
 from .choices import XAxis
 from .epochs import EVERY_STEP, epoch_knots
 from .pauses import cell_pauses, long_waits
-from .quantities import Clock, Logged
+from .quantities import Clock
 
 _KNOTS = 512
 _LEAST_SHARE_COUNTED = 0.95  # of the steps, for their samples to make an axis

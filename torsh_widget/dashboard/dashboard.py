@@ -170,5 +170,6 @@ def _header(scene: Scene) -> dict[str, Any]:
         "has_restarts": bool(scene.history.restart_steps()),
         "has_several_ranks": scene.has_several_ranks,
         "is_blank": summary.status == "waiting" and not any(view.history.metrics for view in scene.views),
+        "loaded": scene.loaded_share,
         "drawn_for": scene.choices,
     }

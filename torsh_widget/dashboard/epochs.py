@@ -10,8 +10,8 @@ from .. import metric_names as names
 from ..history.points import FIRST, LAST, Floats, group_starts
 from ..history.spans import Span
 from ..history.store import History
+from ..history.summaries.logged import Logged
 from ..history.summaries.reader import SummaryReader
-from .quantities import Logged
 
 
 class Knots(NamedTuple):

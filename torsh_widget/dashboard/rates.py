@@ -10,9 +10,10 @@ from ..history.buckets import Columns
 from ..history.points import Floats, Steps
 from ..history.spans import Span
 from ..history.store import History
+from ..history.summaries.logged import Logged
 from ..history.summaries.reader import Quantity, SummaryReader
 from ..history.summaries.totals import rank_totals
-from .quantities import Logged, StepsASecond
+from .quantities import StepsASecond
 
 _MOST_GROUPS = 16  # more ranks are timed in groups, so that a wide job costs no more
 _MOST_BUCKETS_KEPT = 1 << 13

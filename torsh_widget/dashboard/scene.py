@@ -66,7 +66,7 @@ class Scene:
 
         readers = [SummaryReader(state.history) for _, state in runs]
         axes = make_axes(readers, choices.x_axis, choices.window, self.detail)
-        spans = [_extent(state.history, choices) for _, state in runs]
+        spans = [_extent(state, choices) for _, state in runs]
         ends = [axis.x(span) for axis, span in zip(axes, spans, strict=True)]
         self.whole = (min(float(end[0]) for end in ends), max(float(end[1]) for end in ends))
         in_view = self.whole if choices.window is None else axes[0].x(choices.window)
@@ -85,6 +85,11 @@ class Scene:
         self.findings = first.state.findings() if self.with_findings else []
         self.has_several_ranks = max(self.live.world, len(self.history.ranks)) > 1
 
+    @property
+    def loaded_share(self) -> float | None:
+        """Of the run that has the most still to come. None once all are in."""
+        return min((v.state.report.loading or 0.0 for v in self.views if v.state.is_loading), default=None)
+
     def led_by(self, view: RunView) -> "Scene":
         """The same scene with this run first."""
         if view is self.views[0]:
@@ -94,9 +99,11 @@ class Scene:
         return scene
 
 
-def _extent(history: History, choices: Choices) -> tuple[int, int]:
+def _extent(state: RunState, choices: Choices) -> tuple[int, int]:
     """The steps to make room for. Those that a restart replaced may lie beyond the newest."""
-    first, last = history.span() or (0, 0)
+    history = state.history
+    # A line across the steps that are still to be read would show what never happened.
+    first, last = (history.newest_stretch() if state.is_loading else history.span()) or (0, 0)
     for attempt in history.attempt_index.attempts if choices.superseded else ():
         last = max(last, (attempt_span(attempt, None) or (0, last))[1])
     return first, max(last, first + 9)

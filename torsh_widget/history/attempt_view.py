@@ -2,8 +2,9 @@
 
 from .restarts import AttemptIndex, RankAttempt
 from .spans import SpanCache
-from .store import History, Watermark
+from .store import History
 from .stream import Stream
+from .summary_store import Watermark
 
 
 class AttemptView(History):
@@ -15,7 +16,6 @@ class AttemptView(History):
     def __init__(self, whole: History, number: int) -> None:
         super().__init__()
         self.number = number
-        self.dropped, self._cache, self._spans = whole.dropped, whole._cache, SpanCache(whole._spans)
         self._whole = whole
         self._watermark = Watermark()
         self._whole_version = -1
@@ -41,8 +41,10 @@ class AttemptView(History):
             self._take_news(changed_from)
 
     def _choose(self, launch: list[Stream]) -> None:
+        whole = self._whole
+        self.dropped, self.rows, self._spans = whole.dropped, whole.rows, SpanCache(whole._spans)
         self.streams, self._attempts = {stream.id: stream for stream in launch}, {}
-        for rank, of_rank in self._whole._attempts.items():
+        for rank, of_rank in whole._attempts.items():
             for id in of_rank.keys() & self.streams.keys():
                 shared = of_rank[id]
                 own = RankAttempt(shared.stream, rank, shared.tables, shared.by_metric)
@@ -54,7 +56,7 @@ class AttemptView(History):
         logged = {name for table in tables for name in table.columns}
         self.metrics = {name: None for name in self._whole.metrics if name in logged}
         self.measured = {name for table in tables if table.measured for name in table.names}
-        self._changed_from = min(self._changed_from, changed_from)
+        self.summaries.note_change(changed_from)
         self._most_rows = self._whole._most_rows
         self._spans.clear()
         self._roles, self._recent = {}, None

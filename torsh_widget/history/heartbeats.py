@@ -15,7 +15,7 @@ from ..protocol.content import Heartbeat
 from .points import Floats
 
 _A_DOUBLING = 1 << 14  # heartbeats of all ranks that are kept for each doubling of age
-_FEWEST, _MOST = 16, 2048  # of them for one rank
+_FEWEST, _MOST = 16, 512  # of them for one rank
 _SHORTEST_ROUND = 64  # seconds between two thinnings
 _LONGEST_PAUSES = 32
 
@@ -41,6 +41,9 @@ def may_be_kept(times: Floats, newest: float, world: int) -> NDArray[np.bool_]:
     return is_kept
 
 
+SavedHeartbeats = tuple[list[Heartbeat], list[tuple[float, float]]]
+
+
 class HeartbeatLog:
     def __init__(self, rank: int, world: int) -> None:
         self.revision = 0  # rises when `kept` changes other than at its end
@@ -50,6 +53,14 @@ class HeartbeatLog:
         self._due = -math.inf  # the time of the heartbeat that starts the next thinning
         self._crowded_at = 4 * self._round
         self._moved: dict[float, float] = {}  # `_last_move` by time, for those whose neighbours are gone
+
+    def saved(self) -> SavedHeartbeats:
+        return self.kept, list(self._moved.items())
+
+    def restore(self, saved: SavedHeartbeats) -> None:
+        self._kept, self._moved = saved[0], dict(saved[1])
+        if self._kept:
+            self._rest_after(self._horizon())
 
     def add(self, heartbeat: Heartbeat) -> None:
         """Its time must be finite."""
@@ -87,7 +98,7 @@ class HeartbeatLog:
 
     def _thin(self) -> None:
         kept, width = self._kept, 2
-        horizon = (kept[-1].time - self._turn) // self._round * self._round + self._turn
+        horizon = self._horizon()
         old = bisect_left(kept, horizon - 2 * self._round, key=_time)
         moved, pauses = self._moved, {}
         for index, heartbeat in enumerate(kept[:old]):
@@ -108,4 +119,10 @@ class HeartbeatLog:
                 heartbeat.time: moved[heartbeat.time] for heartbeat in self._kept if heartbeat.time in moved
             }
             self.revision += 1
+        self._rest_after(horizon)
+
+    def _horizon(self) -> float:
+        return (self._kept[-1].time - self._turn) // self._round * self._round + self._turn
+
+    def _rest_after(self, horizon: float) -> None:
         self._due, self._crowded_at = horizon + self._round, 2 * len(self._kept) + self._round

@@ -1,8 +1,6 @@
 """What can be asked of a run's rows, by step and rank."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
-from weakref import WeakSet
 
 import numpy as np
 
@@ -15,20 +13,11 @@ from .roles import metric_in_role
 from .spans import Span, SpanCache, spans_until
 from .storage.chunks import Cache
 from .stream import Stream
-
-Summary = TypeVar("Summary")
+from .summary_store import Summary, SummaryStore, Watermark
 
 WIDE = 16  # from this many ranks on, the newest steps are kept as grids
 _CELLS_A_READ = 1 << 19
 _MOST_PIECES = 1024
-_MOST_SUMMARIES = 192
-
-
-class Watermark:
-    """The lowest step that changed since its owner last asked, so that a cache redoes only its tail."""
-
-    def __init__(self) -> None:
-        self.changed_from = FIRST
 
 
 class History:
@@ -44,36 +33,25 @@ class History:
         self._attempt_index: AttemptIndex | None = None
         self._recent: RecentGrids | None = None
         self._spans = SpanCache()
-        self._cache = Cache()
-        self._summaries: dict[object, Any] = {}  # the last used last
-        self._watermarks: WeakSet[Watermark] = WeakSet()
-        self._changed_from = LAST
+        self.rows = Cache()
+        self.summaries = SummaryStore()
         self._roles: dict[tuple[str, int], str | None] = {}  # by role and training
         self._most_rows = 1
 
     def _start_over(self) -> None:
         self._attempt_index = self._recent = None
         self._spans.clear()
-        self._summaries, self._roles, self._changed_from = {}, {}, FIRST
+        self.summaries.clear()
+        self._roles = {}
         self.version += 1
 
     def changed_from(self, watermark: Watermark) -> int:
         """The lowest step that changed since the last call with this watermark; `LAST` if none did."""
-        self._watermarks.add(watermark)
-        if self._changed_from != LAST:
-            for other in self._watermarks:
-                other.changed_from = min(other.changed_from, self._changed_from)
-            self._changed_from = LAST
-        step, watermark.changed_from = watermark.changed_from, LAST
-        return step
+        return self.summaries.changed_from(watermark)
 
     def summary(self, key: object, make: Callable[[], Summary]) -> Summary:
-        """The summary of this key. All are dropped when the ranks change, and the least used when many."""
-        summary: Summary = self._summaries.pop(key, None) or make()
-        self._summaries[key] = summary
-        if len(self._summaries) > _MOST_SUMMARIES:
-            del self._summaries[next(iter(self._summaries))]
-        return summary
+        """The summary of this key. All are dropped when the ranks or the restarts change."""
+        return self.summaries.get(key, make)
 
     @property
     def attempt_index(self) -> AttemptIndex:
@@ -151,9 +129,9 @@ class History:
             yield max(start, first), min(start + size - 1, last)
 
     def stages(self) -> list[Span]:
-        """The run's steps in parts that fit the cache. Reading part by part reads each journal once."""
+        """The run's steps in parts that fit the cache. Reading part by part reads each chunk once."""
         first, last = self.span() or (0, 0)
-        size = (last - first) // min(self._cache.stages, _MOST_PIECES) + 1
+        size = (last - first) // min(self.rows.stages, _MOST_PIECES) + 1
         return [(start, min(start + size - 1, last)) for start in range(first, last + 1, size)]
 
     def spans(self, metric: str | None = None) -> dict[int, Span]:
@@ -167,6 +145,13 @@ class History:
         if whole is None or whole[1] <= until:
             return whole
         return spans_until(attempts, metric, until)[1]
+
+    def newest_stretch(self) -> Span | None:
+        """The steps after the last that may be missing, while the past is still to come."""
+        if (span := self.span()) is None:
+            return None
+        begins = (s.rows_after_gap[1] for s in self.attempt_index.streams if s.missing_frames)
+        return max([span[0], *(step for step in begins if step <= span[1])]), span[1]
 
     def latest(self, metric: str | None, rank: int) -> Points:
         """One rank's newest value."""

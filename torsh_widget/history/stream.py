@@ -2,14 +2,29 @@
 
 import math
 from collections.abc import Iterable
+from typing import Self
+
+from msgspec import Struct
 
 from ..protocol.content import Body, Goodbye, Heartbeat, Hello, Plan, Reports
 from .frame_numbers import FrameNumbers
-from .heartbeats import HeartbeatLog
-from .storage.extents import JournalPosition
+from .heartbeats import HeartbeatLog, SavedHeartbeats
+from .points import FIRST
 
 _MOST_WARNINGS = 32
 _LONGEST_WARNING = 1000
+
+
+class SavedStream(Struct):
+    """What a stream's frames have told, for a later process. Signs of life are not saved."""
+
+    id: int
+    body: Body  # with the news that counts
+    frames: list[int]
+    heartbeats: SavedHeartbeats
+    started: float | None
+    plan_number: int
+    reports_number: int
 
 
 class Stream:
@@ -20,7 +35,6 @@ class Stream:
         self.rank, self.world, self.attempt = body.rank, body.world, body.attempt
         self.received = FrameNumbers()
         self.settled = FrameNumbers()  # received, or known to exist nowhere
-        self.position = JournalPosition(self.rank)
         self.hello: Hello | None = None
         self.goodbye: Goodbye | None = None
         self.source_ended = False  # a source that has no goodbyes, such as a log, is no longer written
@@ -32,9 +46,29 @@ class Stream:
         self.started: float | None = None
         self.heard_at = -math.inf  # on this process's monotonic clock
         self.process_alive: bool | None = None  # None where that cannot be seen
+        self.rows_after_gap = -1, FIRST  # the frame and step of the first in the newest unbroken stretch
         self.is_relayed = False
         self.missed_by_relay = False  # it was last heard before the relay began to listen
         self._plan_number = self._reports_number = -1
+
+    def saved(self) -> SavedStream:
+        news = self.hello, self.plan, self.heartbeat, self.reports, self.goodbye, self.warnings
+        body = Body(self.rank, self.world, self.attempt, [], *news)
+        numbers = self._plan_number, self._reports_number
+        return SavedStream(
+            self.id, body, self.received.edges, self.heartbeat_log.saved(), self.started, *numbers
+        )
+
+    @classmethod
+    def restored(cls, saved: SavedStream) -> Self:
+        stream, body = cls(saved.id, saved.body), saved.body
+        stream.received, stream.settled = FrameNumbers([*saved.frames]), FrameNumbers([*saved.frames])
+        stream.hello, stream.goodbye, stream.warnings = body.hello, body.goodbye, body.warnings
+        stream.plan, stream.reports = body.plan or Plan(), body.reports or Reports()
+        stream.heartbeat, stream.started = body.pulse, saved.started
+        stream._plan_number, stream._reports_number = saved.plan_number, saved.reports_number
+        stream.heartbeat_log.restore(saved.heartbeats)
+        return stream
 
     def update(self, numbers: range, bodies: Iterable[tuple[int, Body]]) -> bool:
         """Take the news of these frames, whatever came before them. Each body comes after its number.
@@ -48,6 +82,12 @@ class Stream:
             if body.pulse or body.plan or body.hello or body.reports or body.goodbye or body.warnings:
                 self._take_news(number, body)
         return before != (self.plan.first_step, self.started, self.hello is None)
+
+    def note_rows(self, number: int, step: int) -> None:
+        """Frames from this number on, which were just taken, have rows from this step on."""
+        first, last = self.received.stretch_with(number)
+        if self.rows_after_gap[0] < first or number < self.rows_after_gap[0] <= last:
+            self.rows_after_gap = number, step
 
     def _take_news(self, number: int, body: Body) -> None:
         self.goodbye = self.goodbye or body.goodbye

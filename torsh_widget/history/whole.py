@@ -1,16 +1,16 @@
 """Takes a run's frames, in any order and any number of times, and files their rows in tables."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 
 from ..errors import FormatError
-from ..protocol.batches import CondensedFrames, FrameBatch
-from ..protocol.content import Block, Body
+from ..protocol.batches import FrameBatch, single
+from ..protocol.content import Block
 from ..protocol.frames import Frame
 from ..protocol.limits import MAX_STREAMS, refused_names
 from .restarts import RankAttempt
-from .storage.extents import JournalPosition, Place
-from .storage.rows import TableKey, by_column, by_table, without_names
+from .storage.chunks import Chunk
+from .storage.rows import TableKey, by_column, by_table, lowest_step, without_names
 from .storage.table import Table
 from .store import History
 from .stream import Stream
@@ -26,109 +26,73 @@ class WholeHistory(History):
     def __init__(self) -> None:
         super().__init__()
         self._tables: dict[tuple[Stream, TableKey], tuple[RankAttempt, Table]] = {}
-        self._reshaped: dict[tuple[Stream, TableKey], Table] = {}  # split up, or without refused names
         self._rows_of_rank: dict[int, int] = {}  # all that were ever taken
 
-    def add(self, frame: Frame, place: Place | None = None) -> Stream | None:
-        """Take a frame and return its stream, or None for a repeat. Raises `FormatError`.
-
-        Once a `place` has named the stream's journal, its rows may be dropped and read again from there.
-        """
-        stream = self.streams.get(frame.stream)
-        if stream is not None and frame.number in stream.received:
+    def add(self, frame: Frame) -> Stream | None:
+        """Take a frame and return its stream, or None for a repeat. Raises `FormatError`."""
+        if self.has_any(frame.stream, range(frame.number, frame.number + 1)):
             return None
-        return self._take(frame, [frame.body()], frame.min_step, frame.data, place)
+        self.add_batch(single(frame.stream, frame.number, frame.body()))
+        return self.streams[frame.stream]
 
-    def add_together(self, batch: FrameBatch, place: Place | None) -> Stream | None:
-        """Take several new frames at once. None if they must be added one by one, and none was taken."""
-        stream = self.streams.get(batch.first.stream)
-        first, count = batch.first.number, len(batch.payloads)
-        if count == 1 or (stream is not None and stream.received.has_any(first, first + count - 1)):
-            return None
-        try:
-            return self._take(batch.first, batch.bodies(), batch.min_step, batch.data, place)
-        except FormatError:
-            return None
+    def has_any(self, stream: int, numbers: range) -> bool:
+        known = self.streams.get(stream)
+        return known is not None and known.received.has_any(numbers[0], numbers[-1])
 
-    def add_condensed(self, condensed: CondensedFrames, place: Place) -> Stream | None:
-        """As `add_together`."""
-        first, numbers = (
-            condensed.first,
-            range(condensed.first.number, condensed.first.number + condensed.frames),
-        )
-        if (known := self.streams.get(first.stream)) is None and len(self.streams) >= MAX_STREAMS:
-            return None
-        if known is not None and known.received.has_any(numbers[0], numbers[-1]):
-            return None
-        stream = self._stream_of(first, condensed.news[0][1])
-        self._update(stream, numbers, condensed.news)
-        stream.position.advance(len(condensed.data), place)
-        self._take_rows(
-            stream, [Body(stream.rank, stream.world, blocks=condensed.blocks)], None, condensed.min_step
-        )
-        return stream
-
-    def _take(
-        self, first: Frame, bodies: list[Body], min_step: int, data: bytes, place: Place | None
-    ) -> Stream:
-        stream = self._stream_of(first, bodies[0])
-        self._update(stream, range(first.number, first.number + len(bodies)), enumerate(bodies, first.number))
-        stream.position.advance(len(data), place)
-        self._take_rows(stream, bodies, data, min_step)
-        return stream
-
-    def _stream_of(self, first: Frame, body: Body) -> Stream:
-        stream = self.streams.get(first.stream)
-        if stream is None:
+    def add_batch(self, batch: FrameBatch) -> int:
+        """Take its new frames, and count them. A condensed one must have no others. Raises `FormatError`."""
+        if (stream := self.streams.get(batch.stream)) is None:
             if len(self.streams) >= MAX_STREAMS:
                 raise FormatError(f"A run has {MAX_STREAMS:,} streams at most")
-            stream = self.streams[first.stream] = Stream(first.stream, body)
-            self._attempt_of(stream, stream.rank)
-        return stream
-
-    def _update(self, stream: Stream, numbers: range, bodies: Iterable[tuple[int, Body]]) -> None:
-        if stream.update(numbers, bodies) or self._overturns_a_restart(stream):
+            stream = self.streams[batch.stream] = Stream(batch.stream, batch.bodies[0][1])
+            self.attempt_of(stream, stream.rank)
+        elif self.has_any(batch.stream, batch.numbers):
+            assert batch.blocks is None
+            new = [one for one in batch.bodies if one[0] not in stream.received]
+            return sum(self.add_batch(single(batch.stream, *one)) for one in new)
+        if stream.update(batch.numbers, batch.bodies) or self._overturns_a_restart(stream):
             self._start_over()
         self.version += 1
+        if (blocks := batch.blocks) is None:
+            blocks = [block for _, body in batch.bodies for block in body.blocks]
+        if blocks and stream.missing_frames:
+            stream.note_rows(batch.numbers.start, lowest_step(blocks))
+        for key, own in by_table(blocks, stream.rank).items():
+            self._take_rows(stream, key, own)
+        return len(batch.numbers)
 
-    def _take_rows(self, stream: Stream, bodies: list[Body], data: bytes | None, min_step: int) -> None:
-        """`data` is the frames that hold these very blocks, or None for blocks that were joined."""
-        for key, blocks in by_table(bodies, stream.rank).items():
-            if (known := self._tables.get((stream, key))) is None:
-                if refused := refused_names(key[2], self.metrics, measured=key[1]):
-                    self._extend_within_limits(stream, key[0], blocks, refused, min_step)
-                    continue
-                attempt = self._attempt_of(stream, key[0])
-                if len(attempt.tables) >= _MOST_TABLES and len(key[2]) > 1:
-                    self._extend_columns(attempt, blocks, min_step)
-                    continue
-                known = self._tables[stream, key] = attempt, self._add_table(attempt, key, stream.position)
-            self._extend(*known, blocks, data, min_step)
+    def _take_rows(self, stream: Stream, key: TableKey, blocks: list[Block]) -> None:
+        if (known := self._tables.get((stream, key))) is None:
+            if refused := refused_names(key[2], self.metrics, measured=key[1]):
+                self._extend_within_limits(stream, key[0], blocks, refused)
+                return
+            attempt = self.attempt_of(stream, key[0])
+            if len(attempt.tables) >= _MOST_TABLES and len(key[2]) > 1:
+                self._extend_columns(attempt, blocks)
+                return
+            known = self._tables[stream, key] = attempt, self._add_table(attempt, key)
+        self._extend(*known, blocks)
 
     def _overturns_a_restart(self, stream: Stream) -> bool:
         partial = () if self._attempt_index is None else self._attempt_index.partial_restarts
         return bool(partial) and any(restart.is_overturned_by(stream) for restart in partial)
 
-    def _extend(
-        self, attempt: RankAttempt, table: Table, blocks: list[Block], data: bytes | None, min_step: int
-    ) -> None:
-        self._changed_from = min(self._changed_from, min_step)
+    def _extend(self, attempt: RankAttempt, table: Table, blocks: list[Block]) -> None:
+        self.summaries.note_change(lowest_step(blocks))
         self._spans.clear()
-        if data is None:
-            table.extend_joined(blocks)
-        else:
-            table.extend(blocks, data)
-        rows = self._rows_of_rank.get(attempt.rank, 0)
-        for block in blocks:
-            rows += len(block.times) >> 3
-        self._rows_of_rank[attempt.rank] = rows
-        if rows > self._most_rows:
-            self._most_rows = rows
+        rows = sum([len(block.times) for block in blocks]) >> 3
+        table.extend(blocks, rows)
+        self._count_rows(attempt.rank, rows)
         if self._recent is not None and not (attempt.only_adds and table.measured):
             self._recent.note(attempt, table.names, blocks)
 
+    def _count_rows(self, rank: int, rows: int) -> None:
+        rows = self._rows_of_rank[rank] = self._rows_of_rank.get(rank, 0) + rows
+        if rows > self._most_rows:
+            self._most_rows = rows
+
     def _extend_within_limits(
-        self, stream: Stream, rank: int, blocks: list[Block], refused: dict[str, str], min_step: int
+        self, stream: Stream, rank: int, blocks: list[Block], refused: dict[str, str]
     ) -> None:
         """Take one table's blocks without the `refused` names, and count the values of those."""
         rows = sum(len(block.times) for block in blocks) // 8
@@ -136,27 +100,41 @@ class WholeHistory(History):
             self.dropped.add("value", cause, count * rows)
         if (rest := without_names(blocks, refused)) is None:
             return
-        attempt = self._attempt_of(stream, rank)
-        if (
-            len(attempt.tables) < _MOST_TABLES
-            or (stream, (rank, rest.measured, rest.names)) in self._reshaped
-        ):
-            self._extend_reshaped(attempt, rest, rest.measured, min_step)
+        attempt = self.attempt_of(stream, rank)
+        if len(attempt.tables) < _MOST_TABLES or (stream, (rank, rest.measured, rest.names)) in self._tables:
+            self._extend_reshaped(attempt, rest, rest.measured)
         else:
-            self._extend_columns(attempt, [rest], min_step)
+            self._extend_columns(attempt, [rest])
 
-    def _extend_columns(self, attempt: RankAttempt, blocks: list[Block], min_step: int) -> None:
+    def _extend_columns(self, attempt: RankAttempt, blocks: list[Block]) -> None:
         """Give each name a table."""
         for column in by_column(blocks):
-            self._extend_reshaped(attempt, column, blocks[0].measured, min_step)
+            self._extend_reshaped(attempt, column, blocks[0].measured)
 
-    def _extend_reshaped(self, attempt: RankAttempt, block: Block, measured: bool, min_step: int) -> None:
-        """No journal has the rows in this shape, so they get no position in one."""
-        key = attempt.rank, measured, block.names
-        if (table := self._reshaped.get((attempt.stream, key))) is None:
-            table = self._add_table(attempt, key, JournalPosition(attempt.rank))
-            self._reshaped[attempt.stream, key] = table
-        self._extend(attempt, table, [block], b"", min_step)
+    def _extend_reshaped(self, attempt: RankAttempt, block: Block, measured: bool) -> None:
+        key = attempt.stream, (attempt.rank, measured, block.names)
+        if key not in self._tables:
+            self._tables[key] = attempt, self._add_table(attempt, key[1])
+        self._extend(*self._tables[key], [block])
+
+    def all_tables(self) -> list[tuple[Stream, Table]]:
+        """The oldest first."""
+        return [(attempt.stream, table) for attempt, table in self._tables.values()]
+
+    def ranks_of_streams(self) -> list[tuple[int, int]]:
+        return [(rank, stream) for rank, of_rank in self._attempts.items() for stream in of_rank]
+
+    def restore_table(self, stream: Stream, key: TableKey, full: list[Chunk], growing: Chunk | None) -> None:
+        attempt = self.attempt_of(stream, key[0])
+        _, table = self._tables[stream, key] = attempt, self._add_table(attempt, key)
+        table.restore(full, growing)
+        self._count_rows(attempt.rank, sum(chunk.shape.rows for chunk in [*full, growing] if chunk))
+
+    def become(self, other: "WholeHistory") -> None:
+        """Take all that another holds, for those who know this one. The other must not be used again."""
+        version = max(self.version, other.version)
+        self.summaries.hand_watermarks_to(other.summaries)
+        vars(self).update(vars(other), version=version + 1, _recent=None)
 
     def forget(self, streams: Collection[int]) -> None:
         """Drop streams whose run was deleted to make room for a new one."""
@@ -165,7 +143,6 @@ class WholeHistory(History):
         self.metrics = {name: None for attempt in kept for name in attempt.by_metric}
         self.measured = {name for attempt in kept for t in attempt.tables if t.measured for name in t.names}
         self._tables = {key: known for key, known in self._tables.items() if key[0].id not in streams}
-        self._reshaped = {key: table for key, table in self._reshaped.items() if key[0].id not in streams}
         self._attempts, self._roles = {}, {}
         for attempt in kept:
             self._attempts.setdefault(attempt.rank, {})[attempt.stream.id] = attempt
@@ -177,16 +154,16 @@ class WholeHistory(History):
             stream.source_ended = has_ended
             self.version += 1
 
-    def _attempt_of(self, stream: Stream, rank: int) -> RankAttempt:
+    def attempt_of(self, stream: Stream, rank: int) -> RankAttempt:
         of_rank = self._attempts.setdefault(rank, {})
         if stream.id not in of_rank:
             of_rank[stream.id] = RankAttempt(stream, rank)
-            self._cache.ranks = len(self._attempts)
+            self.rows.ranks = len(self._attempts)
             self._start_over()
         return of_rank[stream.id]
 
-    def _add_table(self, attempt: RankAttempt, key: TableKey, position: JournalPosition) -> Table:
-        table = Table(key, position, self._cache)
+    def _add_table(self, attempt: RankAttempt, key: TableKey) -> Table:
+        table = Table(key, self.rows)
         attempt.tables.append(table)
         self._spans.note_table(table.columns)
         for name in table.columns:

@@ -35,6 +35,14 @@ class Block(Struct, array_like=True, gc=False):
                 raise ValueError("a block's step is out of range")
 
 
+def step_bounds(block: Block) -> tuple[int, int]:
+    """Its lowest and highest step."""
+    if not isinstance(block.steps, bytes):
+        return block.steps, block.steps + len(block.times) // 8 - 1
+    steps = struct.unpack(f"<{len(block.steps) // 8}q", block.steps)
+    return min(steps), max(steps)
+
+
 class Hello(Struct, omit_defaults=True):
     """Who is writing. The first frame of a stream holds it."""
 

@@ -14,6 +14,10 @@ class DropCounts:
         earlier, first = self._counts.get((noun, cause)) or (0, example[:_LONGEST_EXAMPLE])
         self._counts[noun, cause] = earlier + count, first
 
+    def entries(self) -> list[tuple[str, str, int, str]]:
+        """The arguments with which `add` gives these counts."""
+        return [(*kind, *count) for kind, count in self._counts.items()]
+
     def text(self) -> str:
         """One sentence, or none. Safe from another thread."""
         parts = [

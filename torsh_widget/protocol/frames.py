@@ -1,7 +1,6 @@
-"""The checksummed header before a body. The same bytes go to the journal and to the socket."""
+"""The checksummed header before a body. Sockets carry frames so, and journals may hold them so."""
 
 import struct
-from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 from zlib import crc32
 
@@ -11,28 +10,28 @@ from ..errors import FormatError
 from .content import Body
 from .limits import MAX_BODY_BYTES, MAX_FRAME_NUMBER
 
-VERSION = 1
+VERSION = 1  # of frames and messages on sockets
+JOURNAL_VERSION = 2  # of frames that only a journal holds
 MAGIC = b"\x89TWF"
 NO_STEPS = (0, -1)
 
 # Every version keeps this header, so that any release can tell a newer frame from a damaged one.
 FIELDS = struct.Struct("<4sIIQQqqI")
 _CHECKSUM = struct.Struct("<I")
-_LENGTH = struct.Struct("<8xI")
 HEADER_BYTES = FIELDS.size + _CHECKSUM.size
 MAX_FRAME_BYTES = HEADER_BYTES + MAX_BODY_BYTES
 CRC_RESIDUE = 0x2144DF1C  # the CRC-32 of any bytes that end in their own CRC-32
 
 _encode_body = msgspec.msgpack.Encoder().encode
-_decode_body = msgspec.msgpack.Decoder(Body).decode
-_MALFORMED = (msgspec.DecodeError, ValueError, TypeError, RecursionError)
+decode_body = msgspec.msgpack.Decoder(Body).decode
+MALFORMED = (msgspec.DecodeError, ValueError, TypeError, RecursionError)
 
 
 class NewerFormatError(FormatError):
-    def __init__(self, version: int) -> None:
+    def __init__(self, version: int, newest: int = JOURNAL_VERSION) -> None:
         super().__init__(
             f"This run uses format version {version}, and this release of torsh_widget reads up to "
-            f"version {VERSION}. Upgrade torsh_widget to open it."
+            f"version {newest}. Upgrade torsh_widget to open it."
         )
 
 
@@ -48,19 +47,26 @@ class Frame(NamedTuple):
 
     def body(self) -> Body:
         if self.version > VERSION:
-            raise NewerFormatError(self.version)
+            raise NewerFormatError(self.version, min(self.version - 1, JOURNAL_VERSION))
         try:
-            return _decode_body(memoryview(self.data)[HEADER_BYTES:])
-        except _MALFORMED as error:
+            return decode_body(memoryview(self.data)[HEADER_BYTES:])
+        except MALFORMED as error:
             raise FormatError(f"Frame {self.number} is malformed: {error}") from None
 
 
 def encode(stream: int, number: int, body: Body, steps: tuple[int, int] = NO_STEPS) -> bytes:
     """A frame's bytes. `steps` bounds the steps in the body, so that readers can skip it unread."""
-    payload = _encode_body(body)
+    return encode_payload(stream, number, _encode_body(body), steps, VERSION)
+
+
+def framed(stream: int, number: int, body: Body, steps: tuple[int, int] = NO_STEPS) -> Frame:
+    return Frame(VERSION, stream, number, *steps, encode(stream, number, body, steps))
+
+
+def encode_payload(stream: int, number: int, payload: bytes, steps: tuple[int, int], version: int) -> bytes:
     if len(payload) > MAX_BODY_BYTES:
         raise FormatError(f"A frame of {len(payload):,} bytes is over the limit of {MAX_BODY_BYTES:,}")
-    fields = FIELDS.pack(MAGIC, VERSION, len(payload), stream, number, *steps, crc32(payload))
+    fields = FIELDS.pack(MAGIC, version, len(payload), stream, number, *steps, crc32(payload))
     return fields + _CHECKSUM.pack(crc32(fields)) + payload
 
 
@@ -81,21 +87,6 @@ def read_at(data: bytes, start: int = 0) -> Frame | int | None:
     if crc32(memoryview(whole)[HEADER_BYTES:]) != body_crc:
         return None
     return Frame(version, stream, number, min_step, max_step, whole)
-
-
-def decode_bodies(payloads: Iterable[bytes]) -> list[Body]:
-    try:
-        return list(map(_decode_body, payloads))
-    except _MALFORMED as error:
-        raise FormatError(f"A frame is malformed: {error}") from None
-
-
-def unchecked_payloads(data: bytes) -> Iterator[bytes]:
-    """What follows each header in frames laid end to end, for a caller that checks the result itself."""
-    stop = 0
-    while (start := stop + HEADER_BYTES) <= len(data):
-        stop = start + _LENGTH.unpack_from(data, stop)[0]
-        yield data[start:stop]
 
 
 def decode(message: bytes) -> Frame:

@@ -31,4 +31,4 @@ class Message(Struct, kw_only=True):
                 return msgspec.msgpack.decode(data, type=cls)
         except (msgspec.DecodeError, ValueError, RecursionError) as error:
             raise FormatError(f"A message is malformed: {error}") from None
-        raise NewerFormatError(version)
+        raise NewerFormatError(version, VERSION)

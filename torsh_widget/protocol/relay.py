@@ -40,6 +40,7 @@ class Push(RelayMessage, kw_only=True):
     count: FrameNumber = 0  # frames made so far
     first: FrameNumber = 0
     through: LastNumber = -1
+    journal_version: Count | UnsetType = UNSET  # the newest that the relay may store them in; 1 if left out
 
 
 class Ack(RelayMessage, kw_only=True):

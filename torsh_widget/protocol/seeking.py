@@ -38,7 +38,7 @@ def frames_from(file: BinaryIO, number: int) -> Iterator[Frame]:
     low, high = 0, file.seek(0, os.SEEK_END)
     while high - low > _WINDOW:
         reader = JournalReader(middle := (low + high) // 2, _WINDOW)
-        frame = next(reader.read(file), None)
+        frame = next(reader.read_stored(file), None)
         if frame is None or frame.number > number:
             high = middle
         else:

@@ -6,6 +6,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from ..protocol.compactor import Compactor
 from ..protocol.endpoint import Marks
 from ..protocol.folders import JournalName
 from ..protocol.seeking import last_frame
@@ -30,6 +31,7 @@ class RelayJournal:
         self.is_own = is_own
         self.is_on_disk = is_on_disk
         self.unsaved = bytearray()
+        self.compactor = Compactor()
         self.have: int | None = None if is_on_disk else 0  # the next frame's number, once that is known
         self.launch = ""
         self.marks: Marks = {}  # each push brings them, so they are not stored
@@ -88,6 +90,7 @@ class RelayJournal:
 
     def discard_unsaved(self) -> None:
         self.unsaved.clear()
+        self.compactor = Compactor()
         self.have = None if self.is_on_disk else 0
 
     def save(self) -> None:

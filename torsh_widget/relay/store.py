@@ -89,7 +89,10 @@ class Store:
         """False if the disk is behind with this journal."""
         has_room = self._unsaved_bytes + len(data) <= MOST_UNSAVED_BYTES
         if push.first <= (have := journal.resume()) <= push.through and (has_room or not journal.unsaved):
-            new = b"".join(self._sound_frames(data, journal, have, push.through))
+            sound = self._sound_frames(data, journal, have, push.through)
+            # The viewers of a worker that does not ask for format 2 may be unable to read it.
+            is_compact = (push.journal_version or 1) >= frames.JOURNAL_VERSION
+            new = b"".join(journal.compactor.compact(frame) if is_compact else frame.data for frame in sound)
             journal.unsaved += new
             journal.have = push.through + 1
             self._unsaved_bytes += len(new)
@@ -102,7 +105,9 @@ class Store:
                 return False
         return not journal.unsaved
 
-    def _sound_frames(self, data: bytes, journal: RelayJournal, first: int, last: int) -> Iterator[bytes]:
+    def _sound_frames(
+        self, data: bytes, journal: RelayJournal, first: int, last: int
+    ) -> Iterator[frames.Frame]:
         name, position = journal.name, 0
         while position < len(data):
             frame = frames.read_at(data, position)
@@ -119,7 +124,7 @@ class Store:
                 if frame.number > last:
                     raise FormatError("It was not announced")
                 journal.has_ended |= body.goodbye is not None
-                yield frame.data if body.attempt == name.attempt else _renumbered(frame, name.attempt)
+                yield frame if body.attempt == name.attempt else _renumbered(frame, name.attempt)
                 first = frame.number + 1
             except FormatError:
                 self._drop("a malformed frame")
@@ -213,11 +218,11 @@ class Store:
         raise TorshWidgetError(f"The relay has too many runs that it cannot store. {self._disk_problem}")
 
 
-def _renumbered(frame: frames.Frame, attempt: int) -> bytes:
+def _renumbered(frame: frames.Frame, attempt: int) -> frames.Frame:
     """The same frame for another attempt. Fields that this release does not know stay as they are."""
     try:
         fields = _decode_fields(memoryview(frame.data)[frames.HEADER_BYTES :])
     except (msgspec.DecodeError, ValueError, RecursionError) as error:
         raise FormatError(str(error)) from None
     fields["attempt"] = msgspec.Raw(msgspec.msgpack.encode(attempt))
-    return frames.encode(frame.stream, frame.number, fields, (frame.min_step, frame.max_step))  # type: ignore[arg-type]
+    return frames.framed(frame.stream, frame.number, fields, (frame.min_step, frame.max_step))  # type: ignore[arg-type]

@@ -117,7 +117,9 @@ def read_folder(folder: Path, *, is_brief: bool = False, attempt: int | None = N
     state, report = RunState(sink, attempt), sink.report
     report.origin = str(folder)
     report.route, report.waiting_for = "journal", "No worker has written a whole frame yet."
-    FolderReader(sink, lambda: folder, is_brief=is_brief).read()
+    reader = FolderReader(sink, lambda: folder, is_brief=is_brief)
+    reader.read()
+    sink.save = reader.save
     sink.freeze()
     if state.losses() and not sink.history.streams and report.error is None:
         report.error = FormatError(f"No frame of {folder} can be read. {' '.join(state.losses())}")

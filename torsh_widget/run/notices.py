@@ -54,6 +54,8 @@ def notices(state: RunState, *, with_findings: bool) -> list[Notice]:
 
 
 def _notices(state: RunState, with_findings: bool) -> list[Notice]:
+    if not state.shows_the_present:
+        return [_loading(state)]
     live, now, shown = state.liveness(), state.progress(), condition(state)
     told = [Notice(shown.level, shown.reason)] if shown.reason else []
     if state.report.error is not None:
@@ -63,8 +65,7 @@ def _notices(state: RunState, with_findings: bool) -> list[Notice]:
     if still := standstill(state):
         told.append(Notice(*still))
     if state.is_loading:
-        share = int((state.report.loading or 0) * 100)
-        told.append(Notice("info", f"Loading the history: {share}%. The live figures are current."))
+        told.append(_loading(state))
     elif with_findings:
         told += _main_findings(state.judgement().found, live)
     else:
@@ -92,6 +93,13 @@ def _notices(state: RunState, with_findings: bool) -> list[Notice]:
     if past := list(filter(_is_of_ended_workers, found)):
         told.append(Notice("info", *earlier_trouble(state.history, past)))
     return in_order(told)
+
+
+def _loading(state: RunState) -> Notice:
+    share = int((state.report.loading or 0) * 100)
+    if not state.shows_the_present:
+        return Notice("info", f"Reading the log: {share}%.")
+    return Notice("info", f"Loading the history: {share}%. The live figures are current.")
 
 
 def in_order(told: Iterable[Notice]) -> list[Notice]:

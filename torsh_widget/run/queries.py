@@ -6,12 +6,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from .. import metric_names as names
-from ..history.buckets import thin
 from ..history.columns import AttemptRange, columns_of
 from ..history.grid import Flags
 from ..history.points import Floats, Points, combine
 from ..history.store import History, raw_points
+from ..history.summaries.logged import Logged
 from ..history.summaries.thinning import thinned
 
 _KEY_COLUMNS: dict[str, type] = {"step": np.int64, "rank": np.int64, "timestamp": np.float64}
@@ -21,13 +20,11 @@ _ATTEMPT_COLUMNS: dict[str, type] = {"attempt": np.int64, "superseded": np.bool_
 def series(
     history: History, metric: str, rank: int | None, steps: tuple[int, int], most: int | None
 ) -> "pd.Series[float]":
-    if rank is not None or len(history.ranks) == 1:
-        rank = history.ranks[0] if rank is None else rank
-        points = thinned(history, metric, rank, steps, most) if most else history.points(metric, rank, *steps)
+    quantity = Logged(metric, rank)
+    if most is None or (span := history.span(metric)) is None:
+        points = quantity.read(history, *steps).mean
     else:
-        ranks = history.across_ranks(metric, *steps)
-        points = ranks.sum if metric in names.SUMMED_OVER_RANKS else ranks.mean
-        points = thin(points, most) if most else points
+        points = thinned(history, quantity, (max(steps[0], span[0]), min(steps[1], span[1])), most)
     return pd.Series(points.values, index=pd.Index(points.steps, name="step"), name=metric)
 
 

@@ -54,21 +54,25 @@ class Run:
     @property
     def metrics(self) -> list[str]:
         """The names of everything logged or measured, sorted."""
+        self._await_history()
         with self._state.held():
             return sorted(self._state.history.metrics)
 
     @property
     def config(self) -> dict[str, Any]:
         """The job's settings: those of the lowest rank that gave any, in the latest attempt."""
+        self._await_present()
         return copy.deepcopy(self._state.config)
 
     @property
     def status(self) -> Status:
+        self._await_present()
         return self._state.liveness().status
 
     @property
     def attempts(self) -> pd.DataFrame:
         """One row for each attempt of the run, the oldest first. `load` and `attach` take its `attempt`."""
+        self._await_history()
         return self._state.attempts()
 
     @property
@@ -84,6 +88,7 @@ class Run:
 
     @property
     def progress(self) -> DistributedTrainingProgress:
+        self._await_history()
         state = self._state
         with state.held():
             samples = samples_by_rank(state.history)
@@ -93,12 +98,14 @@ class Run:
 
     @property
     def stats(self) -> DistributedStats:
+        self._await_history()
         with self._state.held():
             return stats_record(self._state.history, self._state.liveness())
 
     @property
     def findings(self) -> list[Finding]:
         """What is or was wrong with the job, the oldest first."""
+        self._await_history()
         return self._state.findings()
 
     @property
@@ -136,6 +143,7 @@ class Run:
         `steps` is an inclusive `(first, last)`. With `superseded`, the rows that a restart replaced
         come too, and the columns `attempt` and `superseded` tell them apart.
         """
+        self._await_history()
         with self._state.held():
             history = self._state.history
             wanted = self.metrics if metrics is None else _several(metrics)
@@ -156,6 +164,7 @@ class Run:
         Throughput and sample counts are summed over ranks. `max_points` thins the series and
         keeps every extreme.
         """
+        self._await_history()
         if max_points is not None and not (isinstance(max_points, Integral) and int(max_points) >= 2):
             raise TorshWidgetError(f"max_points must be a whole number from 2 up, not {max_points!r}.")
         with self._state.held():
@@ -163,6 +172,18 @@ class Run:
             return queries.series(
                 self._state.history, self._known(metric), rank, _step_range(steps), max_points
             )
+
+    def _await_present(self) -> None:
+        if self._feed is not None and self._state.report.route == "log":
+            self._feed.await_history()
+
+    def _await_history(self) -> None:
+        """`attach` returns before a long history is in, and no answer may rest on a part of it in silence."""
+        if self._feed is None:
+            return
+        if (share := self._feed.await_history()) is not None:
+            text = f"Only {int(share * 100)}% of the history of {self.name!r} is in, and no more is arriving."
+            warnings.warn(text, TorshWidgetWarning, stacklevel=3)
 
     def _known(self, metric: str) -> str:
         """Once a job has ended, a name that it never logged is a mistake, not something yet to come."""
@@ -182,6 +203,7 @@ class Run:
 
     def export(self, path: str | os.PathLike[str]) -> None:
         """Write `history()` to a `.csv`, `.jsonl` or `.parquet` file, which `load` reads back equal."""
+        self._await_history()
         export(self._state, path)
 
     def record(self, name: str, *, dir: folders.PathLike | None = None) -> Path:
@@ -230,6 +252,11 @@ class Run:
 def state_of(run: Run) -> RunState:
     """The package's way to what a run holds. Several reads agree inside `held()`."""
     return run._state
+
+
+def await_history(run: Run) -> None:
+    """For the package's own readers of all of a run."""
+    run._await_history()
 
 
 def _several(one_or_many: Any) -> list[Any]:

@@ -67,6 +67,11 @@ class RunState:
     def is_loading(self) -> bool:
         return self._sink.report.loading is not None and self._sink.frozen_at is None
 
+    @property
+    def shows_the_present(self) -> bool:
+        """False while another tool's log is being read, since that can only begin at its start."""
+        return not (self.is_loading and self._sink.report.route == "log")
+
     @contextmanager
     def held(self) -> Iterator[None]:
         """Hold the run still for several questions: their answers agree, and each is worked out once."""
@@ -79,6 +84,8 @@ class RunState:
                 yield
             finally:
                 self._answers = outer
+            if outer is None and self.history.summaries.has_unsaved_work and self._view is None:
+                self._sink.save()
 
     def once(self, question: str, answer: Callable[[], _Answer]) -> _Answer:
         """An answer that is worked out only once while the run is held."""

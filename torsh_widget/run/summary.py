@@ -66,6 +66,9 @@ def summarise(state: RunState, *, with_findings: bool = True, step: int | None =
     with state.held():
         live, history = state.liveness(), state.history
         now, shown = state.progress(), condition(state)
+        if not state.shows_the_present:
+            told = notices(state, with_findings=False)
+            return RunSummary(state.name, live.status, shown.word, [], None, "", "", {}, "", told, None)
         if step is not None:
             first, last = history.span() or (step, step)
             step = min(max(step, first), last)  # another run on the same plot may be longer

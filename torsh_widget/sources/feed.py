@@ -17,6 +17,7 @@ _CALM = 0.5
 _ENDED = 1.0  # once the job has ended, when only a restart can follow
 
 _FIRST_CONTACT = 2.0
+_STUCK_AFTER = 5.0  # with no more of the history
 _FRESH_ROUND_WAIT = 2.0  # the least that `wait` gives a round, whatever its timeout
 
 
@@ -35,6 +36,9 @@ class Feed:
         self._stopping = self._is_complete = self._is_unsure = self._owes_data = False
         self._questions = self._answered = 0  # calls of `wait`: all, and those before the last round
         self._round_done = threading.Condition()
+        self._finishing = threading.Lock()
+        self._progress: tuple[float | None, float] = None, 0.0  # the share that is loaded, and since when
+        self._is_stuck = False
         self._wakeup = Wakeup()
         self._thread = threading.Thread(target=self._run, name="torsh_widget feed", daemon=True)
 
@@ -70,6 +74,20 @@ class Feed:
     def catch_up(self, seconds: float) -> bool:
         """Until the data that exists by now is in."""
         return self._wait_until(lambda: not self._owes_data, seconds)
+
+    def await_history(self) -> float | None:
+        """Until a history that is being loaded is in. If it stops coming, gives the share that came."""
+        report = self._sink.report
+        if report.loading is None or threading.current_thread() is self._thread:
+            return None
+        with self._round_done:
+            while report.loading is not None and not self._stopping and not self._is_stuck:
+                self._round_done.wait()
+        if self._stopping:
+            self._thread.join()
+            with self._finishing:
+                self.route.finish_loading()
+        return report.loading if self._stopping or self._is_stuck else None
 
     def _wait_until(self, condition: Callable[[], bool], seconds: float) -> bool:
         if threading.current_thread() is self._thread:  # a callback must not wait for its own thread
@@ -133,10 +151,16 @@ class Feed:
         result = self.route.round(questions != self._answered, lambda: self._stopping)
         self._is_unsure = result.is_unsure
         is_complete = not result.owes_data and self._liveness().has_ended
-        self._pause = _ENDED if is_complete else _BUSY if result.is_polled else _CALM
+        self._pause = (
+            0.0 if result.is_busy else _ENDED if is_complete else _BUSY if result.is_polled else _CALM
+        )
         self._after_round()
         self._last_round = time.monotonic()
+        share = self._sink.report.loading
+        if result.is_busy or share is None or share != self._progress[0]:
+            self._progress = share, self._last_round
         with self._round_done:
+            self._is_stuck = self._last_round - self._progress[1] > _STUCK_AFTER
             if not self._stopping:  # a round that was stopped may have read only a part
                 self._answered, self._is_complete, self._owes_data = questions, is_complete, result.owes_data
             self._round_done.notify_all()

@@ -14,6 +14,7 @@ class PollResult(NamedTuple):
     owes_data: bool = False  # some is known to be on its way, so the run is not complete
     is_unsure: bool = False  # the status may be about to change, so `attach` waits a moment for it
     is_polled: bool = False  # data comes only in rounds, so they should be frequent
+    is_busy: bool = False  # it has more to read at once
 
 
 class Route(ABC):
@@ -41,6 +42,9 @@ class Route(ABC):
     @abstractmethod
     def close(self) -> None:
         """Called once."""
+
+    def finish_loading(self) -> None:  # noqa: B027 (most routes cannot)
+        """After `close`, read what is left of the history, if that needs no socket."""
 
     def successor(self) -> "Route | None":
         """The route that is to replace this one, if what was received calls for another."""

@@ -3,21 +3,18 @@
 import math
 import threading
 import time
-from collections.abc import Collection, Hashable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from io import BytesIO
 from pathlib import Path
 
 from ..analysis.liveness import Liveness, liveness
 from ..analysis.thresholds import Thresholds
 from ..errors import FormatError, TorshWidgetError
-from ..history.storage.extents import Place
 from ..history.store import History
 from ..history.whole import WholeHistory
-from ..protocol.batches import CondensedFrames, FrameBatch
+from ..protocol.batches import FrameBatch, Unreadable
 from ..protocol.frames import Frame, NewerFormatError
-from ..protocol.journal import JournalReader
 
 LINK = "link"  # the key of the problem that keeps data from arriving, which is told before all else
 
@@ -54,6 +51,7 @@ class Sink:
         self.report = RouteReport(label)
         self.thresholds = Thresholds()
         self.frozen_at: float | None = None
+        self.save: Callable[[], None] = lambda: None  # lets the route put new summaries in its cache
         self._lock = threading.RLock()
         self._final: tuple[object, Liveness] | None = None
 
@@ -63,35 +61,50 @@ class Sink:
         with self._lock:
             yield
 
-    def take(self, frame: Frame, age: float = 0.0, place: Place | None = None) -> None:
-        """Add a frame that was made at least `age` seconds ago. `place` is where a journal has it."""
+    def take(self, frame: Frame, age: float = 0.0) -> None:
+        """Add a frame that was made at least `age` seconds ago."""
         with self._lock:
             try:
-                if self.history.add(frame, place) is not None:
+                if self.history.add(frame) is not None:
                     self.report.frames_taken += 1
-                    self.note_heard(frame.stream, time.monotonic() - age)
-            except NewerFormatError as error:
-                self.report.error = error
+                    self.note_age(frame.stream, age)
             except FormatError as error:
-                self.history.dropped.add("malformed frame", "", example=str(error))
+                self._note_unreadable(error)
 
-    def take_batch(self, batch: FrameBatch, age: float, place: Place | None) -> None:
+    def take_batch(self, batch: FrameBatch | Unreadable, age: float) -> None:
         with self._lock:
-            if self.history.add_together(batch, place) is not None:
-                self.report.frames_taken += len(batch.payloads)
-                self.note_heard(batch.first.stream, time.monotonic() - age)
-            else:
-                for start, frame in batch.frames():
-                    self.take(frame, age, place and (place[0], place[1] + start))
+            if isinstance(batch, Unreadable):
+                self._note_unreadable(batch.error)
+                return
+            try:
+                if taken := self.history.add_batch(batch):
+                    self.report.frames_taken += taken
+                    self.note_age(batch.stream, age)
+            except FormatError as error:
+                self._note_unreadable(error, len(batch.numbers))
 
-    def take_condensed(self, condensed: CondensedFrames, age: float, place: Place) -> None:
+    def _note_unreadable(self, error: FormatError, frames: int = 1) -> None:
+        if isinstance(error, NewerFormatError):
+            self.report.error = error
+        else:
+            self.history.dropped.add("malformed frame", "", frames, str(error))
+
+    def restore(self, history: WholeHistory) -> None:
+        """Begin with what an earlier process had taken."""
         with self._lock:
-            if self.history.add_condensed(condensed, place) is not None:
-                self.report.frames_taken += condensed.frames
-                self.note_heard(condensed.first.stream, time.monotonic() - age)
-            else:
-                for batch in (reader := JournalReader()).read_batches(BytesIO(condensed.data)):
-                    self.take_batch(batch, age, (place[0], place[1] + reader.offset - len(batch.data)))
+            self.history.become(history)
+            self.report.frames_taken += sum(len(stream.received) for stream in history.streams.values())
+
+    def take_over(self, other: "Sink") -> None:
+        """Show what another has taken meanwhile, which includes all that this one has."""
+        with self._lock:
+            for stream in self.history.streams.values():
+                other.note_heard(stream.id, stream.heard_at)
+            self.history.become(other.history)
+            self.report.frames_taken += other.report.frames_taken
+            self.report.problems |= other.report.problems
+            self.report.error = self.report.error or other.report.error
+            self.report.root = other.report.root or self.report.root
 
     def give_up(self, stream: int, first: int, last: int, *, is_lost: bool = True) -> None:
         """Expect these frames no more. They are told as missing if `is_lost`, and were skipped if not."""
@@ -112,6 +125,10 @@ class Sink:
         with self._lock:
             if (known := self.history.streams.get(stream)) is not None:
                 known.heard_at = max(known.heard_at, at)
+
+    def note_age(self, stream: int, age: float) -> None:
+        """The stream's worker was alive so many seconds ago."""
+        self.note_heard(stream, time.monotonic() - age)
 
     def note_process(self, stream: int, is_alive: bool | None) -> None:
         """Whether the worker's process exists; None where that cannot be seen."""

@@ -12,7 +12,7 @@ from ..errors import TorshWidgetError
 from ..protocol.folders import PathLike, checked_root
 from ..run.labels import run_id
 from ..run.opening import Target
-from ..run.run import Run
+from ..run.run import Run, await_history
 from ..run.starts import FolderStarts
 from ..run.state import RunState
 from ..transport.addresses import address_and_run, is_address
@@ -86,6 +86,8 @@ class Monitor(Controls):
     def save_html(self, path: PathLike) -> None:
         """Write the widget as it is now to one interactive HTML file that works offline."""
         self._catch_up()
+        for run in self._runs().runs:
+            await_history(run)
         save_report(path, self._runs().states, self._choices())
 
     def close(self) -> None:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...history.points import FIRST, LAST
-from ...history.store import History, Watermark
+from ...history.store import History
+from ...history.summary_store import Lasting
 from ..finding import Finding
 from ..thresholds import Thresholds
 from .checks import Check
@@ -22,21 +23,28 @@ class _Checkpoint(NamedTuple):
     rules: list[StepRule]
 
 
-class RuleCheckpoints:
+class RuleCheckpoints(Lasting):
     """Keeps rules of one alignment as they stood at earlier steps, to go back to when data comes late."""
+
+    lasting = ("_checkpoints",)
 
     def __init__(self, rules: list[StepRule], limits: Thresholds) -> None:
         self._limits, self._alignment = limits, rules[0].alignment
         self._checkpoints = [_Checkpoint(FIRST, rules)]
-        self._watermark = Watermark()
+        super().__init__()
         self._said_for: tuple[_Checkpoint, bool] | None = None
         self._said: list[Finding] = []
 
+    @property
+    def is_new(self) -> bool:
+        return len(self._checkpoints) == 1
+
     def findings(self, history: History, span: tuple[int, int], settled: int | None) -> list[Finding]:
         """`settled` is the last step that all ranks have sent, or None once the job has ended."""
-        changed = history.changed_from(self._watermark)
+        changed = history.summaries.peek(self.watermark)
         while self._checkpoints[-1].next_step > max(changed, FIRST):
             self._checkpoints.pop()
+        history.changed_from(self.watermark)  # only now, so that an interrupted call forgets no change
         stop = span[1] + self._alignment if settled is None else min(settled, span[1]) + 1
         with np.errstate(all="ignore"):  # NaN stands for what is not known
             # Data that came late tends to do so again, so a checkpoint is left just before it.
@@ -77,6 +85,7 @@ class RuleCheckpoints:
             rules = self._checkpoints[-1].rules
             rules = [(rule.restarted() if page.begins_attempt else rule).advanced(page) for rule in rules]
             self._checkpoints.append(_Checkpoint(end, rules))
+            history.summaries.has_unsaved_work |= page.grid.most_rows >= rows // 4
             if len(self._checkpoints) > _MOST_CHECKPOINTS:  # the further back, the fewer are kept
                 del self._checkpoints[1 : _MOST_CHECKPOINTS // 2 : 2]
             width = width * 4 if page.grid.most_rows < rows // 4 else width  # steps may count tokens

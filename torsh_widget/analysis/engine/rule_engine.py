@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 from ... import metric_names as names
@@ -47,10 +48,13 @@ class RuleEngine:
     """Runs rules over one run. It keeps only caches, so its answer depends only on its arguments."""
 
     def __init__(self, rules: Sequence[StepRule | WorkerRule]) -> None:
-        self._step_rules = [rule for rule in rules if isinstance(rule, StepRule)]
+        groups: dict[int, list[StepRule]] = defaultdict(list)
+        for rule in rules:
+            if isinstance(rule, StepRule):
+                groups[rule.alignment].append(rule)
+        self._by_alignment = {repr(group): group for group in groups.values()}
         self._worker_rules = [rule for rule in rules if isinstance(rule, WorkerRule)]
         self._premises: object = None
-        self._checkpoints: list[RuleCheckpoints] = []
         self._scans: dict[Stream, _Scan] = {}
         self._answered_for: object = None
         self._answer = Judgement([], [])
@@ -67,28 +71,31 @@ class RuleEngine:
     def _evaluate(self, history: History, live: Liveness, limits: Thresholds) -> Judgement:
         roles = [history.role(role, step) for step in (FIRST, *history.restart_steps()) for role in _ROLES]
         premises = history, limits, roles, work_phases(history)
-        if is_first_look := premises != self._premises:
+        if premises != self._premises:
             self._scans = {}
-            self._checkpoints = [
-                RuleCheckpoints([rule for rule in self._step_rules if rule.alignment == alignment], limits)
-                for alignment in dict.fromkeys(rule.alignment for rule in self._step_rules)
-            ]
         self._premises = None  # an interrupted call must leave no half-updated cache
-        of_steps = self._of_steps(history, live, is_first_look)
+        of_steps = self._of_steps(history, live, self._checkpoints(history, limits, premises[2:]))
         self._scans = {s: self._scanned(history, limits, s) for s in history.attempt_index.streams}
         found, checks = self._with_those_of_workers(of_steps, history, live, limits)
         self._premises = premises
         return Judgement(sorted(found, key=_order), merged(checks))
 
-    def _of_steps(self, history: History, live: Liveness, is_first_look: bool) -> Judgement:
+    def _checkpoints(self, history: History, limits: Thresholds, premises: object) -> list[RuleCheckpoints]:
+        """The history keeps them with its summaries, so they can outlive the process."""
+        return [
+            history.summary((key, limits, repr(premises)), partial(RuleCheckpoints, rules, limits))
+            for key, rules in self._by_alignment.items()
+        ]
+
+    def _of_steps(self, history: History, live: Liveness, groups: list[RuleCheckpoints]) -> Judgement:
         if (span := history.span()) is None:
             return Judgement([], [])
         settled = _settled_step(history, live)
-        for _, last in history.stages()[:-1] if is_first_look else ():
-            for checkpoints in self._checkpoints:
+        for _, last in history.stages()[:-1] if any(group.is_new for group in groups) else ():
+            for checkpoints in groups:
                 checkpoints.findings(history, span, last if settled is None else min(last, settled))
         judgement = Judgement([], [])
-        for checkpoints in self._checkpoints:
+        for checkpoints in groups:
             judgement.found.extend(
                 _placed(one, history) for one in checkpoints.findings(history, span, settled)
             )

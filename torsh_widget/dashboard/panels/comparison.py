@@ -6,10 +6,10 @@ import numpy as np
 
 from ... import metric_names as names, wording
 from ...analysis.figures import Figures, latest_mean
+from ...history.summaries.logged import Logged
 from ...run.condition import condition
 from ...run.labels import run_id
 from ...run.summed_ranks import figure_shortfall
-from ..quantities import Logged
 from ..scene import Content, RunView, Scene
 from .catalogue import all_metrics, shown_metrics
 from .learning import loss_metric, named, validation_metric

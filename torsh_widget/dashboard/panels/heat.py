@@ -9,8 +9,9 @@ from ...analysis import timing
 from ...analysis.broken_steps import Broken, watched_metrics
 from ...history.buckets import Columns, bucket_width
 from ...history.points import Floats
+from ...history.summaries.logged import Logged
 from .. import theme
-from ..quantities import ByRank, Logged
+from ..quantities import ByRank
 from ..scene import Content, Scene
 from .curves import EXACT_BUCKETS, marks
 from .heat_cells import by_ends_of_steps, cells_of, placed

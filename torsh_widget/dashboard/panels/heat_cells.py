@@ -10,9 +10,10 @@ from ...history.buckets import Columns
 from ...history.points import FIRST, LAST, Floats, Steps, group_starts
 from ...history.restarts import first_step_of
 from ...history.spans import Span, attempt_span
-from ...history.store import History, Watermark
+from ...history.store import History
 from ...history.summaries.pyramid import joined
 from ...history.summaries.reader import RankQuantity
+from ...history.summary_store import Watermark
 from ..axis import Axis
 from ..quantities import Clock
 from ..scene import RunView

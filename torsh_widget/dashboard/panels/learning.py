@@ -8,8 +8,8 @@ from ... import metric_names as names, wording
 from ...history.buckets import Columns, thin
 from ...history.points import FIRST, Points, combine, resolve
 from ...history.store import History, raw_points
+from ...history.summaries.logged import Logged
 from .. import theme
-from ..quantities import Logged
 from ..scene import Content, RunView, Scene
 from .curves import EXACT_BUCKETS, curve_name, draw_by_step, exact_curve, run_styles
 from .rank_styles import rank_styles, some_ranks_note

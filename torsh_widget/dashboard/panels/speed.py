@@ -3,9 +3,10 @@
 from ... import metric_names as names
 from ...analysis import timing
 from ...history.points import LAST
+from ...history.summaries.logged import Logged
 from ...run.summed_ranks import curve_shortfall
 from .. import theme
-from ..quantities import BalancePercent, Logged, StepsASecond
+from ..quantities import BalancePercent, StepsASecond
 from ..scene import Content, RunView, Scene
 from .curves import draw_by_step, run_styles, trend_curve, trend_note
 from .rank_styles import rank_styles, some_ranks_note

@@ -4,8 +4,8 @@ from typing import Any
 
 from ... import metric_names as names
 from ...history.summaries import envelope
+from ...history.summaries.logged import Logged
 from ..epochs import EVERY_STEP
-from ..quantities import Logged
 from ..scene import Scene
 from .learning import loss_metric
 

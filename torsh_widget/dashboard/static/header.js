@@ -19,7 +19,11 @@ export function makeHeader(context) {
   const figures = make("div", "figures");
   const message = make("div", "message");
   const more = make("button", "more");
-  const banner = make("div", "banner", message, more);
+  const loaded = make("span", "fill");
+  const loading = make("span", "loading", loaded);
+  const banner = make("div", "banner", message, more, loading);
+  loading.role = "progressbar";
+  loading.ariaLabel = "History loaded";
   bar.role = "progressbar";
   bar.ariaLabel = "Progress";
   more.onclick = () => {
@@ -74,6 +78,9 @@ export function makeHeader(context) {
       setText(childAt(figure, 0), label);
       setText(childAt(figure, 1), value);
     });
+    loading.hidden = header.loaded == null;
+    loading.ariaValueNow = String(Math.floor(100 * (header.loaded ?? 0)));
+    loaded.style.width = `${100 * (header.loaded ?? 0)}%`;
     updateBanner(header.notices);
   }
 

@@ -1,1 +1,1 @@
-"""Where rows are kept: in memory, or to be read again from a journal or a temporary file."""
+"""Where rows are kept: in memory, or in a file from which they are read again."""

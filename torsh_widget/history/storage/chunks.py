@@ -1,42 +1,84 @@
-"""Chunks of rows, which can leave memory for a journal that holds them too, or for a temporary file."""
+"""Chunks of rows, which can leave memory for a file."""
 
 from collections import OrderedDict
+from typing import NamedTuple, Self
+from zlib import crc32
+
+from msgspec import Struct
 
 from ...errors import TorshWidgetError
-from .extents import Extent
-from .peaks import PEAK_WIDTH, Peaks, peaks_of
-from .rows import Rows
-from .spill import Spill, Spilled
+from .rows import Rows, rows_of
+from .spill import Spill
 
 CACHE_BYTES = 128 << 20
 _RANKS_A_CACHE = 340  # three chunks of each fit, so that reading one step of all ranks does not evict itself
 
 
-class Chunk:
-    """Rows with their bounds, which stay known when the rows are evicted."""
+class Shape(Struct, array_like=True, gc=False):
+    """What stays known of a chunk's rows when they leave memory."""
 
-    __slots__ = ("checksum", "extent", "is_dense", "is_ordered", "max_step", "min_step", "peaks", "rows")
+    rows: int
+    columns: int
+    min_step: int
+    max_step: int
+    is_ordered: bool
+    is_dense: bool  # its steps are consecutive, and so need not be stored
 
-    def __init__(self, rows: Rows) -> None:
+    @classmethod
+    def of(cls, rows: Rows) -> Self:
         steps = rows.steps
-        self.rows: Rows | None = rows
-        self.extent: Extent | Spilled | None = None
-        self.peaks: Peaks | None = None
-        self.checksum: int | None = None  # taken at the first eviction, which a small run never has
-        self.is_ordered = bool((steps[1:] > steps[:-1]).all())
-        ends = (steps[0], steps[-1]) if self.is_ordered else (steps.min(), steps.max())
-        self.min_step, self.max_step = map(int, ends)
-        self.is_dense = self.is_ordered and self.max_step - self.min_step + 1 == len(steps)
+        is_ordered = bool((steps[1:] > steps[:-1]).all())
+        low, high = map(int, (steps[0], steps[-1]) if is_ordered else (steps.min(), steps.max()))
+        return cls(
+            len(steps),
+            rows.values.shape[1],
+            low,
+            high,
+            is_ordered,
+            is_ordered and high - low + 1 == len(steps),
+        )
+
+    @property
+    def memory_bytes(self) -> int:
+        return 8 * self.rows * (self.columns + 2)
+
+    @property
+    def stored_bytes(self) -> int:
+        return self.memory_bytes - (8 * self.rows if self.is_dense else 0)
+
+    def encode(self, rows: Rows) -> bytes:
+        return b"".join(array.data for array in (rows[1:] if self.is_dense else rows))
+
+    def decode(self, data: bytes) -> Rows:
+        view, size = memoryview(data), 8 * self.rows
+        if self.is_dense:
+            return rows_of(self.min_step, view[:size], view[size:])
+        return rows_of(view[:size], view[size : 2 * size], view[2 * size :])
+
+
+class Place(NamedTuple):
+    file: Spill
+    start: int
+    checksum: int
+
+
+class Chunk:
+    """Rows that are in memory, in a file, or both."""
+
+    __slots__ = ("place", "rows", "shape")
+
+    def __init__(self, shape: Shape, rows: Rows | None, place: Place | None = None) -> None:
+        self.shape, self.rows, self.place = shape, rows, place
 
 
 class Cache:
-    """Keeps the full chunks that were used last."""
+    """Keeps the full chunks that were used last, and puts the others in a file."""
 
     def __init__(self) -> None:
         self.ranks = 1
-        self._sizes: OrderedDict[Chunk, int] = OrderedDict()
-        self._bytes = self._evicted_bytes = 0
-        self._spill = Spill()
+        self.files = [Spill()]  # a chunk goes to the first that has room
+        self._in_memory: OrderedDict[Chunk, None] = OrderedDict()
+        self._memory_bytes = self._all_bytes = 0
 
     @property
     def _limit(self) -> int:
@@ -45,72 +87,51 @@ class Cache:
     @property
     def stages(self) -> int:
         """How many parts of all rows it takes for each to fit with room to spare."""
-        whole = self._bytes + self._evicted_bytes
-        return 1 + 4 * whole // max(self._limit, 1) if self._evicted_bytes else 1
+        return 1 + 4 * self._all_bytes // max(self._limit, 1) if self._all_bytes > self._limit else 1
 
-    def admit(self, chunk: Chunk, rows: Rows) -> None:
+    def admit(self, chunk: Chunk) -> None:
         """From now on this chunk does not change, and its rows may leave memory."""
-        self._sizes[chunk] = rows.nbytes
-        self._bytes += rows.nbytes
-        while self._bytes > self._limit and self._sizes:
-            oldest, size = self._sizes.popitem(last=False)
-            self._bytes -= size
-            self._evict(oldest)
+        self._all_bytes += chunk.shape.memory_bytes
+        if chunk.rows is not None:
+            self._keep(chunk)
 
     def rows(self, chunk: Chunk) -> Rows:
-        """Raises `TorshWidgetError` if the journal no longer has them."""
-        rows = chunk.rows
-        if rows is None:
-            if isinstance(chunk.extent, Spilled):
-                rows = self._spill.read(chunk.extent)
-            else:
-                assert chunk.extent is not None
-                assert chunk.checksum is not None
-                rows, chunk.extent = _read_back(chunk.extent, chunk.checksum)
-            chunk.rows = rows
-            self._evicted_bytes -= rows.nbytes
-            self.admit(chunk, rows)
-        elif chunk in self._sizes:
-            self._sizes.move_to_end(chunk)
+        """Raises `TorshWidgetError` if their file no longer has them."""
+        if (rows := chunk.rows) is None:
+            chunk.rows = rows = chunk.shape.decode(_stored(chunk))
+            self._keep(chunk)
+        elif chunk in self._in_memory:
+            self._in_memory.move_to_end(chunk)
         return rows
 
-    def _evict(self, chunk: Chunk) -> None:
-        rows = chunk.rows
-        assert rows is not None
-        if chunk.checksum is None and not isinstance(chunk.extent, Spilled):
-            checksum = rows.checksum()
-            if chunk.extent is None or not _is_there(chunk.extent, checksum):
-                chunk.extent = self._spill.write(rows)
-            if chunk.extent is None:
-                return  # the only copy stays
-            # Peaks cannot serve a mean over ranks.
-            if self.ranks == 1 and chunk.is_dense and len(rows.steps) >= 2 * PEAK_WIDTH:
-                chunk.peaks = peaks_of(rows)
-            chunk.checksum = checksum
-        chunk.rows = None
-        self._evicted_bytes += rows.nbytes
+    def _keep(self, chunk: Chunk) -> None:
+        self._in_memory[chunk] = None
+        self._memory_bytes += chunk.shape.memory_bytes
+        while self._memory_bytes > self._limit:
+            oldest, _ = self._in_memory.popitem(last=False)
+            self._memory_bytes -= oldest.shape.memory_bytes
+            # With no room in any file, the only copy stays.
+            if oldest.place is not None or any(put(oldest, file) for file in self.files):
+                oldest.rows = None
 
 
-def _is_there(extent: Extent, checksum: int) -> bool:
-    try:
-        return extent.is_certain or bool(_read_back(extent, checksum))
-    except TorshWidgetError:
+def put(chunk: Chunk, file: Spill) -> bool:
+    """Give a chunk a place in this file. False if there is no room."""
+    data = _stored(chunk) if chunk.rows is None else chunk.shape.encode(chunk.rows)
+    if (start := file.append(data)) is None:
         return False
+    chunk.place = Place(file, start, crc32(data))
+    return True
 
 
-def _read_back(extent: Extent, checksum: int) -> tuple[Rows, Extent]:
-    """The rows' own checksum stands in for those of their frames, and also catches other valid frames."""
-    cause = "has changed since it was first read"
+def _stored(chunk: Chunk) -> bytes:
+    assert chunk.place is not None
+    file, start, checksum = chunk.place
     try:
-        with extent.path.open("rb") as file:
-            rows, quickest = extent.read(file)
-        if rows.checksum() == checksum:
-            return rows, quickest
+        if crc32(data := file.fetch(start, chunk.shape.stored_bytes)) == checksum:
+            return data
+        cause = "has changed"
     except OSError as error:
-        cause = f"cannot be read any more: {error.strerror or error}"
-    except ValueError:  # the bytes there are no longer rows
-        pass
-    raise TorshWidgetError(
-        f"The journal {extent.path} {cause}. This run is too large to keep in memory, so these steps "
-        "were to come from there. Put the file back, or open the run again."
-    )
+        cause = f"cannot be read: {error.strerror or error}"
+    file.disown()
+    raise TorshWidgetError(f"The file with a copy of this run's older steps {cause}. Open the run again.")

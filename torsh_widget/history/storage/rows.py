@@ -2,16 +2,16 @@
 
 from collections.abc import Container, Iterable, Sequence
 from typing import NamedTuple
-from zlib import crc32
 
 import numpy as np
 
-from ...protocol.content import Block, Body
+from ...protocol.content import Block
 from ..points import Floats, Steps
 
 CHUNK_BYTES = 1 << 17
 _FEW = 8  # blocks, which are quicker to number one by one
 
+Array = bytes | memoryview
 TableKey = tuple[int, bool, tuple[str, ...]]  # rank, measured, names
 
 
@@ -20,22 +20,15 @@ class Rows(NamedTuple):
     times: Floats
     values: Floats  # rows by names
 
-    @property
-    def nbytes(self) -> int:
-        return self.steps.nbytes + self.times.nbytes + self.values.nbytes
-
-    def checksum(self) -> int:
-        return crc32(self.values.data, crc32(self.times.data, crc32(self.steps.data)))
-
     def followed_by(self, later: "Rows") -> "Rows":
         steps, times, values = (np.concatenate(pair) for pair in zip(self, later, strict=True))
         return Rows(steps, times, values)
 
 
-def rows_of(steps: int | bytes, times: bytes, values: bytes) -> Rows:
+def rows_of(steps: int | Array, times: Array, values: Array) -> Rows:
     """From arrays as a block has them. Raises `ValueError` if they do not fit together."""
     count = len(times) // 8
-    packed = steps if isinstance(steps, bytes) else _packed(range(steps, steps + count))
+    packed = _packed(range(steps, steps + count)) if isinstance(steps, int) else steps
     return Rows(
         np.frombuffer(packed, "<i8"),
         np.frombuffer(times, "<f8"),
@@ -91,24 +84,19 @@ def part_of(block: Block, start: int, stop: int) -> Block:
     return Block(block.names, steps, times, values, block.measured, block.rank)
 
 
-def step_bounds(block: Block) -> tuple[int, int]:
-    if not isinstance(block.steps, bytes):
-        return block.steps, block.steps + len(block.times) // 8 - 1
-    steps = np.frombuffer(block.steps, "<i8").tolist()
-    return min(steps), max(steps)
+def lowest_step(blocks: Iterable[Block]) -> int:
+    given = [block.steps for block in blocks]
+    return min(
+        [steps if isinstance(steps, int) else int(np.frombuffer(steps, "<i8").min()) for steps in given]
+    )
 
 
-def is_large(block: Block) -> bool:
-    return len(block.values) > CHUNK_BYTES
-
-
-def by_table(bodies: Iterable[Body], own_rank: int) -> dict[TableKey, list[Block]]:
+def by_table(blocks: Iterable[Block], own_rank: int) -> dict[TableKey, list[Block]]:
     tables: dict[TableKey, list[Block]] = {}
-    last_key, blocks = None, []
-    for body in bodies:
-        for block in body.blocks:
-            key = own_rank if block.rank is None else block.rank, block.measured, block.names
-            if key != last_key:  # comparing names is quicker than hashing them
-                last_key, blocks = key, tables.setdefault(key, [])
-            blocks.append(block)
+    last_key, own = None, []
+    for block in blocks:
+        key = own_rank if block.rank is None else block.rank, block.measured, block.names
+        if key != last_key:  # comparing names is quicker than hashing them
+            last_key, own = key, tables.setdefault(key, [])
+        own.append(block)
     return tables

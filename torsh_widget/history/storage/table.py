@@ -5,23 +5,21 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...protocol.content import Block
-from ..points import FIRST, LAST, NO_POINTS, Points, timeless
-from .chunks import Cache, Chunk
-from .extents import Extent, JournalPosition, WholeFrames, split
-from .rows import CHUNK_BYTES, Rows, TableKey, is_large, joined, part_of, step_bounds
+from ...protocol.content import Block, step_bounds
+from ..points import FIRST, LAST, NO_POINTS, Points
+from .chunks import Cache, Chunk, Shape
+from .rows import CHUNK_BYTES, Rows, TableKey, joined, part_of
 
 _MOST_PENDING = 200  # a small block takes far more memory than its rows
-_SPARSEST = 32  # rows that take less than this share of their frames cost more to read back than to keep
 
 
 class Table:
     """The rows of one rank's attempt that were logged with the same metric names."""
 
-    def __init__(self, key: TableKey, position: JournalPosition, cache: Cache) -> None:
-        _, self.measured, self.names = self._key = key
+    def __init__(self, key: TableKey, cache: Cache) -> None:
+        _, self.measured, self.names = self.key = key
         self.columns = {name: column for column, name in enumerate(self.names)}
-        self._position, self._cache = position, cache
+        self._cache = cache
         self._chunks: list[Chunk] = []  # in order of arrival
         # Both ascend whatever the order of steps, so that a range is found by bisection.
         self._highest_up_to: list[int] = []
@@ -31,56 +29,52 @@ class Table:
         self._bounded = 0  # how many of them are counted in the bounds below
         self._lowest, self._highest = LAST, FIRST
         self._full_chunks = 0  # the one after these still grows
-        self._open_bytes = self._open_start = self._open_stop = self._open_breaks = 0
-        self._open_has_joined = False
+        self._open_rows = 0  # in that one, or pending
+        self._most_rows = CHUNK_BYTES // (8 * (len(self.names) + 2)) + 1
 
-    def extend(self, blocks: list[Block], frames: bytes) -> None:
-        """Add all of this table's blocks from the frames that the position is at."""
-        large = list(filter(is_large, blocks)) if len(frames) > CHUNK_BYTES else []
-        if small := [block for block in blocks if not is_large(block)] if large else blocks:
-            if not self._open_bytes:
-                self._open_start, self._open_breaks = self._position.start, self._position.breaks
-            self._open_stop = self._position.stop
-            self._open_bytes += sum([len(block.times) for block in small]) * (len(self.names) + 2)
-            self._pending += small
-            small[-1].names = self.names  # a live block's own copy of them can outweigh its rows
-        if self._open_bytes >= CHUNK_BYTES or (large and self._open_bytes):
+    def extend(self, blocks: list[Block], rows: int) -> None:
+        """`rows` is how many they hold."""
+        blocks[-1].names = self.names  # a live block's own copy of them can outweigh its rows
+        if self._open_rows + rows < self._most_rows:
+            self._pending += blocks
+            self._open_rows += rows
+        else:
+            for block in blocks:
+                self._extend_in_parts(block)
+        if len(self._pending) > _MOST_PENDING:
             self._settle()
-            self._close(self._open_extent())
-        elif len(self._pending) > _MOST_PENDING:
-            self._settle()
-        for block in large:
-            for rows, extent in split(block, frames, self._position):
-                self._put(Chunk(rows))
-                self._close(extent)
 
-    def extend_joined(self, blocks: list[Block]) -> None:
-        """Add blocks made of many small ones, which would be slow to gather from their journal again."""
-        row_bytes = 8 * (len(self.names) + 2)
-        for block in blocks:
-            start, rows = 0, len(block.times) // 8
-            while start < rows:
-                stop = start + (CHUNK_BYTES - self._open_bytes) // row_bytes + 1
-                self._open_has_joined = True
-                self.extend([part_of(block, start, stop)], b"")
-                start = stop
+    def _extend_in_parts(self, block: Block) -> None:
+        start, rows = 0, len(block.times) // 8
+        while start < rows:
+            stop = min(start + self._most_rows - self._open_rows, rows)
+            self._pending.append(block if stop - start == rows else part_of(block, start, stop))
+            self._open_rows += stop - start
+            start = stop
+            if self._open_rows >= self._most_rows:
+                self._settle()
+                self._close()
 
-    def _open_extent(self) -> Extent | None:
-        position, start, stop = self._position, self._open_start, self._open_stop
-        if (
-            self._open_has_joined
-            or position.path is None
-            or not 0 < stop - start <= _SPARSEST * self._open_bytes
-        ):
-            return None
-        is_certain = position.is_seen and position.breaks == self._open_breaks
-        return WholeFrames(position.path, is_certain, start, stop, self._key, position.rank)
+    def _close(self) -> None:
+        self._full_chunks, self._open_rows = len(self._chunks), 0
+        self._cache.admit(self._chunks[-1])
 
-    def _close(self, extent: Extent | None) -> None:
-        self._full_chunks, self._open_bytes, self._open_has_joined = len(self._chunks), 0, False
-        chunk = self._chunks[-1]
-        chunk.extent = extent
-        self._cache.admit(chunk, self._cache.rows(chunk))
+    @property
+    def full_chunks(self) -> list[Chunk]:
+        return self._chunks[: self._full_chunks]
+
+    def open_chunk(self) -> Chunk | None:
+        self._settle()
+        return self._chunks[-1] if self._open_rows else None
+
+    def restore(self, full_chunks: list[Chunk], open_chunk: Chunk | None) -> None:
+        """Give an empty table the chunks that an earlier process saved."""
+        for chunk in full_chunks:
+            self._put(chunk)
+            self._close()
+        if open_chunk is not None:
+            self._put(open_chunk)
+            self._open_rows = open_chunk.shape.rows
 
     def read(self, name: str | None, first: int, last: int) -> list[tuple[Points, bool]]:
         """A column's rows in a range, chunk by chunk, and whether their steps ascend.
@@ -89,7 +83,7 @@ class Table:
         """
         near = self._near(first, last)
         return [
-            (points, chunk.is_ordered)
+            (points, chunk.shape.is_ordered)
             for chunk in self._chunks[near.start : near.stop]
             if (points := self._read_chunk(chunk, name, first, last)) is not None
         ]
@@ -99,38 +93,22 @@ class Table:
         near, columns = self._near(first, last), np.array([self.columns[name] for name in names])
         parts = [Rows(NO_POINTS.steps, NO_POINTS.times, np.empty((0, len(names))))]
         for chunk in self._chunks[near.start : near.stop]:
-            if first <= chunk.max_step and chunk.min_step <= last:
+            if first <= chunk.shape.max_step and chunk.shape.min_step <= last:
                 steps, times, values = self._cache.rows(chunk)
-                is_whole = first <= chunk.min_step and chunk.max_step <= last
+                is_whole = first <= chunk.shape.min_step and chunk.shape.max_step <= last
                 inside = slice(None) if is_whole else (steps >= first) & (steps <= last)
                 parts.append(Rows(steps[inside], times[inside], values[inside].take(columns, axis=1)))
         return Rows(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def sketch(self, name: str, first: int, last: int) -> list[tuple[Points, int]] | None:
-        """As `read`, but a chunk may give only its peaks, with how many rows they stand for.
-
-        None if some steps do not ascend.
-        """
-        column, near, parts = self.columns[name], self._near(first, last), []
-        for chunk in self._chunks[near.start : near.stop]:
-            peaks = chunk.peaks
-            if not chunk.is_ordered:
-                return None
-            if peaks and peaks.is_finite[column] and first <= chunk.min_step and chunk.max_step <= last:
-                points = timeless(peaks.rows[column].astype(np.int64) + chunk.min_step, peaks.values[column])
-                parts.append((points, chunk.max_step - chunk.min_step + 1))
-            elif (found := self._read_chunk(chunk, name, first, last)) is not None:
-                parts.append((found, len(found.steps)))
-        return parts
-
     def _read_chunk(self, chunk: Chunk, name: str | None, first: int, last: int) -> Points | None:
-        if chunk.max_step < first or chunk.min_step > last:
+        shape = chunk.shape
+        if shape.max_step < first or shape.min_step > last:
             return None
         steps, times, values = self._cache.rows(chunk)
         values = times if name is None else values[:, self.columns[name]]
-        if chunk.is_dense:
-            start, stop = max(first - chunk.min_step, 0), last - chunk.min_step + 1
-        elif chunk.is_ordered:
+        if shape.is_dense:
+            start, stop = max(first - shape.min_step, 0), last - shape.min_step + 1
+        elif shape.is_ordered:
             start, stop = int(steps.searchsorted(first)), int(steps.searchsorted(last, "right"))
         else:
             inside = (steps >= first) & (steps <= last)
@@ -168,9 +146,9 @@ class Table:
 
     def _bounds_in(self, chunk: Chunk, first: int, last: int) -> tuple[int, int]:
         """With no step in the range, bounds that lie beyond it."""
-        low, high = max(chunk.min_step, first), min(chunk.max_step, last)
+        low, high = max(chunk.shape.min_step, first), min(chunk.shape.max_step, last)
         if low <= high:
-            if chunk.is_dense or (low, high) == (chunk.min_step, chunk.max_step):
+            if chunk.shape.is_dense or (low, high) == (chunk.shape.min_step, chunk.shape.max_step):
                 return low, high
             steps = self._cache.rows(chunk).steps
             if len(inside := steps[(steps >= low) & (steps <= high)]):
@@ -188,15 +166,13 @@ class Table:
         rows, index = joined(self._pending), self._full_chunks
         if index < len(self._chunks):
             rows = self._cache.rows(self._chunks[index]).followed_by(rows)
-        self._put(Chunk(rows))
+        self._put(Chunk(Shape.of(rows), rows))
 
     def _put(self, chunk: Chunk) -> None:
         """Make this the open chunk. The pending rows go last, so that an interrupted read loses nothing."""
-        index = self._full_chunks
-        self._highest_up_to[index:] = [
-            max(chunk.max_step, self._highest_up_to[index - 1] if index else -LAST)
-        ]
-        lowered = bisect_left(self._lowest_from, chunk.min_step, hi=index)
-        self._lowest_from[lowered:] = [chunk.min_step] * (index + 1 - lowered)
-        self._widen(chunk.min_step, chunk.max_step)
+        index, low, high = self._full_chunks, chunk.shape.min_step, chunk.shape.max_step
+        self._highest_up_to[index:] = [max(high, self._highest_up_to[index - 1] if index else -LAST)]
+        lowered = bisect_left(self._lowest_from, low, hi=index)
+        self._lowest_from[lowered:] = [low] * (index + 1 - lowered)
+        self._widen(low, high)
         self._chunks[index:], self._pending, self._bounded = [chunk], [], 0

@@ -7,10 +7,12 @@ import numpy as np
 
 from ..buckets import Columns, bucket_width
 from ..points import FIRST, LAST
-from ..store import History, Watermark
+from ..store import History
+from ..summary_store import Lasting
 
 _PAGE_BUCKETS = 1024
 _FAN_OUT = 8
+_WORTH_SAVING = 256  # buckets made from rows at one time
 _MOST_PIECES = 6  # viewers of one run may each have zoomed elsewhere
 
 
@@ -20,8 +22,10 @@ class _Page:
     stale_from: int
 
 
-class Pyramid:
+class Pyramid(Lasting):
     """Keeps a series' buckets at many widths, each merged from narrower ones. The narrowest are not kept."""
+
+    lasting = "_pages", "_base", "_is_read"
 
     def __init__(
         self,
@@ -33,7 +37,7 @@ class Pyramid:
         """`summarise(history, first, last, width)` reads a range; `merge(columns, width)` widens buckets."""
         self._summarise, self._merge = summarise, merge
         self._narrowest_kept, self._most_kept = narrowest_kept, most_kept
-        self._watermark = Watermark()
+        super().__init__()
         self._pages: dict[tuple[int, int], _Page] = {}  # by width and first step
         self._span = (0, 0)
         self._base = narrowest_kept
@@ -57,7 +61,7 @@ class Pyramid:
                 self._outdate(last + 1)
 
     def _look(self, history: History, span: tuple[int, int]) -> None:
-        if (changed_from := history.changed_from(self._watermark)) != LAST:
+        if (changed_from := history.changed_from(self.watermark)) != LAST:
             self._outdate(changed_from)
         self._span = span
         # A short run's whole view is kept too, or each refresh would read all steps of all ranks.
@@ -92,6 +96,8 @@ class Pyramid:
                 return self._merge(
                     self._range(history, first, last, max(width // _FAN_OUT, self._base)), width
                 )
+            if min(last, self._span[1]) - max(first, self._span[0]) >= _WORTH_SAVING * width:
+                history.summaries.has_unsaved_work = True
             # A wide bucket that is still filling would be read from its start at each refresh.
             filling = max(first, self._span[1] // width * width - width)
             if width <= self._narrowest_kept or last < self._span[1] or (width, start) not in self._pages:

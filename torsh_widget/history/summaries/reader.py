@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -12,15 +12,15 @@ from ..buckets import Columns, bucket_width
 from ..grid import Grid
 from ..points import FIRST, LAST, Combined, Floats, Points, Steps, group_starts
 from ..spans import Span
-from ..store import History, Summary, Watermark
+from ..store import History
+from ..summary_store import Summary, Watermark
 from . import envelope
 from .pyramid import Pyramid, joined
 from .skipped import SkippedValues
 from .smoothing import Smoother
 
-_NARROWEST_KEPT = 32
+NARROWEST_KEPT = 32
 _MOST_BUCKETS_KEPT = 1 << 17
-_MOST_VIEWS = 160
 _FINER = 8  # buckets in one that is cut
 
 
@@ -52,11 +52,14 @@ class SummaryReader:
 
     def buckets(self, quantity: Quantity, steps: Span, most: int) -> tuple[Columns, int]:
         """A quantity's envelope over a range of steps, and the width of its buckets."""
-        make = partial(
-            Pyramid, partial(_envelopes, quantity), envelope.merge, _NARROWEST_KEPT, _MOST_BUCKETS_KEPT
-        )
         width = bucket_width(*steps, most)
-        return self._view(quantity, make, steps, width), width
+        return self.buckets_of_width(quantity, steps, width), width
+
+    def buckets_of_width(self, quantity: Quantity, steps: Span, width: int) -> Columns:
+        make = partial(
+            Pyramid, partial(_envelopes, quantity), envelope.merge, NARROWEST_KEPT, _MOST_BUCKETS_KEPT
+        )
+        return self._view(quantity, make, steps, width)
 
     def buckets_apart(
         self, quantity: Quantity, steps: Span, most: int, cuts: Sequence[int]
@@ -87,7 +90,7 @@ class SummaryReader:
 
     def rank_sums(self, quantity: RankQuantity, steps: Span, width: int, most_kept: int) -> Columns:
         """The "total" and the "count" of finite values, with a row a bucket and a column a rank."""
-        make = partial(Pyramid, partial(_sums, quantity), _merged_sums, _NARROWEST_KEPT, most_kept)
+        make = partial(Pyramid, partial(_sums, quantity), _merged_sums, NARROWEST_KEPT, most_kept)
         return self._view((quantity, "by rank", most_kept), make, steps, width)
 
     def smoothed(self, quantity: Quantity, weight: float, steps: Steps) -> Floats:
@@ -100,17 +103,11 @@ class SummaryReader:
         return kept.around(self.history, self.span[0], steps)
 
     def _kept(self, key: object, make: Callable[[], Summary]) -> Summary:
-        """Summaries of single views are kept apart, so that zooming about cannot push a pyramid out."""
-        views: dict[object, Any] = self.history.summary("views", dict)
-        summary: Summary = views.pop(key, None) or make()
-        views[key] = summary
-        if len(views) > _MOST_VIEWS:
-            del views[next(iter(views))]
-        return summary
+        return self.history.summaries.get(key, make, is_of_view=True)
 
     @contextmanager
     def reading_ahead(self) -> Iterator[None]:
-        """Buckets asked for in here come back empty, and are then made in one pass over the journals."""
+        """Buckets asked for in here come back empty, and are then made in one pass over the rows."""
         self._planned = []
         planned = self._planned
         try:

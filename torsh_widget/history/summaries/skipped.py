@@ -12,7 +12,8 @@ import numpy as np
 
 from ..buckets import Columns
 from ..points import Floats, Steps, group_starts
-from ..store import History, Watermark
+from ..store import History
+from ..summary_store import Lasting
 from .smoothing import Read, finite_points, finite_points_before
 
 WEIGHTS = np.tanh(np.linspace(0.15, 3.75, 12))  # from 0.15 to 0.999
@@ -55,19 +56,21 @@ def from_means(buckets: Columns, steps: Steps, values: Floats) -> Columns:
     return {"before": steps[starts][counts > 0], "count": counts[counts > 0], "mean": means[counts > 0]}
 
 
-class SkippedValues:
+class SkippedValues(Lasting):
     """Keeps the runs of one view of one series, and adds to them as the series grows."""
+
+    lasting = "_steps", "_runs"
 
     def __init__(self, read: Read) -> None:
         self._read = read
-        self._watermark = Watermark()
+        super().__init__()
         self._steps: Steps = np.empty(0, np.int64)
         self._runs: Columns = {}
 
     def around(self, history: History, run_start: int, steps: Steps) -> Columns:
         """The runs before and between these steps. There is at least one, and each has a finite value."""
         old = self._steps[: len(steps)]
-        is_sound = (old == steps[: len(old)]) & (old < history.changed_from(self._watermark))
+        is_sound = (old == steps[: len(old)]) & (old < history.changed_from(self.watermark))
         sound = int(np.append(is_sound, False).argmin())
         if sound:
             rows = self._runs["before"] <= steps[sound - 1]

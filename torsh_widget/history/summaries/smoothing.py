@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from ..points import NO_POINTS, Floats, Points, Steps, concatenate, timeless
-from ..store import History, Watermark
+from ..store import History
+from ..summary_store import Lasting
 
 Read = Callable[[History, int, int], Points]
 
@@ -19,15 +20,17 @@ def smooth(values: Floats, weight: float) -> Floats:
     return pd.Series(values).ewm(alpha=1 - weight, adjust=True).mean().to_numpy()
 
 
-class Smoother:
+class Smoother(Lasting):
+    lasting = ("_known",)
+
     def __init__(self, read: Read, weight: float) -> None:
         self._read, self._weight = read, weight
-        self._watermark = Watermark()
+        super().__init__()
         self._known = NO_POINTS
 
     def at(self, history: History, run_start: int, steps: Steps) -> Floats:
         """The smoothed values at these steps, each of which has a finite value."""
-        known = self._known.take(self._known.steps < history.changed_from(self._watermark))
+        known = self._known.take(self._known.steps < history.changed_from(self.watermark))
         values = known.at(steps)
         if (missing := np.isnan(values)).any():
             points = self._with_past(history, run_start, int(steps[missing][0]), int(steps[missing][-1]))

@@ -1,33 +1,48 @@
-"""Thinning one rank's series from the peaks of its chunks, which gives the same as thinning all its rows."""
+"""Thinning a series from its summaries, which gives the same as thinning all its values."""
 
-from itertools import pairwise
+import numpy as np
 
 from ..buckets import bucket_width, outline, thin
-from ..points import Points, concatenate, group_starts
-from ..storage.peaks import PEAK_WIDTH
+from ..points import Points, timeless
+from ..spans import Span
 from ..store import History
+from . import envelope
+from .pyramid import joined
+from .reader import NARROWEST_KEPT, Quantity, SummaryReader
+
+_FINER = 32  # buckets in one that a range cuts
 
 
-def thinned(history: History, metric: str, rank: int, steps: tuple[int, int], most: int) -> Points:
-    def is_coarse(first: int, last: int) -> bool:
-        return bucket_width(first, last, (most - 2) // 2) >= PEAK_WIDTH
+def thinned(history: History, quantity: Quantity, steps: Span, most: int) -> Points:
+    """`steps` must lie within the run's."""
+    first, last = steps
+    # No choice of `thin` has narrower buckets, unless the series is much shorter than the range.
+    width = bucket_width(first, last, max((most - 2) // 2, 2))
+    if width >= NARROWEST_KEPT:
+        buckets = joined(_cover(SummaryReader(history), quantity, first, last, width))
+        if buckets["count"].sum() > most:
+            candidates = envelope.exact(buckets)
+            points = timeless(candidates["step"], candidates["value"])
+            ends = int(points.steps[0]), int(points.steps[-1])
+            if bucket_width(*ends, max((most - 2) // 2, 2)) == width:
+                return outline(points, most)
+            return thinned(history, quantity, ends, most)
+    return thin(quantity.read(history, first, last).mean, most)
 
-    oldest, newest = history.span(metric) or (0, 0)
-    first, last = max(steps[0], oldest), min(steps[1], newest)
-    if is_coarse(first, last) and (parts := _sketch(history, metric, rank, first, last)):
-        points = concatenate([points for points, _ in parts])
-        if sum(rows for _, rows in parts) > most and is_coarse(int(points.steps[0]), int(points.steps[-1])):
-            return outline(points.take(group_starts(points.steps)), most)
-    return thin(history.points(metric, rank, first, last), most)
 
-
-def _sketch(history: History, metric: str, rank: int, first: int, last: int) -> list[tuple[Points, int]]:
-    """Each chunk's peaks or rows. Empty if they overlap, since a step's values must then be resolved."""
-    parts = []
-    for attempt in history.attempts(rank):
-        for table in attempt.tables_of(metric):
-            if (found := table.sketch(metric, first, min(last, attempt.superseded_from - 1))) is None:
-                return []
-            parts += found
-    parts.sort(key=lambda part: part[0].steps[0])
-    return parts if all(one.steps[-1] < later.steps[0] for (one, _), (later, _) in pairwise(parts)) else []
+def _cover(
+    reader: SummaryReader, quantity: Quantity, first: int, last: int, width: int
+) -> list[dict[str, np.ndarray]]:
+    """Buckets of exactly these steps: of this width, and narrower towards an end that cuts one."""
+    if width < NARROWEST_KEPT or first > last:
+        return [envelope.of_points(quantity.read(reader.history, first, last), 1)]
+    oldest, newest = reader.span
+    start = first if first <= oldest else -(-first // width) * width
+    stop = last + 1 if last >= newest else (last + 1) // width * width
+    if start >= stop:
+        return _cover(reader, quantity, first, last, width // _FINER)
+    before, after = (
+        _cover(reader, quantity, *end, width // _FINER) if end[0] <= end[1] else []
+        for end in ((first, start - 1), (stop, last))
+    )
+    return [*before, reader.buckets_of_width(quantity, (start, stop - 1), width), *after]

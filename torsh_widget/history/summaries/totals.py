@@ -8,7 +8,8 @@ import numpy as np
 from ..buckets import Columns, bucket_width
 from ..points import Floats, Steps, group_starts
 from ..spans import Span
-from ..store import History, Watermark
+from ..store import History
+from ..summary_store import Watermark
 from .pyramid import Pyramid
 
 _NARROWEST_KEPT = 32
@@ -36,7 +37,6 @@ class _Totals:
     def __init__(self, figures: RankFigures, ranks: int) -> None:
         self._figures, self._ranks = figures, max(ranks, 1)
         self._most_kept = max(_MOST_CELLS_KEPT // self._ranks, 4)
-        self._pyramid = Pyramid(self._buckets, _merged, _NARROWEST_KEPT, self._most_kept)
         self._watermark = Watermark()
         self._known: dict[Span, tuple[Floats, Floats]] = {}
 
@@ -61,7 +61,9 @@ class _Totals:
             ends, parts = [(first, last)], []
         else:
             ends = [(first, start - 1), (stop, last)]
-            parts = [self._pyramid.buckets(history, span, start, stop - 1, width)]
+            make = partial(Pyramid, self._buckets, _merged, _NARROWEST_KEPT, self._most_kept)
+            pyramid = history.summary((self._figures, "totals by bucket"), make)
+            parts = [pyramid.buckets(history, span, start, stop - 1, width)]
         pieces = [piece for end in ends if end[0] <= end[1] for piece in history.pieces(*end)]
         parts += [self._buckets(history, *piece, width) for piece in pieces]
         return parts or [self._buckets(history, first, first - 1, width)]

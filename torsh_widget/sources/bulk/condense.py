@@ -1,6 +1,5 @@
 """All the rows of many small frames, with the bodies of only those frames that have something to add."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -9,24 +8,16 @@ from ...errors import FormatError
 from ...history.heartbeats import may_be_kept
 from ...history.points import Floats, Steps
 from ...history.storage.rows import rows_of
-from ...protocol.batches import CondensedFrames
+from ...protocol.batches import FrameBatch
 from ...protocol.content import Block, Body
-from ...protocol.frames import HEADER_BYTES, Frame, decode_bodies, read_at
-from ...protocol.limits import MAX_STEP
-from .arrays import Bytes, FrameArrays, Indices, frame_arrays
-from .layouts import STEPS, TIMES, VALUES, Layout
-
-_FEWEST_FRAMES = 256  # fewer are quicker to decode one by one
-_FEWEST_ALIKE = 8
-_MOST_LAYOUTS = 8  # that are tried for frames of one length
-_MOST_MEAN_BYTES = 4096
-_MOST_MEAN_STEPS = 4  # fuller frames are quick as they are, and can be read again from their journal
-
-
-class _Alike(NamedTuple):
-    layout: Layout
-    frames: Indices
-    payloads: Bytes
+from ...protocol.expander import Expander, UndefinedError
+from ...protocol.fields import STEPS, TIMES, VALUES
+from ...protocol.frames import MALFORMED, VERSION, Frame
+from ...protocol.stored_frames import SHORT_OVERHEAD, stored_at
+from .arrays import FEWEST_FRAMES, FrameRun, Indices
+from .layouts import Alike
+from .short_frames import short_frames
+from .whole_frames import whole_frames
 
 
 class _Rows(NamedTuple):
@@ -36,80 +27,59 @@ class _Rows(NamedTuple):
     values: Floats
 
 
-def condense_at(data: bytes, start: int, last_heartbeat: float) -> CondensedFrames | None:
+def condense_at(data: bytes, start: int, expander: Expander, last_heartbeat: float) -> FrameBatch | None:
     """Of the frames from `start` on. None unless they are many, small, sound and mostly alike.
 
     `last_heartbeat` is the time of one that will be taken later, which tells how old these ones are.
     """
-    if len(data) - start < _FEWEST_FRAMES * HEADER_BYTES or not isinstance(
-        first := read_at(data, start), Frame
-    ):
-        return None
-    if (frames := frame_arrays(data, start)) is None or not _are_many_and_small(frames):
+    is_long = len(data) - start >= FEWEST_FRAMES * SHORT_OVERHEAD
+    if not is_long or not isinstance(first := stored_at(data, start), Frame):
         return None
     try:
-        return _condense(first, data, frames, last_heartbeat)
-    except (FormatError, ValueError):  # taking them one by one tells which is at fault
+        if first.version == VERSION:
+            found = whole_frames(data, start)
+        else:
+            found = short_frames(data, start, first.number, expander)
+        return found and _condense(data, found[0], list(found[1]), expander, last_heartbeat)
+    except (FormatError, UndefinedError, *MALFORMED):  # taking them one by one tells which is at fault
         return None
-
-
-def _are_many_and_small(frames: FrameArrays) -> bool:
-    headers = frames.headers
-    steps = np.clip(headers["max_step"] - headers["min_step"] + 1, 0, 1 << 16)
-    is_small = headers["length"].mean() <= _MOST_MEAN_BYTES and steps.mean() <= _MOST_MEAN_STEPS
-    return len(headers) >= _FEWEST_FRAMES and bool(is_small)
 
 
 def _condense(
-    first: Frame, data: bytes, frames: FrameArrays, last_heartbeat: float
-) -> CondensedFrames | None:
-    headers, count = frames.headers, len(frames.headers)
-    groups, is_odd = list(_alike(frames)), np.ones(count, bool)
+    data: bytes, run: FrameRun, groups: list[Alike], expander: Expander, last_heartbeat: float
+) -> FrameBatch | None:
+    count = len(run.starts)
+    is_odd = np.ones(count, bool)
     for group in groups:
         is_odd[group.frames] = False
     if is_odd.sum() > count // 4:
         return None
-    needed = _needed(groups, is_odd, first.body().world, last_heartbeat)
-    starts = frames.starts[needed] + HEADER_BYTES
-    places = zip(starts.tolist(), (starts + headers["length"][needed]).tolist(), strict=True)
-    bodies = dict(zip(needed.tolist(), decode_bodies(data[a:b] for a, b in places), strict=True))
+    stream, first = _decoded(data, int(run.starts[0]), expander)
+    needed, bodies = _needed(groups, is_odd, first.world, last_heartbeat), {}
+    for index, start in zip(needed.tolist(), run.starts[needed].tolist(), strict=True):
+        own_stream, bodies[index] = _decoded(data, start, expander)
+        if own_stream != stream:
+            return None
     blocks = _blocks(groups, {index: bodies[index] for index in np.flatnonzero(is_odd).tolist()})
-    min_step = headers["min_step"].min(where=headers["min_step"] <= headers["max_step"], initial=MAX_STEP)
-    news = [(first.number + index, body) for index, body in bodies.items()]
-    return CondensedFrames(first, count, news, blocks, int(min_step), data[frames.starts[0] : frames.stop])
+    news = [(run.first_number + index, body) for index, body in bodies.items()]
+    numbers = range(run.first_number, run.first_number + count)
+    return FrameBatch(stream, numbers, news, int(run.stops[-1] - run.starts[0]), blocks)
 
 
-def _alike(frames: FrameArrays) -> Iterator[_Alike]:
-    """Groups of frames with one layout. If there is any, all frames have passed their checksums."""
-    lengths = frames.headers["length"]
-    order = lengths.argsort(kind="stable")
-    by_length = np.split(order, np.flatnonzero(np.diff(lengths[order])) + 1)
-    if len(by_length) > len(lengths) // (2 * _FEWEST_ALIKE):
-        return
-    for which in by_length:
-        if (payloads := frames.payloads(which)) is None:
-            raise FormatError("A frame is damaged")
-        for _ in range(_MOST_LAYOUTS):
-            if len(which) < _FEWEST_ALIKE:
-                break
-            layout = Layout(payloads[len(which) // 2].tobytes())
-            if (fits := layout.fits(payloads)).all():
-                yield _Alike(layout, which, payloads)
-                break
-            if fits.sum() < _FEWEST_ALIKE:
-                break
-            yield _Alike(layout, which[fits], payloads[fits])
-            which, payloads = which[~fits], payloads[~fits]
+def _decoded(data: bytes, start: int, expander: Expander) -> tuple[int, Body]:
+    if not isinstance(frame := stored_at(data, start), Frame):
+        raise FormatError("A frame is damaged")
+    return expander.expand(frame)
 
 
-def _needed(groups: list[_Alike], is_odd: np.ndarray, world: int, last_heartbeat: float) -> Indices:
+def _needed(groups: list[Alike], is_odd: np.ndarray, world: int, last_heartbeat: float) -> Indices:
     """The frames to decode. Of the rest, only the rows and heartbeats that thinning would drop are new."""
     has_news, is_needed = is_odd.copy(), np.zeros_like(is_odd)
     times = np.full(len(is_odd), np.nan)  # of heartbeats with no stack
-    for layout, frames, payloads in groups:
-        body, own_times = layout.body, layout.read(payloads, "pulse", "time")
+    for group in groups:
+        body, frames, own_times = group.body, group.frames, group.read("pulse", "time")
         # The last has the newest plan.
-        is_needed[frames[-1]] = is_needed[frames[layout.extremes(payloads)]] = True
+        is_needed[frames[-1]] = is_needed[group.extremes()] = True
         if (
             body.hello
             or body.goodbye
@@ -127,11 +97,11 @@ def _needed(groups: list[_Alike], is_odd: np.ndarray, world: int, last_heartbeat
     return np.flatnonzero(is_needed | has_news)
 
 
-def _blocks(groups: list[_Alike], odd: dict[int, Body]) -> list[Block]:
+def _blocks(groups: list[Alike], odd: dict[int, Body]) -> list[Block]:
     """One for each set of names, in the order in which they first appear."""
     found: list[tuple[int, Block, _Rows]] = []
     for group in groups:
-        for place, block in enumerate(group.layout.body.blocks):
+        for place, block in enumerate(group.body.blocks):
             found.append((int(group.frames[0]), block, _rows_of_group(group, place, block)))
     for index, body in odd.items():
         for block in body.blocks:
@@ -149,14 +119,18 @@ def _blocks(groups: list[_Alike], odd: dict[int, Body]) -> list[Block]:
     return blocks
 
 
-def _rows_of_group(group: _Alike, place: int, block: Block) -> _Rows:
-    layout, frames, payloads = group
-    steps, times, values = (layout.read(payloads, "blocks", place, part) for part in (STEPS, TIMES, VALUES))
-    assert times is not None
-    assert values is not None
-    if steps is None:
-        steps = np.full((len(frames), 1), block.steps)
+def _rows_of_group(group: Alike, place: int, block: Block) -> _Rows:
+    frames = group.frames
+    steps, times, values = (_column(group, place, part, block) for part in (STEPS, TIMES, VALUES))
     steps = steps.astype("<i8")
     if isinstance(block.steps, int):
         steps = steps + np.arange(times.shape[1])
     return _Rows(frames.repeat(times.shape[1]), steps.ravel(), times.ravel(), values.reshape(times.size, -1))
+
+
+def _column(group: Alike, place: int, part: int, block: Block) -> np.ndarray:
+    if (numbers := group.read("blocks", place, part)) is not None:
+        return numbers
+    fixed = (block.steps, block.times, block.values)[part - STEPS]
+    row = np.frombuffer(fixed, "<i8" if part == STEPS else "<f8") if isinstance(fixed, bytes) else [fixed]
+    return np.tile(row, (len(group.frames), 1))

@@ -1,48 +1,29 @@
 """Payloads that differ only in their numbers, so that one of them tells where all keep theirs."""
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from msgspec import DecodeError, EncodeError, msgpack
 from numpy.typing import NDArray
 
-from ...errors import FormatError
-from ...protocol.frames import decode_bodies
+from ...protocol.definitions import Template
+from ...protocol.fields import SMALL, fields_of
+from ...protocol.frames import decode_body
 from .arrays import Bytes, Indices
-
-Key = tuple[str | int, ...]  # the way to a value, through maps and arrays
-
-# The numbers that MessagePack writes in bytes of their own, by the byte that comes before them.
-_NUMBERS = {0xCB: ">f8", 0xCC: "u1", 0xCD: ">u2", 0xCE: ">u4", 0xCF: ">u8"}
-STEPS, TIMES, VALUES = 1, 2, 3  # in a block's array
-_ARRAYS = {STEPS: "<i8", TIMES: "<f8", VALUES: "<f8"}
-
-
-class _Field(NamedTuple):
-    start: int
-    stop: int
-    dtype: str
 
 
 class Layout:
     """Where one payload has the numbers of its heartbeat, its plan and its blocks."""
 
     def __init__(self, payload: bytes) -> None:
-        """Raises `FormatError` if it is malformed, or not encoded as a worker would."""
-        (self.body,) = decode_bodies([payload])
-        try:
-            tree = msgpack.decode(payload)
-            is_usual = msgpack.encode(tree) == payload
-        except (DecodeError, EncodeError, TypeError, ValueError, OverflowError, RecursionError):
-            is_usual = False
-        if not is_usual:
-            raise FormatError("A frame has an unusual encoding")
-        self._fields = dict(_fields(payload, tree, (), len(payload)))
+        """Raises `ValueError` or `FormatError` if it is malformed, or not encoded as a worker would."""
+        self.body = decode_body(payload)
+        # A number of one byte has no marker before it, so another byte there could mean anything.
+        self.fields = {key: field for key, field in fields_of(payload).items() if field.dtype != SMALL}
+        self.payload = np.frombuffer(payload, np.uint8)
         self._mask = np.full(len(payload), 0xFF, np.uint8)
-        for start, stop, _ in self._fields.values():
+        for start, stop, _ in self.fields.values():
             self._mask[start:stop] = 0
-        self._fixed = np.frombuffer(payload, np.uint8) & self._mask
+        self._fixed = self.payload & self._mask
 
     def fits(self, payloads: Bytes) -> NDArray[np.bool_]:
         differences = payloads & self._mask
@@ -50,36 +31,46 @@ class Layout:
         fits: NDArray[np.bool_] = differences.max(axis=1) == 0
         return fits
 
-    def read(self, payloads: Bytes, *key: str | int) -> NDArray[Any] | None:
-        """A row of numbers for each payload. None if they have the same as `body` there."""
-        if (field := self._fields.get(key)) is None:
+    def holes_of(self, template: Template) -> Indices | None:
+        """None if the template lets more vary than numbers do."""
+        holes = np.flatnonzero(np.frombuffer(template.varies, np.uint8))
+        return None if self._mask[holes].any() else holes
+
+
+class Alike:
+    """Frames of one layout. Each has a row of `data`: its payload, or else what fills the `holes`."""
+
+    def __init__(self, layout: Layout, frames: Indices, data: Bytes, holes: Indices | None = None) -> None:
+        self.body, self.frames = layout.body, frames
+        self._layout, self._data, self._holes = layout, data, holes
+
+    def read(self, *key: str | int) -> NDArray[Any] | None:
+        """A row of numbers for each frame. None if they have the same as `body` there."""
+        if (field := self._layout.fields.get(key)) is None:
             return None
-        return np.ascontiguousarray(payloads[:, field.start : field.stop]).view(field.dtype)
+        start, stop, dtype = field
+        if self._holes is None:
+            return np.ascontiguousarray(self._data[:, start:stop]).view(dtype)
+        first, last = self._holes.searchsorted([start, stop]).tolist()
+        if first == last:
+            return None
+        own = self._holes[first:last] - start
+        numbers = np.empty(len(self.frames), f"V{stop - start}")
+        numbers[:] = self._layout.payload[start:stop].view(numbers.dtype)
+        columns = numbers.view(np.uint8).reshape(len(numbers), -1)
+        for run in np.split(np.arange(len(own)), np.flatnonzero(np.diff(own) > 1) + 1):
+            # NumPy copies one wide item a row far faster than several bytes.
+            item, at, source = f"V{len(run)}", own[run[0]], first + run[0]
+            columns[:, at : at + len(run)].view(item)[:] = self._data[:, source : source + len(run)].view(
+                item
+            )
+        return columns.view(dtype)
 
-    def extremes(self, payloads: Bytes) -> Indices:
-        """The payloads with each field's least and greatest number. If these are valid, all are."""
+    def extremes(self) -> Indices:
+        """The frames with each field's least and greatest number. If these are valid, all are."""
         rows = []
-        for key, field in self._fields.items():
-            if field.dtype != _ARRAYS[VALUES] and (numbers := self.read(payloads, *key)) is not None:
+        for key, field in self._layout.fields.items():
+            if field.dtype != "<f8" and (numbers := self.read(*key)) is not None:  # any value will do
+                numbers = numbers.astype(numbers.dtype.newbyteorder("="))
                 rows += [numbers.argmin() // numbers.shape[1], numbers.argmax() // numbers.shape[1]]
-        return np.array(rows, np.intp)
-
-
-def _fields(payload: bytes, value: Any, key: Key, stop: int) -> Iterator[tuple[Key, _Field]]:
-    """Those in a value whose encoding ends at `stop`."""
-    if isinstance(value, dict | list):
-        for name, item in reversed(list(value.items() if isinstance(value, dict) else enumerate(value))):
-            if _may_vary(inner := (*key, name)):
-                yield from _fields(payload, item, inner, stop)
-            stop -= len(msgpack.encode(item)) + (len(msgpack.encode(name)) if isinstance(value, dict) else 0)
-    elif isinstance(value, bytes):
-        if key[0] == "blocks":
-            yield key, _Field(stop - len(value), stop, _ARRAYS[int(key[2])])
-    elif dtype := _NUMBERS.get(payload[start := stop - len(msgpack.encode(value))]):
-        yield key, _Field(start + 1, stop, dtype)
-
-
-def _may_vary(key: Key) -> bool:
-    if key[0] == "blocks":
-        return len(key) < 3 or key[2] in _ARRAYS
-    return key[0] in ("pulse", "plan") and len(key) <= 3
+        return self.frames[np.array(rows, np.intp)]

@@ -8,14 +8,21 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from ...history.storage.extents import Place
-from ...protocol.batches import CondensedFrames, FrameBatch
+from ...history.frame_numbers import FrameNumbers
+from ...history.whole import WholeHistory
+from ...protocol.batches import FrameBatch, Unreadable
+from ...protocol.checksums import Checksums, stamp_of
 from ...protocol.endpoint import Endpoint
 from ...protocol.journal import JournalReader
 from ...relay.journal import OWN_SUFFIX
-from ..bulk.reading import read_in_bulk
+from ..bulk.reading import LONG, last_heartbeat_in, read_in_bulk
 
 _CHECK_INTERVAL = 0.4
+_PIECE_BYTES = 2 << 20
+
+
+def _new_reader() -> JournalReader:
+    return JournalReader(checksums=Checksums())
 
 
 @dataclass
@@ -25,7 +32,8 @@ class JournalFile:
     endpoint: Endpoint | None = None
     has_writer: bool | None = None  # None where that cannot be seen
     problem: str | None = None
-    _reader: JournalReader = field(default_factory=JournalReader)
+    reader: JournalReader = field(default_factory=_new_reader)
+    frames: FrameNumbers = field(default_factory=FrameNumbers)  # of its stream, that were found in it
     _size: int | None = None
     _checked_at: float = -math.inf
 
@@ -46,27 +54,43 @@ class JournalFile:
         except OSError:
             return 0.0
 
-    def new_batches(self) -> Iterator[tuple[CondensedFrames | FrameBatch, Place]]:
-        """The frames written since the last call, and where they begin."""
+    def size(self) -> int:
+        try:
+            return self.path.stat().st_size
+        except OSError:
+            return 0
+
+    def new_batches(self, history: WholeHistory) -> Iterator[FrameBatch | Unreadable]:
+        """The frames written since the last call, for a history that takes each batch as it comes."""
         try:
             # Opened anew each time: that makes NFS show new data, and holds no descriptor a rank.
             with self.path.open("rb", buffering=0) as file:
-                status = os.fstat(file.fileno())
-                if status.st_size == self._size:
+                stamp = stamp_of(file)
+                if (size := stamp[0]) == self._size:
                     return
-                if status.st_size < self._reader.offset:
-                    self._reader = JournalReader()
-                for batch in read_in_bulk(self._reader, file, self.stream):
-                    yield batch, (self.path, self._reader.offset - len(batch.data))
-                self._size = status.st_size
+                if size < self.reader.offset:
+                    self.reader, self.frames = _new_reader(), FrameNumbers()
+                reader = self.reader
+                if reader.checksums is not None:
+                    reader.checksums.stamp = stamp
+                batches = reader.read_batches(file)
+                if size - reader.offset >= LONG:
+                    reader.piece_bytes = _PIECE_BYTES
+                    newest = last_heartbeat_in(file, self.stream)
+                    batches = read_in_bulk(reader, file, history, self.stream, newest)
+                for batch in batches:
+                    if isinstance(batch, FrameBatch) and batch.stream == self.stream:
+                        self.frames.add(batch.numbers[0], batch.numbers[-1])
+                    yield batch
+                self._size = size
         except FileNotFoundError:
             return
         except OSError as error:
             self.problem, self._size = f"Cannot read {self.path}: {error.strerror or error}.", None
             return
         self.problem = None
-        if self._reader.damaged_bytes:
+        if reader.damaged_bytes:
             self.problem = (
-                f"The journal {self.path.name} is damaged: {self._reader.damaged_bytes:,} bytes, from byte "
-                f"{self._reader.first_damage:,} on, fail their checksum. The frames around them were kept."
+                f"The journal {self.path.name} is damaged: {reader.damaged_bytes:,} bytes, from byte "
+                f"{reader.first_damage:,} on, fail their checksum. The frames around them were kept."
             )

@@ -11,10 +11,14 @@ from ...transport.addresses import check_address
 from ...transport.descriptors import open_file_limit
 from ..files.follower import LogFollower
 from ..route import PollResult
-from ..sink import Sink
+from ..sink import LINK, Sink
 from ..workers.route import FILES_A_WORKER, WorkerRoute
 from .journals import JournalFile
+from .present import Present
 from .reader import FolderReader
+
+_LONG_BACKLOG = 16 << 20  # bytes, which take about a quarter of a second
+_FIRST_SLICE, _SLICE = 1.0, 0.3  # seconds of reading, after which a round ends
 
 
 class FolderRoute(WorkerRoute):
@@ -23,23 +27,73 @@ class FolderRoute(WorkerRoute):
     ) -> None:
         """`locate` gives the run's folder once it exists. Until then, `log` is followed."""
         super().__init__(sink, secret)
-        self._reader = FolderReader(sink, locate)
+        # Until it has caught up, the reader fills a sink that nobody sees.
+        self._reader = FolderReader(Sink(sink.report.label), locate)
+        self._present: Present | None = None
+        self._has_begun = False
         self._log = log
         self._unreachable: set[int] = set()
 
     def round(self, is_awaited: bool, should_stop: Callable[[], bool]) -> PollResult:
-        self._reader.find_journals()
-        self._follow_log(should_stop)  # first, so that a log's rows never show beside the run's
+        deadline = time.monotonic() + (_SLICE if self.sink.report.loading is not None else _FIRST_SLICE)
+
+        def is_over() -> bool:
+            return should_stop() or time.monotonic() > deadline
+
+        self._find_journals()
+        self._follow_log(is_over)  # first, so that a log's rows never show beside the run's
+        if self._reader.sink is not self.sink:
+            self._load(is_over)
+        if self.sink.report.loading is not None:
+            return PollResult(owes_data=True, is_busy=True)
         # For `wait`, every journal is read: a socket can be a moment behind it.
         self._reader.read_journals(set() if is_awaited else self._reachable_streams(), should_stop)
+        self._reader.save(may_read=True)
         live = self.sink.liveness()
         self._call_workers({worker.stream.id for worker in live.workers})
         return self._poll_result(live, is_polled=self._note_route(live))
 
+    def _find_journals(self) -> None:
+        self._reader.find_journals()
+        hidden = self._reader.sink.report
+        self.sink.note_problem(LINK, hidden.problems.get(LINK))
+        self.sink.report.root = hidden.root
+
+    def _load(self, should_stop: Callable[[], bool]) -> None:
+        """Read the journals for the first time. If that takes long, their ends are shown meanwhile."""
+        reader, report = self._reader, self.sink.report
+        if not reader.journals:
+            reader.read_journals()
+            return
+        if not self._has_begun:
+            self._has_begun = True
+            reader.begin()
+            if reader.unread_bytes()[0] > _LONG_BACKLOG:
+                self._present, report.loading, report.route = Present(self.sink), 0.0, "journal"
+                self._present.follow(reader.journals.values(), len(reader.journals))
+                return
+        if self._present is not None:
+            self._present.follow(reader.journals.values(), len(reader.journals))
+        if reader.read_journals(None, should_stop if self._present else bool) or reader.sink.report.error:
+            reader.save()
+            with self.sink.held():
+                self.sink.take_over(reader.sink)
+                reader.sink, self.sink.save = self.sink, reader.save
+                self._present = report.loading = None
+        else:
+            unread, total = reader.unread_bytes()
+            report.loading = 1 - unread / max(total, 1)
+
+    def finish_loading(self) -> None:
+        if self._present is not None:
+            self._load(bool)
+        elif self._log is not None and self.sink.report.loading is not None:
+            self._log.follow(bool)
+
     def _follow_log(self, should_stop: Callable[[], bool]) -> None:
         if self._log is not None and self._reader.journals:
             self._log.drop()
-            self._log = self.sink.report.route = None
+            self._log = self.sink.report.route = self.sink.report.loading = None
         elif self._log is not None:
             self._log.follow(should_stop)
 

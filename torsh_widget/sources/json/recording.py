@@ -67,7 +67,7 @@ class Recording:
         try:
             while self._pieces:
                 piece = self._pieces[0]
-                piece = piece if isinstance(piece, bytes) else self._spill.fetch(*piece)[0]
+                piece = piece if isinstance(piece, bytes) else self._spill.fetch(*piece)
                 self._append(self.folder, zlib.decompress(piece))
                 del self._pieces[0]
             self._spill = Spill()  # frees the file

@@ -3,11 +3,14 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from io import BytesIO
 
-from ...protocol.batches import FrameBatch
+from ...history.whole import WholeHistory
+from ...protocol.batches import FrameBatch, Unreadable
+from ...protocol.checksums import Checksums
+from ...protocol.expander import Expander
 from ...protocol.journal import JournalReader
 from ...protocol.relay import MOST_PIECES, JournalSize, Piece
+from .cursor import Cursor
 
 _LONG_BACKLOG = 1 << 20  # and two of the shortest tails for each stream
 _ALL_TAILS = 2 << 20
@@ -16,42 +19,39 @@ _HEAD = 2 << 10
 _LEAST_OF_HISTORY = 64 << 10  # frames are cheaper to take many at a time
 
 
-@dataclass(slots=True)
-class _Cursor:
-    position: int = 0  # of the next byte to ask for
-    unread: bytes = b""  # the beginning of a frame
-    first_frame: int | None = None  # where the first whole one was found
-
-    @property
-    def read_up_to(self) -> int:
-        return self.position - len(self.unread)
+def _from_the_start() -> Cursor:
+    return Cursor(JournalReader(expander=Expander(), checksums=Checksums()))
 
 
 @dataclass(slots=True)
 class _RemoteJournal:
     size: int = 0
     heard_at: float = -math.inf
-    main: _Cursor = field(default_factory=_Cursor)
-    tail: _Cursor | None = None  # runs ahead while `main` is far behind
+    main: Cursor = field(default_factory=_from_the_start)
+    tail: Cursor | None = None  # runs ahead while `main` is far behind, until that has caught up with it
     tail_start: int = 0
 
     def begin_tail(self, size: int) -> None:
-        self.tail_start = self.size - size
-        self.tail = _Cursor(self.tail_start) if self.tail_start > self.main.position else None
+        self.tail_start, self.tail = self.size - size, None
+        if self.tail_start > self.main.position:  # the definitions at the journal's start serve it too
+            self.tail = Cursor(JournalReader(self.tail_start, expander=self.main.reader.expander))
 
-    def review_tail(self, tail: _Cursor) -> None:
-        length = self.size - self.tail_start
-        if self.main.position >= (tail.first_frame or tail.position):
-            self.main, self.tail = self.main if tail.first_frame is None else tail, None
-        elif tail.position == self.size and (tail.first_frame or self.size) - self.tail_start > length / 2:
-            self.begin_tail(8 * length)  # its frames are long, and the newest rows may have been cut off
+    def review_tail(self, tail: Cursor) -> None:
+        length, reader = self.size - self.tail_start, tail.reader
+        if self.main.position >= tail.position:
+            self.tail = None
+        elif tail.position == self.size and self.main.reader.offset:
+            # With long frames the newest rows may have been cut off, and short ones need their definitions.
+            in_frames = reader.offset - self.tail_start - reader.damaged_bytes
+            if in_frames < length / 2 or reader.expander.waiting:
+                self.begin_tail(4 * length)
 
 
 class FetchPlan:
     """Chooses the bytes to fetch next, and finds their frames. `is_brief` skips long journals' middles."""
 
     def __init__(self, *, is_brief: bool = False) -> None:
-        self.damaged_bytes = 0
+        self.has_lost_bytes = False  # the relay no longer has some that were read
         self.wants_all_news = self.wants_everything = False  # whether the last `wanted` fit its budget
         self._is_brief = is_brief
         self.journals: dict[int, _RemoteJournal] = {}
@@ -69,8 +69,20 @@ class FetchPlan:
     def has_gaps(self) -> bool:
         return any(journal.tail for journal in self._behind.values())
 
+    @property
+    def has_unread_tails(self) -> bool:
+        return any(j.tail and j.tail.position == j.tail_start for j in self._behind.values())
+
+    @property
+    def size(self) -> int:
+        return sum(journal.size for journal in self.journals.values())
+
+    @property
+    def damaged_bytes(self) -> int:
+        return sum([journal.main.reader.damaged_bytes for journal in self.journals.values()])
+
     def share_read(self) -> float:
-        return 1 - self._backlog() / max(sum(journal.size for journal in self.journals.values()), 1)
+        return 1 - self._backlog() / max(self.size, 1)
 
     def _backlog(self) -> int:
         return sum([journal.size - journal.main.position for journal in self._behind.values()])
@@ -79,13 +91,22 @@ class FetchPlan:
         if (journal := self.journals.get(listed.stream)) is None:
             journal = self.journals[listed.stream] = _RemoteJournal()
         if listed.size < (journal.tail or journal.main).position:  # a relay was killed, and lost its end
-            kept = journal.main.read_up_to
-            journal.main, journal.tail = _Cursor(kept if kept <= listed.size else 0), None
+            self._start_over(journal)
         journal.size, journal.heard_at = listed.size, now - listed.silence
         if journal.main.position < journal.size:
             self._behind[listed.stream] = journal
         else:
             self._behind.pop(listed.stream, None)
+
+    def _start_over(self, journal: _RemoteJournal) -> None:
+        journal.main, journal.tail, self.has_lost_bytes = _from_the_start(), None, True
+
+    def resume(self, stream: int, reader: JournalReader) -> None:
+        """Go on from where an earlier process stopped."""
+        journal = self.journals[stream]
+        journal.main = Cursor(reader)
+        if journal.main.position >= journal.size:
+            self._behind.pop(stream, None)
 
     def forget(self, streams: set[int]) -> None:
         for stream in streams:
@@ -105,14 +126,14 @@ class FetchPlan:
         for stream, journal in self._behind.items():
             main, front = journal.main, journal.tail or journal.main
             if front.position < journal.size:
-                news.append(Piece(stream, front.position, journal.size - front.position))
+                news.append(Piece(stream, front.ask_from, journal.size - front.ask_from))
             if journal.tail is None:
                 continue
-            rest = (journal.tail.first_frame or journal.size) - main.position
-            if not main.read_up_to:
-                heads.append(Piece(stream, main.position, min(max(_HEAD, main.position), rest)))
+            rest = journal.size - main.ask_from
+            if not main.reader.offset:
+                heads.append(Piece(stream, main.ask_from, min(max(_HEAD, main.position), rest)))
             elif not self._is_brief:
-                history.append(Piece(stream, main.position, rest))
+                history.append(Piece(stream, main.ask_from, rest))
         pieces: list[Piece] = []
         is_whole = True
         for group in (news, heads, history):
@@ -128,24 +149,17 @@ class FetchPlan:
         self.wants_everything = is_whole and not heads
         return pieces
 
-    def read(self, piece: Piece, data: bytes) -> Iterator[FrameBatch]:
-        """The frames that these bytes complete."""
+    def read(self, piece: Piece, data: bytes, history: WholeHistory) -> Iterator[FrameBatch | Unreadable]:
+        """The frames that these bytes complete, for a history that takes each batch as it comes."""
         if (journal := self._behind.pop(piece.stream, None)) is None:
             return
         tail = journal.tail
-        cursor = tail if tail is not None and tail.position == piece.start else journal.main
-        if cursor.position == piece.start:
-            start, reader, data = cursor.read_up_to, JournalReader(), cursor.unread + data
-            for batch in reader.read_batches(BytesIO(data)):
-                if cursor.first_frame is None:
-                    cursor.first_frame = start + reader.offset - len(batch.data)
-                    if cursor is tail:  # a tail begins in mid-frame, which is no damage
-                        reader.damaged_bytes = 0
-                yield batch
-            cursor.position, cursor.unread = start + len(data), data[reader.offset :]
-            if cursor is not tail or cursor.first_frame is not None:
-                self.damaged_bytes += reader.damaged_bytes
-        if tail is not None:
-            journal.review_tail(tail)
+        cursor = tail if tail is not None and tail.ask_from == piece.start else journal.main
+        if cursor.ask_from == piece.start and cursor.goes_on_with(data):
+            yield from cursor.read(data, history, piece.stream)
+        elif cursor.ask_from == piece.start:
+            self._start_over(journal)
+        if journal.tail is not None:
+            journal.review_tail(journal.tail)
         if journal.main.position < journal.size:
             self._behind[piece.stream] = journal

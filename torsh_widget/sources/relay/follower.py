@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 from urllib.parse import unquote
 
 from ...protocol.relay import FetchReply, FetchRequest, JournalSize
@@ -16,7 +17,16 @@ SETTLING = 5.0  # a relay that has just begun to listen has not heard from every
 class Follower:
     """Follows one run on a relay: it makes each request, and takes its reply. It has no socket."""
 
-    def __init__(self, sink: Sink, folder: str | None, *, is_brief: bool = False) -> None:
+    def __init__(
+        self,
+        sink: Sink,
+        folder: str | None,
+        *,
+        is_brief: bool = False,
+        begin: Callable[[], None] | None = None,
+    ) -> None:
+        """`begin` is called once the journals are known, before any is read."""
+        self._begin = begin
         self.folder = folder  # None until the newest run is known
         self.plan = FetchPlan(is_brief=is_brief)
         self.reply: FetchReply | None = None
@@ -38,12 +48,18 @@ class Follower:
         with sink.held():
             self._take_frames(reply, answer.data)
             self._take_listing(reply, answer.asked_at)
+            if self._begin is not None and plan.journals:
+                begin, self._begin = self._begin, None
+                begin()
+                for stream, journal in plan.journals.items():  # it may have brought their frames
+                    sink.note_heard(stream, journal.heard_at)
+                    sink.note_relayed(stream, was_missed=stream in self._missed)
             # Ages are counted back from the question, as the answer may have lain unread for long.
             listed_before, self._listed_at = self._listed_at, answer.asked_at
             if not plan.is_behind:
                 self.complete_as_of = known_until = answer.asked_at
             else:
-                is_served = all(piece.size for piece in reply.pieces)
+                is_served = all(piece.size for piece in reply.pieces) and not plan.has_unread_tails
                 known_until = listed_before if plan.wants_all_news and is_served else -math.inf
                 if plan.wants_everything and is_served and (self._is_brief or not plan.has_gaps):
                     self.complete_as_of = listed_before
@@ -58,8 +74,8 @@ class Follower:
     def _take_frames(self, reply: FetchReply, data: bytes) -> None:
         start, now = 0, time.monotonic()
         for piece in reply.pieces:
-            for batch in self.plan.read(piece, data[start : start + piece.size]):
-                self._sink.take_batch(batch, now - self.plan.journals[piece.stream].heard_at, None)
+            for batch in self.plan.read(piece, data[start : start + piece.size], self._sink.history):
+                self._sink.take_batch(batch, now - self.plan.journals[piece.stream].heard_at)
             self._sink.note_relayed(piece.stream, was_missed=piece.stream in self._missed)
             start += piece.size
 

@@ -3,14 +3,17 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from itertools import accumulate, pairwise
 from urllib.parse import unquote
 
 from ...errors import TorshWidgetError
-from ...protocol.relay import FetchReply, Refusal
+from ...history.cache.folder import cache_limit
+from ...protocol.relay import FetchReply, FetchRequest, Piece, Refusal
 from ...transport.diagnosis import SILENT_AFTER
 from ...transport.relay_client import Answer
 from ..route import PollResult, Route
 from ..sink import LINK, Sink
+from .cached import RelayCache
 from .follower import SETTLING, Follower
 from .questions import answer_to, call, folders_on
 
@@ -28,11 +31,36 @@ class RelayRoute(Route):
         """With no `folder`, the relay's newest run is followed."""
         super().__init__(sink)
         self._address, sink.report.relay = address, (address, secret)
-        self._follower = Follower(sink, folder)
+        self._follower = Follower(sink, folder, begin=self._open_cache)
+        self._cache_limit = cache_limit()
+        self._cache: RelayCache | None = None
         self._client = call(address, secret)
         self._refusal = ""
         self._ask_at = 0.0
         self._opened_at = self._awaited_at = self._news_at = time.monotonic()
+
+    def _open_cache(self) -> None:
+        if not self._cache_limit:
+            return
+        cache = RelayCache(f"{self._address}/{self._follower.folder}", self._cache_limit)
+        try:
+            history = cache.history(self._follower.plan, self._fetch)
+        except TorshWidgetError:  # the next question tells why the relay does not answer
+            return
+        self.sink.restore(history)
+        self._cache, self.sink.save = cache, self._save
+
+    def _fetch(self, pieces: list[Piece]) -> list[bytes]:
+        answer = answer_to(self._client, lambda: FetchRequest(folder=self._follower.folder, wanted=pieces))
+        if not isinstance(reply := answer.message, FetchReply) or len(reply.pieces) != len(pieces):
+            raise TorshWidgetError("The relay has left out some pieces.")
+        stops = list(accumulate(piece.size for piece in reply.pieces))
+        return [answer.data[start:stop] for start, stop in pairwise([0, *stops])]
+
+    def _save(self) -> None:
+        with self.sink.held():
+            if self._cache is not None and self.sink.report.error is None:
+                self._cache.save_if_due(self.sink.history, self._follower.plan)
 
     def sleep(self, wakeup: int, seconds: float) -> None:
         if self._client.is_free:
@@ -71,6 +99,8 @@ class RelayRoute(Route):
     def round(self, is_awaited: bool, should_stop: Callable[[], bool]) -> PollResult:
         if is_awaited:
             self._ask_afresh(should_stop)
+        if self.sink.report.loading is None and self._follower.reply is not None:
+            self._save()
         sink, follower, complaint = self.sink, self._follower, self._complaint()
         live, reply = sink.liveness(), follower.reply
         sink.report.route = "relay" if sink.history.streams else None
@@ -129,6 +159,7 @@ class RelayRoute(Route):
 
     def close(self) -> None:
         self._client.close()
+        self._save()
 
 
 def previews_on_relay(address: str, secret: str | None) -> Iterator[tuple[str, Sink]]:

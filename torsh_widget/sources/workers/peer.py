@@ -9,6 +9,8 @@ from ...history.store import History
 from ...history.stream import Stream
 from ...transport.diagnosis import SILENT_AFTER, ConnectionDiagnosis
 
+LONG_BACKLOG = 4096  # frames
+_FIRST_FRAMES, _NEWEST_FRAMES = 256, 256
 _ASK_AGAIN = 1.0  # after a request that brought nothing
 _CHECK_IN = 1.0  # while live frames arrive
 _POLL = 0.2  # while they do not, as when only the replay port is forwarded
@@ -40,8 +42,29 @@ class Peer:
         return None if self.stream_id is None else self.history.streams.get(self.stream_id)
 
     def gap(self) -> tuple[int, int]:
-        """The first and last of the lowest frames still to fetch; last < first if there is none."""
-        return (0, self.count - 1) if self.stream is None else self.stream.settled.first_gap(self.count)
+        """The first and last of the frames to fetch next; last < first if there is none.
+
+        Of a long backlog, the first frames and the newest come before those in between.
+        """
+        if self.stream is None:
+            return 0, (_FIRST_FRAMES if self.count > LONG_BACKLOG else self.count) - 1
+        settled = self.stream.settled
+        if self.backlog > LONG_BACKLOG:
+            first, last = settled.first_gap(self.count, self.count - _NEWEST_FRAMES)
+            if first <= last:
+                return first, last
+        return settled.first_gap(self.count)
+
+    @property
+    def backlog(self) -> int:
+        return self.count - (0 if self.stream is None else len(self.stream.settled))
+
+    @property
+    def shows_the_present(self) -> bool:
+        if self.stream is None:
+            return False
+        first, last = self.stream.settled.first_gap(self.count, self.count - _NEWEST_FRAMES)
+        return first > last
 
     def owes_data(self, now: float) -> bool:
         """Whether it has frames still to fetch, or has not had the time to answer."""

@@ -12,7 +12,7 @@ from ...transport.keys import Keys, user_secret
 from ..relay.route import RelayRoute
 from ..route import PollResult, Route
 from ..sink import LINK, Sink
-from .peer import Peer
+from .peer import LONG_BACKLOG, Peer
 from .subscriber import ASK_INTERVAL, Subscriber
 
 FILES_A_WORKER = 2
@@ -111,4 +111,18 @@ class AddressRoute(WorkerRoute):
             self.sink.report.route = "zeromq"
         elif text:
             self.sink.report.waiting_for = text
-        return self._poll_result(self.sink.liveness())
+        result = self._poll_result(self.sink.liveness())
+        self._note_loading(now)
+        # A long history need not hold up `attach` once its live figures are in.
+        is_shown = all(peer.shows_the_present or peer.complaint(now) for peer in self._peers)
+        return (
+            result._replace(is_unsure=False) if self.sink.report.loading is not None and is_shown else result
+        )
+
+    def _note_loading(self, now: float) -> None:
+        report, owing = self.sink.report, [peer for peer in self._peers if peer.owes_data(now)]
+        has_gap = report.loading is not None and any(p.stream and p.stream.missing_frames for p in owing)
+        if has_gap or any(peer.backlog > LONG_BACKLOG for peer in owing):
+            report.loading = 1 - sum(peer.backlog for peer in owing) / sum(peer.count for peer in self._peers)
+        else:
+            report.loading = None

@@ -1,5 +1,7 @@
 """What a worker says of itself about once a second."""
 
+import math
+
 from ...protocol.content import Heartbeat
 from ..outbox import Outbox, clock
 from ..steps.timer import StepTimer
@@ -8,6 +10,8 @@ from .stacks import user_stack
 from .system import SystemSampler
 
 _IDLE_FOR_STACK = 2.0
+# Binary fractions end in zeros, which a journal does not store.
+_TICKS_A_SECOND, _PARTS_OF_A_UNIT = 1024, 16
 
 
 class HeartbeatSampler:
@@ -29,11 +33,11 @@ class HeartbeatSampler:
         idle, pause = now - last_progress, self._pauses.current()
         self._told_pause, is_at_work = pause, not pause or self._pauses.is_cell_running
         return Heartbeat(
-            time=now + self._outbox.unix_offset,
+            time=_in_ticks(now + self._outbox.unix_offset),
             step=self._timer.step,
-            idle=idle,
+            idle=_in_ticks(idle),
             phase=None if pause else self._timer.activity.phase,
-            system=self._system.sample(),
+            system={name: _in_parts(figure) for name, figure in self._system.sample().items()},
             dropped=self._outbox.dropped,
             stack=user_stack(self._timer.activity.thread) if idle > _IDLE_FOR_STACK and is_at_work else [],
             is_paused=pause is not None,
@@ -41,3 +45,11 @@ class HeartbeatSampler:
             paused_seconds=self._pauses.seconds(),
             paused_after=self._pauses.after_step,
         )
+
+
+def _in_ticks(seconds: float) -> float:
+    return math.ceil(seconds * _TICKS_A_SECOND) / _TICKS_A_SECOND
+
+
+def _in_parts(figure: float) -> float:
+    return round(figure * _PARTS_OF_A_UNIT, 0) / _PARTS_OF_A_UNIT

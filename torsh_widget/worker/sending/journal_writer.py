@@ -6,13 +6,17 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from io import FileIO
+from itertools import islice
 from pathlib import Path
 
+from ...protocol.compactor import Compactor
 from ...protocol.folders import make_root
+from ...protocol.frames import Frame
 from ...protocol.seeking import frames_from
 from ..warn_once import WarnOnce
 
 _BACKLOG_BYTES = 16 << 20
+_RECENT_BYTES = 64 << 10  # of frames that a relay or a viewer is likely to ask for
 _COPY_BYTES = 1 << 20
 _PIECE_BYTES = 128 << 10  # replay holds the GIL, so it goes in small pieces
 
@@ -23,20 +27,26 @@ class JournalWriter:
         self._path = path
         self._warner = warner
         self._file: FileIO | None = None
-        self._first = self._newest = b""
+        self._first = b""
+        self._compactor = Compactor()
+        self._recent: deque[bytes] = deque()
+        self._recent_bytes = 0
         self._can_be_watched = True
-        self._backlog: deque[tuple[int, bytes]] = deque()  # numbered frames
+        self._backlog: deque[tuple[Frame, bytes]] = deque()  # each also as it is stored
         self._backlog_bytes = 0
         self._head_written = 0  # how much of the backlog's first frame is on disk
 
-    def append(self, frame: bytes) -> None:
-        self._backlog.append((self.count, frame))
-        self.count, self._newest = self.count + 1, frame
-        self._first = self._first or frame
-        self._backlog_bytes += len(frame)
+    def append(self, frame: Frame) -> None:
+        stored = self._compactor.compact(frame)
+        self._backlog.append((frame, stored))
+        self.count += 1
+        self._first = self._first or stored
+        self._backlog_bytes += len(frame.data)
+        self._remember(frame.data)
         try:
             self._write_backlog()
         except OSError as error:
+            self._compactor = Compactor()  # any frame may be dropped now, so none may depend on another
             self._warner.warn(
                 "disk",
                 f"cannot write {self._path}: {error.strerror or error}. A relay, and viewers that have "
@@ -45,8 +55,14 @@ class JournalWriter:
             )
             # The oldest frame stays: it is either half written or the one that names the run.
             while self._backlog_bytes > _BACKLOG_BYTES and len(self._backlog) > 2:
-                self._backlog_bytes -= len(self._backlog[1][1])
+                self._backlog_bytes -= len(self._backlog[1][0].data)
                 del self._backlog[1]
+
+    def _remember(self, frame: bytes) -> None:
+        self._recent.append(frame)
+        self._recent_bytes += len(frame)
+        while self._recent_bytes > _RECENT_BYTES and len(self._recent) > 1:
+            self._recent_bytes -= len(self._recent.popleft())
 
     def _write_backlog(self) -> None:
         is_new = self._file is None
@@ -55,11 +71,11 @@ class JournalWriter:
             # A journal has one writer. If it exists by now, a relay that shares the folder has made it.
             self._file = FileIO(self._path, "a+", opener=_open_new)
         while self._backlog:
-            _, frame = self._backlog[0]
-            self._head_written += self._file.write(memoryview(frame)[self._head_written :])
-            if self._head_written == len(frame):
+            frame, stored = self._backlog[0]
+            self._head_written += self._file.write(memoryview(stored)[self._head_written :])
+            if self._head_written == len(stored):
                 self._backlog.popleft()
-                self._backlog_bytes -= len(frame)
+                self._backlog_bytes -= len(frame.data)
                 self._head_written = 0
         if is_new:  # some mounts of object stores show a file only once it is closed
             self._can_be_watched = self.is_in_place()
@@ -95,7 +111,7 @@ class JournalWriter:
         self.close()
         self._file = copy
         if not is_whole:
-            self._head_written = 0
+            self._head_written, self._compactor = 0, Compactor()
         with suppress(OSError):  # the next frame reports it
             self._write_backlog()
         return is_whole
@@ -122,16 +138,17 @@ class JournalWriter:
 
     def read(self, first: int, last: int) -> tuple[list[bytes], int]:
         """A piece of the frames from `first` to `last`, and the number up to which it is all there is."""
-        if first == last == self.count - 1:  # as a relay asks when all is well
-            return [self._newest], last
         return piece_of(self._frames_from(first), min(last, self.count - 1))
 
     def _frames_from(self, first: int) -> Iterator[tuple[int, bytes]]:
-        backlog_start = self._backlog[0][0] if self._backlog else self.count
+        if (skipped := first - self.count + len(self._recent)) >= 0:
+            yield from enumerate(islice(self._recent, min(skipped, len(self._recent)), None), first)
+            return
+        backlog_start = self._backlog[0][0].number if self._backlog else self.count
         if self._file is not None and first < backlog_start:
             with suppress(OSError):
                 yield from ((frame.number, frame.data) for frame in frames_from(self._file, first))
-        yield from (numbered for numbered in self._backlog if numbered[0] >= first)
+        yield from ((frame.number, frame.data) for frame, _ in self._backlog if frame.number >= first)
 
     def close(self) -> None:
         if self._file is not None:

@@ -235,10 +235,10 @@ class Sender:
             self._warner.warn("oversized", f"one call logged too much, so some values are dropped. {error}")
 
     def _send(self, news: BodyWithSteps) -> None:
-        frame = frames.encode(self._stream, self._writer.count, *news)
+        frame = frames.framed(self._stream, self._writer.count, *news)
         self._writer.append(frame)
         if self._server is not None:
-            self._server.publish(frame)
+            self._server.publish(frame.data)
 
     def _say_goodbye(self, goodbye: Goodbye) -> None:
         try:

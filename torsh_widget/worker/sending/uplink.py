@@ -10,6 +10,7 @@ from ... import wording
 from ...protocol import relay
 from ...protocol.endpoint import Marks
 from ...protocol.folders import JournalName
+from ...protocol.frames import JOURNAL_VERSION
 from ...transport.keys import Keys
 from ...transport.relay_client import RelayClient
 from ..rivals import warn_of_rival
@@ -87,6 +88,7 @@ class Uplink:
             world=name.world,
             attempt=name.attempt,
             count=frames.count,
+            journal_version=JOURNAL_VERSION,
         )
         if leftover is None:
             push.launch, push.age = self._origin.launch, time.monotonic() - self._began

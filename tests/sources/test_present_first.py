@@ -1,0 +1,178 @@
+"""A long run's header and newest steps show before its past is read, and no query sees only a part."""
+
+import threading
+from contextlib import closing, contextmanager
+
+import pytest
+
+import torsh_widget as tw
+from torsh_widget.dashboard.dashboard import Dashboard
+from torsh_widget.run.summary import summarise
+from torsh_widget.sources import feed
+from torsh_widget.sources.folder import route as folder_route
+from torsh_widget.sources.folder.reader import FolderReader
+from torsh_widget.sources.relay import fetch_plan
+from torsh_widget.sources.workers import peer
+
+from ..relays import serving_relay
+from ..ui.test_dashboard import draw
+from ..waiting import wait_until
+from .slow_jobs import SlowJob
+
+STEPS = 6000
+
+
+@pytest.fixture(params=[1, 2], ids="format {}".format)
+def jobs(request, runs_dir):
+    ranks = [SlowJob(rank, rank=rank, world=2, first_step=1, version=request.param) for rank in range(2)]
+    for rank in ranks:
+        rank.plan.total_steps = STEPS
+        rank.train(STEPS).write(runs_dir / "job")
+    return ranks
+
+
+@contextmanager
+def past_held_back(monkeypatch):
+    """A folder's past is not read until the event is set."""
+    may_read, read = threading.Event(), FolderReader.read_journals
+    monkeypatch.setattr(folder_route, "_LONG_BACKLOG", 1000)
+    monkeypatch.setattr(FolderReader, "read_journals", lambda *args: may_read.wait(0.01) and read(*args))
+    yield may_read
+    may_read.set()
+
+
+def header_of(run):
+    summary = summarise(run._state, with_findings=False)
+    return summary.condition, summary.position, summary.percent, summary.timing, summary.figures
+
+
+def assert_shows_the_present(run, whole):
+    assert run._state.is_loading
+    assert header_of(run) == header_of(whole)
+    assert "Loading the history" in repr(run)
+    parts = draw(Dashboard(run._state))
+    assert 0 <= parts["header"]["loaded"] < 1
+    assert "No sign of" not in str(parts["header"]["notices"])
+    steps = [curve["step"] for curve in parts["loss"]["data"]["curves"]]
+    assert min(min(curve) for curve in steps) > STEPS / 3  # no line crosses the steps that are not in
+    assert max(max(curve) for curve in steps) == STEPS
+
+
+def test_a_folder_shows_its_present_and_a_query_waits_for_the_rest(jobs, monkeypatch):
+    monkeypatch.setenv("TORSH_WIDGET_CACHE_MB", "0")
+    whole = tw.load("job")
+    with past_held_back(monkeypatch) as may_read, tw.attach("job") as run:
+        assert run.status == "finished"
+        assert_shows_the_present(run, whole)
+        assert not run.wait(0)
+        answers = []
+        asking = threading.Thread(target=lambda: answers.append(run.series("loss", rank=1)))
+        asking.start()
+        may_read.set()
+        asking.join()
+        assert answers[0].to_dict() == jobs[1].losses
+        assert (run.findings, run.progress.node_statistics.keys()) == (
+            whole.findings,
+            whole.progress.node_statistics.keys(),
+        )
+        assert draw(Dashboard(run._state))["header"]["loaded"] is None
+
+
+def test_new_steps_show_while_the_past_is_read_and_count_once(runs_dir, monkeypatch):
+    job = SlowJob(0, version=2).train(STEPS)
+    path, written = job.write(runs_dir / "job", has_ended=False), len(job.stored)
+    with past_held_back(monkeypatch) as may_read, tw.attach("job") as run:
+        with path.open("ab") as file:
+            file.write(b"".join(job.train(7).stored[written:]))
+        wait_until(lambda: f"step {STEPS + 7:,}" in repr(run))
+        assert (run.status, run._state.is_loading) == ("running", True)
+        may_read.set()
+        assert run.series("loss").to_dict() == job.losses
+        assert run.status == "running"
+
+
+def test_a_run_that_was_closed_while_it_loaded_still_answers_in_whole(jobs, monkeypatch):
+    monkeypatch.setenv("TORSH_WIDGET_CACHE_MB", "0")
+    with past_held_back(monkeypatch):
+        tw.attach("job").close()
+        (run := tw.attach("job")).close()
+    assert run.series("loss", rank=0).to_dict() == jobs[0].losses
+    assert (run.status, run._state.losses()) == ("finished", [])
+
+
+def test_a_report_that_is_saved_while_a_run_loads_has_all_of_it(jobs, monkeypatch, tmp_path):
+    with past_held_back(monkeypatch) as may_read, closing(tw.Monitor("job")) as monitor:
+        assert monitor.run._state.is_loading
+        threading.Timer(0, may_read.set).start()
+        monitor.save_html(tmp_path / "report.html")
+        assert not monitor.run._state.is_loading
+
+
+@contextmanager
+def only_the_ends(monkeypatch):
+    """A relay is not asked for the middle of a journal until the event is set."""
+    may_read, wanted = threading.Event(), fetch_plan.FetchPlan.wanted
+
+    def held_back(plan, budget):
+        plan._is_brief = not may_read.is_set()
+        return wanted(plan, budget)
+
+    monkeypatch.setattr(fetch_plan.FetchPlan, "wanted", held_back)
+    monkeypatch.setattr(fetch_plan, "_LONG_BACKLOG", 1000)
+    monkeypatch.setattr(fetch_plan, "_LONGEST_TAIL", 16 << 10)
+    yield may_read
+
+
+@pytest.mark.slow
+def test_a_relay_shows_the_present_and_says_if_the_rest_stops_coming(jobs, runs_dir, monkeypatch):
+    whole = tw.load("job")
+    monkeypatch.setattr(feed, "_STUCK_AFTER", 0.5)
+    with (
+        only_the_ends(monkeypatch) as may_read,
+        serving_relay("tcp://127.0.0.1", runs_dir) as relay,
+        tw.attach(f"{relay.address}/job") as run,
+    ):
+        wait_until(lambda: header_of(run) == header_of(whole))
+        assert_shows_the_present(run, whole)
+        with pytest.warns(tw.TorshWidgetWarning, match=r"Only \d+% of the history of 'job' is in"):
+            assert len(run.series("loss")) < STEPS
+        may_read.set()
+        assert run.wait(60)
+        assert run.series("loss", rank=0).to_dict() == jobs[0].losses
+
+
+@pytest.mark.slow
+def test_a_worker_is_asked_for_its_newest_frames_first(monkeypatch):
+    monkeypatch.setattr(peer, "LONG_BACKLOG", 100)
+    monkeypatch.setattr("torsh_widget.sources.workers.route.LONG_BACKLOG", 100)
+    monkeypatch.setattr(peer, "_FIRST_FRAMES", 5)
+    monkeypatch.setattr(peer, "_NEWEST_FRAMES", 20)
+    may_ask, should_ask = threading.Event(), peer.Peer.should_ask
+
+    def held_back(self, gap, has_ended, now):
+        is_past = 0 < gap[0] < self.count - 50
+        return should_ask(self, gap, has_ended, now) and (may_ask.is_set() or not is_past)
+
+    monkeypatch.setattr(peer.Peer, "should_ask", held_back)
+    with tw.Publisher("job", total_steps=2000) as pub:
+        for step in range(1000):
+            pub.log(loss=float(step), step=step)
+            pub.flush()
+        with tw.attach(pub.address) as run:
+            wait_until(lambda: "step 1,000 / 2,000" in repr(run) and "Loading the history" in repr(run))
+            may_ask.set()
+            assert list(run.series("loss")) == list(range(1000))
+
+
+@pytest.mark.slow
+def test_a_relays_journal_that_was_written_anew_in_other_bytes_loses_no_frame(runs_dir):
+    """As when a relay has lost a journal's end, and got it again before the viewer next looks."""
+    job = SlowJob(0).train(100)
+    path = job.write(runs_dir / "job", has_ended=False)
+    with serving_relay("tcp://127.0.0.1", runs_dir) as relay, tw.attach(f"{relay.address}/job") as run:
+        wait_until(lambda: len(run.series("loss")) == 100)
+        compact = SlowJob(0, version=2).train(1000)
+        assert compact.write(runs_dir / "new", has_ended=False).stat().st_size > path.stat().st_size
+        (runs_dir / "new" / path.name).replace(path)
+        wait_until(lambda: run.series("loss").to_dict() == compact.losses)
+        assert run._state.losses() == []
