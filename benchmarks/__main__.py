@@ -16,7 +16,7 @@ import psutil
 
 from . import isolation
 from .remote import ROOT, Remote, RemoteError, end_with_descendants
-from .results import Result, Row, Settings, markdown
+from .results import Result, Row, Settings, markdown, print_rows
 
 # The module and the function that give each part of the table.
 TABLE = {
@@ -97,12 +97,10 @@ def print_table(parts: list[str], settings: Settings) -> bool:
         print(f"{part}, in {time.monotonic() - began:.0f} s:", file=sys.stderr)
         for row in results[-1].rows:
             print("  " + " | ".join(row.cells()), file=sys.stderr)
-    rows = [row for result in results for row in result.rows]
-    heads = ["Measure", "Ours", "Peer", "Ratio", "Target", "Verdict"]
-    for table in [[heads, *map(Row.cells, rows)], *(result.details for result in results)]:
-        if len(table) > 1:
-            print(f"\n{markdown(table)}", flush=True)
-    return all(row.met is not False for row in rows)
+    is_met = print_rows([row for result in results for row in result.rows])
+    for table in (result.details for result in results if len(result.details) > 1):
+        print(f"\n{markdown(table)}", flush=True)
+    return is_met
 
 
 def print_scale(part: str) -> bool:

@@ -1,6 +1,6 @@
 """How a run's length and width change what it costs to open, zoom and refresh.
 
-Run from the repository's root: python -m benchmarks.history_scale [opening] [length] [memory]
+Run from the repository's root: python -m benchmarks.history_scale [opening] [length] [memory] [thinning]
 It writes up to 2 GB to a temporary folder. TensorBoard is started on loopback only.
 """
 
@@ -9,6 +9,7 @@ import json
 import multiprocessing
 import os
 import resource
+import shutil
 import socket
 import statistics
 import subprocess
@@ -36,13 +37,16 @@ LENGTHS = (MILLION, 4 * MILLION, 10 * MILLION)  # only the first fits the cache
 RANKS, STEPS_A_RANK = 256, 50_000
 PLOTTED = 2000
 WINDOWS = {"raw steps": 200, "100,000 steps": 100_000}
+THINNING_TARGET = 1.5
 REPEATS = 31
 STEPS_A_REFRESH = 30
 
 
 @contextmanager
 def scratch() -> Iterator[Path]:
+    """A temporary folder, which holds the cache too."""
     with tempfile.TemporaryDirectory(prefix="torsh-widget-scale-") as folder:
+        os.environ["TORSH_WIDGET_CACHE_DIR"] = os.path.join(folder, "cache")
         yield Path(folder)
 
 
@@ -57,7 +61,8 @@ def spikes_among(points: dict[int, float], steps: int) -> int:
 
 
 def open_here(folder: Path, steps: int) -> tuple[float, float, int]:
-    """Wall and CPU seconds to a series that is ready to plot, and the spikes in it."""
+    """Wall and CPU seconds from a first open to a series that is ready to plot, and the spikes in it."""
+    shutil.rmtree(os.environ["TORSH_WIDGET_CACHE_DIR"], ignore_errors=True)
     wall, cpu = time.perf_counter(), time.process_time()
     loss = tw.load(folder).series(names.LOSS, max_points=PLOTTED)
     wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
@@ -221,8 +226,40 @@ def memory() -> None:
             kernel.submit(explore, root / "job").result()
 
 
+def thinning() -> bool:
+    """True if the target is missed."""
+    print(
+        f"Milliseconds of CPU for series(max_points={PLOTTED}) of a whole run: 100,000 steps, 1M, the ratio"
+    )
+
+    def whole(run: tw.Run) -> float:
+        return cpu_seconds(run.series, names.LOSS, max_points=PLOTTED)
+
+    with scratch() as root:
+        folders = [root / "short", root / "long"]
+        for folder, steps in zip(folders, (MILLION // 10, MILLION), strict=True):
+            write_journals(folder, 1, steps, SMALL_FRAMES, ended=True)
+        runs = list(map(tw.load, folders))
+        times = {
+            "the very first time": [list(map(whole, runs))],
+            "again": [list(map(whole, runs)) for _ in range(REPEATS)],
+            "the first time after a later load": [
+                [whole(tw.load(f)) for f in folders] for _ in range(REPEATS)
+            ],
+        }
+    ratios = []
+    for label, turns in times.items():
+        short, long = map(statistics.median, zip(*turns, strict=True))
+        print(f"  {label:40}{short * 1000:9.2f}{long * 1000:9.2f}{long / short:9.2f}", flush=True)
+        ratios.append(long / short)
+    return ratios[1] > THINNING_TARGET
+
+
 if __name__ == "__main__":
     # Memory goes first: a child's peak starts at its parent's.
-    for part in (memory, opening, length):
-        if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
-            part()
+    parts = [
+        part
+        for part in (memory, opening, length, thinning)
+        if part.__name__ in sys.argv[1:] or not sys.argv[1:]
+    ]
+    raise SystemExit(any([part() for part in parts]))  # noqa: C419 (a miss must not stop the others)

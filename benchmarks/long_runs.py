@@ -1,6 +1,7 @@
 """Long runs, written quickly: as journals, by encoding frames, and as TensorBoard's event file."""
 
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 
 from torsh_widget import metric_names as names
 from torsh_widget.protocol import frames
+from torsh_widget.protocol.compactor import Compactor
 from torsh_widget.protocol.content import Block, Body, Goodbye, Heartbeat, Hello, Plan
 from torsh_widget.protocol.folders import JournalName
 
@@ -87,9 +89,10 @@ def write_journals(folder: Path, ranks: int, steps: int, rows_a_frame: int, *, e
     workers = [Worker(rank, ranks, steps) for rank in range(ranks)]
     for worker in workers:
         with (folder / str(worker.journal)).open("wb") as file:
-            file.write(worker.hello())
-            file.writelines(worker.train(steps, rows_a_frame))
-            file.write(worker.goodbye() if ended else b"")
+            made = chain([worker.hello()], worker.train(steps, rows_a_frame))
+            compact = Compactor().compact
+            file.writelines(compact(frames.decode(frame)) for frame in made)
+            file.write(compact(frames.decode(worker.goodbye())) if ended else b"")
     return workers
 
 

@@ -87,3 +87,11 @@ class Slowdown(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.middle:.2f}% ({self.low:.2f} to {self.high:.2f})".replace("-", "−")
+
+
+def print_rows(rows: Sequence[Row]) -> bool:
+    """False if a target was missed."""
+    if rows:
+        heads = ["Measure", "Ours", "Against", "Ratio", "Target", "Verdict"]
+        print(f"\n{markdown([heads, *map(Row.cells, rows)])}", flush=True)
+    return all(row.met is not False for row in rows)

@@ -1,118 +1,145 @@
-"""What it costs to open a job of 2 s a step on 8 ranks, whose frames hold one row or one heartbeat each.
+"""What it costs to store and open a job of 2 s a step that has run for a week.
 
-Run from the repository's root: python -m benchmarks.slow_job
-It writes 4 GB to a temporary folder. TensorBoard is started on loopback only.
+Run from the repository's root: python -m benchmarks.slow_job [eight] [wide]
+It writes up to 6 GB to a temporary folder. TensorBoard is started on loopback only.
 """
 
 import multiprocessing
+import os
 import resource
+import shutil
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-
-import numpy as np
+from typing import NamedTuple, TypeVar
 
 import torsh_widget as tw
 from torsh_widget import metric_names as names
 from torsh_widget.dashboard.dashboard import Dashboard
-from torsh_widget.protocol import frames
-from torsh_widget.protocol.content import Block, Body, Goodbye, Heartbeat, Hello, Plan
-from torsh_widget.protocol.folders import JournalName
 
-from .history_scale import PLOTTED, open_in_tensorboard, scratch, spikes_among
-from .long_runs import SPIKES, STARTED, USUAL, spike_steps, write_events
+from .history_scale import PLOTTED, open_in_tensorboard, scratch, spikes_among, zoom
+from .long_runs import SPIKES, USUAL, write_events
+from .results import Row, amount, print_rows
+from .slow_journals import MEASURED, write
 
-RANKS, STEPS_A_DAY = 8, 43_200
-HOURS = (2, 24, 168)
-# What `watch` measures in a DDP job.
-MEASURED = {
-    names.STEP_TIME: 2000.0,
-    names.SAMPLES: 32.0,
-    names.THROUGHPUT: 16.0,
-    names.EPOCH: 0.0,
-    names.DATA_TIME: 30.0,
-    **{names.phase_metric(phase): 600.0 for phase in ("forward", "backward", "optimizer")},
-    names.WAIT_TIME: 150.0,
-    names.COMPUTE_TIME: 1800.0,
-    names.LEARNING_RATE: 0.001,
-    names.STEP_MEMORY: 20_000.0,
-}
-HEARTBEAT_SECONDS = 1.05  # a worker sends it with the first flush after a second
+RANKS, WIDE_RANKS = 8, 64
+TWO_HOURS, DAY, WEEK = 2, 24, 168
+ROUNDS = 3
+
+_Result = TypeVar("_Result")
 
 
-def bodies(rank: int, steps: int) -> Iterator[tuple[Body, tuple[int, int]]]:
-    generator, plan = np.random.default_rng(rank), Plan(0, steps)
-    losses = USUAL[names.LOSS] * generator.uniform(0.98, 1.02, steps)
-    losses[spike_steps(steps)] *= 10
-    is_steady = np.isin(list(MEASURED), [names.SAMPLES, names.LEARNING_RATE, names.STEP_MEMORY])
-    table = np.where(is_steady, 1, generator.uniform(0.99, 1.01, (steps, len(MEASURED)))) * [
-        *MEASURED.values()
-    ]
-    yield Body(rank, RANKS, hello=Hello("job", f"node{rank}", "host", STARTED), plan=plan), frames.NO_STEPS
-    beat = STARTED
-    for step, end in enumerate(STARTED + 2.0 * np.arange(1, steps + 1)):
-        while (beat := beat + HEARTBEAT_SECONDS) < end:
-            system = {names.MEMORY: 9000.0, names.CPU_PERCENT: 100 + beat % 1}
-            yield (
-                Body(rank, RANKS, plan=plan, pulse=Heartbeat(beat, step, beat % 0.6, None, system)),
-                frames.NO_STEPS,
-            )
-        beat -= HEARTBEAT_SECONDS
-        blocks = [
-            Block((names.LOSS,), step, end.tobytes(), losses[step].tobytes()),
-            Block(tuple(MEASURED), step, end.tobytes(), table[step].tobytes(), measured=True),
-        ]
-        yield Body(rank, RANKS, blocks=blocks), (step, step)
-    yield Body(rank, RANKS, goodbye=Goodbye(STARTED + 2.0 * steps)), frames.NO_STEPS
+class Opening(NamedTuple):
+    """Wall seconds from the call on, and memory."""
+
+    loaded: float
+    drawn: float  # every tab, with the findings
+    zoomed: float  # the further time for a zoom to single steps
+    peak_mb: float
 
 
-def write(folder: Path, steps: int) -> int:
-    """Returns the bytes written."""
-    folder.mkdir()
-    for rank in range(RANKS):
-        journal = JournalName(0, rank, RANKS, stream=rank + 1)
-        with (folder / str(journal)).open("wb") as file:
-            numbered = enumerate(bodies(rank, steps))
-            file.writelines(frames.encode(journal.stream, number, *body) for number, body in numbered)
-    return sum(path.stat().st_size for path in folder.iterdir())
-
-
-def open_and_draw(folder: Path, steps: int) -> tuple[float, float, float]:
-    """Wall seconds to load it, and to have every tab drawn with the findings; and the peak memory in MB."""
+def open_and_draw(folder: Path, steps: int) -> Opening:
     began = time.perf_counter()
     run = tw.load(folder)
-    loaded = time.perf_counter() - began
-    Dashboard(run._state).parts(everything=True)
-    drawn = time.perf_counter() - began
+    loaded = time.perf_counter()
+    dashboard = Dashboard(run._state)
+    dashboard.parts(everything=True)
+    drawn = time.perf_counter()
+    zoom(dashboard, (steps // 2, steps // 2 + 199))
+    zoomed = time.perf_counter()
     loss = run.series(names.LOSS, max_points=PLOTTED)
     assert spikes_among(dict(zip(loss.index, loss, strict=True)), steps) == SPIKES
+    assert {finding.kind for finding in run.findings} == {"loss_spike"}
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return loaded, drawn, peak / 1e6
+    return Opening(loaded - began, drawn - began, zoomed - drawn, peak / 1e6)
 
 
-def main() -> int:
-    print(f"{RANKS} ranks at 2 s a step, each opened in a new process, the best of 2")
-    for hours in HOURS:
-        steps = hours * STEPS_A_DAY // 24
-        with scratch() as root:
-            size, results = write(root / "job", steps), []
-            for _ in range(2):
-                with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as kernel:
-                    results.append(kernel.submit(open_and_draw, root / "job", steps).result())
-        loaded, drawn, peak = map(min, zip(*results, strict=True))
-        print(
-            f"  {hours:3} h, {size / 1e6:5,.0f} MB: loaded in {loaded:5.2f} s, drawn by {drawn:5.2f} s, "
-            f"which is {24 * drawn / hours:.2f} s a day; peak {peak:.0f} MB",
-            flush=True,
-        )
+def show_the_present(folder: Path, steps: int) -> float:
+    """Wall seconds until `attach` has returned, and a header has the last step."""
+    began = time.perf_counter()
+    with tw.attach(folder) as run:
+        assert f"step {steps:,}" in repr(run)
+        return time.perf_counter() - began
+
+
+def in_new_process(
+    work: Callable[[Path, int], _Result], folder: Path, steps: int, *, is_first: bool
+) -> _Result:
+    cache = os.environ["TORSH_WIDGET_CACHE_DIR"] = f"{folder}.cache"
+    if is_first:
+        shutil.rmtree(cache, ignore_errors=True)
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as kernel:
+        return kernel.submit(work, folder, steps).result()
+
+
+class Job(NamedTuple):
+    size: int
+    present: float
+    first: Opening
+    later: Opening
+
+
+def measure(world: int, hours: int, version: int, rounds: int = ROUNDS) -> Job:
+    """Each figure is the best of the rounds."""
     with scratch() as root:
-        write_events(root / "events", events := steps * RANKS * (1 + len(MEASURED)) // len(USUAL))
-        theirs = min(open_in_tensorboard(root / "events", events)[0] for _ in range(2))
-    print(f"  TensorBoard serves as many values in {theirs:.2f} s: ratio {drawn / theirs:.2f}, target 0.5")
-    return int(drawn > theirs / 2)
+        steps, size = write(folder := root / "job", world, hours, version)
+        present = in_new_process(show_the_present, folder, steps, is_first=True)
+        first, later = (
+            Opening(*map(min, zip(*openings, strict=True)))
+            for is_first in (True, False)
+            if (
+                openings := [
+                    in_new_process(open_and_draw, folder, steps, is_first=is_first) for _ in range(rounds)
+                ]
+            )
+        )
+        cached = sum(path.stat().st_size for path in Path(f"{folder}.cache").glob("*/*"))
+    print(
+        f"  format {version}, {world} ranks, {hours:3} h, {size / 1e6:5,.0f} MB: present in {present:.2f} s, "
+        f"loaded in {first.loaded:.2f} s, drawn by {first.drawn:.2f} s, peak {first.peak_mb:.0f} MB; "
+        f"later drawn by {later.drawn:.2f} s, zoomed in {later.zoomed:.2f} s; cache {cached / 1e6:,.0f} MB",
+        flush=True,
+    )
+    return Job(size, present, first, later)
+
+
+def tensorboard_seconds() -> float:
+    """From its launch until it serves as many values as the week holds."""
+    events = WEEK * 1800 * RANKS * (1 + len(MEASURED)) // len(USUAL)
+    with scratch() as root:
+        write_events(root / "events", events)
+        return min(open_in_tensorboard(root / "events", events)[0] for _ in range(ROUNDS))
+
+
+def ratio(measure: str, ours: float, other: float, unit: str, most: float) -> Row:
+    figures = amount(ours, unit), amount(other, unit), f"{ours / other:.2f}", f"≤ {most:g}"
+    return Row(measure, *figures, ours <= most * other)
+
+
+def eight() -> list[Row]:
+    hours, week = measure(RANKS, TWO_HOURS, 2), measure(RANKS, WEEK, 2)
+    old_day, old_week = measure(RANKS, DAY, 1), measure(RANKS, WEEK, 1)
+    theirs, days = tensorboard_seconds(), WEEK // DAY
+    a_day, an_old_day = (job.size / RANKS / days / 1e6 for job in (week, old_week))
+    return [
+        ratio("A week's first picture, against TensorBoard", week.first.drawn, theirs, "s", 0.5),
+        ratio("The same in format 1", old_week.first.drawn, theirs, "s", 3),
+        ratio("A week of format 1, against a day", old_week.first.drawn, old_day.first.drawn, "s", days),
+        ratio("A later open, against one of two hours", week.later.drawn, hours.later.drawn, "s", 2),
+        ratio("The same in format 1", old_week.later.drawn, hours.later.drawn, "s", 2),
+        ratio("Disk a day a rank, against format 1", a_day, an_old_day, "MB", 0.25),
+    ]
+
+
+def wide() -> list[Row]:
+    peak = measure(WIDE_RANKS, WEEK, 2, rounds=1).first.peak_mb
+    return [
+        Row(f"Memory for a week on {WIDE_RANKS} ranks", amount(peak, "MB"), target="< 1 GB", met=peak < 1000)
+    ]
 
 
 if __name__ == "__main__":
-    raise SystemExit(main())
+    parts = [part for part in (wide, eight) if part.__name__ in sys.argv[1:] or len(sys.argv) == 1]
+    raise SystemExit(not print_rows([row for part in parts for row in part()]))

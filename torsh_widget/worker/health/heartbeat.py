@@ -33,11 +33,11 @@ class HeartbeatSampler:
         idle, pause = now - last_progress, self._pauses.current()
         self._told_pause, is_at_work = pause, not pause or self._pauses.is_cell_running
         return Heartbeat(
-            time=_in_ticks(now + self._outbox.unix_offset),
+            time=in_ticks(now + self._outbox.unix_offset),
             step=self._timer.step,
-            idle=_in_ticks(idle),
+            idle=in_ticks(idle),
             phase=None if pause else self._timer.activity.phase,
-            system={name: _in_parts(figure) for name, figure in self._system.sample().items()},
+            system={name: in_parts(figure) for name, figure in self._system.sample().items()},
             dropped=self._outbox.dropped,
             stack=user_stack(self._timer.activity.thread) if idle > _IDLE_FOR_STACK and is_at_work else [],
             is_paused=pause is not None,
@@ -47,9 +47,9 @@ class HeartbeatSampler:
         )
 
 
-def _in_ticks(seconds: float) -> float:
+def in_ticks(seconds: float) -> float:
     return math.ceil(seconds * _TICKS_A_SECOND) / _TICKS_A_SECOND
 
 
-def _in_parts(figure: float) -> float:
+def in_parts(figure: float) -> float:
     return round(figure * _PARTS_OF_A_UNIT, 0) / _PARTS_OF_A_UNIT
