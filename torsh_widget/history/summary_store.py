@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar, TypeVar
 from weakref import WeakSet
 
-from msgspec import Raw, Struct
+from msgspec import Struct
 
 from . import plain_data
 from .points import FIRST, LAST
@@ -33,7 +33,7 @@ class Lasting:
 
 class SavedSummary(Struct, array_like=True):
     changed_from: int
-    attributes: Raw
+    attributes: plain_data.Encoded
 
 
 class SummaryStore:

@@ -15,7 +15,7 @@ JOURNAL_VERSION = 2  # of frames that only a journal holds
 MAGIC = b"\x89TWF"
 NO_STEPS = (0, -1)
 
-# Every version keeps this header, so that any release can tell a newer frame from a damaged one.
+# Every journal begins with this header, so that any release can tell a newer one from a damaged one.
 FIELDS = struct.Struct("<4sIIQQqqI")
 _CHECKSUM = struct.Struct("<I")
 HEADER_BYTES = FIELDS.size + _CHECKSUM.size
