@@ -22,7 +22,7 @@ def words_in_code(heading):
 
 @pytest.mark.parametrize(
     ("heading", "module"),
-    [("Frames", content), ("Journals", stored_frames), ("The relay", relay), ("Sockets", replay)],
+    [("Frames", content), ("The relay", relay), ("Sockets", replay)],
 )
 def test_the_manual_names_every_message_and_field(heading, module):
     kinds = [kind for kind in vars(module).values() if getattr(kind, "__struct_fields__", None)]
@@ -30,6 +30,12 @@ def test_the_manual_names_every_message_and_field(heading, module):
     tags = {tag for tag, kind in relay._KINDS.items() if kind in kinds}
     assert len(fields) > 5
     assert (fields | tags) - words_in_code(heading) == set()
+
+
+def test_the_manual_names_the_keys_of_a_long_frame():
+    keys = set(stored_frames.LongBody.__struct_fields__) - set(content.Body.__struct_fields__)
+    assert len(keys) == 3
+    assert keys <= words_in_code("Journals")
 
 
 def test_the_manual_names_every_field_of_an_endpoint_file():

@@ -1,6 +1,7 @@
 """Runs that earlier releases stored must open forever. Add to them; never write them again."""
 
 import math
+import shutil
 from pathlib import Path
 
 import torsh_widget as tw
@@ -24,3 +25,33 @@ def test_a_run_in_format_version_1_opens_whole():
     progress = run.progress
     assert (progress.total_epochs, list(progress.node_statistics)) == (1, ["host:0", "host:1"])
     assert progress.node_statistics["host:0"].memory_usage > 0
+
+
+def test_a_run_in_format_version_2_opens_whole():
+    """Two ranks. Rank 1 failed after step 29, and the job was resumed from step 25 and did 700."""
+    run = tw.load("version 2", dir=STORED)
+    assert (run.name, run.status) == ("version 2", "finished")
+    assert run.config == {"lr": 0.001, "layers": [2, 3], "attempt": 1}
+    for rank in range(2):
+        losses = {step: 1000 - step + rank / 4 + (step >= 25) / 8 for step in range(700)}
+        assert run.series("loss", rank=rank).to_dict() == losses
+        assert run.series("third", rank=rank).tolist() == [step / 3 for step in range(700)]
+    late = run.series("val/損失")
+    assert (list(late.index), math.isnan(late[1]), late[699]) == ([1, 699], True, math.inf)
+    replaced = run.history("loss", ranks=0, superseded=True).query("superseded")
+    assert replaced[["step", "loss"]].to_numpy().tolist() == [[step, 1000 - step] for step in range(25, 30)]
+    assert run.series("samples").tolist() == [32] * 700
+    assert tw.load("version 2", dir=STORED, attempt=0).error == "RuntimeError: planted"
+    assert run.progress.node_statistics["host:0"].memory_usage > 0
+
+
+def test_a_run_of_version_1_is_resumed_in_version_2(runs_dir):
+    shutil.copytree(STORED / "version 1", runs_dir / "version 1")
+    for rank in range(2):
+        with tw.Publisher("version 1", rank=rank, world_size=2, start_step=4) as pub:
+            for _ in range(20):
+                pub.log(loss=0.5)
+                pub.flush()
+    versions = {path.name[:8]: path.read_bytes()[4] for path in runs_dir.glob("*/*.journal")}
+    assert versions == {"attempt0": 1, "attempt1": 1, "attempt2": 2}
+    assert tw.load("version 1").series("loss", rank=0).tolist() == [5.0, 4.0, 3.0, 2.125, *[0.5] * 20]
