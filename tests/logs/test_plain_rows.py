@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 
 import torsh_widget as tw
-from torsh_widget.sources.files import delimited, times
+from torsh_widget.sources.files import delimited, iso_times
 from torsh_widget.sources.files.log import Log
 from torsh_widget.sources.files.plain_rows import plain_rows
-from torsh_widget.sources.files.tail import Tail
+from torsh_widget.sources.files.tail import LineBatch, Tail
 
 HEADERS = [
     "step,epoch,loss,acc",
@@ -27,6 +27,9 @@ ODD_CELLS = [
     *("NA", "null", "true", "-", "oom", "gpu0", "[1]", "85%", "tensor(0.5)", "1.234", "9" * 25, "é", "\0"),
     *(" ", " 1.5", "1.5 ", "1 000", "\t2", "#1", '"2.5"', '"1,5"', '"1,234"', '"a\nb"', '"', "1,2", "1\r"),
     *("01/02/2026", "2026-13-01T00:00:00Z", "2026-01-01 10:00:00,5", "2026-01-01T10:00:00+02:00"),
+    *("nan(1)", "-nan", "+Infinity", "infi", "1e", "+-1", "0x10", "1d5", ".", "1E+5", "\x1c1", "1\x0c"),
+    *("2026-02-30T10:00:00Z", "2026-01-01T24:00:00Z", "2026-01-01T10:00:60Z", "0001-01-01T10:00:00Z"),
+    *("9999-01-01T10:00:00Z", "2026-01-01 10:00:00Z", "2026-01-01T10:00:00", "1970-01-01T00:00:00Z"),
 ]
 
 
@@ -83,10 +86,11 @@ def both_ways(read, path, content):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Tail, "chunks", partialmethod(Tail.chunks, size=400))
+        patch.setattr(delimited, "_FEWEST_PLAIN_BYTES", 0)
         patch.setattr(delimited, "plain_rows", noted)
         quick = read(path, content)
         patch.setattr(delimited, "plain_rows", lambda lines, names: None)
-        patch.setattr(times, "_ISO_FORM", re.compile("(?!)"))
+        patch.setattr(iso_times, "_ISO_FORM", re.compile(b"(?!)"))
         return quick, read(path, content), sum(batch is not None for batch in batches)
 
 
@@ -121,12 +125,33 @@ def test_values_are_rounded_as_float_rounds_them():
                 halfway = (Decimal(value) + Decimal(math.nextafter(value, 0))) / 2
                 cells += [repr(value), f"{value:.6g}", f"{halfway:e}", f"{halfway:.18e}", f"{halfway:.30e}"]
             cells.append(str(chance.getrandbits(chance.randint(50, 80)) * chance.choice([1, -1])))
-    (column,) = plain_rows([f"{cell}\n" for cell in cells], ["loss"]).columns
+    (column,) = plain_rows(LineBatch(1, "\n".join(cells) + "\n"), ["loss"]).columns
     assert column.values.tobytes() == np.array([float(cell) for cell in cells]).tobytes()
 
 
-def test_blank_cells_nan_and_times_do_not_keep_rows_from_being_read_together():
-    lines = ["1,,nan,2026-01-01 10:00:00\r\n", "2,0.5,1,2026-01-01 10:00:01\r"]
-    steps, losses, norms, moments = plain_rows(lines, ["step", "loss", "norm", "time"]).columns
+def test_blank_cells_nan_words_and_times_do_not_keep_rows_from_being_read_together():
+    batch = LineBatch(1, "1,,nan,2026-01-01 10:00:00,a\r\n2,0.5,1,2026-01-01 10:00:01,\r")
+    steps, losses, norms, moments, words = plain_rows(batch, ["step", "loss", "norm", "time", "tag"]).columns
     assert (steps.values.tolist(), losses.rows.tolist(), losses.values.tolist()) == ([1, 2], [1], [0.5])
-    assert (norms, moments) == (["nan", "1"], ["2026-01-01 10:00:00", "2026-01-01 10:00:01"])
+    assert (repr(norms.values.tolist()), words) == ("[nan, 1.0]", ["a", ""])
+    assert dict(moments) == {0: "2026-01-01 10:00:00", 1: "2026-01-01 10:00:01"}
+    assert moments.seconds.tolist() == [1_767_261_600, 1_767_261_601]
+
+
+@pytest.mark.parametrize("zone", ["", "Z", "+05:30", "-11:00", "+24:00", "-00:75"])
+@pytest.mark.parametrize("digits", [0, 1, 3, 6, 7, 9])
+def test_times_that_are_read_together_are_the_same(zone, digits, tmp_path):
+    chance, lines = random.Random(digits), ["step,time,loss"]
+    for step in range(60):
+        moment = str(np.datetime64(chance.randrange(4 * 10**18), "ns"))[: 20 + digits].rstrip(".")
+        lines.append(f"{step},{moment.replace('T', 'T '[digits % 2])}{zone},{step / 7}")
+    quick, slow, count = both_ways(followed, tmp_path / "log.csv", "\n".join([*lines, ""]).encode())
+    assert quick == slow
+    assert count
+
+
+def test_a_batch_counts_its_lines_as_it_parts_them():
+    chance = random.Random(0)
+    for _ in range(300):
+        batch = LineBatch(1, "".join(chance.choices("\r\n\x0b\u2028é1", k=chance.randint(1, 8))))
+        assert batch.height == len(batch.lines())

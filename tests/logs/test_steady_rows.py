@@ -13,8 +13,8 @@ STRETCHES = st.tuples(
 )
 
 
-def one_by_one(kinds, *rest, by_rank):
-    return SteadyRows(np.full_like(kinds, -1), *rest, by_rank)
+def one_by_one(is_plain, *rest):
+    return SteadyRows(np.zeros_like(is_plain), *rest)
 
 
 @settings(max_examples=20)

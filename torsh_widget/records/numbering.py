@@ -111,6 +111,24 @@ class StepNumbering:
             curve.highest = max(curve.highest, curve.latest)
         self.step = (self.step or 0) + steps
 
+    def pass_over_turns(self, last_round: list[tuple[tuple[str, ...], int]], steps: int) -> bool:
+        """Go on by this many steps, as more rounds of rows with these names and stated steps would.
+
+        False, with nothing changed, unless such rows are sure to keep the steps that they state.
+        """
+        stated = {kind_of(logged).lead: step for logged, step in last_round}
+        curves = {lead: self._curves[lead] for lead in stated if lead in self._curves}
+        may_be_local = self._within_epochs or (self._longest_epoch is not None and not self._is_global)
+        if may_be_local or len(curves) < len(last_round):
+            return False
+        for lead, curve in curves.items():
+            if curve.counts_within_epochs or not stated[lead] == curve.latest == curve.highest:
+                return False
+        for curve in curves.values():
+            curve.stated = curve.latest = curve.highest = curve.highest + steps
+        self.step = (self.step or 0) + steps
+        return True
+
     def mark(self, step: int, logged: Collection[str], *, may_go_back: bool = False) -> None:
         """Note a row's step. A late point leaves the step under way as it is."""
         if self.step is None or step > self.step or (may_go_back and step < self.step):

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from .reader import Floats, RowGroup
+from .reader import RowGroup
 
 
 class RestatedValues:
     """Finds what a row with no step only says again, such as a learning rate. That begins no new step."""
 
     def __init__(self) -> None:
-        self._last: dict[str, Floats] = {}  # each column's last rank and value
+        self._last: dict[str, tuple[float, float]] = {}  # each column's last rank and value
 
     def by_row(self, group: RowGroup, step: str | None, rank: str | None) -> dict[int, set[str]]:
         restated: dict[int, set[str]] = {}
@@ -17,13 +17,10 @@ class RestatedValues:
             return restated
         is_blank, ranks = np.isnan(group.spread(step)), group.whole_parts(rank)
         has_blanks = is_blank.any()
-        for name, column in group.numbers.items():
-            rows, values = column if has_blanks else (column.rows[-1:], column.values[-1:])
-            cells = np.vstack(
-                [self._last.get(name, np.full(2, np.nan)), np.column_stack([ranks[rows], values])]
-            )
-            self._last[name] = cells[-1]
+        for name, (rows, values) in group.numbers.items():
+            before, self._last[name] = self._last.get(name, (np.nan, np.nan)), (ranks[rows[-1]], values[-1])
             if has_blanks:
+                cells = np.vstack([before, np.column_stack([ranks[rows], values])])
                 order = np.argsort(cells[:, 0], kind="stable")
                 previous = np.full_like(cells, np.nan)
                 previous[order[1:]] = cells[order[:-1]]

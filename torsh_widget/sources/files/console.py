@@ -75,8 +75,8 @@ class ConsoleReader:
         self._loss_step = -math.inf
 
     def row_groups(self, is_final: bool) -> Iterator[RowGroup]:
-        for first, lines in self._lines.batches(is_final):
-            for number, text in enumerate(lines, first):
+        for batch in self._lines.batches(is_final):
+            for number, text in enumerate(batch.lines(), batch.first):
                 line = self._context.read(text)
                 if self._context.left_out_a_loss and is_whole(text):
                     self._report.skip(number, "with a loss in a form that is not read", sample=text.strip())

@@ -9,15 +9,17 @@ from typing import NamedTuple
 
 from ...metric_names import is_training_loss
 from .. import spellings
+from .iso_times import IsoTimes
 from .number_parser import NumberParser, is_empty, number
-from .plain_rows import plain_rows
+from .plain_rows import Parsed, plain_rows
 from .reader import Column, ParseReport, RowGroup
-from .tail import LONGEST_LINE, Lines, is_whole
+from .tail import LONGEST_LINE, LineBatch, Lines, is_whole
 
 _DELIMITERS = ",;\t|"
 _MOST_TITLE_ROWS = 200
 _ROWS_TO_JUDGE = 5
 _CELLS_TO_JUDGE = 50
+_FEWEST_PLAIN_BYTES = 1 << 12  # fewer are read sooner row by row
 _SURELY_CUT = 3  # characters shorter than any other cell of its column
 _STEP_NAMES = frozenset(spellings.STEPS + spellings.COUNTERS)
 _SMALL_WORD = re.compile(
@@ -91,10 +93,10 @@ def _has_number(cells: list[str], _: list[str]) -> bool:
     return any(number(cell) is not None for cell in cells[:_CELLS_TO_JUDGE])
 
 
-def _has_any_number(cells: Column | Sequence[str]) -> bool:
-    return (
-        len(cells.rows) > 0 if isinstance(cells, Column) else any(number(cell) is not None for cell in cells)
-    )
+def _has_any_number(cells: Parsed) -> bool:
+    if isinstance(cells, Column):
+        return len(cells.rows) > 0
+    return not isinstance(cells, IsoTimes) and any(number(cell) is not None for cell in cells)
 
 
 def _is_spaced_row(cells: list[str], names: list[str]) -> bool:
@@ -176,24 +178,24 @@ class DelimitedReader:
         self._shortest_end: int | None = None  # of the cells in the last column
 
     def row_groups(self, is_final: bool) -> Iterator[RowGroup]:
-        for first, lines in self._lines.batches(is_final):
+        for batch in self._lines.batches(is_final):
             held = self._held[1]
-            if not held and (group := self._read_plain(first, lines)) is not None:
+            if not held and (group := self._read_plain(batch)) is not None:
                 yield group
             else:
-                yield from self._read(first - len(held), held + lines, may_wait=True)
+                yield from self._read(batch.first - len(held), held + batch.lines(), may_wait=True)
         if is_final:
             yield from self._read(*self._held, may_wait=False)
 
-    def _read_plain(self, first: int, lines: list[str]) -> RowGroup | None:
+    def _read_plain(self, batch: LineBatch) -> RowGroup | None:
         """What `_read` would give, or None if some line needs a closer look."""
         # The decimal mark is learned from rows, so the header has been passed by then.
         if self._header.delimiter != "," or not self._number_parser.has_only_decimal_points:
             return None
-        if (plain := plain_rows(lines, self._spelled)) is None:
+        if len(batch.data) < _FEWEST_PLAIN_BYTES or (plain := plain_rows(batch, self._spelled)) is None:
             return None
         self._note_end(plain.shortest_end)
-        return self._of_columns(range(first, first + len(lines)), plain.columns)
+        return self._of_columns(range(batch.first, batch.first + batch.height), plain.columns)
 
     def _read(self, first: int, lines: list[str], may_wait: bool) -> Iterator[RowGroup]:
         self._held = (0, [])
@@ -298,15 +300,18 @@ class DelimitedReader:
             columns = list(zip(*(row.cells for row in rows), strict=True))
             yield self._of_columns([row.line for row in rows], columns)
 
-    def _of_columns(self, lines: Sequence[int], columns: Sequence[Column | Sequence[str]]) -> RowGroup:
+    def _of_columns(self, lines: Sequence[int], columns: Sequence[Parsed]) -> RowGroup:
         group = RowGroup(lines, is_exact=self._is_exact)
-        self._number_parser.learn([cells for cells in columns if not isinstance(cells, Column)])
+        self._number_parser.learn([cells for cells in columns if not isinstance(cells, Column | IsoTimes)])
         for place, (name, cells) in enumerate(zip(self._names, columns, strict=True)):
             if name is None:
                 if place and _has_any_number(cells):
                     self._report.remark(
                         "nameless", lines[0], f"column {place + 1} has no name, so it was left out."
                     )
+                continue
+            if isinstance(cells, IsoTimes):
+                group.texts[name] = cells
                 continue
             is_count = name == "step" if self._is_exact else spellings.plain(name) in _STEP_NAMES
             numbers, texts = (

@@ -142,7 +142,7 @@ def _is_console(path: Path, is_final: bool, more_than: int = 0) -> bool:
     """Whether lines with a step and metrics come within the longest preamble that a job is taken to print."""
     more_than = max(more_than, 0)
     batches = islice(Lines(path, ParseReport(str(path))).batches(is_final), _LONGEST_PREAMBLE)
-    found = metric_lines(line for _, lines in batches for line in lines)
+    found = metric_lines(line for batch in batches for line in batch.lines())
     try:
         return next(islice(found, more_than, None), None) is not None
     except FormatError:  # a line too long for console output may still be a JSON document

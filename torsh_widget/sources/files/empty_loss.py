@@ -19,7 +19,7 @@ class EmptyLossWatch:
         self._fewest_values = fewest_values  # to know how often the loss is logged
         self._together: Counter[str] = Counter()  # how many of the loss's rows each column is in
         self._loss: str | None = None
-        self._position = np.full(2, np.nan)  # the step and the epoch of the last loss
+        self._position = np.nan, np.nan  # the step and the epoch of the last loss
         self._longest_gap = self._gap = 0  # in rows that look like the loss's
         self._empty = self._first_empty_line = 0  # those of the open gap that are at a later step
 
@@ -32,18 +32,20 @@ class EmptyLossWatch:
         has_loss = np.zeros(len(group.lines), bool)
         if loss in group.numbers:
             has_loss[group.numbers[loss].rows] = True
-        is_alike = self._rows_alike(group, loss, has_loss) & ~has_loss
+        is_alike = self._rows_alike(group, loss, has_loss)
         step, epoch = spellings.position_columns(group.numbers)
-        positions = np.column_stack([group.spread(step), group.spread(epoch)])
-        if len(rows := np.flatnonzero(has_loss)):
-            passed = self._gap + np.cumsum(is_alike)[rows]
+        if loss in group.numbers and len(rows := group.numbers[loss].rows):
+            passed = self._gap + (np.cumsum(is_alike)[rows] if is_alike.any() else np.zeros(1, np.int64))
             self._longest_gap = max(self._longest_gap, int(np.diff(passed, prepend=0).max()))
-            self._gap, self._empty, self._position = 0, 0, positions[rows[-1]]
+            self._gap, self._empty = 0, 0
+            self._position = group.spread(step)[rows[-1]], group.spread(epoch)[rows[-1]]
             is_alike[: rows[-1]] = False
             report.withdraw(self._topic)
+        if not is_alike.any():
+            return
         self._gap += int(is_alike.sum())
         if step is not None or epoch is not None:
-            is_alike &= (positions > self._position).any(axis=1)
+            is_alike &= (group.spread(step) > self._position[0]) | (group.spread(epoch) > self._position[1])
         if is_alike.any():
             if not self._empty:
                 self._first_empty_line = group.lines[int(is_alike.argmax())]
@@ -51,20 +53,26 @@ class EmptyLossWatch:
             self._tell(group, loss, np.flatnonzero(is_alike)[-1], report)
 
     def _rows_alike(self, group: RowGroup, loss: str, has_loss: np.ndarray) -> np.ndarray:
-        """The rows that have some number, and no column that the loss's rows usually lack."""
-        columns = {name: np.array(list(texts), np.int64) for name, texts in group.texts.items()}
+        """The rows that have some number but no loss, and no column that the loss's rows usually lack."""
+        columns = {name: group.text_rows(name) for name in group.texts}
         columns |= {name: column.rows for name, column in group.numbers.items()}
-        self._together.update({name: int(has_loss[rows].sum()) for name, rows in columns.items()})
-        is_alike = np.zeros(len(group.lines), bool)
-        # wandb exports runs side by side, as "run - metric". That one run goes on says nothing of another.
-        run = "".join(loss.rpartition(" - ")[:2])
-        has_others = bool(run) and any(" - " in name and not name.startswith(run) for name in columns)
-        for name, column in group.numbers.items():
-            if not has_others or name.startswith(run):
-                is_alike[column.rows] = True
+        size = len(group.lines)
+        for name, rows in columns.items():
+            self._together[name] += int(np.count_nonzero(has_loss[rows] if len(rows) < size else has_loss))
+        is_alike: np.ndarray = ~has_loss
         for name, rows in columns.items():
             if 2 * self._together[name] <= self._together[loss]:
                 is_alike[rows] = False
+        if not is_alike.any():
+            return is_alike
+        # wandb exports runs side by side, as "run - metric". That one run goes on says nothing of another.
+        run = "".join(loss.rpartition(" - ")[:2])
+        has_others = bool(run) and any(" - " in name and not name.startswith(run) for name in columns)
+        has_number = np.zeros(size, bool)
+        for name, column in group.numbers.items():
+            if not has_others or name.startswith(run):
+                has_number[column.rows if len(column.rows) < size else slice(None)] = True
+        is_alike &= has_number
         return is_alike
 
     def _tell(self, group: RowGroup, loss: str, last_row: int, report: ParseReport) -> None:

@@ -16,7 +16,7 @@ from ...protocol.content import Block, Body, Goodbye, Heartbeat, Hello, Plan, Re
 from ...protocol.limits import MAX_NAME_CHARS, MAX_RANKS
 from .. import spellings
 from .layout import ColumnDetector, Layout
-from .reader import Column, Floats, Integers, ParseReport, RowGroup
+from .reader import Column, Floats, Integers, ParseReport, RowGroup, by_owner, sharing_rows
 from .repeats import RepeatWatch
 from .reshape import reshape
 from .row_assigner import SKIPPED, Assignments, RowAssigner
@@ -140,7 +140,9 @@ class FrameBuilder:
 
     def _worlds(self, group: RowGroup, assigned: Assignments) -> Floats:
         self._world = max(self._world, int(assigned.ranks.max()) + 1)
-        stated = group.spread(_world_column(group))
+        if (column := _world_column(group)) is None:
+            return np.broadcast_to(float(self._world), len(group.lines))
+        stated = group.spread(column)
         return np.where((stated >= 1) & (stated <= MAX_RANKS), stated, self._world)
 
     def _note_repeats(self, group: RowGroup, layout: Layout, assigned: Assignments) -> None:
@@ -171,21 +173,28 @@ def _blocks(
     metrics: dict[str, Column], assigned: Assignments, times: Floats
 ) -> dict[tuple[int, int], list[tuple[Integers, Block]]]:
     """By attempt and rank, each with its rows. Metrics that are in the same rows share their blocks."""
-    groups: defaultdict[tuple[bytes, bool], list[str]] = defaultdict(list)
-    for name, column in metrics.items():
-        is_refused = len(name) > MAX_NAME_CHARS  # the history drops and counts its whole block
-        groups[column.rows.tobytes(), is_refused].append(name)
+    # The history drops and counts the whole block of a name that is too long.
+    places = {name: place for place, name in enumerate(metrics)}
+    groups = [
+        group
+        for is_refused in (False, True)
+        for group in sharing_rows(
+            {n: c for n, c in metrics.items() if (len(n) > MAX_NAME_CHARS) == is_refused}
+        )
+    ]
     blocks: defaultdict[tuple[int, int], list[tuple[Integers, Block]]] = defaultdict(list)
-    for group in groups.values():
-        rows = metrics[group[0]].rows
-        values = np.column_stack([metrics[name].values for name in group]).astype("<f8")
-        owners = assigned.attempts[rows] * MAX_RANKS + assigned.ranks[rows]
-        order, size = np.argsort(owners, kind="stable"), max(_VALUES_A_FRAME // len(group), 1)
-        for owned in np.split(order, np.flatnonzero(np.diff(owners[order])) + 1):
-            attempt, rank = divmod(int(owners[owned[0]]), MAX_RANKS)
+    all_owners = assigned.attempts * MAX_RANKS + assigned.ranks
+    for group in sorted(groups, key=lambda group: places[group[0]]):
+        all_rows, size = metrics[group[0]].rows, max(_VALUES_A_FRAME // len(group), 1)
+        table = np.array([metrics[name].values for name in group], "<f8")
+        for own in by_owner(all_owners[all_rows]):
+            owned, values = all_rows[own], table[:, own].T
+            attempt, rank = divmod(int(all_owners[owned[0]]), MAX_RANKS)
             for start in range(0, 0 if attempt == SKIPPED else len(owned), size):
-                part = owned[start : start + size]
-                steps, moments = assigned.steps[rows[part]].astype("<i8"), times[rows[part]].astype("<f8")
-                block = Block(tuple(group), steps.tobytes(), moments.tobytes(), values[part].tobytes())
-                blocks[attempt, rank].append((rows[part], block))
+                rows = owned[start : start + size]
+                steps, moments = np.asarray(assigned.steps[rows], "<i8"), np.asarray(times[rows], "<f8")
+                cells = np.ascontiguousarray(values[start : start + size]).tobytes()
+                blocks[attempt, rank].append(
+                    (rows, Block(tuple(group), steps.tobytes(), moments.tobytes(), cells))
+                )
     return blocks

@@ -127,8 +127,8 @@ class JsonLinesReader:
         self._parser = JsonRowParser(report)
 
     def row_groups(self, is_final: bool) -> Iterator[RowGroup]:
-        for first, lines in self._lines.batches(is_final):
-            yield self._parser.row_group(self._parsed(first, lines))
+        for batch in self._lines.batches(is_final):
+            yield self._parser.row_group(self._parsed(batch.first, batch.lines()))
 
     def _parsed(self, first: int, lines: list[str]) -> Iterator[tuple[int, Any]]:
         for line, text in enumerate(lines, first):

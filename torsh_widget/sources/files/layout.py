@@ -10,7 +10,7 @@ from ... import metric_names as names
 from .. import spellings
 from .empty_loss import EmptyLossWatch
 from .labels import LabelSeparator
-from .reader import ParseReport, RowGroup, StartOver
+from .reader import ParseReport, RowGroup, StartOver, by_owner
 
 _MANY_REPEATS = 3  # of an epoch; fewer may yet turn out to be resumes
 
@@ -153,12 +153,12 @@ class ColumnDetector:
     def _compare(self, group: RowGroup, step: str, epoch: str, rank: str | None, loss: str) -> None:
         """Compares each training row with the one before, to see whether steps restart with each epoch."""
         rows = group.numbers[loss].rows
-        steps, epochs, ranks = group.spread(step), group.spread(epoch), np.nan_to_num(group.spread(rank))
-        rows = rows[np.argsort(ranks[rows], kind="stable")]
-        for own in np.split(rows, np.flatnonzero(ranks[rows[1:]] != ranks[rows[:-1]]) + 1):
-            key = step, float(ranks[own[0]])
+        all_steps, all_epochs = group.spread(step)[rows], group.spread(epoch)[rows]
+        ranks = np.zeros(len(rows)) if rank is None else np.nan_to_num(group.spread(rank)[rows])
+        for own in by_owner(ranks):
+            key, steps, epochs = (step, float(ranks[own][0])), all_steps[own], all_epochs[own]
             last_step, last_epoch = self._previous.get(key, (np.nan, np.nan))
-            self._previous[key] = steps[own[-1]], epochs[own[-1]]
-            is_new_epoch = epochs[own] > np.append(last_epoch, epochs[own[:-1]])
-            if (is_new_epoch & (steps[own] < np.append(last_step, steps[own[:-1]]))).any():
+            self._previous[key] = steps[-1], epochs[-1]
+            starts_again = (epochs[1:] > epochs[:-1]) & (steps[1:] < steps[:-1])
+            if (epochs[0] > last_epoch and steps[0] < last_step) or starts_again.any():
                 self._restarting.add(step)

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from .iso_times import are_iso_times
 from .reader import Column, ParseReport
-from .times import are_iso_times
 
 _EMPTY = frozenset({"", "-", "--", "–", "—", "na", "n/a", "#n/a", "<na>", "null", "none"})
 _ONE_SEPARATOR = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")  # a decimal mark, or thousands

@@ -1,78 +1,94 @@
-"""Most rows of a large CSV are as a program wrote them. Reading them together spares a look at each cell."""
+"""Most rows of a large CSV are as a program wrote them. Arrow reads those with no look at each cell."""
 
 import csv
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
-import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
-from .number_parser import number
-from .reader import Column, Floats, Integers
+from .iso_times import IsoTimes
+from .reader import Column, Integers
+from .tail import LineBatch
 
-_COMMA, _LINE_BREAK, _SPACE, _COMMENT, _MINUS, _ZERO, _NINE = b",\n #-09"
-# It rounds as `float` does, several times as fast, and refuses all but the plainest spelling of a number.
-_NUMBERS = msgspec.json.Decoder(list[float])
+# A column that has more than plain numbers or times is left as text.
+Parsed = Column | IsoTimes | Sequence[str]
 
 
 class PlainRows(NamedTuple):
-    columns: list[Column | list[str]]  # one that has more than plain numbers is left as text
+    columns: list[Parsed]
     shortest_end: int  # of the cells in the last column
 
 
-def plain_rows(lines: list[str], names: list[str]) -> PlainRows | None:
+def plain_rows(batch: LineBatch, names: list[str]) -> PlainRows | None:
     """None unless each line is surely a row of data, with a cell for each name and no quotes or padding."""
-    text = "".join(lines)
-    if not text.isascii() or '"' in text:
+    if not batch.text.isascii() or '"' in batch.text or not batch.is_whole:
         return None
-    # A batch may end between CR and LF. Any other lone CR leaves too few lines for a table.
-    raw = text.encode().replace(b"\r", b"") + (b"\n" if text.endswith("\r") else b"")
-    text, data = raw.decode(), np.frombuffer(raw, np.uint8)
-    if (ends := _cell_ends(data, len(lines), len(names))) is None:
+    if (table := _split(batch, len(names))) is None:
         return None
-    sizes = np.diff(ends.ravel(), prepend=-1).reshape(ends.shape) - 1
-    starts, is_filled = ends - sizes, sizes > 0
-    firsts, lasts = data[starts], data[ends - 1]
-    is_padded = is_filled & (np.minimum(firsts, lasts) <= _SPACE)
-    if is_padded.any() or _COMMENT in firsts[:, 0] or sizes.max() >= csv.field_size_limit():
-        return None
-
-    def cells(which: tuple[slice | Integers, int | Integers]) -> list[str]:
-        spans = zip(starts[which].tolist(), ends[which].tolist(), strict=True)
-        return [text[start:end] for start, end in spans]
-
-    # Words, times and NaN are left as text. The decoder refuses any that these signs miss.
-    samples = cells((is_filled.argmax(axis=0), np.arange(len(names))))
-    is_text = np.array([cell != "" and number(cell) is None for cell in samples])
-    is_text |= (is_filled & ((lasts < _ZERO) | (lasts > _NINE))).any(axis=0)
-    is_number = is_filled & ~is_text
-    # A number under a word shows that the row is not blank, and is no header.
-    if not (is_number & [not name[:1].isdigit() for name in names]).any(axis=1).all():
-        return None
-    if (values := _decode(data, sizes, is_number)) is None:
-        return None
-    values[(values == 0) & (firsts == _MINUS)] = -0.0  # the decoder takes -0 for an integer, with no sign
-    columns: list[Column | list[str]] = []
-    for place in range(len(names)):
-        rows = np.flatnonzero(is_number[:, place])
-        columns.append(cells(np.s_[:, place]) if is_text[place] else Column(rows, values[rows, place]))
-    return PlainRows(columns, int(sizes[:, -1].min()))
+    columns: list[Parsed] = []
+    all_rows, is_data = np.arange(batch.height), np.zeros(batch.height, bool)
+    may_misread_nan = "(" in batch.text  # Arrow takes `nan(1)` for a number, and `float` does not
+    for name, cells in zip(names, table, strict=True):
+        if cells.nbytes >= csv.field_size_limit() and _sizes(cells).max() >= csv.field_size_limit():
+            return None
+        numbers = _numbers(cells, all_rows)
+        if numbers is not None and not (may_misread_nan and np.isnan(numbers.values).any()):
+            columns.append(numbers)
+            # A number under a word shows that the row is not blank, and is no header.
+            if not name[:1].isdigit() and not is_data.all():
+                is_data[numbers.rows[np.isfinite(numbers.values)]] = True
+        elif (times := IsoTimes.of(cells)) is not None:
+            columns.append(times)
+        else:
+            texts = cells.fill_null("").to_numpy(zero_copy_only=False).tolist()
+            if any(text != text.strip() or (not columns and text.startswith("#")) for text in set(texts)):
+                return None
+            columns.append(texts)
+    return PlainRows(columns, int(_sizes(table[-1]).min())) if is_data.all() else None
 
 
-def _cell_ends(data: NDArray[np.uint8], height: int, width: int) -> Integers | None:
-    """Where the comma or the line break after each cell is, if all lines are whole and this wide."""
-    ends = np.flatnonzero((data == _COMMA) | (data == _LINE_BREAK))
-    is_table = len(ends) == height * width and (data[ends[width - 1 :: width]] == _LINE_BREAK).all()
-    return ends.reshape(height, width) if is_table else None
+def _split(batch: LineBatch, width: int) -> list[Any] | None:
+    """An array of strings for each column, in which an empty cell is null. None if a line is not so wide."""
+    import pyarrow as pa
+    import pyarrow.csv
 
-
-def _decode(data: NDArray[np.uint8], sizes: Integers, is_number: NDArray[np.bool_]) -> Floats | None:
-    """A table with the values of these cells, which are read as one JSON array."""
-    kept = data if is_number.all() else data[np.repeat(is_number.ravel(), sizes.ravel() + 1)]
+    places = list(map(str, range(width)))
     try:
-        numbers = _NUMBERS.decode(b"[%b]" % kept[:-1].tobytes().replace(b"\n", b","))
-    except msgspec.DecodeError:
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(batch.data),
+            pyarrow.csv.ReadOptions(use_threads=False, block_size=len(batch.data) + 1, column_names=places),
+            pyarrow.csv.ParseOptions(quote_char=False, ignore_empty_lines=False),
+            pyarrow.csv.ConvertOptions(
+                check_utf8=False,
+                column_types=dict.fromkeys(places, pa.string()),
+                null_values=[""],
+                strings_can_be_null=True,
+            ),
+        )
+    except pa.ArrowInvalid:
         return None
-    values = np.full(sizes.shape, np.nan)
-    values[is_number] = np.fromiter(numbers, np.float64, len(numbers))
-    return values
+    return list(table.combine_chunks().to_batches()[0].columns) if len(table) == batch.height else None
+
+
+def _numbers(cells: Any, all_rows: Integers) -> Column | None:
+    """Arrow rounds as `float` does, and refuses all but the plain spellings of a number."""
+    import pyarrow as pa
+
+    if cells.null_count == len(cells):
+        return Column.of({})
+    try:
+        # A cast goes on past a cell that it refuses, and pays dearly for each.
+        if cells[0].is_valid:
+            float(cells[0].as_py())
+        values = np.frombuffer(cells.cast(pa.float64()).buffers()[1], np.float64, len(cells))
+    except ValueError:
+        return None
+    if not cells.null_count:
+        return Column(all_rows, values)
+    rows = np.flatnonzero(_sizes(cells) > 0)
+    return Column(rows, values[rows])
+
+
+def _sizes(cells: Any) -> Integers:
+    offsets = np.frombuffer(cells.buffers()[1], np.int32, len(cells) + 1)
+    return offsets[1:] - offsets[:-1]

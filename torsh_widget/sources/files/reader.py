@@ -1,7 +1,7 @@
 """The interface of a reader: the row groups that it yields, and its report of what it skipped."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
@@ -35,13 +35,32 @@ class Column(NamedTuple):
         return Column(self.rows[which], self.values[which])
 
 
+def sharing_rows(columns: Mapping[str, Column]) -> list[list[str]]:
+    """The names of the columns that have numbers, with those that are in the same rows together."""
+    together: defaultdict[Hashable, list[str]] = defaultdict(list)
+    for name, (rows, _) in columns.items():
+        if len(rows):
+            has_gaps = rows[-1] - rows[0] >= len(rows)
+            together[rows.tobytes() if has_gaps else (rows.item(0), len(rows))].append(name)
+    return list(together.values())
+
+
+def by_owner(owners: Integers | Floats) -> list[Integers | slice]:
+    """The places of each owner's entries, from the lowest owner up. Most logs have only one owner."""
+    if not len(owners) or (owners == owners[0]).all():
+        return [slice(None)] if len(owners) else []
+    order = np.argsort(owners, kind="stable")
+    ordered = owners[order]
+    return list(np.split(order, np.flatnonzero(ordered[1:] != ordered[:-1]) + 1))
+
+
 @dataclass
 class RowGroup:
     """Some consecutive rows of a log."""
 
     lines: Sequence[int]  # where each row is, for messages
     numbers: dict[str, Column] = field(default_factory=dict)
-    texts: dict[str, dict[int, str]] = field(default_factory=dict)  # by column, then by row
+    texts: dict[str, Mapping[int, str]] = field(default_factory=dict)  # by column, then by row
     is_exact: bool = False  # its keys are `step`, `rank` and `timestamp`, and all else is a metric
     writers: Sequence[int] | None = None  # which file each row is from, where there are several
     subfolder: str = ""  # of the rows' run, in a log that holds several; it prefixes their names
@@ -74,8 +93,14 @@ class RowGroup:
             part.texts[name] = {place: texts[row] for place, row in enumerate(rows) if row in texts}
         return part
 
+    def text_rows(self, name: str) -> Integers:
+        texts = self.texts[name]
+        return np.arange(len(texts)) if len(texts) == len(self.lines) else np.fromiter(texts, np.int64)
+
     def spread(self, name: str | None, default: float = np.nan) -> Floats:
         """A column's number in every row, or the default where there is none."""
+        if name in self.numbers and len(self.numbers[name].rows) == len(self.lines):
+            return self.numbers[name].values.copy()
         values = np.full(len(self.lines), default)
         if name in self.numbers:
             values[self.numbers[name].rows] = self.numbers[name].values
@@ -83,7 +108,8 @@ class RowGroup:
 
     def whole_parts(self, name: str | None) -> Floats:
         """For telling ranks or epochs apart. A row with none, or with NaN, has 0."""
-        return np.trunc(np.nan_to_num(self.spread(name)))
+        values = self.spread(name, 0.0)
+        return np.trunc(values if np.isfinite(values).all() else np.nan_to_num(values))
 
 
 @dataclass

@@ -1,11 +1,12 @@
 """Telling of values that share a step, and so are averaged, where that is no gradient accumulation."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ...protocol.limits import MAX_RANKS
-from .reader import Floats, Integers, ParseReport, RowGroup
+from .reader import Floats, Integers, ParseReport, RowGroup, by_owner
 from .row_assigner import SKIPPED, Assignments
 
 _STEPS_A_LONE_REPEAT = 3  # at least; repeats that come more often are accumulation
@@ -16,22 +17,27 @@ _FEWEST_WITHOUT_STEPS = 3  # values; Lightning itself writes `hp_metric` twice
 class _Curve:
     """Counts the steps and the repeats of one metric, from one writer."""
 
-    last: Floats = field(default_factory=lambda: np.full(3, np.nan))  # its attempt, step and value
+    last: tuple[float, float, float] = (np.nan, np.nan, np.nan)  # its attempt, step and value
     rises: int = 0
     repeats: int = 0
     has_left_zero: bool = False
     first_clash: tuple[int, int] | None = None  # the line and the step of a repeat with another value
 
-    def add(self, points: Floats, rows: Integers, group: RowGroup) -> None:
-        is_same = points == np.vstack([self.last, points[:-1]])
-        is_repeat = is_same[:, 0] & is_same[:, 1]
-        self.rises += int((is_same[:, 0] & ~is_repeat).sum())
-        self.repeats += int(is_repeat.sum())
-        self.has_left_zero |= bool(points[:, 1].any())
-        clashes = np.flatnonzero(is_repeat & ~is_same[:, 2] & ~np.isnan(points[:, 2]))
+    def add(self, rows: Integers, values: Floats, at: Assignments, group: RowGroup) -> None:
+        attempts, steps = at.attempts[rows], at.steps[rows]
+        same_attempt = _equals_previous(attempts, self.last[0])
+        repeats = np.flatnonzero(same_attempt & _equals_previous(steps, self.last[1]))
+        self.rises += int(np.count_nonzero(same_attempt)) - len(repeats)
+        self.repeats += len(repeats)
+        self.has_left_zero = self.has_left_zero or bool(steps.any())
+        clashes = repeats[~_equals_previous(values, self.last[2])[repeats] & ~np.isnan(values[repeats])]
         if self.first_clash is None and len(clashes):
-            self.first_clash = group.lines[rows[clashes[0]]], int(points[clashes[0], 1])
-        self.last = points[-1]
+            self.first_clash = group.lines[rows[clashes[0]]], int(steps[clashes[0]])
+        self.last = attempts[-1], steps[-1], values[-1]
+
+
+def _equals_previous(values: Integers | Floats, before_first: float) -> NDArray[np.bool_]:
+    return np.concatenate([values[:1] == before_first, values[1:] == values[:-1]])
 
 
 class RepeatWatch:
@@ -49,11 +55,9 @@ class RepeatWatch:
         owners = at.ranks if group.writers is None else np.array(group.writers, np.int64) * MAX_RANKS
         for name in metrics if by_epoch or group.writers is not None else [n for n in metrics if n == loss]:
             rows, values = group.numbers[name].take(at.attempts[group.numbers[name].rows] != SKIPPED)
-            points = np.column_stack([at.attempts[rows], at.steps[rows], values])
-            order = np.argsort(owners[rows], kind="stable")
-            for own in np.split(order, np.flatnonzero(np.diff(owners[rows][order])) + 1) if len(rows) else ():
-                curve = self._curves.setdefault((name, int(owners[rows[own[0]]])), _Curve())
-                curve.add(points[own], rows[own], group)
+            for own in by_owner(owners[rows]):
+                curve = self._curves.setdefault((name, int(owners[rows[own][0]])), _Curve())
+                curve.add(rows[own], values[own], at, group)
         self._tell(loss, by_epoch, is_events=group.writers is not None)
 
     def _tell(self, loss: str | None, by_epoch: bool, is_events: bool) -> None:

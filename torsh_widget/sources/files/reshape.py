@@ -28,18 +28,19 @@ def reshape(group: RowGroup, report: ParseReport) -> None:
         tags = group.texts[tag]
         split_columns(group, [value], lambda name, row: tags.get(row, name))
     if (split := spellings.find(spellings.SPLITS, group.texts)) is not None:
-        _take_evaluations(group, group.texts[split])
+        _take_evaluations(group, split)
     group.numbers = {name: column for name, column in group.numbers.items() if len(column.rows)}
 
 
-def _take_evaluations(group: RowGroup, labels: dict[int, str]) -> None:
+def _take_evaluations(group: RowGroup, split: str) -> None:
     """Renames the metrics of evaluation rows. Other labels are left for `LabelSeparator` to judge."""
+    labels = group.texts[split]
     evaluations = {label for label in set(labels.values()) if is_evaluation_split(label)}
     parts = {row: label for row, label in labels.items() if label in evaluations}
     if parts:
         metrics = spellings.metrics_among(group.numbers)
         split_columns(group, metrics, lambda name, row: in_split(name, parts[row]) if row in parts else name)
-        labels.update(dict.fromkeys(parts, ""))
+        group.texts[split] = {**labels, **dict.fromkeys(parts, "")}
 
 
 def is_training_split(label: str) -> bool:

@@ -2,7 +2,8 @@
 
 import math
 from collections import Counter, defaultdict
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from .no_loss import RestartsWithoutLoss
 from .reader import Floats, Integers, ParseReport, RowGroup, StartOver
 from .row_names import RowNames
 from .steady_rows import SteadyRows
+from .turns import Turns, find_turns
 
 SKIPPED = -1  # the attempt of a row that is left out
 _LAST_REVISIT = "revisit in the last rows"
@@ -75,20 +77,23 @@ class RowAssigner:
 
         def values(name: str | None, default: float) -> Floats:
             filled = group.spread(name, default)
-            filled[list(group.texts.get(name or "", ()))] = math.inf
+            if name in group.texts:
+                filled[group.text_rows(name)] = math.inf
             return filled
 
         epoch_column = spellings.find(spellings.EPOCHS, group.numbers)
         columns = values(layout.step, math.nan), values(layout.rank, 0.0), values(epoch_column, math.nan)
-        stated, ranks, epochs = (column.tolist() for column in columns)  # quicker to read one by one
+        # Memory views are quicker than arrays to read and write one by one.
+        stated, ranks, epochs = (cast(Sequence[float], column.data) for column in columns)
         keys = {layout.step, layout.rank, epoch_column, spellings.find(spellings.WORLDS, group.numbers)}
         logged = RowNames(group, keys)
-        steps, attempts = [0] * size, [SKIPPED] * size
-        steady = self._steady_rows(group, logged, *columns, has_epochs=layout.step != epoch_column)
+        assigned = Assignments(np.zeros(size, np.int64), np.zeros(size, np.int64), np.full(size, SKIPPED))
+        steps, attempts = assigned.steps.data, assigned.attempts.data
+        steady, turns = self._shortcuts(group, logged, *columns, has_epochs=layout.step != epoch_column)
         restated, trailing = self._restated.by_row(group, layout.step, layout.rank), dict(self._trailing)
         # Epochs are steps only where each has one row, so one that comes again was done again.
         again = 1 if layout.step is not None and layout.step == epoch_column else 0
-        for row in steady.others:
+        for row in self._rows_to_number(steady, turns, logged, *columns[:2], assigned):
             line = group.lines[row]
             if not logged.has_number[row]:
                 if group.texts and any(row in texts for texts in group.texts.values()):
@@ -162,10 +167,10 @@ class RowAssigner:
         self._last_line = group.lines[-1]
         if layout.loss is None:
             self.tell_of_last_rows()
-        numbered, placed = np.array(steps, np.int64), np.array(attempts, np.int64)
-        steady.fill(numbered, placed)
-        known_ranks = np.where(placed == SKIPPED, 0, group.spread(layout.rank, 0.0)).astype(np.int64)
-        return Assignments(numbered, known_ranks, placed)
+        steady.fill(assigned.steps, assigned.attempts)
+        if layout.rank is not None:
+            assigned.ranks[:] = np.where(assigned.attempts == SKIPPED, 0, columns[1])
+        return assigned
 
     def tell_of_last_rows(self) -> None:
         """Rows that go back after the last loss may be a resumed job's first, until the log has ended."""
@@ -186,7 +191,7 @@ class RowAssigner:
             self._report.remark("blank step", line, cause)
         return step
 
-    def _steady_rows(
+    def _shortcuts(
         self,
         group: RowGroup,
         logged: RowNames,
@@ -194,21 +199,54 @@ class RowAssigner:
         ranks: Floats,
         epochs: Floats,
         has_epochs: bool,
-    ) -> SteadyRows:
+    ) -> tuple[SteadyRows, list[Turns]]:
+        """The rows that may need no numbering of their own."""
         layout = self.layout
-        is_training = np.array(
-            [layout.loss in names and kind_of(names).is_training for names in logged.by_kind]
-        )
-        is_rank = (ranks >= 0) & (ranks < MAX_RANKS) & (ranks == np.floor(ranks))
+        is_loss = [layout.loss in names and kind_of(names).is_training for names in logged.by_kind]
+        has_loss, order = np.array(is_loss)[logged.kinds], None
+        keys: list[Integers | Floats] = [logged.kinds]
+        if has_epochs:
+            keys.append(np.floor(np.fmax(epochs, -1)))
+        is_plain = np.full(len(ranks), not group.writers)
+        if has_ranks := bool((ranks != 0).any()):
+            is_plain &= (ranks >= 0) & (ranks < MAX_RANKS) & (ranks == np.floor(ranks))
+            keys.append(ranks)
+            order = np.argsort(ranks, kind="stable")
         if layout.step is None:  # each rank counts its own rows
-            stated = np.argsort(np.argsort(ranks, kind="stable")).astype(np.float64)
-        return SteadyRows(
-            np.where(is_rank & is_training[logged.kinds] & (not group.writers), logged.kinds, -1),
-            stated,
-            epochs if has_epochs else np.zeros(len(ranks)),
-            ranks,
-            by_rank=not layout.restarts_each_epoch,  # ranks then share their epochs' offsets
-        )
+            steps = np.arange(len(ranks)) if order is None else np.argsort(order)
+        else:
+            is_plain &= (np.abs(stated) < MAX_STEP // 2) & (stated == np.floor(stated))
+            steps = np.where(is_plain, stated, 0).astype(np.int64)
+        # Where steps start again in each epoch, ranks share their epochs' offsets, so their order matters.
+        steady = SteadyRows(is_plain & has_loss, steps, keys, None if layout.restarts_each_epoch else order)
+        if layout.step is None or (has_ranks and (ranks != ranks[0]).any()):
+            return steady, []
+        return steady, find_turns(is_plain, has_loss, steps, keys)
+
+    def _rows_to_number(
+        self,
+        steady: SteadyRows,
+        turns: list[Turns],
+        logged: RowNames,
+        stated: Floats,
+        ranks: Floats,
+        assigned: Assignments,
+    ) -> Iterator[int]:
+        """Whether turns can be passed over shows only once the rows before them have been numbered."""
+        done, is_left = 0, ~steady.is_inner
+        for start, stop, period in turns:
+            yield from (np.flatnonzero(is_left[done:start]) + done).tolist()
+            done, rank = start, int(ranks[start])
+            last_round = [(logged[row], int(stated[row])) for row in range(start - period, start)]
+            training = [names for names, _ in last_round if kind_of(names).is_training]
+            has_one_loss = len(training) == 1 and self.layout.loss in training[0]
+            distance = int(stated[stop]) - int(stated[start])
+            if has_one_loss and self._numberings[rank].pass_over_turns(last_round, distance):
+                assigned.steps[start:stop] = stated[start:stop]
+                assigned.attempts[start:stop] = self._attempts[rank]
+                self._losses[rank] += (stop - start) // period
+                done = stop
+        yield from (np.flatnonzero(is_left[done:]) + done).tolist()
 
     def _begin(self, rank: int) -> StepNumbering:
         is_local = self.layout.restarts_each_epoch

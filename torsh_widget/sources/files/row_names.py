@@ -1,10 +1,8 @@
 """Which metrics each row has."""
 
-from collections import defaultdict
-
 import numpy as np
 
-from .reader import RowGroup
+from .reader import Integers, RowGroup, sharing_rows
 
 
 class RowNames:
@@ -12,27 +10,27 @@ class RowNames:
 
     def __init__(self, group: RowGroup, keys: set[str | None]) -> None:
         """The columns in `keys` are no metrics."""
-        has_number = np.zeros(len(group.lines), bool)
-        together: defaultdict[bytes, list[str]] = defaultdict(list)
-        for name, column in group.numbers.items():
-            has_number[column.rows] = True
-            if name not in keys:
-                together[column.rows.tobytes()].append(name)
-        columns = {tuple(names): group.numbers[names[0]].rows for names in together.values()}
-        # Most rows are like the one before, so names are collected only where a column begins or ends.
-        is_first = np.arange(len(group.lines) + 1) == 0
-        for rows in columns.values():
-            gaps = np.flatnonzero(rows[1:] != rows[:-1] + 1)
-            is_first[np.concatenate([rows[:1], rows[gaps] + 1, rows[gaps + 1], rows[-1:] + 1])] = True
-        stretches = np.cumsum(is_first[:-1]) - 1
-        logged: list[tuple[str, ...]] = [()] * (stretches[-1] + 1)
-        for names, rows in columns.items():
-            for stretch in stretches[rows[is_first[rows]]].tolist():
-                logged[stretch] += names
-        self.by_kind = list(set(logged))
-        kinds = {names: kind for kind, names in enumerate(self.by_kind)}
-        self.kinds = np.array([kinds[names] for names in logged])[stretches]
-        self.has_number: list[bool] = has_number.tolist()
+        kinds = np.zeros(len(group.lines), np.int64)
+        by_kind: list[tuple[str, ...]] = [()]
+        metrics = {name: column for name, column in group.numbers.items() if name not in keys}
+        # Each set of columns parts the rows that have it from the other rows of their kind.
+        for names in sharing_rows(metrics):
+            rows = metrics[names[0]].rows
+            before = kinds[rows]
+            if (before == before[0]).all():
+                parted, kinds[rows] = before[:1], len(by_kind)
+            else:
+                parted, places = np.unique(before, return_inverse=True)
+                kinds[rows] = len(by_kind) + places
+            by_kind += [(*by_kind[kind], *names) for kind in parted.tolist()]
+        is_used = np.zeros(len(by_kind), bool)
+        is_used[kinds] = True
+        self.by_kind = [by_kind[kind] for kind in np.flatnonzero(is_used).tolist()]
+        self.kinds: Integers = (np.cumsum(is_used) - 1)[kinds]
+        self.has_number = kinds > 0
+        if not self.has_number.all():
+            for name in group.numbers.keys() - metrics.keys():
+                self.has_number[group.numbers[name].rows] = True
 
     def __getitem__(self, row: int) -> tuple[str, ...]:
-        return self.by_kind[int(self.kinds[row])]
+        return self.by_kind[self.kinds.item(row)]

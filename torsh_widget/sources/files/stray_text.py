@@ -28,7 +28,7 @@ class StrayText:
 
     def note(self, group: RowGroup, is_taken: NDArray[np.bool_], metrics: Container[str]) -> None:
         for name, texts in group.texts.items():
-            rows = np.fromiter(texts, np.intp, len(texts))
+            rows = group.text_rows(name)
             if len(rows := rows[is_taken[rows]]):
                 first = int(rows[0])
                 cells = self._untold.get(name) or _Cells(group.lines[first], texts[first], 0)

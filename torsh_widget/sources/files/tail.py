@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from .reader import ParseReport, StartOver
 
 LONGEST_LINE = 16 << 20
@@ -63,6 +65,26 @@ def split_lines(text: str) -> list[str]:
     return io.StringIO(text, newline="").readlines()
 
 
+class LineBatch:
+    """Consecutive lines as one text, since a reader may have no need to part them."""
+
+    def __init__(self, first: int, text: str) -> None:
+        self.first = first  # the number of its first line
+        self.text = text
+        self.data = text.encode()
+        self.is_whole = is_whole(text)
+        codes = np.frombuffer(self.data, np.uint8)
+        is_break = codes == ord("\n")
+        if "\r" in text:
+            is_return = codes == ord("\r")
+            is_return[:-1] &= ~is_break[1:]
+            is_break |= is_return
+        self.height = int(np.count_nonzero(is_break)) + (not self.is_whole)
+
+    def lines(self) -> list[str]:
+        return split_lines(self.text)
+
+
 class Lines:
     """Reads the new lines of a growing text file."""
 
@@ -74,8 +96,8 @@ class Lines:
         self._unfinished = ""
         self._ended_on_return = self._took_unfinished = False
 
-    def batches(self, is_final: bool) -> Iterator[tuple[int, list[str]]]:
-        """New lines, and the number of the first. Only the very last one can lack its ending."""
+    def batches(self, is_final: bool) -> Iterator[LineBatch]:
+        """New lines. Only the very last one can lack its ending."""
         for chunk in self._tail.chunks():
             if self._took_unfinished:
                 raise StartOver
@@ -83,16 +105,26 @@ class Lines:
             text = self._decoder.decode(chunk)
             text = text.removeprefix("\n") if self._ended_on_return else text
             self._ended_on_return = text.endswith("\r")
-            lines = split_lines(self._unfinished + text)
-            if lines and len(lines[0]) > LONGEST_LINE:
-                raise self._report.refusal(self._count + 1, TOO_LONG)
-            self._unfinished = lines.pop() if lines and not is_whole(lines[-1]) else ""
-            self._count += len(lines)
-            if lines:
-                yield self._count - len(lines) + 1, lines
+            if len(self._unfinished) + len(text) > LONGEST_LINE:
+                self._check_length(split_lines(self._unfinished + text)[0])
+            if end := _end_of_last_line(text):
+                batch = LineBatch(self._count + 1, self._unfinished + text[:end])
+                self._count, self._unfinished = self._count + batch.height, text[end:]
+                yield batch
+            else:
+                self._unfinished += text
         if is_final and self._unfinished and not self._took_unfinished:
             self._took_unfinished = True
-            yield self._count + 1, [self._unfinished]
+            yield LineBatch(self._count + 1, self._unfinished)
+
+    def _check_length(self, line: str) -> None:
+        if len(line) > LONGEST_LINE:
+            raise self._report.refusal(self._count + 1, TOO_LONG)
+
+
+def _end_of_last_line(text: str) -> int:
+    end = text.rfind("\n") + 1
+    return max(end, text.rfind("\r", end) + 1)
 
 
 def is_whole(line: str) -> bool:

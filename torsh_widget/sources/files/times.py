@@ -2,13 +2,14 @@
 
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 
 from ...protocol.limits import LATEST_TIME
 from .. import spellings
+from .iso_times import IsoTimes, are_iso_times
 from .reader import Floats, ParseReport, RowGroup
 
 _SERIAL_DAYS = 32_874, 73_051  # the years 1990 to 2099, as a spreadsheet counts them
@@ -16,14 +17,6 @@ _SHORT_DATE = re.compile(r"(\d{1,2})([./-])(\d{1,2})\2(?:\d{4}|\d\d)(?!\d)")
 _TIME_OF_DAY = re.compile(r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)?( ?[AP]M)?", re.IGNORECASE)
 _RAY_TIME = re.compile(r"_(\d\d)-(\d\d)-(\d\d)$")
 _LOGGING_MILLISECONDS = re.compile(r"(?<=:\d\d),(?=\d+$)")
-_DIGITS_AS_ZEROS = str.maketrans("123456789", "0" * 9)
-_ISO_FORM = re.compile(r"0000-00-00[T ]00:00:00(\.0+)?(Z|[+-]00:00)?")
-
-
-def are_iso_times(texts: Sequence[str]) -> bool:
-    """Whether all are written as ISO 8601. A column has few forms, so only those are matched."""
-    forms = "\n".join(texts).translate(_DIGITS_AS_ZEROS).split("\n")
-    return len(forms) == len(texts) and all(map(_ISO_FORM.fullmatch, set(forms)))
 
 
 class TimeParser:
@@ -47,6 +40,8 @@ class TimeParser:
                     del group.numbers[name]
                     return np.where((seconds > 0) & (seconds < LATEST_TIME), seconds, np.nan)
                 self._note_serial_days(group, name)
+            elif isinstance(parsed := group.texts.get(name or ""), IsoTimes):
+                return parsed.seconds
             elif name is not None and group.texts.get(name) and (texts := _with_dates(group, name)):
                 times = np.full(size, np.nan)
                 times[list(texts)] = self._parse(
@@ -104,7 +99,7 @@ class TimeParser:
         return True
 
 
-def _with_dates(group: RowGroup, name: str) -> dict[int, str]:
+def _with_dates(group: RowGroup, name: str) -> Mapping[int, str]:
     """A time of day needs the date from another column. Alone it may as well be a duration."""
     texts = group.texts[name]
     first = next(iter(texts.values()))

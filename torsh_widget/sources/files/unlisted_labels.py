@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -59,7 +59,7 @@ class UnlistedColumn:
     def __init__(self) -> None:
         self._curves: dict[Hashable, _Curve] = {}
 
-    def explains_repeats(self, group: RowGroup, labels: dict[int, str], owners: list[Hashable]) -> bool:
+    def explains_repeats(self, group: RowGroup, labels: Mapping[int, str], owners: list[Hashable]) -> bool:
         """`owners` tells the rows apart that a rank or another label already keeps apart."""
         step, epoch = spellings.position_columns(group.numbers)
         if (step is None and epoch is None) or _MEASUREMENT.fullmatch(next(iter(labels.values()), "")):
