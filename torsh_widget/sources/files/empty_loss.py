@@ -35,8 +35,9 @@ class EmptyLossWatch:
         is_alike = self._rows_alike(group, loss, has_loss)
         step, epoch = spellings.position_columns(group.numbers)
         if loss in group.numbers and len(rows := group.numbers[loss].rows):
-            passed = self._gap + (np.cumsum(is_alike)[rows] if is_alike.any() else np.zeros(1, np.int64))
-            self._longest_gap = max(self._longest_gap, int(np.diff(passed, prepend=0).max()))
+            # Rows of one gap have the same number of losses before them.
+            gaps = np.bincount(np.searchsorted(rows, np.flatnonzero(is_alike[: rows[-1]])), minlength=1)
+            self._longest_gap = max(self._longest_gap, self._gap + int(gaps[0]), int(gaps.max()))
             self._gap, self._empty = 0, 0
             self._position = group.spread(step)[rows[-1]], group.spread(epoch)[rows[-1]]
             is_alike[: rows[-1]] = False

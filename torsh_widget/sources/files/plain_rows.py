@@ -26,17 +26,14 @@ def plain_rows(batch: LineBatch, names: list[str]) -> PlainRows | None:
     if (table := _split(batch, len(names))) is None:
         return None
     columns: list[Parsed] = []
-    all_rows, is_data = np.arange(batch.height), np.zeros(batch.height, bool)
+    all_rows = np.arange(batch.height)
     may_misread_nan = "(" in batch.text  # Arrow takes `nan(1)` for a number, and `float` does not
-    for name, cells in zip(names, table, strict=True):
-        if cells.nbytes >= csv.field_size_limit() and _sizes(cells).max() >= csv.field_size_limit():
+    for cells in table:
+        if (sizes := _sizes(cells)).max() >= csv.field_size_limit():
             return None
-        numbers = _numbers(cells, all_rows)
+        numbers = _numbers(cells, (sizes > 0).nonzero()[0] if cells.null_count else all_rows)
         if numbers is not None and not (may_misread_nan and np.isnan(numbers.values).any()):
             columns.append(numbers)
-            # A number under a word shows that the row is not blank, and is no header.
-            if not name[:1].isdigit() and not is_data.all():
-                is_data[numbers.rows[np.isfinite(numbers.values)]] = True
         elif (times := IsoTimes.of(cells)) is not None:
             columns.append(times)
         else:
@@ -44,7 +41,20 @@ def plain_rows(batch: LineBatch, names: list[str]) -> PlainRows | None:
             if any(text != text.strip() or (not columns and text.startswith("#")) for text in set(texts)):
                 return None
             columns.append(texts)
-    return PlainRows(columns, int(_sizes(table[-1]).min())) if is_data.all() else None
+    return PlainRows(columns, int(sizes.min())) if _are_all_data(columns, names, batch.height) else None
+
+
+def _are_all_data(columns: list[Parsed], names: list[str], height: int) -> bool:
+    """A number under a word shows that a row is not blank, and is no header."""
+    under_words = [
+        c for c, name in zip(columns, names, strict=True) if isinstance(c, Column) and not name[:1].isdigit()
+    ]
+    is_data = np.zeros(height, bool)
+    for rows, values in sorted(under_words, key=lambda column: -len(column.rows)):
+        is_data[rows[np.isfinite(values)]] = True
+        if is_data.all():
+            return True
+    return False
 
 
 def _split(batch: LineBatch, width: int) -> list[Any] | None:
@@ -67,26 +77,26 @@ def _split(batch: LineBatch, width: int) -> list[Any] | None:
         )
     except pa.ArrowInvalid:
         return None
-    return list(table.combine_chunks().to_batches()[0].columns) if len(table) == batch.height else None
+    return (
+        [column.chunk(0) for column in table.columns]
+        if len(table.column(0).chunk(0)) == batch.height
+        else None
+    )
 
 
-def _numbers(cells: Any, all_rows: Integers) -> Column | None:
-    """Arrow rounds as `float` does, and refuses all but the plain spellings of a number."""
+def _numbers(cells: Any, rows: Integers) -> Column | None:
+    """Of the rows that are not empty. Arrow rounds as `float` does, and takes only plain spellings."""
     import pyarrow as pa
 
-    if cells.null_count == len(cells):
+    if not len(rows):
         return Column.of({})
     try:
         # A cast goes on past a cell that it refuses, and pays dearly for each.
-        if cells[0].is_valid:
-            float(cells[0].as_py())
+        float(cells[rows.item(0)].as_py())
         values = np.frombuffer(cells.cast(pa.float64()).buffers()[1], np.float64, len(cells))
     except ValueError:
         return None
-    if not cells.null_count:
-        return Column(all_rows, values)
-    rows = np.flatnonzero(_sizes(cells) > 0)
-    return Column(rows, values[rows])
+    return Column(rows, values[rows] if cells.null_count else values)
 
 
 def _sizes(cells: Any) -> Integers:
