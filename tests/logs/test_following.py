@@ -142,5 +142,5 @@ def test_a_status_that_is_asked_while_new_rows_are_taken_does_not_stay_finished(
     route.follow(bool)
     assert run.status == "finished"
     append(path, "1,3\n")
-    route.follow(lambda: run.status is None)  # called after each frame, when another thread may ask
+    route.follow(lambda: run.status is None)  # called after each group of rows, when another thread may ask
     assert run.status == "running"

@@ -69,7 +69,7 @@ def followed(path, content):
     for size in [*range(0, len(content), 1777), len(content)]:
         path.write_bytes(content[:size])
         try:
-            frames = [repr(frame.body()) for frame in log.new_frames(size == len(content))]
+            frames = [repr(frame.body()) for frame in log.new_frames(size == len(content)) if frame]
         except tw.FormatError as error:
             return [*looks, str(error)]
         looks.append((frames, log.report.warnings()))

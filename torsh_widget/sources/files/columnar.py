@@ -15,7 +15,7 @@ from ...wording import well_formed
 from .. import spellings
 from ..json_values import as_float
 from .number_parser import is_empty, number
-from .reader import CELLS_A_GROUP, Column, ParseReport, RowGroup, StartOver, Unfinished
+from .reader import CELLS_A_GROUP, Column, ParseReport, Progress, RowGroup, StartOver, Unfinished
 
 _INDEX = re.compile(r"__index_level_\d+__|Unnamed: \d+")
 
@@ -47,6 +47,7 @@ class DataFrameReader:
                 values = table[loss].iloc[start : start + size].to_numpy(np.float64)
                 rows = np.flatnonzero(~np.isnan(values) | logged_nan[start : start + size])
                 group.numbers[loss] = Column(rows, values[rows])
+            self._report.progress = Progress(start + size, len(table))
             yield group
 
 
@@ -94,8 +95,9 @@ class ParquetReader:
                             rows = np.flatnonzero(column.is_valid().to_numpy(zero_copy_only=False))
                             values = column.to_numpy(zero_copy_only=False)[rows]
                             group.numbers[name] = Column(rows, values.astype(np.float64))
-                    yield group
                     start += len(table)
+                    self._report.progress = Progress(start, file.metadata.num_rows)
+                    yield group
         except (arrow.ArrowException, OSError) as error:
             raise Unfinished(f"{self._path} is a damaged or half-written Parquet file: {error}") from None
 

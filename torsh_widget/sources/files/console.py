@@ -88,9 +88,9 @@ class ConsoleReader:
                         )
                 if text.strip():
                     self._follows_metrics = line is not None
-            yield from self._take_rows(self._count_settled())
+            yield self._take_rows(self._count_settled())
         if is_final:
-            yield from self._take_rows(len(self._rows))
+            yield self._take_rows(len(self._rows))
 
     def _count_settled(self) -> int:
         """Last rows at an old step wait for the next loss, as a resumed job may evaluate before it trains."""
@@ -103,12 +103,11 @@ class ConsoleReader:
                 settled = count
         return settled
 
-    def _take_rows(self, count: int) -> Iterator[RowGroup]:
+    def _take_rows(self, count: int) -> RowGroup:
         rows, self._rows = self._rows[:count], self._rows[count:]
-        if rows:
-            group = RowGroup.of_rows([(row.line, row.cells) for row in rows], is_exact=False)
-            group.times = np.array([row.time for row in rows], np.float64)
-            yield group
+        group = RowGroup.of_rows([(row.line, row.cells) for row in rows], is_exact=False)
+        group.times = np.array([row.time for row in rows], np.float64)
+        return group
 
     def _is_whole(self, line: ConsoleLine, number: int, text: str) -> bool:
         """A last line with no line break counts if it ends as earlier lines with its names did."""

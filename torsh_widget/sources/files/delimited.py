@@ -184,6 +184,7 @@ class DelimitedReader:
                 yield group
             else:
                 yield from self._read(batch.first - len(held), held + batch.lines(), may_wait=True)
+                yield RowGroup([])  # the lines may have had no row
         if is_final:
             yield from self._read(*self._held, may_wait=False)
 

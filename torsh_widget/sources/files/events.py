@@ -23,6 +23,7 @@ from .tail import Tail
 _HEADER, _CHECKSUM = struct.Struct("<QI"), struct.Struct("<I")
 _LARGEST_RECORD = 1 << 30
 _CHUNK = 1 << 16  # every file of a folder holds one at a time
+_EVENTS_A_GROUP = CELLS_A_GROUP // 4
 _MOST_ENTRIES = 20_000  # of a folder that is searched
 _MOST_RESULTS = 10  # that are quoted
 
@@ -33,6 +34,10 @@ class _Event(NamedTuple):
     record: int
     step: int
     values: dict[str, float]  # by tag; a purge has none
+
+    @property
+    def is_pause(self) -> bool:
+        return not self.record
 
 
 def is_event_file(head: bytes) -> bool:
@@ -93,9 +98,14 @@ class _EventFile:
         self._count = 0
         self._plugins: dict[str, str] = {}  # only a tag's first value need name its plugin
         self._is_broken = self._told_of_end = False
+        self._pause = _Event(-math.inf, self, 0, 0, {})  # so early that merging passes it on at once
 
     def events(self, is_final: bool) -> Iterator[_Event]:
+        """With a pause before each chunk, since a file may hold much that is no scalar."""
         for record in self._records():
+            if record is None:
+                yield self._pause
+                continue
             try:
                 event = self._library.parse(record)
                 values = dict(self._values(event))
@@ -131,11 +141,12 @@ class _EventFile:
                     if array.dtype.kind not in "OSUc":
                         yield name, float(array.item())
 
-    def _records(self) -> Iterator[bytes]:
+    def _records(self) -> Iterator[bytes | None]:
         buffer, checksum = self._buffer, self._library.checksum
         for chunk in self._tail.chunks(_CHUNK):
             if self._told_of_end:
                 raise StartOver
+            yield None
             buffer += b"" if self._is_broken else chunk
             while len(buffer) >= _HEADER.size:
                 length, expected = _HEADER.unpack_from(buffer)
@@ -151,6 +162,7 @@ class _EventFile:
                 record, (expected,) = bytes(buffer[_HEADER.size : end]), _CHECKSUM.unpack_from(buffer, end)
                 del buffer[: end + _CHECKSUM.size]
                 self._count += 1
+                self._report.progress.done += end + _CHECKSUM.size
                 if expected == checksum(record):
                     yield record
                 else:
@@ -180,11 +192,10 @@ class EventsReader:
     def row_groups(self, is_final: bool) -> Iterator[RowGroup]:
         self._look_for_files()
         folders, read_until = {file.folder for file in self._files.values()}, dict(self._newest)
-        # In the order of writing, so that a restart falls at the same moment in every file.
-        merged = heapq.merge(
-            *(file.events(is_final) for file in self._files.values()), key=attrgetter("time")
-        )
-        while events := list(islice(merged, CELLS_A_GROUP // 4)):
+        for events in self._batches(is_final):
+            if not events:
+                yield RowGroup([])
+                continue
             by_run: defaultdict[Folder, list[_Event]] = defaultdict(list)
             for event in events:
                 file, run = event.file, event.file.run
@@ -201,6 +212,24 @@ class EventsReader:
         self._note_hparams(folders)
         self._note_runs()
 
+    def _batches(self, is_final: bool) -> Iterator[list[_Event]]:
+        """In the order of writing, so that a restart falls at the same moment in every file.
+
+        An empty one is a pause. It does not move the ends of the others.
+        """
+        events: list[_Event] = []
+        for event in heapq.merge(
+            *(file.events(is_final) for file in self._files.values()), key=attrgetter("time")
+        ):
+            if event.is_pause:
+                yield []
+                continue
+            events.append(event)
+            if len(events) == _EVENTS_A_GROUP:
+                yield events
+                events = []
+        yield events
+
     def _note_runs(self) -> None:
         """A run whose folder holds other runs too is opened by its file."""
         files = {file.run: (path, file) for path, file in reversed(self._files.items())}
@@ -216,6 +245,7 @@ class EventsReader:
         paths = event_files(self._path) if self._path.is_dir() else [self._path]
         if self._files.keys() - paths:
             raise StartOver
+        self._report.progress.total = sum(path.stat().st_size for path in paths)
         root = Path(os.path.commonpath([path.parent for path in paths] or [self._path]))
         for path in paths:
             folder = path.parent.relative_to(root).parts

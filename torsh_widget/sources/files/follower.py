@@ -1,7 +1,7 @@
 """Bringing a log that some other tool writes into a sink, once or as it grows."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from ... import metric_names as names
 from ...errors import FormatError, TorshWidgetError
@@ -24,7 +24,8 @@ class LogFollower:
         self._streams: set[int] = set()
         self._reading = 0  # which reading of the log those streams came from
         self._version: object = None
-        self._done: object = None
+        self._taken: object = None  # the version, and whether it was quiet, when the last pass began
+        self._pass: Iterator[None] | None = None  # the one that is under way
         self._changed_at = self._longest_gap = 0.0
         self._watched_since = time.monotonic()
         self._may_refuse = not is_a_guess
@@ -33,7 +34,8 @@ class LogFollower:
         if (log := self._open()) is None:
             return
         try:
-            self._take(log, True, bool)
+            for _ in self._take(log, is_final=True):
+                pass
             if may_be_running:
                 self._note_change(log.version())
         except OSError as error:
@@ -43,29 +45,51 @@ class LogFollower:
         self._sink.note_source(has_ended=not may_be_running or self._is_quiet() or log.report.is_complete)
 
     def follow(self, should_stop: Callable[[], bool]) -> None:
-        """Take what is new. What cannot be read is an error at first, and later a problem that may pass."""
+        """Take what is new, or a part of it if `should_stop`. The next call then goes on from there.
+
+        What cannot be read is an error at first, and later a problem that may pass.
+        """
         may_refuse, self._may_refuse = self._may_refuse, False
         if (log := self._open()) is None:
             return
         try:
             self._note_change(log.version())
-            if (conditions := (self._version, self._is_quiet())) != self._done:
-                self._done = conditions
-                self._take(log, conditions[1], should_stop)
+            is_quiet = self._is_quiet()
+            self._catch_up(log, is_quiet, should_stop)
         except OSError as error:
-            self._done = None
+            self._taken, is_quiet = None, self._is_quiet()
             self._complain(log, _unreadable(log, error))
         except FormatError as error:
             if may_refuse and (self._is_quiet() or not isinstance(error, Unfinished)):
                 raise
+            is_quiet = self._is_quiet()
             self._complain(log, str(error))
-        self._sink.note_source(has_ended=self._is_quiet() or log.report.is_complete)
+        is_behind = self._pass is not None
+        with self._sink.held():
+            self._sink.report.loading = log.report.progress.share if is_behind else None
+            self._sink.note_source(has_ended=not is_behind and (is_quiet or log.report.is_complete))
 
     def drop(self) -> None:
+        """Something else takes the log's place."""
+        self._pass = self._sink.report.loading = None
+        self._forget_rows()
+
+    def _forget_rows(self) -> None:
         self._sink.forget(self._streams)
         self._streams = set()
         self._sink.note_problem("log", None)
         self._sink.report.remark = ""
+
+    def _catch_up(self, log: Log, is_quiet: bool, should_stop: Callable[[], bool]) -> None:
+        """End the pass that is under way, and make another if the log has changed since that began."""
+        while self._pass is not None or self._taken != (self._version, is_quiet):
+            if self._pass is None:
+                self._taken, self._pass = (self._version, is_quiet), self._take(log, is_final=is_quiet)
+            for _ in self._pass:
+                # What follows the last rows is quick, and a log that keeps growing must still be caught up.
+                if should_stop() and 0 < log.report.progress.share < 1:
+                    return
+            self._pass = None
 
     def _open(self) -> Log | None:
         if self._log is None and (log := self._locate()) is not None:
@@ -86,17 +110,19 @@ class LogFollower:
     def _is_quiet(self) -> bool:
         return time.monotonic() - self._changed_at > max(_QUIET_SECONDS, _QUIET_GAPS * self._longest_gap)
 
-    def _take(self, log: Log, is_final: bool, should_stop: Callable[[], bool]) -> None:
+    def _take(self, log: Log, *, is_final: bool) -> Iterator[None]:
+        """One pass over what is new. It yields wherever it may pause."""
         sink = self._sink
         for frame in log.new_frames(is_final):
+            if frame is None:
+                yield
+                continue
             with sink.held():
                 if log.reading != self._reading:  # what a rewritten file held stays until it has rows again
-                    self.drop()
+                    self._forget_rows()
                 self._reading = log.reading
                 self._streams.add(frame.stream)
                 sink.take(frame)
-            if should_stop():
-                return
         sink.note_problem("log", log.report.warnings())
         with sink.held():
             several = several_runs_note(log.report.runs, sink.history.role(names.LOSS))
@@ -106,6 +132,7 @@ class LogFollower:
 
     def _complain(self, log: Log, text: str) -> None:
         log.start_over()
+        self._pass = None
         self._sink.report.waiting_for = text
         self._sink.note_problem("log", text if self._streams else None)
 

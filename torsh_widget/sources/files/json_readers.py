@@ -4,7 +4,6 @@ import json
 import math
 import re
 from collections.abc import Iterable, Iterator
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +21,7 @@ from .. import spellings
 from ..json_values import leaves
 from .json_series import download_records, is_download, is_sacred, sacred_records
 from .number_parser import is_empty, number
-from .reader import Cells, ParseReport, RowGroup, StartOver, Unfinished
+from .reader import Cells, ParseReport, Progress, RowGroup, StartOver, Unfinished
 from .tail import Lines, is_whole, text_decoder
 
 _TOO_DEEP = f"it is nested more than {MAX_NESTING} deep, which is the limit."
@@ -169,10 +168,11 @@ class JsonDocumentReader:
             text = f"{self._path}, line {line}: the JSON is malformed or half-written ({cause})."
             raise Unfinished(text) from None
         self._data, self._report.unit = hash(data), "record"
-        records = enumerate((record for value in values for record in self._records(value)), 1)
+        records = [record for value in values for record in self._records(value)]
         parser = JsonRowParser(self._report)
-        while batch := list(islice(records, _RECORDS_A_GROUP)):
-            yield parser.row_group(batch)
+        for start in range(0, len(records), _RECORDS_A_GROUP):
+            self._report.progress = Progress(start + _RECORDS_A_GROUP, len(records))
+            yield parser.row_group(enumerate(records[start : start + _RECORDS_A_GROUP], start + 1))
 
     def _records(self, document: Any) -> list[Any]:
         if isinstance(document, list):

@@ -16,7 +16,7 @@ from .hparams_yaml import read_settings, settings_file
 from .layout import ColumnDetector
 from .reader import ParseReport, Reader, StartOver
 
-_MOST_READINGS = 20  # in one call; a file that is rewritten faster than it can be read has to wait
+_MOST_READINGS = 20  # in one pass; a file that is rewritten faster than it can be read has to wait
 
 
 class Log:
@@ -53,15 +53,18 @@ class Log:
         paths += filter(None, map(settings_file, paths[:1]))
         return [(status.st_mtime, status.st_size) for status in map(Path.stat, paths)]
 
-    def new_frames(self, is_final: bool) -> Iterator[Frame]:
+    def new_frames(self, is_final: bool) -> Iterator[Frame | None]:
+        """None follows each group of rows. The frames so far are whole there, so the caller may pause."""
         for _ in range(_MOST_READINGS):
             is_rewritten = True
             try:
                 reader = self._fitting_reader(is_final)
                 for group in () if reader is None else reader.row_groups(is_final):
                     is_rewritten = False
-                    yield from self._builder(group.subfolder).frames_of(group)
+                    if group.lines or group.purge_step is not None:
+                        yield from self._builder(group.subfolder).frames_of(group)
                     is_rewritten = True
+                    yield None
                 for builder in self._builders.values():
                     yield from builder.late_news(is_final)
                 self.report.is_followed = True

@@ -113,6 +113,18 @@ class RowGroup:
 
 
 @dataclass
+class Progress:
+    """How far a reader is, in bytes or, where a format is not read byte by byte, in rows."""
+
+    done: int = 0
+    total: int = 0
+
+    @property
+    def share(self) -> float:
+        return self.done / self.total if self.done < self.total else 1.0
+
+
+@dataclass
 class ParseReport:
     """Collects what a log says of its job beside the rows, and what had to be skipped."""
 
@@ -127,6 +139,7 @@ class ParseReport:
     runs: dict[str, Path] = field(default_factory=dict)  # what opens each alone, by prefix, the newest last
     is_complete: bool = False  # the log itself says that training is over
     is_followed: bool = False  # some of it was read at an earlier look
+    progress: Progress = field(default_factory=Progress)
     _skipped: dict[tuple[str, str], tuple[int, str]] = field(default_factory=dict)
     _remarks: dict[str, str] = field(default_factory=dict)
 
@@ -170,4 +183,8 @@ class StartOver(Exception):
 
 class Reader(Protocol):
     def row_groups(self, is_final: bool) -> Iterator[RowGroup]:
-        """What is new since the last call. Unless `is_final`, a half-written end waits for its rest."""
+        """What is new since the last call. Unless `is_final`, a half-written end waits for its rest.
+
+        The caller can pause only between groups, so a long stretch with no rows gives empty ones. The
+        report's `progress` is up to date at each.
+        """

@@ -3,13 +3,14 @@
 import codecs
 import io
 import json
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from .reader import ParseReport, StartOver
+from .reader import ParseReport, Progress, StartOver
 
 LONGEST_LINE = 16 << 20
 TOO_LONG = f"the line is longer than {LONGEST_LINE:,} characters, which is the limit."
@@ -23,7 +24,7 @@ class Tail:
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._offset = 0
+        self.offset = self.size = 0  # the size is that at the last read
         self._first = self._last = b""
 
     def chunks(self, size: int = _CHUNK) -> Iterator[bytes]:
@@ -33,11 +34,11 @@ class Tail:
     def _next(self, size: int) -> bytes:
         with self._path.open("rb") as file:
             first = file.read(len(self._first))
-            file.seek(self._offset - len(self._last))
+            file.seek(self.offset - len(self._last))
             if first != self._first or file.read(len(self._last)) != self._last:
                 raise StartOver
-            chunk = file.read(size)
-        self._offset += len(chunk)
+            chunk, self.size = file.read(size), os.fstat(file.fileno()).st_size
+        self.offset += len(chunk)
         self._first += chunk[: _COMPARED_BYTES - len(self._first)]
         self._last = (self._last + chunk[-_COMPARED_BYTES:])[-_COMPARED_BYTES:]
         return chunk
@@ -101,6 +102,7 @@ class Lines:
         for chunk in self._tail.chunks():
             if self._took_unfinished:
                 raise StartOver
+            self._report.progress = Progress(self._tail.offset, self._tail.size)
             self._decoder = self._decoder or text_decoder(chunk)
             text = self._decoder.decode(chunk)
             text = text.removeprefix("\n") if self._ended_on_return else text
