@@ -10,7 +10,7 @@ from tensorboard.compat.proto.event_pb2 import Event
 import torsh_widget as tw
 from torsh_widget.run.run import Run
 from torsh_widget.run.state import RunState
-from torsh_widget.sources.files import columnar, events, json_readers
+from torsh_widget.sources.files import columnar, console, events, json_readers
 from torsh_widget.sources.files.follower import LogFollower
 from torsh_widget.sources.files.log import Log
 from torsh_widget.sources.files.tail import Tail
@@ -104,6 +104,13 @@ def test_each_call_goes_on_where_the_last_one_stopped(kind, tmp_path):
 )
 def test_a_stretch_with_no_rows_is_read_in_parts_too(start, filler, save):
     assert len(Hurried(save(start + filler * 500)).catch_up()) > 5
+
+
+def test_console_output_pauses_within_a_batch_of_lines(save, monkeypatch):
+    monkeypatch.setattr(console, "_LINES_A_PAUSE", 5)
+    hurried = Hurried(path := save("".join(f"step {step} loss 2\n" for step in range(10, 30))))
+    assert hurried.catch_up() == [0.25, 0.5, 0.75]
+    assert hurried.has_all_of(path)
 
 
 def test_events_that_are_no_scalars_are_read_in_parts_too(tmp_path):

@@ -18,6 +18,7 @@ from .reader import Cells, ParseReport, RowGroup
 from .tail import Lines, is_whole
 
 _STEPS_KEPT = 2000
+_LINES_A_PAUSE = 500  # a whole batch can take over a second
 _UNLABELLED = (
     "the step goes back again with no other text before it. Each time counts as a restart, which hides "
     "earlier lines. If several ranks print here, label their lines, as `srun --label` does."
@@ -76,21 +77,28 @@ class ConsoleReader:
 
     def row_groups(self, is_final: bool) -> Iterator[RowGroup]:
         for batch in self._lines.batches(is_final):
-            for number, text in enumerate(batch.lines(), batch.first):
-                line = self._context.read(text)
-                if self._context.left_out_a_loss and is_whole(text):
-                    self._report.skip(number, "with a loss in a form that is not read", sample=text.strip())
-                if line is not None and self._is_whole(line, number, text) and self._is_new(line, number):
-                    self._rows.append(_Row(number, self._cells(line), line.time))
-                    if line.form is Form.BATCH and SAMPLE_POSITION.search(text):
-                        self._report.note = (
-                            "The steps are the positions in brackets, which may count samples."
-                        )
-                if text.strip():
-                    self._follows_metrics = line is not None
+            progress = self._report.progress
+            end = progress.done
+            for place, text in enumerate(batch.lines()):
+                if place and not place % _LINES_A_PAUSE:
+                    progress.done = end - len(batch.data) * (batch.height - place) // batch.height
+                    yield RowGroup([])
+                self._read(batch.first + place, text)
+            progress.done = end
             yield self._take_rows(self._count_settled())
         if is_final:
             yield self._take_rows(len(self._rows))
+
+    def _read(self, number: int, text: str) -> None:
+        line = self._context.read(text)
+        if self._context.left_out_a_loss and is_whole(text):
+            self._report.skip(number, "with a loss in a form that is not read", sample=text.strip())
+        if line is not None and self._is_whole(line, number, text) and self._is_new(line, number):
+            self._rows.append(_Row(number, self._cells(line), line.time))
+            if line.form is Form.BATCH and SAMPLE_POSITION.search(text):
+                self._report.note = "The steps are the positions in brackets, which may count samples."
+        if text.strip():
+            self._follows_metrics = line is not None
 
     def _count_settled(self) -> int:
         """Last rows at an old step wait for the next loss, as a resumed job may evaluate before it trains."""
