@@ -80,8 +80,8 @@ def both_ways(read, path, content):
     """What is read with the shortcuts and without, in small batches, and how many batches took one."""
     batches = []
 
-    def noted(lines, names):
-        batches.append(plain_rows(lines, names))
+    def noted(*given):
+        batches.append(plain_rows(*given))
         return batches[-1]
 
     with pytest.MonkeyPatch.context() as patch:
@@ -89,7 +89,7 @@ def both_ways(read, path, content):
         patch.setattr(delimited, "_FEWEST_PLAIN_BYTES", 0)
         patch.setattr(delimited, "plain_rows", noted)
         quick = read(path, content)
-        patch.setattr(delimited, "plain_rows", lambda lines, names: None)
+        patch.setattr(delimited, "plain_rows", lambda *given: None)
         patch.setattr(iso_times, "_ISO_FORM", re.compile(b"(?!)"))
         return quick, read(path, content), sum(batch is not None for batch in batches)
 
@@ -103,6 +103,21 @@ def test_reading_rows_together_changes_nothing(read, tmp_path):
         assert quick == slow, seed
         shortcuts += count
     assert shortcuts > 100
+
+
+@pytest.mark.parametrize("delimiter", [b"\t", b"|"])
+def test_reading_rows_together_changes_nothing_with_other_delimiters(delimiter, tmp_path):
+    shortcuts = 0
+    for seed in range(10):
+        content = re.sub(
+            rb'"[^"\r\n]*"|,',
+            lambda found: found[0].strip(b'"') if found[0] != b"," else delimiter,
+            odd_log(seed),
+        )
+        quick, slow, count = both_ways(followed, tmp_path / "log.csv", content)
+        assert quick == slow, seed
+        shortcuts += count
+    assert shortcuts > 50
 
 
 @pytest.mark.parametrize("cell", ODD_CELLS)
@@ -125,13 +140,15 @@ def test_values_are_rounded_as_float_rounds_them():
                 halfway = (Decimal(value) + Decimal(math.nextafter(value, 0))) / 2
                 cells += [repr(value), f"{value:.6g}", f"{halfway:e}", f"{halfway:.18e}", f"{halfway:.30e}"]
             cells.append(str(chance.getrandbits(chance.randint(50, 80)) * chance.choice([1, -1])))
-    (column,) = plain_rows(LineBatch(1, "\n".join(cells) + "\n"), ["loss"]).columns
+    (column,) = plain_rows(LineBatch(1, "\n".join(cells) + "\n"), ",", ["loss"]).columns
     assert column.values.tobytes() == np.array([float(cell) for cell in cells]).tobytes()
 
 
 def test_blank_cells_nan_words_and_times_do_not_keep_rows_from_being_read_together():
     batch = LineBatch(1, "1,,nan,2026-01-01 10:00:00,a\r\n2,0.5,1,2026-01-01 10:00:01,\r")
-    steps, losses, norms, moments, words = plain_rows(batch, ["step", "loss", "norm", "time", "tag"]).columns
+    steps, losses, norms, moments, words = plain_rows(
+        batch, ",", ["step", "loss", "norm", "time", "tag"]
+    ).columns
     assert (steps.values.tolist(), losses.rows.tolist(), losses.values.tolist()) == ([1, 2], [1], [0.5])
     assert (repr(norms.values.tolist()), words) == ("[nan, 1.0]", ["a", ""])
     assert dict(moments) == {0: "2026-01-01 10:00:00", 1: "2026-01-01 10:00:01"}

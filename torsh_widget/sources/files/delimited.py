@@ -16,6 +16,7 @@ from .reader import Column, ParseReport, RowGroup
 from .tail import LONGEST_LINE, LineBatch, Lines, is_whole
 
 _DELIMITERS = ",;\t|"
+_PLAIN_DELIMITERS = ",\t|"  # semicolons hint at decimal commas, and spaces may be padding
 _MOST_TITLE_ROWS = 200
 _ROWS_TO_JUDGE = 5
 _CELLS_TO_JUDGE = 50
@@ -190,10 +191,14 @@ class DelimitedReader:
 
     def _read_plain(self, batch: LineBatch) -> RowGroup | None:
         """What `_read` would give, or None if some line needs a closer look."""
+        delimiter = self._header.delimiter
         # The decimal mark is learned from rows, so the header has been passed by then.
-        if self._header.delimiter != "," or not self._number_parser.has_only_decimal_points:
+        if delimiter not in _PLAIN_DELIMITERS or not self._number_parser.has_only_decimal_points:
             return None
-        if len(batch.data) < _FEWEST_PLAIN_BYTES or (plain := plain_rows(batch, self._spelled)) is None:
+        if (
+            len(batch.data) < _FEWEST_PLAIN_BYTES
+            or (plain := plain_rows(batch, delimiter, self._spelled)) is None
+        ):
             return None
         self._note_end(plain.shortest_end)
         return self._of_columns(range(batch.first, batch.first + batch.height), plain.columns)

@@ -90,15 +90,18 @@ class NumberParser:
             len(self._marks) == 1 and not marks and _WHOLE_THOUSANDS.search(text) is not None
         )
         values, texts = {}, {}
+        known: dict[str, float | str] = {}  # a column of words has few
         for row, cell in enumerate(cells):
-            if is_empty(cell):
-                continue
-            doubt = _ONE_SEPARATOR.fullmatch(cell.strip())
-            mark = "." if doubt is None else self._mark(doubt, marks, lines[row], is_count)
-            if (value := number(cell, mark)) is None:
-                texts[row] = cell.strip()
+            if (parsed := known.get(cell)) is None:
+                if is_empty(cell):
+                    continue
+                doubt = _ONE_SEPARATOR.fullmatch(cell.strip())
+                mark = "." if doubt is None else self._mark(doubt, marks, lines[row], is_count)
+                parsed = known[cell] = cell.strip() if (value := number(cell, mark)) is None else value
+            if isinstance(parsed, str):
+                texts[row] = parsed
             else:
-                values[row] = value
+                values[row] = parsed
         return Column.of(values), texts
 
     def _mark(self, doubt: re.Match[str], marks: set[str], line: int, is_count: bool) -> str:
