@@ -30,6 +30,7 @@ ODD_CELLS = [
     *("nan(1)", "-nan", "+Infinity", "infi", "1e", "+-1", "0x10", "1d5", ".", "1E+5", "\x1c1", "1\x0c"),
     *("2026-02-30T10:00:00Z", "2026-01-01T24:00:00Z", "2026-01-01T10:00:60Z", "0001-01-01T10:00:00Z"),
     *("9999-01-01T10:00:00Z", "2026-01-01 10:00:00Z", "2026-01-01T10:00:00", "1970-01-01T00:00:00Z"),
+    "-1e-999",
 ]
 
 
@@ -132,7 +133,7 @@ def test_an_odd_cell_far_into_a_file_is_read_as_in_any_row(cell, tmp_path):
 
 
 def test_values_are_rounded_as_float_rounds_them():
-    chance, cells = random.Random(0), ["-0", "0", "-0.0", "-1e-999", "5e-324", "1.7976931348623157e308"]
+    chance, cells = random.Random(0), ["-0", "0", "-0.0", "5e-324", "1.7976931348623157e308"]
     with localcontext(prec=2000):
         for _ in range(2000):
             (value,) = struct.unpack("d", chance.randbytes(8))
