@@ -1,7 +1,8 @@
 import csv
+import errno
 import json
 import math
-import sys
+import os
 
 import pandas as pd
 import pytest
@@ -85,9 +86,13 @@ def test_no_cell_is_a_formula_and_json_is_strict(run, tmp_path):
 def test_a_failed_export_says_why_and_keeps_the_old_file(save_rows, tmp_path, monkeypatch):
     run = save_rows({0: {"loss": 1}})
     (tmp_path / "old.parquet").write_text("old")
-    monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)
+
+    def disk_is_full(*_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr("pyarrow.parquet.ParquetWriter.write_table", disk_is_full)
     for name, message in [
-        ("old.parquet", r"pip install 'torsh-widget\[parquet\]'"),
+        ("old.parquet", "Cannot write .*No space"),
         ("out.xlsx", r"\.csv, \.jsonl, \.parquet"),
         ("missing/out.csv", "Cannot write .*No such file"),
     ]:

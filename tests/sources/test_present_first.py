@@ -1,5 +1,7 @@
 """A long run's header and newest steps show before its past is read, and no query sees only a part."""
 
+import os
+import re
 import threading
 from contextlib import closing, contextmanager
 
@@ -7,8 +9,10 @@ import pytest
 
 import torsh_widget as tw
 from torsh_widget.dashboard.dashboard import Dashboard
+from torsh_widget.protocol import frames
 from torsh_widget.run.summary import summarise
 from torsh_widget.sources import feed
+from torsh_widget.sources.files.follower import LogFollower
 from torsh_widget.sources.folder import route as folder_route
 from torsh_widget.sources.folder.reader import FolderReader
 from torsh_widget.sources.relay import fetch_plan
@@ -176,3 +180,47 @@ def test_a_relays_journal_that_was_written_anew_in_other_bytes_loses_no_frame(ru
         (runs_dir / "new" / path.name).replace(path)
         wait_until(lambda: run.series("loss").to_dict() == compact.losses)
         assert run._state.losses() == []
+
+
+def test_a_newer_format_deep_in_a_long_journal_is_raised_by_a_query(runs_dir, monkeypatch):
+    job = SlowJob(0).train(3000)
+    job.stored[3000] = frames.encode_payload(job.journal.stream, 3000, b"?", frames.NO_STEPS, 3)
+    job.write(runs_dir / "job")
+    with past_held_back(monkeypatch) as may_read, tw.attach("job") as run:
+        may_read.set()
+        for _ in range(2):
+            with pytest.raises(tw.FormatError, match="Upgrade"):
+                run.history()
+
+
+@pytest.fixture
+def long_log(tmp_path, monkeypatch):
+    monkeypatch.setattr(folder_route, "_FIRST_SLICE", 0.0)
+    monkeypatch.setattr(folder_route, "_SLICE", 0.0)
+    (path := tmp_path / "log.csv").write_text(
+        "step,loss\n" + "".join(f"{n},{n / 8}\n" for n in range(200_000))
+    )
+    os.utime(path, (1e9, 1e9))
+    return path
+
+
+def test_a_long_log_claims_no_position_until_it_is_read(long_log, monkeypatch):
+    may_read, follow = threading.Event(), LogFollower.follow
+
+    def only_once(follower, should_stop):
+        if follower._log is None or may_read.wait(0.01):
+            follow(follower, should_stop)
+
+    monkeypatch.setattr(LogFollower, "follow", only_once)
+    with tw.attach(long_log) as run:
+        assert re.fullmatch(r"<Run '.*log\.csv': loading\. Reading the log: \d+%>", repr(run))
+        may_read.set()
+        assert (run.status, len(run.series("loss"))) == ("finished", 200_000)
+
+
+def test_a_fault_late_in_a_long_log_is_raised_by_a_query(long_log):
+    with long_log.open("a") as file:
+        file.write("1" * (17 << 20) + "\n")
+    os.utime(long_log, (1e9, 1e9))
+    with tw.attach(long_log) as run, pytest.raises(tw.FormatError, match="characters"):
+        run.history()

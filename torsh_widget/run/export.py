@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..errors import TorshWidgetError, require
+from ..errors import TorshWidgetError
 from ..history.points import FIRST, LAST
 from ..sources import spellings
 from . import queries
@@ -114,7 +114,9 @@ def _write_json_lines(path: Path, labels: list[str], parts: Iterator[MetricTable
 
 
 def _write_parquet(path: Path, labels: list[str], parts: Iterator[MetricTable]) -> None:
-    arrow, parquet = (require(name, "parquet", "Writing Parquet") for name in ("pyarrow", "pyarrow.parquet"))
+    import pyarrow as arrow
+    from pyarrow import parquet
+
     keys = len(spellings.EXPORTED_KEYS)
     key_kinds = [arrow.int64(), arrow.int64(), arrow.timestamp("us", "UTC")]
     kinds = key_kinds + [arrow.float64()] * (len(labels) - keys)

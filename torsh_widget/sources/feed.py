@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from ..analysis.liveness import Liveness
-from ..errors import TorshWidgetError
+from ..errors import FormatError, TorshWidgetError
 from ..transport.wakeup import Wakeup
 from .route import Route
 
@@ -76,7 +76,10 @@ class Feed:
         return self._wait_until(lambda: not self._owes_data, seconds)
 
     def await_history(self) -> float | None:
-        """Until a history that is being loaded is in. If it stops coming, gives the share that came."""
+        """Until a history that is being loaded is in. If it stops coming, gives the share that came.
+
+        It raises the error that ended the loading, as `attach` does for a short history.
+        """
         report = self._sink.report
         if report.loading is None or threading.current_thread() is self._thread:
             return None
@@ -85,8 +88,11 @@ class Feed:
                 self._round_done.wait()
         if self._stopping:
             self._thread.join()
-            with self._finishing:
-                self.route.finish_loading()
+            with self._finishing, self._noting_errors():
+                if report.error is None:
+                    self.route.finish_loading()
+        if report.loading is not None and report.error is not None:
+            raise report.error
         return report.loading if self._stopping or self._is_stuck else None
 
     def _wait_until(self, condition: Callable[[], bool], seconds: float) -> bool:
@@ -119,6 +125,8 @@ class Feed:
         """Keep the first error in the report, where the widget shows it and `wait` raises it."""
         try:
             yield
+        except FormatError as error:
+            self._sink.report.error = self._sink.report.error or error
         except Exception as error:
             noted = TorshWidgetError(f"Following the run stopped on an error: {error!r}")
             noted.__cause__ = error

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ... import metric_names as names
-from ...errors import FormatError, require
+from ...errors import FormatError
 from ...wording import well_formed
 from .. import spellings
 from ..json_values import as_float
@@ -77,9 +77,9 @@ class ParquetReader:
             if self._read != (status.st_size, status.st_mtime_ns):
                 raise StartOver
             return
-        arrow, parquet = (
-            require(name, "parquet", "Reading Parquet") for name in ("pyarrow", "pyarrow.parquet")
-        )
+        import pyarrow as arrow
+        from pyarrow import parquet
+
         try:
             with self._path.open("rb") as source:
                 file, start = parquet.ParquetFile(source), 0

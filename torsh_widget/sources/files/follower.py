@@ -65,6 +65,7 @@ class LogFollower:
             is_quiet = self._is_quiet()
             self._complain(log, str(error))
         is_behind = self._pass is not None
+        self._may_refuse = may_refuse and is_behind  # a long first pass takes several calls
         with self._sink.held():
             self._sink.report.loading = log.report.progress.share if is_behind else None
             self._sink.note_source(has_ended=not is_behind and (is_quiet or log.report.is_complete))

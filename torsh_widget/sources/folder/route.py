@@ -74,7 +74,10 @@ class FolderRoute(WorkerRoute):
                 return
         if self._present is not None:
             self._present.follow(reader.journals.values(), len(reader.journals))
-        if reader.read_journals(None, should_stop if self._present else bool) or reader.sink.report.error:
+        is_whole = reader.read_journals(None, should_stop if self._present else bool)
+        if self._present is not None and reader.sink.report.error is not None:
+            raise reader.sink.report.error
+        if is_whole:
             reader.save()
             with self.sink.held():
                 self.sink.take_over(reader.sink)
