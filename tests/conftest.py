@@ -44,6 +44,14 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.slow)
 
 
+@pytest.fixture(autouse=True, scope="session")
+def no_cache_at_home(tmp_path_factory):
+    """For the fixtures that several tests share, and that are made before `runs_dir`."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TORSH_WIDGET_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture(autouse=True)
 def runs_dir(tmp_path, monkeypatch):
     """Every test has its own runs and its own key file."""
@@ -52,7 +60,7 @@ def runs_dir(tmp_path, monkeypatch):
             monkeypatch.delenv(name)
     monkeypatch.setenv("TORSH_WIDGET_DIR", str(tmp_path / "runs"))
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setenv("TORSH_WIDGET_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
     return tmp_path / "runs"
 

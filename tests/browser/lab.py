@@ -116,6 +116,7 @@ class Lab:
             "JUPYTERLAB_SETTINGS_DIR": "settings",
             "JUPYTERLAB_WORKSPACES_DIR": "workspaces",
             "IPYTHONDIR": "ipython",
+            "TORSH_WIDGET_CACHE_DIR": "cache",
         }
         env = os.environ | self.shared | {name: str(home / folder) for name, folder in folders.items()}
         options = [

@@ -57,6 +57,9 @@ def assert_shows_the_present(run, whole):
     parts = draw(Dashboard(run._state))
     assert 0 <= parts["header"]["loaded"] < 1
     assert "No sign of" not in str(parts["header"]["notices"])
+    assert ", best" not in str(parts["comparison"])
+    assert parts["memory"]["empty"]
+    assert min(parts["strip"]["x"]) > STEPS / 3
     steps = [curve["step"] for curve in parts["loss"]["data"]["curves"]]
     assert min(min(curve) for curve in steps) > STEPS / 3  # no line crosses the steps that are not in
     assert max(max(curve) for curve in steps) == STEPS

@@ -48,7 +48,7 @@ class Dashboard:
 
     def show(self, states: Sequence[RunState]) -> None:
         self._states = states
-        self._tabs_read: set[str] = set()
+        self._tabs_read: set[str] = set()  # whose summaries have been made
 
     def report(self, error: Exception) -> None:
         where = traceback.extract_tb(error.__traceback__)[-1]
@@ -123,7 +123,7 @@ class Dashboard:
             if not self._tabs_read.issuperset(tabs) and len(view.history.stages()) > 1:
                 with view.summaries.reading_ahead():
                     self._contents(panels, scene)
-        self._tabs_read.update(tabs)
+        self._tabs_read.update(tabs if scene.loaded_share is None else ())
         drawn = self._contents(panels, scene)
         if with_header:
             drawn |= {"strip": strip(scene), "header": _header(scene) | {"tabs": list(offered)}}

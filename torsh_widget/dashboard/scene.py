@@ -37,6 +37,10 @@ class RunView(NamedTuple):
     label: str  # its name, and more if another has the same
 
     @property
+    def known_steps(self) -> tuple[int, int]:
+        return _known_steps(self.state)
+
+    @property
     def logging_gap(self) -> int:
         """How many steps apart it logs."""
         return self.state.once("logging gap", lambda: min(logging_gaps(self.history), default=1))
@@ -72,7 +76,7 @@ class Scene:
         in_view = self.whole if choices.window is None else axes[0].x(choices.window)
         views = {
             label: RunView(
-                state, state.history, reader, colours[label], axis, _whole_steps(axis, in_view), label
+                state, state.history, reader, colours[label], axis, _whole_steps(state, axis, in_view), label
             )
             for (label, state), reader, axis in zip(runs, readers, axes, strict=True)
         }
@@ -99,19 +103,24 @@ class Scene:
         return scene
 
 
+def _known_steps(state: RunState) -> tuple[int, int]:
+    """A line across the steps that are still to be read would show what never happened."""
+    return (state.history.newest_stretch() if state.is_loading else state.history.span()) or (0, 0)
+
+
 def _extent(state: RunState, choices: Choices) -> tuple[int, int]:
     """The steps to make room for. Those that a restart replaced may lie beyond the newest."""
-    history = state.history
-    # A line across the steps that are still to be read would show what never happened.
-    first, last = (history.newest_stretch() if state.is_loading else history.span()) or (0, 0)
-    for attempt in history.attempt_index.attempts if choices.superseded else ():
+    first, last = _known_steps(state)
+    for attempt in state.history.attempt_index.attempts if choices.superseded else ():
         last = max(last, (attempt_span(attempt, None) or (0, last))[1])
     return first, max(last, first + 9)
 
 
-def _whole_steps(axis: Axis, xs: Any) -> tuple[int, int]:
+def _whole_steps(state: RunState, axis: Axis, xs: Any) -> tuple[int, int]:
     first, last = (min(max(float(step), -MAX_STEP), MAX_STEP) for step in axis.step(xs))
-    return math.floor(first), math.ceil(last)
+    if state.is_loading:
+        first = max(first, _known_steps(state)[0])
+    return math.floor(first), math.ceil(max(first, last))
 
 
 class Content(msgspec.Struct, omit_defaults=True):

@@ -99,7 +99,8 @@ def _loading(state: RunState) -> Notice:
     share = int((state.report.loading or 0) * 100)
     if not state.shows_the_present:
         return Notice("info", f"Reading the log: {share}%.")
-    return Notice("info", f"Loading the history: {share}%. The live figures are current.")
+    meanwhile = "The figures are current, and only the newest steps are plotted. Findings follow."
+    return Notice("info", f"Loading the history: {share}%. {meanwhile}")
 
 
 def in_order(told: Iterable[Notice]) -> list[Notice]:

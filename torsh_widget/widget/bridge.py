@@ -55,6 +55,7 @@ class Bridge:
         self._rest_until = 0.0
         self._is_behind = False  # the user waits for an update
         self._is_live = True  # some run on show may yet change
+        self._loading: set[RunState] = set()
         self._closed = False
         self._wake = threading.Event()
         self._thread = threading.Thread(target=self._run, name="torsh_widget bridge", daemon=True)
@@ -140,14 +141,19 @@ class Bridge:
             self._start_over(with_code=True)
         elif now < self._rest_until or not self._pacing.may_send(now, cell_is_running):
             return
+        loading = {state for state in self._states if state.is_loading}
+        # A history that has just come in is drawn as a first picture is, which earns no rest.
+        is_first = self._is_new_page or not self._loading <= loading
+        self._loading = loading
         if self._is_new_page:
             self._page_has = {}
+        if is_first:
             self._dashboard.start_over()
         began = time.thread_time()
         with suppress(Exception):  # the drawing meets the same error, and shows it
             self._is_live = any(state.is_loading or snapshot.goes_on(state) for state in self._states)
         current = self._dashboard.parts() | {"stored_runs": parts.encode(self._offer), "names": _NAMES}
-        if not self._is_new_page:
+        if not is_first:
             share = _SHARE_WHILE_CELL_RUNS if cell_is_running else _SHARE
             self._rest_until = now + min((time.thread_time() - began) / share, _LONGEST_REST)
         changed = {key: part for key, part in current.items() if self._page_has.get(key) != part}

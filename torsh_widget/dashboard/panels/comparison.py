@@ -140,8 +140,8 @@ def _last_and(
 
 
 def _extreme(run: RunView, metric: str | None, end: str | None) -> tuple[float, int] | None:
-    """The value and its step at the end "min" or "max"."""
-    if metric is None or end is None:
+    """The value and its step at the end "min" or "max". It may be among those that are still to be read."""
+    if metric is None or end is None or run.state.is_loading:
         return None
     buckets, _ = run.summaries.buckets(Logged(metric), run.summaries.span, 512)
     if not buckets["count"].any():

@@ -36,7 +36,7 @@ def _other_steps(scene: Scene) -> str:
 def strip(scene: Scene) -> dict[str, Any]:
     reader, gaps = scene.views[0].summaries, scene.axis.gaps
     quantity = Logged(loss_metric(scene.history) or names.STEP_TIME)
-    curve = envelope.exact(reader.buckets_apart(quantity, reader.span, 256, gaps)[0], gaps)
+    curve = envelope.exact(reader.buckets_apart(quantity, scene.views[0].known_steps, 256, gaps)[0], gaps)
     return {
         "unit": scene.axis.unit,
         "steps": scene.axis.steps,

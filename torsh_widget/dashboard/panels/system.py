@@ -33,6 +33,8 @@ def system_panel(figure: str, title: str, unit: str, *, always: bool = False) ->
 
 
 def _content(figure: str, title: str, unit: str, always: bool, scene: Scene) -> Content | None:
+    if scene.views[0].state.is_loading:
+        return Content(title, empty=("This shows once the history is in.", "")) if always else None
     index, colours, wanted = scene.history.attempt_index, rank_colours(scene), ranks_in_system(scene)
     starts = _launch_starts(index)
     columns = {rank: _of_rank(scene, rank, figure, starts) for rank in sorted(wanted)}
