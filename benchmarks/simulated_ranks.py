@@ -111,6 +111,7 @@ class _Rank:
             count=count,
             first=first,
             through=stop - 1,
+            journal_version=frames.JOURNAL_VERSION,
         )
         self.socket.send_multipart([push.encode(), b"".join(self._frames[first:stop])])
         self._sent_at = now

@@ -12,7 +12,8 @@ import pandas as pd
 import pytest
 
 import torsh_widget as tw
-from torsh_widget.history.heartbeats import HeartbeatLog, may_be_kept
+from torsh_widget.history.heartbeat_sieve import HeartbeatColumns, may_be_kept
+from torsh_widget.history.heartbeats import HeartbeatLog
 from torsh_widget.history.storage import chunks
 from torsh_widget.protocol import frames
 from torsh_widget.protocol.content import Heartbeat
@@ -154,15 +155,41 @@ def test_frames_that_came_by_another_way_count_once(tmp_path, slow_job):
         assert run.series("loss").to_dict() == job.losses
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(30))
 def test_no_heartbeat_is_left_out_that_thinning_keeps(seed):
-    generator = np.random.default_rng(seed)
-    gaps = generator.choice([0, 0.4, 1, 1.05, 90, 4000], 4000, p=[0.01, 0.1, 0.44, 0.445, 0.004, 0.001])
-    times, world = EPOCH + np.append(gaps, generator.choice([1, 200, 9000])).cumsum(), 2 ** (6 + seed % 6)
-    is_taken = may_be_kept(times, times[-1], world)
+    generator, count = np.random.default_rng(seed), 4000
+    gaps = generator.choice([0.1, 0.4, 1, 1.05, 90, 4000], count, p=[0.01, 0.1, 0.44, 0.445, 0.004, 0.001])
+    times, world = EPOCH + np.append(gaps[1:], generator.choice([1, 200, 9000])).cumsum(), 2 ** (6 + seed % 6)
+    moves = generator.random(count) < [1, 0.3, 0.1][seed % 3]
+    idles = times - np.maximum.accumulate(np.where(moves, times, times[0])) + 0.25
+    steps = np.cumsum(moves & (generator.random(count) < 0.5))
+    stacks = np.where(idles > 2, 1 + np.cumsum(generator.random(count) < 0.2) % 2, 0)
+    columns = HeartbeatColumns(times, idles, steps, stacks)
+    halves = (HeartbeatColumns(*(one[part] for one in columns)) for part in (slice(1500), slice(1500, None)))
+    is_taken = np.concatenate([may_be_kept(half, times[-1], world) for half in halves])
     whole, thinned = HeartbeatLog(seed, world), HeartbeatLog(seed, world)
-    for step, (time, taken) in enumerate(zip(times.tolist(), is_taken, strict=True)):
+    for time, idle, step, stack, taken in zip(*(one.tolist() for one in columns), is_taken, strict=True):
         for log in (whole, thinned)[: 1 + taken]:
-            log.add(Heartbeat(time, step))
-    assert thinned.kept == whole.kept
+            log.add(Heartbeat(time, step, idle, stack=[f"train.py:{stack} in load"] if stack else []))
+    assert thinned.saved() == whole.saved()
     assert not is_taken.all()
+
+
+def test_an_old_pause_is_kept_when_a_shorter_one_follows_in_its_step():
+    log, now = HeartbeatLog(0, 1024), EPOCH
+    for step in range(2000):
+        for length in (600 if step == 7 else 3, 3):
+            for idle in range(length + 1):
+                log.add(Heartbeat(now := now + 1, step, idle, stack=["train.py:7 in load"] * (idle > 2)))
+    assert max(heartbeat.idle for heartbeat in log.kept) == 600
+
+
+def test_a_job_whose_heartbeats_have_stacks_reads_the_same(tmp_path, compare, slow_job):
+    job = slow_job(0, world=1024)
+    for _ in range(700):
+        for idle in range(job.random.randrange(2, 12)):
+            stack = [f"train.py:{idle // 4} in load"] if idle > 1 else []
+            job.add(plan=job.plan, pulse=job.heartbeat(idle + job.random.random(), stack=stack))
+        job.train(1)
+    job.write(tmp_path / "job")
+    assert compare(tmp_path / "job")[1] > 0.4

@@ -8,37 +8,20 @@ from bisect import bisect_left, insort
 from heapq import nlargest
 from operator import attrgetter
 
-import numpy as np
-from numpy.typing import NDArray
-
 from ..protocol.content import Heartbeat
-from .points import Floats
 
 _A_DOUBLING = 1 << 14  # heartbeats of all ranks that are kept for each doubling of age
 _FEWEST, _MOST = 16, 512  # of them for one rank
 _SHORTEST_ROUND = 64  # seconds between two thinnings
-_LONGEST_PAUSES = 32
+LONGEST_PAUSES = 32
 
 _time = attrgetter("time")
 
 
-def _pace(world: int) -> tuple[int, int]:
+def pace(world: int) -> tuple[int, int]:
     """How many heartbeats a rank keeps for each doubling of age, and the seconds between two thinnings."""
     a_doubling = min(max(_A_DOUBLING // world, _FEWEST), _MOST)
     return a_doubling, max(a_doubling, _SHORTEST_ROUND)
-
-
-def may_be_kept(times: Floats, newest: float, world: int) -> NDArray[np.bool_]:
-    """False for heartbeats with no stack that a log is sure to drop once it has one of the time `newest`."""
-    a_doubling, a_round = _pace(world)
-    is_kept, gaps = np.ones(len(times), bool), np.diff(times)
-    if (gaps >= 0).all():
-        # `_thin` keeps the first in each of its cells of time, which are whole multiples of these.
-        age = np.maximum((newest - 4 * a_round - times) / (a_doubling + 1), 1)
-        width = np.exp2(np.floor(np.log2(age)))
-        cells = times // width * width
-        is_kept[1:-1] = ((cells[1:] != cells[:-1]) | (width[1:] < 2))[:-1] | (gaps[1:] > a_round)
-    return is_kept
 
 
 SavedHeartbeats = tuple[list[Heartbeat], list[tuple[float, float]]]
@@ -48,7 +31,7 @@ class HeartbeatLog:
     def __init__(self, rank: int, world: int) -> None:
         self.revision = 0  # rises when `kept` changes other than at its end
         self._kept: list[Heartbeat] = []
-        self._a_doubling, self._round = _pace(world)
+        self._a_doubling, self._round = pace(world)
         self._turn = rank % self._round  # so that the ranks are not all thinned at one moment
         self._due = -math.inf  # the time of the heartbeat that starts the next thinning
         self._crowded_at = 4 * self._round
@@ -100,13 +83,15 @@ class HeartbeatLog:
         kept, width = self._kept, 2
         horizon = self._horizon()
         old = bisect_left(kept, horizon - 2 * self._round, key=_time)
-        moved, pauses = self._moved, {}
+        moved = self._moved
+        pauses: dict[tuple[int | None, float], tuple[float, int]] = {}  # the length and the last heartbeat
         for index, heartbeat in enumerate(kept[:old]):
             if heartbeat.stack:
                 moved[heartbeat.time] = move = self._last_move(index)
-                pauses[heartbeat.step, move] = heartbeat.idle - max(move, 0.0), index
+                pause = heartbeat.idle - max(move, 0.0), index
+                pauses[heartbeat.step, move] = max(pause, pauses.get((heartbeat.step, move), pause))
         # The newest of the old ones stays, as it tells how long a pause that goes on has lasted.
-        chosen = {old - 1, *(index for _, index in nlargest(_LONGEST_PAUSES, pauses.values()))}
+        chosen = {old - 1, *(index for _, index in nlargest(LONGEST_PAUSES, pauses.values()))}
         stop = old
         while stop:
             edge = (horizon - 2 * width * self._a_doubling) // (2 * width) * (2 * width)

@@ -114,7 +114,7 @@ class Goodbye(Struct, omit_defaults=True):
     traceback: str | None = None
 
 
-class Body(Struct, omit_defaults=True):
+class Body(Struct, omit_defaults=True, gc=False):
     rank: Rank
     world: Annotated[int, Meta(ge=1, le=MAX_RANKS)]
     attempt: Annotated[int, Meta(ge=0)] = 0

@@ -11,6 +11,7 @@ import msgspec
 
 from ..errors import FormatError, TorshWidgetError
 from ..protocol import folders, frames, relay
+from ..protocol.compactor import Compactor
 from ..protocol.relay import Ack, FetchReply, FetchRequest, JournalSize, Piece, Push
 from .journal import RelayJournal
 from .run import RelayRun
@@ -93,6 +94,8 @@ class Store:
             # The viewers of a worker that does not ask for format 2 may be unable to read it.
             is_compact = (push.journal_version or 1) >= frames.JOURNAL_VERSION
             new = b"".join(journal.compactor.compact(frame) if is_compact else frame.data for frame in sound)
+            if journal.has_ended:
+                journal.compactor = Compactor()  # frees its definitions
             journal.unsaved += new
             journal.have = push.through + 1
             self._unsaved_bytes += len(new)

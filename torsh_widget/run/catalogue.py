@@ -119,7 +119,7 @@ def read_folder(folder: Path, *, is_brief: bool = False, attempt: int | None = N
     report.route, report.waiting_for = "journal", "No worker has written a whole frame yet."
     reader = FolderReader(sink, lambda: folder, is_brief=is_brief)
     reader.read()
-    sink.save = reader.save
+    state.save = reader.save
     sink.freeze()
     if state.losses() and not sink.history.streams and report.error is None:
         report.error = FormatError(f"No frame of {folder} can be read. {' '.join(state.losses())}")

@@ -78,6 +78,7 @@ def refused(target: object, error: TorshWidgetError) -> Run:
 def _follow(route: Route, attempt: int | None = None) -> tuple[RunState, Feed]:
     state = RunState(route.sink, attempt)
     feed = Feed(route, state.after_round, state.liveness)
+    state.save = lambda: feed.route.save()  # the feed may change its route
     feed.start()
     return state, feed
 

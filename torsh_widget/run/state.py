@@ -38,6 +38,7 @@ class RunState:
         self._view = None if attempt is None else AttemptView(sink.history, attempt)
         self.history = self._view or sink.history
         self.notifier = Notifier()
+        self.save: Callable[[], None] = lambda: None  # puts new summaries in the cache
         self._sink = sink
         self._engine = RuleEngine(RULES)
         self._judgement = Judgement([], [])
@@ -85,7 +86,7 @@ class RunState:
             finally:
                 self._answers = outer
             if outer is None and self.history.summaries.has_unsaved_work and self._view is None:
-                self._sink.save()
+                self.save()
 
     def once(self, question: str, answer: Callable[[], _Answer]) -> _Answer:
         """An answer that is worked out only once while the run is held."""

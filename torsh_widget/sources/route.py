@@ -21,7 +21,7 @@ class Route(ABC):
     """One way by which data reaches a run. It gives frames to a `Sink`, and keeps that sink's report.
 
     It makes contact when it is made, and `attach` raises any error of that. One thread uses it at a
-    time, except for `record`.
+    time, except for `record` and `save`.
     """
 
     def __init__(self, sink: Sink) -> None:
@@ -42,6 +42,9 @@ class Route(ABC):
     @abstractmethod
     def close(self) -> None:
         """Called once."""
+
+    def save(self) -> None:  # noqa: B027 (most routes have no cache)
+        """Put new summaries in the cache, if that can be done at once. Any thread may call it."""
 
     def finish_loading(self) -> None:  # noqa: B027 (most routes cannot)
         """After `close`, read what is left of the history, if that needs no socket."""

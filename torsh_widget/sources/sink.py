@@ -3,7 +3,7 @@
 import math
 import threading
 import time
-from collections.abc import Callable, Collection, Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -51,7 +51,6 @@ class Sink:
         self.report = RouteReport(label)
         self.thresholds = Thresholds()
         self.frozen_at: float | None = None
-        self.save: Callable[[], None] = lambda: None  # lets the route put new summaries in its cache
         self._lock = threading.RLock()
         self._final: tuple[object, Liveness] | None = None
 

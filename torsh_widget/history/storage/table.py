@@ -6,10 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...protocol.content import Block, step_bounds
-from ..points import FIRST, LAST, NO_POINTS, Points
+from ..points import FIRST, LAST, NO_POINTS, Points, concatenate
 from .chunks import Cache, Chunk, Shape
 from .rows import CHUNK_BYTES, Rows, TableKey, joined, part_of
 
+_CHUNKS_A_PART = 64
 _MOST_PENDING = 200  # a small block takes far more memory than its rows
 
 
@@ -77,16 +78,24 @@ class Table:
             self._open_rows = open_chunk.shape.rows
 
     def read(self, name: str | None, first: int, last: int) -> list[tuple[Points, bool]]:
-        """A column's rows in a range, chunk by chunk, and whether their steps ascend.
+        """A column's rows in a range, in parts in order of arrival, and whether each one's steps ascend.
 
         With no name, the values are the times. They are copies, since a view would hold its whole chunk.
         """
-        near = self._near(first, last)
-        return [
-            (points, chunk.shape.is_ordered)
-            for chunk in self._chunks[near.start : near.stop]
-            if (points := self._read_chunk(chunk, name, first, last)) is not None
-        ]
+        near, parts = self._near(first, last), []
+        for start in range(near.start, near.stop, _CHUNKS_A_PART):
+            views, ascends, reached = [], True, FIRST
+            for chunk in self._chunks[start : min(start + _CHUNKS_A_PART, near.stop)]:
+                if (view := self._view(chunk, name, first, last)) is not None:
+                    views.append(view)
+                    ascends &= chunk.shape.is_ordered and chunk.shape.min_step > reached
+                    reached = chunk.shape.max_step
+            if len(views) == 1:
+                steps, values, times = views[0]
+                parts.append((Points(steps.copy(), values.copy(), times.copy()), ascends))
+            elif views:
+                parts.append((concatenate(views), ascends))
+        return parts
 
     def read_columns(self, names: Sequence[str], first: int, last: int) -> Rows:
         """Several columns' rows in a range, in order of arrival."""
@@ -100,7 +109,7 @@ class Table:
                 parts.append(Rows(steps[inside], times[inside], values[inside].take(columns, axis=1)))
         return Rows(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def _read_chunk(self, chunk: Chunk, name: str | None, first: int, last: int) -> Points | None:
+    def _view(self, chunk: Chunk, name: str | None, first: int, last: int) -> Points | None:
         shape = chunk.shape
         if shape.max_step < first or shape.min_step > last:
             return None
@@ -114,7 +123,7 @@ class Table:
             inside = (steps >= first) & (steps <= last)
             return Points(steps[inside], values[inside], times[inside]) if inside.any() else None
         rows = slice(start, stop)
-        return Points(steps[rows].copy(), values[rows].copy(), times[rows].copy()) if start < stop else None
+        return Points(steps[rows], values[rows], times[rows]) if start < stop else None
 
     def bounds(self, first: int, last: int) -> tuple[int, int] | None:
         """The lowest and highest step within a range."""

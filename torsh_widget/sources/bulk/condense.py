@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from ...errors import FormatError
-from ...history.heartbeats import may_be_kept
 from ...history.points import Floats, Steps
 from ...history.storage.rows import rows_of
 from ...protocol.batches import FrameBatch
@@ -16,6 +16,7 @@ from ...protocol.frames import MALFORMED, VERSION, Frame
 from ...protocol.stored_frames import SHORT_OVERHEAD, stored_at
 from .arrays import FEWEST_FRAMES, FrameRun, Indices
 from .layouts import Alike
+from .news import heartbeats_of, kept_heartbeats, to_decode
 from .short_frames import short_frames
 from .whole_frames import whole_frames
 
@@ -54,14 +55,20 @@ def _condense(
         is_odd[group.frames] = False
     if is_odd.sum() > count // 4:
         return None
-    stream, first = _decoded(data, int(run.starts[0]), expander)
-    needed, bodies = _needed(groups, is_odd, first.world, last_heartbeat), {}
-    for index, start in zip(needed.tolist(), run.starts[needed].tolist(), strict=True):
-        own_stream, bodies[index] = _decoded(data, start, expander)
-        if own_stream != stream:
-            return None
+    needed = to_decode(groups, is_odd)
+    places = zip(needed.tolist(), run.starts[needed].tolist(), strict=True)
+    decoded = {index: _decoded(data, start, expander) for index, start in places}
+    stream = decoded[0][0]
+    if any(own_stream != stream for own_stream, _ in decoded.values()):
+        return None
+    bodies = {index: body for index, (_, body) in decoded.items()}
     blocks = _blocks(groups, {index: bodies[index] for index in np.flatnonzero(is_odd).tolist()})
-    news = [(run.first_number + index, body) for index, body in bodies.items()]
+    is_kept = kept_heartbeats(groups, bodies, count, last_heartbeat)
+    # A heartbeat without its neighbours would be misjudged.
+    bodies = {index: body if is_kept[index] else replace(body, pulse=None) for index, body in bodies.items()}
+    is_kept[needed] = False
+    bodies |= {index: body for group in groups for index, body in heartbeats_of(group, is_kept)}
+    news = [(run.first_number + index, bodies[index]) for index in sorted(bodies)]
     numbers = range(run.first_number, run.first_number + count)
     return FrameBatch(stream, numbers, news, int(run.stops[-1] - run.starts[0]), blocks)
 
@@ -70,31 +77,6 @@ def _decoded(data: bytes, start: int, expander: Expander) -> tuple[int, Body]:
     if not isinstance(frame := stored_at(data, start), Frame):
         raise FormatError("A frame is damaged")
     return expander.expand(frame)
-
-
-def _needed(groups: list[Alike], is_odd: np.ndarray, world: int, last_heartbeat: float) -> Indices:
-    """The frames to decode. Of the rest, only the rows and heartbeats that thinning would drop are new."""
-    has_news, is_needed = is_odd.copy(), np.zeros_like(is_odd)
-    times = np.full(len(is_odd), np.nan)  # of heartbeats with no stack
-    for group in groups:
-        body, frames, own_times = group.body, group.frames, group.read("pulse", "time")
-        # The last has the newest plan.
-        is_needed[frames[-1]] = is_needed[group.extremes()] = True
-        if (
-            body.hello
-            or body.goodbye
-            or body.warnings
-            or (body.pulse and (body.pulse.stack or own_times is None))
-        ):
-            has_news[frames] = True
-        elif own_times is not None:
-            times[frames] = own_times[:, 0]
-    if len(quiet := np.flatnonzero(~np.isnan(times))):
-        is_needed[quiet[may_be_kept(times[quiet], last_heartbeat, world)]] = True
-        # A stack is compared with that of the heartbeat before it.
-        is_needed[quiet[quiet.searchsorted(np.flatnonzero(has_news)) - 1]] = True
-    is_needed[0] = True
-    return np.flatnonzero(is_needed | has_news)
 
 
 def _blocks(groups: list[Alike], odd: dict[int, Body]) -> list[Block]:
@@ -112,10 +94,13 @@ def _blocks(groups: list[Alike], odd: dict[int, Body]) -> list[Block]:
         tables.setdefault((block.names, block.measured, block.rank), []).append(own)
     blocks = []
     for (names, measured, rank), parts in tables.items():
-        frames, *arrays = map(np.concatenate, zip(*parts, strict=True))
-        order = frames.argsort(kind="stable")
-        steps, times, values = (array[order].tobytes() for array in arrays)
-        blocks.append(Block(names, steps, times, values, measured, rank))
+        joined = parts[0]
+        if len(parts) > 1:
+            frames, *arrays = map(np.concatenate, zip(*parts, strict=True))
+            order = frames.argsort(kind="stable")
+            joined = _Rows(frames, *(array.take(order, axis=0) for array in arrays))
+        steps = int(joined.steps[0]) if (np.diff(joined.steps) == 1).all() else joined.steps.tobytes()
+        blocks.append(Block(names, steps, joined.times.tobytes(), joined.values.tobytes(), measured, rank))
     return blocks
 
 

@@ -44,6 +44,9 @@ class Alike:
         self.body, self.frames = layout.body, frames
         self._layout, self._data, self._holes = layout, data, holes
 
+    def only(self, rows: Indices) -> "Alike":
+        return Alike(self._layout, self.frames[rows], self._data[rows], self._holes)
+
     def read(self, *key: str | int) -> NDArray[Any] | None:
         """A row of numbers for each frame. None if they have the same as `body` there."""
         if (field := self._layout.fields.get(key)) is None:

@@ -16,7 +16,7 @@ from .journals import JournalFile
 _ALL_TAILS = 1 << 20
 _SHORTEST_TAIL, _LONGEST_TAIL = 4 << 10, 128 << 10
 _FURTHEST = 16  # times a tail's length, that it goes back for rows
-_FIRST_FRAMES = 4096  # an hour of heartbeats, for a job that is slow to start
+_HEARTBEAT_BYTES = 32  # a job that is slow to start begins with many
 
 
 class Present:
@@ -42,7 +42,9 @@ class Present:
         if (reader := self._readers.get(journal.stream)) is None:
             age = journal.age()
             # The first rows tell whether steps and epochs are counted from 0.
-            for frame in islice(JournalReader(piece_bytes=_SHORTEST_TAIL).read(file), _FIRST_FRAMES):
+            for frame in islice(
+                JournalReader(piece_bytes=_SHORTEST_TAIL).read(file), length // _HEARTBEAT_BYTES
+            ):
                 self._sink.take(frame, age)
                 if _has_rows(frame):
                     break

@@ -81,11 +81,15 @@ class FolderRoute(WorkerRoute):
             reader.save()
             with self.sink.held():
                 self.sink.take_over(reader.sink)
-                reader.sink, self.sink.save = self.sink, reader.save
+                reader.sink = self.sink
                 self._present = report.loading = None
         else:
             unread, total = reader.unread_bytes()
             report.loading = 1 - unread / max(total, 1)
+
+    def save(self) -> None:
+        if self._reader.sink is self.sink:
+            self._reader.save()
 
     def finish_loading(self) -> None:
         if self._present is not None:

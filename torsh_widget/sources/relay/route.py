@@ -48,7 +48,7 @@ class RelayRoute(Route):
         except TorshWidgetError:  # the next question tells why the relay does not answer
             return
         self.sink.restore(history)
-        self._cache, self.sink.save = cache, self._save
+        self._cache = cache
 
     def _fetch(self, pieces: list[Piece]) -> list[bytes]:
         answer = answer_to(self._client, lambda: FetchRequest(folder=self._follower.folder, wanted=pieces))
@@ -57,7 +57,7 @@ class RelayRoute(Route):
         stops = list(accumulate(piece.size for piece in reply.pieces))
         return [answer.data[start:stop] for start, stop in pairwise([0, *stops])]
 
-    def _save(self) -> None:
+    def save(self) -> None:
         with self.sink.held():
             if self._cache is not None and self.sink.report.error is None:
                 self._cache.save_if_due(self.sink.history, self._follower.plan)
@@ -100,7 +100,7 @@ class RelayRoute(Route):
         if is_awaited:
             self._ask_afresh(should_stop)
         if self.sink.report.loading is None and self._follower.reply is not None:
-            self._save()
+            self.save()
         sink, follower, complaint = self.sink, self._follower, self._complaint()
         live, reply = sink.liveness(), follower.reply
         sink.report.route = "relay" if sink.history.streams else None
@@ -159,7 +159,7 @@ class RelayRoute(Route):
 
     def close(self) -> None:
         self._client.close()
-        self._save()
+        self.save()
 
 
 def previews_on_relay(address: str, secret: str | None) -> Iterator[tuple[str, Sink]]:
