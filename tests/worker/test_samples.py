@@ -1,5 +1,6 @@
 """A batch's samples are right or absent."""
 
+import random
 from collections import UserDict, namedtuple
 from dataclasses import dataclass
 
@@ -11,6 +12,8 @@ from torch.nn.utils.rnn import pack_sequence
 from torch.utils.data import DataLoader
 
 import torsh_widget as tw
+from torsh_widget.worker.values.loader_samples import LoaderSamples
+from torsh_widget.worker.values.plain_batches import array_types, plain_samples_in
 from torsh_widget.worker.values.samples import samples_in, samples_in_call
 
 LABELS = zeros(8, dtype=torch.long)
@@ -110,6 +113,41 @@ def test_a_short_last_batch(size):
     assert samples_in((IMAGES[:size], LABELS[:size])) == size
     assert samples_in([zeros(size, 3, 20, 20), LABELS[:size]]) == size
     assert samples_in({"input_ids": zeros(size, 5), "attention_mask": zeros(size, 5)}) == size
+
+
+def random_field(choose, rows):
+    shape = choose(
+        [(), (2,), (rows,), (rows,), (rows, 5), (rows, 5), (rows, 9, 9), (rows, 9, 3), (rows, 3, 9, 9)]
+    )
+    odd = choose([np.zeros(shape), zeros(shape, dtype=torch.long), EIGHT["jagged"], "text", None, [1, 2]])
+    return choose([zeros(shape)] * 6 + [odd])
+
+
+def random_batch(choose, kind, rows, length):
+    fields = [random_field(choose, rows) for _ in range(length)]
+    if kind is dict:
+        names = choose([("x", "y", "z"), ("input_ids", "labels", "mask"), ("input_ids", "position_ids")])
+        return dict(zip(names, fields, strict=False))
+    return kind(fields) if kind else fields[0]
+
+
+def test_the_short_ways_to_count_agree_with_the_long_one():
+    choose, plain = random.Random(0).choice, 0
+    for _ in range(1_000):
+        counter = LoaderSamples(None)
+        like = choose([tuple, list, dict, None]), choose([0, 1, 3, 8]), choose([1, 2, 2, 3, 4])
+        batches = [random_batch(choose, *like) for _ in range(8)]
+        for batch in [*batches, *batches, choose([*EIGHT.values(), *ABSENT.values()])]:
+            assert counter.count(batch) == samples_in(batch), batch
+            plain += plain_samples_in(batch, array_types()) is not None
+    assert plain > 2_000
+
+
+def test_a_batch_that_is_changed_in_place_is_counted_anew():
+    counter, batch = LoaderSamples(None), [zeros(8, 3), zeros(8)]
+    assert counter.count(batch) == counter.count(batch) == 8
+    batch[0].resize_(5, 3), batch[1].resize_(5)
+    assert counter.count(batch) == 5
 
 
 def test_a_models_arguments():
