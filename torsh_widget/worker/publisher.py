@@ -94,10 +94,13 @@ class Publisher:
                         break
                 else:
                     if name is not None and (step is None or (type(step) is int and 0 <= step < STEP_LIMIT)):
-                        assigner = self._assigner  # `assigner.add`, written out
-                        assigner.queued.append((more, clock(), step, None))
-                        if len(assigner.queued) > assigner.may_queue:
-                            assigner.assign_queued()
+                        assigner = self._assigner  # `assigner.add`, written out for the usual cases
+                        if assigner.steady_pass is None or (step is None and assigner.quiet.issuperset(more)):
+                            assigner.queued.append((more, clock(), step, None))
+                            if len(assigner.queued) > assigner.may_queue:
+                                assigner.assign_queued()
+                        else:
+                            assigner.add((more, clock(), step, None))
                         return
             self._log_any(values, more, clock(), step, epoch, samples)
         except Exception as error:
@@ -145,17 +148,17 @@ class Publisher:
 
     def batches(self, iterable: Iterable[Item]) -> Batches[Item]:
         """Wrap a loader. Each item is a step and each pass an epoch; the wait for each item is timed."""
-        return Batches(iterable, self._session.begin_timing(), self._session.schedule, self)
+        return Batches(iterable, self._assigner, self._session.schedule, self)
 
     def step(self, samples: int | None = None) -> StepScope:
         """Delimit one step by hand."""
         checked = None if samples is None else self._checked_amount("samples", samples)
-        return StepScope(self._session.begin_timing(), self, checked)
+        return StepScope(self._assigner, self, checked)
 
     def phase(self, name: str) -> PhaseScope:
         """Add the time inside to this step's "data", "forward", "backward", "optimizer", "wait" or other."""
         text = name if type(name) is str and name.isascii() else as_text(name)
-        return PhaseScope(self._session.begin_timing(), self, text)
+        return PhaseScope(self._assigner, self, text)
 
     def publish(self, record: Record) -> None:
         """Send one of the four Rust records."""

@@ -74,9 +74,8 @@ class Session:
         self._child_frame = child_process_frame()
 
     def begin_timing(self) -> StepTimer:
-        """Hand the timer to the training thread, which from now on gives each `log` call its step itself."""
-        self.assigner.stop_queueing()
-        return self.timer
+        """Hand the timer to the training thread, which then gives each `log` call its step itself."""
+        return self.assigner.stop_queueing()
 
     def start(self) -> None:
         me = self.options
@@ -140,7 +139,7 @@ class Session:
             hello.config = {}
             self._sender.start(bodies.first(hello))
         if not self._sender.has_thread:
-            self.assigner.stop_queueing()
+            self.assigner.never_queue()
         self._pauses.follow(self._after_cell)
         _sessions.append(self)
         _close_when_child_process_ends()
@@ -195,6 +194,8 @@ class Session:
             for session in _sessions[:]:  # all, since the error is that of the one that was used last
                 session.assigner.assign_queued()
             if self._pauses.was_used_by_cell and not self._pauses.is_trained_elsewhere:
+                if self.assigner.steady_pass is not None:  # so that the pause's end shows at once
+                    self.assigner.stop_queueing()
                 self.timer.pause()
                 self._pauses.begin(self.timer.step, _goodbye(0, error, self.options.secret or ""))
         except Exception as failure:
@@ -252,7 +253,7 @@ class Session:
 
     def mute(self, warning: str | None) -> None:
         """Record nothing from now on, with one warning if there is one to give."""
-        self.assigner.stop_queueing()
+        self.assigner.never_queue()
         self.outbox.shut(warning)
 
 

@@ -1,11 +1,13 @@
 """Giving each `log` call its step, on the sender's thread whenever that is possible."""
 
 import threading
-from collections.abc import Collection
+from collections import deque
+from collections.abc import Callable, Collection
 from functools import partial
 from math import inf
+from typing import Any
 
-from ...metric_names import STEP_TIME, position_keys
+from ...metric_names import STEP_TIME, is_evaluation, position_keys
 from ...records.numbering import StepNumbering, kind_of
 from ...records.steps import GlobalSteps
 from ..options import STEP_LIMIT
@@ -14,15 +16,18 @@ from ..values.flatten import Deferred
 from .between_passes import BetweenPasses
 from .displaced import DisplacedLossWarning
 from .rerun import RerunWarning
-from .schedule import Schedule
+from .schedule import LoaderPass, Schedule
 from .timer import Row, StepTimer
 
-_MOST_QUEUED = 256
+MOST_QUEUED = 256
+_MOST_QUIET_NAMES = 4096
 
 # Every name, those of refused values included; the values still on a device; the stated epoch and samples.
 Rest = tuple[Collection[str], Deferred | None, float | None, float | None]
 # The numbers, the time, the stated step, and the rest unless the call holds only plain floats.
 Call = tuple[dict[str, float], float, int | None, Rest | None]
+# What a steady pass has to tell the timer: a function and its arguments.
+Turn = tuple[Callable[..., None], tuple[Any, ...]]
 
 
 class StepAssigner:
@@ -30,6 +35,9 @@ class StepAssigner:
 
     While a job only logs, a call's step follows from earlier calls, so the sender's thread can do this.
     It is most of what `log` would cost: after a step's work, little of it is in the CPU's caches.
+
+    The same holds in a steady pass, where one loader marks the steps and nothing can cause a warning, which
+    has to name the user's line. Its turns join the queue. Whatever else needs the timer ends that first.
     """
 
     def __init__(self, run_name: str, timer: StepTimer, schedule: Schedule, outbox: Outbox) -> None:
@@ -39,20 +47,44 @@ class StepAssigner:
         self._between_passes = BetweenPasses(timer, outbox.warner)
         self._displaced = DisplacedLossWarning(outbox.warner)
         self._epoch = 0  # the last that came with a loss
-        self.queued: list[Call] = []  # short, and the cheapest thing to add to
-        self.may_queue = _MOST_QUEUED
+        self.queued: deque[Call | Turn] = deque()
+        self.may_queue = MOST_QUEUED
+        self.steady_pass: LoaderPass | None = None
+        self.quiet: set[str] = set()  # names that are known not to end a steady pass
+        self._has_sender = True
         # Never held over input or output. Re-entrant, since a finalizer or a signal handler can run anywhere.
         self._lock = threading.RLock()
 
     def add(self, call: Call) -> None:
+        if self.steady_pass is not None and not self._is_quiet(call):
+            self.stop_queueing()
         self.queued.append(call)
         if len(self.queued) > self.may_queue:
             self.assign_queued()
 
+    def _is_quiet(self, call: Call) -> bool:
+        """In a steady pass, only a stated position or an evaluation can cause a warning."""
+        numbers, _, step, rest = call
+        names, _, epoch, _ = rest or (numbers, None, None, None)
+        if step is not None or epoch is not None:
+            return False
+        if self.quiet.issuperset(names):
+            return True
+        kind = kind_of(tuple(names))
+        if kind.has_position or kind.is_evaluation:
+            return False
+        if len(self.quiet) < _MOST_QUIET_NAMES:
+            self.quiet.update(name for name in names if type(name) is str and not is_evaluation(name))
+        return True
+
     def assign_queued(self) -> None:
         with self._lock:
             while self.queued:
-                self._assign(*self.queued.pop(0))
+                entry = self.queued.popleft()
+                if len(entry) == 2:
+                    entry[0](*entry[1])
+                else:
+                    self._assign(*entry)
 
     def _assign(self, numbers: dict[str, float], at: float, step: int | None, rest: Rest | None) -> None:
         names, on_device, epoch, samples = rest or (numbers, None, None, None)
@@ -109,16 +141,30 @@ class StepAssigner:
             finally:
                 self._lock.release()
 
-    def stop_queueing(self) -> None:
-        """Leave the timer to the training thread from here on."""
-        if self.may_queue:
+    def queue_if_steady(self, source: LoaderPass) -> None:
+        """Leave the timer to the sender's thread, if this pass is steady."""
+        if self._timer.is_marked_only_by(source) and not (self.rerun.is_due or self._displaced.is_due):
             with self._lock:
-                self.may_queue = 0
+                if self._has_sender:
+                    self.steady_pass, self.may_queue = source, MOST_QUEUED
+
+    def stop_queueing(self) -> StepTimer:
+        """Bring the timer up to date, and leave it to the calling thread."""
+        if self.may_queue or self.queued:  # a turn may have been added just as another thread stopped this
+            with self._lock:
+                self.steady_pass, self.may_queue = None, 0
                 self.assign_queued()
+        return self._timer
+
+    def never_queue(self) -> None:
+        """For a worker whose sender has no thread, or has ended."""
+        with self._lock:
+            self._has_sender = False
+            self.stop_queueing()
 
     def forget_parent(self) -> None:
         """In a forked child, where the thread that may hold the lock does not exist."""
-        self._lock, self.may_queue = threading.RLock(), 0
+        self._lock, self.steady_pass, self.may_queue = threading.RLock(), None, 0
         self.queued.clear()
 
 

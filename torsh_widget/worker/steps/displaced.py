@@ -13,6 +13,11 @@ class DisplacedLossWarning:
         self._has_loss_each_step = False
         self._evaluation: str | None = None  # the name that has begun a step with no loss
 
+    @property
+    def is_due(self) -> bool:
+        """Whether the next loss gets the warning."""
+        return self._evaluation is not None
+
     def note_evaluation(self, kind: RowKind, step: int) -> None:
         """Call it for an evaluation that began a step."""
         if self._has_loss_each_step and step > self._loss_step + 1:

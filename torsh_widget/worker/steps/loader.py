@@ -2,21 +2,29 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from threading import get_ident
 from typing import Any, Generic, TypeVar
 
+from ..outbox import clock
 from ..values.loader_samples import LoaderSamples
+from .assigner import MOST_QUEUED, StepAssigner
 from .schedule import LoaderPass, Schedule
 from .timer import StepTimer
 
 Item = TypeVar("Item")
 
+_TRY_EVERY = 8  # turns, so that a loop that is never steady pays little for asking
+_CROWDED = MOST_QUEUED // 2  # a fast loop empties the queue between two steps, before a `log` has to
+
 
 class Batches(Generic[Item]):
     """Yields the loader's items unchanged. It can be iterated again whenever the loader can."""
 
-    def __init__(self, loader: Iterable[Item], timer: StepTimer, schedule: Schedule, owner: object) -> None:
+    def __init__(
+        self, loader: Iterable[Item], assigner: StepAssigner, schedule: Schedule, owner: object
+    ) -> None:
         self._loader = loader
-        self._timer = timer
+        self._assigner, self._timer = assigner, assigner.stop_queueing()
         self._schedule = schedule
         self._owner = owner  # a Publisher that nothing refers to is closed
 
@@ -24,32 +32,63 @@ class Batches(Generic[Item]):
         return len(self._loader)  # type: ignore[arg-type]
 
     def __iter__(self) -> Iterator[Item]:
-        timer = self._timer
+        # A steady pass only notes the times. That is written out, since a call costs microseconds when cold.
+        assigner, queued, timer = self._assigner, self._assigner.queued, self._timer
         source = LoaderPass(self._schedule, _length(self._loader))
-        samples = LoaderSamples(self._loader)
+        count = LoaderSamples(self._loader).count
         try:
-            items = None
+            items, direct_turns = None, 0
+            assigner.stop_queueing().enter_phase("data", clock())
             while True:
-                timer.enter_phase("data")
-                fetched = False
                 try:
                     items = iter(self._loader) if items is None else items
                     item = next(items)
-                    fetched = True
-                except StopIteration:
-                    return
-                finally:
-                    timer.leave_phase(keep=fetched)
-                timer.begin_batch(source, samples.count(item))
+                    fetched = clock()
+                    if is_steady := assigner.steady_pass is source:
+                        samples = count(item)
+                        if len(queued) > _CROWDED:
+                            assigner.assign_queued()
+                        queued.append((_begin_turn, (timer, source, fetched, clock(), samples, get_ident())))
+                except BaseException as error:
+                    assigner.stop_queueing().leave_phase(clock(), keep=False)
+                    if isinstance(error, StopIteration):
+                        return
+                    raise
+                if not is_steady:
+                    assigner.stop_queueing().leave_phase(fetched)
+                    samples = count(item)
+                    timer.begin_batch(source, clock(), samples)
+                    if direct_turns % _TRY_EVERY == 0:
+                        assigner.queue_if_steady(source)
+                    direct_turns += 1
                 is_closed = True
                 try:
                     yield item
                     is_closed = False
                 finally:
                     del item  # or two batches would be in memory during the next fetch
-                    timer.end_batch(source, is_closed=is_closed)
+                    asked = clock()
+                    if is_steady := assigner.steady_pass is source and not is_closed:
+                        queued.append((_end_turn, (timer, source, asked)))
+                    else:
+                        assigner.stop_queueing().end_batch(source, asked, is_closed=is_closed)
+                if not is_steady:
+                    timer.enter_phase("data", clock())
         finally:
-            timer.end_pass(source)
+            assigner.stop_queueing().end_pass(source)
+
+
+def _begin_turn(
+    timer: StepTimer, source: LoaderPass, fetched: float, began: float, samples: int | None, thread: int
+) -> None:
+    timer.leave_phase(fetched)
+    timer.begin_batch(source, began, samples)
+    timer.activity.thread = thread
+
+
+def _end_turn(timer: StepTimer, source: LoaderPass, asked: float) -> None:
+    timer.end_batch(source, asked, is_closed=False)
+    timer.enter_phase("data", asked)
 
 
 def _length(loader: Any) -> int | None:

@@ -30,7 +30,7 @@ def row_of(logged: Collection[str], at: float, step: int | None, epoch: float | 
 
 
 class StepTimer:
-    """Numbers and times the steps, on the training thread. Of two reports of a step, the newer counts."""
+    """Numbers and times the steps, for one thread at a time. Of two reports of a step, the newer counts."""
 
     def __init__(self, outbox: Outbox, schedule: Schedule, *, alone: bool) -> None:
         self.activity = Activity()
@@ -182,8 +182,8 @@ class StepTimer:
         if known := {name: value for name, value in stated.items() if value is not None}:
             self._outbox.put(step, now, known, MEASURED)
 
-    def begin(self, delimiter: int, samples: float | None = None) -> None:
-        now = self.activity.last_progress = clock()
+    def begin(self, delimiter: int, now: float, samples: float | None = None) -> None:
+        self.activity.last_progress = now
         if self.watched is not None and delimiter == BY_HAND:
             measures = self.watched.begin_by_hand()
             if samples is not None:
@@ -230,8 +230,8 @@ class StepTimer:
         self._begun = self._delimited = True
         return measures
 
-    def end(self, delimiter: int) -> None:
-        now = self.activity.last_progress = clock()
+    def end(self, delimiter: int, now: float) -> None:
+        self.activity.last_progress = now
         if self.watched is not None and delimiter == BY_HAND:
             self.watched.end_by_hand()
         if delimiter != self._delimiter or self._opened is None:
@@ -245,7 +245,7 @@ class StepTimer:
         self._schedule.reach(measures.step, trains=True)
         self._send(now)
 
-    def begin_batch(self, source: LoaderPass, samples: int | None) -> None:
+    def begin_batch(self, source: LoaderPass, now: float, samples: int | None) -> None:
         """A wrapped loader has yielded. It begins a step, or joins the one that another loader began."""
         if self.watched is not None and self.watched.is_gone and source.resembles_training:
             self._go_on_without_watch()
@@ -257,23 +257,23 @@ class StepTimer:
             fetched.add_phase("data", self._coming.phases.pop("data", 0.0))
         else:
             (self._coming if self._opened is None else self._measures).add_batches(source, 1, samples)
-        self.begin(BATCHES)
+        self.begin(BATCHES, now)
         source.step = self._measures
 
-    def end_batch(self, source: LoaderPass, *, is_closed: bool) -> None:
+    def end_batch(self, source: LoaderPass, now: float, *, is_closed: bool) -> None:
         """The loop asks this loader for its next batch, or has left it."""
         measures = self._measures
         if source.step is not measures or (is_closed and measures.source is not source):
             return  # the step under way is another loader's
-        if self._delimiter == BATCHES and not self._names and self._was_unused(source, is_closed):
+        if self._delimiter == BATCHES and not self._names and self._was_unused(source, now, is_closed):
             (self._measures, self._names, self._begun, self._delimited), self._opened = self._previous, None
         else:
-            self.end(BATCHES)
+            self.end(BATCHES, now)
 
-    def _was_unused(self, source: LoaderPass, is_closed: bool) -> bool:
+    def _was_unused(self, source: LoaderPass, now: float, is_closed: bool) -> bool:
         if self._opened is None:
             return False
-        seconds, (previous, logged, _, was_delimited) = clock() - self._opened, self._previous
+        seconds, (previous, logged, _, was_delimited) = now - self._opened, self._previous
         if is_closed:
             # `zip` fetches a batch before it finds another loader empty, and the loop never gets it.
             return self._measures.lacks_partner or is_left_by_break(
@@ -283,6 +283,12 @@ class StepTimer:
             return False
         self._schedule.skipped_batches += 1
         return True
+
+    def is_marked_only_by(self, source: LoaderPass) -> bool:
+        """Whether the steps' numbering is settled, and nothing but this pass marks or times them."""
+        is_in_block = self._phases or self.steps_open_by_hand
+        is_settled = self._early is None and self.before_next_step is None
+        return self.marking_pass is source and is_settled and not is_in_block
 
     def end_pass(self, source: LoaderPass) -> None:
         source.end()
@@ -295,7 +301,7 @@ class StepTimer:
     def watch(self, remove_hooks: Callable[[], None]) -> WatchedSteps:
         """From here on the result marks the steps and times the phases."""
         self._remove_watch()
-        self.end(self._delimiter)
+        self.end(self._delimiter, clock())
         self.watched = WatchedSteps(self.activity, self.next_step, self._outbox, self._schedule, remove_hooks)
         self._delimiter, self._coming, self.marking_pass = _WATCH, StepMeasurements(0), None
         return self.watched
@@ -330,42 +336,44 @@ class StepTimer:
         if self.watched is not None:
             self.watched.send()
 
-    def enter_phase(self, phase: str) -> None:
+    def enter_phase(self, phase: str, now: float) -> None:
         if self.watched is not None:
             self.watched.enter_phase(phase)
             return
-        self._switch_phase()
+        self._switch_phase(now)
         self._phases.append(phase)
 
-    def leave_phase(self, *, keep: bool = True) -> None:
+    def leave_phase(self, now: float, *, keep: bool = True) -> None:
         if self.watched is not None:
             self.watched.leave_phase()
             return
         if keep:
-            self._switch_phase()
+            self._switch_phase(now)
         else:
-            self._phase_since = clock()
+            self._phase_since = now
         del self._phases[-1:]
 
-    def _switch_phase(self) -> None:
+    def _switch_phase(self, now: float) -> None:
         """Charge the innermost phase, so that nested phases never count the same time twice."""
-        now = self.activity.last_progress = clock()
-        if self._opened is not None:
+        self.activity.last_progress = now
+        if not (innermost := self._phases[-1:]):
+            self._phase_since = now
+        elif self._opened is not None:
             self._charge_phase(now, self._measures, extends=False)
-        elif self._delimiter == _LOGS or self.activity.phase == "data":
+        elif self._delimiter == _LOGS or innermost[0] == "data":
             self._charge_phase(now, self._coming, extends=False)
-        elif self._charge_phase(now, self._measures, extends=True):
+        else:
+            self._charge_phase(now, self._measures, extends=True)
             self._send(now)
 
-    def _charge_phase(self, now: float, measures: StepMeasurements, *, extends: bool) -> bool:
+    def _charge_phase(self, now: float, measures: StepMeasurements, *, extends: bool) -> None:
         """Add the time since the last charge to `measures`; `extends` if it lay outside the step."""
         seconds, self._phase_since = now - self._phase_since, now
         if not self._phases:
-            return False
+            return
         measures.add_phase(self._phases[-1], seconds)
         if extends:
             measures.seconds = (measures.seconds or 0.0) + seconds
-        return True
 
     def pause(self) -> None:
         """Nothing trains until a later cell does, and the time until then is no step's."""
@@ -373,7 +381,7 @@ class StepTimer:
         if self.watched is not None:
             self.watched.pause()
         elif self._opened is not None:
-            self.end(self._delimiter)
+            self.end(self._delimiter, clock())
         self._logged_at = None
         self.send_last_step()
         self.activity.last_progress = last_progress
@@ -381,7 +389,7 @@ class StepTimer:
     def finish(self) -> None:
         """Send the step that is still under way."""
         self._remove_watch()
-        self.end(self._delimiter)
+        self.end(self._delimiter, clock())
         self.send_last_step()
 
     def _send(self, now: float) -> None:
