@@ -59,7 +59,7 @@ class Job:
         batches = self.pub.batches(Loader(self, length))
         if self.random.random() < 0.1:
             batches = zip(batches, self.pub.batches(Loader(self, 15)), strict=False)
-        stop = self.random.randrange(length * 3)
+        stop, name = self.random.randrange(length * 3), self.random.choice(["loss"] * 4 + ["val_loss"])
         try:
             for index, _ in enumerate(batches):
                 self.steady_turns += self.session.assigner.steady_pass is not None
@@ -67,7 +67,7 @@ class Job:
                     break
                 self.go_on()
                 if index % self.log_every == 0:
-                    self.pub.log(loss=self.random.random(), lr=0.1)
+                    self.pub.log({name: self.random.random()}, lr=0.1)
                 self.go_on()
         except OSError:
             self.seen.append("the loader failed")
