@@ -3,6 +3,7 @@ import socket
 import subprocess
 import sys
 
+import psutil
 import pytest
 
 import torsh_widget as tw
@@ -10,6 +11,7 @@ from torsh_widget.integrations.recorder import Recorder
 from torsh_widget.protocol import folders
 from torsh_widget.worker import naming
 
+from ..waiting import wait_until
 from .reading import stored
 
 SBATCH = {"ENVIRONMENT": "BATCH", "SLURM_JOB_ID": "7", "SLURM_PROCID": "0", "SLURM_NTASKS": "8"}
@@ -110,6 +112,7 @@ def test_launches_that_look_alike_get_names_of_their_own(launch, variables, shar
 @pytest.mark.parametrize(("task", "world"), [(["sh"], 1), (["sh", "-c", "read line"], 8)])
 def test_python_typed_into_sruns_shell_is_alone(launch, task, world):
     with subprocess.Popen(task, stdin=subprocess.PIPE) as shell:
+        wait_until(psutil.Process(shell.pid).cmdline)  # it is empty for a moment after the start
         _, journal = launch({**SRUN, "SLURM_PTY_PORT": "1", "SLURM_TASK_PID": str(shell.pid)})
     assert journal.world == world
 
