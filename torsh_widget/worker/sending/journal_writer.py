@@ -18,7 +18,7 @@ from ..warn_once import WarnOnce
 _BACKLOG_BYTES = 16 << 20
 _RECENT_BYTES = 64 << 10  # of frames that a relay or a viewer is likely to ask for
 _COPY_BYTES = 1 << 20
-_PIECE_BYTES = 128 << 10  # replay holds the GIL, so it goes in small pieces
+_PIECE_BYTES, _PIECE_FRAMES = 128 << 10, 256  # replay holds the GIL, so it goes in small pieces
 
 
 class JournalWriter:
@@ -165,7 +165,7 @@ def piece_of(numbered: Iterable[tuple[int, bytes]], last: int) -> tuple[list[byt
             break
         piece.append(frame)
         size += len(frame)
-        if size >= _PIECE_BYTES:
+        if size >= _PIECE_BYTES or len(piece) >= _PIECE_FRAMES:
             return piece, number
     return piece, last
 
