@@ -1,5 +1,6 @@
 """A long run's header and newest steps show before its past is read, and no query sees only a part."""
 
+import json
 import os
 import re
 import threading
@@ -8,14 +9,16 @@ from contextlib import closing, contextmanager
 import pytest
 
 import torsh_widget as tw
+from torsh_widget.cli import main
 from torsh_widget.dashboard.dashboard import Dashboard
 from torsh_widget.protocol import frames
+from torsh_widget.protocol.content import Goodbye
 from torsh_widget.run.summary import summarise
 from torsh_widget.sources import feed
 from torsh_widget.sources.files.follower import LogFollower
-from torsh_widget.sources.folder import route as folder_route
+from torsh_widget.sources.folder import present, route as folder_route
 from torsh_widget.sources.folder.reader import FolderReader
-from torsh_widget.sources.relay import fetch_plan
+from torsh_widget.sources.relay import fetch_plan, questions
 from torsh_widget.sources.workers import peer
 
 from ..relays import serving_relay
@@ -47,7 +50,7 @@ def past_held_back(monkeypatch):
 
 def header_of(run):
     summary = summarise(run._state, with_findings=False)
-    return summary.condition, summary.position, summary.percent, summary.timing, summary.figures
+    return summary.condition, summary.position, summary.percent, summary.figures
 
 
 def assert_shows_the_present(run, whole):
@@ -227,3 +230,82 @@ def test_a_fault_late_in_a_long_log_is_raised_by_a_query(long_log):
     os.utime(long_log, (1e9, 1e9))
     with tw.attach(long_log) as run, pytest.raises(tw.FormatError, match="characters"):
         run.history()
+
+
+def test_a_value_from_the_start_is_not_shown_as_the_newest(runs_dir, monkeypatch):
+    job = SlowJob(0, version=2)
+    for value in (9.9, 0.2):
+        job.add((job.step, job.step), blocks=[job.block(("val_loss",), [job.step], values=[value])])
+        job.train(3000)
+    job.write(runs_dir / "job")
+    with past_held_back(monkeypatch) as may_read, tw.attach("job") as run:
+        assert {"loss", "val loss"} & header_of(run)[-1].keys() == {"loss"}
+        assert "val" not in str(draw(Dashboard(run._state))["comparison"]).replace("val_loss", "")
+        may_read.set()
+        assert run.wait(60)
+        assert header_of(run)[-1]["val loss"] == "0.200"
+
+
+@pytest.mark.parametrize("ending", ["heartbeats", "test metrics"])
+def test_a_tail_with_no_loss_claims_no_position(ending, runs_dir, monkeypatch):
+    monkeypatch.setattr(present, "_LONGEST_TAIL", 1000)
+    job = SlowJob(0).train(1000)
+    for _ in range(300):
+        rows = {"blocks": [job.block(("test_score",), [job.step])]} if ending == "test metrics" else {}
+        job.add((job.step, job.step) if rows else frames.NO_STEPS, pulse=job.heartbeat(), **rows)
+    job.write(runs_dir / "job")
+    with past_held_back(monkeypatch) as may_read, tw.attach("job") as run:
+        assert repr(run) == "<Run 'job': loading. Loading the history: 0%>"
+        assert draw(Dashboard(run._state))["phases"]["empty"][0] == "This shows once the history is in."
+        threading.Timer(0, may_read.set).start()
+        assert run.status == "finished"
+
+
+def test_a_folder_that_goes_while_it_loads_keeps_its_status_and_warns(jobs, runs_dir, monkeypatch):
+    with past_held_back(monkeypatch) as may_read, tw.attach("job") as run:
+        (runs_dir / "job").rename(runs_dir / "moved")
+        may_read.set()
+        with pytest.warns(tw.TorshWidgetWarning, match=r"Only \d+% of the history"):
+            assert run.series("loss").index[-1] == STEPS
+        assert run.status == "finished"
+        assert "no more is arriving" in repr(run)
+
+
+def test_following_as_json_waits_for_the_history_and_holds_nothing_up(jobs, monkeypatch, capsys):
+    monkeypatch.setattr(folder_route, "_LONG_BACKLOG", 1000)
+    monkeypatch.setattr(folder_route, "_SLICE", 0.0)
+    assert main(["status", "job", "--follow", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out.splitlines()[0])["steps"] == STEPS
+
+
+@pytest.mark.slow
+def test_a_relay_gives_no_status_until_the_ends_of_all_journals_are_in(runs_dir, monkeypatch):
+    failed = SlowJob(0).train(3000)
+    failed.add(goodbye=Goodbye(failed.now, "ValueError: boom"))
+    failed.write(runs_dir / "job", has_ended=False)
+    SlowJob(1, rank=1, world=2).train(2).write(runs_dir / "job")
+    monkeypatch.setattr(fetch_plan, "_LONG_BACKLOG", 1000)
+    monkeypatch.setattr(questions, "_FIRST_BYTES", 2000)
+    monkeypatch.setattr(feed, "_FIRST_CONTACT", 0.0)
+    with serving_relay("tcp://127.0.0.1", runs_dir) as relay, tw.attach(f"{relay.address}/job") as run:
+        assert wait_until(lambda: (status := run.status) != "waiting" and status) == "failed"
+
+
+@pytest.mark.slow
+def test_a_worker_that_goes_before_its_past_is_in_leaves_a_warning(monkeypatch):
+    monkeypatch.setattr(peer, "LONG_BACKLOG", 100)
+    monkeypatch.setattr("torsh_widget.sources.workers.route.LONG_BACKLOG", 100)
+    monkeypatch.setattr(peer, "_FIRST_FRAMES", 5)
+    should_ask = peer.Peer.should_ask
+    monkeypatch.setattr(
+        peer.Peer, "should_ask", lambda me, gap, *more: should_ask(me, gap, *more) and not 0 < gap[0] < 500
+    )
+    with tw.Publisher("job") as pub:
+        for step in range(1000):
+            pub.log(loss=1.0, step=step)
+            pub.flush()
+        run = tw.attach(pub.address)
+    with run:
+        wait_until(lambda: "no more is arriving" in repr(run))
+        with pytest.warns(tw.TorshWidgetWarning, match=r"Only \d+% of the history"):
+            assert len(run.series("loss")) < 1000

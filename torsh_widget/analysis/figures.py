@@ -7,7 +7,7 @@ import numpy as np
 
 from .. import metric_names as names
 from ..history.grid import column_means
-from ..history.points import LAST, Floats
+from ..history.points import FIRST, LAST, Floats
 from ..history.spans import Span
 from ..history.store import History
 from . import timing
@@ -50,7 +50,7 @@ def figures_at(history: History, step: int) -> Figures:
 
 def latest_mean(history: History, metric: str | None, until: int = LAST) -> float | None:
     """The mean over ranks at the metric's newest step."""
-    if metric is None or (span := history.span(metric, until=until)) is None:
+    if metric is None or (span := history.span(metric, until=until)) is None or span[1] < history.known_from:
         return None
     return float(history.across_ranks(metric, span[1], span[1]).mean.values[0])
 
@@ -59,6 +59,8 @@ def _by_rank(
     history: History, metric: str, spans: Mapping[int, Span], weighted_by: str | None = None
 ) -> Iterator[tuple[int, float]]:
     """Each rank's mean of the finite values in its last steps."""
+    if history.known_from != FIRST:
+        spans = {rank: span for rank, span in spans.items() if span[1] >= history.known_from}
     ranks = np.fromiter(spans, np.int64)
     lasts = np.array([last for _, last in spans.values()], np.int64)
     firsts = np.maximum([first for first, _ in spans.values()], lasts - RECENT_STEPS + 1)

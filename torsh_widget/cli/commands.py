@@ -77,7 +77,11 @@ def report(options: Namespace) -> None:
 
     if len(options.names) > MOST_RUNS:
         raise TorshWidgetError(f"A report shows up to {MOST_RUNS} runs, not {len(options.names)}.")
-    save_report(options.output, [state_of(_read(name, options.dir)) for name in options.names], {})
+    states = [state_of(_read(name, options.dir)) for name in options.names]
+    save_report(options.output, states, {})
+    for state in states:
+        if state.lacks_past:
+            complain(state.shortfall())
     say(f"Wrote {options.output}.")
 
 

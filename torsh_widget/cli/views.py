@@ -3,18 +3,20 @@
 import dataclasses
 import json
 import time
+import warnings
 from collections.abc import Sequence
 
 from rich.table import Table
 from rich.text import Text
 
 from .. import wording
+from ..errors import TorshWidgetWarning
 from ..run import snapshot
 from ..run.catalogue import StoredRun
 from ..run.covered_steps import covered_steps
 from ..run.notices import Notice
 from ..run.rank_rows import COLUMNS, RankRow, rank_rows
-from ..run.run import Run, state_of
+from ..run.run import Run, await_history, state_of
 from ..run.summary import RunSummary, summarise
 from .terminal import bar, spaced, symbol, table, text
 
@@ -86,7 +88,7 @@ def notice(told: Notice) -> Text:
 def _ranks(run: Run) -> list[Text | Table]:
     with (state := state_of(run)).held():
         covered = covered_steps(state.history, state.liveness())
-        rows = rank_rows(state.history, state.liveness(), covered)
+        rows = rank_rows(state.history, state.liveness(), covered) if state.shows_the_present else []
     if len(rows) < 2:
         return []
     shown = sorted(sorted(rows, key=_concern, reverse=True)[:_MOST_RANKS], key=lambda row: row.rank)
@@ -119,8 +121,11 @@ def _styled(content: str, condition: str) -> Text:
 
 
 def as_json(run: Run, indent: int | None) -> str:
+    with warnings.catch_warnings(action="ignore", category=TorshWidgetWarning):  # "problems" has them
+        await_history(run)
+    # Nothing may wait for data while the run is held, so it is asked through a `Run` that has no feed.
     with state_of(run).held():
-        now = state_of(run).progress()
+        now, run = state_of(run).progress(), Run(state_of(run), None)
         report = {
             "name": run.name,
             "status": run.status,

@@ -20,7 +20,7 @@ from .banner import banner
 from .choices import Choices
 from .layout import TABS
 from .panels.strip import strip
-from .scene import Content, Panel, Scene, Tab
+from .scene import AWAITS_HISTORY, Content, Panel, Scene, Tab
 
 # Hidden tabs are kept nearly current, because a running cell keeps a click from reaching the kernel.
 _HIDDEN_TAB_INTERVAL = 2.0
@@ -135,6 +135,10 @@ class Dashboard:
     def _content(self, key: str, panel: Panel, scene: Scene) -> Content | None:
         try:
             content = panel.content(scene)
+            # What is not there may be yet to come, and what is there may be from the job's start.
+            is_outdated = panel.first_run_only and not scene.views[0].state.shows_the_present
+            if content is not None and scene.lacks_past and (content.empty or is_outdated):
+                content = Content(content.title, empty=AWAITS_HISTORY)
             if content is not None:
                 label_attempts(scene, key, panel, content)
         except Exception as error:  # one panel's fault leaves the others working
@@ -170,6 +174,7 @@ def _header(scene: Scene) -> dict[str, Any]:
         "has_restarts": bool(scene.history.restart_steps()),
         "has_several_ranks": scene.has_several_ranks,
         "is_blank": summary.status == "waiting" and not any(view.history.metrics for view in scene.views),
+        "lacks_past": scene.lacks_past,
         "loaded": scene.loaded_share,
         "drawn_for": scene.choices,
     }

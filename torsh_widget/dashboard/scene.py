@@ -22,6 +22,7 @@ from . import theme
 from .axis import Axis, make_axes
 from .choices import Choices
 
+AWAITS_HISTORY = "This shows once the history is in.", ""
 _REPORT_DETAIL = 8  # times the points in a plot, since a report cannot ask for more
 
 
@@ -90,6 +91,10 @@ class Scene:
         self.has_several_ranks = max(self.live.world, len(self.history.ranks)) > 1
 
     @property
+    def lacks_past(self) -> bool:
+        return any(view.state.lacks_past for view in self.views)
+
+    @property
     def loaded_share(self) -> float | None:
         """Of the run that has the most still to come. None once all are in."""
         return min((v.state.report.loading or 0.0 for v in self.views if v.state.is_loading), default=None)
@@ -105,7 +110,8 @@ class Scene:
 
 def _known_steps(state: RunState) -> tuple[int, int]:
     """A line across the steps that are still to be read would show what never happened."""
-    return (state.history.newest_stretch() if state.is_loading else state.history.span()) or (0, 0)
+    first, last = state.history.span() or (0, 0)
+    return max(first, min(state.history.known_from, last)), last
 
 
 def _extent(state: RunState, choices: Choices) -> tuple[int, int]:
@@ -118,7 +124,7 @@ def _extent(state: RunState, choices: Choices) -> tuple[int, int]:
 
 def _whole_steps(state: RunState, axis: Axis, xs: Any) -> tuple[int, int]:
     first, last = (min(max(float(step), -MAX_STEP), MAX_STEP) for step in axis.step(xs))
-    if state.is_loading:
+    if state.lacks_past:
         first = max(first, _known_steps(state)[0])
     return math.floor(first), math.ceil(max(first, last))
 

@@ -37,6 +37,9 @@ class History:
         self.summaries = SummaryStore()
         self._roles: dict[tuple[str, int], str | None] = {}  # by role and training
         self._most_rows = 1
+        self.known_from = (
+            FIRST  # an earlier value cannot count as the newest, since later ones may be missing
+        )
 
     def _start_over(self) -> None:
         self._attempt_index = self._recent = None
@@ -146,16 +149,23 @@ class History:
             return whole
         return spans_until(attempts, metric, until)[1]
 
-    def newest_stretch(self) -> Span | None:
-        """The steps after the last that may be missing, while the past is still to come."""
-        if (span := self.span()) is None:
-            return None
-        begins = (s.rows_after_gap[1] for s in self.attempt_index.streams if s.missing_frames)
-        return max([span[0], *(step for step in begins if step <= span[1])]), span[1]
+    def unbroken_from(self) -> int:
+        """The step from which no rows are missing, while the past is still to come."""
+        begins = [
+            min(attempt.stream.rows_after_gap[1], attempt.superseded_from)
+            for attempt in self.attempt_index.attempts
+            if attempt.stream.missing_frames
+        ]
+        return max(begins, default=FIRST)
+
+    def has_newest_rows(self) -> bool:
+        """Whether every stream that has rows has some after its last gap."""
+        attempts = self.attempt_index.attempts
+        return all(attempt.stream.has_rows_after_gap for attempt in attempts if attempt.tables)
 
     def latest(self, metric: str | None, rank: int) -> Points:
         """One rank's newest value."""
-        if metric is None or (span := self.spans(metric).get(rank)) is None:
+        if metric is None or (span := self.spans(metric).get(rank)) is None or span[1] < self.known_from:
             return NO_POINTS
         return self.points(metric, rank, span[1], span[1])
 

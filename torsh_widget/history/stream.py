@@ -143,6 +143,10 @@ class Stream:
         return self.received.stop - len(self.received)
 
     @property
+    def has_rows_after_gap(self) -> bool:
+        return not self.missing_frames or self.rows_after_gap[0] >= self.received.edges[-2]
+
+    @property
     def has_lost_frames(self) -> bool:
         """Whether some are known to exist nowhere."""
         return self.settled != self.received

@@ -23,7 +23,7 @@ class Condition(NamedTuple):
 def condition(state: RunState) -> Condition:
     with state.held():
         if not state.shows_the_present:
-            return Condition("loading")
+            return Condition("loading" if state.is_loading else "incomplete")
         live, report = state.liveness(), state.report
         if live.workers and not live.has_ended and (stale := _stale(live, report)) is not None:
             return stale

@@ -55,7 +55,9 @@ def notices(state: RunState, *, with_findings: bool) -> list[Notice]:
 
 def _notices(state: RunState, with_findings: bool) -> list[Notice]:
     if not state.shows_the_present:
-        return [_loading(state)]
+        faults = [str(state.report.error or ""), *state.losses()]
+        loading = [_loading(state)] if state.is_loading else []
+        return [*loading, *(Notice("warning", text) for text in faults if text)]
     live, now, shown = state.liveness(), state.progress(), condition(state)
     told = [Notice(shown.level, shown.reason)] if shown.reason else []
     if state.report.error is not None:
@@ -98,7 +100,8 @@ def _notices(state: RunState, with_findings: bool) -> list[Notice]:
 def _loading(state: RunState) -> Notice:
     share = int((state.report.loading or 0) * 100)
     if not state.shows_the_present:
-        return Notice("info", f"Reading the log: {share}%.")
+        what = "Reading the log" if state.report.route == "log" else "Loading the history"
+        return Notice("info", f"{what}: {share}%.")
     meanwhile = "The figures are current, and only the newest steps are plotted. Findings follow."
     return Notice("info", f"Loading the history: {share}%. {meanwhile}")
 

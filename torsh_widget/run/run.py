@@ -61,13 +61,12 @@ class Run:
     @property
     def config(self) -> dict[str, Any]:
         """The job's settings: those of the lowest rank that gave any, in the latest attempt."""
-        self._await_present()
+        self._await_history()
         return copy.deepcopy(self._state.config)
 
     @property
     def status(self) -> Status:
-        self._await_present()
-        return self._state.liveness().status
+        return self._state.liveness().status if self._await_present() else "waiting"
 
     @property
     def attempts(self) -> pd.DataFrame:
@@ -83,7 +82,7 @@ class Run:
     @property
     def error(self) -> str | None:
         """The exception that ended a failed job, on the rank that failed first."""
-        failed = self._state.liveness().failed
+        failed = self._state.liveness().failed if self._await_present() else []
         return failed[0].stream.goodbye.error if failed and failed[0].stream.goodbye else None
 
     @property
@@ -173,17 +172,16 @@ class Run:
                 self._state.history, self._known(metric), rank, _step_range(steps), max_points
             )
 
-    def _await_present(self) -> None:
-        if self._feed is not None and self._state.report.route == "log":
-            self._feed.await_history()
+    def _await_present(self) -> bool:
+        """False if what tells the job's status has stopped coming."""
+        if self._feed is not None:
+            self._feed.await_history(until=lambda: self._state.shows_the_present)
+        return self._state.shows_the_present
 
     def _await_history(self) -> None:
         """`attach` returns before a long history is in, and no answer may rest on a part of it in silence."""
-        if self._feed is None:
-            return
-        if (share := self._feed.await_history()) is not None:
-            text = f"Only {int(share * 100)}% of the history of {self.name!r} is in, and no more is arriving."
-            warnings.warn(text, TorshWidgetWarning, stacklevel=3)
+        if self._feed is not None and not self._feed.await_history():
+            warnings.warn(self._state.shortfall(), TorshWidgetWarning, stacklevel=3)
 
     def _known(self, metric: str) -> str:
         """Once a job has ended, a name that it never logged is a mistake, not something yet to come."""

@@ -12,11 +12,12 @@ from .. import wording
 from ..analysis.engine.rule_engine import Judgement, RuleEngine
 from ..analysis.finding import Finding
 from ..analysis.liveness import Liveness
-from ..analysis.progress import Progress, progress
+from ..analysis.progress import Progress, progress, step_metric
 from ..analysis.rules import RULES
 from ..analysis.thresholds import Thresholds
 from ..errors import RunNotFoundError
 from ..history.attempt_view import AttemptView
+from ..history.points import FIRST
 from ..sources.sink import RouteReport, Sink
 from .attempt_notices import attempt_notices, worker_warnings
 from .attempts import attempts_table, known_attempts
@@ -69,9 +70,26 @@ class RunState:
         return self._sink.report.loading is not None and self._sink.frozen_at is None
 
     @property
+    def share_in(self) -> float | None:
+        """Of the history, while it is loading or if that was cut short. None if it is whole."""
+        report = self._sink.report
+        return report.cut_short if report.loading is None else report.loading
+
+    @property
+    def lacks_past(self) -> bool:
+        return self.share_in is not None
+
+    @property
     def shows_the_present(self) -> bool:
-        """False while another tool's log is being read, since that can only begin at its start."""
-        return not (self.is_loading and self._sink.report.route == "log")
+        """Whether what is in tells how the job stands now. Another tool's log can only be read in order."""
+        with self.held():
+            report, history = self._sink.report, self.history
+            if not self.lacks_past:
+                return True
+            if report.route == "log" or not report.has_ends or not history.has_newest_rows():
+                return False
+            steps = history.span(step_metric(history))
+            return steps is None or steps[1] >= history.known_from
 
     @contextmanager
     def held(self) -> Iterator[None]:
@@ -80,6 +98,8 @@ class RunState:
             outer = self._answers
             if self._view is not None:
                 self._view.catch_up()
+            if outer is None:
+                self.history.known_from = self.history.unbroken_from() if self.lacks_past else FIRST
             try:
                 self._answers = {} if outer is None else outer
                 yield
@@ -122,6 +142,8 @@ class RunState:
     def attempt_notices(self) -> list[str]:
         with self.held():
             whole = self._sink.history
+            if self.lacks_past:
+                return []
             if self._view is None or not self._view.streams or len(whole.attempt_index.numbers) == 1:
                 return attempt_notices(self.history)
             number = whole.attempt_number(self._view.attempt_index.streams[0])
@@ -178,6 +200,12 @@ class RunState:
             told.sort(key=lambda pair: (pair[0] not in trained, -number(pair[0]), pair[0].rank))
             return told[0][1] if told else {}
 
+    def shortfall(self) -> str:
+        return (
+            f"Only {int(100 * (self.share_in or 0))}% of the history of {self.name!r} is in, and no more is "
+            "arriving, so steps and findings may be missing."
+        )
+
     def losses(self) -> list[str]:
         """What is known to be missing from the data or merged in it, and why."""
         with self.held():
@@ -194,7 +222,9 @@ class RunState:
                 if stream.has_lost_frames
                 or ((stream.has_ended or self._sink.frozen_at) and stream.missing_frames)
             ]
-            if lacking and not self.is_loading:
+            if self.lacks_past and not self.is_loading:
+                messages.insert(0, self.shortfall())
+            elif lacking and not self.is_loading:
                 frames = wording.count(sum(stream.missing_frames for stream in lacking), "frame")
                 ranks = wording.rank_list(stream.rank for stream in lacking)
                 messages.append(f"Missing from {ranks}: {frames} that no journal or worker could supply.")

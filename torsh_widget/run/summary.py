@@ -78,6 +78,7 @@ def summarise(state: RunState, *, with_findings: bool = True, step: int | None =
         if step is None and live.world > 1 and shown.word != "out of contact":
             figures |= _ranks(live, absent=len(absent_ranks(state)))
         is_stale = shown.word in ("disconnected", "snapshot")
+        timing = "" if is_stale else _timing(now, live, is_advancing=shown.word == "running")
         told = notices(state, with_findings=with_findings)
         return RunSummary(
             name=state.name,
@@ -86,7 +87,9 @@ def summarise(state: RunState, *, with_findings: bool = True, step: int | None =
             position=_position(now, live) if step is None else [f"as at step {step:,}"],
             fraction=now.fraction,
             percent="" if now.percent is None else f"{now.percent}%",
-            timing="" if is_stale else _timing(now, live, is_advancing=shown.word == "running"),
+            timing=timing
+            if timing.startswith("ETA") or not state.lacks_past
+            else "",  # heartbeats may be missing
             figures=figures,
             route="" if live.has_ended or is_stale else _ROUTES.get(state.report.route or "", ""),
             notices=told,

@@ -8,6 +8,7 @@ from .. import wording
 from ..analysis.engine.rule_engine import Found
 from ..analysis.finding import Severity
 from ..analysis.liveness import Liveness
+from ..history.points import FIRST
 from ..history.restarts import RankAttempt, first_step_of
 from ..history.spans import attempt_span
 from ..history.store import History, raw_points
@@ -53,7 +54,8 @@ def timeline(history: History, live: Liveness, findings: list[Found]) -> list[Ev
 
 
 def _of_attempts(history: History, live: Liveness, parts: dict[int, list[RankAttempt]]) -> Iterator[Event]:
-    missing, current = missing_steps(history), {worker.stream for worker in live.workers}
+    missing = missing_steps(history) if history.known_from == FIRST else {}
+    current = {worker.stream for worker in live.workers}
     reached: int | None = None  # the last step of the trainings so far
     for number, own in sorted(parts.items()):
         streams = list(dict.fromkeys(part.stream for part in own))

@@ -75,25 +75,28 @@ class Feed:
         """Until the data that exists by now is in."""
         return self._wait_until(lambda: not self._owes_data, seconds)
 
-    def await_history(self) -> float | None:
-        """Until a history that is being loaded is in. If it stops coming, gives the share that came.
+    def await_history(self, until: Callable[[], bool] = bool) -> bool:
+        """Wait for a history that is being loaded, or `until` enough of it is in. False if it stops coming.
 
-        It raises the error that ended the loading, as `attach` does for a short history.
+        It raises the error that ended the loading, as `attach` does for a short history. The caller must
+        not hold the run.
         """
         report = self._sink.report
-        if report.loading is None or threading.current_thread() is self._thread:
-            return None
-        with self._round_done:
-            while report.loading is not None and not self._stopping and not self._is_stuck:
-                self._round_done.wait()
-        if self._stopping:
+        if threading.current_thread() is self._thread:
+            return True
+        while report.loading is not None and not (self._stopping or self._is_stuck):
+            if until():
+                return True
+            with self._round_done:
+                self._round_done.wait(_BUSY)
+        if report.loading is not None and self._stopping and not until():
             self._thread.join()
             with self._finishing, self._noting_errors():
                 if report.error is None:
                     self.route.finish_loading()
         if report.loading is not None and report.error is not None:
             raise report.error
-        return report.loading if self._stopping or self._is_stuck else None
+        return report.loading is None and report.cut_short is None
 
     def _wait_until(self, condition: Callable[[], bool], seconds: float) -> bool:
         if threading.current_thread() is self._thread:  # a callback must not wait for its own thread

@@ -31,6 +31,8 @@ class RouteReport:
     problems: dict[Hashable, str] = field(default_factory=dict)  # each stays for as long as it lasts
     is_cut_off: bool = False  # nothing arrives, and the route is sure that this is not the job's doing
     loading: float | None = None  # the share of the history that is in, while it is being fetched
+    has_ends: bool = True  # while loading: the first and the newest frames of every stream are in
+    cut_short: float | None = None  # the share that was in when the rest could no longer be had
     # A route that is cut off cannot tell a worker's silence from its own after this monotonic time.
     known_until: float = field(default=math.inf, compare=False)
     stopped_at: float | None = None  # the Unix time since which the run is no longer followed

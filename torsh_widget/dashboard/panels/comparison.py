@@ -10,7 +10,7 @@ from ...history.summaries.logged import Logged
 from ...run.condition import condition
 from ...run.labels import run_id
 from ...run.summed_ranks import figure_shortfall
-from ..scene import Content, RunView, Scene
+from ..scene import AWAITS_HISTORY, Content, RunView, Scene
 from .catalogue import all_metrics, shown_metrics
 from .learning import loss_metric, named, validation_metric
 from .settings import ABSENT, Section, settings
@@ -29,6 +29,10 @@ def comparison(scene: Scene) -> Content:
 
 
 def _results(scene: Scene, runs: Sequence[RunView]) -> Section:
+    if not all(run.state.shows_the_present for run in runs):
+        return Section(
+            "Results", [["status", *(condition(run.state).word for run in runs)]], AWAITS_HISTORY[0]
+        )
     nows = [run.state.progress() for run in runs]
     rows = [
         ["status", *(condition(run.state).word for run in runs)],
@@ -141,7 +145,7 @@ def _last_and(
 
 def _extreme(run: RunView, metric: str | None, end: str | None) -> tuple[float, int] | None:
     """The value and its step at the end "min" or "max". It may be among those that are still to be read."""
-    if metric is None or end is None or run.state.is_loading:
+    if metric is None or end is None or run.state.lacks_past:
         return None
     buckets, _ = run.summaries.buckets(Logged(metric), run.summaries.span, 512)
     if not buckets["count"].any():

@@ -14,6 +14,8 @@ def _why_by_step(scene: Scene) -> str:
     lacking = [view for view in scene.views_as_given if view.axis.lack]
     if not lacking:
         return ""
+    if any(view.state.lacks_past for view in lacking):
+        return "by step until the history is in"
     lack = lacking[0].axis.lack
     alike = [view.label for view in lacking if view.axis.lack == lack]
     if len(alike) == len(scene.views):

@@ -16,7 +16,7 @@ from ...history.points import LAST
 from ...history.restarts import AttemptIndex, first_step_of
 from ...history.stream import Stream
 from .. import theme
-from ..scene import Content, Panel, Scene
+from ..scene import AWAITS_HISTORY, Content, Panel, Scene
 from .curves import Curve, draw
 from .rank_choice import ranks_in_system
 from .rank_styles import rank_colours
@@ -33,8 +33,8 @@ def system_panel(figure: str, title: str, unit: str, *, always: bool = False) ->
 
 
 def _content(figure: str, title: str, unit: str, always: bool, scene: Scene) -> Content | None:
-    if scene.views[0].state.is_loading:
-        return Content(title, empty=("This shows once the history is in.", "")) if always else None
+    if scene.views[0].state.lacks_past:
+        return Content(title, empty=AWAITS_HISTORY) if always else None
     index, colours, wanted = scene.history.attempt_index, rank_colours(scene), ranks_in_system(scene)
     starts = _launch_starts(index)
     columns = {rank: _of_rank(scene, rank, figure, starts) for rank in sorted(wanted)}

@@ -99,7 +99,7 @@ export function makeControls(context) {
     follow.ariaPressed = String(choices.follow);
     const grows = !context.offline && !header.is_stale && !["finished", "failed"].includes(header.status);
     const [resume, resumed] = grows ? ["▶ follow", "following"] : ["show all", "whole run"];
-    setText(follow, choices.follow ? resumed : resume);
+    setText(follow, !choices.follow ? resume : header.lacks_past ? "newest steps" : resumed);
     chip.hidden = !choices.ranks.length;
     setText(
       chip,

@@ -25,6 +25,7 @@ class Present:
     def __init__(self, sink: Sink) -> None:
         self._sink = sink
         self._readers: dict[int, JournalReader] = {}
+        self.batches: list[FrameBatch] = []  # of the tails, in case their journals go before they are read
 
     def follow(self, journals: Iterable[JournalFile], count: int) -> None:
         length = min(max(_ALL_TAILS // max(count, 1), _SHORTEST_TAIL), _LONGEST_TAIL)
@@ -52,6 +53,7 @@ class Present:
         for batch in reader.read_batches(file):
             if isinstance(batch, FrameBatch):
                 self._sink.take_batch(batch, age)
+                self.batches.append(batch)
 
 
 def _start_of_tail(file: BinaryIO, length: int) -> int:

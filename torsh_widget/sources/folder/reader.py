@@ -96,6 +96,7 @@ class FolderReader:
             with self.sink.held():
                 self.sink.forget([self.journals.pop(name).stream for name in gone])
                 self.sink.report.problems.clear()
+                self.sink.report.cut_short = None
         self.journals |= {name: JournalFile(self._folder / str(name), name.stream) for name in new}
 
     def _may_have_news(self, journal: JournalFile, on_socket: Container[int | None]) -> bool:

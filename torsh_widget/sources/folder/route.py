@@ -1,5 +1,6 @@
 """The route through a run's folder, and to the workers that its endpoint files name."""
 
+import math
 import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
@@ -78,14 +79,29 @@ class FolderRoute(WorkerRoute):
         if self._present is not None and reader.sink.report.error is not None:
             raise reader.sink.report.error
         if is_whole:
-            reader.save()
-            with self.sink.held():
-                self.sink.take_over(reader.sink)
-                reader.sink = self.sink
-                self._present = report.loading = None
+            self._take_over()
         else:
             unread, total = reader.unread_bytes()
-            report.loading = 1 - unread / max(total, 1)
+            report.loading = max(1 - unread / max(total, 1), report.loading or 0.0)
+
+    def _take_over(self) -> None:
+        reader, report = self._reader, self.sink.report
+        hidden, shown = reader.sink.history.streams, self.sink.history.streams
+        is_cut_short = any(
+            id not in hidden or hidden[id].received.stop < stream.received.stop
+            for id, stream in shown.items()
+        )
+        if is_cut_short and self._present is not None:
+            for batch in self._present.batches:
+                reader.sink.take_batch(batch, math.inf)
+        else:
+            reader.save()
+        with self.sink.held():
+            self.sink.take_over(reader.sink)
+            reader.sink, self._present, report.loading = self.sink, None, None
+            if is_cut_short:
+                frames = [stream.received for stream in self.sink.history.streams.values()]
+                report.cut_short = sum(map(len, frames)) / max(sum(one.stop for one in frames), 1)
 
     def save(self) -> None:
         if self._reader.sink is self.sink:

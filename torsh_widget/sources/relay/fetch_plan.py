@@ -30,6 +30,7 @@ class _RemoteJournal:
     main: Cursor = field(default_factory=_from_the_start)
     tail: Cursor | None = None  # runs ahead while `main` is far behind, until that has caught up with it
     tail_start: int = 0
+    has_ends: bool = False  # its first frames have been read, and those that were its last
 
     def begin_tail(self, size: int) -> None:
         self.tail_start, self.tail = self.size - size, None
@@ -68,6 +69,10 @@ class FetchPlan:
     @property
     def has_gaps(self) -> bool:
         return any(journal.tail for journal in self._behind.values())
+
+    @property
+    def has_ends(self) -> bool:
+        return all(journal.has_ends for journal in self._behind.values())
 
     @property
     def has_unread_tails(self) -> bool:
@@ -161,5 +166,7 @@ class FetchPlan:
             self._start_over(journal)
         if journal.tail is not None:
             journal.review_tail(journal.tail)
+        main = journal.main
+        journal.has_ends |= main.reader.offset > 0 and (journal.tail or main).position >= journal.size
         if journal.main.position < journal.size:
             self._behind[piece.stream] = journal

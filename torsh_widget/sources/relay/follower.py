@@ -110,4 +110,5 @@ class Follower:
         if is_far_behind := plan.is_far_behind or (self._is_brief and self.reply is None):
             plan.skip_ahead()
         goes_on = (sink.report.loading is not None or not sink.history.streams) and not is_caught_up
+        sink.report.has_ends = plan.has_ends
         sink.report.loading = plan.share_read() if is_far_behind or (goes_on and plan.is_behind) else None

@@ -95,6 +95,7 @@ class AddressRoute(WorkerRoute):
     def round(self, is_awaited: bool, should_stop: Callable[[], bool]) -> PollResult:
         """With no journal to fall back on, whatever is wrong with an address is the user's to know."""
         now, complaints = time.monotonic(), []
+        self._note_loading(now)
         for peer in self._peers:
             stream, complaint = peer.stream, peer.complaint(now)
             if peer.diagnosis.error is not None and peer.run_name is None:
@@ -112,17 +113,22 @@ class AddressRoute(WorkerRoute):
         elif text:
             self.sink.report.waiting_for = text
         result = self._poll_result(self.sink.liveness())
-        self._note_loading(now)
         # A long history need not hold up `attach` once its live figures are in.
-        is_shown = all(peer.shows_the_present or peer.complaint(now) for peer in self._peers)
-        return (
-            result._replace(is_unsure=False) if self.sink.report.loading is not None and is_shown else result
-        )
+        report = self.sink.report
+        return result._replace(is_unsure=False) if report.loading is not None and report.has_ends else result
 
     def _note_loading(self, now: float) -> None:
-        report, owing = self.sink.report, [peer for peer in self._peers if peer.owes_data(now)]
-        has_gap = report.loading is not None and any(p.stream and p.stream.missing_frames for p in owing)
-        if has_gap or any(peer.backlog > LONG_BACKLOG for peer in owing):
-            report.loading = 1 - sum(peer.backlog for peer in owing) / sum(peer.count for peer in self._peers)
-        else:
-            report.loading = None
+        report, behind = self.sink.report, [peer for peer in self._peers if peer.backlog > 0]
+        was_partial = report.loading is not None or report.cut_short is not None
+        lacking = [
+            peer
+            for peer in behind
+            if peer.backlog > LONG_BACKLOG or (was_partial and peer.stream and peer.stream.missing_frames)
+        ]
+        share = 1 - sum(peer.backlog for peer in behind) / max(sum(peer.count for peer in self._peers), 1)
+        is_coming = any(peer.owes_data(now) for peer in lacking)
+        with self.sink.held():
+            report.has_ends = all(peer.shows_the_present or peer.complaint(now) for peer in self._peers)
+            report.loading = share if is_coming else None
+            if lacking or not any(stream.missing_frames for stream in self.sink.history.streams.values()):
+                report.cut_short = share if lacking and not is_coming else None
