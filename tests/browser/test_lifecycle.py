@@ -110,7 +110,7 @@ def test_a_hidden_page_is_sent_no_queue_and_catches_up_when_shown(open_notebook)
 def test_an_error_in_a_background_thread_shows(open_notebook):
     notebook = open_notebook(
         "import torsh_widget as tw\nmonitor = tw.Monitor('faulty')\nmonitor",
-        "monitor.run._state.history._take = lambda *_: 1 / 0",
+        "monitor.run._state.history.add_batch = lambda *_: 1 / 0",
     )
     with tw.Publisher("faulty") as pub:
         notebook.run(0)

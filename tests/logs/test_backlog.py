@@ -146,11 +146,11 @@ def test_a_log_that_grows_before_every_call_is_caught_up_with(save):
     assert hurried.has_all_of(path)
 
 
-def test_a_fault_beyond_the_first_part_is_shown_and_ends_the_loading(save):
+def test_a_fault_beyond_the_first_part_is_raised_as_one_within_it_is(save):
     hurried = Hurried(save("step,loss\n" + table(range(300)) + '300,"1,234"\n'))
-    assert hurried.catch_up()
-    assert "line 302" in hurried.sink.report.problems["log"]
-    assert hurried.look() is None
+    assert hurried.look()
+    with pytest.raises(tw.FormatError, match="line 302"):
+        hurried.catch_up()
 
 
 def test_a_log_that_is_deleted_is_no_longer_loading(save):

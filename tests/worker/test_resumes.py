@@ -129,7 +129,9 @@ def test_a_killed_rank_is_told_from_those_that_the_launcher_ended(start, runs_di
     ranks = [start(RANK.format(rank=rank)) for rank in range(3)]
     assert [process.stdout.readline() for process in ranks] == ["ready\n"] * 3
     ranks[1].send_signal(signal.SIGKILL)
-    wait_until(lambda: any(b"killed" in path.read_bytes() for path in runs_dir.glob("job/*.journal")))
+    wait_until(
+        lambda: any(stream.heartbeat.killed for stream in tw.load("job")._state.history.streams.values())
+    )
     for process in ranks[::2]:
         process.terminate()
     assert [process.wait() for process in ranks] == [-signal.SIGTERM, -signal.SIGKILL, -signal.SIGTERM]
