@@ -81,21 +81,23 @@ class Job(NamedTuple):
     later: Opening
 
 
-def measure(world: int, hours: int, version: int, rounds: int = ROUNDS) -> Job:
-    """Each figure is the best of the rounds."""
+def best(openings: list[Opening]) -> Opening:
+    return Opening(*map(min, zip(*openings, strict=True)))
+
+
+def measure(
+    world: int, hours: int, version: int, rounds: int = ROUNDS, peer: Callable[[], object] = bool
+) -> Job:
+    """Each figure is the best of the rounds. The `peer` has a turn in each, so that a busy spell hits both."""
     with scratch() as root:
         steps, size = write(folder := root / "job", world, hours, version)
-        present = in_new_process(show_the_present, folder, steps, is_first=True)
-        first, later = (
-            Opening(*map(min, zip(*openings, strict=True)))
-            for is_first in (True, False)
-            if (
-                openings := [
-                    in_new_process(open_and_draw, folder, steps, is_first=is_first) for _ in range(rounds)
-                ]
-            )
-        )
+        present, firsts, laters = in_new_process(show_the_present, folder, steps, is_first=True), [], []
+        for _ in range(rounds):
+            peer()
+            firsts.append(in_new_process(open_and_draw, folder, steps, is_first=True))
+            laters.append(in_new_process(open_and_draw, folder, steps, is_first=False))
         cached = sum(path.stat().st_size for path in Path(f"{folder}.cache").glob("*/*"))
+    first, later = best(firsts), best(laters)
     print(
         f"  format {version}, {world} ranks, {hours:3} h, {size / 1e6:5,.0f} MB: present in {present:.2f} s, "
         f"loaded in {first.loaded:.2f} s, drawn by {first.drawn:.2f} s, peak {first.peak_mb:.0f} MB; "
@@ -105,12 +107,13 @@ def measure(world: int, hours: int, version: int, rounds: int = ROUNDS) -> Job:
     return Job(size, present, first, later)
 
 
-def tensorboard_seconds() -> float:
-    """From its launch until it serves as many values as the week holds."""
-    events = WEEK * 1800 * RANKS * (1 + len(MEASURED)) // len(USUAL)
+def beside_tensorboard() -> tuple[Job, float]:
+    """The week, and the seconds from TensorBoard's launch until it serves as many values."""
+    events, theirs = WEEK * 1800 * RANKS * (1 + len(MEASURED)) // len(USUAL), []
     with scratch() as root:
-        write_events(root / "events", events)
-        return min(open_in_tensorboard(root / "events", events)[0] for _ in range(ROUNDS))
+        write_events(folder := root / "events", events)
+        week = measure(RANKS, WEEK, 2, peer=lambda: theirs.append(open_in_tensorboard(folder, events)[0]))
+    return week, min(theirs)
 
 
 def ratio(measure: str, ours: float, other: float, unit: str, most: float) -> Row:
@@ -119,9 +122,9 @@ def ratio(measure: str, ours: float, other: float, unit: str, most: float) -> Ro
 
 
 def eight() -> list[Row]:
-    hours, week = measure(RANKS, TWO_HOURS, 2), measure(RANKS, WEEK, 2)
+    hours, (week, theirs) = measure(RANKS, TWO_HOURS, 2), beside_tensorboard()
     old_day, old_week = measure(RANKS, DAY, 1), measure(RANKS, WEEK, 1)
-    theirs, days = tensorboard_seconds(), WEEK // DAY
+    days = WEEK // DAY
     a_day, an_old_day = (job.size / RANKS / days / 1e6 for job in (week, old_week))
     return [
         ratio("A week's first picture, against TensorBoard", week.first.drawn, theirs, "s", 0.5),

@@ -4,10 +4,11 @@ from collections import OrderedDict
 from typing import NamedTuple, Self
 from zlib import crc32
 
+import numpy as np
 from msgspec import Struct
 
 from ...errors import TorshWidgetError
-from .rows import Rows, rows_of
+from .rows import Rows
 from .spill import Spill
 
 CACHE_BYTES = 128 << 20
@@ -47,13 +48,14 @@ class Shape(Struct, array_like=True, gc=False):
         return self.memory_bytes - (8 * self.rows if self.is_dense else 0)
 
     def encode(self, rows: Rows) -> bytes:
-        return b"".join(array.data for array in (rows[1:] if self.is_dense else rows))
+        arrays = rows.steps, rows.times, np.ascontiguousarray(rows.values.T)
+        return b"".join(array.data for array in (arrays[1:] if self.is_dense else arrays))
 
     def decode(self, data: bytes) -> Rows:
-        view, size = memoryview(data), 8 * self.rows
+        columns = np.frombuffer(data, "<f8").reshape(-1, self.rows)
         if self.is_dense:
-            return rows_of(self.min_step, view[:size], view[size:])
-        return rows_of(view[:size], view[size : 2 * size], view[2 * size :])
+            return Rows(np.arange(self.min_step, self.max_step + 1, dtype="<i8"), columns[0], columns[1:].T)
+        return Rows(columns[0].view("<i8"), columns[1], columns[2:].T)
 
 
 class Place(NamedTuple):
@@ -92,7 +94,8 @@ class Cache:
     def admit(self, chunk: Chunk) -> None:
         """From now on this chunk does not change, and its rows may leave memory."""
         self._all_bytes += chunk.shape.memory_bytes
-        if chunk.rows is not None:
+        if chunk.rows is not None:  # most reads are of one column
+            chunk.rows = chunk.rows._replace(values=np.asfortranarray(chunk.rows.values))
             self._keep(chunk)
 
     def rows(self, chunk: Chunk) -> Rows:

@@ -11,7 +11,6 @@ from ..points import Floats, Steps
 CHUNK_BYTES = 1 << 17
 _FEW = 8  # blocks, which are quicker to number one by one
 
-Array = bytes | memoryview
 TableKey = tuple[int, bool, tuple[str, ...]]  # rank, measured, names
 
 
@@ -25,7 +24,7 @@ class Rows(NamedTuple):
         return Rows(steps, times, values)
 
 
-def rows_of(steps: int | Array, times: Array, values: Array) -> Rows:
+def rows_of(steps: int | bytes, times: bytes, values: bytes) -> Rows:
     """From arrays as a block has them. Raises `ValueError` if they do not fit together."""
     count = len(times) // 8
     packed = _packed(range(steps, steps + count)) if isinstance(steps, int) else steps

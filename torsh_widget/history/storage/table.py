@@ -106,7 +106,7 @@ class Table:
                 steps, times, values = self._cache.rows(chunk)
                 is_whole = first <= chunk.shape.min_step and chunk.shape.max_step <= last
                 inside = slice(None) if is_whole else (steps >= first) & (steps <= last)
-                parts.append(Rows(steps[inside], times[inside], values[inside].take(columns, axis=1)))
+                parts.append(Rows(steps[inside], times[inside], values[inside][:, columns]))
         return Rows(*map(np.concatenate, zip(*parts, strict=True)))
 
     def _view(self, chunk: Chunk, name: str | None, first: int, last: int) -> Points | None:

@@ -1,14 +1,26 @@
 """Payloads that differ only in their numbers, so that one of them tells where all keep theirs."""
 
-from typing import Any
+import re
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ...protocol.definitions import Template
-from ...protocol.fields import SMALL, fields_of
+from ...protocol.fields import SMALL, Key, fields_of
 from ...protocol.frames import decode_body
 from .arrays import Bytes, Indices
+
+_HOLE = re.compile(rb"\xff+")
+
+
+class _Hole(NamedTuple):
+    in_field: int
+    in_filling: int
+    size: int
+
+
+Holes = dict[Key, list[_Hole]]
 
 
 class Layout:
@@ -31,16 +43,25 @@ class Layout:
         fits: NDArray[np.bool_] = differences.max(axis=1) == 0
         return fits
 
-    def holes_of(self, template: Template) -> Indices | None:
-        """None if the template lets more vary than numbers do."""
-        holes = np.flatnonzero(np.frombuffer(template.varies, np.uint8))
-        return None if self._mask[holes].any() else holes
+    def holes_of(self, template: Template) -> Holes | None:
+        """By field. None if the template lets more vary than numbers do."""
+        varies = np.frombuffer(template.varies, np.uint8)
+        if (self._mask & varies).any():
+            return None
+        before = np.append(0, np.cumsum(varies > 0)).tolist()
+        return {
+            key: [
+                _Hole(found.start() - start, before[found.start()], len(found[0]))
+                for found in _HOLE.finditer(template.varies, start, stop)
+            ]
+            for key, (start, stop, _) in self.fields.items()
+        }
 
 
 class Alike:
     """Frames of one layout. Each has a row of `data`: its payload, or else what fills the `holes`."""
 
-    def __init__(self, layout: Layout, frames: Indices, data: Bytes, holes: Indices | None = None) -> None:
+    def __init__(self, layout: Layout, frames: Indices, data: Bytes, holes: Holes | None = None) -> None:
         self.body, self.frames = layout.body, frames
         self._layout, self._data, self._holes = layout, data, holes
 
@@ -53,21 +74,14 @@ class Alike:
             return None
         start, stop, dtype = field
         if self._holes is None:
-            return np.ascontiguousarray(self._data[:, start:stop]).view(dtype)
-        first, last = self._holes.searchsorted([start, stop]).tolist()
-        if first == last:
+            return _items(self._data, start, stop - start).copy().view(dtype)
+        if not self._holes[key]:
             return None
-        own = self._holes[first:last] - start
-        numbers = np.empty(len(self.frames), f"V{stop - start}")
-        numbers[:] = self._layout.payload[start:stop].view(numbers.dtype)
-        columns = numbers.view(np.uint8).reshape(len(numbers), -1)
-        for run in np.split(np.arange(len(own)), np.flatnonzero(np.diff(own) > 1) + 1):
-            # NumPy copies one wide item a row far faster than several bytes.
-            item, at, source = f"V{len(run)}", own[run[0]], first + run[0]
-            columns[:, at : at + len(run)].view(item)[:] = self._data[:, source : source + len(run)].view(
-                item
-            )
-        return columns.view(dtype)
+        fixed = bytearray(self._layout.payload[start:stop]) * len(self.frames)
+        numbers = np.frombuffer(fixed, np.uint8).reshape(len(self.frames), -1)
+        for in_field, in_filling, size in self._holes[key]:
+            _items(numbers, in_field, size)[:] = _items(self._data, in_filling, size)
+        return numbers.view(dtype)
 
     def extremes(self) -> Indices:
         """The frames with each field's least and greatest number. If these are valid, all are."""
@@ -77,3 +91,8 @@ class Alike:
                 numbers = numbers.astype(numbers.dtype.newbyteorder("="))
                 rows += [numbers.argmin() // numbers.shape[1], numbers.argmax() // numbers.shape[1]]
         return self.frames[np.array(rows, np.intp)]
+
+
+def _items(rows: Bytes, start: int, size: int) -> NDArray[np.void]:
+    """Some bytes of each row as one item, which NumPy copies far faster."""
+    return rows[:, start : start + size].view(f"V{size}")

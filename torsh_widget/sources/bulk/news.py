@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
+from numpy.typing import NDArray
 
 from ...history.heartbeat_sieve import Flags, HeartbeatColumns, may_be_kept
 from ...history.points import FIRST
@@ -59,7 +60,7 @@ def heartbeats_of(group: Alike, is_wanted: Flags) -> Iterator[tuple[int, Body]]:
 
     def column(usual: Any, *key: str) -> list[Any]:
         numbers = some.read("pulse", *key)
-        return [usual] * len(rows) if numbers is None else list(map(type(usual), numbers[:, 0].tolist()))
+        return [usual] * len(rows) if numbers is None else _as_decoded(numbers[:, 0], usual)
 
     fields = {name: column(getattr(sample, name), name) for name in sample.__struct_fields__}
     if sample.system:
@@ -67,3 +68,8 @@ def heartbeats_of(group: Alike, is_wanted: Flags) -> Iterator[tuple[int, Body]]:
         fields["system"] = [dict(zip(sample.system, row, strict=True)) for row in figures]
     for frame, heartbeat in zip(some.frames.tolist(), map(Heartbeat, *fields.values()), strict=True):
         yield frame, replace(bare, pulse=heartbeat)
+
+
+def _as_decoded(numbers: NDArray[Any], usual: object) -> list[Any]:
+    """A whole number where a float belongs is read as a float."""
+    return list((numbers.astype(float) if isinstance(usual, float) else numbers).tolist())

@@ -1,6 +1,7 @@
 """Finding and grouping the short frames of a journal of format 2, among which lie a few long ones."""
 
 from collections.abc import Iterator
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,10 +21,12 @@ from .arrays import (
     are_sound,
     rows_at,
 )
-from .layouts import Alike, Layout
+from .layouts import Alike, Holes, Layout
 
 _LENGTH_AT, _NUMBER_AT, _TEMPLATE_AT = 1, 3, 7
 _MOST_TEMPLATES = 64
+
+_layouts: WeakKeyDictionary[Template, tuple[Layout, Holes | None]] = WeakKeyDictionary()
 
 
 def short_frames(
@@ -35,7 +38,7 @@ def short_frames(
     # A byte that only equals the marker is very seldom followed by a number that could come here.
     places = _numbers_at(data, shorts + _NUMBER_AT, "<u4").astype(np.intp) - first_number
     is_likely = places.view(np.uintp) <= ((shorts - start) // SHORT_OVERHEAD).view(np.uintp)
-    shorts, places = shorts[is_likely], places[is_likely]
+    shorts, places = shorts.compress(is_likely), places.compress(is_likely)
     if len(shorts) < FEWEST_FRAMES:
         return None
     lengths = _numbers_at(data, shorts + _LENGTH_AT, "<u2")
@@ -101,7 +104,9 @@ def _alike(whole: Bytes, data: bytes, run: FrameRun, expander: Expander) -> Iter
         if len(rest) < FEWEST_ALIKE:
             return
         is_own = ids == (id := int(ids[len(ids) // 2]))
-        which, rest, ids = rest[is_own], rest[~is_own], ids[~is_own]
+        is_other = ~is_own
+        # `compress` is several times quicker than a mask as an index, where the flags alternate.
+        which, rest, ids = rest.compress(is_own), rest.compress(is_other), ids.compress(is_other)
         known = expander.known.get(id)
         if len(which) < FEWEST_ALIKE or known is None or not isinstance(template := known.meaning, Template):
             continue
@@ -109,6 +114,9 @@ def _alike(whole: Bytes, data: bytes, run: FrameRun, expander: Expander) -> Iter
         if (sizes[which] != size).any() or not are_sound(rows := rows_at(whole, run.starts[which], size)):
             raise FormatError("A frame is damaged")
         fillings = rows[:, SHORT_FIELDS.size : -CRC_BYTES]
-        layout = Layout(template.filled(fillings[0].tobytes()))
-        if (holes := layout.holes_of(template)) is not None:
+        if template not in _layouts:
+            layout = Layout(template.filled(fillings[0].tobytes()))
+            _layouts[template] = layout, layout.holes_of(template)
+        layout, holes = _layouts[template]
+        if holes is not None:
             yield Alike(layout, which, fillings, holes)
