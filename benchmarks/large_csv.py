@@ -121,7 +121,7 @@ def measure(path: Path, rounds: int) -> list[Row]:
 def main() -> int:
     parser = argparse.ArgumentParser("python -m benchmarks.large_csv", description=__doc__)
     parser.add_argument("--shapes", nargs="+", choices=list(SHAPES), default=list(SHAPES))
-    parser.add_argument("--megabytes", type=float, default=50.0, help="the size of each file")
+    parser.add_argument("--megabytes", type=float, default=500.0, help="the size of each file")
     parser.add_argument("--rounds", type=int, default=3, help="the median of these is shown")
     given = parser.parse_args()
     rows: list[Row] = []

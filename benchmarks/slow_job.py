@@ -88,7 +88,7 @@ def best(openings: list[Opening]) -> Opening:
 def measure(
     world: int, hours: int, version: int, rounds: int = ROUNDS, peer: Callable[[], object] = bool
 ) -> Job:
-    """Each figure is the best of the rounds. The `peer` has a turn in each, so that a busy spell hits both."""
+    """Each figure is the best of the rounds. The `peer` has a turn in each, so a busy spell hits both."""
     with scratch() as root:
         steps, size = write(folder := root / "job", world, hours, version)
         present, firsts, laters = in_new_process(show_the_present, folder, steps, is_first=True), [], []

@@ -309,3 +309,8 @@ def test_a_worker_that_goes_before_its_past_is_in_leaves_a_warning(monkeypatch):
         wait_until(lambda: "no more is arriving" in repr(run))
         with pytest.warns(tw.TorshWidgetWarning, match=r"Only \d+% of the history"):
             assert len(run.series("loss")) < 1000
+
+
+def test_a_thread_that_holds_a_loading_run_does_not_wait_for_it(jobs, monkeypatch):
+    with past_held_back(monkeypatch), tw.attach("job") as run, run._state.held():
+        assert "loss" in run.metrics

@@ -123,9 +123,8 @@ def _styled(content: str, condition: str) -> Text:
 def as_json(run: Run, indent: int | None) -> str:
     with warnings.catch_warnings(action="ignore", category=TorshWidgetWarning):  # "problems" has them
         await_history(run)
-    # Nothing may wait for data while the run is held, so it is asked through a `Run` that has no feed.
     with state_of(run).held():
-        now, run = state_of(run).progress(), Run(state_of(run), None)
+        now = state_of(run).progress()
         report = {
             "name": run.name,
             "status": run.status,

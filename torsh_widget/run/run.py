@@ -174,13 +174,13 @@ class Run:
 
     def _await_present(self) -> bool:
         """False if what tells the job's status has stopped coming."""
-        if self._feed is not None:
+        if self._feed is not None and not self._state.is_held_here:
             self._feed.await_history(until=lambda: self._state.shows_the_present)
         return self._state.shows_the_present
 
     def _await_history(self) -> None:
         """`attach` returns before a long history is in, and no answer may rest on a part of it in silence."""
-        if self._feed is not None and not self._feed.await_history():
+        if self._feed is not None and not (self._state.is_held_here or self._feed.await_history()):
             warnings.warn(self._state.shortfall(), TorshWidgetWarning, stacklevel=3)
 
     def _known(self, metric: str) -> str:

@@ -1,5 +1,6 @@
 """What can be read of a run, from any thread, while a route feeds it."""
 
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -46,6 +47,7 @@ class RunState:
         self._conditions: object = None
         self._rest_until = 0.0
         self._answers: dict[str, object] | None = None  # while the run is held
+        self._holder: int | None = None  # the thread that holds it
 
     @property
     def report(self) -> RouteReport:
@@ -101,12 +103,18 @@ class RunState:
             if outer is None:
                 self.history.known_from = self.history.unbroken_from() if self.lacks_past else FIRST
             try:
+                self._holder = threading.get_ident()
                 self._answers = {} if outer is None else outer
                 yield
             finally:
                 self._answers = outer
             if outer is None and self.history.summaries.has_unsaved_work and self._view is None:
                 self.save()
+
+    @property
+    def is_held_here(self) -> bool:
+        """Then the feed cannot go on, so this thread must not wait for it."""
+        return self._answers is not None and self._holder == threading.get_ident()
 
     def once(self, question: str, answer: Callable[[], _Answer]) -> _Answer:
         """An answer that is worked out only once while the run is held."""
