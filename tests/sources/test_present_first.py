@@ -19,6 +19,7 @@ from torsh_widget.sources.files.follower import LogFollower
 from torsh_widget.sources.folder import present, route as folder_route
 from torsh_widget.sources.folder.reader import FolderReader
 from torsh_widget.sources.relay import fetch_plan, questions
+from torsh_widget.sources.sink import Sink
 from torsh_widget.sources.workers import peer
 
 from ..relays import serving_relay
@@ -314,3 +315,16 @@ def test_a_worker_that_goes_before_its_past_is_in_leaves_a_warning(monkeypatch):
 def test_a_thread_that_holds_a_loading_run_does_not_wait_for_it(jobs, monkeypatch):
     with past_held_back(monkeypatch), tw.attach("job") as run, run._state.held():
         assert "loss" in run.metrics
+
+
+def test_a_load_ends_though_every_journal_has_news_at_every_look(runs_dir):
+    ranks = [SlowJob(rank, rank=rank, world=3).train(50) for rank in range(3)]
+    reader = FolderReader(Sink("job"), lambda: runs_dir / "job")
+    for _ in range(20):
+        for rank in ranks:
+            rank.train(1).write(runs_dir / "job", has_ended=False)
+        reader.find_journals()
+        if is_whole := reader.read_journals(None, lambda: True):
+            break
+    assert is_whole
+    assert reader.sink.report.frames_taken == sum(len(rank.frames) for rank in ranks)

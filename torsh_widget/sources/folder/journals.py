@@ -60,6 +60,10 @@ class JournalFile:
         except OSError:
             return 0
 
+    @property
+    def is_far_behind(self) -> bool:
+        return self.size() - self.reader.offset >= LONG
+
     def new_batches(self, history: WholeHistory) -> Iterator[FrameBatch | Unreadable]:
         """The frames written since the last call, for a history that takes each batch as it comes."""
         try:

@@ -22,6 +22,7 @@ class FolderReader:
         self._locate = locate
         self._folder: Path | None = None
         self._is_first_read = True
+        self._read_once: set[JournalName] = set()
         self._cache_limit = 0 if is_brief else cache_limit()
         self._cache: FolderCache | None = None
         self._reading = threading.RLock()  # while it is free, the journals' places match the history
@@ -62,10 +63,24 @@ class FolderReader:
         With `on_socket`, it passes over those streams, and over those that can have nothing new.
         """
         with self._reading:
-            for journal in self.journals.values():
-                is_due = on_socket is None or self._is_first_read or self._may_have_news(journal, on_socket)
-                if is_due and not self._read_journal(journal, should_stop):
+            if self._is_first_read:
+                return self._read_for_the_first_time(should_stop)
+            return all(
+                self._read_journal(journal, should_stop)
+                for journal in self.journals.values()
+                if on_socket is None or self._may_have_news(journal, on_socket)
+            )
+
+    def _read_for_the_first_time(self, should_stop: Callable[[], bool]) -> bool:
+        """It goes on where it was stopped, or a wide job's news would take up all the time of each call."""
+        earlier = [self.journals[name] for name in self._read_once if name in self.journals]
+        for name, journal in self.journals.items():
+            if name not in self._read_once:
+                if not self._read_journal(journal, should_stop):
                     return False
+                self._read_once.add(name)
+        for journal in earlier:
+            self._read_journal(journal, bool)
         self._is_first_read = False
         return True
 
@@ -120,7 +135,7 @@ class FolderReader:
                 sink.note_age(journal.stream, age)
             for batch in journal.new_batches(sink.history):
                 sink.take_batch(batch, age)
-                if should_stop():
+                if should_stop() and journal.is_far_behind:
                     return False
         sink.note_problem(journal.path, journal.problem)
         sink.note_process(journal.stream, journal.has_writer)
