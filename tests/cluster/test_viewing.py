@@ -207,3 +207,12 @@ def test_a_relay_that_cannot_start_says_why(relay, tmp_path):
     ]:
         with pytest.raises(tw.TorshWidgetError, match=cause):
             Relay(bind, folder)
+
+
+def test_runs_finds_the_last_step_behind_frames_of_any_size(relay):
+    sizes = [3000, 6000, 9000, 12_000, 20_000, 30_000]
+    for size in sizes:
+        script = Script(name=str(size)).rows(range(size), loss=1.0)
+        script.rows(range(size, 2 * size), loss=1.0).goodbye().write(relay.root / str(size))
+    listed = tw.runs(relay.address).set_index("name").steps
+    assert listed.to_dict() == {str(size): 2 * size for size in sizes}

@@ -30,10 +30,11 @@ class _RemoteJournal:
     main: Cursor = field(default_factory=_from_the_start)
     tail: Cursor | None = None  # runs ahead while `main` is far behind, until that has caught up with it
     tail_start: int = 0
+    size_at_tail: int = 0  # the journal's, when the last tail began
     has_ends: bool = False  # its first frames have been read, and those that were its last
 
     def begin_tail(self, size: int) -> None:
-        self.tail_start, self.tail = self.size - size, None
+        self.tail_start, self.size_at_tail, self.tail = self.size - size, self.size, None
         if self.tail_start > self.main.position:  # the definitions at the journal's start serve it too
             self.tail = Cursor(JournalReader(self.tail_start, expander=self.main.reader.expander))
 
@@ -73,10 +74,6 @@ class FetchPlan:
     @property
     def has_ends(self) -> bool:
         return all(journal.has_ends for journal in self._behind.values())
-
-    @property
-    def has_unread_tails(self) -> bool:
-        return any(j.tail and j.tail.position == j.tail_start for j in self._behind.values())
 
     @property
     def size(self) -> int:
@@ -122,7 +119,9 @@ class FetchPlan:
         """Read the end of each long backlog first."""
         size = min(max(_ALL_TAILS // max(len(self.journals), 1), _SHORTEST_TAIL), _LONGEST_TAIL)
         for journal in self._behind.values():
-            if journal.tail is None and journal.size - journal.main.position > 2 * size:
+            # One whose tail has grown back to `main` would only do so again.
+            is_outgrown = journal.tail_start <= journal.main.position < journal.size_at_tail
+            if journal.tail is None and not is_outgrown and journal.size - journal.main.position > 2 * size:
                 journal.begin_tail(size)
 
     def wanted(self, budget: int) -> list[Piece]:

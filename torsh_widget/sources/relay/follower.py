@@ -59,7 +59,7 @@ class Follower:
             if not plan.is_behind:
                 self.complete_as_of = known_until = answer.asked_at
             else:
-                is_served = all(piece.size for piece in reply.pieces) and not plan.has_unread_tails
+                is_served = all(piece.size for piece in reply.pieces) and plan.has_ends
                 known_until = listed_before if plan.wants_all_news and is_served else -math.inf
                 if plan.wants_everything and is_served and (self._is_brief or not plan.has_gaps):
                     self.complete_as_of = listed_before
