@@ -378,7 +378,10 @@ def test_a_run_that_is_followed_by_socket_is_saved_as_its_journal_has_it(monkeyp
 
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
-def test_a_run_on_a_relay_is_the_same_from_the_cache(seed, tmp_path, frames_read):
+def test_a_run_on_a_relay_is_the_same_from_the_cache(seed, tmp_path, frames_read, monkeypatch):
+    monkeypatch.setattr(
+        keeper.HistoryKeeper, "rest", lambda *_: None
+    )  # so that the last frames are saved too
     job = Job(tmp_path / "relay" / "job", seed)
 
     def fetched(address):
