@@ -8,10 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from .grid import Flags
 from .heartbeats import LONGEST_PAUSES, pace
 from .points import Floats, Steps, group_starts
-
-Flags = NDArray[np.bool_]
 
 
 class HeartbeatColumns(NamedTuple):

@@ -7,7 +7,8 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from ...history.heartbeat_sieve import Flags, HeartbeatColumns, may_be_kept
+from ...history.grid import Flags
+from ...history.heartbeat_sieve import HeartbeatColumns, may_be_kept
 from ...history.points import FIRST
 from ...protocol.content import Body, Heartbeat
 from .arrays import Indices

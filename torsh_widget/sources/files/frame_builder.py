@@ -42,7 +42,7 @@ class _Stream:
     def frame(self, steps: tuple[int, int] = frames.NO_STEPS, **news: Any) -> frames.Frame:
         self.count += 1
         body = Body(self.rank, self.world, self.attempt, **news)
-        return frames.decode(frames.encode(self.id, self.count - 1, body, steps))
+        return frames.framed(self.id, self.count - 1, body, steps)
 
 
 class FrameBuilder:

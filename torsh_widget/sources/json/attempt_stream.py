@@ -96,6 +96,6 @@ class AttemptStream:
         if self._warnings:
             body.warnings, self._warnings = self._warnings, []
         span = (min(every_step), max(every_step)) if blocks else frames.NO_STEPS
-        self._frames.append(frames.decode(frames.encode(me.stream, self._count, body, span)))
+        self._frames.append(frames.framed(me.stream, self._count, body, span))
         self._count += 1
         self._rows, self._bytes, self._hello, self._is_due = {}, 0, None, False

@@ -49,10 +49,8 @@ class Peer:
         if self.stream is None:
             return 0, (_FIRST_FRAMES if self.count > LONG_BACKLOG else self.count) - 1
         settled = self.stream.settled
-        if self.backlog > LONG_BACKLOG:
-            first, last = settled.first_gap(self.count, self.count - _NEWEST_FRAMES)
-            if first <= last:
-                return first, last
+        if self.backlog > LONG_BACKLOG and not self.shows_the_present:
+            return settled.first_gap(self.count, self.count - _NEWEST_FRAMES)
         return settled.first_gap(self.count)
 
     @property
