@@ -16,6 +16,14 @@ Kind = Literal[
     "gradient_outlier",
     "desync",
     "memory_growth",
+    "divergence",
+    "not_learning",
+    "overfitting",
+    "learning_rate",
+    "stale_gradients",
+    "untrained_parameters",
+    "eval_mode",
+    "same_data",
 ]
 Severity = Literal["info", "warning", "error"]
 
@@ -36,6 +44,7 @@ class Finding:
     speedup: float | None  # how many times faster these steps would run without the trouble
     message: str
     active: bool
+    where: str | None = None  # a module's dotted name, or "path:line in function"
 
 
 def is_same_problem(one: Finding, other: Finding) -> bool:

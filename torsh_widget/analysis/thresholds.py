@@ -30,6 +30,11 @@ class Thresholds:
     desync_share: float = 0.001
     memory_share: float = 0.05
     memory_mb: float = 64.0
+    stale_steps: float = 3.0
+    untrained_steps: float = 20.0
+    eval_mode_steps: float = 3.0
+    same_data_batches: float = 4.0
+    layer_ratio: float = 3.0
 
     def __post_init__(self) -> None:
         for field in fields(self):

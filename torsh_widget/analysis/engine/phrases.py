@@ -61,6 +61,7 @@ def finding(
     ranks: Iterable[int] = (),
     phase: str | None = None,
     speedup: float | None = None,
+    where: str | None = None,
 ) -> Finding:
     steps, who = (int(evidence.first_step), int(evidence.last_step)), tuple(sorted(set(ranks)))
-    return Finding(kind, severity, who, phase, *steps, speedup, sentence(text), evidence.active)
+    return Finding(kind, severity, who, phase, *steps, speedup, sentence(text), evidence.active, where)
