@@ -7,9 +7,11 @@ from typing import Self
 from msgspec import Struct
 
 from ..protocol.content import Body, Goodbye, Heartbeat, Hello, Plan, Reports
+from ..protocol.training import TrainingChecks
 from .frame_numbers import FrameNumbers
 from .heartbeats import HeartbeatLog, SavedHeartbeats
 from .points import FIRST
+from .storage.layer_table import LayerKey, LayerTable
 
 _MOST_WARNINGS = 32
 _LONGEST_WARNING = 1000
@@ -25,6 +27,7 @@ class SavedStream(Struct):
     started: float | None
     plan_number: int
     reports_number: int
+    checks_number: int
 
 
 class Stream:
@@ -41,6 +44,8 @@ class Stream:
         self.warnings: list[str] = []
         self.plan = Plan()
         self.reports = Reports()
+        self.checks = TrainingChecks()
+        self.layers: dict[LayerKey, LayerTable] = {}
         self.heartbeat_log = HeartbeatLog(self.rank, self.world)
         self.heartbeat: Heartbeat | None = None  # the newest
         self.started: float | None = None
@@ -49,12 +54,12 @@ class Stream:
         self.rows_after_gap = -1, FIRST  # the frame and step of the first in the newest unbroken stretch
         self.is_relayed = False
         self.missed_by_relay = False  # it was last heard before the relay began to listen
-        self._plan_number = self._reports_number = -1
+        self._plan_number = self._reports_number = self._checks_number = -1
 
     def saved(self) -> SavedStream:
         news = self.hello, self.plan, self.heartbeat, self.reports, self.goodbye, self.warnings
-        body = Body(self.rank, self.world, self.attempt, [], *news)
-        numbers = self._plan_number, self._reports_number
+        body = Body(self.rank, self.world, self.attempt, [], *news, self.checks)
+        numbers = self._plan_number, self._reports_number, self._checks_number
         return SavedStream(
             self.id, body, self.received.edges, self.heartbeat_log.saved(), self.started, *numbers
         )
@@ -67,6 +72,7 @@ class Stream:
         stream.plan, stream.reports = body.plan or Plan(), body.reports or Reports()
         stream.heartbeat, stream.started = body.pulse, saved.started
         stream._plan_number, stream._reports_number = saved.plan_number, saved.reports_number
+        stream.checks, stream._checks_number = body.checks or TrainingChecks(), saved.checks_number
         stream.heartbeat_log.restore(saved.heartbeats)
         return stream
 
@@ -81,6 +87,8 @@ class Stream:
         for number, body in bodies:
             if body.pulse or body.plan or body.hello or body.reports or body.goodbye or body.warnings:
                 self._take_news(number, body)
+            if body.checks and number > self._checks_number:
+                self.checks, self._checks_number = body.checks, number
         return before != (self.plan.first_step, self.started, self.hello is None)
 
     def note_rows(self, number: int, step: int) -> None:

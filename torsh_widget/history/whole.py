@@ -8,8 +8,10 @@ from ..protocol.batches import FrameBatch, single
 from ..protocol.content import Block
 from ..protocol.frames import Frame
 from ..protocol.limits import MAX_STREAMS, refused_names
+from ..protocol.training import LayerSample
 from .restarts import RankAttempt
 from .storage.chunks import Chunk
+from .storage.layer_table import LayerKey, LayerTable
 from .storage.rows import TableKey, by_column, by_table, lowest_step, without_names
 from .storage.table import Table
 from .store import History
@@ -18,6 +20,7 @@ from .stream import Stream
 # A job that logs other names at each step, such as the losses of the tasks in its batch, would have a
 # table for each step. So beyond this many tables in one attempt, each name gets a table of its own.
 _MOST_TABLES = 128
+_MOST_LAYER_TABLES = 1024  # a model that gains layers as it trains has one for each of its shapes
 
 
 class WholeHistory(History):
@@ -59,7 +62,23 @@ class WholeHistory(History):
             stream.note_rows(batch.numbers.start, lowest_step(blocks))
         for key, own in by_table(blocks, stream.rank).items():
             self._take_rows(stream, key, own)
+        for sample in [sample for _, body in batch.bodies for sample in body.layers]:
+            self._take_layers(stream, sample)
         return len(batch.numbers)
+
+    def _take_layers(self, stream: Stream, sample: LayerSample) -> None:
+        key = LayerKey.of(sample, stream.rank)
+        try:
+            if (table := stream.layers.get(key)) is None:
+                if len(stream.layers) >= _MOST_LAYER_TABLES:
+                    raise FormatError(f"the model has changed {_MOST_LAYER_TABLES:,} times")
+                table = LayerTable(key, self.rows)
+            table.add(sample)
+        except FormatError as error:
+            self.dropped.add("sample", "of layers", example=str(error))
+        else:
+            stream.layers[key] = table
+            self.summaries.note_change(sample.step)
 
     def _take_rows(self, stream: Stream, key: TableKey, blocks: list[Block]) -> None:
         if (known := self._tables.get((stream, key))) is None:

@@ -5,10 +5,9 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
-from .limits import LATEST_TIME, MAX_RANKS, MAX_STEP, MAX_SYSTEM_FIGURE, MAX_SYSTEM_FIGURES
+from .limits import LATEST_TIME, MAX_RANKS, MAX_STEP, MAX_SYSTEM_FIGURE, MAX_SYSTEM_FIGURES, Rank, Step
+from .training import LayerSample, TrainingChecks
 
-Step = Annotated[int, Meta(ge=-MAX_STEP, le=MAX_STEP)]
-Rank = Annotated[int, Meta(ge=0, lt=MAX_RANKS)]
 Seconds = Annotated[float, Meta(ge=-LATEST_TIME, le=LATEST_TIME)]
 Figure = Annotated[float, Meta(ge=0, le=MAX_SYSTEM_FIGURE)]
 
@@ -125,3 +124,5 @@ class Body(Struct, omit_defaults=True, gc=False):
     reports: Reports | None = None
     goodbye: Goodbye | None = None
     warnings: list[str] = []  # what the job was told about its numbers, each sent once
+    checks: TrainingChecks | None = None
+    layers: list[LayerSample] = []

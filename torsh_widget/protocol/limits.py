@@ -3,6 +3,9 @@
 import re
 from collections.abc import Collection, Iterable
 from functools import lru_cache
+from typing import Annotated
+
+from msgspec import Meta
 
 from .. import metric_names
 
@@ -13,6 +16,7 @@ MAX_FRAME_NUMBER = 1 << 48
 MAX_STREAMS = 1 << 17  # attempts of all ranks of a run
 MAX_METRICS = 50_000
 MAX_NAME_CHARS = 4096
+MAX_LAYERS = 20_000  # in a sample
 MAX_SYSTEM_FIGURES = 256  # in a heartbeat
 MAX_SYSTEM_FIGURE = 1e12
 MAX_NESTING = 100
@@ -23,6 +27,9 @@ MAX_JSON_PARTS = 2
 MAX_JSON_RANKS = 4096
 MAX_JSON_NAME_CHARS = 1 << 20  # of all the names in one record
 MAX_JSON_READ_BYTES = 64 << 20  # a larger part is not even read: ZeroMQ hangs up
+
+Step = Annotated[int, Meta(ge=-MAX_STEP, le=MAX_STEP)]
+Rank = Annotated[int, Meta(ge=0, lt=MAX_RANKS)]
 
 _RESERVE = 256  # further metrics for each degree of importance
 _LONGEST_IMPORTANT_NAME = 200

@@ -6,8 +6,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType, field
 from msgspec.structs import fields
 
 from ..errors import FormatError
-from .content import Rank
-from .limits import MAX_RANKS
+from .limits import MAX_RANKS, Rank
 from .messages import FrameNumber, LastNumber, Message
 
 MOST_PIECES = 4096  # in one question

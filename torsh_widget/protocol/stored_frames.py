@@ -6,8 +6,9 @@ from zlib import crc32
 
 from msgspec import Struct
 
-from .content import Body, Rank, Step
+from .content import Body
 from .frames import CRC_RESIDUE, NO_STEPS, Frame, read_at
+from .limits import Rank, Step
 
 SHORT_MARKER = 0x8A
 SHORT_FIELDS = struct.Struct("<BHII")  # the marker, the filling's length, the frame's number, the template

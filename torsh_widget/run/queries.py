@@ -8,6 +8,7 @@ import pandas as pd
 
 from ..history.columns import AttemptRange, columns_of
 from ..history.grid import Flags
+from ..history.layers import FIGURES, layer_samples
 from ..history.points import Floats, Points, combine
 from ..history.store import History, raw_points
 from ..history.summaries.logged import Logged
@@ -26,6 +27,20 @@ def series(
     else:
         points = thinned(history, quantity, (max(steps[0], span[0]), min(steps[1], span[1])), most)
     return pd.Series(points.values, index=pd.Index(points.steps, name="step"), name=metric)
+
+
+def layers(history: History, steps: tuple[int, int]) -> pd.DataFrame:
+    """By step, then by rank, then in the model's order."""
+    keys, names, values = [np.empty((0, 2), np.int64)], [np.empty(0, object)], [np.empty((0, len(FIGURES)))]
+    for one in layer_samples(history, *steps):
+        own = np.stack([one.steps, np.full_like(one.steps, one.rank)], axis=1)
+        keys.append(own.repeat(len(one.layers), axis=0))
+        names.append(np.tile(np.array(one.layers, object), len(one.steps)))
+        values.append(one.values.reshape(-1, len(FIGURES)))
+    frame = pd.DataFrame(np.concatenate(keys), columns=["step", "rank"])
+    frame["layer"] = pd.Series(np.concatenate(names), dtype=str)
+    frame[list(FIGURES)] = np.concatenate(values)
+    return frame.sort_values(["step", "rank"], kind="stable", ignore_index=True)
 
 
 class MetricTable(NamedTuple):

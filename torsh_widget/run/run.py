@@ -172,6 +172,15 @@ class Run:
                 self._state.history, self._known(metric), rank, _step_range(steps), max_points
             )
 
+    def layers(self, steps: StepRange | None = None) -> pd.DataFrame:
+        """One row per sampled step and layer, in the model's order. `watch` and the callbacks sample them.
+
+        The columns are `step`, `rank`, `layer`, `gradient_norm`, `weight_norm` and `update_ratio`.
+        """
+        self._await_history()
+        with self._state.held():
+            return queries.layers(self._state.history, _step_range(steps))
+
     def _await_present(self) -> bool:
         """False if what tells the job's status has stopped coming."""
         if self._feed is not None and not self._state.is_held_here:

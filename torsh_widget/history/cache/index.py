@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from ..storage.chunks import Shape
+from ..storage.layer_table import LayerKey
 from ..storage.rows import TableKey
 from ..stream import SavedStream
 from ..summary_store import SavedSummary
@@ -17,7 +18,6 @@ class SavedChunk(Struct, array_like=True, gc=False):
 
 class SavedTable(Struct, array_like=True):
     stream: int
-    key: TableKey
     full_chunks: list[SavedChunk]
     open_chunk: tuple[Shape, bytes] | None  # it still grows, so no file of rows has it
 
@@ -25,7 +25,8 @@ class SavedTable(Struct, array_like=True):
 class SavedHistory(Struct):
     streams: list[SavedStream]
     attempts: list[tuple[int, int]]  # a rank, and a stream that has rows for it
-    tables: list[SavedTable]
+    tables: list[tuple[TableKey, SavedTable]]
+    layer_tables: list[tuple[LayerKey, SavedTable]]
     metrics: list[str]
     dropped: list[tuple[str, str, int, str]]
     restarts: list[tuple[int, int, bool]]  # how the attempts stood to each other for the summaries

@@ -10,6 +10,7 @@ from msgspec import Raw, Struct
 from ...errors import TorshWidgetError
 from ...protocol.checksums import Checksums
 from ..storage.chunks import Chunk, Place, put
+from ..storage.layer_table import LayerTable
 from ..storage.table import Table
 from ..stream import Stream
 from ..whole import WholeHistory
@@ -81,7 +82,9 @@ class HistoryKeeper:
 
     def _save(self, history: WholeHistory, basis: object) -> None:
         tables = history.all_tables()
-        chunks = [chunk for _, table in tables for chunk in table.full_chunks]
+        layers = [(stream, one) for stream in history.streams.values() for one in stream.layers.values()]
+        every = [table for _, table in tables] + [one.rows for _, one in layers]
+        chunks = [chunk for table in every for chunk in table.full_chunks]
         before = _files_of(chunks)
         if self._own_file.size and not self._own_file.path.exists():  # the cache has been deleted
             self._own_file = RowFile(self._run)
@@ -97,7 +100,8 @@ class HistoryKeeper:
         saved = SavedHistory(
             [stream.saved() for stream in history.streams.values()],
             history.ranks_of_streams(),
-            [_saved_table(*found) for found in tables],
+            [(table.key, _saved_table(stream, table)) for stream, table in tables],
+            [(one.key, _saved_table(stream, one.rows)) for stream, one in layers],
             list(history.metrics),
             history.dropped.entries(),
             _restarts(history),
@@ -120,7 +124,14 @@ def _saved_table(stream: Stream, table: Table) -> SavedTable:
         full.append(SavedChunk(chunk.shape, file.path.name, start, checksum))
     last = table.open_chunk()
     growing = None if last is None or last.rows is None else (last.shape, last.shape.encode(last.rows))
-    return SavedTable(stream.id, table.key, full, growing)
+    return SavedTable(stream.id, full, growing)
+
+
+def _chunks_of(table: SavedTable, files: dict[str, RowFile]) -> tuple[list[Chunk], Chunk | None]:
+    """The full ones, and the one that still grows."""
+    full = [Chunk(c.shape, None, Place(files[c.file], c.start, c.checksum)) for c in table.full_chunks]
+    growing = table.open_chunk
+    return full, growing and Chunk(growing[0], growing[0].decode(growing[1]))
 
 
 def _history_from(saved: SavedHistory, files: dict[str, RowFile]) -> WholeHistory:
@@ -129,10 +140,11 @@ def _history_from(saved: SavedHistory, files: dict[str, RowFile]) -> WholeHistor
     history.metrics = dict.fromkeys(saved.metrics)
     for rank, stream in saved.attempts:
         history.attempt_of(history.streams[stream], rank)
-    for one in saved.tables:
-        full = [Chunk(c.shape, None, Place(files[c.file], c.start, c.checksum)) for c in one.full_chunks]
-        growing = one.open_chunk and Chunk(one.open_chunk[0], one.open_chunk[0].decode(one.open_chunk[1]))
-        history.restore_table(history.streams[one.stream], one.key, full, growing)
+    for key, one in saved.tables:
+        history.restore_table(history.streams[one.stream], key, *_chunks_of(one, files))
+    for layer_key, one in saved.layer_tables:
+        table = history.streams[one.stream].layers[layer_key] = LayerTable(layer_key, history.rows)
+        table.rows.restore(*_chunks_of(one, files))
     for entry in saved.dropped:
         history.dropped.add(*entry)
     # This also makes the index of attempts, without which a later restart would not drop the summaries.

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -19,7 +20,6 @@ class Table:
 
     def __init__(self, key: TableKey, cache: Cache) -> None:
         _, self.measured, self.names = self.key = key
-        self.columns = {name: column for column, name in enumerate(self.names)}
         self._cache = cache
         self._chunks: list[Chunk] = []  # in order of arrival
         # Both ascend whatever the order of steps, so that a range is found by bisection.
@@ -32,6 +32,10 @@ class Table:
         self._full_chunks = 0  # the one after these still grows
         self._open_rows = 0  # in that one, or pending
         self._most_rows = CHUNK_BYTES // (8 * (len(self.names) + 2)) + 1
+
+    @cached_property
+    def columns(self) -> dict[str, int]:
+        return {name: column for column, name in enumerate(self.names)}
 
     def extend(self, blocks: list[Block], rows: int) -> None:
         """`rows` is how many they hold."""
@@ -97,10 +101,11 @@ class Table:
                 parts.append((concatenate(views), ascends))
         return parts
 
-    def read_columns(self, names: Sequence[str], first: int, last: int) -> Rows:
-        """Several columns' rows in a range, in order of arrival."""
-        near, columns = self._near(first, last), np.array([self.columns[name] for name in names])
-        parts = [Rows(NO_POINTS.steps, NO_POINTS.times, np.empty((0, len(names))))]
+    def read_columns(self, names: Sequence[str] | None, first: int, last: int) -> Rows:
+        """The rows in a range of several columns, or of all, in order of arrival."""
+        near = self._near(first, last)
+        columns = slice(None) if names is None else np.array([self.columns[name] for name in names])
+        parts = [Rows(NO_POINTS.steps, NO_POINTS.times, np.empty((0, len(self.names)))[:, columns])]
         for chunk in self._chunks[near.start : near.stop]:
             if first <= chunk.shape.max_step and chunk.shape.min_step <= last:
                 steps, times, values = self._cache.rows(chunk)
