@@ -279,7 +279,7 @@ class MonitorView:
         return self.locator(f'[data-tab="{tab}"]').evaluate(
             """(page) => {
                 const bodies = [...page.querySelectorAll(".body")].filter((body) => body.checkVisibility())
-                const isPlot = (body) => body.matches(":is(.lines, .heat) > *")
+                const isPlot = (body) => body.matches(":is(.lines, .heat, .layer_map, .layer_lines) > *")
                 const isDone = (body) => isPlot(body) ? body.plot?.is_idle : body.firstChild
                 return bodies.length > 0 && bodies.every(isDone)
             }"""

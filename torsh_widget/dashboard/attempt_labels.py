@@ -9,7 +9,7 @@ _MOST_NUMBERS = 3
 
 def label_attempts(scene: Scene, key: str, panel: Panel, content: Content) -> None:
     # Tables and bars name the attempt of their own steps.
-    if not scene.choices.superseded or content.empty or panel.kind not in ("lines", "heat"):
+    if not scene.choices.superseded or content.empty or panel.kind not in ("lines", "heat", "layer_map"):
         return
     if any(key in tab.panels and not tab.has_plot_controls for tab in scene.tabs.values()):
         return  # it shows all attempts, by time

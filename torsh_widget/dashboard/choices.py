@@ -19,6 +19,11 @@ class Choices(msgspec.Struct, frozen=True):
     tab: str = ""  # the first, until one is picked
     step: int | None = None  # the header and the rank panels show this moment
     heat_metric: str | None = None  # None is own time
+    layer: tuple[int, str] | None = (
+        None  # its rank and name. None is the one that a finding names, or the first
+    )
+    layer_figure: str = "gradient_norm"
+    layer_colours: Literal["change", "value"] = "change"
     ignore_outliers: bool = False
     superseded: bool = False
     focus: str = ""  # while zoomed, the run that a finding's link has brought to the front

@@ -4,10 +4,12 @@ from functools import partial
 
 from .. import metric_names as names
 from ..analysis.finding import STOPS, Kind
-from .panels import events, learning, speed
+from .panels import events, layers, learning, speed
 from .panels.catalogue import catalogue, metric_plots
 from .panels.comparison import comparison
 from .panels.heat import heat_map
+from .panels.layer_cells import layer_cells
+from .panels.layer_choice import sampled_view
 from .panels.phases import phases
 from .panels.rank_table import rank_table
 from .panels.system import system_panel
@@ -37,6 +39,15 @@ TABS = {
         is_offered=lambda scene: scene.has_several_ranks,
         arrangement="thirds",
         opens_for="rank",
+    ),
+    "Layers": Tab(
+        {
+            "layer_map": Panel("layer_map", layers.layer_map),
+            "layer_cells": Panel("data", layer_cells),
+            **{name: Panel("layer_lines", partial(layers.layer_curves, name)) for name in layers.TITLES},
+        },
+        is_offered=lambda scene: sampled_view(scene) is not None,
+        arrangement="map",
     ),
     "Metrics": Tab(
         {"catalogue": Panel("catalogue", catalogue)}, arrangement="sidebar", picked_plots=metric_plots

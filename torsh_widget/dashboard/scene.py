@@ -142,7 +142,7 @@ class Content(msgspec.Struct, omit_defaults=True):
 
 
 class Panel(NamedTuple):
-    kind: str  # which of the page's views draws it; see `static/card.js`
+    kind: str  # which of the page's views draws it; see `static/card.js`. "data" is for other panels' views
     content: Callable[[Scene], Content | None]  # None leaves the panel out
     first_run_only: bool = False
     shows: tuple[Kind, ...] = ()  # the link of such a finding leads to the first panel that shows it
@@ -151,7 +151,7 @@ class Panel(NamedTuple):
 class Tab(NamedTuple):
     panels: dict[str, Panel]  # by keys that no other tab uses
     is_offered: Callable[[Scene], bool] = lambda scene: True
-    arrangement: Literal["halves", "thirds", "sidebar"] = "halves"  # see `static/style.css`
+    arrangement: Literal["halves", "thirds", "sidebar", "map"] = "halves"  # see `static/style.css`
     has_plot_controls: bool = True
     opens_while_waiting: bool = False  # before any run has data
     # Makes the panels that depend on what the viewer has picked, such as one plot for each chosen metric.

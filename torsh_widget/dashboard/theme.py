@@ -25,6 +25,21 @@ WAIT = GREY + "55"
 HEAT_LIGHT = list(interp_palette(("#eef4fb", "#a9cdee", "#4a90d9", "#173f7c"), 64))
 HEAT_DARK = list(interp_palette(("#1a2533", "#1f4d80", "#3f8fdc", "#cbe6ff"), 64))
 
+# For the light theme and the dark one. A change runs from blue, for less, over grey to gold, for more.
+LAYER_PALETTES = {
+    "value": (HEAT_LIGHT, HEAT_DARK),
+    "change": (
+        list(
+            interp_palette(("#1d5aa6", "#5b9fdf", "#b4d3f0", "#eff1f4", "#f7dc9c", "#eaac24", "#a36c00"), 65)
+        ),
+        list(
+            interp_palette(("#9fd0ff", "#3f8fdc", "#27507d", "#262b33", "#6e5419", "#cf9212", "#ffdc7a"), 65)
+        ),
+    ),
+    "zero": ("#59616d", "#7d8693"),
+    "bad": (RED, RED),
+}
+
 
 def phase_colours(phases: list[str]) -> dict[str, str]:
     own = [phase for phase in phases if phase not in _PHASES]

@@ -176,6 +176,7 @@ class Monitor(Controls):
         self._focus = ""
         if self._told[0] != before[0]:
             self.ranks, self._heat_metric, self._step, self.follow = [], None, None, True
+            self._layer = None
         elif self.window is not None and self.window[0] > max(_span(state)[1] for state in states):
             self.follow = True
 

@@ -6,10 +6,16 @@ from typing import Any
 from bokeh.embed import json_item
 
 from .heat import heat_figure
+from .layers import layer_figure
 from .lines import line_figure
 
 
 @cache
 def serialised() -> dict[str, Any]:
-    figures = {"lines": line_figure(log=False), "log_lines": line_figure(log=True), "heat": heat_figure()}
+    figures = {
+        "lines": line_figure(log=False),
+        "log_lines": line_figure(log=True),
+        "heat": heat_figure(),
+        "layer_map": layer_figure(),
+    }
     return {name: json_item(figure) for name, figure in figures.items()}

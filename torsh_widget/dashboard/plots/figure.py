@@ -57,6 +57,15 @@ def add_glyph(plot: models.Plot, source: str, columns: str, glyph: Any) -> Any:
     return plot.add_glyph(data, glyph)
 
 
+def add_cover(plot: models.Plot) -> None:
+    """Covers the plot unseen, so that the page can write the tooltip for any place; see `hover.js`."""
+    cover = models.Quad(left="x", right="right", bottom="bottom", top="top", fill_alpha=0, line_color=None)
+    renderer = add_glyph(plot, "cover", "x right bottom top", cover)
+    plot.add_tools(
+        models.HoverTool(renderers=[renderer], point_policy="follow_mouse", show_arrow=False, name="hover")
+    )
+
+
 def add_marks(plot: models.Plot) -> None:
     dashes = models.VSpan(x="x", line_color="colour", line_dash=[4, 3])
     flag = models.Scatter(x="x", y="y", marker="inverted_triangle", size=11, fill_color="colour")

@@ -6,7 +6,7 @@ from bokeh import models
 from bokeh.models import glyphs
 
 from .. import theme
-from .figure import add_glyph, add_marks, blank_figure
+from .figure import add_cover, add_glyph, add_marks, blank_figure
 
 
 def line_figure(*, log: bool) -> models.Plot:
@@ -48,11 +48,6 @@ def line_figure(*, log: bool) -> models.Plot:
     )
     cross = models.Scatter(x="x", y="y", marker="x", size=8, line_color="colour", line_width=2)
     add_glyph(plot, "non_finite", "x y step value colour", cross)
-    # This covers the plot unseen, so that the page can answer with the nearest curve; see `hover.js`.
-    cover = models.Quad(left="x", right="right", bottom="bottom", top="top", fill_alpha=0, line_color=None)
-    renderer = add_glyph(plot, "cover", "x right bottom top", cover)
-    plot.add_tools(
-        models.HoverTool(renderers=[renderer], point_policy="follow_mouse", show_arrow=False, name="hover")
-    )
+    add_cover(plot)
     add_marks(plot)
     return plot

@@ -4,11 +4,23 @@ import { comparison } from "./comparison.js";
 import { childAt, make, setChildren, setText } from "./dom.js";
 import { events } from "./events.js";
 import { heat } from "./heat.js";
+import { ofChosenLayer } from "./layer_curves.js";
+import { layerMap } from "./layer_map.js";
 import { lines } from "./lines.js";
 import { table } from "./table.js";
 
 /** @type {Record<string, import("./context.js").ViewMaker>} */
-const VIEWS = { lines, heat, bars, table, events, catalogue, comparison };
+const VIEWS = {
+  lines,
+  heat,
+  bars,
+  table,
+  events,
+  catalogue,
+  comparison,
+  layer_map: layerMap,
+  layer_lines: lines,
+};
 const blankEntry = make("span", "", make("i"), make("span"));
 
 /**
@@ -35,11 +47,14 @@ export function makeCard(key, kind, context) {
   /** @param {import("./context.js").PickedPlot} [picked] What a card that is reused shows now. */
   function update(picked) {
     if (picked) element.dataset.panel = picked.key;
-    const content = context.part(picked?.key ?? key) ?? (picked && { ...picked, empty: ["Pending…", ""] });
-    const shared = ["strip", "catalogue", "stored_runs", "events"].map(context.part);
-    const inputs = [content, ...shared, JSON.stringify(context.choices()), context.theme()];
+    const sent = context.part(picked?.key ?? key) ?? (picked && { ...picked, empty: ["Pending…", ""] });
+    const shared = ["strip", "catalogue", "stored_runs", "events", "layer_map", "layer_cells"].map(
+      context.part,
+    );
+    const inputs = [sent, ...shared, JSON.stringify(context.choices()), context.theme()];
     if (inputs.every((input, index) => input === drawnFrom[index])) return;
     drawnFrom = inputs;
+    const content = kind === "layer_lines" && sent ? ofChosenLayer(sent, context) : sent;
     element.hidden = !content;
     if (!content) return;
     setText(title, content.title);

@@ -12,6 +12,9 @@
  * @property {string} tab
  * @property {number | null} step
  * @property {string | null} heat_metric
+ * @property {[number, string] | null} layer
+ * @property {string} layer_figure
+ * @property {string} layer_colours
  * @property {boolean} ignore_outliers
  * @property {boolean} superseded
  * @property {string} focus

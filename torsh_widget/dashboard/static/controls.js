@@ -19,6 +19,7 @@ const NEED_PYTHON = [
   "ranks",
   "step",
   "heat_metric",
+  "layer",
   "superseded",
 ];
 // The slider's travel goes to the weights near 1, where a small change matters most.

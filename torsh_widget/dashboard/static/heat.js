@@ -3,9 +3,9 @@ import { make, setOptions, setText } from "./dom.js";
 import { embedPlot } from "./plot.js";
 
 /** @param {number} number */
-const whole = (number) => number.toLocaleString("en-US");
+export const whole = (number) => number.toLocaleString("en-US");
 /** @param {number} first @param {number} last */
-const between = (first, last) => (first < last ? `${whole(first)}–${whole(last)}` : whole(first));
+export const between = (first, last) => (first < last ? `${whole(first)}–${whole(last)}` : whole(first));
 
 /** @param {number} value */
 const amount = (value) =>

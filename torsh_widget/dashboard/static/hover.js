@@ -104,14 +104,25 @@ function rowsOf({ curves, smooth, unit, axis, jitters }, index, at, frame) {
   return rows;
 }
 
-/** Marks have tooltips of their own. @param {Shown} shown @param {any} frame @param {number} sx @param {number} sy */
-function isOnMark({ marks, top }, frame, sx, sy) {
+/** Marks have tooltips of their own. @param {Pick<Shown, "marks" | "top">} shown @param {any} frame @param {number} sx @param {number} sy */
+export function isOnMark({ marks, top }, frame, sx, sy) {
   /** @param {number[]} xs @param {number} reach */
   const touches = (xs, reach) => xs.some((x) => Math.abs(frame.x_scale.compute(x) - sx) <= reach);
   const isAtTop = Math.abs(frame.y_scale.compute(top) - sy) <= FLAG_REACH;
   return (
     touches(marks.restarts?.x ?? [], LINE_REACH) || (isAtTop && touches(marks.findings?.x ?? [], FLAG_REACH))
   );
+}
+
+/** @param {string} name @param {string} colour @param {string[][]} rows Each a label and a text. */
+export function tooltipOf(name, colour, rows) {
+  const swatch = make("i");
+  swatch.style.background = colour;
+  const cells = rows.flatMap(([label, text]) => [
+    make("span", "bk-tooltip-row-label", label),
+    make("span", "bk-tooltip-row-value", text),
+  ]);
+  return make("div", "", make("div", "curve", swatch, name), make("div", "rows", ...cells));
 }
 
 /**
@@ -127,12 +138,6 @@ export function makeTooltip(ring, current) {
     if (!point) return null;
     const { name, colour } = shown.curves[point.index];
     Object.assign(ring.style, { left: `${point.x}px`, top: `${point.y}px`, color: colour });
-    const swatch = make("i");
-    swatch.style.background = colour;
-    const cells = rowsOf(shown, point.index, point.at, frame).flatMap(([label, text]) => [
-      make("span", "bk-tooltip-row-label", label),
-      make("span", "bk-tooltip-row-value", text),
-    ]);
-    return make("div", "", make("div", "curve", swatch, name), make("div", "rows", ...cells));
+    return tooltipOf(name, colour, rowsOf(shown, point.index, point.at, frame));
   };
 }

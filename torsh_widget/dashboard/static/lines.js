@@ -162,7 +162,11 @@ function linePainter(context, log, { remark, ring }) {
       }));
       const remarks = isEmpty
         ? [isUnknown ? lack : whyEmpty(values, Boolean(choices.window) && !data.seconds)]
-        : [...whatIsLeftOut(withBands, range, log), isEstimate ? "smoothing is approximate" : ""];
+        : [
+            ...whatIsLeftOut(withBands, range, log),
+            isEstimate ? "smoothing is approximate" : "",
+            ...(data.caveats ?? []),
+          ];
       setText(remark, remarks.filter(Boolean).join("; "));
       remark.classList.toggle("alone", isEmpty);
       const { top, crosses } = markHeights(curves, remark, (share) => below(range, share, log));

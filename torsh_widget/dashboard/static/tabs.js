@@ -8,7 +8,9 @@ const FIRST_LINES =
 
 /** A tab's button and its page of cards. @param {import("./context.js").Tab} tab @param {import("./context.js").Context} context */
 function makeTab({ name, panels, arrangement, picked_plots }, context) {
-  const cards = Object.entries(panels).map(([key, kind]) => makeCard(key, kind, context));
+  const cards = Object.entries(panels)
+    .filter(([, kind]) => kind !== "data")
+    .map(([key, kind]) => makeCard(key, kind, context));
   /** @type {typeof cards} These are reused as the choice changes, since a new plot is slow to make. */
   const plots = [];
   const [tab, grid] = [button(name, () => context.choose({ tab: name })), make("div", "grid")];

@@ -3,7 +3,7 @@
 /** @typedef {import("./context.js").Context} Context */
 
 /** @param {number} value @param {ArrayLike<number>} knots @param {ArrayLike<number>} images */
-function along(value, knots, images) {
+export function along(value, knots, images) {
   const last = knots.length - 1;
   let [low, high] = [0, last];
   if (knots[0] < value && value < knots[last]) {

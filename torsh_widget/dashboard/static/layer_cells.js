@@ -1,0 +1,128 @@
+// The samples of layers as the page has them, and which of them a cell of the map shows. See `layer_cells.py`.
+
+export const FIGURES = ["gradient_norm", "weight_norm", "update_ratio"];
+const [NAN, INFINITE] = [1, 2];
+/** @type {Record<string, any>} */
+const ARRAYS = {
+  uint8: Uint8Array,
+  uint16: Uint16Array,
+  uint32: Uint32Array,
+  float32: Float32Array,
+  float64: Float64Array,
+};
+// A value over this many times its layer's usual level is a spike, which no lower value may hide.
+const SPIKE = 3;
+// How much each kind of value stands out. A plain one does by its distance from the usual, in powers of e.
+const [ZERO_SCORE, SPIKE_SCORE, BAD_SCORE] = [2e3, 4e3, 8e3];
+
+/** @typedef {{rank: number, name: string, label: string, model: number, row: number}} Layer */
+/** @typedef {{step: number, value: number}} Point */
+/** @typedef {ReturnType<typeof unpack>} Samples */
+
+/** @param {[string, string]} packed The type of its items, and its bytes in base64. @returns {Float64Array} */
+function arrayOf([type, text]) {
+  const letters = atob(text);
+  const bytes = new Uint8Array(letters.length);
+  for (let at = 0; at < bytes.length; at++) bytes[at] = letters.charCodeAt(at);
+  return new ARRAYS[type](bytes.buffer);
+}
+
+/** @param {any} data */
+function unpack(data) {
+  const { ranks, names } = /** @type {{ranks: number[], names: string[][]}} */ (data.layers);
+  /** @type {Layer[]} */
+  const layers = ranks
+    .flatMap((rank, model) => names[model].map((name) => ({ rank, name, model })))
+    .map((one, row) => ({
+      ...one,
+      row,
+      label: ranks.length > 1 ? `rank ${one.rank} · ${one.name}` : one.name,
+    }));
+  const arrays = Object.fromEntries(Object.entries(data.arrays).map(([name, one]) => [name, arrayOf(one)]));
+  const { high, low = high, bad } = arrays;
+  const usual = arrayOf(data.usual);
+  /** @param {number} bucket @param {Layer} layer @param {number} figure */
+  const placeOf = (bucket, layer, figure) => (bucket * layers.length + layer.row) * FIGURES.length + figure;
+  /** @type {Float64Array[]} */
+  const counts = data.count;
+
+  return {
+    layers,
+    low,
+    high,
+    bad,
+    placeOf,
+    /** @type {number} Steps a bucket. */
+    width: data.width,
+    /** For each model, the buckets in which it has samples. */
+    columns: counts.map((count, model) =>
+      [...count.keys()]
+        .filter((bucket) => count[bucket])
+        .map((bucket) => ({
+          bucket,
+          count: count[bucket],
+          first: /** @type {number} */ (data.first_step[model][bucket]),
+          last: /** @type {number} */ (data.last_step[model][bucket]),
+        })),
+    ),
+    /** @param {Layer} layer @param {number} figure */
+    usual: (layer, figure) => usual[layer.row * FIGURES.length + figure],
+    /** A bucket's least, greatest and first non-finite value, in the order of their steps. @param {number} bucket @param {Layer} layer @param {number} figure @returns {Point[]} */
+    points(bucket, layer, figure) {
+      const at = placeOf(bucket, layer, figure);
+      /** @param {string} name */
+      const stepOf = (name) => data.step[bucket] + (arrays[`${name}_offset`]?.[at] ?? 0);
+      const found = new Map();
+      if (!Number.isNaN(high[at])) found.set(stepOf("low"), low[at]).set(stepOf("high"), high[at]);
+      if (bad?.[at] === NAN) found.set(stepOf("bad"), Number.NaN);
+      if (bad?.[at] === INFINITE) found.set(stepOf("bad"), Number.POSITIVE_INFINITY);
+      return [...found].map(([step, value]) => ({ step, value })).sort((one, other) => one.step - other.step);
+    },
+  };
+}
+
+/** @type {WeakMap<object, Samples>} */
+const unpacked = new WeakMap();
+
+/** @param {import("./context.js").Context} context */
+export function samplesOf(context) {
+  const data = context.part("layer_cells")?.data;
+  if (data && !unpacked.has(data)) unpacked.set(data, unpack(data));
+  return unpacked.get(data);
+}
+
+/** The layer that the viewer chose, or else the default. @param {import("./context.js").Context} context */
+export function chosenLayer(context) {
+  const layers = samplesOf(context)?.layers ?? [];
+  /** @param {[number, string] | null | undefined} key */
+  const find = (key) => layers.find(({ rank, name }) => rank === key?.[0] && name === key[1]);
+  return find(context.choices().layer) ?? find(context.part("layer_map")?.data?.default);
+}
+
+/**
+ * The value that stands out most among some layers and buckets, or nothing if none was measured.
+ * @param {Samples} samples @param {Layer[]} layers @param {{bucket: number}[]} columns @param {number} figure
+ * @param {number} [middle] The level to stand out from, if not each layer's own.
+ */
+export function standingOut({ low, high, bad, placeOf, usual }, layers, columns, figure, middle) {
+  /** @type {{layer: Layer, bucket: number, value: number} | undefined} */
+  let best;
+  let most = -1;
+  for (const { bucket } of columns) {
+    for (const layer of layers) {
+      const [at, own] = [placeOf(bucket, layer, figure), usual(layer, figure)];
+      let [value, score] = [high[at], Number.NaN];
+      if (bad?.[at]) [value, score] = [Number.NaN, BAD_SCORE];
+      else if (value > SPIKE * own) score = SPIKE_SCORE + Math.log(value / (middle ?? own));
+      else if (low[at] === 0) [value, score] = [0, ZERO_SCORE];
+      else if (value > 0) {
+        // A layer has no usual level if it was zero or not measured at first.
+        const level = middle ?? (own || value);
+        if (level / low[at] > value / level) value = low[at];
+        score = Math.abs(Math.log(value / level));
+      }
+      if (score > most) [best, most] = [{ layer, bucket, value }, score];
+    }
+  }
+  return best;
+}

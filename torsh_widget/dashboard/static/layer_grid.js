@@ -1,0 +1,142 @@
+// The map of layers as rows and cells of whole pixels, and their colours.
+
+import { valueLabel } from "./hover.js";
+import { FIGURES, standingOut } from "./layer_cells.js";
+
+/** @typedef {import("./layer_cells.js").Layer} Layer */
+/** @typedef {import("./layer_cells.js").Samples} Samples */
+/** @typedef {{left: number, right: number, columns: Samples["columns"][0]}} Cell Its ends are in pixels. */
+/** @typedef {{top: number, bottom: number, layers: Layer[]}} Row */
+/** @typedef {ReturnType<typeof makeScale>} Scale */
+
+// In pixels. Layers and samples that would be smaller share a cell.
+export const [LOWEST_ROW, HIGHEST_ROW, NARROWEST_CELL, SPACED_ROW] = [2.5, 56, 2, 9];
+// How many times its usual level gives a layer the strongest colour. Weights change far less than the others.
+const REACH = [30, 3, 30];
+const MOST_DECADES = 4; // beyond the layers' usual levels, or a blow-up would leave them all one colour
+
+/** Rows of one model each. @param {Layer[]} layers @param {number} height @returns {Row[]} */
+export function rowsOf(layers, height) {
+  const size = Math.ceil((layers.length * LOWEST_ROW) / height);
+  /** @type {Layer[][]} */
+  const groups = [];
+  for (const layer of layers) {
+    const last = groups[groups.length - 1];
+    if (last?.length < size && last[0].model === layer.model) last.push(layer);
+    else groups.push([layer]);
+  }
+  const pitch = Math.min(height / groups.length, HIGHEST_ROW);
+  return groups.map((group, at) => ({ top: at * pitch, bottom: (at + 1) * pitch, layers: group }));
+}
+
+/**
+ * One model's cells, from left to right.
+ * @param {Cell["columns"]} columns @param {{left: Float64Array, right: Float64Array}} edges In x.
+ * @param {(x: number) => number} pixelOf @param {number} width
+ */
+export function cellsOf(columns, edges, pixelOf, width) {
+  /** @type {Cell[]} */
+  const cells = [];
+  columns.forEach((column, at) => {
+    const [left, right] = [Math.max(pixelOf(edges.left[at]), 0), Math.min(pixelOf(edges.right[at]), width)];
+    if (!(left < width && right > 0)) return;
+    const last = cells[cells.length - 1];
+    // A wide cell never joins a narrow one, or one step's spike would seem to last.
+    if (last && right - last.left < 2 * NARROWEST_CELL && left - last.left < NARROWEST_CELL) {
+      last.columns.push(column);
+      last.right = Math.max(last.right, right);
+    } else {
+      const start = Math.max(left, last?.right ?? 0);
+      cells.push({ left: start, right: Math.max(right, start + NARROWEST_CELL), columns: [column] });
+    }
+  });
+  return cells;
+}
+
+/** The whole powers of ten around the values. @param {Samples} samples @param {number} figure @param {number[]} levels Usual ones, ascending. */
+function decades({ low, high }, figure, levels) {
+  let [least, greatest] = [Number.POSITIVE_INFINITY, 0];
+  for (let at = figure; at < high.length; at += FIGURES.length) {
+    if (low[at] > 0 && low[at] < least) least = low[at];
+    if (high[at] > greatest) greatest = high[at];
+  }
+  if (!greatest) return [0, 1];
+  // A bias that softmax cancels has a gradient of rounding errors, which must not stretch the scale either.
+  const [lowLevel, highLevel] = [levels[Math.floor(levels.length / 4)] ?? 0, levels.at(-1) ?? greatest];
+  const top = Math.ceil(Math.log10(Math.min(greatest, highLevel * 10 ** (MOST_DECADES / 2))));
+  const bottom = Math.floor(Math.log10(Math.max(Math.min(least, greatest), lowLevel / 10 ** MOST_DECADES)));
+  return [Math.min(bottom, top - 1), top];
+}
+
+/**
+ * What the colours mean.
+ * @param {Samples} samples @param {number} figure @param {boolean} isChange
+ * @param {Record<string, any[]>} palettes @param {boolean} dark
+ */
+export function makeScale(samples, figure, isChange, palettes, dark) {
+  const [ramp, zero, bad] = [isChange ? "change" : "value", "zero", "bad"].map((one) => palettes[one][+dark]);
+  const levels = samples.layers.map((layer) => samples.usual(layer, figure)).filter((level) => level > 0);
+  levels.sort((one, other) => one - other);
+  const reach = Math.log10(REACH[figure]);
+  const [bottom, top] = isChange ? [-reach, reach] : decades(samples, figure, levels);
+  const middle = isChange ? undefined : (levels[levels.length >> 1] ?? 1);
+  const ends = isChange
+    ? [`÷${REACH[figure]}`, `×${REACH[figure]}`]
+    : [`≤ ${valueLabel(10 ** bottom, 1)}`, `≥ ${valueLabel(10 ** top, 1)}`];
+  return {
+    ramp: /** @type {string[]} */ (ramp),
+    zero: /** @type {string} */ (zero),
+    bad: /** @type {string} */ (bad),
+    ends,
+    /** @param {Row} row @param {Cell} cell */
+    shown: (row, cell) => standingOut(samples, row.layers, cell.columns, figure, middle),
+    /** @param {{layer: Layer, value: number}} shown @returns {string} */
+    colourOf({ layer, value }) {
+      if (!(value > 0)) return value === 0 ? zero : bad;
+      const size = Math.log10(isChange ? value / samples.usual(layer, figure) : value);
+      // With no usual level the layer was at zero, from which any value is a rise.
+      const share = Number.isNaN(size) ? 1 : Math.max(0, Math.min((size - bottom) / (top - bottom), 1));
+      return ramp[Math.round(share * (ramp.length - 1))];
+    },
+  };
+}
+
+/** Stripes tell NaN from a high value without the help of its hue. @param {CanvasRenderingContext2D} pen @param {string} colour */
+function striped(pen, colour) {
+  const size = Math.round(6 * devicePixelRatio);
+  const tile = /** @type {OffscreenCanvasRenderingContext2D} */ (
+    new OffscreenCanvas(size, size).getContext("2d")
+  );
+  tile.fillStyle = colour;
+  tile.fillRect(0, 0, size, size);
+  Object.assign(tile, { strokeStyle: "#0007", lineWidth: size / 4 });
+  for (const shift of [-size, 0, size])
+    tile.stroke(new Path2D(`M${shift - 1} ${size + 1}l${size + 2} ${-size - 2}`));
+  return pen.createPattern(tile.canvas, "repeat") ?? colour;
+}
+
+/**
+ * @param {HTMLCanvasElement} canvas @param {Row[]} rows @param {Cell[][]} cells For each model. @param {Scale} scale
+ * @param {number[][]} holes The pixels between which the job did not train.
+ */
+export function paintCells(canvas, rows, cells, scale, holes) {
+  const device = (/** @type {number} */ pixels) => Math.round(pixels * devicePixelRatio);
+  [canvas.width, canvas.height] = [device(canvas.clientWidth), device(canvas.clientHeight)];
+  const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
+  const stripes = striped(pen, scale.bad);
+  for (const row of rows) {
+    const top = device(row.top);
+    const height = device(row.bottom) - top - (row.bottom - row.top < SPACED_ROW ? 0 : 1);
+    for (const cell of cells[row.layers[0].model]) {
+      const shown = scale.shown(row, cell);
+      if (!shown) continue;
+      pen.fillStyle = Number.isNaN(shown.value) ? stripes : scale.colourOf(shown);
+      pen.fillRect(device(cell.left), top, device(cell.right) - device(cell.left), height);
+    }
+  }
+  // The cells at a hole's ends keep their least width.
+  for (const [left, right] of holes) {
+    const [start, end] = [device(left + NARROWEST_CELL), device(right)];
+    if (start < end) pen.clearRect(start, 0, end - start, canvas.height);
+  }
+}
