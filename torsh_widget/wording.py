@@ -1,7 +1,7 @@
 """Numbers and names as people read them, shared by messages, the terminal and the widget."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 _DIGITS, _MOST_DIGITS = 3, 12
 _NOISE = 1e-9  # of arithmetic, relative to the value
@@ -63,6 +63,11 @@ def duration(seconds: float) -> str:
 
 def count(amount: int, noun: str) -> str:
     return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
+
+
+def joined(words: Sequence[str], last: str) -> str:
+    """Such as "a, b and c", where `last` is "and"."""
+    return f"{', '.join(words[:-1])} {last} {words[-1]}" if len(words) > 1 else words[0]
 
 
 def rank_list(ranks: Iterable[int]) -> str:

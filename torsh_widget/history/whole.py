@@ -53,9 +53,13 @@ class WholeHistory(History):
             assert batch.blocks is None
             new = [one for one in batch.bodies if one[0] not in stream.received]
             return sum(self.add_batch(single(batch.stream, *one)) for one in new)
+        origins = stream.checks.nan_origins
         if stream.update(batch.numbers, batch.bodies) or self._overturns_a_restart(stream):
             self._start_over()
         self.version += 1
+        if origins is not stream.checks.nan_origins:  # the findings of their steps tell of them
+            for origin in (one for one in stream.checks.nan_origins if one not in origins):
+                self.summaries.note_change(origin.step)
         if (blocks := batch.blocks) is None:
             blocks = [block for _, body in batch.bodies for block in body.blocks]
         if blocks and stream.missing_frames:

@@ -20,20 +20,32 @@ class Watch:
         self._remove()
 
 
-def watch(pub: Publisher, model: Any, optimizer: Any, *, norms_every: int = NORMS_EVERY) -> Watch:
+def watch(
+    pub: Publisher,
+    model: Any,
+    optimizer: Any,
+    *,
+    norms_every: int = NORMS_EVERY,
+    trace_nan: bool | None = None,
+) -> Watch:
     """Measure each step of a plain, DDP or FSDP2 model: phases, waits, learning rate, samples and memory.
 
     Pass the model that the loop calls, after wrapping and compiling it. A step is then one optimizer step.
     Each of `model` and `optimizer` may be a list, and a step is then one round of all the optimizers.
     Gradient norms are taken at the first step and every `norms_every` steps from there; 0 takes none.
+
+    It also samples each layer's norms, and looks for the usual mistakes in a loop. `trace_nan` finds the
+    module that made a NaN. On CUDA that takes two waits a step, so by default it is on only on the CPU.
     """
     if not isinstance(pub, Publisher):
         raise TypeError(f"watch(pub, model, optimizer) needs a Publisher first, not a {type(pub).__name__}")
     if not isinstance(norms_every, int) or norms_every < 0:
         raise ValueError(f"norms_every must be a whole number of steps, or 0 for none, not {norms_every!r}")
+    if not (trace_nan is None or isinstance(trace_nan, bool)):
+        raise TypeError(f"trace_nan must be True, False or None, not {trace_nan!r:.60}")
     from .pytorch.models import checked_model, checked_optimizer, each_of
     from .pytorch.watcher import Watcher
 
     models = [checked_model(one) for one in each_of(model, "model")]
     optimizers = each_of([checked_optimizer(one) for one in each_of(optimizer, "optimizer")], "optimizer")
-    return Watch(Watcher(pub, models, optimizers, norms_every).remove)
+    return Watch(Watcher(pub, models, optimizers, norms_every, trace_nan).remove)

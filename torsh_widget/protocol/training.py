@@ -36,6 +36,7 @@ class Mistake(Struct, frozen=True, omit_defaults=True):
     last_step: Step
     steps: Count
     goes_on: bool = False
+    has_gaps: bool = False  # it stopped, and came back
     modules: Modules = []
     more_modules: Count = 0
     parameters: Count = 0  # the numbers that those modules hold
@@ -55,10 +56,11 @@ class NanOrigin(Struct, frozen=True, omit_defaults=True):
     """Where a step's NaN or infinity began."""
 
     step: Step
-    source: str  # "input", "weights", "forward", "loss", "target" or "backward"
+    source: str  # "input", "forward" or "backward"
     modules: Modules = []  # the one that made it, or in their order those that may have
     operation: str = ""
-    detail: str = ""  # why no module is named
+    detail: str = ""  # what the modules had to do with it, or why none is named
+    over_at: Step | None = None  # the step before this one was finite again
 
 
 class TrainingChecks(Struct, frozen=True, omit_defaults=True):

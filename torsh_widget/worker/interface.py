@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 
-from .launcher import is_disabled
+from .launcher import is_disabled, is_set
 from .options import publisher_options
 from .outbox import clock
 from .publisher import Publisher, session_of
 from .steps.watched import WatchedSteps
 from .values.arrays import waiter
 from .values.config import plain_config
+from .values.cuda import has_happened
+from .values.flatten import as_text
 from .values.loader_samples import LoaderSamples
 from .values.samples import samples_in, samples_in_call
 from .warn_once import WarnOnce
@@ -19,8 +21,11 @@ __all__ = [
     "WarnOnce",
     "WatchedSteps",
     "WorkerHandle",
+    "as_text",
     "clock",
+    "has_happened",
     "is_disabled",
+    "is_set",
     "plain_config",
     "publisher_options",
     "samples_in",
@@ -36,6 +41,7 @@ class WorkerHandle:
         self._pub = pub  # a Publisher that nothing refers to is closed
         self._session = session = session_of(pub)
         self.warner, self.world_size = session.warner, session.options.world
+        self.rank = session.options.rank
 
     @property
     def is_recording(self) -> bool:

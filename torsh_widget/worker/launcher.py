@@ -77,7 +77,11 @@ def _is_under_bare_shell() -> bool:
 
 
 def is_disabled() -> bool:
-    return os.environ.get("TORSH_WIDGET_DISABLED", "").strip().lower() not in ("", "0", "false", "no", "off")
+    return is_set("TORSH_WIDGET_DISABLED")
+
+
+def is_set(switch: str) -> bool:
+    return os.environ.get(switch, "").strip().lower() not in ("", "0", "false", "no", "off")
 
 
 def default_node_id(rank: int) -> str:

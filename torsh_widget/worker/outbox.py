@@ -13,6 +13,7 @@ from ..protocol.content import Block
 from ..protocol.frames import NO_STEPS
 from ..protocol.limits import MAX_NAME_CHARS, refused_names
 from .values.flatten import Deferred, as_text
+from .values.notes import NoteQueue
 from .warn_once import WarnOnce
 
 clock = time.perf_counter
@@ -51,6 +52,7 @@ class Outbox:
     def __init__(self, warner: WarnOnce) -> None:
         self.dropped = 0
         self.warner = warner
+        self.notes = NoteQueue(warner)
         # Four items a row. A tuple a row would keep the garbage collector busy.
         self._rows: deque[Any] = deque()
         self._deferred: deque[tuple[int, float, Deferred, RowOrigin]] = deque()
@@ -100,7 +102,7 @@ class Outbox:
 
     @property
     def awaits_device(self) -> bool:
-        return bool(self._deferred)
+        return bool(self._deferred or self.notes.waiting)
 
     def abandon_deferred(self) -> None:
         self.dropped += len(self._deferred)

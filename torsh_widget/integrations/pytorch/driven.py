@@ -17,7 +17,7 @@ class TrainingStep(Module):
 
     def __init__(self, model: Module, take_result: Callable[[Any], None]) -> None:
         super().__init__()
-        self.model = model
+        self._trained_model = model
         self._take_result = take_result
 
     def forward(self, training_step: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

@@ -12,6 +12,7 @@ from torch.optim import Optimizer
 from . import patches
 
 TIMED_DEVICES = ("cpu", "cuda")
+_WRAPPED = frozenset({"_orig_mod", "_checkpoint_wrapped_module", "_fsdp_wrapped_module", "_trained_model"})
 
 
 def each_of(given: object, what: str) -> list[Any]:
@@ -46,6 +47,15 @@ def innermost(model: Module) -> Module:
     return model if inner is None else innermost(inner)
 
 
+def core_of(module: Module) -> Module:
+    """As `innermost`, and also inside the other wrappers that add a part to its parameters' names."""
+    if isinstance(module, DistributedDataParallel | torch.nn.DataParallel):
+        return core_of(module.module)
+    wrapped = _WRAPPED & module._modules.keys()
+    inner = module._modules[next(iter(wrapped))] if wrapped else None
+    return module if inner is None else core_of(inner)
+
+
 def is_distributed_tensor(tensor: Any) -> bool:
     return hasattr(tensor, "device_mesh")
 
@@ -64,6 +74,9 @@ class Parallelism(NamedTuple):
     why_waits_are_hidden: str | None
     ranks: int = 1  # in the default process group
     replicas: int | None = None  # the ranks that DDP keeps alike, if it wraps the model
+    data_parallel: tuple[
+        int, ...
+    ] = ()  # the ranks whose gradients are averaged with this one's, and this one
 
     @property
     def sees_waits(self) -> bool:
@@ -89,18 +102,25 @@ def parallelism_of(model: Module, world_size: int) -> Parallelism:
         why = "the model is split by other means than FSDP"
     else:
         why = _what_is_missing(broadcasts=ddp and next(model.buffers(), None) is not None)
-    replicas = _replicas(model) if group_size > 1 and not fsdp else None
-    return Parallelism(device, max(world_size, group_size) > 1, ddp, fsdp, why, group_size, replicas)
+    group = None if group_size == 1 else _sharding_group(model) if fsdp else _replica_group(model)
+    peers = () if group is None else tuple(distributed.get_process_group_ranks(group))
+    replicas = len(peers) if peers and not fsdp else None
+    return Parallelism(device, max(world_size, group_size) > 1, ddp, fsdp, why, group_size, replicas, peers)
 
 
-def _replicas(model: Module) -> int | None:
+def _sharding_group(model: Module) -> Any:
+    """Whatever else a mesh of FSDP2 is split by, its first dimension is one of data."""
+    sharded: Any = next(filter(is_distributed_tensor, model.parameters()), None)
+    return None if sharded is None else sharded.device_mesh.get_group(0)
+
+
+def _replica_group(model: Module) -> Any:
     wrappers = [module for module in model.modules() if isinstance(module, DistributedDataParallel)]
     if not wrappers:  # a module does not know what wraps it
         kinds = DistributedDataParallel, *DistributedDataParallel.__subclasses__()
         found = (one for one in gc.get_referrers(*kinds) if type(one) in kinds)
         wrappers = [one for one in found if any(module is model for module in one.modules())]
-    group = getattr(wrappers[0], "process_group", None) if wrappers else None
-    return None if group is None else int(group.size())
+    return getattr(wrappers[0], "process_group", None) if wrappers else None
 
 
 def _is_fsdp(model: Module) -> bool:

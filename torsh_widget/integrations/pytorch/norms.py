@@ -1,6 +1,7 @@
 """The gradient's norm on this rank, before and after the ranks have averaged it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import product
 from typing import Any
 
 import torch
@@ -9,7 +10,10 @@ from torch.nn import Module
 from torch.utils.hooks import RemovableHandle
 
 from ... import metric_names as names
-from .models import Parallelism, is_distributed_tensor
+from .models import Parallelism
+
+_PLAIN = (Tensor, torch.nn.Parameter)
+_ORDINARY = set(product(_PLAIN, (torch.float32, torch.float16, torch.bfloat16), [torch.strided]))
 
 
 class Norms:
@@ -42,7 +46,7 @@ class Norms:
     def _note_local(self, parameter: Tensor) -> None:
         try:
             if parameter.grad is not None:
-                self._local[id(parameter)] = _norm(parameter.grad)
+                self._local[id(parameter)] = norm_of(parameter.grad)
         except Exception as error:  # raised here, it would end the user's backward
             self._failure = error
 
@@ -97,36 +101,51 @@ def combined(totals: list[dict[str, Tensor]]) -> dict[str, Tensor]:
     return {metric: _norm_of_norms([one[metric] for one in totals]) for metric in metrics}
 
 
-def _norm_of_norms(norms: list[Tensor]) -> Tensor:
+def stacked(norms: Sequence[Tensor]) -> Tensor:
+    """Also those of a model that lies on several devices."""
     if len({norm.device for norm in norms}) > 1:
         device = next(norm.device for norm in norms if not norm.is_cpu)
         norms = [norm.to(device, non_blocking=True) for norm in norms]
-    total: Tensor = torch.linalg.vector_norm(torch.stack(norms))
+    return torch.stack(list(norms))
+
+
+def _norm_of_norms(norms: list[Tensor]) -> Tensor:
+    total: Tensor = torch.linalg.vector_norm(stacked(norms))
     return total
 
 
 def _norms(model: Module) -> list[Tensor]:
-    gradients = [gradient for parameter in model.parameters() if (gradient := parameter.grad) is not None]
-    if gradients and hasattr(torch, "_foreach_norm") and all(map(_is_ordinary, gradients)):
-        return list(torch._foreach_norm(gradients))  # a few kernels instead of one a tensor
-    return [_norm(gradient) for gradient in gradients]
+    return norms_of(
+        [gradient for parameter in model.parameters() if (gradient := parameter.grad) is not None]
+    )
 
 
-def _is_ordinary(gradient: Tensor) -> bool:
-    is_dense_float = gradient.dtype is torch.float32 and gradient.layout is torch.strided
-    return type(gradient) is Tensor and is_dense_float and not gradient.requires_grad
+def norms_of(tensors: Sequence[Tensor]) -> list[Tensor]:
+    """Of this rank's part of each."""
+    with torch.no_grad():
+        parts = [local_part(tensor) for tensor in tensors]
+        kinds = {(type(part), part.dtype, part.layout) for part in parts}
+        if not kinds or not kinds <= _ORDINARY:
+            return [norm_of(part) for part in parts]
+        return list(
+            torch._foreach_norm(parts, 2, dtype=torch.float32)
+        )  # a few kernels instead of one a tensor
 
 
-def _norm(gradient: Any) -> Tensor:
-    if gradient.requires_grad:
-        gradient = gradient.detach()
-    if is_distributed_tensor(gradient):
-        gradient = gradient.to_local()
-    if gradient.is_sparse:
-        gradient = gradient.coalesce().values()
+def local_part(tensor: Any) -> Tensor:
+    part: Tensor = tensor if type(tensor) in _PLAIN else getattr(tensor, "_local_tensor", tensor)
+    return part
+
+
+def norm_of(tensor: Tensor) -> Tensor:
+    tensor = local_part(tensor)
+    if tensor.requires_grad:
+        tensor = tensor.detach()
+    if tensor.is_sparse:
+        tensor = tensor.coalesce().values()
     # Half precision would overflow.
-    wider = torch.float32 if gradient.element_size() < 4 else None
-    norm: Tensor = torch.linalg.vector_norm(gradient, dtype=wider)
+    wider = torch.float32 if tensor.element_size() < 4 else None
+    norm: Tensor = torch.linalg.vector_norm(tensor, dtype=wider)
     return norm
 
 

@@ -58,7 +58,7 @@ class Observer(Protocol):
 
     in_backward: int
 
-    def note_scaler(self, scaler: Any) -> None: ...
+    def note_scaler(self, scaler: Any, loss: object) -> None: ...
 
     def note_optimizer(self, optimizer: Any) -> None: ...
 
@@ -177,7 +177,7 @@ def _noting_scaler(original: Call) -> Call:
     @wraps(original)
     def wrapper(scaler: Any, *args: Any, **kwargs: Any) -> Any:
         if not is_compiling() and (watcher := _current()) is not None:
-            watcher.note_scaler(scaler)
+            watcher.note_scaler(scaler, args[0] if args else None)
         return original(scaler, *args, **kwargs)
 
     return wrapper

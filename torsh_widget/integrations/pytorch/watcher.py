@@ -17,6 +17,7 @@ from . import models, patches
 from .calls import HookedCall
 from .hooks import ModuleHook, optimizer_hook
 from .inputs import PIPELINING, InputCounter
+from .learning.checks import LearningChecks, Options
 from .memory import MemoryGauge
 from .missed_steps import MissedSteps
 from .optimizers import Optimizers, part_updated
@@ -52,7 +53,12 @@ class Watcher:
     """Times the models' training through hooks. Only those keep it alive, and it keeps no model alive."""
 
     def __init__(
-        self, pub: Publisher, watched: list[Module], optimizers: list[Optimizer], norms_every: int
+        self,
+        pub: Publisher,
+        watched: list[Module],
+        optimizers: list[Optimizer],
+        norms_every: int,
+        trace_nan: bool | None = None,
     ) -> None:
         """With no optimizers, a framework marks the steps with `begin_batch` and `end_step`."""
         self.in_backward = 0
@@ -80,6 +86,9 @@ class Watcher:
             self._activity = self._steps.activity
             self._steps.at_pause = weakref.WeakMethod(self._check_for_missed_steps)
             self._inputs = InputCounter(self._steps, has_several_models=len(watched) > 1)
+            self._checks = LearningChecks(
+                self._worker, self._steps, self._models, Options(norms_every, trace_nan)
+            )
             self._install(watched, optimizers)
 
     @_harmless
@@ -101,6 +110,7 @@ class Watcher:
     def time_optimizer(self, optimizer: Optimizer) -> None:
         if optimizer not in self._timed:
             self._timed.add(optimizer)
+            self._checks.note_optimizer(optimizer, True)
             self._hooks.append(optimizer.register_step_pre_hook(optimizer_hook(self._before_optimizer)))
             self._hooks.append(optimizer.register_step_post_hook(optimizer_hook(self._after_optimizer)))
 
@@ -112,6 +122,8 @@ class Watcher:
         """Any optimizer is about to step on this thread. Hooks that are added now still run for that step."""
         if self._ends_steps and self._optimizers.slot_of(optimizer) is None:
             self._follow(optimizer)
+        if optimizer not in self._timed:
+            self._checks.note_optimizer(optimizer, False)
 
     @_harmless
     def _follow(self, optimizer: Optimizer) -> None:
@@ -154,6 +166,7 @@ class Watcher:
         self._has_worked = True
         self._look_at(self._models())
         patches.follow_scalers()
+        self._checks.start(self._parallelism)
         if why := self._parallelism.why_waits_are_hidden:
             remedy = 'so no slow rank can be named. Put `with pub.phase("wait"):` around them'
             self._warner.warn("waits", f"waits for other ranks cannot be seen ({why}), {remedy}")
@@ -176,6 +189,7 @@ class Watcher:
             self._active = False
             patches.detach(self)
             self._norms.release()
+            self._checks.close()
             self._calls.clear()
             self._worker.unwatch()
 
@@ -194,6 +208,7 @@ class Watcher:
     def _begin_step(self, *, after_backward: bool = False) -> None:
         self._steps_begun = self._steps.begun
         self._norms.begin_step(self._steps_begun - 1, after_backward=after_backward)
+        self._checks.begin_step(self._steps_begun - 1, after_backward)
         if self._ends_steps:
             self._rates = {}
         if self._steps_begun > _STEPS_TO_REBUILD_BUCKETS and patches.is_installed(patches.BUCKET_REBUILD):
@@ -202,6 +217,7 @@ class Watcher:
     def _drop_dead_calls(self) -> None:
         while self._calls and not self._calls[-1].is_running():
             if self._calls.pop().kind != "evaluation":
+                self._checks.after_forward()
                 self._steps.end_work(keep=False)
 
     @_harmless
@@ -225,6 +241,7 @@ class Watcher:
             is_new_pass = is_fetched or not self._awaits_backward
             self._begin_work("forward", is_new_pass)
             self._count_samples(module, args, kwargs, is_new_pass, is_fetched)
+            self._checks.before_forward(module, args, kwargs, is_new_pass)
             self._saw_forward = self._awaits_backward = True
             self._calls.append(HookedCall("forward", module))
         else:
@@ -258,24 +275,29 @@ class Watcher:
         if self._calls.pop().kind == "evaluation":
             self._steps.interlude()
         else:
+            self._checks.after_forward()
             self._memory.read()  # while the activations are held
             self._steps.end_work()
 
     def backward(self, run: Call, args: Any, kwargs: Any) -> Any:
         undo: list[Callable[[], None]] = []
-        self._before_backward(args[0] if args else kwargs.get("tensors"), undo)
+        given = args[0] if args else kwargs.get("tensors")
+        roots = given if isinstance(given, (tuple, list)) else [given]
+        roots = [root for root in roots if getattr(root, "grad_fn", None) is not None]
+        self._before_backward(roots, undo)
         self.in_backward += 1
         try:
             return run(*args, **kwargs)
         finally:
             self.in_backward -= 1
-            self._after_backward(undo)
+            self._after_backward(roots, undo)
 
     @_harmless
-    def _before_backward(self, roots: Any, undo: list[Callable[[], None]]) -> None:
+    def _before_backward(self, roots: list[Any], undo: list[Callable[[], None]]) -> None:
         self._begin_work("backward")
-        roots = roots if isinstance(roots, (tuple, list)) else [roots]
-        nodes = [node for root in roots if (node := getattr(root, "grad_fn", None)) is not None]
+        nodes = [root.grad_fn for root in roots]
+        if not self.in_backward:
+            self._checks.before_backward(roots, self._norms.scaler)
         if self._ends_steps and not (self.in_backward or self._calls):
             self._missed.before_backward()
         if self._norms.due:
@@ -290,7 +312,7 @@ class Watcher:
             undo.append(nodes[0].register_prehook(lambda _: models.callback_queue()(graph_done)).remove)
 
     @_harmless
-    def _after_backward(self, undo: list[Callable[[], None]]) -> None:
+    def _after_backward(self, roots: list[Any], undo: list[Callable[[], None]]) -> None:
         while undo:
             undo.pop()()
         if not self.in_backward:
@@ -299,6 +321,7 @@ class Watcher:
             self._trains_in_eval_mode = not (watched[0].training or any(one.training for one in watched[1:]))
             if self._norms.due:
                 self._norms.after_backward(watched)
+            self._checks.after_backward(roots, self._norms.scaler)
         self._steps.end_work()
 
     @_harmless
@@ -333,6 +356,8 @@ class Watcher:
         if not self._calls or self._calls[-1].of != id(optimizer):
             return
         self._calls.pop()
+        if not self._calls or self._calls[-1].kind != "optimizer":
+            self._checks.after_update(optimizer)
         self._steps.end_work()
         if self._calls or not self._ends_steps:  # a subclass's step may have called its parent's
             return
@@ -348,6 +373,7 @@ class Watcher:
     @_harmless
     def end_step(self) -> None:
         self._awaits_backward = False
+        self._checks.end_step()
         norms = self._norms
         values: dict[str, Any] = self._rates | norms.result() if norms.due else self._rates.copy()
         values[names.STEP_MEMORY] = self._memory.take()
@@ -355,8 +381,9 @@ class Watcher:
         self._was_scaled = scaler is not None or (self._was_scaled and self._steps.has_updated)
         self._steps.end_step(values, loss_scaled=self._was_scaled)
 
-    def note_scaler(self, scaler: Any) -> None:
+    def note_scaler(self, scaler: Any, loss: object) -> None:
         self._norms.scaler = scaler if scaler.is_enabled() else None
+        self._checks.note_unscaled(loss)
 
     @_harmless
     def _enter(self, phase: str) -> None:
@@ -399,11 +426,13 @@ class Watcher:
         if (phases := self._activity.phases) and phases[-1] == "data":
             batch = run(*args, **kwargs)
             self._inputs.note_fetch(args[0], batch, is_timed_by_loop=True)
+            self._checks.note_fetch(args[0], batch)
             return batch
         self._enter("data")
         try:
             batch = run(*args, **kwargs)
             self._inputs.note_fetch(args[0], batch, is_timed_by_loop=False)
+            self._checks.note_fetch(args[0], batch)
             return batch
         except StopIteration:
             self._inputs.end_pass()

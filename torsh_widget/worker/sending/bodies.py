@@ -54,6 +54,15 @@ class BodyBuilder:
             body = self._body()
             body.blocks = blocks
             yield body, steps
+        samples, checks = self._outbox.notes.take()
+        for sample in samples:
+            body = self._body()
+            body.layers = [sample]
+            yield body, NO_STEPS
+        if checks is not None:
+            body = self._body()
+            body.checks = checks
+            yield body, NO_STEPS
         if body is None:
             body = self._body()
             if body.pulse or body.plan or body.reports or body.warnings:

@@ -325,6 +325,7 @@ class StepTimer:
             return
         self.watched.abandon_work()
         self.watched.send()
+        self.watched.send_notes()
         self.watched, self._delimiter, self._logged_at, self._phase_since = None, _LOGS, None, clock()
         self.activity.stopwatch = Stopwatch()
 

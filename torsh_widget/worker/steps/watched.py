@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from ... import metric_names as names
 from ..outbox import MEASURED, Outbox, clock
+from ..values.notes import Note
 from .activity import Activity
 from .cuda_laps import CudaStopwatch
 from .laps import Laps, Stopwatch, add
@@ -91,6 +92,10 @@ class WatchedSteps:
         self._round: Round | None = None
         self._before_turn: _BeforeTurn | None = None
         self._turn_inputs: list[int | None] = []  # the samples of the turn's passes before its first update
+        # These wait for the step's number, which the user may yet state.
+        self._notes: list[Note] = []
+        self.add_note = self._notes.append
+        self.layers_note: Note | None = None
 
     def count_rounds(self, optimizers: int) -> None:
         self._round = Round(optimizers, self._outbox.warner)
@@ -418,6 +423,15 @@ class WatchedSteps:
             self._schedule.note_epoch(measures.step, measures.epoch)
         report = StepReport(measures, self._laps_so_far(), self._aside.copy(), self._figures, waits_hidden)
         self._outbox.put_deferred(measures.step, at, report, MEASURED)
+        if self._notes or self.layers_note:
+            self.send_notes()
+
+    def send_notes(self) -> None:
+        notes, self.layers_note = [*self._notes, *filter(None, [self.layers_note])], None
+        self._notes.clear()
+        self._outbox.notes.put(
+            notes, self._measures.step, self.activity.last_progress + self._outbox.unix_offset
+        )
 
     def abandon_work(self) -> None:
         while self._work_depth and self._phases:

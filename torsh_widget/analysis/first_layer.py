@@ -1,0 +1,89 @@
+"""Which layer moved first when a run diverged?"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .. import wording
+from ..history.layers import LayerSamples, layer_samples, layer_span
+from ..history.points import Floats
+from ..history.store import History
+from .engine.windows import quantile
+
+_USUAL, _LEAD, _AFTER = 8, 4, 24  # samples: that show the usual level, and that are judged before and after
+_SPREADS = 4
+_WEIGHT_POWER = 1 / 6  # weights hardly move: a fifth more counts as much as three times the gradient
+_ORDER = (2, 1, 0)  # an update or a weight is a layer's own, but its gradient follows from the others' too
+_WORDS = ("gradient norm", "weight norm", "update ratio")
+_FIRST_REACH, _MOST_CELLS = 256, 1 << 22
+
+
+class FirstLayer(NamedTuple):
+    layer: str
+    step: int
+    figure: int
+    before: float
+    after: float
+    lead: float  # how many times more it moved than the median layer
+    others: int  # that moved at the same sample
+    layers: int
+
+    @property
+    def clause(self) -> str:
+        change = f"{_WORDS[self.figure]} from {wording.number(self.before)} to {wording.number(self.after)}"
+        evidence = f"({change} by step {self.step:,})"
+        if 2 * (self.others + 1) > self.layers > 2:
+            return f"most layers moved together, {self.layer!r} the most {evidence}"
+        company = f", with {wording.count(self.others, 'other')}" if self.others else ""
+        return f"the layer {self.layer!r} moved first {evidence}{company}"
+
+
+def first_layer(history: History, last_good: int, onset: int, ratio: float) -> FirstLayer | None:
+    """None if there are no samples on both sides of the last good step, or no layer's figures moved."""
+    if (span := layer_span(history)) is None:
+        return None
+    reach = max(_FIRST_REACH, 2 * (onset - last_good))
+    while True:  # samples may lie far apart, and a whole run's are many
+        found = layer_samples(history, last_good - reach, onset + reach)
+        is_enough = any((one.steps <= last_good).sum() >= _USUAL + _LEAD for one in found)
+        if is_enough or last_good - reach <= span[0] or sum(one.values.size for one in found) > _MOST_CELLS:
+            break
+        reach *= 4
+    with np.errstate(all="ignore"):
+        movers = [mover for samples in found if (mover := _first_of(samples, last_good, onset, ratio))]
+    return min(movers, key=lambda one: (one.step, -one.lead), default=None)
+
+
+def _first_of(samples: LayerSamples, last_good: int, onset: int, ratio: float) -> FirstLayer | None:
+    good = int(samples.steps.searchsorted(last_good, "right"))
+    start = max(good - _LEAD, min(good, 3), 1)
+    stop = min(int(samples.steps.searchsorted(onset, "right")) + 3, len(samples.steps))
+    logs = np.log(np.where(samples.values > 0, samples.values, np.nan))
+    logs[np.isinf(logs)] = np.nan
+    usual = np.moveaxis(logs[max(start - _USUAL, 0) : start], 0, -1)
+    level = quantile(usual)
+    spread = np.nan_to_num(quantile(np.abs(usual - level[..., None]), 0.8))
+    rows = np.unique(np.linspace(start, stop - 1, _LEAD + _AFTER).astype(int)) if stop > start else []
+    least = np.log(ratio) * np.array([1, _WEIGHT_POWER, 1])
+    for row in rows:
+        rise = _rises(logs, samples, level, start, int(row))
+        has_moved = rise > np.maximum(least, _SPREADS * spread)
+        if row < good:  # before the loss has risen, a movement must last to be its cause
+            has_moved &= (logs[row + 1 : row + 2] - level > least).all(axis=0)
+        for figure in (figure for figure in _ORDER if has_moved[:, figure].any()):
+            layer = int(np.where(has_moved[:, figure], rise[:, figure], -np.inf).argmax())
+            lead = float(np.exp(rise[layer, figure] - quantile(rise[:, figure])))
+            values = float(np.exp(level[layer, figure])), float(samples.values[row, layer, figure])
+            counts = int(has_moved[:, figure].sum()) - 1, int(np.isfinite(rise[:, figure]).sum())
+            return FirstLayer(samples.layers[layer], int(samples.steps[row]), figure, *values, lead, *counts)
+    return None
+
+
+def _rises(logs: Floats, samples: LayerSamples, level: Floats, start: int, row: int) -> Floats:
+    """Over the usual level. Weights grow as they learn, so theirs is over what their last pace would give."""
+    rise: Floats = logs[row] - level
+    back = max(start - 3, 0)
+    steps = samples.steps
+    pace = np.maximum(logs[start - 1, :, 1] - logs[back, :, 1], 0) / max(steps[start - 1] - steps[back], 1)
+    rise[:, 1] = logs[row, :, 1] - logs[start - 1, :, 1] - pace * (steps[row] - steps[start - 1])
+    return rise

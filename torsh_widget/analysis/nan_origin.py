@@ -1,0 +1,93 @@
+"""Where a NaN began, from what the ranks' watches traced."""
+
+from typing import NamedTuple
+
+from .. import wording
+from ..history.store import History
+from ..protocol.training import NanOrigin
+
+_MOST_NAMES = 3
+
+
+class Origin(NamedTuple):
+    step: int
+    ranks: list[int]  # empty unless some ranks are known to have had it first
+    phase: str
+    where: str | None
+    clause: str  # such as "it began in …"
+    advice: str | None
+
+
+def nan_origin(history: History, step: int) -> Origin | None:
+    """Of the NaN that a metric first showed at this step. None if no watch saw it."""
+    found, watched = [], set()
+    for part in history.attempt_index.attempts:
+        checks, start = part.stream.checks, part.stream.plan.first_step or 0
+        if part.rank == part.stream.rank and checks.steps and start <= step < part.superseded_from:
+            watched.add(part.rank)
+            found += [
+                (origin, part.rank)
+                for origin in checks.nan_origins
+                if origin.step <= step and (origin.over_at is None or step < origin.over_at)
+            ]
+    if not found:
+        return None
+    # Averaging gives the other ranks a NaN in their backward, whichever pass it began in.
+    first = min(
+        (origin for origin, _ in found), key=lambda origin: (origin.step, origin.source == "backward")
+    )
+    ranks = sorted(
+        rank for origin, rank in found if (origin.step, origin.source) == (first.step, first.source)
+    )
+    is_known = len(ranks) < len(watched)
+    phase = "data" if first.source == "input" else first.source
+    return Origin(first.step, ranks if is_known else [], phase, _where(first), *_in_words(first))
+
+
+def _where(origin: NanOrigin) -> str | None:
+    """Of several candidates, the module that holds them all."""
+    parts = [name.split(".") for name in origin.modules]
+    shared = []
+    for level in zip(*parts, strict=False):
+        if len(set(level)) > 1:
+            break
+        shared.append(level[0])
+    return ".".join(shared) or None
+
+
+def _in_words(origin: NanOrigin) -> tuple[str, str | None]:
+    place, during = _place(origin.modules), f"the {origin.source} pass"
+    operation = f" ({origin.operation})" if origin.operation else ""
+    guard = "guard that operation against zero, negative or huge values"
+    if origin.source == "input":
+        return "the model's input already held it", "check that batch and its preprocessing"
+    if origin.detail == "no wait":
+        return f"it began in {during}", "set TORSH_WIDGET_TRACE_NAN=1 and run again to find the module"
+    if origin.detail == "compiled":
+        return f"it began in {during} of compiled code", "run again without torch.compile to find the module"
+    if origin.detail == "target":
+        return "the loss was given it by a target or a weighting", "check that batch's labels"
+    if origin.detail == "loss":
+        return f"it began in {during} of the loss{operation}, outside the model", guard
+    if not origin.modules:
+        return f"it began in {during}", None
+    if origin.detail == "weights":
+        return (
+            f"the weights of {place} already held it",
+            "check the update before it, and the optimizer's eps",
+        )
+    if origin.detail == "constant":
+        return (
+            f"it reached {place} from a buffer or a part that has no gradient",
+            "check what feeds that module",
+        )
+    if origin.detail == "reached":
+        return f"it began in {during}, where it first reached {place}", "check what uses that module's output"
+    return f"it began in {during} of {place}{operation}", guard
+
+
+def _place(modules: list[str]) -> str:
+    names = [repr(name) if name else "the model's own code" for name in modules]
+    if len(names) > _MOST_NAMES:
+        return f"one of the modules from {names[0]} to {names[-1]}"
+    return wording.joined(names, "or")

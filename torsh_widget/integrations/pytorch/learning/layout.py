@@ -1,0 +1,95 @@
+"""A model's modules and parameters under the names that its author knows, without keeping it alive."""
+
+import weakref
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from torch import Tensor
+from torch.nn import Module
+from torch.nn.parameter import is_lazy
+
+from ....worker.interface import as_text
+from ..models import core_of
+
+
+class Entry(NamedTuple):
+    """One parameter. A reference to the tensor itself would hinder `Module.to`, and outdate under FSDP."""
+
+    module: str
+    key: str
+    owner: weakref.ref[Module]
+
+    @property
+    def layer(self) -> str:
+        """The root's own parameters have no module's name to go by."""
+        return self.module or self.key
+
+    def tensor(self) -> Tensor | None:
+        owner = self.owner()
+        return None if owner is None else owner._parameters.get(self.key)
+
+
+class Layout:
+    def __init__(self, models: list[Module]) -> None:
+        self.modules: dict[str, weakref.ref[Module]] = {}
+        self.parents: dict[str, str] = {}
+        self.entries: list[Entry] = []  # in the model's order, and a shared parameter once
+        self.unregistered: set[str] = set()  # modules in a plain list, which `parameters()` does not find
+        self.roots = _root_names([core_of(model) for model in models])
+        seen: set[int] = set()
+        for name, model in zip(self.roots, models, strict=True):
+            self._add(name, model, seen)
+
+    def _add(self, name: str, module: Module, seen: set[int], *, is_registered: bool = True) -> None:
+        if id(module := core_of(module)) in seen or name in self.modules:
+            return
+        seen.add(id(module))
+        self.modules[name] = reference = weakref.ref(module)
+        if not is_registered:
+            self.unregistered.add(name)
+        for key, tensor in module._parameters.items():
+            if tensor is not None and id(tensor) not in seen and _has_values(tensor):
+                seen.add(id(tensor))
+                self.entries.append(Entry(name, as_text(key), reference))
+        children = [
+            (key, child, is_registered) for key, child in module._modules.items() if child is not None
+        ]
+        for key, child, registered in (*children, *_in_plain_containers(module)):
+            inner = as_text(f"{name}.{key}" if name else key)
+            self.parents[inner] = name
+            self._add(inner, child, seen, is_registered=registered)
+
+    def ancestry(self, name: str) -> Iterator[str]:
+        """The module, then each that holds it."""
+        yield name
+        while name in self.parents:
+            yield (name := self.parents[name])
+
+    def names_by_id(self) -> dict[int, str]:
+        return {id(module): name for name, one in self.modules.items() if (module := one()) is not None}
+
+
+def _root_names(models: list[Module]) -> list[str]:
+    """Several models are told apart by their classes, and where those are the same by their places."""
+    kinds = [type(model).__name__ for model in models]
+    if len(models) == 1:
+        return [""]
+    return [kind if kinds.count(kind) == 1 else f"{kind}{place}" for place, kind in enumerate(kinds)]
+
+
+def _has_values(tensor: Any) -> bool:
+    return not (is_lazy(tensor) or tensor.is_meta) and (tensor.is_floating_point() or tensor.is_complex())
+
+
+def is_stock(module: Module) -> bool:
+    """PyTorch's own modules always run the same operations."""
+    return type(module).__module__.startswith("torch.nn.")
+
+
+def _in_plain_containers(module: Module) -> Iterator[tuple[str, Module, bool]]:
+    for attribute, held in () if is_stock(module) else vars(module).items():
+        if type(held) in (list, tuple, dict) and not attribute.startswith("_"):
+            for key, item in held.items() if isinstance(held, dict) else enumerate(held):
+                if not isinstance(item, Module):
+                    break
+                yield f"{attribute}.{key}", item, False

@@ -1,0 +1,222 @@
+"""The loss and one gradient's norm at every backward: have they jumped, and where did a NaN begin?"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import Module
+
+from ....protocol.training import NanOrigin
+from ..models import core_of
+from ..norms import local_part, norm_of, stacked
+from .batches import parts_of
+from .check_log import CheckLog
+from .graph import Graph, can_be_read
+from .layout import Entry, Layout
+from .module_map import ModuleMap, Recording, can_record
+from .nan_trace import Trace, trace_backward, trace_forward
+from .readings import News, Notes, Reading
+from .sampling import Level, SampleSchedule
+
+_SMALL = 1 << 14  # elements of a gradient that is cheap to read at every step
+_MOST_CALLS = 8  # of the model before a backward, whose inputs are kept
+_FREE_TRACES, _STEPS_A_TRACE = 8, 200  # a trace costs about a forward pass
+
+
+class Jumps:
+    """Makes the layers' samples denser once the loss or the gradient jumps."""
+
+    def __init__(self, schedule: SampleSchedule) -> None:
+        self._schedule = schedule
+        self._losses: list[Level] = []  # by the backward's place in its step, as a GAN has two kinds
+        self._gradient = Level()
+
+    def note_loss(self, place: int, value: float) -> None:
+        if place >= len(self._losses):
+            if place >= _MOST_CALLS:
+                return
+            self._losses += [Level() for _ in range(place + 1 - len(self._losses))]
+        if self._losses[place].is_loss_jump(value):
+            self._schedule.note_jump()
+        self._losses[place].add(value)
+
+    def note_gradient(self, value: float) -> None:
+        if self._gradient.is_gradient_jump(value):
+            self._schedule.note_jump()
+        self._gradient.add(value)
+
+
+class Vitals:
+    """What both ways of reading share. A NaN in the backward reaches the first layers, so one is probed."""
+
+    def __init__(self, schedule: SampleSchedule, log: CheckLog, notes: Notes) -> None:
+        self._schedule, self._jumps, self._log, self._notes = schedule, Jumps(schedule), log, notes
+        self._probe: Entry | None = None
+        self._calls: list[object] = []
+        self._backwards = 0  # in this step
+
+    def choose_probe(self, layout: Layout) -> None:
+        sizes = {
+            entry: local_part(gradient).numel()
+            for entry in layout.entries
+            if (gradient := getattr(entry.tensor(), "grad", None)) is not None and can_be_read(gradient)
+        }
+        self._probe = min(sizes, key=lambda entry: max(sizes[entry], _SMALL), default=None)
+
+    def _probe_norm(self, scaler: Any) -> Tensor | None:
+        """A scaled loss is meant to overflow now and then, which says nothing of the true gradient."""
+        if scaler is not None or self._probe is None:
+            return None
+        gradient = getattr(self._probe.tensor(), "grad", None)
+        return None if gradient is None else norm_of(gradient)
+
+    def _take_inputs(self) -> list[Tensor]:
+        calls, self._calls = self._calls, []
+        return [part for call in calls for part in parts_of(call) if isinstance(part, Tensor)]
+
+    def before_forward(self, model: Module, inputs: object, *, is_new_pass: bool) -> None:
+        if is_new_pass:
+            self._calls = [inputs]
+        elif len(self._calls) < _MOST_CALLS:
+            self._calls.append(inputs)
+
+    def after_forward(self) -> None: ...
+
+    def before_backward(self, roots: list[Tensor], loss: Tensor | None) -> None: ...
+
+    def after_backward(self, roots: list[Tensor], scaler: Any) -> None: ...
+
+    def begin_step(self, index: int) -> None:
+        self._backwards, self._calls = 0, []
+
+
+class TracedVitals(Vitals):
+    """Reads the values at once, which on a device is a wait, and so can search the graph that made a NaN."""
+
+    def __init__(
+        self, schedule: SampleSchedule, log: CheckLog, notes: Notes, layout: Callable[[], Layout]
+    ) -> None:
+        super().__init__(schedule, log, notes)
+        self._layout = layout
+        self._index = self._traces = 0
+        self._broken_at: int | None = None  # the latest step of the NaN that goes on
+        self._traced_at = 0
+        self._map: ModuleMap | None = None
+        self._recording: Recording | None = None
+        self._wants_map = False
+        self._unplaced: Trace | None = None  # it awaits the map of the next pass
+
+    def begin_step(self, index: int) -> None:
+        self._backwards, self._calls, self._index = 0, [], index
+        self._wants_map |= index == 1  # by then it is known whether the model is compiled
+        if self._broken_at is not None and self._broken_at < index - 1:
+            self._broken_at, log = None, self._log
+            self._notes(Reading(lambda step, *_: log.amend_origin(over_at=step)))
+
+    def before_forward(self, model: Module, inputs: object, *, is_new_pass: bool) -> None:
+        super().before_forward(model, inputs, is_new_pass=is_new_pass)
+        if self._wants_map and can_record():
+            self.after_forward()
+            if self._recording is None or is_new_pass:
+                self._recording = Recording(self._layout())
+            self._recording.start(core_of(model))
+
+    def after_forward(self) -> None:
+        if self._recording is not None:
+            self._recording.stop()
+
+    def before_backward(self, roots: list[Tensor], loss: Tensor | None) -> None:
+        if self._wants_map:
+            self._make_map(roots)
+        if loss is not None:
+            if math.isfinite(value := loss.item()):
+                self._jumps.note_loss(self._backwards, value)
+            elif self._begins():
+                with torch.no_grad():
+                    self._tell(trace_forward([loss], self._take_inputs(), self._layout(), self._map))
+        self._calls = []
+        self._backwards += 1
+
+    def after_backward(self, roots: list[Tensor], scaler: Any) -> None:
+        if (norm := self._probe_norm(scaler)) is None:
+            return
+        if math.isfinite(value := norm.item()):
+            self._jumps.note_gradient(value)
+        elif self._begins():
+            with torch.no_grad():
+                self._tell(trace_backward(roots, self._layout(), self._map))
+
+    def _begins(self) -> bool:
+        """Note a NaN, and say whether it is a new one that is to be traced."""
+        was_broken, self._broken_at = self._broken_at is not None, self._index
+        if was_broken or (self._traces >= _FREE_TRACES and self._index < self._traced_at + _STEPS_A_TRACE):
+            return False
+        self._traces, self._traced_at = self._traces + 1, self._index
+        self._schedule.note_jump()
+        return True
+
+    def _tell(self, trace: Trace) -> None:
+        fields, log = trace.described(self._layout(), self._map), self._log
+        self._notes(Reading(lambda step, *_: log.add_origin(NanOrigin(step, **fields))))
+        if self._map is None or len(fields.get("modules", ())) > 1:
+            self._unplaced, self._wants_map = trace, True
+
+    def _make_map(self, roots: list[Tensor]) -> None:
+        self.after_forward()  # a trainer runs the backward within its step
+        recording, self._recording = self._recording, None
+        if recording is None:
+            self._wants_map = can_record()
+            return
+        self._map, self._wants_map = ModuleMap(recording, Graph(root.grad_fn for root in roots)), False
+        if (trace := self._unplaced) is not None:
+            self._unplaced, log = None, self._log
+            fields = trace.described(self._layout(), self._map)
+            self._notes(Reading(lambda *_: log.amend_origin(**fields)))
+
+
+class DeferredVitals(Vitals):
+    """Leaves the values to the sender's thread, which can tell only in which pass a NaN began."""
+
+    def __init__(self, schedule: SampleSchedule, log: CheckLog, notes: Notes) -> None:
+        super().__init__(schedule, log, notes)
+        self._values: dict[str, Tensor] = {}
+        self._broken_at: int | None = None  # the sender's
+
+    def before_backward(self, roots: list[Tensor], loss: Tensor | None) -> None:
+        first = next((one for one in self._take_inputs()[:1] if can_be_read(one)), None)
+        self._values = {} if loss is None else {"forward": local_part(loss.detach()).reshape(())}
+        if first is not None and loss is not None:
+            self._values["input"] = torch.linalg.vector_norm(local_part(first.detach()), math.inf)
+
+    def after_backward(self, roots: list[Tensor], scaler: Any) -> None:
+        values, self._values = self._values, {}
+        if (norm := self._probe_norm(scaler)) is not None:
+            values["backward"] = norm
+        if values:
+            self._notes(
+                Reading(partial(self._judge, [*values], self._backwards), [stacked([*values.values()])])
+            )
+        self._backwards += 1
+
+    def _judge(self, names: list[str], place: int, step: int, _: float, numbers: list[Any]) -> News:
+        values = dict(zip(names, numbers[0], strict=True))
+        broken = [name for name, value in values.items() if not math.isfinite(value)]
+        if broken in ([], ["input"]):  # a model may fill in missing values itself
+            if "forward" in values:
+                self._jumps.note_loss(place, values["forward"])
+            if "backward" in values:
+                self._jumps.note_gradient(values["backward"])
+            if self._broken_at is None or self._broken_at == step:
+                return None
+            self._broken_at = None
+            return self._log.amend_origin(over_at=step + 1)
+        was_broken, self._broken_at = self._broken_at is not None, step
+        if was_broken:
+            return None
+        self._schedule.note_jump()
+        return self._log.add_origin(
+            NanOrigin(step, "input" if "input" in broken else broken[0], detail="no wait")
+        )
