@@ -20,7 +20,7 @@ _UNEVEN: tuple[Kind, ...] = ("straggler", "imbalance")
 TABS = {
     "Overview": Tab(
         {
-            "loss": Panel("lines", learning.loss),
+            "loss": Panel("lines", learning.loss, shows=learning.OF_THE_LOSS),
             "throughput": Panel("lines", speed.throughput, shows=("slowdown",)),
             "own_time": Panel("heat", partial(heat_map, choosable=False), first_run_only=True),
             "step_time": Panel("lines", speed.step_time),

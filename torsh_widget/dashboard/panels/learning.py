@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ... import metric_names as names, wording
+from ...analysis.finding import Kind
 from ...history.buckets import Columns, thin
 from ...history.points import FIRST, Points, combine, resolve
 from ...history.store import History, raw_points
@@ -16,6 +17,8 @@ from .rank_styles import rank_styles, some_ranks_note
 from .speed import unmeasured
 
 Finder = Callable[[History], str | None]  # runs may spell a metric differently
+
+OF_THE_LOSS: tuple[Kind, ...] = ("divergence", "not_learning", "overfitting", "learning_rate")
 
 _NO_NORMS = ("No norms are measured.", "tw.watch(pub, model, optimizer)")
 _UNITS = {"_ms": "ms", "_mb": "MB", "samples_per_sec": "samples/s"}
@@ -126,9 +129,8 @@ def loss(scene: Scene) -> Content:
     has_dots = len(scene.views) > 1 and kinds
     notes = (_over_ranks(scene), f"dots are {' or '.join(sorted(kinds, reverse=True))}" if has_dots else "")
     content = Content("Loss", note="; ".join(filter(None, notes)))
-    return _plot(
-        content, scene, loss_metric, validation_metric, ("loss_spike", "crash"), _earlier_losses(scene)
-    )
+    marked = (*OF_THE_LOSS, "loss_spike", "crash")
+    return _plot(content, scene, loss_metric, validation_metric, marked, _earlier_losses(scene))
 
 
 def norms(scene: Scene) -> Content:
@@ -140,7 +142,7 @@ def norms(scene: Scene) -> Content:
         return Content("Gradient norm", empty=unmeasured(scene, _NO_NORMS))
     has_dots = len(scene.views) > 1 and any(synchronised(view.history) for view in scene.views)
     content = Content("Gradient norm", note="dots are synced" if has_dots else "")
-    _plot(content, scene, local, synchronised, ("gradient_outlier", "desync"))
+    _plot(content, scene, local, synchronised, ("gradient_outlier", "desync", "divergence"))
     short = {names.NORM_BEFORE: "local", names.NORM_AFTER: "synced"}
     content.legend = [(short.get(label, label), colour) for label, colour in content.legend]
     return content
@@ -151,4 +153,13 @@ def metric(name: str, scene: Scene) -> Content:
         return Content(name, empty=("This metric has not been logged.", ""))
     content = Content(name, note=_over_ranks(scene, name))
     is_spare = name not in (*scene.choices.metrics, loss_metric(scene.history))
-    return _plot(content, scene, named(name), None, (), is_spare=is_spare)
+    return _plot(content, scene, named(name), None, _kinds_about(name, scene), is_spare=is_spare)
+
+
+def _kinds_about(metric: str, scene: Scene) -> tuple[Kind, ...]:
+    """The findings to mark on a metric's own plot."""
+    histories = [view.history for view in scene.views]
+    if any(metric == history.role(names.LEARNING_RATE) for history in histories):
+        return "learning_rate", "divergence"
+    is_loss = any(metric in (loss_metric(history), validation_metric(history)) for history in histories)
+    return OF_THE_LOSS if is_loss else ()
