@@ -3,7 +3,11 @@ from functools import partial
 import pytest
 from playwright.sync_api import expect
 
-from .lab import BROWSER, BROWSERS, PATIENCE_MS, Lab, Notebook
+import torsh_widget as tw
+from torsh_widget.dashboard.report import save_report
+
+from ..waiting import wait_until
+from .lab import BROWSER, BROWSERS, PATIENCE_MS, ZONE, Lab, MonitorView, Notebook
 
 expect.set_options(timeout=PATIENCE_MS)
 CLOSE_WIDGETS = "[__import__('ipywidgets').Widget.close_all(), get_ipython().reset()]"
@@ -74,3 +78,24 @@ def open_notebook(browser, lab, idle_notebooks):
     yield open_with
     for notebook, is_shared in opened:
         check_and_close(notebook, partial(put_back, notebook) if is_shared else notebook.close)
+
+
+@pytest.fixture
+def report(browser, tmp_path):
+    pages, errors = [], []
+
+    def open_report(*names, **choices):
+        path = tmp_path / f"{len(pages)}.html"
+        save_report(path, [tw.load(name)._state for name in names], choices)
+        pages.append(page := browser.new_page(offline=True, timezone_id=ZONE))
+        page.on("pageerror", lambda error: errors.append(error))
+        page.goto(path.as_uri())
+        monitor = MonitorView(page.locator(".torsh-monitor"))
+        wait_until(lambda: monitor.is_drawn("Overview"))
+        return monitor
+
+    yield open_report
+    failures = [text for page in pages for text in page.locator(".failure:not(:empty)").all_inner_texts()]
+    for page in pages:
+        page.close()
+    assert not errors + failures

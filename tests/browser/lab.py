@@ -44,6 +44,7 @@ QUIET_FIREFOX = {
     "network.trr.mode": 5,
 }
 PATIENCE_MS = 120_000
+ZONE = "America/New_York"  # of the pages that show reports
 BROWSER = os.environ.get("TEST_BROWSER", "chromium")
 needs_double_clicks = pytest.mark.skipif(
     BROWSER == "firefox", reason="Playwright's double click reaches Firefox as two single clicks"
@@ -55,7 +56,8 @@ FAULTS = """(root) => {
         const box = one.getBoundingClientRect()
         const canvas = one.plot?.canvas_view.el.getBoundingClientRect() ?? box
         const misfit = Math.max(Math.abs(canvas.width - box.width), Math.abs(canvas.height - box.height))
-        const mayBeCut = one.matches(".stack, select, .catalogue .name") // a long name has a tooltip
+        // A long name has a tooltip.
+        const mayBeCut = one.matches(".stack, select, .catalogue .name, .names button, .layer_lines .note")
         const isCut = one.clientWidth && one.scrollWidth > one.clientWidth + 1 && !mayBeCut
         return isCut || box.right > frame.right + 1 || misfit > 1 || (one.plot && box.height < 100)
     }

@@ -10,15 +10,13 @@ import pytest
 from playwright.sync_api import expect
 
 import torsh_widget as tw
-from torsh_widget.dashboard.report import save_report
 
 from ..streams import EPOCH, Script
 from ..ui.test_axes import DOWNTIME, WARM_UP, write_resumed
 from ..ui.test_gaps_and_guesses import write_epochs
 from ..waiting import wait_until
-from .lab import MonitorView
+from .lab import ZONE
 
-ZONE = "America/New_York"
 TICKS = """(body, [side, spans]) => spans.map(([start, end]) => {
     const [axis] = body.plot.model[side]
     const ticks = axis.ticker.get_ticks(start, end).major
@@ -29,27 +27,6 @@ EVERY_SEVENTH = """({data}) => data.x.map(
     (x, curve) => [x, data.value[curve]].map((column) => [...column].filter((_, at) => at % 7 === 0))
 )"""
 SIZES = {"k": 1e3, "M": 1e6, "G": 1e9, "d": 86_400, "h": 3_600, "min": 60, "s": 1, "": 1}
-
-
-@pytest.fixture
-def report(browser, tmp_path):
-    pages, errors = [], []
-
-    def open_report(*names, **choices):
-        path = tmp_path / f"{len(pages)}.html"
-        save_report(path, [tw.load(name)._state for name in names], choices)
-        pages.append(page := browser.new_page(offline=True, timezone_id=ZONE))
-        page.on("pageerror", lambda error: errors.append(error))
-        page.goto(path.as_uri())
-        monitor = MonitorView(page.locator(".torsh-monitor"))
-        wait_until(lambda: monitor.is_drawn("Overview"))
-        return monitor
-
-    yield open_report
-    failures = [text for page in pages for text in page.locator(".failure:not(:empty)").all_inner_texts()]
-    for page in pages:
-        page.close()
-    assert not errors + failures
 
 
 def write(folder, losses, **more):

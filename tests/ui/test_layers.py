@@ -115,6 +115,13 @@ def test_a_zoom_between_two_samples_has_the_one_before(runs_dir):
     assert (edges["left"][0], edges["right"][0]) == (399.5, 499.5)
 
 
+def test_a_cell_reaches_over_the_lull_after_a_burst_but_not_over_a_stop_in_the_sampling(runs_dir):
+    steps = [0, 50, 100, *range(101, 120), 150, 200, 5000]
+    write_layers(runs_dir / "job", NAMES, steps, calm_norms(len(steps), 8))
+    [edges] = screen_with(tw.load("job"))["layer_map"]["data"]["edges"]
+    assert edges["right"][-4:] == [149.5, 199.5, 399.5, 5000.5]
+
+
 def test_nan_infinity_zero_and_not_measured_stay_apart(runs_dir):
     norms = calm_norms(3, 8)
     norms[1, :4, 0] = math.nan, math.inf, 0, NOT_MEASURED
@@ -137,6 +144,7 @@ def test_a_finding_chooses_and_marks_its_layers(runs_dir, monkeypatch, where, ro
     data = screen["layer_map"]["data"]
     assert [row for one in data["named"] for row in one["rows"]] == rows
     assert data["default"] == screen["update_ratio"]["data"]["layer"] == [0, names[rows[0] if rows else 0]]
+    assert data["default_figure"] == ("update_ratio" if rows else "gradient_norm")
     assert screen["layer_map"]["sources"]["findings"]["step"] == [50]
 
 

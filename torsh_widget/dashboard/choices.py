@@ -19,10 +19,8 @@ class Choices(msgspec.Struct, frozen=True):
     tab: str = ""  # the first, until one is picked
     step: int | None = None  # the header and the rank panels show this moment
     heat_metric: str | None = None  # None is own time
-    layer: tuple[int, str] | None = (
-        None  # its rank and name. None is the one that a finding names, or the first
-    )
-    layer_figure: str = "gradient_norm"
+    layer: tuple[int, str] | None = None  # a rank and a name. None is the one that a finding names
+    layer_figure: str | None = None  # None is the one that suits the findings
     layer_colours: Literal["change", "value"] = "change"
     ignore_outliers: bool = False
     superseded: bool = False

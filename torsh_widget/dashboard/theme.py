@@ -25,17 +25,18 @@ WAIT = GREY + "55"
 HEAT_LIGHT = list(interp_palette(("#eef4fb", "#a9cdee", "#4a90d9", "#173f7c"), 64))
 HEAT_DARK = list(interp_palette(("#1a2533", "#1f4d80", "#3f8fdc", "#cbe6ff"), 64))
 
-# For the light theme and the dark one. A change runs from blue, for less, over grey to gold, for more.
+# For the light theme and the dark one. No end is the paper's colour, which stands for "not measured".
+_VALUES = (
+    ("#f5eab0", "#b5dcb8", "#56b4c4", "#2f7fd1", "#1c2f70"),
+    ("#322c66", "#2c5f9e", "#2fa0b0", "#9ad6a8", "#f6efc0"),
+)
+_CHANGES = (  # from blue, for less, over grey to gold, for more
+    ("#173f7c", "#3f8fdc", "#a9cdee", "#eceef2", "#f8d98c", "#e8a21a", "#8a5608"),
+    ("#cbe6ff", "#4a97e0", "#27507d", "#262b33", "#75591a", "#d99a14", "#ffeeb0"),
+)
 LAYER_PALETTES = {
-    "value": (HEAT_LIGHT, HEAT_DARK),
-    "change": (
-        list(
-            interp_palette(("#1d5aa6", "#5b9fdf", "#b4d3f0", "#eff1f4", "#f7dc9c", "#eaac24", "#a36c00"), 65)
-        ),
-        list(
-            interp_palette(("#9fd0ff", "#3f8fdc", "#27507d", "#262b33", "#6e5419", "#cf9212", "#ffdc7a"), 65)
-        ),
-    ),
+    "value": [interp_palette(stops, 65) for stops in _VALUES],
+    "change": [interp_palette(stops, 65) for stops in _CHANGES],
     "zero": ("#59616d", "#7d8693"),
     "bad": (RED, RED),
 }

@@ -30,7 +30,7 @@ class Controls(anywidget.AnyWidget):
     _step = traitlets.Int(None, allow_none=True).tag(sync=True)
     _heat_metric = traitlets.Unicode(None, allow_none=True).tag(sync=True)
     _layer = traitlets.Any(None).tag(sync=True)
-    _layer_figure = traitlets.Unicode("gradient_norm").tag(sync=True)
+    _layer_figure = traitlets.Unicode(None, allow_none=True).tag(sync=True)
     _layer_colours = traitlets.Unicode("change").tag(sync=True)
     _ignore_outliers = traitlets.Bool(False).tag(sync=True)
     _superseded = traitlets.Bool(False).tag(sync=True)

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...history.buckets import Columns, bucket_width
 from ...history.layers import layer_span
-from ...history.points import Floats
+from ...history.points import Floats, Steps
 from ...history.summaries.layer_buckets import LayerBuckets, layers_of, with_neighbours
 from ...history.summary_store import Watermark
 from ..scene import Content, RunView, Scene
@@ -16,6 +16,7 @@ from .layer_choice import calm_until, sampled_view
 _MOST_CELLS, _TIMES_IN_REPORT = 1 << 15, 4  # layers times columns
 _LEAST_COLUMNS, _MOST_COLUMNS = 32, 512
 _VIEWS_KEPT = 4  # viewers of one run may each have zoomed elsewhere
+_OF_RANKS = "count", "first_step", "last_step"
 _NAN, _INFINITE = 1, 2  # see `static/layer_cells.js`
 
 
@@ -23,6 +24,7 @@ _NAN, _INFINITE = 1, 2  # see `static/layer_cells.js`
 class Cells:
     buckets: Columns  # only their steps and counts
     data: dict[str, Any]  # for the page
+    spacing: int  # how many steps apart the samples usually are at most, in the whole run
 
 
 @dataclass
@@ -52,9 +54,27 @@ def cells_in_view(scene: Scene, view: RunView) -> Cells:
             buckets, width = kept.summary.buckets(history, span, *steps, 1), 1
         usual = kept.summary.usual(history, span, until)
         data = _for_page(buckets, width) | {"usual": _packed(usual), "layers": layers._asdict()}
-        light = {name: buckets[name] for name in ("count", "first_step", "last_step")}
-        kept.cells = dict([*kept.cells.items(), (key, Cells(light, data))][-_VIEWS_KEPT:])
+        light = {name: buckets[name] for name in _OF_RANKS}
+        cells = Cells(
+            light, data, _spacing(kept.summary.buckets(history, span, *span, bucket_width(*span, most)))
+        )
+        kept.cells = dict([*kept.cells.items(), (key, cells)][-_VIEWS_KEPT:])
     return kept.cells[key]
+
+
+def _spacing(buckets: Columns) -> int:
+    """The second longest distance between samples, as the longest may be where the sampling stopped."""
+    spacing = 1
+    for first, last in by_rank(buckets):
+        gaps = np.sort(first[1:] - last[:-1])
+        spacing = max([spacing, *gaps[-2:][:1].tolist()])
+    return spacing
+
+
+def by_rank(buckets: Columns) -> list[tuple[Steps, Steps]]:
+    """The first and the last step of each bucket in which a rank has samples."""
+    columns = zip(buckets["count"].T, buckets["first_step"].T, buckets["last_step"].T, strict=True)
+    return [(first[count > 0], last[count > 0]) for count, first, last in columns]
 
 
 def _for_page(buckets: Columns, width: int) -> dict[str, Any]:
@@ -68,9 +88,9 @@ def _for_page(buckets: Columns, width: int) -> dict[str, Any]:
         kind = np.min_scalar_type(width - 1) if width <= 1 << 32 else np.dtype(np.float64)
         for name in list(arrays):
             arrays[f"{name}_offset"] = (buckets[f"{name}_step"] - buckets["step"][:, None, None]).astype(kind)
-    by_rank = {name: list(buckets[name].T) for name in ("count", "first_step", "last_step")}
+    of_ranks = {name: list(buckets[name].T) for name in _OF_RANKS}
     packed = {name: _packed(array) for name, array in arrays.items()}
-    return by_rank | {"step": buckets["step"], "width": width, "arrays": packed}
+    return of_ranks | {"step": buckets["step"], "width": width, "arrays": packed}
 
 
 def _packed(array: Floats) -> tuple[str, bytes]:

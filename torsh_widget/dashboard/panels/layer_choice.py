@@ -43,10 +43,13 @@ def named_layers(scene: Scene, view: RunView, layers: Layers) -> list[Named]:
 
 
 def calm_until(scene: Scene, view: RunView) -> int:
-    """The step at which the current attempt first blew up, or `LAST`."""
+    """The step at which the current attempt first diverged after a sample, or else `LAST`."""
     found = view.state.judgement().found if scene.with_findings else []
-    onsets = (one.finding.first_step for one in found if one.finding.kind in BLOW_UPS and not one.is_earlier)
-    return min((step for step in onsets if step is not None), default=LAST)
+    onsets = (
+        one.finding.first_step for one in found if one.finding.kind == "divergence" and not one.is_earlier
+    )
+    first_sample = (layer_span(view.history) or (LAST, LAST))[0]
+    return min((step for step in onsets if step is not None and step > first_sample), default=LAST)
 
 
 def default_layer(layers: Layers, named: list[Named]) -> tuple[int, str]:

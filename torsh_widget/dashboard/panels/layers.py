@@ -11,32 +11,33 @@ from ...run.attempt_notices import missing_steps
 from .. import theme
 from ..scene import Content, RunView, Scene
 from .curves import curve_name, draw_by_step, exact_curve, marks, run_styles
-from .layer_cells import cells_in_view
+from .layer_cells import by_rank, cells_in_view
 from .layer_choice import BLOW_UPS, calm_until, chosen_layer, default_layer, named_layers, sampled_view
 
 TITLES = {"gradient_norm": "Gradient norm", "weight_norm": "Weight norm", "update_ratio": "Update ratio"}
-_LONGEST_HOLD = 4  # times the distance between the samples around it
+_LONGEST_HOLD = 4  # times the usual distance between samples
 
 
 def layer_map(scene: Scene) -> Content | None:
     if (view := sampled_view(scene)) is None:
         return None
     history, layers = view.history, layers_of(view.history)
-    buckets, lacking = cells_in_view(scene, view).buckets, missing_shards(history)
+    cells, lacking = cells_in_view(scene, view), missing_shards(history)
     shards = f"no sample from {wording.count(lacking, 'rank')} of the sharded model" if lacking else ""
-    if lacking and not len(buckets["count"]):
+    if lacking and not len(cells.buckets["count"]):
         why = f"There is {shards}. No layer's norm is known until all its ranks watch."
         return Content("Layers", empty=(why, "tw.watch(pub, model, optimizer)"))
     content = Content("Layers", note=f"“{view.label}” only" if len(scene.views) > 1 else "")
     content.sources = marks(scene.led_by(view), BLOW_UPS)
     named, until, holes = named_layers(scene, view, layers), calm_until(scene, view), _holes(view)
-    by_rank = zip(*(buckets[name].T for name in ("count", "first_step", "last_step")), strict=True)
     content.data = {
-        "edges": [_edges(view, first[count > 0], last[count > 0], holes) for count, first, last in by_rank],
+        "edges": [_edges(view, first, last, cells.spacing, holes) for first, last in by_rank(cells.buckets)],
         "holes": list(view.axis.x(holes)),
         "knots": [view.axis.steps, view.axis.xs],
         "named": [one._asdict() for one in named],
         "default": default_layer(layers, named),
+        # One layer's trouble reaches every gradient at once, but its updates are its own.
+        "default_figure": "update_ratio" if named and named[0].kind == "divergence" else "gradient_norm",
         "calm_until": None if until == LAST else until,
         "is_estimate": has_estimates(history),
         "shards": shards,
@@ -61,17 +62,14 @@ def _holes(view: RunView) -> Floats:
     return np.array(holes, np.float64).reshape(-1, 2)
 
 
-def _edges(view: RunView, first: Steps, last: Steps, holes: Floats) -> dict[str, Floats]:
+def _edges(view: RunView, first: Steps, last: Steps, spacing: int, holes: Floats) -> dict[str, Floats]:
     """A cell reaches on to the next sample, so that no change shows before it was measured.
 
     It stops at a restart, at the run's end, and where the sampling did.
     """
     if not len(first):
         return {"left": np.empty(0), "right": np.empty(0)}
-    gaps = (first[1:] - last[:-1]).astype(np.float64)
-    around = np.pad(gaps, (1, 2))
-    usual = np.maximum(np.maximum(around[:-2], around[2:]), np.median(gaps) if len(gaps) else 1)
-    reach = np.minimum(np.append(first[1:], np.inf), last + _LONGEST_HOLD * usual) - 0.5
+    reach = np.minimum(np.append(first[1:], np.inf), last + _LONGEST_HOLD * float(spacing)) - 0.5
     restarts = np.array(view.history.restart_steps()) - 0.5
     stops = np.sort([*restarts, *holes[:, 0], max(view.known_steps[1], last[-1]) + 0.5, np.inf])
     right = np.minimum(reach, stops[stops.searchsorted(last)])
@@ -84,14 +82,14 @@ def layer_curves(figure: str, scene: Scene) -> Content | None:
         return None
     rank, layer = chosen_layer(scene, lead)
     curves = []
-    for view, _, colour in run_styles(scene):
+    for view, label, colour in run_styles(scene):
         layers = layers_of(view.history)
         owners = [own for own, names in zip(layers.ranks, layers.names, strict=True) if layer in names]
         if owners:
             owner = rank if rank in owners else owners[0]
-            curve = exact_curve(scene, view, LayerFigure(owner, layer, figure), "", colour)
+            curve = exact_curve(scene, view, LayerFigure(owner, layer, figure), label, colour)
             name = curve_name(scene, view, f"rank {owner}" if len(layers.ranks) > 1 else "", layer)
-            curves.append(curve._replace(name=name, label=view.label if len(scene.views) > 1 else ""))
+            curves.append(curve._replace(name=name, dotted=len(scene.views) == 1))
     content = draw_by_step(Content(TITLES[figure]), scene, curves, BLOW_UPS, from_zero=False, band=False)
     content.data |= {"figure": figure, "layer": (rank, layer)}
     return content

@@ -59,7 +59,7 @@ export function makeCard(key, kind, context) {
     if (!content) return;
     setText(title, content.title);
     setText(note, content.note ?? "");
-    title.title = content.title;
+    [title.title, note.title] = [content.title, content.note ?? ""];
     setChildren(legend, content.legend ?? [], blankEntry, (entry, [label, colour]) => {
       childAt(entry, 0).style.background = colour;
       childAt(entry, 0).classList.toggle("cross", label === "NaN or ∞");

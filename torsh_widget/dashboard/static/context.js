@@ -13,7 +13,7 @@
  * @property {number | null} step
  * @property {string | null} heat_metric
  * @property {[number, string] | null} layer
- * @property {string} layer_figure
+ * @property {string | null} layer_figure
  * @property {string} layer_colours
  * @property {boolean} ignore_outliers
  * @property {boolean} superseded

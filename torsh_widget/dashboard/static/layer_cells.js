@@ -12,8 +12,10 @@ const ARRAYS = {
 };
 // A value over this many times its layer's usual level is a spike, which no lower value may hide.
 const SPIKE = 3;
-// How much each kind of value stands out. A plain one does by its distance from the usual, in powers of e.
-const [ZERO_SCORE, SPIKE_SCORE, BAD_SCORE] = [2e3, 4e3, 8e3];
+// On the scale of values, a layer this many times below the middle one is shown before its higher neighbours.
+const VANISHING = 100;
+// What is shown first. Within a tier a logarithm decides, which is less than the distance to the next.
+const [PLAIN, FAR_BELOW, ZERO, SPIKING, NOT_FINITE] = [2e3, 6e3, 10e3, 14e3, 18e3];
 
 /** @typedef {{rank: number, name: string, label: string, model: number, row: number}} Layer */
 /** @typedef {{step: number, value: number}} Point */
@@ -99,28 +101,42 @@ export function chosenLayer(context) {
   return find(context.choices().layer) ?? find(context.part("layer_map")?.data?.default);
 }
 
+/** @typedef {(low: number, high: number, usual: number) => [number, number]} Judge Gives one of the two, and its score. */
+
+/** The value that is furthest from the layer's usual level. @type {Judge} */
+export function byChange(low, high, usual) {
+  if (high > SPIKE * usual) return [high, SPIKING + Math.log(high / usual)];
+  if (low === 0) return [0, ZERO];
+  const level = usual || high; // a layer that is seldom above zero may have none
+  return level / low > high / level
+    ? [low, PLAIN + Math.log(level / low)]
+    : [high, PLAIN + Math.log(high / level)];
+}
+
+/**
+ * The highest, unless one is vanishing. Taking the furthest from the middle would stripe an even model.
+ * @param {number} middle The median of the layers' usual levels. @returns {Judge}
+ */
+export const byValue = (middle) => (low, high, usual) => {
+  if (high > SPIKE * usual || low * VANISHING >= middle) return [high, PLAIN + Math.log(high)];
+  return low === 0 ? [0, ZERO] : [low, FAR_BELOW - Math.log(low)];
+};
+
 /**
  * The value that stands out most among some layers and buckets, or nothing if none was measured.
  * @param {Samples} samples @param {Layer[]} layers @param {{bucket: number}[]} columns @param {number} figure
- * @param {number} [middle] The level to stand out from, if not each layer's own.
+ * @param {Judge} judge
  */
-export function standingOut({ low, high, bad, placeOf, usual }, layers, columns, figure, middle) {
+export function standingOut({ low, high, bad, placeOf, usual }, layers, columns, figure, judge) {
   /** @type {{layer: Layer, bucket: number, value: number} | undefined} */
   let best;
-  let most = -1;
+  let most = 0;
   for (const { bucket } of columns) {
     for (const layer of layers) {
-      const [at, own] = [placeOf(bucket, layer, figure), usual(layer, figure)];
-      let [value, score] = [high[at], Number.NaN];
-      if (bad?.[at]) [value, score] = [Number.NaN, BAD_SCORE];
-      else if (value > SPIKE * own) score = SPIKE_SCORE + Math.log(value / (middle ?? own));
-      else if (low[at] === 0) [value, score] = [0, ZERO_SCORE];
-      else if (value > 0) {
-        // A layer has no usual level if it was zero or not measured at first.
-        const level = middle ?? (own || value);
-        if (level / low[at] > value / level) value = low[at];
-        score = Math.abs(Math.log(value / level));
-      }
+      const at = placeOf(bucket, layer, figure);
+      const [value, score] = bad?.[at]
+        ? [Number.NaN, NOT_FINITE]
+        : judge(low[at], high[at], usual(layer, figure));
       if (score > most) [best, most] = [{ layer, bucket, value }, score];
     }
   }

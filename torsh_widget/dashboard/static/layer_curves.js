@@ -30,7 +30,7 @@ export function ofChosenLayer(content, context) {
     name: [map.run, layer.label].filter(Boolean).join(" · "),
     colour: map.colour,
     cross_colour: bad,
-    dotted: false,
+    dotted: true,
     skipped: null,
     width: samples.width,
   };

@@ -1,7 +1,7 @@
 // The map of layers as rows and cells of whole pixels, and their colours.
 
 import { valueLabel } from "./hover.js";
-import { FIGURES, standingOut } from "./layer_cells.js";
+import { byChange, byValue, FIGURES, standingOut } from "./layer_cells.js";
 
 /** @typedef {import("./layer_cells.js").Layer} Layer */
 /** @typedef {import("./layer_cells.js").Samples} Samples */
@@ -11,8 +11,8 @@ import { FIGURES, standingOut } from "./layer_cells.js";
 
 // In pixels. Layers and samples that would be smaller share a cell.
 export const [LOWEST_ROW, HIGHEST_ROW, NARROWEST_CELL, SPACED_ROW] = [2.5, 56, 2, 9];
-// How many times its usual level gives a layer the strongest colour. Weights change far less than the others.
-const REACH = [30, 3, 30];
+// The change that is halfway to the strongest colour, which its cube gets. Weights change less than the others.
+const HALFWAY = [10, 2, 10];
 const MOST_DECADES = 4; // beyond the layers' usual levels, or a blow-up would leave them all one colour
 
 /** Rows of one model each. @param {Layer[]} layers @param {number} height @returns {Row[]} */
@@ -53,19 +53,19 @@ export function cellsOf(columns, edges, pixelOf, width) {
   return cells;
 }
 
-/** The whole powers of ten around the values. @param {Samples} samples @param {number} figure @param {number[]} levels Usual ones, ascending. */
+/** The powers of ten around the values, with a whole one midway. @param {Samples} samples @param {number} figure @param {number[]} levels Usual ones, ascending. */
 function decades({ low, high }, figure, levels) {
   let [least, greatest] = [Number.POSITIVE_INFINITY, 0];
   for (let at = figure; at < high.length; at += FIGURES.length) {
     if (low[at] > 0 && low[at] < least) least = low[at];
     if (high[at] > greatest) greatest = high[at];
   }
-  if (!greatest) return [0, 1];
+  if (!greatest) return [-1, 1];
   // A bias that softmax cancels has a gradient of rounding errors, which must not stretch the scale either.
   const [lowLevel, highLevel] = [levels[Math.floor(levels.length / 4)] ?? 0, levels.at(-1) ?? greatest];
   const top = Math.ceil(Math.log10(Math.min(greatest, highLevel * 10 ** (MOST_DECADES / 2))));
   const bottom = Math.floor(Math.log10(Math.max(Math.min(least, greatest), lowLevel / 10 ** MOST_DECADES)));
-  return [Math.min(bottom, top - 1), top];
+  return [top - 2 * Math.max(Math.ceil((top - bottom) / 2), 1), top];
 }
 
 /**
@@ -77,25 +77,34 @@ export function makeScale(samples, figure, isChange, palettes, dark) {
   const [ramp, zero, bad] = [isChange ? "change" : "value", "zero", "bad"].map((one) => palettes[one][+dark]);
   const levels = samples.layers.map((layer) => samples.usual(layer, figure)).filter((level) => level > 0);
   levels.sort((one, other) => one - other);
-  const reach = Math.log10(REACH[figure]);
-  const [bottom, top] = isChange ? [-reach, reach] : decades(samples, figure, levels);
-  const middle = isChange ? undefined : (levels[levels.length >> 1] ?? 1);
-  const ends = isChange
-    ? [`÷${REACH[figure]}`, `×${REACH[figure]}`]
-    : [`≤ ${valueLabel(10 ** bottom, 1)}`, `≥ ${valueLabel(10 ** top, 1)}`];
+  const [bottom, top] = decades(samples, figure, levels);
+  const judge = isChange ? byChange : byValue(levels[levels.length >> 1] ?? 1);
+  const half = HALFWAY[figure];
+  const powers = [bottom, (bottom + top) / 2, top];
+  const ticks = isChange
+    ? [`÷${half ** 3}`, `÷${half}`, "1", `×${half}`, `×${half ** 3}`]
+    : powers.map(
+        (power) => (power === bottom ? "≤ " : power === top ? "≥ " : "") + valueLabel(10 ** power, 1),
+      );
+  /** Its place on the ramp, from 0 to 1. @param {Layer} layer @param {number} value */
+  function shareOf(layer, value) {
+    if (!isChange) return (Math.log10(value) - bottom) / (top - bottom);
+    // Small changes get most of the colours, so that the first move shows and a blow-up still has shades.
+    const halves = Math.log(value / samples.usual(layer, figure)) / Math.log(half) || 0;
+    return 0.5 + (Math.sign(halves) * Math.log2(1 + Math.abs(halves))) / 4;
+  }
   return {
     ramp: /** @type {string[]} */ (ramp),
     zero: /** @type {string} */ (zero),
     bad: /** @type {string} */ (bad),
-    ends,
+    /** The key's labels, at even distances along the ramp. */
+    ticks,
     /** @param {Row} row @param {Cell} cell */
-    shown: (row, cell) => standingOut(samples, row.layers, cell.columns, figure, middle),
+    shown: (row, cell) => standingOut(samples, row.layers, cell.columns, figure, judge),
     /** @param {{layer: Layer, value: number}} shown @returns {string} */
     colourOf({ layer, value }) {
       if (!(value > 0)) return value === 0 ? zero : bad;
-      const size = Math.log10(isChange ? value / samples.usual(layer, figure) : value);
-      // With no usual level the layer was at zero, from which any value is a rise.
-      const share = Number.isNaN(size) ? 1 : Math.max(0, Math.min((size - bottom) / (top - bottom), 1));
+      const share = Math.max(0, Math.min(shareOf(layer, value), 1));
       return ramp[Math.round(share * (ramp.length - 1))];
     },
   };

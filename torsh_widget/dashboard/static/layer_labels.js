@@ -7,13 +7,16 @@ import { SPACED_ROW } from "./layer_grid.js";
 /** @typedef {import("./layer_grid.js").Row} Row */
 /** @typedef {{text: string, top: number, bottom: number, layers: Layer[]}} Label It names these rows. */
 
-const LINE = 10.5; // pixels
+const [LINE, ROUNDING] = [10.5, 0.01]; // pixels
+const STRIDES = [1, 2, 5, 10, 20, 50, 100, 200, 500, 1000];
 const LEAST_MODULES = 3; // none of those that get labels has over this fraction of the layers
 const DEEPEST = 12;
 const blankLabel = make("button", "", make("bdi"));
 
 /** @param {Label} label */
 const middleOf = ({ top, bottom }) => (top + bottom) / 2;
+/** @param {Label} one @param {Label} other */
+const apart = (one, other) => Math.abs(middleOf(one) - middleOf(other)) + ROUNDING;
 
 /** Neighbours whose names agree up to the dot of this number. @param {Row[]} rows @param {number} depth */
 function modulesOf(rows, depth) {
@@ -45,16 +48,24 @@ function candidates(rows) {
 /** Labels that do not touch. The chosen layer's covers those near it, and moves no other. @param {Row[]} rows @param {Layer | undefined} chosen */
 function labelsOf(rows, chosen) {
   const all = candidates(rows);
-  const room = all.length * LINE > (rows.at(-1)?.bottom ?? 0) ? 1.4 * LINE : LINE;
+  const height = rows.at(-1)?.bottom ?? 0;
+  const isCrowded = all.length * LINE > height;
+  const room = isCrowded ? 1.2 * LINE : LINE;
+  const stride = STRIDES.find((one) => one * height >= all.length * (isCrowded ? 1.4 * LINE : 0)) ?? 1;
+  const isRound = (/** @type {Label} */ { text }) => Number(text.match(/\.(\d+)$/)?.[1] ?? 0) % stride === 0;
   /** @type {Label[]} */
   const kept = [];
-  for (const label of all) {
-    if (!kept.length || middleOf(label) - middleOf(kept[kept.length - 1]) >= room - 0.01) kept.push(label);
+  // Modules with round numbers go first, so that they count up evenly. Others fill the wide gaps.
+  for (const [labels, least] of /** @type {[Label[], number][]} */ ([
+    [all.filter(isRound), room],
+    [all, 2 * room],
+  ])) {
+    for (const label of labels) if (kept.every((other) => apart(label, other) >= least)) kept.push(label);
   }
   const row = chosen && rows.find(({ layers }) => layers.includes(chosen));
   if (!row) return kept;
   const own = { ...row, text: chosen.label, layers: [chosen] };
-  const clear = kept.filter((label) => Math.abs(middleOf(label) - middleOf(own)) >= LINE - 0.01);
+  const clear = kept.filter((label) => apart(label, own) >= LINE);
   return [...clear, own].sort((one, other) => middleOf(one) - middleOf(other));
 }
 

@@ -57,8 +57,7 @@ export function layerMap(body, tools, context) {
 
   /** @param {import("./layer_cells.js").Samples} samples @param {any} data @param {{start: number, end: number}} range */
   function draw(samples, data, { start, end }) {
-    const { layer_figure, layer_colours } = context.choices();
-    const [figure, isChange] = [Math.max(FIGURES.indexOf(layer_figure), 0), layer_colours === "change"];
+    const [figure, isChange] = [FIGURES.indexOf(picker.value), context.choices().layer_colours === "change"];
     const [width, height, { dark }] = [canvas.clientWidth, canvas.clientHeight, context.theme()];
     const inputs = [samples, data, start, end, figure, isChange, width, height, dark, search.value];
     if (!height || inputs.every((input, at) => input === paintedFrom[at])) return;
@@ -153,7 +152,7 @@ export function layerMap(body, tools, context) {
     if (event.key === "ArrowDown" || event.key === "ArrowUp") event.preventDefault();
     if (next) choose(next);
   }
-  [search.oninput, search.onkeydown, body.onkeydown, body.tabIndex] = [redraw, onKey, onKey, 0];
+  [search.oninput, search.onkeydown, body.onkeydown, body.role] = [redraw, onKey, onKey, "group"];
   body.ariaLabel = "Map of the layers. The up and down arrows choose one.";
   const size = new ResizeObserver(redraw);
   size.observe(body);
@@ -166,7 +165,7 @@ export function layerMap(body, tools, context) {
     update(next) {
       content = next;
       const { layer_figure, layer_colours } = context.choices();
-      setOptions(picker, Object.entries(content.data.titles), layer_figure);
+      setOptions(picker, Object.entries(content.data.titles), layer_figure ?? content.data.default_figure);
       for (const one of colourings) one.ariaPressed = String(one.textContent === layer_colours);
       redraw();
     },

@@ -1,6 +1,6 @@
 // What the map of layers says: its colour key, what its cells stand for, and a cell's tooltip.
 
-import { make, setText } from "./dom.js";
+import { childAt, make, setChildren, setText } from "./dom.js";
 import { between, whole } from "./heat.js";
 import { tooltipOf, valueLabel } from "./hover.js";
 import { FIGURES } from "./layer_cells.js";
@@ -19,6 +19,9 @@ import { FIGURES } from "./layer_cells.js";
  * @property {number[][]} holes
  */
 
+const MANY = 100; // layers, from which they may share rows
+const blankTick = make("span", "", make("span"), make("span", "ramp"));
+
 /** @param {Cell} cell */
 const samplesIn = (cell) => cell.columns.reduce((sum, { count }) => sum + count, 0);
 /** @param {Drawn} drawn */
@@ -31,7 +34,7 @@ const members = (layers, samples) =>
 
 /** The colour key, and the line below it. */
 export function makeKey() {
-  const [low, ramp, high, meaning] = [make("span"), make("span", "ramp"), make("span"), make("span")];
+  const ticks = make("span", "scale");
   const [zero, bad, note] = [make("i"), make("i", "bad"), make("div", "note")];
   const legend = make(
     "span",
@@ -44,11 +47,14 @@ export function makeKey() {
   /** @param {Drawn} drawn */
   function update(drawn) {
     const { data, scale, isChange, rows, cells } = drawn;
-    setText(low, scale.ends[0]);
-    setText(high, scale.ends[1]);
+    setChildren(ticks, scale.ticks, blankTick, (tick, label, at) => {
+      const stops = (scale.ramp.length - 1) / (scale.ticks.length - 1);
+      const stretch = scale.ramp.slice(at * stops, (at + 1) * stops + 1);
+      setText(childAt(tick, 0), label);
+      childAt(tick, 1).hidden = at === scale.ticks.length - 1;
+      childAt(tick, 1).style.background = `linear-gradient(to right, ${stretch.join()})`;
+    });
     const when = data.calm_until === null ? "" : ` before step ${whole(data.calm_until)}`;
-    setText(meaning, isChange ? `of each layer's median${when}` : "on a log scale");
-    ramp.style.background = `linear-gradient(to right, ${scale.ramp.join()})`;
     [zero.style.backgroundColor, bad.style.backgroundColor] = [scale.zero, scale.bad];
     const most = members(
       Math.max(...rows.map(({ layers }) => layers.length)),
@@ -56,15 +62,21 @@ export function makeKey() {
     );
     const facts = [
       data.shards,
-      most && rows.length && `a cell shows the most extreme of up to ${most}`,
+      isChange ? `against each layer's median${when}` : "log scale",
+      most && rows.length && `a cell is the most extreme of up to ${most}`,
       isEstimate(drawn) && "large layers' ratios are estimated from a part of their weights",
     ];
     note.title = facts.filter(Boolean).join("; ");
     setText(note, note.title);
+    // Its room depends on the run and not on the viewer's choices, so that the map keeps its size.
+    note.classList.toggle(
+      "long",
+      Boolean(data.is_estimate || data.shards || drawn.samples.layers.length > MANY),
+    );
   }
 
   return {
-    element: make("div", "key", make("span", "scale", low, ramp, high, meaning), legend, note),
+    element: make("div", "key", ticks, legend, note),
     update,
   };
 }
@@ -93,7 +105,7 @@ export function cellTooltip(drawn, row, cell) {
     ["step", whole(step)],
     [title, (isEstimate(drawn) && value > 0 && Number.isFinite(value) ? "≈ " : "") + valueLabel(value, 6)],
   ];
-  if (usual > 0) facts.push(["its median", valueLabel(usual, 3)]);
+  if (value > 0 || usual > 0) facts.push(["its median", usual > 0 ? valueLabel(usual, 3) : "not known"]);
   if (usual > 0 && value > 0 && Number.isFinite(value)) {
     facts.push([
       "change",

@@ -109,7 +109,7 @@ class LayerBuckets(Pyramid):
 
     def usual(self, history: History, span: Span, before: int) -> Floats:
         """By layer and figure, the median of samples above zero that are spread evenly before a step."""
-        last = min(span[1], max(before - 1, span[0]))
+        last = min(span[1], before - 1)
         width = bucket_width(span[0], last, _SAMPLES_FOR_USUAL)
         buckets = self.buckets(history, span, span[0], last, width)
         is_early = (buckets["first_step"] <= last).repeat(self.layers.sizes, axis=1)[..., None]
