@@ -29,15 +29,20 @@ def screen_with(*runs, **choices):
     return draw(dashboard)
 
 
-def unpacked(packed, layers):
-    kind, text = packed
-    return np.frombuffer(base64.b64decode(text), kind).reshape(-1, layers, len(FIGURES))
-
-
 def arrays_of(screen):
+    """By bucket, layer and figure."""
     cells = screen["layer_cells"]["data"]
-    layers = sum(map(len, cells["layers"]["names"]))
-    return {name: unpacked(packed, layers) for name, packed in cells["arrays"].items()}
+    slices = [screen[f"layer_cells:{number}"]["data"] for number in range(cells["slices"])]
+    texts = {name: [one[name] for one in slices] for name in slices[0]} | {"usual": [cells["usual"]]}
+    shape = -1, sum(map(len, cells["layers"]["names"])), len(FIGURES)
+    return {
+        name: np.frombuffer(b"".join(map(base64.b64decode, texts[name])), kind).reshape(shape)
+        for name, kind in cells["types"].items()
+    }
+
+
+def cell_parts(parts):
+    return {key: part for key, part in parts.items() if key.startswith("layer_cells")}
 
 
 def curve_of(screen, figure, index=0):
@@ -62,7 +67,7 @@ def assert_extremes_match(screen, run):
 
 
 def with_finding(monkeypatch, run, where, kind="divergence", step=50, ranks=()):
-    finding = Finding(kind, "error", ranks, None, step, step, None, "It blew up.", True, where)
+    finding = Finding(kind, "error", ranks, None, step, step, None, "Its update ratio rose.", True, where)
     monkeypatch.setattr(run._state, "judgement", lambda: Judgement([Found(finding, 0, 0, False, False)], []))
     return run
 
@@ -154,7 +159,7 @@ def test_the_usual_level_is_that_before_a_blow_up_at_any_zoom(runs_dir, monkeypa
     write_layers(runs_dir / "job", NAMES, range(0, 200, 10), norms)
     run = with_finding(monkeypatch, tw.load("job"), None)
     for window in (None, (150, 170)):
-        [usual] = unpacked(screen_with(run, window=window)["layer_cells"]["data"]["usual"], 8)
+        [usual] = arrays_of(screen_with(run, window=window))["usual"]
         assert usual[:, 0] == pytest.approx(np.median(norms[:5, :, 0], axis=0))
 
 
@@ -167,6 +172,14 @@ def test_the_stages_of_a_pipeline_keep_their_own_layers_and_steps(runs_dir, monk
     assert [one["left"] for one in screen["layer_map"]["data"]["edges"]] == [[-0.5, 9.5, 19.5], [4.5, 14.5]]
     assert curve_of(screen, "weight_norm") == {5: 2, 15: 2}
     assert screen["weight_norm"]["data"]["curves"][0]["name"] == "rank 1 · 1"
+
+
+def test_a_rank_that_has_stopped_sampling_does_not_widen_a_zoom(runs_dir):
+    for rank, steps in enumerate((range(2000), [0, 1])):
+        script = LayerScript(rank, 2).rows(range(2000), loss=1.0)
+        script.samples(NAMES, steps, calm_norms(len(steps), 8)).write(runs_dir / "job")
+    screen = screen_with(tw.load("job"), window=(1900, 1910))
+    assert screen["layer_cells"]["data"]["step"] == [1, *range(1900, 1911)]
 
 
 def test_a_layer_that_the_model_gains_takes_its_place_in_the_order(runs_dir):
@@ -225,17 +238,18 @@ def test_a_refresh_reads_only_new_samples_and_sends_no_cells_without_one(runs_di
     with tw.attach("job") as run:
         wait_until(lambda: len(run.layers()) == 2000 * 8)
         dashboard = Dashboard(run._state)
-        before = dashboard.parts(everything=True)["layer_cells"]
+        before = cell_parts(dashboard.parts(everything=True))
         for module in (layer_buckets, layer_figure):
             monkeypatch.setattr(module, "layer_samples", counted)
         script.rows([20_000], loss=1.0)
         append(1, 20_000)
-        assert dashboard.parts(everything=True)["layer_cells"] == before
+        assert cell_parts(dashboard.parts(everything=True)) == before
         assert not read
         script.samples(NAMES, [20_001], norms[-1:] * 50).rows([20_001], loss=1.0)
         append(2, 20_001)
         screen = draw(dashboard)
         assert 0 < len(read) < 20
+        assert len(cell_parts(dashboard.parts(everything=True)).items() - before.items()) == 2
         assert_extremes_match(screen, run)
         assert 20_001 in curve_of(screen, "gradient_norm")
 
@@ -243,6 +257,6 @@ def test_a_refresh_reads_only_new_samples_and_sends_no_cells_without_one(runs_di
 def test_a_report_of_many_layers_has_them_all_in_a_bounded_size(runs_dir):
     names = block_names(250)
     write_layers(runs_dir / "job", names, range(0, 3000, 10), calm_norms(300, 1000))
-    part = Dashboard(tw.load("job")._state).offline_parts()["layer_cells"]
-    assert decode(part)["data"]["layers"]["names"] == [names]
-    assert len(part) < 6e6
+    parts = cell_parts(Dashboard(tw.load("job")._state).offline_parts())
+    assert decode(parts["layer_cells"])["data"]["layers"]["names"] == [names]
+    assert sum(map(len, parts.values())) < 6e6

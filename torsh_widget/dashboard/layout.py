@@ -4,11 +4,10 @@ from functools import partial
 
 from .. import metric_names as names
 from ..analysis.finding import STOPS, Kind
-from .panels import events, layers, learning, speed
+from .panels import events, layer_cells, layers, learning, speed
 from .panels.catalogue import catalogue, metric_plots
 from .panels.comparison import comparison
 from .panels.heat import heat_map
-from .panels.layer_cells import layer_cells
 from .panels.layer_choice import sampled_view
 from .panels.phases import phases
 from .panels.rank_table import rank_table
@@ -43,7 +42,7 @@ TABS = {
     "Layers": Tab(
         {
             "layer_map": Panel("layer_map", layers.layer_map),
-            "layer_cells": Panel("data", layer_cells),
+            **layer_cells.PARTS,
             **{name: Panel("layer_lines", partial(layers.layer_curves, name)) for name in layers.TITLES},
         },
         is_offered=lambda scene: sampled_view(scene) is not None,

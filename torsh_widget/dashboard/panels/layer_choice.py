@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from ...analysis.finding import Finding, Kind
-from ...history.layers import layer_span
+from ...history.layers import FIGURES, layer_span
 from ...history.points import LAST
 from ...history.summaries.layer_buckets import Layers, layers_of
 from ..scene import RunView, Scene
@@ -14,7 +14,7 @@ BLOW_UPS: tuple[Kind, ...] = ("divergence", "non_finite")
 class Named(NamedTuple):
     """The layers that one finding's `where` names."""
 
-    kind: str
+    finding: Finding
     rows: list[int]
 
 
@@ -38,7 +38,7 @@ def named_layers(scene: Scene, view: RunView, layers: Layers) -> list[Named]:
             # The stages of a pipeline may give their layers the same names.
             own = [at for at in places if rows[at][0] in finding.ranks]
             if places:
-                named.append(Named(finding.kind.replace("_", " "), own or places))
+                named.append(Named(finding, own or places))
     return named
 
 
@@ -54,6 +54,12 @@ def calm_until(scene: Scene, view: RunView) -> int:
 
 def default_layer(layers: Layers, named: list[Named]) -> tuple[int, str]:
     return layers.rows[named[0].rows[0] if named else 0]
+
+
+def default_figure(named: list[Named]) -> str:
+    """The one that the finding gives as its evidence against the layer."""
+    message = named[0].finding.message if named else ""
+    return next((figure for figure in FIGURES[::-1] if figure.replace("_", " ") in message), FIGURES[0])
 
 
 def chosen_layer(scene: Scene, view: RunView) -> tuple[int, str]:

@@ -11,8 +11,16 @@ from ...run.attempt_notices import missing_steps
 from .. import theme
 from ..scene import Content, RunView, Scene
 from .curves import curve_name, draw_by_step, exact_curve, marks, run_styles
-from .layer_cells import by_rank, cells_in_view
-from .layer_choice import BLOW_UPS, calm_until, chosen_layer, default_layer, named_layers, sampled_view
+from .layer_cells import cells_in_view
+from .layer_choice import (
+    BLOW_UPS,
+    calm_until,
+    chosen_layer,
+    default_figure,
+    default_layer,
+    named_layers,
+    sampled_view,
+)
 
 TITLES = {"gradient_norm": "Gradient norm", "weight_norm": "Weight norm", "update_ratio": "Update ratio"}
 _LONGEST_HOLD = 4  # times the usual distance between samples
@@ -24,20 +32,19 @@ def layer_map(scene: Scene) -> Content | None:
     history, layers = view.history, layers_of(view.history)
     cells, lacking = cells_in_view(scene, view), missing_shards(history)
     shards = f"no sample from {wording.count(lacking, 'rank')} of the sharded model" if lacking else ""
-    if lacking and not len(cells.buckets["count"]):
+    if lacking and not len(cells.contents["step"]):
         why = f"There is {shards}. No layer's norm is known until all its ranks watch."
         return Content("Layers", empty=(why, "tw.watch(pub, model, optimizer)"))
     content = Content("Layers", note=f"“{view.label}” only" if len(scene.views) > 1 else "")
     content.sources = marks(scene.led_by(view), BLOW_UPS)
     named, until, holes = named_layers(scene, view, layers), calm_until(scene, view), _holes(view)
     content.data = {
-        "edges": [_edges(view, first, last, cells.spacing, holes) for first, last in by_rank(cells.buckets)],
+        "edges": [_edges(view, first, last, cells.spacing, holes) for first, last in cells.steps],
         "holes": list(view.axis.x(holes)),
         "knots": [view.axis.steps, view.axis.xs],
-        "named": [one._asdict() for one in named],
+        "named": [{"kind": one.finding.kind.replace("_", " "), "rows": one.rows} for one in named],
         "default": default_layer(layers, named),
-        # One layer's trouble reaches every gradient at once, but its updates are its own.
-        "default_figure": "update_ratio" if named and named[0].kind == "divergence" else "gradient_norm",
+        "default_figure": default_figure(named),
         "calm_until": None if until == LAST else until,
         "is_estimate": has_estimates(history),
         "shards": shards,

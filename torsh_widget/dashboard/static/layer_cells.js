@@ -21,16 +21,16 @@ const [PLAIN, FAR_BELOW, ZERO, SPIKING, NOT_FINITE] = [2e3, 6e3, 10e3, 14e3, 18e
 /** @typedef {{step: number, value: number}} Point */
 /** @typedef {ReturnType<typeof unpack>} Samples */
 
-/** @param {[string, string]} packed The type of its items, and its bytes in base64. @returns {Float64Array} */
-function arrayOf([type, text]) {
-  const letters = atob(text);
+/** @param {string} type Of its items. @param {string[]} texts Its bytes, in pieces of base64. @returns {Float64Array} */
+function arrayOf(type, texts) {
+  const letters = texts.map((text) => atob(text)).join("");
   const bytes = new Uint8Array(letters.length);
   for (let at = 0; at < bytes.length; at++) bytes[at] = letters.charCodeAt(at);
   return new ARRAYS[type](bytes.buffer);
 }
 
-/** @param {any} data */
-function unpack(data) {
+/** @param {any} data @param {Record<string, string>[]} slices */
+function unpack(data, slices) {
   const { ranks, names } = /** @type {{ranks: number[], names: string[][]}} */ (data.layers);
   /** @type {Layer[]} */
   const layers = ranks
@@ -40,9 +40,15 @@ function unpack(data) {
       row,
       label: ranks.length > 1 ? `rank ${one.rank} · ${one.name}` : one.name,
     }));
-  const arrays = Object.fromEntries(Object.entries(data.arrays).map(([name, one]) => [name, arrayOf(one)]));
+  /** @param {string} name */
+  const whole = (name) =>
+    arrayOf(
+      data.types[name],
+      slices.map((slice) => slice[name]),
+    );
+  const arrays = Object.fromEntries(Object.keys(slices[0]).map((name) => [name, whole(name)]));
   const { high, low = high, bad } = arrays;
-  const usual = arrayOf(data.usual);
+  const usual = arrayOf(data.types.usual, [data.usual]);
   /** @param {number} bucket @param {Layer} layer @param {number} figure */
   const placeOf = (bucket, layer, figure) => (bucket * layers.length + layer.row) * FIGURES.length + figure;
   /** @type {Float64Array[]} */
@@ -89,7 +95,10 @@ const unpacked = new WeakMap();
 /** @param {import("./context.js").Context} context */
 export function samplesOf(context) {
   const data = context.part("layer_cells")?.data;
-  if (data && !unpacked.has(data)) unpacked.set(data, unpack(data));
+  if (data && !unpacked.has(data)) {
+    const slices = Array.from({ length: data.slices }, (_, at) => context.part(`layer_cells:${at}`).data);
+    unpacked.set(data, unpack(data, slices));
+  }
   return unpacked.get(data);
 }
 

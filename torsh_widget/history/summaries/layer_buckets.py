@@ -72,8 +72,8 @@ def _in_order(models: tuple[tuple[int, tuple[str, ...]], ...]) -> Layers:
     return Layers(tuple(ranks), tuple(tuple(by_rank[rank]) for rank in ranks))
 
 
-def with_neighbours(history: History, steps: Span) -> Span:
-    """Widens a range to the nearest sample on either side, for each rank that has one."""
+def neighbours(history: History, steps: Span) -> tuple[int, ...]:
+    """The steps of each rank's nearest samples on either side of a range, or at its ends."""
     before: dict[int, int] = {}
     after: dict[int, int] = {}
     for table, until in _tables(history):
@@ -82,7 +82,7 @@ def with_neighbours(history: History, steps: Span) -> Span:
             before[rank] = max(before.get(rank, FIRST), span[1])
         if steps[1] <= until and (span := table.rows.bounds(steps[1], until)):
             after[rank] = min(after.get(rank, LAST), span[0])
-    return min(before.values(), default=steps[0]), max(after.values(), default=steps[1])
+    return tuple(sorted({*before.values(), *after.values()}))
 
 
 def parts_of(steps: Span, whole: Span, width: int = 1) -> list[Span]:
