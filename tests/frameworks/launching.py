@@ -30,7 +30,7 @@ needs_tensorflow = pytest.mark.skipif(find_spec("tensorflow") is None, reason="n
 
 
 class Launch:
-    """Runs `python -m tests.frameworks.MODULE ARGUMENTS FOLDER` to its end."""
+    """Runs `python -m MODULE ARGUMENTS FOLDER` to its end. A bare name is one of this package."""
 
     def __init__(self, folder, module, *arguments, launcher=(), **variables):
         self.folder = folder
@@ -38,7 +38,14 @@ class Launch:
             name: value for name, value in os.environ.items() if not name.startswith(LAUNCHER_PREFIXES)
         }
         own = {"TORSH_WIDGET_DIR": str(folder / "runs"), "HF_HOME": str(folder / "hf")}
-        command = [sys.executable, *launcher, "-m", f"{__package__}.{module}", *arguments, folder]
+        command = [
+            sys.executable,
+            *launcher,
+            "-m",
+            module if "." in module else f"{__package__}.{module}",
+            *arguments,
+            folder,
+        ]
         # A file, not a pipe, which a rank that outlived the launcher would hold open.
         with (folder / "output").open("w") as output:
             environment = inherited | _ENVIRONMENT | own | variables

@@ -9,6 +9,7 @@ import pytest
 import torsh_widget as tw
 from torsh_widget import metric_names as names
 
+from ..learning.small import MISTAKES
 from .adapters import EPOCHS, LEARNING_RATE, SAMPLES_A_STEP, STEPS, STEPS_AN_EPOCH
 from .launching import needs_tensorflow, progress_of
 from .scenarios import CRASH_AFTER, KEY, PACE, PROBE_AFTER
@@ -63,6 +64,14 @@ def test_steps_and_losses_are_the_frameworks_own(jobs, framework):
     run, steps = jobs.run("plain"), list(range(framework.first_step, framework.first_step + STEPS))
     assert_same_losses(run, jobs.result("plain"))
     assert list(run.history()["step"]) == steps
+
+
+def test_layers_are_sampled_where_pytorch_trains_and_a_sound_fit_shows_no_mistake(jobs, framework):
+    run = jobs.run("plain")
+    first = run.layers(steps=(framework.first_step, framework.first_step))
+    assert (first.gradient_norm > 0).any() == framework.has_phases
+    assert not any("_torch_params" in name for name in first.layer)
+    assert [one for one in run.findings if one.kind in MISTAKES] == []
 
 
 def test_validation_comes_at_each_epochs_last_step(jobs, framework):

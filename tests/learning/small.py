@@ -1,5 +1,7 @@
 """Small models that really learn, and a loop that a test can spoil."""
 
+import math
+
 import torch
 from torch import nn
 
@@ -36,6 +38,16 @@ class Net(nn.Module):
         for block in self.blocks:
             x = block(x)
         return self.head(x)
+
+
+class BadGradient(torch.autograd.Function):
+    @staticmethod
+    def forward(_, x):
+        return x.clone()
+
+    @staticmethod
+    def backward(_, gradient):
+        return gradient * math.nan
 
 
 def batch(seed, size=32):

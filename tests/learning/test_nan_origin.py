@@ -5,7 +5,7 @@ import torch
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
-from .small import Net, batch, only, trained
+from .small import BadGradient, Net, batch, only, trained
 
 pytestmark = pytest.mark.slow
 
@@ -29,16 +29,6 @@ def spoiled(plant, model=None, at=AT, after=3, **options):
 
 def in_block(spoil):
     return lambda model, *_: setattr(model.blocks[1], "spoil", spoil)
-
-
-class BadGradient(torch.autograd.Function):
-    @staticmethod
-    def forward(_, x):
-        return x.clone()
-
-    @staticmethod
-    def backward(_, gradient):
-        return gradient * math.nan
 
 
 def poke(h):

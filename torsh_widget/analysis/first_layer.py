@@ -12,6 +12,7 @@ from .engine.windows import quantile
 
 _USUAL, _LEAD, _AFTER = 8, 4, 24  # samples: that show the usual level, and that are judged before and after
 _SPREADS = 4
+_ALIKE = 0.6  # of the logarithm of the furthest move. A layer that breaks drags the others a little way
 _WEIGHT_POWER = 1 / 6  # weights hardly move: a fifth more counts as much as three times the gradient
 _ORDER = (2, 1, 0)  # an update or a weight is a layer's own, but its gradient follows from the others' too
 _WORDS = ("gradient norm", "weight norm", "update ratio")
@@ -25,7 +26,7 @@ class FirstLayer(NamedTuple):
     before: float
     after: float
     lead: float  # how many times more it moved than the median layer
-    others: int  # that moved at the same sample
+    others: int  # that moved about as far at the same sample
     layers: int
 
     @property
@@ -74,7 +75,8 @@ def _first_of(samples: LayerSamples, last_good: int, onset: int, ratio: float) -
             layer = int(np.where(has_moved[:, figure], rise[:, figure], -np.inf).argmax())
             lead = float(np.exp(rise[layer, figure] - quantile(rise[:, figure])))
             values = float(np.exp(level[layer, figure])), float(samples.values[row, layer, figure])
-            counts = int(has_moved[:, figure].sum()) - 1, int(np.isfinite(rise[:, figure]).sum())
+            is_alike = has_moved[:, figure] & (rise[:, figure] >= _ALIKE * rise[layer, figure])
+            counts = int(is_alike.sum()) - 1, int(np.isfinite(rise[:, figure]).sum())
             return FirstLayer(samples.layers[layer], int(samples.steps[row]), figure, *values, lead, *counts)
     return None
 

@@ -1,5 +1,6 @@
 """Where a NaN began, from what the ranks' watches traced."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from .. import wording
@@ -16,6 +17,12 @@ class Origin(NamedTuple):
     where: str | None
     clause: str  # such as "it began in …"
     advice: str | None
+
+    def told(self, step: int, ranks: Sequence[int]) -> str:
+        """For a sentence that has given this step and these ranks."""
+        when = f"at step {self.step:,} " if self.step != step else ""
+        who = f"on {wording.rank_list(self.ranks)} " if self.ranks and self.ranks != list(ranks) else ""
+        return when + who + self.clause
 
 
 def nan_origin(history: History, step: int) -> Origin | None:
@@ -34,7 +41,8 @@ def nan_origin(history: History, step: int) -> Origin | None:
         return None
     # Averaging gives the other ranks a NaN in their backward, whichever pass it began in.
     first = min(
-        (origin for origin, _ in found), key=lambda origin: (origin.step, origin.source == "backward")
+        (origin for origin, _ in found),
+        key=lambda origin: (origin.step, origin.source == "backward", origin.detail == "reached"),
     )
     ranks = sorted(
         rank for origin, rank in found if (origin.step, origin.source) == (first.step, first.source)
@@ -56,21 +64,22 @@ def _where(origin: NanOrigin) -> str | None:
 
 
 def _in_words(origin: NanOrigin) -> tuple[str, str | None]:
-    place, during = _place(origin.modules), f"the {origin.source} pass"
+    during = f"the {origin.source} pass"
     operation = f" ({origin.operation})" if origin.operation else ""
     guard = "guard that operation against zero, negative or huge values"
     if origin.source == "input":
         return "the model's input already held it", "check that batch and its preprocessing"
     if origin.detail == "no wait":
-        return f"it began in {during}", "set TORSH_WIDGET_TRACE_NAN=1 and run again to find the module"
+        return f"it began in {during} (a run with TORSH_WIDGET_TRACE_NAN=1 finds the module)", None
     if origin.detail == "compiled":
-        return f"it began in {during} of compiled code", "run again without torch.compile to find the module"
+        return f"it began in {during} of compiled code (a run without torch.compile finds the module)", None
     if origin.detail == "target":
         return "the loss was given it by a target or a weighting", "check that batch's labels"
     if origin.detail == "loss":
         return f"it began in {during} of the loss{operation}, outside the model", guard
     if not origin.modules:
         return f"it began in {during}", None
+    place = _place(origin.modules)
     if origin.detail == "weights":
         return (
             f"the weights of {place} already held it",

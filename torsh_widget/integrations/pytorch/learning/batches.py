@@ -79,6 +79,8 @@ class _Pass:
     sampler: DistributedSampler[Any]
     batches: int  # in a whole pass
     trained: int = 0
+    order: tuple[int, int] | None = None  # the sampler's seed and epoch
+    repeats: int = 0  # earlier passes in a row with that order
     is_repeat: bool = False
 
 
@@ -90,7 +92,7 @@ class EpochOrder:
         self._log, self._notes = log, notes
         self._passes: dict[int, _Pass] = {}  # by the id of the loader's iterator
         self._fetched: _Pass | None = None  # since the last backward
-        self._last: dict[int, tuple[tuple[int, int], _Pass]] = {}  # by data set: its seed and epoch
+        self._last: dict[int, _Pass] = {}  # by data set
         self._has_repeated = False
 
     def begin_pass(self, loader: DataLoader[Any], iterator: object) -> None:
@@ -110,8 +112,10 @@ class EpochOrder:
         if current is None:
             return
         current.trained += 1
-        if current.trained == 2:  # one batch may be a look at the data, or a validation's last
+        if current.trained == 1:
             self._compare(current)
+        elif current.trained == 2:  # one batch may be a look at the data, or a validation's last
+            self._remember(current)
         if current.is_repeat:
             self._has_repeated = True
             self._notes(Reading(lambda step, *_: log.see(ORDER, step)))
@@ -120,10 +124,13 @@ class EpochOrder:
 
     def _compare(self, current: _Pass) -> None:
         sampler = current.sampler
-        order, key = (sampler.seed, sampler.epoch), id(sampler.dataset)
-        if (last := self._last.pop(key, None)) is not None and last[0] == order:
-            # A short pass before the first epoch is a warm-up, or a search for the learning rate.
-            current.is_repeat = last[1].is_repeat or 2 * last[1].trained > last[1].batches
-        self._last[key] = order, current
+        current.order = sampler.seed, sampler.epoch
+        if (last := self._last.get(id(sampler.dataset))) is not None and last.order == current.order:
+            # One short pass before the first epoch is a warm-up, or a search for the learning rate.
+            current.repeats = last.repeats + 1
+            current.is_repeat = current.repeats > 2 or 2 * last.trained > last.batches
+
+    def _remember(self, current: _Pass) -> None:
+        self._last[id(current.sampler.dataset)] = current
         if len(self._last) > _MOST_LOADERS:
             del self._last[next(iter(self._last))]

@@ -11,6 +11,7 @@ from torch.autograd.function import BackwardCFunction
 from ..norms import local_part
 
 Node = Any
+COMPILED = "CompiledFunction"  # the one operation that stands for a compiled graph
 
 # Through these, an operation is given a parameter itself.
 _PASSES_ON = frozenset({"T", "Transpose", "Permute", "View", "UnsafeView", "Expand", "ToCopy", "Unsqueeze"})

@@ -36,14 +36,25 @@ class Layout:
         self.entries: list[Entry] = []  # in the model's order, and a shared parameter once
         self.unregistered: set[str] = set()  # modules in a plain list, which `parameters()` does not find
         self.roots = _root_names([core_of(model) for model in models])
+        self.is_of_keras = False  # whose layers are not modules
         seen: set[int] = set()
         for name, model in zip(self.roots, models, strict=True):
             self._add(name, model, seen)
+        if self.is_of_keras:
+            self._name_as_keras_does(models)
+
+    def _name_as_keras_does(self, models: list[Module]) -> None:
+        """It keeps all weights in one dictionary, sorted by paths such as `mlp/dense_1/kernel`."""
+        weights: list[Any] = [one for model in models for one in getattr(core_of(model), "weights", ())]
+        order = {weight.path: place for place, weight in enumerate(weights) if weight.trainable}
+        entries = sorted((one for one in self.entries if one.key in order), key=lambda one: order[one.key])
+        self.entries = [one._replace(module=one.key.rpartition("/")[0]) for one in entries]
 
     def _add(self, name: str, module: Module, seen: set[int], *, is_registered: bool = True) -> None:
         if id(module := core_of(module)) in seen or name in self.modules:
             return
         seen.add(id(module))
+        self.is_of_keras |= name.endswith("_torch_params")
         self.modules[name] = reference = weakref.ref(module)
         if not is_registered:
             self.unregistered.add(name)

@@ -7,11 +7,12 @@ from threading import get_ident
 from typing import Any, NamedTuple
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.nn import Module
 from torch.nn.modules.module import register_module_forward_hook, register_module_forward_pre_hook
 
-from .graph import Graph, operation
+from ..hooks import ModuleHook
+from .graph import COMPILED, Graph, operation
 from .layout import Layout, is_stock
 
 
@@ -23,10 +24,25 @@ class _Stretch(NamedTuple):
     returned: str | None  # the one whose return began it
 
 
-def can_record() -> bool:
-    """Hooks would make the compiler trace a model again."""
-    has_compiled = getattr(sys.modules.get("torch._dynamo.convert_frame"), "FRAME_COUNTER", 0) > 0
-    return not has_compiled and hasattr(torch._C._autograd, "_get_sequence_nr")
+class CompilerWatch:
+    """Hooks would make the compiler trace a model again, so one that may be compiled is not recorded."""
+
+    def __init__(self) -> None:
+        self._frames = _compiled_frames()
+        self._is_compiled = not hasattr(torch._C._autograd, "_get_sequence_nr")
+
+    def look_at(self, roots: list[Tensor]) -> None:
+        """For a model that was compiled before the watch began."""
+        if self._frames and not self._is_compiled:
+            self._is_compiled = COMPILED in map(operation, Graph(root.grad_fn for root in roots).operations)
+
+    @property
+    def allows_hooks(self) -> bool:
+        return not self._is_compiled and _compiled_frames() <= self._frames
+
+
+def _compiled_frames() -> int:
+    return int(getattr(sys.modules.get("torch._dynamo.convert_frame"), "FRAME_COUNTER", 0))
 
 
 class Recording:
@@ -42,8 +58,8 @@ class Recording:
     def start(self, called: Module) -> None:
         """From within the model's own hook, so its call has begun."""
         self._hooks = [
-            register_module_forward_pre_hook(self._enter),
-            register_module_forward_hook(self._leave),
+            register_module_forward_pre_hook(ModuleHook(self._enter)),
+            register_module_forward_hook(ModuleHook(self._leave)),
         ]
         self._running = [self._names.get(id(called), "")]
         self._mark(None)

@@ -6,11 +6,9 @@ from torch import Tensor
 
 from . import suspects
 from .check_log import listed
-from .graph import Graph, can_be_read, is_finite, operation
+from .graph import COMPILED, Graph, can_be_read, is_finite, operation
 from .layout import Entry, Layout
 from .module_map import ModuleMap
-
-_COMPILED = "CompiledFunction"
 
 
 class Trace(NamedTuple):
@@ -25,7 +23,7 @@ class Trace(NamedTuple):
     def described(self, layout: Layout, modules: ModuleMap | None) -> dict[str, Any]:
         """The fields of a `NanOrigin`."""
         names = sorted({self.operations[place] for place in self.places})
-        if _COMPILED in names:
+        if COMPILED in names:
             return {"source": self.source, "detail": "compiled"}
         if self.source == "input" or not self.places:
             return {"source": self.source}

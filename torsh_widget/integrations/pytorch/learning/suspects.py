@@ -87,7 +87,7 @@ def _likeliest(nodes: list[Node], saved: dict[Node, dict[str, Tensor]]) -> list[
     unclear = [node for node in nodes if verdicts[node] is None]
     return (
         [node for node in nodes if verdicts[node]][:1]
-        or [node for node in unclear if _is_singular(node)]
+        or [node for node in unclear if _is_singular(node) or _is_product(node, saved[node])]
         or [node for node in unclear if not _HARMLESS.fullmatch(operation(node))]
         or nodes
     )
@@ -100,11 +100,16 @@ def _can_break(node: Node, saved: dict[str, Tensor]) -> bool | None:
         return bool((saved["self"] <= 0).any())
     if name == "Div" and "other" in saved:
         return True if (saved["other"] == 0).any() else False if saved["other"].abs().min() > 1e-3 else None
-    if _PRODUCT.fullmatch(name) and len(given) == 2:
+    if _is_product(node, saved):
         # No sum of products exceeds the product of the norms.
         bound = math.prod(float(norm) for norm in norms_of([one.double() for one in given]))
         return None if bound >= min(torch.finfo(one.dtype).max for one in given) else False
     return None
+
+
+def _is_product(node: Node, saved: dict[str, Tensor]) -> bool:
+    """Of two factors that are both known."""
+    return bool(_PRODUCT.fullmatch(operation(node))) and len(_GIVEN & saved.keys()) == 2
 
 
 def _is_singular(node: Node) -> bool:

@@ -16,7 +16,7 @@ from .batches import parts_of
 from .check_log import CheckLog
 from .graph import Graph, can_be_read
 from .layout import Entry, Layout
-from .module_map import ModuleMap, Recording, can_record
+from .module_map import CompilerWatch, ModuleMap, Recording
 from .nan_trace import Trace, trace_backward, trace_forward
 from .readings import News, Notes, Reading
 from .sampling import Level, SampleSchedule
@@ -107,18 +107,22 @@ class TracedVitals(Vitals):
         self._map: ModuleMap | None = None
         self._recording: Recording | None = None
         self._wants_map = False
+        self._compiler = CompilerWatch()
+        self._has_modules = not layout().is_of_keras
         self._unplaced: Trace | None = None  # it awaits the map of the next pass
 
     def begin_step(self, index: int) -> None:
         self._backwards, self._calls, self._index = 0, [], index
-        self._wants_map |= index == 1  # by then it is known whether the model is compiled
+        self._wants_map |= (
+            index == 1 and self._has_modules
+        )  # by then it is known whether the model is compiled
         if self._broken_at is not None and self._broken_at < index - 1:
             self._broken_at, log = None, self._log
             self._notes(Reading(lambda step, *_: log.amend_origin(over_at=step)))
 
     def before_forward(self, model: Module, inputs: object, *, is_new_pass: bool) -> None:
         super().before_forward(model, inputs, is_new_pass=is_new_pass)
-        if self._wants_map and can_record():
+        if self._wants_map and self._compiler.allows_hooks:
             self.after_forward()
             if self._recording is None or is_new_pass:
                 self._recording = Recording(self._layout())
@@ -129,6 +133,8 @@ class TracedVitals(Vitals):
             self._recording.stop()
 
     def before_backward(self, roots: list[Tensor], loss: Tensor | None) -> None:
+        if not self._index:
+            self._compiler.look_at(roots)
         if self._wants_map:
             self._make_map(roots)
         if loss is not None:
@@ -161,14 +167,14 @@ class TracedVitals(Vitals):
     def _tell(self, trace: Trace) -> None:
         fields, log = trace.described(self._layout(), self._map), self._log
         self._notes(Reading(lambda step, *_: log.add_origin(NanOrigin(step, **fields))))
-        if self._map is None or len(fields.get("modules", ())) > 1:
+        if self._has_modules and (self._map is None or len(fields.get("modules", ())) > 1):
             self._unplaced, self._wants_map = trace, True
 
     def _make_map(self, roots: list[Tensor]) -> None:
         self.after_forward()  # a trainer runs the backward within its step
         recording, self._recording = self._recording, None
         if recording is None:
-            self._wants_map = can_record()
+            self._wants_map = self._compiler.allows_hooks
             return
         self._map, self._wants_map = ModuleMap(recording, Graph(root.grad_fn for root in roots)), False
         if (trace := self._unplaced) is not None:
