@@ -96,6 +96,15 @@ _NO_RESULT = re.compile(
     r"|(^(max|min)|(^|_)(best|peak))_.*_(epoch|step|iter|iteration)$|(^|_)(epoch|step|iter)_(of|at)_"
     r"|(^|_)(b?fp?(4|8|16|32|64)|tf32|int[48]|b?float\d*|half|amp|matmul)_precision|precision_(b?fp?|int)(8|16|32)"
 )
+# The losses of a GAN or an agent, and what only such a job logs. DPO's `rewards/chosen` is no reward.
+_PLAYER = re.compile(
+    r"(^|_)(d|g|dis|disc|discriminator|gen|generator|gan|adv|adversarial|critic|actor|policy|pg|ppo|td|q|qf|vf)"
+    r"\d?(_|$)|(^|_)value_loss"
+)
+_OPPONENT = re.compile(r"(^|_)(d|dis|disc|discriminator|gan|critic|actor|policy|pg|ppo|td|qf)\d?(_|$)")
+_REWARD = re.compile(
+    r"(^|_)(rewards?|rew|(ep|episode|episodic)_returns?)(_|$)(?!.*(chosen|rejected|margin|acc|loss))|^returns?$"
+)
 _LEARNING_RATE = re.compile(r"(train_)?(lr|learning_rate)(_(?!decay|scale|factor|mult|warmup|sched)\w+)?")
 # The names that give a row's step, in order of precedence.
 STEP_SPELLINGS = (
@@ -223,6 +232,22 @@ def best_end(name: str) -> Literal["min", "max"] | None:
 def is_learning_rate(name: str) -> bool:
     """Also that of one optimizer or group, as in `lr-Adam` and `lr/pg0`."""
     return _LEARNING_RATE.fullmatch(_spelling(name)) is not None
+
+
+def is_loss(name: str) -> bool:
+    """Of the training or of an evaluation, whole or a part."""
+    return _is_loss(name) or _is_loss(_EVALUATION.sub("_", _spelling(name)))
+
+
+@lru_cache(maxsize=16)
+def is_contest(loss: str, metrics: frozenset[str]) -> bool:
+    """Whether a loss is that of a GAN or of reinforcement learning, by its name and those beside it."""
+    return _PLAYER.search(_spelling(loss)) is not None or any(map(_is_of_a_contest, metrics))
+
+
+@lru_cache(maxsize=1 << 14)
+def _is_of_a_contest(name: str) -> bool:
+    return bool(_OPPONENT.search(_spelling(name)) if _is_loss(name) else _REWARD.search(_spelling(name)))
 
 
 def is_training_loss(name: str) -> bool:

@@ -6,6 +6,8 @@ from numbers import Real
 
 from ..errors import TorshWidgetError
 
+_ABOVE_ONE = "gradient_ratio", "learning_rate_ratio"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Thresholds:
@@ -35,9 +37,14 @@ class Thresholds:
     eval_mode_steps: float = 3.0
     same_data_batches: float = 4.0
     layer_ratio: float = 3.0
+    divergence_share: float = 0.5
+    not_learning_share: float = 0.01
+    not_learning_steps: float = 300.0
+    overfitting_share: float = 0.08
+    learning_rate_ratio: float = 100.0
 
     def __post_init__(self) -> None:
         for field in fields(self):
-            value, least = getattr(self, field.name), int(field.name == "gradient_ratio")
+            value, least = getattr(self, field.name), int(field.name in _ABOVE_ONE)
             if isinstance(value, bool) or not isinstance(value, Real) or not least < float(value) <= math.inf:
                 raise TorshWidgetError(f"{field.name} must be a number above {least}, not {value!r:.60}.")

@@ -6,8 +6,10 @@ from .. import metric_names as names
 from ..analysis.engine.rule_engine import Found
 from ..analysis.finding import STOPS, Finding
 from ..analysis.rules.memory import leaked_metric
+from ..analysis.rules.non_finite import broken_metric
 from ..history.spans import attempt_span
 from ..history.store import History
+from .panels.learning import OF_THE_LOSS
 from .scene import RunView, Scene
 
 _AROUND = 50  # logged steps on each side of a moment
@@ -25,7 +27,9 @@ def link_to(scene: Scene, view: RunView, found: Found, *, away_from: str = "") -
     scene = scene.led_by(view) if can_lead else scene
     tab, panel = _place(scene, found, can_lead, away_from)
     choices = step_link(scene, view, finding.first_step)["choices"] | {"tab": tab}
-    if finding.first_step is not None and finding.kind not in (*_IN_ONE_STEP, *STOPS):
+    if finding.kind in OF_THE_LOSS:
+        choices["window"] = _with_its_past(finding, view)
+    elif finding.first_step is not None and finding.kind not in (*_IN_ONE_STEP, *STOPS):
         choices["window"] = _from_onset(finding, view)
     if finding.kind in _IN_ONE_STEP and not scene.is_report:
         choices["step"] = finding.first_step
@@ -86,6 +90,17 @@ def _from_onset(finding: Finding, view: RunView) -> tuple[int, int]:
     return max(onset - max((end - onset) // _LEAD_IN, gap), min(first, onset)), end
 
 
+def _with_its_past(finding: Finding, view: RunView) -> tuple[int, int]:
+    """A curve that turns shows only beside what it did before. A collapse may take a few of many steps."""
+    onset, end = finding.first_step or 0, finding.last_step or 0
+    first = min((view.history.span() or (0, 0))[0], onset)
+    if finding.kind == "learning_rate":
+        end = min(end, onset + max(3 * (onset - first), _AROUND * view.logging_gap))
+    elif finding.kind == "divergence":
+        first = max(first, onset - max(end - onset, _AROUND * view.logging_gap))
+    return first, max(end, first + 2)
+
+
 def _place(scene: Scene, found: Found, can_lead: bool, away_from: str) -> tuple[str, str]:
     """The first tab on offer with a panel that shows this finding, and that panel."""
     # The panels of one run show its workers as they are now, and not how earlier ones stopped.
@@ -105,13 +120,12 @@ def _tab_for_steps(scene: Scene) -> str:
 def _unplotted_metric(found: Found, history: History) -> str | None:
     """The metric that a finding is about, where no fixed panel draws it."""
     finding = found.finding
+    if finding.kind == "learning_rate":
+        return history.role(names.LEARNING_RATE)
     if finding.kind == "non_finite":
-        norms = (
-            names.NORM_BEFORE,
-            history.role(names.GRADIENT_NORM, finding.first_step or 0),
-            names.NORM_AFTER,
-        )
-        return next((norm for norm in norms if norm and repr(norm) in finding.message), None)
+        metric = broken_metric(finding, history)
+        drawn = (history.role(role, finding.first_step or 0) for role in (names.LOSS, names.VALIDATION_LOSS))
+        return None if metric in drawn else metric
     # What `watch` measures at each step shows in the process's or the GPU's memory too.
     is_by_hand = names.STEP_MEMORY in history.metrics and names.STEP_MEMORY not in history.measured
     is_by_step = leaked_metric(finding) == names.STEP_MEMORY

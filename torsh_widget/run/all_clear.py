@@ -48,6 +48,8 @@ def all_clear(runs: Mapping[str, RunState], *, of: int = 1) -> Notice:
     for lead, subjects, last in (
         ("minor, and over:", minor, "and"),
         ("too {} to judge", by_coverage["too early"], "or"),
+        ("a loss of this kind need not fall, so no verdict on", by_coverage["need not fall"], "or"),
+        ("the loss is level, as a trained model's is, so no verdict on", by_coverage["may be trained"], "or"),
         ("no data on", by_coverage["no data"], "or"),
         ("turned off:", by_coverage["turned off"], "and"),
     ):

@@ -191,7 +191,9 @@ class RunState:
     def after_round(self) -> None:
         """Tell the callbacks of new findings. The feed calls this each round, holding no lock."""
         if self.notifier.listeners and not self.is_loading:
-            self.notifier.check(self.findings, has_ended=self.liveness().has_ended)
+            with self.held():
+                has_ended, attempts = self.liveness().has_ended, len(self.history.attempt_index.trainings)
+            self.notifier.check(self.findings, has_ended=has_ended, attempts=attempts)
 
     @property
     def name(self) -> str:

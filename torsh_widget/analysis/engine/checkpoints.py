@@ -11,6 +11,7 @@ from ...history.summary_store import Lasting
 from ..finding import Finding
 from ..thresholds import Thresholds
 from .checks import Check
+from .extent import plan
 from .page import Page
 from .rule import Job, StepRule
 
@@ -32,7 +33,7 @@ class RuleCheckpoints(Lasting):
         self._limits, self._alignment = limits, rules[0].alignment
         self._checkpoints = [_Checkpoint(FIRST, rules)]
         super().__init__()
-        self._said_for: tuple[_Checkpoint, bool] | None = None
+        self._said_for: tuple[_Checkpoint, object] | None = None
         self._said: list[Finding] = []
 
     @property
@@ -51,16 +52,19 @@ class RuleCheckpoints(Lasting):
             for goal in (min(changed, stop), stop):
                 self._advance(history, span[0], self._aligned(goal))
         latest, is_running = self._checkpoints[-1], settled is not None and self._has_read_newest(history)
-        if self._said_for is None or self._said_for[0] is not latest or self._said_for[1] != is_running:
+        conditions = is_running, plan(history), len(history.metrics)
+        if self._said_for is None or self._said_for[0] is not latest or self._said_for[1] != conditions:
             job = Job(history, self._limits, is_running)
-            self._said = [finding for rule in latest.rules for finding in rule.findings(job)]
-            self._said_for = latest, is_running
+            with np.errstate(all="ignore"):
+                self._said = [finding for rule in latest.rules for finding in rule.findings(job)]
+            self._said_for = latest, conditions
         return self._said
 
     def checks(self, history: History, is_running: bool) -> list[Check]:
         """What the rules could judge in the newest attempt, as of the last call of `findings`."""
         latest, job = self._checkpoints[-1], Job(history, self._limits, is_running)
-        checks = [check for rule in latest.rules for check in rule.checks(job)]
+        with np.errstate(all="ignore"):
+            checks = [check for rule in latest.rules for check in rule.checks(job)]
         if self._has_read_newest(history):
             return checks
         # The rules have read nothing of this attempt, and still speak of the one before.

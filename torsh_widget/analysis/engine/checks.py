@@ -2,21 +2,28 @@
 
 import math
 from collections.abc import Iterable
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from ...history.store import History
 from ...history.stream import Stream
 from ..finding import Kind
 
-Coverage = Literal["checked", "too early", "turned off", "no data"]
+# The best comes first. What is "left out" is neither claimed nor worth a word.
+Coverage = Literal[
+    "checked", "too early", "need not fall", "may be trained", "turned off", "no data", "left out"
+]
 
-COVERAGES: tuple[Coverage, ...] = ("checked", "too early", "turned off", "no data")  # the best first
+COVERAGES: tuple[Coverage, ...] = get_args(Coverage)
 
 
 class Check(NamedTuple):
     subject: str  # ends the sentence "No sign of …"
     kinds: tuple[Kind, ...]  # the findings that are a sign of it
     coverage: Coverage
+
+    def excused(self, reason: Coverage) -> "Check":
+        """For a rule that has its data, and cannot judge by it."""
+        return self._replace(coverage=reason) if self.coverage in ("checked", "too early") else self
 
 
 def check(

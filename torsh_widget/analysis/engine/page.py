@@ -1,12 +1,29 @@
 """A range of steps as the rules read it. Each metric is read once, and only if a rule asks."""
 
-from functools import cached_property
+from collections.abc import Iterable
+from functools import cached_property, lru_cache
 
+import numpy as np
+
+from ... import metric_names as names
 from ...history.grid import Grid
-from ...history.store import History
+from ...history.points import NO_POINTS, Floats, Steps
+from ...history.store import WIDE, History
 from .. import timing
 from ..thresholds import Thresholds
 from .step_times import StepTimes
+
+_FEW = 8
+
+
+@lru_cache(maxsize=8)
+def _not_measured(metrics: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(name for name in metrics if name not in names.MEASURED and not names.metric_phase(name))
+
+
+def lowest_rank(history: History, metric: str | None) -> int | None:
+    """Of those that log a metric."""
+    return None if metric is None else min(history.spans(metric), default=None)
 
 
 class _Grids:
@@ -30,6 +47,7 @@ class Page:
         self.first, self.last, self.began = first, last, began
         self.ranks = history.ranks
         self.grid = _Grids(history, first, last)
+        self._means: dict[str | None, tuple[Steps, Floats]] = {}
 
     @property
     def begins_attempt(self) -> bool:
@@ -42,6 +60,39 @@ class Page:
     def role(self, role: str) -> str | None:
         """The metric that fills a role, as this page's attempt spells it."""
         return self.history.role(role, self.first)
+
+    def mean(self, metric: str | None) -> tuple[Steps, Floats]:
+        """The mean over the ranks that log a metric, at the steps where that is finite."""
+        if metric not in self._means:
+            grid = self.grid(metric)
+            # Rank by rank, so that a sum does not depend on the page's shape.
+            mean = grid.filled(0.0).cumsum(axis=1)[:, -1] / np.count_nonzero(grid.logged, axis=1)
+            self._means[metric] = grid.steps[np.isfinite(mean)], mean[np.isfinite(mean)]
+        return self._means[metric]
+
+    def of_one_rank(self, metric: str | None) -> tuple[Steps, Floats]:
+        """The finite values of a metric that all ranks share, as the lowest rank that logs it has them."""
+        rank, points = lowest_rank(self.history, metric), NO_POINTS
+        if metric is not None and rank is not None:
+            points = self.history.points(metric, rank, self.first, self.last)
+        return points.steps[np.isfinite(points.values)], points.values[np.isfinite(points.values)]
+
+    def maybe_broken(self, besides: Iterable[str | None]) -> set[str]:
+        """Logged metrics, among which are all that have a NaN or an infinity here.
+
+        It looks at whole rows, which costs far less than a grid for each of many metrics.
+        """
+        wanted = _not_measured(tuple(self.history.metrics)).difference(besides)
+        if not wanted or (len(self.ranks) >= WIDE and len(wanted) <= _FEW):  # such grids are at hand
+            return set(wanted)
+        found: set[str] = set()
+        for attempt in self.history.attempt_index.attempts:
+            for table in attempt.tables if attempt.superseded_from > self.first else ():
+                if not wanted.isdisjoint(table.names):
+                    is_finite = np.isfinite(table.read_columns(None, self.first, self.last).values)
+                    if not is_finite.all():
+                        found.update(table.names[column] for column in np.flatnonzero(~is_finite.all(axis=0)))
+        return found & wanted
 
     @cached_property
     def times(self) -> StepTimes:

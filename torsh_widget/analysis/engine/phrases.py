@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from ... import wording
+from ... import metric_names as names, wording
 from ..finding import Finding, Kind, Severity
 from .episodes import Evidence
 
@@ -28,6 +28,19 @@ def ranks(numbers: Iterable[int]) -> str:
 
 def phase(name: str) -> str:
     return _PHASES.get(name, f"the phase {name!r}")
+
+
+def loss(metric: str) -> str:
+    """Such as 'the validation loss'. A loss with no usual name keeps its own."""
+    if names.loss_label(metric) == names.LOSS:
+        return "the loss"
+    label = names.validation_label(metric)
+    return f"the {label}" if label in ("validation loss", "test loss") else f"the metric {metric!r}"
+
+
+def told_apart(one: float, other: float) -> tuple[str, str]:
+    digits = wording.digits_to_tell_apart((one, other))
+    return wording.number(one, digits), wording.number(other, digits)
 
 
 def milliseconds(value: float) -> str:

@@ -13,11 +13,13 @@ from ..finding import Finding
 from ..liveness import Liveness, Worker
 from ..thresholds import Thresholds
 from ..timing import work_phases
+from .causes import explained
 from .checkpoints import RuleCheckpoints
 from .checks import Check, merged
+from .page import lowest_rank
 from .rule import Attempt, StepRule, WorkerRule
 
-_ROLES = names.LOSS, names.VALIDATION_LOSS, names.GRADIENT_NORM
+_ROLES = names.LOSS, names.VALIDATION_LOSS, names.GRADIENT_NORM, names.LEARNING_RATE
 _LAGGING_SECONDS = 5.0  # a rank that is idle or silent for longer has no steps on their way
 
 
@@ -70,7 +72,8 @@ class RuleEngine:
 
     def _evaluate(self, history: History, live: Liveness, limits: Thresholds) -> Judgement:
         roles = [history.role(role, step) for step in (FIRST, *history.restart_steps()) for role in _ROLES]
-        premises = history, limits, roles, work_phases(history)
+        rates = [lowest_rank(history, rate) for rate in roles[len(_ROLES) - 1 :: len(_ROLES)]]
+        premises = history, limits, roles, rates, work_phases(history)
         if premises != self._premises:
             self._scans = {}
         self._premises = None  # an interrupted call must leave no half-updated cache
@@ -78,7 +81,7 @@ class RuleEngine:
         self._scans = {s: self._scanned(history, limits, s) for s in history.attempt_index.streams}
         found, checks = self._with_those_of_workers(of_steps, history, live, limits)
         self._premises = premises
-        return Judgement(sorted(found, key=_order), merged(checks))
+        return _without_effects(Judgement(sorted(found, key=_order), merged(checks)), history)
 
     def _checkpoints(self, history: History, limits: Thresholds, premises: object) -> list[RuleCheckpoints]:
         """The history keeps them with its summaries, so they can outlive the process."""
@@ -132,6 +135,16 @@ class RuleEngine:
                 found += [Found(one, number, number, key != LAST, is_of_workers=True) for one in new]
                 own = own + new
         return Judgement(found, checks)
+
+
+def _without_effects(judgement: Judgement, history: History) -> Judgement:
+    """Without the findings that another explains. Nor can an all-clear say that there is no sign of them."""
+    flags = list(
+        zip(judgement.found, explained([one.finding for one in judgement.found], history), strict=True)
+    )
+    hidden = {one.finding.kind for one, is_effect in flags if is_effect and not one.is_earlier}
+    checks = [one if hidden.isdisjoint(one.kinds) else one.excused("left out") for one in judgement.checks]
+    return Judgement([one for one, is_effect in flags if not is_effect], checks)
 
 
 def _placed(finding: Finding, history: History) -> Found:

@@ -1,16 +1,32 @@
 """The rules behind findings. Each module answers one question. `engine/rule.py` says what a rule is."""
 
 from ... import metric_names as names
-from . import crashes, gradients, hangs, input_bound, loss_spikes, memory, non_finite, slowdown, stragglers
+from . import (
+    crashes,
+    gradients,
+    hangs,
+    input_bound,
+    learning,
+    loop_mistakes,
+    memory,
+    non_finite,
+    same_data,
+    slowdown,
+    stragglers,
+)
 
 RULES = (
     stragglers.Stragglers(),
     input_bound.InputBound(),
     slowdown.Slowdown(),
     non_finite.NonFinite(),
-    loss_spikes.LossSpikes(),
+    learning.Learning(),
     gradients.GradientOutliers(),
     gradients.Desync(),
+    loop_mistakes.StaleGradients(),
+    loop_mistakes.EvalMode(),
+    loop_mistakes.UntrainedParameters(),
+    same_data.SameData(),
     hangs.Hangs(),
     crashes.Crashes(),
     memory.StepMemoryGrowth(),

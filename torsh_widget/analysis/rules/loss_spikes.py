@@ -1,95 +1,67 @@
-"""Has the loss jumped far beyond its own noise?
-
-A value is judged by its rise over the block of values before it. Rises are logarithmic, so that a
-falling loss and a heavy tail do not hide or fake a spike.
-"""
-
-from dataclasses import dataclass, field, replace
-from typing import Self
-
-import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+"""Has the loss jumped far beyond its own noise, for a short while?"""
 
 from ... import metric_names as names, wording
-from ...history.points import Floats
 from ..engine import phrases
 from ..engine.checks import Check, check
-from ..engine.episodes import Episodes, Evidence
-from ..engine.page import Page
-from ..engine.rule import Job, StepRule
-from ..engine.windows import Indices, known_mean, quantile
+from ..engine.climbs import is_grave, lasting_values, least_that_matters
+from ..engine.episodes import Evidence
+from ..engine.jumps import Jump
+from ..engine.rule import Job
+from ..engine.training_curves import TrainingCurves
 from ..finding import Finding
 
-_BLOCK = 10
-_NOISE_VALUES = 200
-_LEAST_NOISE_VALUES = 20
-_TAIL_MARGIN = 2.5
-_LASTING = 2  # steps that follow another of the spike: then it is more than a hard batch
+_LASTING = 2  # values that follow another of the spike: then it is more than a hard batch
+_LONGEST_SPIKE = 100  # values, or a quarter of those before it
+_SETTLING = 0.01  # of the run
+_RECENT = 10  # values, for which a spike that is over still counts as going on
 
 
-def _no_past() -> Floats:
-    return np.full(_NOISE_VALUES + _BLOCK, np.nan)
+def is_damage(jump: Jump) -> bool:
+    """Whether the loss stayed up for too long to call it a spike."""
+    if jump.is_back:
+        return jump.length >= max(_LONGEST_SPIKE, jump.place // 4)
+    return jump.length >= lasting_values(jump.place)
 
 
-@dataclass(frozen=True)
-class LossSpikes(StepRule):
-    alignment = 1
-    episodes: Episodes = field(default_factory=lambda: Episodes(enough=1, patience=10))
-    past: Floats = field(default_factory=_no_past)  # whole blocks, then the one that is being filled
-
-    def advanced(self, page: Page) -> Self:
-        grid, limits = page.grid(page.role(names.LOSS)), page.limits
-        mean = known_mean(grid.finite)
-        steps, losses = grid.steps[np.isfinite(mean)], mean[np.isfinite(mean)]
-        past = _no_past() if page.begins_attempt else self.past
-        if not len(steps):
-            return replace(self, past=past)
-        values = np.concatenate([past, losses])
-        blocks = np.append(values, np.full(-len(values) % _BLOCK, np.nan)).reshape(-1, _BLOCK)
-        level, scale = quantile(blocks[:-1])[:, None], quantile(np.abs(blocks[:-1]))[:, None]
-        change = (blocks[1:] - level) / np.where(scale > 0, scale, np.nan)
-        rises = np.sign(change) * np.log1p(np.abs(change))
-
-        least = np.log1p(limits.spike_share)
-        threshold = np.full(len(rises), np.inf)
-        suspects = np.flatnonzero((rises >= least).any(axis=1))
-        suspects = suspects[suspects >= _NOISE_VALUES // _BLOCK]
-        noise = sliding_window_view(rises.ravel(), _NOISE_VALUES)[suspects * _BLOCK - _NOISE_VALUES]
-        usual, high, tail = (quantile(noise, share) for share in (0.5, 0.9, 0.99))
-        spread = np.maximum(limits.spike_spreads * (high - usual), _TAIL_MARGIN * (tail - usual))
-        is_known = (~np.isnan(noise)).sum(axis=1) >= _LEAST_NOISE_VALUES
-        threshold[suspects] = np.where(is_known, np.maximum(spread + np.maximum(usual, 0), least), np.inf)
-        new = np.arange(len(past), len(values)) - _BLOCK
-        is_spike = (rises >= threshold[:, None]).ravel()[new]
-
-        def evidence_of(_: int, which: Indices) -> Evidence:
-            before = float(level[new[which[0]] // _BLOCK, 0])
-            following = rises.ravel()[new[which] - 1] >= threshold[new[which] // _BLOCK]
-            sums = {"following": float(following.sum())}
-            return Evidence.between(steps[which[[0, -1]]], sums, before, float(losses[which].max()))
-
-        episodes = self.episodes.advanced(is_spike.astype(np.intp), is_spike, evidence_of)
-        return replace(
-            self, episodes=episodes, past=values[-(_NOISE_VALUES + _BLOCK + len(values) % _BLOCK) :].copy()
-        )
-
-    def checks(self, job: Job) -> list[Check]:
-        has_data = job.history.role(names.LOSS) is not None
-        has_enough = bool(np.isfinite(self.past).sum() > _BLOCK + _LEAST_NOISE_VALUES)
-        limits = job.limits.spike_share, job.limits.spike_spreads
-        return [check("loss spikes", "loss_spike", has_data=has_data, has_enough=has_enough, limits=limits)]
-
-    def findings(self, job: Job) -> list[Finding]:
-        return [_describe(evidence) for evidence in self.episodes.counted(job.is_running)]
+def findings(curves: TrainingCurves, job: Job) -> list[Finding]:
+    spikes = [jump for jump in curves.jumps.found if not is_damage(jump)]
+    is_contest = bool(spikes) and curves.is_contest(job.history)
+    return [_describe(curves, job, jump, is_contest) for jump in spikes]
 
 
-def _describe(evidence: Evidence) -> Finding:
-    lasts = evidence.sums["following"] >= _LASTING
-    when = phrases.when(evidence._replace(active=False))
-    advice = "if it stays up, go back to a checkpoint and lower the learning rate or clip gradients"
-    usual, peak = wording.number(evidence.first_detail), wording.number(evidence.peak)
-    text = (
-        f"the loss jumped from about {usual} to {peak} "
-        f"{when}: {advice if lasts else 'check the batch at that step'}"
+def checked(curves: TrainingCurves, job: Job) -> Check:
+    has_data = job.history.role(names.LOSS) is not None
+    limits = job.limits.spike_share, job.limits.spike_spreads
+    # Damage that no rule names is still no reason to say that the loss never jumped.
+    is_clear = not any(is_damage(jump) and jump.last_step >= curves.began for jump in curves.jumps.found)
+    found = check(
+        "loss spikes", "loss_spike", has_data=has_data, has_enough=curves.jumps.knows_noise, limits=limits
     )
-    return phrases.finding("loss_spike", evidence, text, severity="warning" if lasts else "info")
+    return found if is_clear else found._replace(coverage="left out")
+
+
+def _is_harmless(curves: TrainingCurves, jump: Jump) -> bool:
+    """Near zero, at a warm restart and while a long run settles, a healthy loss jumps too."""
+    loss = curves.loss
+    is_early = jump.last_step - loss.first_step < _SETTLING * (curves.main.last_step - loss.first_step)
+    is_cycle = curves.schedule.is_cyclic and not is_grave(loss, jump.before, jump.peak)
+    return is_early or is_cycle or jump.peak - jump.before < least_that_matters(loss)
+
+
+def _describe(curves: TrainingCurves, job: Job, jump: Jump, is_contest: bool) -> Finding:
+    lasts = jump.following >= _LASTING and not is_contest and not _is_harmless(curves, jump)
+    is_recent = not jump.is_back or curves.jumps.seen - jump.place - jump.length <= _RECENT
+    evidence = Evidence(jump.first_step, jump.last_step, {})
+    if not lasts:
+        advice = f"check the {'batches at those steps' if jump.length > 1 else 'batch at that step'}"
+    elif jump.is_back:
+        advice = "it came back, but if that recurs, lower the learning rate or clip gradients"
+    else:
+        advice = "if it stays up, go back to a checkpoint and lower the learning rate or clip gradients"
+    usual, peak = wording.number(jump.before), wording.number(jump.peak)
+    return phrases.finding(
+        "loss_spike",
+        evidence._replace(active=job.is_running and is_recent),
+        f"the loss jumped from about {usual} to {peak} {phrases.when(evidence)}: {advice}",
+        severity="warning" if lasts else "info",
+    )

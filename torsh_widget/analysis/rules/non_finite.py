@@ -1,4 +1,4 @@
-"""Has a loss or a gradient become NaN or infinite, and on which rank first?"""
+"""Has a loss, a gradient or another metric become NaN or infinite, and on which rank first?"""
 
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
@@ -6,24 +6,39 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ... import metric_names as names, wording
-from ...history.grid import union
+from ...history.grid import Flags, Grid, union
 from ...history.store import History
 from ..engine import phrases
-from ..engine.checks import Check, check
+from ..engine.checks import Check, check, has_peers
+from ..engine.climbs import Climb, climb_from, least_rise, lows
+from ..engine.curve import Curve, median, noise
 from ..engine.episodes import Episodes, Evidence
+from ..engine.first_mover import what_moved_first
 from ..engine.page import Page
 from ..engine.rule import Job, StepRule
 from ..engine.windows import Indices
-from ..finding import Finding, Severity
+from ..finding import SEVERITIES, Finding, Severity
 
 _MOST_SKIPPED_STEPS = 20  # a loss scaler that looks for its scale overflows several times in a row
+_MOST_OF_OTHERS = 5
 
 
 class _First(NamedTuple):
     metric: str
     value: float
     ranks: list[int]
-    is_everywhere: bool
+    logged_by: int  # ranks, at that step
+
+
+class Breakdown(NamedTuple):
+    """What one finding tells."""
+
+    evidence: Evidence
+    severity: Severity
+    advice: str
+    is_of_training: bool = False  # of a training loss
+    climb: Climb | None = None  # that led up to it
+    followers: tuple[str, ...] = ()  # the metrics that broke with it, or after it
 
 
 @dataclass(frozen=True)
@@ -31,17 +46,30 @@ class NonFinite(StepRule):
     alignment = 1
     training: Episodes = field(default_factory=lambda: Episodes(enough=1, patience=10))
     validation: Episodes = field(default_factory=lambda: Episodes(enough=1, patience=0))
+    others: dict[str, Evidence] = field(default_factory=dict)  # by metric, of the whole run
+    loss: Curve = field(default_factory=Curve)
+    last_step: int = 0
     judged: int = 0  # steps of the attempt
 
     def advanced(self, page: Page) -> Self:
-        role = page.role
+        loss, validation = page.role(names.LOSS), page.role(names.VALIDATION_LOSS)
         # A rank's own values come first: synchronisation spreads a NaN to all the others.
-        training = [role(names.LOSS), names.NORM_BEFORE, role(names.GRADIENT_NORM), names.NORM_AFTER]
+        training = [loss, names.NORM_BEFORE, page.role(names.GRADIENT_NORM), names.NORM_AFTER]
         of_training = _advanced(self.training, page, training)
-        of_validation = _advanced(self.validation, page, [role(names.VALIDATION_LOSS)])
+        of_validation = _advanced(self.validation, page, [validation])
+        others = dict(self.others)
+        for metric in page.maybe_broken(besides=[*training, validation]):
+            if evidence := _of_metric(page, metric):
+                others[metric] = others[metric].then(evidence) if metric in others else evidence
         new = of_training.seen - self.training.seen + of_validation.seen - self.validation.seen
         return replace(
-            self, training=of_training, validation=of_validation, judged=page.counted(self.judged, new)
+            self,
+            training=of_training,
+            validation=of_validation,
+            others=others,
+            loss=self.loss.extended(loss, *page.mean(loss)),
+            last_step=page.last,
+            judged=page.counted(self.judged, new),
         )
 
     def checks(self, job: Job) -> list[Check]:
@@ -49,30 +77,106 @@ class NonFinite(StepRule):
         return [check("NaN", "non_finite", has_data=has_data, has_enough=self.judged > 0)]
 
     def findings(self, job: Job) -> list[Finding]:
-        training = self.training.counted(job.is_running)
-        return [_describe(evidence, *_of_training(evidence)) for evidence in training] + [
-            _describe(evidence, "warning", _of_validation(evidence, training, job.history))
-            for evidence in self.validation.counted(job.is_running)
-        ]
+        every = [_of_training(evidence) for evidence in self.training.counted(job.is_running)]
+        advice = "check the validation data, and that none of its shards is empty"
+        every += [Breakdown(one, "warning", advice) for one in self.validation.counted(job.is_running)]
+        every += [self._of_other(job, metric) for metric in sorted(self.others)]
+        told = _without_followers(every, job.history)
+        minor = [one for one in told if one.evidence.first_detail.metric in self.others]
+        minor.sort(key=lambda one: -SEVERITIES.index(one.severity))
+        told = [one for one in told if one.evidence.first_detail.metric not in self.others]
+        return [describe(self._with_climb(one, job), job) for one in told + minor[:_MOST_OF_OTHERS]]
+
+    def _of_other(self, job: Job, metric: str) -> Breakdown:
+        evidence, span = self.others[metric], job.history.span(metric, until=self.last_step)
+        evidence = evidence._replace(active=job.is_running and bool(span and span[1] == evidence.last_step))
+        if not names.is_loss(metric):
+            return Breakdown(evidence, "info", "check how it is computed, as a division by zero may do that")
+        if names.is_evaluation(metric):
+            return Breakdown(evidence, "warning", "check its data, and that none of its shards is empty")
+        # Beside a total that stays finite, a part may just have had nothing to average.
+        if names.loss_label(job.history.role(names.LOSS, evidence.first_step)) == names.LOSS:
+            advice = "check that step's batch, and what this loss averages over"
+            return Breakdown(evidence, "warning", advice, is_of_training=True)
+        return _of_training(evidence)
+
+    def _with_climb(self, breakdown: Breakdown, job: Job) -> Breakdown:
+        """With the climb that the loss ended in, if it did not come back after this breakdown."""
+        loss, evidence = self.loss, breakdown.evidence
+        if breakdown.severity != "error" or loss.count < 2 or names.is_contest(str(loss.metric), frozenset()):
+            return breakdown
+        before = loss.tail.values[: loss.tail.lasts.searchsorted(evidence.first_step, "right")]
+        if not len(before) or loss.lowest < 0 or loss.last_step > evidence.last_step:
+            return breakdown
+        best, level = lows(loss)[-1][0], max(float(before[-1]), median(before[-3:]))
+        rise = max(least_rise(loss, best, job.limits.divergence_share), 4 * noise(loss.head.values) * best)
+        if not level - best > rise:
+            return breakdown
+        return breakdown._replace(climb=climb_from(job.history, loss, best, level))
+
+
+def describe(breakdown: Breakdown, job: Job) -> Finding:
+    """The finding's one sentence."""
+    evidence, climb, advice = breakdown.evidence, breakdown.climb, breakdown.advice
+    first: _First = evidence.first_detail
+    steps = int(evidence.sums["steps"])
+    text = f"the metric {first.metric!r} became {wording.number(first.value)} at step {evidence.first_step:,}"
+    if len(first.ranks) < first.logged_by:
+        text += f", first on {phrases.ranks(first.ranks)}"
+    elif first.logged_by > 1:
+        text += " on all ranks at once" if first.logged_by == len(job.history.ranks) else ""
+    notes = [f"{steps:,} such steps{' so far' if evidence.active else ''}"] if steps > 1 else []
+    if followers := breakdown.followers:
+        more = f" and {len(followers) - 1:,} more" if len(followers) > 1 else ""
+        notes.append(f"so did {followers[0]!r}{more}")
+    text += f" ({'; '.join(notes)})" if notes else ""
+    if climb:
+        text += (
+            f", when {phrases.loss(climb.metric)} had climbed from about {wording.number(climb.before)} to "
+            f"{wording.number(climb.level)} since step {climb.first_step:,}"
+            f"{what_moved_first(job.history, climb)}"
+        )
+        advice = (
+            f"resume from a checkpoint at or before step {climb.good_step:,}, the last good one, and lower "
+            "the learning rate or clip gradients"
+        )
+    # Ranks that do not log the metric may have had it too, so none is named for being the only one to.
+    is_blind = len(first.ranks) == first.logged_by < max(len(job.history.ranks), 1 + has_peers(job.history))
+    ranks = () if is_blind else first.ranks
+    return phrases.finding(
+        "non_finite", evidence, f"{text}: {advice}", severity=breakdown.severity, ranks=ranks
+    )
+
+
+def broken_metric(finding: Finding, history: History) -> str | None:
+    """The metric that one of this rule's findings is about."""
+    return next((name for name in history.metrics if f"metric {name!r} became" in finding.message), None)
+
+
+def _broken(grid: Grid) -> Flags:
+    return grid.logged & ~np.isfinite(grid.values)
+
+
+def _first(page: Page, metric: str | None, step: int) -> _First:
+    grid = page.grid(metric)
+    row = np.searchsorted(grid.steps, step)
+    places = np.flatnonzero(grid.logged[row] & ~np.isfinite(grid.values[row]))
+    ranks = [page.ranks[place] for place in places]
+    return _First(str(metric), float(grid.values[row, places[0]]), ranks, int(grid.logged[row].sum()))
 
 
 def _advanced(episodes: Episodes, page: Page, metrics: list[str | None]) -> Episodes:
     """The first of `metrics` is the loss."""
     grids = [page.grid(metric) for metric in metrics]
     steps = union([grid.steps for grid in grids])
-    broken = [grid.logged & ~np.isfinite(grid.values) for grid in grids]
     by_metric = np.zeros((len(steps), len(grids)), bool)
-    for column, (grid, flags) in enumerate(zip(grids, broken, strict=True)):
-        by_metric[np.searchsorted(steps, grid.steps[flags.any(axis=1)]), column] = True
+    for column, grid in enumerate(grids):
+        by_metric[np.searchsorted(steps, grid.steps[_broken(grid).any(axis=1)]), column] = True
 
     def evidence_of(_: int, which: Indices) -> Evidence:
-        column = int(by_metric[which[0]].argmax())
-        grid = grids[column]
-        row = np.searchsorted(grid.steps, steps[which[0]])
-        places = np.flatnonzero(broken[column][row])
-        ranks = [page.ranks[place] for place in places]
-        value = float(grid.values[row, places[0]])
-        first = _First(str(metrics[column]), value, ranks, len(ranks) == len(page.ranks))
+        firsts = [_first(page, metrics[at], steps[which[0]]) for at in np.flatnonzero(by_metric[which[0]])]
+        # A loss that is averaged over ranks, or that one rank logs, cannot tell which had it first.
+        first = next((one for one in firsts if len(one.ranks) < one.logged_by), firsts[0])
         sums = {"steps": float(len(which)), "losses": float(by_metric[which, 0].sum())}
         return Evidence.between(steps[which[[0, -1]]], sums, first)
 
@@ -80,38 +184,62 @@ def _advanced(episodes: Episodes, page: Page, metrics: list[str | None]) -> Epis
     return episodes.advanced(is_broken.astype(np.intp), is_broken, evidence_of)
 
 
-def _of_training(evidence: Evidence) -> tuple[Severity, str]:
+def _of_metric(page: Page, metric: str) -> Evidence | None:
+    grid = page.grid(metric)
+    if not len(steps := grid.steps[_broken(grid).any(axis=1)]):
+        return None
+    sums = dict.fromkeys(("steps", "losses"), float(len(steps)))
+    return Evidence.between(steps[[0, -1]], sums, _first(page, metric, steps[0]))
+
+
+def _of_training(evidence: Evidence) -> Breakdown:
     if evidence.sums["losses"]:
-        return (
-            "error",
-            "check that step's batch and the learning rate, and resume from a checkpoint before it",
-        )
+        advice = "check that step's batch and the learning rate, and resume from a checkpoint before it"
+        return Breakdown(evidence, "error", advice, is_of_training=True)
     if evidence.sums["steps"] > _MOST_SKIPPED_STEPS:
-        return "warning", "the model may not be learning, so check the loss scale and the inputs"
-    return "info", "a loss scaler skips such steps, and without one check that step's batch"
-
-
-def _of_validation(evidence: Evidence, training: list[Evidence], history: History) -> str:
-    """The validation data is to blame only if the training loss was finite when it was last logged."""
-    step = evidence.first_step
-    cause = next((one for one in reversed(training) if one.first_step <= step and one.sums["losses"]), None)
-    if cause is not None and cause.last_step < step:
-        logged = history.span(history.role(names.LOSS, step), until=step)
-        cause = cause if logged and logged[1] <= cause.last_step else None
-    if cause is None:
-        return "check the validation data, and that none of its shards is empty"
-    return f"the training had already broken down at step {cause.first_step:,}, so start there"
-
-
-def _describe(evidence: Evidence, severity: Severity, advice: str) -> Finding:
-    first: _First = evidence.first_detail
-    steps = int(evidence.sums["steps"])
-    if first.is_everywhere:
-        where = " on all ranks at once" if len(first.ranks) > 1 else ""
-    else:
-        where = f", first on {phrases.ranks(first.ranks)}"
-    extent = f" ({steps:,} such steps{' so far' if evidence.active else ''})" if steps > 1 else ""
-    text = f"the metric {first.metric!r} became {wording.number(first.value)} at step {evidence.first_step:,}"
-    return phrases.finding(
-        "non_finite", evidence, f"{text}{where}{extent}: {advice}", severity=severity, ranks=first.ranks
+        advice = "the model may not be learning, so check the loss scale and the inputs"
+        return Breakdown(evidence, "warning", advice)
+    return Breakdown(
+        evidence, "info", "a loss scaler skips such steps, and without one check that step's batch"
     )
+
+
+def _without_followers(every: list[Breakdown], history: History) -> list[Breakdown]:
+    """What breaks together with another metric, or while the training is broken, is part of that finding."""
+    told: list[Breakdown] = []
+    cause = None  # the place of the latest that was of the training
+    for one in sorted(every, key=lambda one: (one.evidence.first_step, -SEVERITIES.index(one.severity))):
+        step = one.evidence.first_step
+        if told and told[-1].evidence.first_step == step:
+            told[-1] = _followed(told[-1], one)
+        elif cause is not None and _leads_to(told[cause], one, history):
+            told[cause] = _followed(told[cause], one)
+        else:
+            cause = len(told) if one.is_of_training else cause
+            told.append(one)
+    return told
+
+
+def _leads_to(cause: Breakdown, later: Breakdown, history: History) -> bool:
+    step, evidence = later.evidence.first_step, cause.evidence
+    # A part of the loss that is NaN now and then is not what broke anything else.
+    if cause.severity != "error" and evidence.sums["steps"] <= evidence.last_step - evidence.first_step:
+        return False
+    if cause.severity != "error" and step > evidence.first_step + 1:
+        return False
+    if step <= evidence.last_step:
+        return True
+    logged = history.span(evidence.first_detail.metric, until=step)
+    return not later.is_of_training and logged is not None and logged[1] <= evidence.last_step
+
+
+def _followed(cause: Breakdown, later: Breakdown) -> Breakdown:
+    followers = tuple(dict.fromkeys((*cause.followers, later.evidence.first_detail.metric)))
+    if not later.is_of_training:
+        return cause._replace(followers=followers)
+    evidence = cause.evidence._replace(
+        last_step=max(cause.evidence.last_step, later.evidence.last_step),
+        active=cause.evidence.active or later.evidence.active,
+    )
+    graver = max(cause, later, key=lambda one: SEVERITIES.index(one.severity))
+    return graver._replace(evidence=evidence, followers=followers, is_of_training=True)

@@ -1,0 +1,65 @@
+"""One cause gives one finding: those that follow from another are left out."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from ... import metric_names as names
+from ...history.store import History
+from ..finding import SEVERITIES, Finding, Kind, Severity
+
+_NEAR = 10  # logged losses
+
+Relation = Callable[[Finding, Finding, int], bool]  # of a cause, an effect, and how many steps are near
+
+
+def covers(cause: Finding, effect: Finding, near: int) -> bool:
+    """The effect ends during the cause, or near it. One that goes on without the cause is told by itself."""
+    return (cause.first_step or 0) - near <= (effect.last_step or 0) <= (cause.last_step or 0) + near
+
+
+def precedes(cause: Finding, effect: Finding, near: int) -> bool:
+    """As `covers`, and the effect did not begin well before the cause."""
+    return covers(cause, effect, near) and (cause.first_step or 0) - near <= (effect.first_step or 0)
+
+
+def runs_into(cause: Finding, effect: Finding, near: int) -> bool:
+    """The effect lasts up to the step before the cause, which tells of it. An earlier spike does not."""
+    return covers(cause, effect, near) and (cause.first_step or 0) - near // _NEAR <= (effect.last_step or 0)
+
+
+class Cause(NamedTuple):
+    kind: Kind
+    explains: tuple[Kind, ...]
+    when: Relation = covers
+    least: Severity = "warning"  # a milder finding explains nothing
+
+
+CAUSES = (
+    Cause("non_finite", ("divergence", "loss_spike"), runs_into, least="error"),
+    Cause("divergence", ("loss_spike",), precedes),
+    Cause("divergence", ("not_learning", "overfitting")),
+    Cause("learning_rate", ("not_learning",)),
+    Cause("overfitting", ("not_learning",)),
+)
+
+
+def explained(findings: Sequence[Finding], history: History) -> list[bool]:
+    """For each finding, whether another one is its cause. `CAUSES` must have no circle."""
+    flags = [False] * len(findings)
+    for rule in CAUSES:
+        grave = SEVERITIES[SEVERITIES.index(rule.least) :]
+        effects = [place for place, one in enumerate(findings) if one.kind in rule.explains]
+        for cause in findings if effects else ():
+            if cause.kind == rule.kind and cause.severity in grave:
+                near = _NEAR * _logging_gap(history, cause.first_step or 0)
+                for place in effects:
+                    flags[place] |= rule.when(cause, findings[place], near)
+    return flags
+
+
+def _logging_gap(history: History, step: int) -> int:
+    """How many steps lay between the two losses up to a step."""
+    metric = history.role(names.LOSS, step) or history.role(names.VALIDATION_LOSS, step)
+    last = history.span(metric, until=step)
+    earlier = last and history.span(metric, until=last[1] - 1)
+    return last[1] - earlier[1] if last and earlier else 1

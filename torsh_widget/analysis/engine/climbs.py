@@ -1,0 +1,133 @@
+"""Whether a loss stands well above its best, and since which step."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...history.store import History
+from .curve import Curve, median, noise, smoothed
+from .excerpts import excerpt
+
+_NOISE_MARGIN = 4.5
+_LEAST_OF_START = 0.03  # a loss near zero may double, and be none the worse
+_LASTING_VALUES = 20
+_EXPLOSION = 10  # times the loss's start
+
+
+class Climb(NamedTuple):
+    metric: str
+    good_step: int  # the last one at which the loss was as before
+    first_step: int
+    last_step: int
+    before: float
+    level: float
+    is_over: bool = False
+
+
+def least_rise(curve: Curve, best: float, share: float) -> float:
+    """What counts as a climb: a share of the best level, or less where that undoes much of the progress."""
+    of_progress = max(0.8 * share * (curve.start - best), share / 2 * best)
+    has_fallen = curve.start - best > share / 2 * best
+    return max(min(share * best, of_progress) if has_fallen else share * best, least_that_matters(curve))
+
+
+def least_that_matters(curve: Curve) -> float:
+    return _LEAST_OF_START * abs(curve.start)
+
+
+def is_grave(curve: Curve, best: float, level: float) -> bool:
+    """Whether most of the progress is undone."""
+    return level - best >= 0.6 * (curve.start - best)
+
+
+def lasting_values(earlier: int) -> int:
+    """For how many values a loss must be up to have stayed up, after so many earlier ones."""
+    return 3 if earlier < 30 else min(max(earlier // 20, 5), _LASTING_VALUES)
+
+
+def find_climb(history: History, curve: Curve, share: float) -> Climb | None:
+    """The climb that the curve ends in, if it has stayed up."""
+    if curve.count < 3:
+        return None
+    for best, error, place in lows(curve):
+        if (level := _level_above(curve, best, error, place, share)) is not None:
+            return climb_from(history, curve, best, level)
+    return None
+
+
+def lows(curve: Curve) -> list[tuple[float, float, int]]:
+    """The best levels, each with its error as a share of it, and its cell."""
+    place = int(curve.levels.argmin())
+    found = [(float(curve.levels[place]), curve.noise / np.sqrt(curve.window), place)]
+    # Smoothing hides a start from which the loss rose at once.
+    if 2 * (first := float(curve.head.values[0])) < median(curve.cells.values) and first < found[0][0]:
+        found.append((first, noise(curve.head.values), 0))
+    return found
+
+
+def _level_above(curve: Curve, best: float, error: float, place: int, share: float) -> float | None:
+    """The latest level, if the curve's end is clearly above a best one."""
+    least, newest = best + least_rise(curve, best, share), curve.tail.values
+    if not median(newest[-lasting_values(curve.count) :]) > (best + least) / 2:
+        return None
+    after = curve.cells.values[place + 1 :]
+    fewest = max(3 if curve.waiting else lasting_values(curve.count), curve.window)
+    ends = [(after[-size:], curve.noise) for size in (fewest, 2 * fewest, 4 * fewest) if size <= len(after)]
+    if curve.waiting and is_grave(curve, best, median(newest[-_LASTING_VALUES:])):  # cells would take long
+        ends.append((newest[-_LASTING_VALUES:], noise(newest)))
+    exploded = _EXPLOSION * max(best, curve.head.values[0])
+    if len(after) >= 2 and curve.count < 12 and after[-2:].min() > exploded:
+        return median(after[-2:])
+    for values, spread in ends:
+        level, low = median(values), float(np.sort(values)[len(values) // 4])
+        doubt = _NOISE_MARGIN * np.hypot(error, spread / np.sqrt(len(values)))
+        if len(values) < min(4 * fewest, _LASTING_VALUES) and _is_habit(curve, low, len(values)):
+            continue
+        if level < (1 + share) * best:  # so small a rise must be clearer
+            is_brief = len(values) < min(2 * fewest, curve.count // 3)
+            doubt = np.inf if is_brief else max(doubt, _NOISE_MARGIN * curve.noise)
+        if level >= least and low > (best + least) / 2 and np.log(np.divide(level, best)) > doubt:
+            return median(newest[-min(len(values), _LASTING_VALUES) :])
+    return None
+
+
+def _is_habit(curve: Curve, level: float, latest: int) -> bool:
+    """Whether the loss often went as high before its latest cells, as it does with mixup's hard batches."""
+    is_high = curve.cells.values[-latest - 2 * _LASTING_VALUES : -latest] >= level
+    return int((is_high[1:] & ~is_high[:-1]).sum()) >= 4
+
+
+def climb_from(history: History, curve: Curve, best: float, level: float) -> Climb | None:
+    """A climb to the curve's end, with the exact step at which the loss left its best level."""
+    cells, last = curve.cells, len(curve.cells.values) - 1
+    good = good_level(curve, best, level)
+    place = int(np.flatnonzero(curve.levels <= good).max(initial=0))
+    reach = curve.window // 2 + 1
+    if place + reach <= last:
+        steps = int(cells.firsts[max(place - reach, 0)]), int(cells.lasts[place + reach])
+    elif (smoothed(curve.tail.values, curve.window) <= good).any():
+        steps = int(curve.tail.firsts[0]), curve.last_step
+    else:
+        steps = int(cells.firsts[max(place - reach, 0)]), int(curve.tail.firsts[1])
+    if (onset := find_onset(history, curve, *steps, good)) is None:
+        return None
+    return Climb(str(curve.metric), *onset, curve.last_step, best, level)
+
+
+def good_level(curve: Curve, best: float, level: float) -> float:
+    """Up to here a loss is as good as at its best."""
+    return best + min(max(0.1, 2 * curve.noise) * abs(best) or np.inf, (level - best) / 3)
+
+
+def find_onset(history: History, curve: Curve, first: int, last: int, good: float) -> tuple[int, int] | None:
+    """Within a range of steps, the last at which the loss was good, and the one after it."""
+    steps, values, _ = excerpt(history, str(curve.metric), first, last)
+    if len(steps) < 2:
+        return None
+    is_good = values <= good
+    settled = np.flatnonzero(is_good & (smoothed(values, min(curve.window, 5)) <= good))
+    place = int(settled[-1] if len(settled) else np.flatnonzero(is_good)[-1] if is_good.any() else 0)
+    while place + 1 < len(steps) and is_good[place + 1]:
+        place += 1
+    place = min(place, len(steps) - 2)
+    return int(steps[place]), int(steps[place + 1])

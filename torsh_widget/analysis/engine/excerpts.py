@@ -1,0 +1,27 @@
+"""Short ranges of a metric's exact values, for a rule that has found something and needs the detail."""
+
+import numpy as np
+
+from ...history.points import Points
+from ...history.store import History
+from ...history.summary_store import Watermark
+
+_MOST_EXCERPTS = 32
+
+
+class _Excerpts:
+    def __init__(self) -> None:
+        self.watermark = Watermark()
+        self.kept: dict[tuple[str, int, int], Points] = {}
+
+
+def excerpt(history: History, metric: str, first: int, last: int) -> Points:
+    """The finite means over ranks. They are kept until their steps change, so a refresh reads none again."""
+    store = history.summary("excerpts", _Excerpts)
+    changed = history.summaries.peek(store.watermark)
+    store.kept = {key: points for key, points in [*store.kept.items()][-_MOST_EXCERPTS:] if key[2] < changed}
+    history.changed_from(store.watermark)
+    if (key := (metric, first, last)) not in store.kept:
+        points = history.across_ranks(metric, first, last).mean
+        store.kept[key] = points.take(np.isfinite(points.values))
+    return store.kept[key]

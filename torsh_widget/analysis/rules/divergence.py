@@ -1,0 +1,120 @@
+"""Has the loss climbed and stayed up, and what moved first?"""
+
+import math
+
+import numpy as np
+
+from ... import metric_names as names, wording
+from ..engine import phrases
+from ..engine.checks import Check, check
+from ..engine.climbs import Climb, find_climb, find_onset, good_level, is_grave, least_that_matters
+from ..engine.curve import median
+from ..engine.episodes import Evidence
+from ..engine.first_mover import restarts_at, what_moved_first
+from ..engine.jumps import Jump
+from ..engine.rule import Job
+from ..engine.training_curves import TrainingCurves
+from ..finding import Finding
+from .loss_spikes import is_damage
+from .overfitting import is_beyond_overfitting
+
+_LEAST_VALUES = 5
+_LOOK_BACK = 50  # values before a jump, in which the loss may have begun to rise
+_MOST_OVER = 8
+
+
+def findings(curves: TrainingCurves, job: Job) -> list[Finding]:
+    if job.limits.divergence_share == math.inf or curves.is_contest(job.history):
+        return []
+    jumps = [jump for jump in curves.jumps.found if is_damage(jump) and _matters(curves, job, jump)]
+    going = _of_training(curves, job, next((jump for jump in jumps if not jump.is_back), None))
+    climbs = [climb] if (climb := going or _of_validation(curves, job)) else []
+    for jump in [jump for jump in jumps if jump.is_back][-_MOST_OVER:]:
+        is_apart = all(jump.last_step < one.first_step or one.last_step < jump.first_step for one in climbs)
+        if is_apart and (climb := _of_jump(curves, job, jump)):
+            climbs.append(climb)
+    return [describe(climb, job) for climb in climbs]
+
+
+def checked(curves: TrainingCurves, job: Job) -> Check:
+    has_data = any(job.history.role(role) for role in (names.LOSS, names.VALIDATION_LOSS))
+    has_enough = curves.in_attempt(curves.main) >= _LEAST_VALUES
+    limits = [job.limits.divergence_share]
+    found = check("divergence", "divergence", has_data=has_data, has_enough=has_enough, limits=limits)
+    return found if curves.must_fall(job.history) else found.excused("need not fall")
+
+
+def describe(climb: Climb, job: Job) -> Finding:
+    """The finding's one sentence."""
+    before, level = wording.number(climb.before), wording.number(climb.level)
+    what = f"{phrases.loss(climb.metric)} {'climbed' if climb.is_over else 'has climbed'} from about {before}"
+    if climb.is_over:
+        how = f"to {level} at step {climb.first_step:,} and stayed up until step {climb.last_step:,}"
+        advice = "if that recurs, lower the learning rate or clip gradients"
+    else:
+        how = f"to {level} since step {climb.first_step:,} and stays up"
+        advice = f"resume from a checkpoint at or before step {climb.good_step:,}, the last good one, and "
+        if restarts_at(job.history, climb):
+            advice += "check that the weights, the optimizer and the schedule are all restored"
+        else:
+            advice += "lower the learning rate or clip gradients"
+    evidence = Evidence(climb.first_step, climb.last_step, {}, active=job.is_running and not climb.is_over)
+    text = f"{what} {how}{what_moved_first(job.history, climb)}: {advice}"
+    return phrases.finding("divergence", evidence, text, severity="warning" if climb.is_over else "error")
+
+
+def _matters(curves: TrainingCurves, job: Job, jump: Jump) -> bool:
+    loss = curves.loss
+    level = jump.peak if jump.is_back else jump.latest
+    if jump.first_step < loss.first_step or _is_of_a_cycle(curves, jump.before, level):
+        return False
+    if not curves.must_fall(job.history):  # with no scale, only a loss that is worse than ever has diverged
+        return level > float(loss.head.values.max())
+    is_large = jump.peak - jump.before >= job.limits.divergence_share * jump.before
+    return is_large and level - jump.before >= least_that_matters(loss)
+
+
+def _is_of_a_cycle(curves: TrainingCurves, before: float, level: float) -> bool:
+    return curves.schedule.is_cyclic and not is_grave(curves.main, before, level)
+
+
+def _of_jump(curves: TrainingCurves, job: Job, jump: Jump) -> Climb | None:
+    loss = curves.loss
+    gap = (jump.last_step - jump.first_step) // (jump.length - 1)
+    level = jump.peak if jump.is_back else median(loss.tail.values[-min(jump.length, 5) :])
+    good = good_level(loss, jump.before, jump.peak)
+    onset = find_onset(job.history, loss, jump.first_step - _LOOK_BACK * gap, jump.first_step, good)
+    return onset and Climb(str(loss.metric), *onset, jump.last_step, jump.before, level, jump.is_back)
+
+
+def _of_training(curves: TrainingCurves, job: Job, jump: Jump | None) -> Climb | None:
+    climb = None
+    if curves.must_fall(job.history):
+        climb = find_climb(job.history, curves.loss, job.limits.divergence_share)
+    if climb and _is_of_a_cycle(curves, climb.before, climb.level):
+        climb = None
+    # A jump knows its level best, unless a climb was well under way.
+    if jump and not (climb and climb.first_step < jump.first_step and jump.before > 1.25 * climb.before):
+        climb = _of_jump(curves, job, jump) or climb
+    if climb is None or _has_validation_improved(curves, climb):
+        return None
+    return climb._replace(last_step=curves.main.last_step)
+
+
+def _has_validation_improved(curves: TrainingCurves, climb: Climb) -> bool:
+    """Then the training's data got harder, as in a curriculum, or the model has got over it."""
+    validation = curves.validation
+    if len(after := validation.between(climb.first_step, np.inf)) < 2:
+        return False
+    # An evaluation from long before the climb says nothing of how good the model had become.
+    before = validation.between((curves.loss.first_step + climb.good_step) / 2, climb.good_step)
+    return bool(after[-2:].max() <= (before.min() if len(before) else climb.before))
+
+
+def _of_validation(curves: TrainingCurves, job: Job) -> Climb | None:
+    if not curves.must_fall(job.history):
+        return None
+    climb = find_climb(job.history, curves.validation, job.limits.divergence_share)
+    if climb is None or _is_of_a_cycle(curves, climb.before, climb.level):
+        return None
+    return climb if is_beyond_overfitting(curves, climb) else None

@@ -1,0 +1,28 @@
+"""Is it learning? One rule keeps the curves, and a module for each kind of finding judges them."""
+
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+from ..engine.checks import Check
+from ..engine.page import Page
+from ..engine.rule import Job, StepRule
+from ..engine.training_curves import TrainingCurves
+from ..finding import Finding
+from . import divergence, learning_rate, loss_spikes, not_learning, overfitting
+
+_JUDGES = loss_spikes, divergence, not_learning, overfitting, learning_rate
+
+
+@dataclass(frozen=True)
+class Learning(StepRule):
+    alignment = 1
+    curves: TrainingCurves = field(default_factory=TrainingCurves)
+
+    def advanced(self, page: Page) -> Self:
+        return replace(self, curves=self.curves.advanced(page))
+
+    def findings(self, job: Job) -> list[Finding]:
+        return [finding for judge in _JUDGES for finding in judge.findings(self.curves, job)]
+
+    def checks(self, job: Job) -> list[Check]:
+        return [judge.checked(self.curves, job) for judge in _JUDGES]

@@ -1,0 +1,111 @@
+"""Has the validation loss turned upwards, while the training loss has not?"""
+
+import math
+
+import numpy as np
+
+from ... import metric_names as names, wording
+from ..engine import phrases
+from ..engine.checks import Check, check
+from ..engine.climbs import Climb, is_grave
+from ..engine.curve import median
+from ..engine.episodes import Evidence
+from ..engine.rule import Job
+from ..engine.training_curves import TrainingCurves
+from ..finding import Finding
+
+_LEAST_VALUES = 5
+_LEAST_AFTER = 3  # evaluations
+_NOISE_MARGIN = 4.5
+_SINCE_BEST = 0.15  # of the run
+_LEAST_OF_START = 0.002  # a loss near zero may rise by any share, and be none the worse
+_LEAP = 5.0  # from one evaluation to the next
+
+
+def findings(curves: TrainingCurves, job: Job) -> list[Finding]:
+    validation = curves.validation
+    if validation.count < _LEAST_VALUES or not curves.must_fall(job.history):
+        return []
+    if (level := _risen_to(curves, job.limits.overfitting_share)) is None:
+        return []
+    step, best = validation.lowest_step, validation.lowest
+    training = _training_since(curves, int(validation.cells.lasts[validation.levels.argmin()]))
+    if training is None:
+        # With nothing to compare with, a cycle of the rate or a leap is as likely a cause.
+        if curves.schedule.is_cyclic:
+            return []
+        beside, verdict = "with no training loss to compare", "the model is probably overfitting"
+    elif _has_fallen(curves, *training):
+        before, now = phrases.told_apart(*training)
+        beside, verdict = f"while the training loss fell from {before} to {now}", "the model is overfitting"
+    elif _has_converged(curves, *training):
+        now = wording.number(training[1])
+        beside, verdict = f"while the training loss stayed near {now}", "the model is overfitting"
+    else:
+        return []
+    lowest, latest = phrases.told_apart(best, level)
+    text = (
+        f"{verdict}, as {phrases.loss(str(validation.metric))} was best at step {step:,} ({lowest}) and has "
+        f"risen to {latest} {beside}: keep the checkpoint of step {step:,}, and stop there, regularise or "
+        "add data"
+    )
+    return [
+        phrases.finding("overfitting", Evidence(step, validation.last_step, {}, active=job.is_running), text)
+    ]
+
+
+def checked(curves: TrainingCurves, job: Job) -> Check:
+    has_data = job.history.role(names.VALIDATION_LOSS) is not None
+    has_enough = curves.validation.count >= _LEAST_VALUES and curves.in_attempt(curves.validation) > 0
+    limits = [job.limits.overfitting_share]
+    found = check("overfitting", "overfitting", has_data=has_data, has_enough=has_enough, limits=limits)
+    return found if curves.must_fall(job.history) else found.excused("need not fall")
+
+
+def is_beyond_overfitting(curves: TrainingCurves, climb: Climb) -> bool:
+    """Whether a climb of the validation loss is too sudden or too high for overfitting to explain."""
+    validation = curves.validation
+    values = validation.between(climb.good_step, np.inf)
+    if (np.minimum(values[1:-1], values[2:]) > _LEAP * np.maximum(values[:-2], climb.before)).any():
+        return True
+    training = _training_since(curves, climb.good_step)
+    if training is None:
+        return climb.level >= 2 * climb.before or is_grave(validation, climb.before, climb.level)
+    return not (_has_fallen(curves, *training) or _has_converged(curves, *training))
+
+
+def _has_fallen(curves: TrainingCurves, before: float, now: float) -> bool:
+    return now < before * (1 - max(0.02, curves.loss.noise))
+
+
+def _has_converged(curves: TrainingCurves, before: float, now: float) -> bool:
+    """The training loss has learnt much and is no higher than it was."""
+    loss = curves.loss
+    return now < loss.start / 2 and now <= before * (1.02 + loss.noise) + _LEAST_OF_START * loss.start
+
+
+def _risen_to(curves: TrainingCurves, share: float) -> float | None:
+    """The validation loss's latest level, if that has been clearly above its best for a while."""
+    validation = curves.validation
+    place, cells = int(validation.levels.argmin()), validation.cells
+    best, after = float(validation.levels[place]), cells.values[place + 1 :]
+    if len(after) < _LEAST_AFTER:
+        return None
+    if validation.last_step - cells.lasts[place] < _SINCE_BEST * (validation.last_step - cells.firsts[0]):
+        return None
+    end = after[-max(_LEAST_AFTER, 2 * validation.window - 1) :]
+    level, low = median(end), float(np.sort(end)[len(end) // 4])
+    if level < median(after[: len(after) // 3]):  # it leapt, and is on its way back down
+        return None
+    error = best * validation.noise * math.sqrt(1 / validation.window + 1 / len(end))
+    least = max(share * best, _NOISE_MARGIN * error, _LEAST_OF_START * float(validation.levels[0]))
+    latest = median(validation.tail.values[-_LEAST_AFTER:])
+    return latest if level - best >= least and min(low, latest) - best >= least / 2 else None
+
+
+def _training_since(curves: TrainingCurves, step: int) -> tuple[float, float] | None:
+    """The training loss's level at a step and now, if it is logged that far."""
+    loss = curves.loss
+    if curves.main is not loss or loss.count < _LEAST_AFTER or loss.last_step <= step:
+        return None
+    return loss.level_at(step), median(loss.cells.values[-2 * loss.window + 1 :])
