@@ -91,6 +91,27 @@ def test_a_click_gives_a_layers_curves_also_while_a_cell_runs(open_notebook, lab
     assert monitor.faults() == []
 
 
+def test_the_tab_appears_with_the_first_sample_and_the_map_grows_with_the_job(open_notebook, lab):
+    script, norms = LayerScript(name="growing").rows(range(400), loss=1.0), calm_norms(80, 12)
+    norms[75, 2, 0] = 0
+    path = script.write(lab.runs / "growing")
+    _, monitor = show(open_notebook, "growing")
+    expect(monitor.element.get_by_role("tab", name="Layers")).to_be_hidden()
+
+    def publish(first, stop):
+        written = len(script.frames)
+        script.samples(NAMES, range(first * 5, stop * 5, 5), norms[first:stop])
+        with path.open("ab") as journal:
+            journal.write(b"".join(script.frames[written:]))
+
+    publish(0, 60)
+    layers = LayerMap(monitor, 12)
+    assert layers.colour(377, 2) is None
+    publish(60, 80)
+    wait_until(lambda: layers.colour(377, 2) == theme.LAYER_PALETTES["zero"][0])
+    expect(layers.tooltip(377, 2)).to_contain_text(f"{NAMES[2]}step375gradient norm0")
+
+
 def test_a_report_tells_nan_zero_and_not_measured_apart_and_shows_names_as_text(report, runs_dir):
     names, norms = [HOSTILE, *NAMES[1:]], calm_norms(10, 12)
     norms[5, :4, 0] = math.inf, 0, NOT_MEASURED, 0.125

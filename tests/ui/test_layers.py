@@ -212,11 +212,11 @@ def test_no_cell_reaches_over_a_restart_or_shows_what_it_replaced(runs_dir, x_ax
     first = LayerScript().rows(range(100), loss=1.0)
     first.samples(NAMES, range(0, 100, 20), np.ones((5, 8, 3))).write(runs_dir / "job")
     second = LayerScript(attempt=1, started=EPOCH + 1050).rows(range(50, 100), range(1050, 1100), loss=1.0)
-    second.samples(NAMES, [55, 75], np.full((2, 8, 3), 2)).write(runs_dir / "job")
+    second.samples(NAMES, [50, 75], np.full((2, 8, 3), 2)).write(runs_dir / "job")
     screen = screen_with(tw.load("job"), x_axis=x_axis)
     assert arrays_of(screen)["high"][:, 0, 0].tolist() == [1, 1, 1, 2, 2]
     [edges] = screen["layer_map"]["data"]["edges"]
-    assert (edges["right"][2], edges["left"][3]) == ((49.5, 54.5) if x_axis == "step" else (49, 1054.5))
+    assert (edges["right"][2], edges["left"][3]) == ((49.5, 49.5) if x_axis == "step" else (49, 1050))
     assert screen["layer_map"]["sources"]["restarts"]["step"] == [50]
 
 

@@ -80,7 +80,8 @@ def _edges(view: RunView, first: Steps, last: Steps, spacing: int, holes: Floats
     restarts = np.array(view.history.restart_steps()) - 0.5
     stops = np.sort([*restarts, *holes[:, 0], max(view.known_steps[1], last[-1]) + 0.5, np.inf])
     right = np.minimum(reach, stops[stops.searchsorted(last)])
-    return {"left": view.axis.x(first - 0.5), "right": view.axis.x(right)}
+    left = np.where(np.isin(first, holes[:, 1]), first, first - 0.5)  # not into a downtime
+    return {"left": view.axis.x(left), "right": view.axis.x(right)}
 
 
 def layer_curves(figure: str, scene: Scene) -> Content | None:

@@ -10,7 +10,7 @@ import { byChange, byValue, FIGURES, standingOut } from "./layer_cells.js";
 /** @typedef {ReturnType<typeof makeScale>} Scale */
 
 // In pixels. Layers and samples that would be smaller share a cell.
-export const [LOWEST_ROW, HIGHEST_ROW, NARROWEST_CELL, SPACED_ROW] = [2.5, 56, 2, 9];
+export const [LOWEST_ROW, NARROWEST_CELL, SPACED_ROW] = [2.5, 2, 9];
 // The change that is halfway to the strongest colour, which its cube gets. Weights change less than the others.
 const HALFWAY = [10, 2, 10];
 const MOST_DECADES = 4; // beyond the layers' usual levels, or a blow-up would leave them all one colour
@@ -25,7 +25,7 @@ export function rowsOf(layers, height) {
     if (last?.length < size && last[0].model === layer.model) last.push(layer);
     else groups.push([layer]);
   }
-  const pitch = Math.min(height / groups.length, HIGHEST_ROW);
+  const pitch = height / groups.length;
   return groups.map((group, at) => ({ top: at * pitch, bottom: (at + 1) * pitch, layers: group }));
 }
 

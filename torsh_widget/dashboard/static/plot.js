@@ -16,6 +16,7 @@ const tooltipStyle = ({ paper, ink, text, font }) => `
   .curve i { display: inline-block; width: 8px; height: 8px; margin-right: 5px; border-radius: 2px; }
   .rows { display: grid; grid-template-columns: auto 1fr; gap: 0 8px; font-variant-numeric: tabular-nums; }
   .rows > .bk-tooltip-row-label { text-align: left; }`;
+const NO_RING_AFTER_CLICK = ".bk-events:focus:not(:focus-visible) { outline: 0; }";
 const UNIT_LABELS = new Map([
   ["elapsed", "time"],
   ["wall", "clock"],
@@ -179,6 +180,7 @@ export function embedPlot(body, figure, context, painter) {
     views = embedded;
     if (removed) return remove();
     const [view] = views.roots;
+    view.canvas_view.model.stylesheets = [NO_RING_AFTER_CLICK];
     find("x").change.connect(onRangeChange);
     Object.assign(body, { plot: view }); // for tests, and for the browser's console
     paint();
