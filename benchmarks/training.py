@@ -86,6 +86,13 @@ class Training:
         self.optimizer.step()
         return loss.detach()
 
+    def hurry(self, steps: int) -> None:
+        """Take steps with no ballast."""
+        amount, self._ballast.amount = self._ballast.amount, 0.0
+        for x in islice(self.loader, steps):
+            self.step(x)
+        self._ballast.amount = amount
+
     def _clocks(self) -> Times:
         if self._device == "cuda":
             torch.cuda.synchronize()

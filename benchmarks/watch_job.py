@@ -22,9 +22,10 @@ Monitored = Callable[[Training, bool], Times]
 
 
 def watched(training: Training, with_norms: bool) -> Times:
-    """One of a round's two blocks ends with the gradient norms, which makes the default of 1 in 50."""
+    """A watch does more at its first steps, so those come before the block. One block of two has step 100."""
     with tw.Publisher("watched") as pub:
-        tw.watch(pub, training.model, training.optimizer, norms_every=BLOCK * with_norms)
+        tw.watch(pub, training.model, training.optimizer)
+        training.hurry(100 - BLOCK // 2 + (0 if with_norms else BLOCK))
         return training.time(BLOCK)
 
 

@@ -3,7 +3,7 @@
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import pytest
 import torch
@@ -178,3 +178,19 @@ def test_a_job_on_the_cpu_does_not_start_cuda():
     """
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
     assert names.GPU_MEMORY not in pulses()[-1].system
+
+
+@pytest.mark.parametrize("trace_nan", [None, True])
+def test_a_nan_is_placed_as_far_as_the_waits_allow(trace_nan):
+    job = Job()
+    with tw.Publisher("run") as pub:
+        tw.watch(pub, job.model, job.optimizer, norms_every=1, trace_nan=trace_nan)
+        for step in range(6):
+            if step == 4:
+                job.model[2].register_forward_hook(lambda _, __, output: output * torch.nan)
+            with no_synchronising() if step and not trace_nan else nullcontext():
+                pub.log(loss=job.step())
+    run = tw.load("run")
+    (finding,) = (one for one in run.findings if one.kind == "non_finite")
+    assert (finding.first_step, finding.phase, finding.where) == (4, "forward", "2" if trace_nan else None)
+    assert (run.layers(steps=(1, 3)).update_ratio > 0).tolist() == [True] * 6

@@ -64,10 +64,10 @@ def _first_of(samples: LayerSamples, last_good: int, onset: int, ratio: float) -
     usual = np.moveaxis(logs[max(start - _USUAL, 0) : start], 0, -1)
     level = quantile(usual)
     spread = np.nan_to_num(quantile(np.abs(usual - level[..., None]), 0.8))
-    rows = np.unique(np.linspace(start, stop - 1, _LEAD + _AFTER).astype(int)) if stop > start else []
+    rows = range(start, stop, max((stop - start) // (_LEAD + _AFTER), 1))
     least = np.log(ratio) * np.array([1, _WEIGHT_POWER, 1])
     for row in rows:
-        rise = _rises(logs, samples, level, start, int(row))
+        rise = _rises(logs, samples, level, start, row)
         has_moved = rise > np.maximum(least, _SPREADS * spread)
         if row < good:  # before the loss has risen, a movement must last to be its cause
             has_moved &= (logs[row + 1 : row + 2] - level > least).all(axis=0)

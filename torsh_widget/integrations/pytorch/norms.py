@@ -13,7 +13,8 @@ from ... import metric_names as names
 from .models import Parallelism
 
 _PLAIN = (Tensor, torch.nn.Parameter)
-_ORDINARY = set(product(_PLAIN, (torch.float32, torch.float16, torch.bfloat16), [torch.strided]))
+_HALVES = (torch.float16, torch.bfloat16) if torch.__version__ >= "2.4" else ()  # earlier ones cannot widen
+_ORDINARY = set(product(_PLAIN, (torch.float32, *_HALVES), [torch.strided]))
 
 
 class Norms:
@@ -127,9 +128,8 @@ def norms_of(tensors: Sequence[Tensor]) -> list[Tensor]:
         kinds = {(type(part), part.dtype, part.layout) for part in parts}
         if not kinds or not kinds <= _ORDINARY:
             return [norm_of(part) for part in parts]
-        return list(
-            torch._foreach_norm(parts, 2, dtype=torch.float32)
-        )  # a few kernels instead of one a tensor
+        wider = {"dtype": torch.float32} if _HALVES else {}
+        return list(torch._foreach_norm(parts, 2, **wider))  # a few kernels instead of one a tensor
 
 
 def local_part(tensor: Any) -> Tensor:

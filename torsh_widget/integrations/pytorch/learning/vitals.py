@@ -3,7 +3,8 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from itertools import islice
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -21,9 +22,13 @@ from .nan_trace import Trace, trace_backward, trace_forward
 from .readings import News, Notes, Reading
 from .sampling import Level, SampleSchedule
 
-_SMALL = 1 << 14  # elements of a gradient that is cheap to read at every step
+_FIRST_TENSORS, _SHORT = 6, 1024
 _MOST_CALLS = 8  # of the model before a backward, whose inputs are kept
 _FREE_TRACES, _STEPS_A_TRACE = 8, 200  # a trace costs about a forward pass
+
+
+def _is_short(gradient: Tensor) -> bool:
+    return len(shape := gradient.shape) == 1 and shape[0] <= _SHORT
 
 
 class Jumps:
@@ -59,19 +64,22 @@ class Vitals:
         self._backwards = 0  # in this step
 
     def choose_probe(self, layout: Layout) -> None:
+        """A short vector near the start, such as a bias, or else the smallest gradient there."""
+        gradients = ((entry, getattr(entry.tensor(), "grad", None)) for entry in layout.entries)
+        readable = (
+            (entry, local_part(one)) for entry, one in gradients if one is not None and can_be_read(one)
+        )
         sizes = {
-            entry: local_part(gradient).numel()
-            for entry in layout.entries
-            if (gradient := getattr(entry.tensor(), "grad", None)) is not None and can_be_read(gradient)
+            entry: 0 if _is_short(one) else one.numel() for entry, one in islice(readable, _FIRST_TENSORS)
         }
-        self._probe = min(sizes, key=lambda entry: max(sizes[entry], _SMALL), default=None)
+        self._probe = min(sizes, key=sizes.__getitem__, default=None)
 
-    def _probe_norm(self, scaler: Any) -> Tensor | None:
+    def _probed(self, scaler: Any) -> Tensor | None:
         """A scaled loss is meant to overflow now and then, which says nothing of the true gradient."""
         if scaler is not None or self._probe is None:
             return None
         gradient = getattr(self._probe.tensor(), "grad", None)
-        return None if gradient is None else norm_of(gradient)
+        return None if gradient is None else local_part(gradient)
 
     def _take_inputs(self) -> list[Tensor]:
         calls, self._calls = self._calls, []
@@ -138,7 +146,7 @@ class TracedVitals(Vitals):
         if self._wants_map:
             self._make_map(roots)
         if loss is not None:
-            if math.isfinite(value := loss.item()):
+            if math.isfinite(value := loss.item() if loss.ndim else cast(float, loss.tolist())):
                 self._jumps.note_loss(self._backwards, value)
             elif self._begins():
                 with torch.no_grad():
@@ -147,9 +155,11 @@ class TracedVitals(Vitals):
         self._backwards += 1
 
     def after_backward(self, roots: list[Tensor], scaler: Any) -> None:
-        if (norm := self._probe_norm(scaler)) is None:
+        if (gradient := self._probed(scaler)) is None:
             return
-        if math.isfinite(value := norm.item()):
+        # Once a step has flushed the caches, any of PyTorch's operations costs several times what this does.
+        value = math.hypot(*gradient.tolist()) if _is_short(gradient) else norm_of(gradient).item()
+        if math.isfinite(value):
             self._jumps.note_gradient(value)
         elif self._begins():
             with torch.no_grad():
@@ -199,8 +209,8 @@ class DeferredVitals(Vitals):
 
     def after_backward(self, roots: list[Tensor], scaler: Any) -> None:
         values, self._values = self._values, {}
-        if (norm := self._probe_norm(scaler)) is not None:
-            values["backward"] = norm
+        if (gradient := self._probed(scaler)) is not None:
+            values["backward"] = norm_of(gradient)
         if values:
             self._notes(
                 Reading(partial(self._judge, [*values], self._backwards), [stacked([*values.values()])])
