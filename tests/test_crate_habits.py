@@ -109,7 +109,7 @@ def test_figures_that_come_from_the_loss_fill_no_role(through, route):
 def test_only_a_worker_that_measures_can_be_found_slow(through, route):
     records = [own_monitor(batch, 1 + batch / 50 if batch > 300 else 1) for batch in range(600)]
     assert {finding.kind for finding in through(route, [node(0, r) for r in records]).findings} == {
-        "loss_spike"
+        "divergence"
     }
     measured = [record | {"loss": 1.9} for record in records]
     assert "slowdown" in [finding.kind for finding in through(route, [node(0, r) for r in measured]).findings]

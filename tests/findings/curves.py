@@ -59,8 +59,8 @@ def _mixup(seed):
 
 
 def _wandering(seed, sigma, memory=0.98):
-    shocks = np.random.default_rng(seed).normal(0, sigma * np.sqrt(1 - memory**2), STEPS + 500)
-    return np.exp(np.convolve(shocks, memory ** np.arange(500))[500 : STEPS + 500])
+    shocks = np.random.default_rng(seed).normal(0, np.sqrt(1 - memory**2), STEPS + 500)
+    return np.exp(sigma * np.convolve(shocks, memory ** np.arange(500))[500 : STEPS + 500])
 
 
 def _warm_restarts(seed):
@@ -80,7 +80,7 @@ INNOCENT = {
     "very noisy": lambda seed: {"loss": noisy(falling(), seed, 0.5)},
     "mixup": lambda seed: {"loss": _mixup(seed)},
     "wandering": lambda seed: {"loss": falling() * _wandering(seed, 0.05)},
-    "wandering near zero": lambda seed: {"loss": falling(2.3, 1e-3, 50) * _wandering(seed, 1.0)},
+    "wandering near zero": lambda seed: {"loss": falling(2.3, 1e-3, 50) * _wandering(seed, ramp(200, 600))},
     "flat through a warm-up": lambda seed: {
         "loss": noisy(np.append([6.0] * 200, falling()[:-200]), seed, 0.01)
     },
@@ -111,6 +111,9 @@ INNOCENT = {
     "a policy loss": lambda seed: {"loss": np.random.default_rng(seed).normal(0.01, 0.05, STEPS)},
     "a negative loss": lambda seed: {"loss": noisy(falling(), seed) - 5},
     "a running sum that begins with one batch": _running_sum,
+    "an average that begins at zero": lambda seed: {
+        "loss": np.convolve(noisy(falling(), seed), 0.1 * 0.9 ** np.arange(200))[:STEPS]
+    },
     "validation that levels off": lambda seed: {
         "loss": noisy(falling(end=0.5, pace=900), seed),
         "val_loss": every(50, noisy(falling() * (1 + 0.02 * ramp(1500, STEPS)), seed, 0.01)),
@@ -133,6 +136,10 @@ SICK = {
     "a small jump": ("divergence", lambda seed: {"loss": noisy(falling() * (1 + (T >= 1500)), seed)}),
     "a slow climb": ("divergence", lambda seed: {"loss": noisy(falling() + 4 * ramp(1200, STEPS), seed)}),
     "a climb from the start": ("divergence", lambda seed: {"loss": noisy(2.3 * np.exp(T / 500), seed)}),
+    "blown up, and back at chance": (
+        "divergence",
+        lambda seed: {"loss": noisy(2.3 + 900 * (T > 0) * np.exp(-T / 100), seed)},
+    ),
     "back to chance": (
         "divergence",
         lambda seed: {"loss": noisy(np.where(T < 1500, falling(2.3, 1.6), 2.3), seed, 0.02)},

@@ -28,7 +28,7 @@ def test_a_loss_scaler_s_overflows_are_no_alarm():
     assert [(f.kind, f.severity) for f in job.findings()] == [("non_finite", "info")] * 2
 
 
-def test_validation_loss_counts_and_other_metrics_do_not():
+def test_another_metric_adds_no_finding_to_the_validation_loss_s():
     job = Job(1)
     job.metrics |= {"val_loss": np.nan, "precision": np.nan}
     (finding,) = job.findings()
@@ -75,7 +75,7 @@ NOISY_LOSSES = {
 def test_noisy_and_heavy_tailed_losses_raise_no_alarm(shape):
     job = Job(1, 20_000)
     job.metrics["loss"] = NOISY_LOSSES[shape](job.random, job.shape)
-    findings = job.findings()
+    findings = [finding for finding in job.findings() if finding.kind != "not_learning"]  # these never fall
     assert alarms(findings) == []
     assert len(findings) <= 10
 

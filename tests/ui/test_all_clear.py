@@ -18,6 +18,8 @@ from ..findings.jobs import Job, state_of
 from ..streams import Script
 from .test_dashboard import draw
 
+LEARNING = "divergence, failure to learn, overfitting, a collapsed learning rate"
+
 
 def banner(*states):
     return [(line["level"], line["text"]) for line in draw(Dashboard(*states))["header"]["notices"]]
@@ -26,14 +28,16 @@ def banner(*states):
 def healthy(name="job", steps=300, rank=0, world=1, attempt=0, first=0):
     script = Script(rank, world, attempt, name=name)
     for start in range(first, first + steps, 10):
-        script.rows(range(start, start + 10), measured=True, loss=1.0, batch_time_ms=50.0, data_time_ms=1.0)
+        rows = np.arange(start, start + 10)
+        values = {"loss": 1 + 0.99**rows, "val_loss": 1.1 + 0.99**rows, "lr": 0.1}
+        script.rows(rows, measured=True, batch_time_ms=50.0, data_time_ms=1.0, **values)
         script.pulse(step=start + 9, idle=0.01, system={"memory_mb": 500.0})
     return script
 
 
 def test_an_all_clear_names_what_was_checked_everywhere():
     state = state_of([healthy().goodbye()])
-    text = "No sign of slow input, slowdowns, leaks, NaN, loss spikes, hangs or crashes."
+    text = f"No sign of slow input, slowdowns, leaks, NaN, loss spikes, {LEARNING}, hangs or crashes."
     assert banner(state) == [("calm", text)]
     assert draw(Dashboard(state))["events"]["data"][0]["text"] == text
     assert summarise(state).text().endswith(text)
@@ -44,7 +48,7 @@ def test_a_young_job_says_what_it_is_too_early_for():
     assert banner(state_of([healthy(steps=30)])) == [
         (
             "calm",
-            "No sign of slow input, NaN, hangs or crashes so far. "
+            f"No sign of slow input, NaN, {LEARNING}, hangs or crashes so far. "
             "Too early to judge slowdowns, leaks or loss spikes.",
         )
     ]
@@ -52,7 +56,10 @@ def test_a_young_job_says_what_it_is_too_early_for():
 
 def test_a_log_with_only_a_loss_claims_nothing_else(tmp_path):
     (path := tmp_path / "log.csv").write_text("step,loss\n" + "".join(f"{step},1\n" for step in range(99)))
-    text = "No sign of NaN or loss spikes. No data on slow input, slowdowns, leaks, hangs or crashes."
+    text = (
+        "No sign of NaN, loss spikes or divergence. Too short to judge failure to learn. "
+        "No data on slow input, slowdowns, leaks, overfitting, a collapsed learning rate, hangs or crashes."
+    )
     assert banner(tw.load(path)._state) == [("info", text)]
 
 
@@ -72,7 +79,9 @@ def test_a_rule_that_is_off_or_found_something_minor_is_not_claimed():
     state = state_of(job.scripts())
     state.thresholds = tw.Thresholds(slowdown_ms=math.inf)
     [(_, text)] = banner(state)
-    assert text.startswith("No sign of slow input or NaN. Minor, and over: loss spike.")
+    assert text.startswith(
+        "No sign of slow input, NaN, divergence or failure to learn. Minor, and over: loss spike."
+    )
     assert text.endswith("Turned off: slowdowns.")
 
 
@@ -132,7 +141,7 @@ def test_an_overlays_all_clear_claims_only_what_holds_for_all():
     [(level, text)] = banner(*(state_of([healthy(*run).goodbye()]) for run in [("long", 300), ("short", 40)]))
     assert (level, text) == (
         "calm",
-        "No sign of slow input, NaN, loss spikes, hangs or crashes in “long” or “short”. "
+        f"No sign of slow input, NaN, loss spikes, {LEARNING}, hangs or crashes in “long” or “short”. "
         "For “short”, too short to judge slowdowns or leaks.",
     )
 

@@ -113,8 +113,8 @@ def test_an_event_of_several_ranks_leads_to_them_all(slow, label):
 @pytest.mark.parametrize(
     ("broken", "every", "advice"),
     [
-        (range(120, 200), 1, "had already broken down at step 120"),
-        (range(120, 141), 10, "had already broken down at step 120"),
+        (range(120, 200), 1, "'loss' became NaN at step 120"),
+        (range(120, 141), 10, "'loss' became NaN at step 120"),
         (range(120, 123), 1, "check the validation data"),
         (range(160, 200), 1, "check the validation data"),
     ],

@@ -29,6 +29,7 @@ Severity = Literal["info", "warning", "error"]
 
 SEVERITIES: tuple[Severity, ...] = ("info", "warning", "error")
 STOPS: tuple[Kind, ...] = ("hang", "lost", "crash")  # what stops a worker, as against what shows in its steps
+OF_THE_LOSS: tuple[Kind, ...] = ("divergence", "not_learning", "overfitting", "learning_rate")
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from functools import partial
 
 from .. import metric_names as names
-from ..analysis.finding import STOPS, Kind
+from ..analysis.finding import OF_THE_LOSS, STOPS, Kind
 from .panels import events, layer_cells, layers, learning, speed
 from .panels.catalogue import catalogue, metric_plots
 from .panels.comparison import comparison
@@ -19,7 +19,7 @@ _UNEVEN: tuple[Kind, ...] = ("straggler", "imbalance")
 TABS = {
     "Overview": Tab(
         {
-            "loss": Panel("lines", learning.loss, shows=learning.OF_THE_LOSS),
+            "loss": Panel("lines", learning.loss, shows=OF_THE_LOSS),
             "throughput": Panel("lines", speed.throughput, shows=("slowdown",)),
             "own_time": Panel("heat", partial(heat_map, choosable=False), first_run_only=True),
             "step_time": Panel("lines", speed.step_time),

@@ -11,6 +11,7 @@ from .start_up import absent_ranks, standstill
 from .state import RunState
 
 _MOST_NAMES = 3
+_LEVEL = "the loss is level, as a trained model's may be, so no verdict on"
 
 
 def is_clear(state: RunState, told: Sequence[Notice]) -> bool:
@@ -49,7 +50,7 @@ def all_clear(runs: Mapping[str, RunState], *, of: int = 1) -> Notice:
         ("minor, and over:", minor, "and"),
         ("too {} to judge", by_coverage["too early"], "or"),
         ("a loss of this kind need not fall, so no verdict on", by_coverage["need not fall"], "or"),
-        ("the loss is level, as a trained model's is, so no verdict on", by_coverage["may be trained"], "or"),
+        (_LEVEL, by_coverage["may be trained"], "or"),
         ("no data on", by_coverage["no data"], "or"),
         ("turned off:", by_coverage["turned off"], "and"),
     ):

@@ -27,6 +27,10 @@ def runs_into(cause: Finding, effect: Finding, near: int) -> bool:
     return covers(cause, effect, near) and (cause.first_step or 0) - near // _NEAR <= (effect.last_step or 0)
 
 
+def is_note_on(cause: Finding, effect: Finding, near: int) -> bool:
+    return effect.severity == "info" and precedes(cause, effect, near)
+
+
 class Cause(NamedTuple):
     kind: Kind
     explains: tuple[Kind, ...]
@@ -37,6 +41,7 @@ class Cause(NamedTuple):
 CAUSES = (
     Cause("non_finite", ("divergence", "loss_spike"), runs_into, least="error"),
     Cause("divergence", ("loss_spike",), precedes),
+    Cause("divergence", ("non_finite",), is_note_on),
     Cause("divergence", ("not_learning", "overfitting")),
     Cause("learning_rate", ("not_learning",)),
     Cause("overfitting", ("not_learning",)),
@@ -44,7 +49,7 @@ CAUSES = (
 
 
 def explained(findings: Sequence[Finding], history: History) -> list[bool]:
-    """For each finding, whether another one is its cause. `CAUSES` must have no circle."""
+    """For each finding, whether another one is its cause. No two may explain each other."""
     flags = [False] * len(findings)
     for rule in CAUSES:
         grave = SEVERITIES[SEVERITIES.index(rule.least) :]

@@ -11,6 +11,7 @@ from .excerpts import excerpt
 _NOISE_MARGIN = 4.5
 _LEAST_OF_START = 0.03  # a loss near zero may double, and be none the worse
 _LASTING_VALUES = 20
+_BLOW_UP = 6  # times the share that makes a climb
 _EXPLOSION = 10  # times the loss's start
 
 
@@ -22,6 +23,7 @@ class Climb(NamedTuple):
     before: float
     level: float
     is_over: bool = False
+    peak: float | None = None  # of a blow-up, from which the loss came back no further than to its start
 
 
 def least_rise(curve: Curve, best: float, share: float) -> float:
@@ -55,6 +57,23 @@ def find_climb(history: History, curve: Curve, share: float) -> Climb | None:
     return None
 
 
+def find_blow_up(curve: Curve, share: float) -> Climb | None:
+    """Far too high a rate blows the loss up at once, and it then sinks back to chance as the units die."""
+    if curve.count < _LASTING_VALUES:
+        return None
+    first, level = float(curve.head.values[0]), float(curve.levels[-1])
+    high = first * max(1 + _BLOW_UP * share, np.exp(_NOISE_MARGIN * noise(curve.tail.values)))
+    if min(level, curve.levels.min()) < 0.75 * first:
+        return None
+    values = curve.head.values
+    blown = np.flatnonzero(np.minimum(np.minimum(values[:-2], values[1:-1]), values[2:]) > high)
+    if not len(blown):
+        return None
+    good = int(np.flatnonzero(values[: blown[0]] <= 1.1 * first)[-1])
+    steps = int(curve.head.firsts[good]), int(curve.head.firsts[good + 1]), curve.last_step
+    return Climb(str(curve.metric), *steps, first, level, peak=float(values.max()))
+
+
 def lows(curve: Curve) -> list[tuple[float, float, int]]:
     """The best levels, each with its error as a share of it, and its cell."""
     place = int(curve.levels.argmin())
@@ -77,7 +96,7 @@ def _level_above(curve: Curve, best: float, error: float, place: int, share: flo
         ends.append((newest[-_LASTING_VALUES:], noise(newest)))
     exploded = _EXPLOSION * max(best, curve.head.values[0])
     if len(after) >= 2 and curve.count < 12 and after[-2:].min() > exploded:
-        return median(after[-2:])
+        return float(after[-1])
     for values, spread in ends:
         level, low = median(values), float(np.sort(values)[len(values) // 4])
         doubt = _NOISE_MARGIN * np.hypot(error, spread / np.sqrt(len(values)))
@@ -87,7 +106,7 @@ def _level_above(curve: Curve, best: float, error: float, place: int, share: flo
             is_brief = len(values) < min(2 * fewest, curve.count // 3)
             doubt = np.inf if is_brief else max(doubt, _NOISE_MARGIN * curve.noise)
         if level >= least and low > (best + least) / 2 and np.log(np.divide(level, best)) > doubt:
-            return median(newest[-min(len(values), _LASTING_VALUES) :])
+            return curve.latest(min(len(values), _LASTING_VALUES))
     return None
 
 

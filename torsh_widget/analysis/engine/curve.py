@@ -112,6 +112,13 @@ class Curve:
         return max(early, min(float(self.head.values[0]), 15 * early))
 
     @cached_property
+    def accumulates(self) -> bool:
+        """Whether it began by growing by about its first value a step, as a sum or an average from 0 does."""
+        first = self.head.values[0]
+        rises = np.diff(self.head.values[:5])
+        return self.count > 2 and bool(((rises > first / 2) & (rises < 1.15 * first)).all())
+
+    @cached_property
     def window(self) -> int:
         """How many cells make one level."""
         cells = len(self.cells.values)
@@ -126,6 +133,11 @@ class Curve:
     def noise(self) -> float:
         """Of one cell, as a share of its value."""
         return noise(self.cells.values)
+
+    def latest(self, count: int) -> float:
+        """The middle one of the last so many values, for a sentence to quote."""
+        values = np.sort(self.tail.values[-count:])
+        return float(values[len(values) // 2])
 
     def between(self, first: float, last: float) -> Floats:
         """The cells that reach into a range of steps."""

@@ -38,6 +38,10 @@ def loss(metric: str) -> str:
     return f"the {label}" if label in ("validation loss", "test loss") else f"the metric {metric!r}"
 
 
+def resume(good_step: int) -> str:
+    return f"resume from a checkpoint at or before step {good_step:,}, the last good one"
+
+
 def told_apart(one: float, other: float) -> tuple[str, str]:
     digits = wording.digits_to_tell_apart((one, other))
     return wording.number(one, digits), wording.number(other, digits)

@@ -7,8 +7,15 @@ import numpy as np
 from ... import metric_names as names, wording
 from ..engine import phrases
 from ..engine.checks import Check, check
-from ..engine.climbs import Climb, find_climb, find_onset, good_level, is_grave, least_that_matters
-from ..engine.curve import median
+from ..engine.climbs import (
+    Climb,
+    find_blow_up,
+    find_climb,
+    find_onset,
+    good_level,
+    is_grave,
+    least_that_matters,
+)
 from ..engine.episodes import Evidence
 from ..engine.first_mover import restarts_at, what_moved_first
 from ..engine.jumps import Jump
@@ -47,19 +54,25 @@ def checked(curves: TrainingCurves, job: Job) -> Check:
 def describe(climb: Climb, job: Job) -> Finding:
     """The finding's one sentence."""
     before, level = wording.number(climb.before), wording.number(climb.level)
-    what = f"{phrases.loss(climb.metric)} {'climbed' if climb.is_over else 'has climbed'} from about {before}"
     if climb.is_over:
-        how = f"to {level} at step {climb.first_step:,} and stayed up until step {climb.last_step:,}"
-        advice = "if that recurs, lower the learning rate or clip gradients"
+        how = f"climbed from about {before} to {level} at step {climb.first_step:,}"
+        outcome = f"stayed up until step {climb.last_step:,}"
+    elif climb.peak is not None:
+        how = f"blew up from about {before} to {wording.number(climb.peak)} from step {climb.first_step:,} on"
+        outcome = f"has come back only to {level}"
     else:
-        how = f"to {level} since step {climb.first_step:,} and stays up"
-        advice = f"resume from a checkpoint at or before step {climb.good_step:,}, the last good one, and "
-        if restarts_at(job.history, climb):
-            advice += "check that the weights, the optimizer and the schedule are all restored"
-        else:
-            advice += "lower the learning rate or clip gradients"
+        how, outcome = (
+            f"has climbed from about {before} to {level} since step {climb.first_step:,}",
+            "stays up",
+        )
+    advice = "lower the learning rate or clip gradients"
+    if restarts_at(job.history, climb):
+        advice = "check that the weights, the optimizer and the schedule are all restored"
+    advice = (
+        f"if that recurs, {advice}" if climb.is_over else f"{phrases.resume(climb.good_step)}, and {advice}"
+    )
     evidence = Evidence(climb.first_step, climb.last_step, {}, active=job.is_running and not climb.is_over)
-    text = f"{what} {how}{what_moved_first(job.history, climb)}: {advice}"
+    text = f"{phrases.loss(climb.metric)} {how} and {outcome}{what_moved_first(job.history, climb)}: {advice}"
     return phrases.finding("divergence", evidence, text, severity="warning" if climb.is_over else "error")
 
 
@@ -81,7 +94,7 @@ def _is_of_a_cycle(curves: TrainingCurves, before: float, level: float) -> bool:
 def _of_jump(curves: TrainingCurves, job: Job, jump: Jump) -> Climb | None:
     loss = curves.loss
     gap = (jump.last_step - jump.first_step) // (jump.length - 1)
-    level = jump.peak if jump.is_back else median(loss.tail.values[-min(jump.length, 5) :])
+    level = jump.peak if jump.is_back else loss.latest(min(jump.length, 5))
     good = good_level(loss, jump.before, jump.peak)
     onset = find_onset(job.history, loss, jump.first_step - _LOOK_BACK * gap, jump.first_step, good)
     return onset and Climb(str(loss.metric), *onset, jump.last_step, jump.before, level, jump.is_back)
@@ -90,7 +103,8 @@ def _of_jump(curves: TrainingCurves, job: Job, jump: Jump) -> Climb | None:
 def _of_training(curves: TrainingCurves, job: Job, jump: Jump | None) -> Climb | None:
     climb = None
     if curves.must_fall(job.history):
-        climb = find_climb(job.history, curves.loss, job.limits.divergence_share)
+        share = job.limits.divergence_share
+        climb = find_climb(job.history, curves.loss, share) or find_blow_up(curves.loss, share)
     if climb and _is_of_a_cycle(curves, climb.before, climb.level):
         climb = None
     # A jump knows its level best, unless a climb was well under way.

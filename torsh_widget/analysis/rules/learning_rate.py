@@ -17,7 +17,7 @@ from ..finding import Finding
 
 _LEAST_VALUES = 5
 _DEEP = 0.101  # of the rate that counts as collapsed
-_NOTHING = 1e-7  # of the peak: no scheduler that waits for a plateau goes so far
+_NOTHING = 1e-12  # far under where `ReduceLROnPlateau` stops cutting
 _HELD_STEPS = 200
 _COSINE_EPOCHS = range(3, 2001)
 _EACH_BATCH = "if the scheduler counts epochs, step it once an epoch and not after each batch"
@@ -63,7 +63,7 @@ def _collapse(curves: TrainingCurves, job: Job) -> tuple[int, str] | None:
     # Step decay has its second cut by a tenth well into the run, and its third near the end.
     if step > max(total or 0, last) * (0.5 if left <= _DEEP / job.limits.learning_rate_ratio else 0.25):
         return None
-    if _is_only_rounded(curves, step) or (left > _NOTHING and _had_converged(curves, job)):
+    if _is_only_rounded(curves, step) or (schedule.latest > _NOTHING and _had_converged(curves, job)):
         return None
     if total and total > last:
         to_go = f"with {wording.percent(1 - step / total)} of the run to go"

@@ -20,7 +20,10 @@ def is_damage(jump: Jump) -> bool:
     """Whether the loss stayed up for too long to call it a spike."""
     if jump.is_back:
         return jump.length >= max(_LONGEST_SPIKE, jump.place // 4)
-    return jump.length >= lasting_values(jump.place)
+    is_sinking = jump.latest - jump.before < (jump.peak - jump.before) / 2
+    return jump.length >= max(
+        lasting_values(jump.place), min(_LONGEST_SPIKE, jump.place // 4) if is_sinking else 0
+    )
 
 
 def findings(curves: TrainingCurves, job: Job) -> list[Finding]:

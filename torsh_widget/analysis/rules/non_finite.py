@@ -136,10 +136,7 @@ def describe(breakdown: Breakdown, job: Job) -> Finding:
             f"{wording.number(climb.level)} since step {climb.first_step:,}"
             f"{what_moved_first(job.history, climb)}"
         )
-        advice = (
-            f"resume from a checkpoint at or before step {climb.good_step:,}, the last good one, and lower "
-            "the learning rate or clip gradients"
-        )
+        advice = f"{phrases.resume(climb.good_step)}, and lower the learning rate or clip gradients"
     # Ranks that do not log the metric may have had it too, so none is named for being the only one to.
     is_blind = len(first.ranks) == first.logged_by < max(len(job.history.ranks), 1 + has_peers(job.history))
     ranks = () if is_blind else first.ranks

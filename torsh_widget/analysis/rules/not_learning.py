@@ -119,7 +119,8 @@ def _starts(curve: Curve) -> list[_Level]:
     starts: list[_Level] = []
     for level in (*levels, _level(curve, 0, 0.125)):
         # A loss that rose at first has not learnt by coming back.
-        if not any(level.value - one.value > 2 * math.hypot(level.error, one.error) for one in starts):
+        has_risen = any(level.value - one.value > 2 * math.hypot(level.error, one.error) for one in starts)
+        if not starts or not (has_risen or level.value > 2 * starts[0].value):
             starts.append(level)
     return starts
 
@@ -138,9 +139,9 @@ def _has_fallen(curve: Curve, share: float, skip: int = 0) -> bool:
     )
 
 
-def _chance(loss: float) -> int | None:
+def _chance(loss: float, tolerance: float = 0.006) -> int | None:
     """The number of classes, of the usual ones, for which this is the cross entropy of a guess."""
-    return next((count for count in _CLASSES if abs(loss / math.log(count) - 1) < 0.006), None)
+    return next((count for count in _CLASSES if abs(loss / math.log(count) - 1) < tolerance), None)
 
 
 def _is_gathering_pace(curve: Curve) -> bool:
@@ -180,5 +181,7 @@ def _has_had_time(curves: TrainingCurves, job: Job) -> bool:
         return True
     if _counts_tokens(curve) and not is_half_done:
         steps = curve.count
-    # With no sign of a warm-up from the rate or the plan, half as long will do.
-    return steps >= (least / 2 if is_half_done or schedule.metric else least)
+    if is_half_done or schedule.metric:  # a warm-up would have shown
+        return steps >= least / 2
+    # Away from chance, the model may have been trained before, and be learning slowly.
+    return steps >= (least if _chance(float(curve.levels[-1]), 0.03) else 2 * least)

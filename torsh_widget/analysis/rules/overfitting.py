@@ -81,7 +81,7 @@ def _has_fallen(curves: TrainingCurves, before: float, now: float) -> bool:
 def _has_converged(curves: TrainingCurves, before: float, now: float) -> bool:
     """The training loss has learnt much and is no higher than it was."""
     loss = curves.loss
-    return now < loss.start / 2 and now <= before * (1.02 + loss.noise) + _LEAST_OF_START * loss.start
+    return now < loss.start / 4 and now <= before * (1.02 + loss.noise) + _LEAST_OF_START * loss.start
 
 
 def _risen_to(curves: TrainingCurves, share: float) -> float | None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ... import metric_names as names, wording
-from ...analysis.finding import Kind
+from ...analysis.finding import OF_THE_LOSS, Kind
 from ...history.buckets import Columns, thin
 from ...history.points import FIRST, Points, combine, resolve
 from ...history.store import History, raw_points
@@ -17,8 +17,6 @@ from .rank_styles import rank_styles, some_ranks_note
 from .speed import unmeasured
 
 Finder = Callable[[History], str | None]  # runs may spell a metric differently
-
-OF_THE_LOSS: tuple[Kind, ...] = ("divergence", "not_learning", "overfitting", "learning_rate")
 
 _NO_NORMS = ("No norms are measured.", "tw.watch(pub, model, optimizer)")
 _UNITS = {"_ms": "ms", "_mb": "MB", "samples_per_sec": "samples/s"}
