@@ -1,6 +1,7 @@
 """Remakes the manual's pictures from real jobs in a real JupyterLab: `make pictures`.
 
 The notebooks' cells are the manual's own examples, so a picture shows what its page's reader gets.
+The names of scenes, after the folder, remake only those.
 """
 
 import os
@@ -107,12 +108,29 @@ def demo(camera):
                 job.terminate()
 
 
-def main(folder):
+def layers(camera):
+    command = [sys.executable, Path(__file__).with_name("diverging_job.py"), "gpt"]
+    subprocess.run(command, env=os.environ | camera.lab.shared, check=True)
+    with camera.notebook(['import torsh_widget as tw\ntw.Monitor("gpt")']) as notebook:
+        notebook.run(0)
+        monitor = notebook.monitor()
+        monitor.open_tab("Layers")
+        monitor.element.get_by_label("Figure of the map").select_option("update_ratio")
+        monitor.press("blocks.2.up")
+        wait_until(lambda: "pending" not in monitor.locator(".state").text_content())
+        notebook.page.evaluate("document.activeElement.blur()")
+        camera.save("layers", monitor, "Layers")
+
+
+SCENES = {scene.__name__: scene for scene in (tour, resumed_job, demo, layers)}
+
+
+def main(folder, names):
     folder.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as home, chromium() as browser, closing(Lab(Path(home))) as lab:
-        for scene in (tour, resumed_job, demo):
-            scene(Camera(browser, lab, folder))
+        for name in names or SCENES:
+            SCENES[name](Camera(browser, lab, folder))
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), sys.argv[2:])

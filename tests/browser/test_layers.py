@@ -11,7 +11,7 @@ import torsh_widget as tw
 from torsh_widget.dashboard import theme
 from torsh_widget.protocol.training import NOT_MEASURED
 
-from ..ui.layer_jobs import LayerScript, block_names, calm_norms, write_layers
+from ..ui.layer_jobs import LayerScript, block_names, calm_norms, find_divergence, write_layers
 from ..waiting import wait_until
 from .test_exploring import show
 from .test_panels import HOSTILE
@@ -131,6 +131,16 @@ def test_a_report_tells_nan_zero_and_not_measured_apart_and_shows_names_as_text(
     monitor.press(names[7])
     exact = samples_of("job", names[7], "weight_norm")
     wait_until(lambda: monitor.curve("weight_norm") == exact)
+
+
+def test_the_tab_opens_on_the_layer_and_the_figure_that_a_finding_names(report, runs_dir, monkeypatch):
+    write_layers(runs_dir / "job", NAMES, range(0, 100, 10), calm_norms(10, 12))
+    find_divergence(monkeypatch, "blocks.1")
+    monitor = report("job")
+    expect(LayerMap(monitor, 12).figure).to_have_value("update_ratio")
+    expect(monitor.locator('.names [aria-pressed="true"]')).to_have_text(NAMES[4])
+    flags = [flag.get_attribute("title") for flag in monitor.locator(".flags i").all()]
+    assert flags == [f"divergence: {name}" for name in NAMES[4:8]]
 
 
 def test_among_a_thousand_layers_one_spike_shows_and_every_layer_is_in_reach(report, runs_dir):

@@ -3,8 +3,11 @@
 import msgspec
 import numpy as np
 
+from torsh_widget.analysis.engine.rule_engine import Found, Judgement
+from torsh_widget.analysis.finding import Finding
 from torsh_widget.protocol import definitions
 from torsh_widget.protocol.training import LayerSample
+from torsh_widget.run.state import RunState
 
 from ..streams import EPOCH, Script
 
@@ -35,3 +38,11 @@ def calm_norms(samples, layers):
 def write_layers(folder, names, steps, norms, **options):
     script = LayerScript(name=folder.name).rows(range(steps[-1] + 1), loss=1.0)
     script.samples(names, steps, norms, **options).goodbye().write(folder)
+
+
+def find_divergence(monkeypatch, where, step=50, ranks=()):
+    """Gives every run this one finding."""
+    finding = Finding(
+        "divergence", "error", ranks, None, step, step, None, "Its update ratio rose.", True, where
+    )
+    monkeypatch.setattr(RunState, "judgement", lambda _: Judgement([Found(finding, 0, 0, False, False)], []))

@@ -7,8 +7,6 @@ import numpy as np
 import pytest
 
 import torsh_widget as tw
-from torsh_widget.analysis.engine.rule_engine import Found, Judgement
-from torsh_widget.analysis.finding import Finding
 from torsh_widget.dashboard.dashboard import Dashboard
 from torsh_widget.history import layers as stored
 from torsh_widget.history.layers import FIGURES
@@ -17,7 +15,7 @@ from torsh_widget.protocol.training import NOT_MEASURED
 
 from ..streams import EPOCH, Script
 from ..waiting import wait_until
-from .layer_jobs import LayerScript, block_names, calm_norms, write_layers
+from .layer_jobs import LayerScript, block_names, calm_norms, find_divergence, write_layers
 from .test_dashboard import decode, draw
 
 NAMES = block_names(2)
@@ -64,12 +62,6 @@ def assert_extremes_match(screen, run):
             assert (arrays[end][..., column] == buckets.agg(pick).to_numpy("float32")).all()
             steps = np.array(cells["step"])[:, None] + arrays[f"{end}_offset"][..., column]
             assert (steps == buckets.agg(f"idx{pick}").to_numpy()).all()
-
-
-def with_finding(monkeypatch, run, where, kind="divergence", step=50, ranks=()):
-    finding = Finding(kind, "error", ranks, None, step, step, None, "Its update ratio rose.", True, where)
-    monkeypatch.setattr(run._state, "judgement", lambda: Judgement([Found(finding, 0, 0, False, False)], []))
-    return run
 
 
 def test_the_tab_is_offered_only_with_samples_and_shows_the_first_run_that_has_them(runs_dir):
@@ -145,7 +137,8 @@ def test_nan_infinity_zero_and_not_measured_stay_apart(runs_dir):
 def test_a_finding_chooses_and_marks_its_layers(runs_dir, monkeypatch, where, rows):
     names = block_names(12)
     write_layers(runs_dir / "job", names, range(0, 100, 10), calm_norms(10, 48))
-    screen = screen_with(with_finding(monkeypatch, tw.load("job"), where), layer=(0, "gone"))
+    find_divergence(monkeypatch, where)
+    screen = screen_with(tw.load("job"), layer=(0, "gone"))
     data = screen["layer_map"]["data"]
     assert [row for one in data["named"] for row in one["rows"]] == rows
     assert data["default"] == screen["update_ratio"]["data"]["layer"] == [0, names[rows[0] if rows else 0]]
@@ -157,7 +150,8 @@ def test_the_usual_level_is_that_before_a_blow_up_at_any_zoom(runs_dir, monkeypa
     norms = calm_norms(20, 8)
     norms[5:, :, 0] *= 1000
     write_layers(runs_dir / "job", NAMES, range(0, 200, 10), norms)
-    run = with_finding(monkeypatch, tw.load("job"), None)
+    find_divergence(monkeypatch, None)
+    run = tw.load("job")
     for window in (None, (150, 170)):
         [usual] = arrays_of(screen_with(run, window=window))["usual"]
         assert usual[:, 0] == pytest.approx(np.median(norms[:5, :, 0], axis=0))
@@ -167,7 +161,8 @@ def test_the_stages_of_a_pipeline_keep_their_own_layers_and_steps(runs_dir, monk
     for rank, steps in enumerate(([0, 10, 20], [5, 15])):
         script = LayerScript(rank, 2).rows(range(21), loss=1.0)
         script.samples(["0", "1"], steps, np.full((len(steps), 2, 3), rank + 1)).write(runs_dir / "job")
-    screen = screen_with(with_finding(monkeypatch, tw.load("job"), "1", step=15, ranks=(1,)))
+    find_divergence(monkeypatch, "1", step=15, ranks=(1,))
+    screen = screen_with(tw.load("job"))
     assert screen["layer_cells"]["data"]["layers"] == {"ranks": [0, 1], "names": [["0", "1"]] * 2}
     assert [one["left"] for one in screen["layer_map"]["data"]["edges"]] == [[-0.5, 9.5, 19.5], [4.5, 14.5]]
     assert curve_of(screen, "weight_norm") == {5: 2, 15: 2}
