@@ -51,7 +51,7 @@ def open_and_draw(folder: Path, steps: int) -> Opening:
     zoomed = time.perf_counter()
     loss = run.series(names.LOSS, max_points=PLOTTED)
     assert spikes_among(dict(zip(loss.index, loss, strict=True)), steps) == SPIKES
-    assert {finding.kind for finding in run.findings} == {"loss_spike"}
+    assert {finding.kind for finding in run.findings} == {"loss_spike", "not_learning"}  # its loss is flat
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     return Opening(loaded - began, drawn - began, zoomed - drawn, peak / 1e6)
 

@@ -166,6 +166,13 @@ def test_a_long_plan_allows_a_longer_warm_up():
     assert verdicts(findings_of(columns, total_steps=2000)) == ["not_learning"]
 
 
+def test_a_rate_that_wavers_is_no_warm_up():
+    rate = np.append(noisy(np.full(999, 1e-3), 1, 0.01), 1.1e-3)
+    assert verdicts(findings_of({"loss": noisy(np.full(1000, 6.9), 0, 0.002), "lr": rate})) == [
+        "not_learning"
+    ]
+
+
 def test_a_rate_of_zero_is_named_for_a_flat_loss():
     finding = only(findings_of({"loss": noisy(np.full(400, 2.4), 0, 0.01), "lr": np.zeros(400)}))
     assert (finding.kind, "'lr' has been 0" in finding.message) == ("not_learning", True)

@@ -16,6 +16,7 @@ _ROUNDING = 1.001  # two cuts by 0.1 come to a little more than 0.01
 class Schedule:
     metric: str | None = None
     first_step: int = 0
+    first: float = 0.0
     last_step: int = 0
     latest: float = 0.0
     peak: float = 0.0
@@ -31,8 +32,8 @@ class Schedule:
         if not len(steps):
             return self
         if metric != self.metric:
-            first = int(steps[0])
-            return type(self)(metric, first, peak_step=first).extended(metric, steps, rates, low_share)
+            fresh = type(self)(metric, int(steps[0]), float(rates[0]), peak_step=int(steps[0]))
+            return fresh.extended(metric, steps, rates, low_share)
         peaks = np.maximum(np.maximum.accumulate(rates), self.peak)
         shares = np.where(peaks > 0, rates / peaks, 1.0)
         deepest = np.minimum(np.minimum.accumulate(shares), self.deepest)
@@ -63,5 +64,6 @@ class Schedule:
 
     @property
     def is_warming_up(self) -> bool:
-        """It has been rising for most of the run so far."""
-        return 2 * (self.peak_step - self.first_step) > self.last_step - self.first_step
+        """It has been rising for most of the run so far, and by more than an adaptive rate wavers."""
+        is_peak_recent = 2 * (self.peak_step - self.first_step) > self.last_step - self.first_step
+        return is_peak_recent and self.peak > 1.5 * self.first
