@@ -115,8 +115,6 @@ def layers(camera):
         notebook.run(0)
         monitor = notebook.monitor()
         monitor.open_tab("Layers")
-        monitor.element.get_by_label("Figure of the map").select_option("update_ratio")
-        monitor.press("blocks.2.up")
         wait_until(lambda: "pending" not in monitor.locator(".state").text_content())
         notebook.page.evaluate("document.activeElement.blur()")
         camera.save("layers", monitor, "Layers")

@@ -6,6 +6,8 @@ import torch
 from torch import nn
 
 import torsh_widget as tw
+from torsh_widget.run.all_clear import all_clear
+from torsh_widget.run.run import state_of
 
 from ..waiting import wait_until
 from .small import Net, batch, loss_of, mistakes, only, trained, usual_step
@@ -315,3 +317,32 @@ def test_steps_are_the_users_own_where_they_are_stated():
             pub.log(loss=without_zero_grad(20)(model, optimizer, index), step=1000 * (index + 1))
     run = tw.load("run")
     assert (only(run, "stale_gradients").first_step, run.layers().step.min()) == (21_000, 1000)
+
+
+def test_a_missing_zero_grad_stands_for_the_divergence_that_it_causes_but_not_for_a_later_attempts():
+    def kinds_with(step, rate):
+        model = Net(dropout=0)
+        run = trained(model, torch.optim.Adam(model.parameters(), rate), step, 300)
+        return run, {finding.kind for finding in run.findings if finding.severity != "info"}
+
+    run, found = kinds_with(without_zero_grad(since=150), 0.01)
+    assert found == {"stale_gradients"}
+    run.thresholds = tw.Thresholds(stale_steps=math.inf)
+    assert only(run, "divergence").first_step >= 150
+
+    def too_fast(model, optimizer, index):
+        optimizer.param_groups[0]["lr"] = 0.01 if index < 200 else 3.0
+        return usual_step(model, optimizer, index)
+
+    with pytest.warns(tw.TorshWidgetWarning, match="exists"):
+        assert "divergence" in kinds_with(too_fast, 0.01)[1]
+
+
+def test_the_all_clear_names_the_mistakes_only_where_they_were_looked_for():
+    def all_clear_of(run):
+        return all_clear({"run": state_of(run)}).text
+
+    assert "stale gradients, eval mode, untrained layers" in all_clear_of(trained(Net())).partition(".")[0]
+    with tw.Publisher("bare") as pub:
+        pub.log(loss=1.0)
+    assert "mistakes in the loop" in all_clear_of(tw.load("bare")).partition("No data on")[2]

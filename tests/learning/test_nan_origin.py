@@ -5,7 +5,7 @@ import torch
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
-from .small import BadGradient, Net, batch, only, trained
+from .small import BadGradient, Net, batch, loss_of, only, trained
 
 pytestmark = pytest.mark.slow
 
@@ -154,3 +154,23 @@ def test_compiled_code_is_not_guessed_at():
         torch.compiler.reset()
     assert finding.where is None
     assert "without torch.compile" in finding.message
+
+
+@pytest.mark.parametrize(("is_skipped", "severity", "last_step"), [(True, "info", AT), (False, "error", 19)])
+def test_a_nan_that_no_metric_shows_is_told(is_skipped, severity, last_step):
+    def step(model, optimizer, index):
+        model.blocks[1].spoil = torch.log if index == AT else None
+        optimizer.zero_grad()
+        (loss := loss_of(model, index)).backward()
+        if loss.isfinite() or not is_skipped:
+            optimizer.step()
+        return 1 / (1 + index)
+
+    finding = only(trained(Net(), step=step, steps=20), "non_finite")
+    assert (finding.severity, finding.first_step, finding.last_step) == (severity, AT, last_step)
+    assert finding.where == "blocks.1"
+
+
+@pytest.mark.parametrize("at", range(6, 60, 3))
+def test_a_noisy_loss_is_not_said_to_have_climbed_to_a_sudden_nan(at):
+    assert "climbed" not in spoiled(in_block(torch.log), at=at).message

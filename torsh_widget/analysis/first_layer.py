@@ -1,11 +1,12 @@
 """Which layer moved first when a run diverged?"""
 
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
 from .. import wording
-from ..history.layers import LayerSamples, layer_samples, layer_span
+from ..history.layers import LayerSamples, holder_of, layer_samples, layer_span
 from ..history.points import Floats
 from ..history.store import History
 from .engine.windows import quantile
@@ -26,16 +27,18 @@ class FirstLayer(NamedTuple):
     before: float
     after: float
     lead: float  # how many times more it moved than the median layer
-    others: int  # that moved about as far at the same sample
+    alike: list[str]  # those that moved about as far at the same sample, with this one
     layers: int
 
     @property
     def clause(self) -> str:
         change = f"{_WORDS[self.figure]} from {wording.number(self.before)} to {wording.number(self.after)}"
         evidence = f"({change} by step {self.step:,})"
-        if 2 * (self.others + 1) > self.layers > 2:
+        if 2 * len(self.alike) > self.layers > 2:
             return f"most layers moved together, {self.layer!r} the most {evidence}"
-        company = f", with {wording.count(self.others, 'other')}" if self.others else ""
+        company = f", with {wording.count(len(self.alike) - 1, 'other')}" if self.alike[1:] else ""
+        if company and (holder := holder_of(self.alike)):
+            company += f" in {holder!r}"
         return f"the layer {self.layer!r} moved first {evidence}{company}"
 
 
@@ -76,7 +79,7 @@ def _first_of(samples: LayerSamples, last_good: int, onset: int, ratio: float) -
             lead = float(np.exp(rise[layer, figure] - quantile(rise[:, figure])))
             values = float(np.exp(level[layer, figure])), float(samples.values[row, layer, figure])
             is_alike = has_moved[:, figure] & (rise[:, figure] >= _ALIKE * rise[layer, figure])
-            counts = int(is_alike.sum()) - 1, int(np.isfinite(rise[:, figure]).sum())
+            counts = list(compress(samples.layers, is_alike)), int(np.isfinite(rise[:, figure]).sum())
             return FirstLayer(samples.layers[layer], int(samples.steps[row]), figure, *values, lead, *counts)
     return None
 

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from .. import wording
+from ..history.layers import holder_of
 from ..history.store import History
+from ..history.stream import Stream
 from ..protocol.training import NanOrigin
 
 _MOST_NAMES = 3
@@ -27,16 +29,21 @@ class Origin(NamedTuple):
 
 def nan_origin(history: History, step: int) -> Origin | None:
     """Of the NaN that a metric first showed at this step. None if no watch saw it."""
-    found, watched = [], set()
-    for part in history.attempt_index.attempts:
-        checks, start = part.stream.checks, part.stream.plan.first_step or 0
-        if part.rank == part.stream.rank and checks.steps and start <= step < part.superseded_from:
-            watched.add(part.rank)
-            found += [
-                (origin, part.rank)
-                for origin in checks.nan_origins
-                if origin.step <= step and (origin.over_at is None or step < origin.over_at)
-            ]
+    parts = (part for part in history.attempt_index.attempts if part.rank == part.stream.rank)
+    return origin_among(
+        [part.stream for part in parts if (part.stream.plan.first_step or 0) <= step < part.superseded_from],
+        step,
+    )
+
+
+def origin_among(streams: Sequence[Stream], step: int) -> Origin | None:
+    watched = {stream.rank for stream in streams if stream.checks.steps}
+    found = [
+        (origin, stream.rank)
+        for stream in streams
+        for origin in stream.checks.nan_origins
+        if origin.step <= step and (origin.over_at is None or step < origin.over_at)
+    ]
     if not found:
         return None
     # Averaging gives the other ranks a NaN in their backward, whichever pass it began in.
@@ -49,18 +56,7 @@ def nan_origin(history: History, step: int) -> Origin | None:
     )
     is_known = len(ranks) < len(watched)
     phase = "data" if first.source == "input" else first.source
-    return Origin(first.step, ranks if is_known else [], phase, _where(first), *_in_words(first))
-
-
-def _where(origin: NanOrigin) -> str | None:
-    """Of several candidates, the module that holds them all."""
-    parts = [name.split(".") for name in origin.modules]
-    shared = []
-    for level in zip(*parts, strict=False):
-        if len(set(level)) > 1:
-            break
-        shared.append(level[0])
-    return ".".join(shared) or None
+    return Origin(first.step, ranks if is_known else [], phase, holder_of(first.modules), *_in_words(first))
 
 
 def _in_words(origin: NanOrigin) -> tuple[str, str | None]:

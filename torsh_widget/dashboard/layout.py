@@ -41,7 +41,7 @@ TABS = {
     ),
     "Layers": Tab(
         {
-            "layer_map": Panel("layer_map", layers.layer_map),
+            "layer_map": Panel("layer_map", layers.layer_map, shows=("untrained_parameters",)),
             **layer_cells.PARTS,
             **{name: Panel("layer_lines", partial(layers.layer_curves, name)) for name in layers.TITLES},
         },

@@ -1,7 +1,8 @@
 """The sampled norms of a model's layers, with the ranks' shards put together."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -50,6 +51,12 @@ def layer_span(history: History) -> tuple[int, int] | None:
 def missing_shards(history: History) -> int:
     """How many ranks of a sharded model have sent no sample. Without them, no layer's norm is known."""
     return max((model.shards - len(parts) for model, parts in _models(history).items()), default=0)
+
+
+def holder_of(modules: Iterable[str]) -> str | None:
+    """The innermost module that is or holds all of these. None if that is the whole model."""
+    levels = zip(*(name.split(".") for name in modules), strict=False)
+    return ".".join(level[0] for level in takewhile(lambda level: len(set(level)) == 1, levels)) or None
 
 
 def _tables(history: History) -> Iterator[tuple[LayerTable, int]]:

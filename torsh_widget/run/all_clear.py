@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
+from .. import wording
 from ..analysis.engine import phrases
 from ..analysis.engine.checks import Coverage
 from .condition import condition
@@ -43,7 +44,7 @@ def all_clear(runs: Mapping[str, RunState], *, of: int = 1) -> Notice:
     checked = [subject for subject in by_coverage["checked"] if subject not in unclaimed]
     if checked:
         so_far = "" if has_ended else ", so far" if scope.endswith("restart") else " so far"
-        sentences = [f"No sign of {_joined(checked, 'or')}{scope}{so_far}."]
+        sentences = [f"No sign of {wording.joined(checked, 'or')}{scope}{so_far}."]
     else:
         sentences = [f"Nothing {'could' if has_ended else 'can'} be judged{scope}."]
     for lead, subjects, last in (
@@ -70,7 +71,7 @@ def _caveats(
         have_ended = all(runs[name].liveness().has_ended for name in whose)
         where = "" if len(whose) == len(runs) else f"for {_named(list(whose), 'and')}, "
         yield phrases.sentence(
-            f"{where}{lead.format('short' if have_ended else 'early')} {_joined(group, last)}"
+            f"{where}{lead.format('short' if have_ended else 'early')} {wording.joined(group, last)}"
         )
 
 
@@ -87,7 +88,7 @@ def _scope(runs: Mapping[str, RunState], shown: int) -> str:
     if len(runs) == shown > _MOST_NAMES and not any(parts):
         return f" in any of the {shown} runs"
     names = [f"“{name}”" + (part and f" ({part.strip()})") for name, part in zip(runs, parts, strict=True)]
-    return f" in {_joined(names, 'or')}"
+    return f" in {wording.joined(names, 'or')}"
 
 
 def _part(state: RunState) -> str:
@@ -101,9 +102,7 @@ def _part(state: RunState) -> str:
 
 def _named(names: list[str], last: str) -> str:
     return (
-        _joined([f"“{name}”" for name in names], last) if len(names) <= _MOST_NAMES else f"{len(names)} runs"
+        wording.joined([f"“{name}”" for name in names], last)
+        if len(names) <= _MOST_NAMES
+        else f"{len(names)} runs"
     )
-
-
-def _joined(words: list[str], last: str) -> str:
-    return f"{', '.join(words[:-1])} {last} {words[-1]}" if len(words) > 1 else words[0]

@@ -9,7 +9,14 @@ from ..history.store import History
 
 _MOST_ATTEMPTS = 3
 _SIGKILL = 9  # on the worker's Linux, whatever reads the run
-_BEFELL = {"crash": "crashed", "lost": "went silent", "hang": "stood still", "memory_growth": "leaked memory"}
+_BEFELL = {
+    "crash": "crashed",
+    "lost": "went silent",
+    "hang": "stood still",
+    "memory_growth": "leaked memory",
+    "eval_mode": "trained in eval mode",
+    "same_data": "repeated its data",
+}
 
 
 def earlier_trouble(history: History, past: list[Found]) -> tuple[str, Found]:

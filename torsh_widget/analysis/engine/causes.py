@@ -45,16 +45,18 @@ CAUSES = (
     Cause("divergence", ("not_learning", "overfitting")),
     Cause("learning_rate", ("not_learning",)),
     Cause("overfitting", ("not_learning",)),
+    Cause("stale_gradients", ("divergence", "loss_spike", "not_learning"), precedes),
+    Cause("untrained_parameters", ("not_learning",)),
 )
 
 
-def explained(findings: Sequence[Finding], history: History) -> list[bool]:
-    """For each finding, whether another one is its cause. No two may explain each other."""
+def explained(findings: Sequence[Finding], causes: Sequence[Finding], history: History) -> list[bool]:
+    """For each finding, whether one of the `causes` explains it. No two may explain each other."""
     flags = [False] * len(findings)
     for rule in CAUSES:
         grave = SEVERITIES[SEVERITIES.index(rule.least) :]
         effects = [place for place, one in enumerate(findings) if one.kind in rule.explains]
-        for cause in findings if effects else ():
+        for cause in causes if effects else ():
             if cause.kind == rule.kind and cause.severity in grave:
                 near = _NEAR * _logging_gap(history, cause.first_step or 0)
                 for place in effects:

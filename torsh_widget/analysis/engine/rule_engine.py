@@ -139,9 +139,10 @@ class RuleEngine:
 
 def _without_effects(judgement: Judgement, history: History) -> Judgement:
     """Without the findings that another explains. Nor can an all-clear say that there is no sign of them."""
-    flags = list(
-        zip(judgement.found, explained([one.finding for one in judgement.found], history), strict=True)
-    )
+    # What befell an earlier attempt's processes says nothing of the steps that have replaced theirs.
+    causes = [one.finding for one in judgement.found if not (one.is_earlier and one.is_of_workers)]
+    is_explained = explained([one.finding for one in judgement.found], causes, history)
+    flags = list(zip(judgement.found, is_explained, strict=True))
     hidden = {one.finding.kind for one, is_effect in flags if is_effect and not one.is_earlier}
     checks = [one if hidden.isdisjoint(one.kinds) else one.excused("left out") for one in judgement.checks]
     return Judgement([one for one, is_effect in flags if not is_effect], checks)

@@ -13,6 +13,7 @@ from . import (
     same_data,
     slowdown,
     stragglers,
+    unlogged_nan,
 )
 
 RULES = (
@@ -27,6 +28,7 @@ RULES = (
     loop_mistakes.EvalMode(),
     loop_mistakes.UntrainedParameters(),
     same_data.SameData(),
+    unlogged_nan.UnloggedNan(),
     hangs.Hangs(),
     crashes.Crashes(),
     memory.StepMemoryGrowth(),

@@ -21,7 +21,8 @@ from ..engine.first_mover import restarts_at, what_moved_first
 from ..engine.jumps import Jump
 from ..engine.rule import Job
 from ..engine.training_curves import TrainingCurves
-from ..finding import Finding
+from ..finding import Finding, Severity
+from ..first_layer import first_layer
 from .loss_spikes import is_damage
 from .overfitting import is_beyond_overfitting
 
@@ -72,8 +73,13 @@ def describe(climb: Climb, job: Job) -> Finding:
         f"if that recurs, {advice}" if climb.is_over else f"{phrases.resume(climb.good_step)}, and {advice}"
     )
     evidence = Evidence(climb.first_step, climb.last_step, {}, active=job.is_running and not climb.is_over)
-    text = f"{phrases.loss(climb.metric)} {how} and {outcome}{what_moved_first(job.history, climb)}: {advice}"
-    return phrases.finding("divergence", evidence, text, severity="warning" if climb.is_over else "error")
+    text = f"{phrases.loss(climb.metric)} {how} and {outcome}{what_moved_first(job.history, climb)}"
+    layer = first_layer(job.history, climb.good_step, climb.first_step, job.limits.layer_ratio)
+    text += f"; {layer.clause}: {advice}" if layer else f": {advice}"
+    severity: Severity = "warning" if climb.is_over else "error"
+    return phrases.finding(
+        "divergence", evidence, text, severity=severity, where=layer.layer if layer else None
+    )
 
 
 def _matters(curves: TrainingCurves, job: Job, jump: Jump) -> bool:

@@ -3,6 +3,7 @@
 A watch sees these in the job. The rules judge whether they have lasted, and put them into words.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -76,10 +77,17 @@ def is_running(attempt: Attempt) -> bool:
     return attempt.live is not None and not attempt.live.has_ended
 
 
-def coverage(kind: Kind, streams: Sequence[Stream], least: float) -> list[Check]:
+def reached_by(streams: Sequence[Stream]) -> int:
+    """The furthest step that their heartbeats tell of."""
+    return max((stream.heartbeat.step or 0 for stream in streams if stream.heartbeat), default=0)
+
+
+def _coverage(subject: str, kind: Kind, streams: Sequence[Stream], least: float) -> list[Check]:
+    """Without a watch, the kinds share one short mention."""
     steps = [stream.checks.steps for stream in streams if kind in stream.checks.checked]
-    enough = max(steps, default=0) >= least
-    return [check(kind.replace("_", " "), kind, has_data=bool(steps), has_enough=enough, limits=[least])]
+    if not steps and least < math.inf:
+        return [check("mistakes in the loop", has_data=False)]
+    return [check(subject, kind, has_data=True, has_enough=max(steps, default=0) >= least, limits=[least])]
 
 
 def _named(mistake: Mistake) -> str:
@@ -91,6 +99,9 @@ def _named(mistake: Mistake) -> str:
 
 @dataclass(frozen=True)
 class StaleGradients(WorkerRule):
+    def checks(self, attempt: Attempt, workers: dict[Stream, Self]) -> list[Check]:
+        return _coverage("stale gradients", "stale_gradients", [*workers], attempt.limits.stale_steps)
+
     def findings(self, attempt: Attempt, workers: dict[Stream, Self]) -> list[Finding]:
         return [
             phrases.finding(
@@ -107,6 +118,9 @@ class StaleGradients(WorkerRule):
 
 @dataclass(frozen=True)
 class EvalMode(WorkerRule):
+    def checks(self, attempt: Attempt, workers: dict[Stream, Self]) -> list[Check]:
+        return _coverage("eval mode", "eval_mode", [*workers], attempt.limits.eval_mode_steps)
+
     def findings(self, attempt: Attempt, workers: dict[Stream, Self]) -> list[Finding]:
         found = []
         for seen in mistakes_of("eval_mode", attempt, [*workers], attempt.limits.eval_mode_steps):
@@ -123,6 +137,11 @@ class EvalMode(WorkerRule):
 
 @dataclass(frozen=True)
 class UntrainedParameters(WorkerRule):
+    def checks(self, attempt: Attempt, workers: dict[Stream, Self]) -> list[Check]:
+        return _coverage(
+            "untrained layers", "untrained_parameters", [*workers], attempt.limits.untrained_steps
+        )
+
     def findings(self, attempt: Attempt, workers: dict[Stream, Self]) -> list[Finding]:
         least, found = attempt.limits.untrained_steps, []
         has_finished = all(stream.has_finished for stream in workers)

@@ -18,9 +18,12 @@ from ..engine.page import Page
 from ..engine.rule import Job, StepRule
 from ..engine.windows import Indices
 from ..finding import SEVERITIES, Finding, Severity
+from ..first_layer import first_layer
+from ..nan_origin import nan_origin
 
 _MOST_SKIPPED_STEPS = 20  # a loss scaler that looks for its scale overflows several times in a row
 _MOST_OF_OTHERS = 5
+_NOISE_MARGIN = 4.5
 
 
 class _First(NamedTuple):
@@ -109,7 +112,8 @@ class NonFinite(StepRule):
         if not len(before) or loss.lowest < 0 or loss.last_step > evidence.last_step:
             return breakdown
         best, level = lows(loss)[-1][0], max(float(before[-1]), median(before[-3:]))
-        rise = max(least_rise(loss, best, job.limits.divergence_share), 4 * noise(loss.head.values) * best)
+        doubt = best * np.expm1(_NOISE_MARGIN * max(noise(loss.head.values), noise(before[:-3])))
+        rise = max(least_rise(loss, best, job.limits.divergence_share), doubt)
         if not level - best > rise:
             return breakdown
         return breakdown._replace(climb=climb_from(job.history, loss, best, level))
@@ -130,6 +134,12 @@ def describe(breakdown: Breakdown, job: Job) -> Finding:
         more = f" and {len(followers) - 1:,} more" if len(followers) > 1 else ""
         notes.append(f"so did {followers[0]!r}{more}")
     text += f" ({'; '.join(notes)})" if notes else ""
+    is_watched = breakdown.is_of_training or first.metric in _NORMS
+    origin = nan_origin(job.history, evidence.first_step) if is_watched else None
+    if origin and origin.advice:
+        advice = origin.advice + (
+            ", and resume from a checkpoint before it" if breakdown.severity == "error" else ""
+        )
     if climb:
         text += (
             f", when {phrases.loss(climb.metric)} had climbed from about {wording.number(climb.before)} to "
@@ -137,11 +147,19 @@ def describe(breakdown: Breakdown, job: Job) -> Finding:
             f"{what_moved_first(job.history, climb)}"
         )
         advice = f"{phrases.resume(climb.good_step)}, and lower the learning rate or clip gradients"
+        layer = first_layer(job.history, climb.good_step, climb.first_step, job.limits.layer_ratio)
+        text += f"; {layer.clause}" if layer else ""
     # Ranks that do not log the metric may have had it too, so none is named for being the only one to.
     is_blind = len(first.ranks) == first.logged_by < max(len(job.history.ranks), 1 + has_peers(job.history))
     ranks = () if is_blind else first.ranks
+    phase = where = None
+    if origin:
+        text += f"; {origin.told(evidence.first_step, ranks)}"
+        evidence, ranks = evidence._replace(first_step=origin.step), origin.ranks or ranks
+        phase, where = origin.phase, origin.where
+    text, severity = f"{text}: {advice}", breakdown.severity
     return phrases.finding(
-        "non_finite", evidence, f"{text}: {advice}", severity=breakdown.severity, ranks=ranks
+        "non_finite", evidence, text, severity=severity, ranks=ranks, phase=phase, where=where
     )
 
 

@@ -9,14 +9,26 @@ from ... import wording
 from ...history.stream import Stream
 from ...protocol.training import BatchMarks
 from ..engine import phrases
+from ..engine.checks import Check, check, has_peers
 from ..engine.episodes import Evidence
 from ..engine.rule import Attempt, WorkerRule
 from ..finding import Finding
-from .loop_mistakes import is_running, mistakes_of
+from .loop_mistakes import is_running, mistakes_of, reached_by
 
 
 @dataclass(frozen=True)
 class SameData(WorkerRule):
+    def checks(self, attempt: Attempt, workers: dict[Stream, Self]) -> list[Check]:
+        if not (has_peers(attempt.history) and any(stream.checks.checked for stream in workers)):
+            return []
+        least = attempt.limits.same_data_batches
+        counts = sorted(len(set(stream.checks.batches.marks)) for stream in workers if stream.checks.batches)
+        has_data = len(counts) > 1 and (counts[-2] >= least or is_running(attempt))
+        has_enough = has_data and counts[-2] >= least
+        return [
+            check("shared batches", "same_data", has_data=has_data, has_enough=has_enough, limits=[least])
+        ]
+
     def findings(self, attempt: Attempt, workers: dict[Stream, Self]) -> list[Finding]:
         least = attempt.limits.same_data_batches
         found = list(_of_ranks(attempt, [*workers], least))
@@ -51,7 +63,7 @@ def _of_ranks(attempt: Attempt, streams: list[Stream], least: float) -> Iterator
             is_whole_group |= len(same) == len(members) and _are_all_in(members, attempt)
     if not ranks:
         return
-    last = max([steps[-1], *(one.heartbeat.step or 0 for one in streams if one.heartbeat)])
+    last = max(steps[-1], reached_by(streams))
     evidence = Evidence(steps[0], last, {}, active=is_running(attempt))
     checked = f"at each of the first {wording.count(len(steps), 'step')}"
     if is_whole_group:
