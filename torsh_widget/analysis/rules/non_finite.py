@@ -134,7 +134,7 @@ def describe(breakdown: Breakdown, job: Job) -> Finding:
         more = f" and {len(followers) - 1:,} more" if len(followers) > 1 else ""
         notes.append(f"so did {followers[0]!r}{more}")
     text += f" ({'; '.join(notes)})" if notes else ""
-    is_watched = breakdown.is_of_training or first.metric in _NORMS
+    is_watched = breakdown.is_of_training or first.metric in (names.NORM_BEFORE, names.NORM_AFTER)
     origin = nan_origin(job.history, evidence.first_step) if is_watched else None
     if origin and origin.advice:
         advice = origin.advice + (
