@@ -32,6 +32,10 @@ class Script:
     def pulse(self, **fields):
         return self._add(pulse=Heartbeat(EPOCH + len(self.frames), **fields))
 
+    def checks(self, checks):
+        self._add(frames.NO_STEPS, checks=checks)
+        return self
+
     def goodbye(self, error=None):
         return self._add(goodbye=Goodbye(EPOCH, error))
 

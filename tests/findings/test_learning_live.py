@@ -46,7 +46,7 @@ def watched(frames):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize(("seed", "shape"), enumerate([*SHAPES, *["eventful"] * 5]))
+@pytest.mark.parametrize(("seed", "shape"), list(enumerate([*SHAPES, *["eventful"] * 5])))
 def test_live_equals_loaded(seed, shape):
     random = np.random.default_rng(seed)
     form, world = [pairs, pairs, in_tokens, lambda c: thinned(c, 40)][random.integers(4)], 1 + seed % 2

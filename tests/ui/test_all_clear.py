@@ -12,6 +12,7 @@ from torsh_widget.analysis.engine.rule import StepRule
 from torsh_widget.analysis.rules import RULES
 from torsh_widget.cli import views
 from torsh_widget.dashboard.dashboard import Dashboard
+from torsh_widget.protocol.training import TrainingChecks
 from torsh_widget.run.summary import summarise
 
 from ..findings.jobs import Job, state_of
@@ -19,6 +20,7 @@ from ..streams import Script
 from .test_dashboard import draw
 
 LEARNING = "divergence, failure to learn, overfitting, a collapsed learning rate"
+LEARNING += ", stale gradients, eval mode, untrained layers"
 
 
 def banner(*states):
@@ -32,7 +34,7 @@ def healthy(name="job", steps=300, rank=0, world=1, attempt=0, first=0):
         values = {"loss": 1 + 0.99**rows, "val_loss": 1.1 + 0.99**rows, "lr": 0.1}
         script.rows(rows, measured=True, batch_time_ms=50.0, data_time_ms=1.0, **values)
         script.pulse(step=start + 9, idle=0.01, system={"memory_mb": 500.0})
-    return script
+    return script.checks(TrainingChecks(steps, ["stale_gradients", "eval_mode", "untrained_parameters"]))
 
 
 def test_an_all_clear_names_what_was_checked_everywhere():
@@ -58,7 +60,8 @@ def test_a_log_with_only_a_loss_claims_nothing_else(tmp_path):
     (path := tmp_path / "log.csv").write_text("step,loss\n" + "".join(f"{step},1\n" for step in range(99)))
     text = (
         "No sign of NaN, loss spikes or divergence. Too short to judge failure to learn. "
-        "No data on slow input, slowdowns, leaks, overfitting, a collapsed learning rate, hangs or crashes."
+        "No data on slow input, slowdowns, leaks, overfitting, a collapsed learning rate, "
+        "mistakes in the loop, hangs or crashes."
     )
     assert banner(tw.load(path)._state) == [("info", text)]
 
