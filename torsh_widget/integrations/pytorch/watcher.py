@@ -120,7 +120,9 @@ class Watcher:
 
     def note_optimizer(self, optimizer: Optimizer) -> None:
         """Any optimizer is about to step on this thread. Hooks that are added now still run for that step."""
-        if self._ends_steps and self._optimizers.slot_of(optimizer) is None:
+        if self._ends_steps:
+            if self._optimizers.slot_of(optimizer) is not None:
+                return
             self._follow(optimizer)
         if optimizer not in self._timed:
             self._checks.note_optimizer(optimizer, False)
@@ -275,7 +277,8 @@ class Watcher:
         if self._calls.pop().kind == "evaluation":
             self._steps.interlude()
         else:
-            self._checks.after_forward()
+            if self._checks.records_modules:
+                self._checks.after_forward()
             self._memory.read()  # while the activations are held
             self._steps.end_work()
 

@@ -67,6 +67,7 @@ class LearningChecks:
         self._index, self._next_review, self._steps_told = -1, 0, 0
         self._is_review = self._has_backward = self._has_update = self._has_ended = False
         self._is_on = True
+        self.records_modules = False  # so `after_forward` has something to do
 
     @_guarded
     def start(self, parallelism: Parallelism) -> None:
@@ -100,7 +101,8 @@ class LearningChecks:
     @_guarded
     def begin_step(self, index: int, is_after_backward: bool) -> None:
         """With several optimizers, it may be only an update that shows a new step to have begun."""
-        self._finish_step()
+        if self._sample is not None:
+            self._end_sample()
         self._index, self._has_ended = index, False
         if not is_after_backward:
             self._has_backward = False
@@ -112,17 +114,16 @@ class LearningChecks:
             self._stale.forget_probes()
             self._modes.forget_scans()
 
-    def _finish_step(self) -> None:
-        if self._sample is not None:
-            self._sample = None
-            assert self._layers is not None
-            on_device = 0 if self._parallelism.device.type == "cpu" else self._layers.size * _DEVICE_SECONDS
-            self._schedule.note_sample(self._index, self._cost + on_device)
+    def _end_sample(self) -> None:
+        size = 0 if self._layers is None or self._parallelism.device.type == "cpu" else self._layers.size
+        self._sample = None
+        self._schedule.note_sample(self._index, self._cost + size * _DEVICE_SECONDS)
 
     @_guarded
     def before_forward(self, model: Module, args: Any, kwargs: Any, is_new_pass: bool) -> None:
         self._modes.note_pass()
         self._vitals.before_forward(model, (args, kwargs), is_new_pass=is_new_pass)
+        self.records_modules = self._vitals.recording is not None
         if self._marker is not None:
             self._marker.note_inputs((args, kwargs))
 

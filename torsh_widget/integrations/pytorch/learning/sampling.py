@@ -15,6 +15,7 @@ _CREDIT_A_SAMPLE = 0.5
 
 _SETTLING = 8  # values, before which nothing is a jump
 _WEIGHT = 0.1
+_MOST_BACKWARDS = 8
 _LOSS_SPREADS, _LOSS_SHARE, _GRADIENT_RATIO = 6, 0.25, 5
 
 
@@ -64,24 +65,30 @@ class SampleSchedule:
         return int(every * 2 ** math.ceil(math.log2(max(least / every, 1))))
 
 
-class Level:
-    """The usual size of a value, and how far it usually lies from that."""
+class Jumps:
+    """Makes the samples denser once the loss or a gradient jumps. It is given only finite values."""
 
-    def __init__(self) -> None:
-        self._mean = self._spread = 0.0
-        self._count = 0
+    def __init__(self, schedule: SampleSchedule) -> None:
+        self._schedule = schedule
+        # By the backward's place in its step, as a GAN has two kinds: a count, a mean and a mean deviation.
+        self._losses = [(0, 0.0, 0.0)] * _MOST_BACKWARDS
+        self._gradient = 0, 0.0
 
-    def add(self, value: float) -> None:
-        if math.isfinite(value):
-            self._count += 1
-            weight = max(_WEIGHT, 1 / self._count)
-            if self._count > 1:
-                self._spread += weight * (abs(value - self._mean) - self._spread)
-            self._mean += weight * (value - self._mean)
+    def note_loss(self, place: int, value: float) -> None:
+        if place < _MOST_BACKWARDS:
+            count, mean, spread = self._losses[place]
+            rise = value - mean
+            if count >= _SETTLING and rise > _LOSS_SPREADS * spread and rise > _LOSS_SHARE * abs(mean):
+                self._schedule.note_jump()
+            weight = _WEIGHT if count >= _SETTLING else 1 / (count + 1)
+            spread += weight * (abs(rise) - spread) if count else 0
+            self._losses[place] = count + 1, mean + weight * rise, spread
 
-    def is_loss_jump(self, value: float) -> bool:
-        margin = max(_LOSS_SPREADS * self._spread, _LOSS_SHARE * abs(self._mean))
-        return self._count >= _SETTLING and value > self._mean + margin
-
-    def is_gradient_jump(self, value: float) -> bool:
-        return self._count >= _SETTLING and value > _GRADIENT_RATIO * self._mean > 0
+    def note_gradient(self, value: float) -> None:
+        count, mean = self._gradient
+        if count >= _SETTLING and value > _GRADIENT_RATIO * mean > 0:
+            self._schedule.note_jump()
+        self._gradient = (
+            count + 1,
+            mean + (_WEIGHT if count >= _SETTLING else 1 / (count + 1)) * (value - mean),
+        )

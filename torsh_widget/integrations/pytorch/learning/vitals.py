@@ -16,42 +16,15 @@ from ..norms import local_part, norm_of, stacked
 from .batches import parts_of
 from .check_log import CheckLog
 from .graph import Graph, can_be_read
-from .layout import Entry, Layout
+from .layout import Layout
 from .module_map import CompilerWatch, ModuleMap, Recording
 from .nan_trace import Trace, trace_backward, trace_forward
 from .readings import News, Notes, Reading
-from .sampling import Level, SampleSchedule
+from .sampling import Jumps, SampleSchedule
 
 _FIRST_TENSORS, _SHORT = 6, 1024
 _MOST_CALLS = 8  # of the model before a backward, whose inputs are kept
 _FREE_TRACES, _STEPS_A_TRACE = 8, 200  # a trace costs about a forward pass
-
-
-def _is_short(gradient: Tensor) -> bool:
-    return len(shape := gradient.shape) == 1 and shape[0] <= _SHORT
-
-
-class Jumps:
-    """Makes the layers' samples denser once the loss or the gradient jumps."""
-
-    def __init__(self, schedule: SampleSchedule) -> None:
-        self._schedule = schedule
-        self._losses: list[Level] = []  # by the backward's place in its step, as a GAN has two kinds
-        self._gradient = Level()
-
-    def note_loss(self, place: int, value: float) -> None:
-        if place >= len(self._losses):
-            if place >= _MOST_CALLS:
-                return
-            self._losses += [Level() for _ in range(place + 1 - len(self._losses))]
-        if self._losses[place].is_loss_jump(value):
-            self._schedule.note_jump()
-        self._losses[place].add(value)
-
-    def note_gradient(self, value: float) -> None:
-        if self._gradient.is_gradient_jump(value):
-            self._schedule.note_jump()
-        self._gradient.add(value)
 
 
 class Vitals:
@@ -59,27 +32,22 @@ class Vitals:
 
     def __init__(self, schedule: SampleSchedule, log: CheckLog, notes: Notes) -> None:
         self._schedule, self._jumps, self._log, self._notes = schedule, Jumps(schedule), log, notes
-        self._probe: Entry | None = None
+        self._probe: Tensor | None = None
+        self._is_short = False
+        self.recording: Recording | None = None
         self._calls: list[object] = []
         self._backwards = 0  # in this step
 
     def choose_probe(self, layout: Layout) -> None:
         """A short vector near the start, such as a bias, or else the smallest gradient there."""
-        gradients = ((entry, getattr(entry.tensor(), "grad", None)) for entry in layout.entries)
+        tensors = (entry.tensor() for entry in layout.entries)
         readable = (
-            (entry, local_part(one)) for entry, one in gradients if one is not None and can_be_read(one)
+            one for one in tensors if one is not None and one.grad is not None and can_be_read(one.grad)
         )
-        sizes = {
-            entry: 0 if _is_short(one) else one.numel() for entry, one in islice(readable, _FIRST_TENSORS)
-        }
-        self._probe = min(sizes, key=sizes.__getitem__, default=None)
-
-    def _probed(self, scaler: Any) -> Tensor | None:
-        """A scaled loss is meant to overflow now and then, which says nothing of the true gradient."""
-        if scaler is not None or self._probe is None:
-            return None
-        gradient = getattr(self._probe.tensor(), "grad", None)
-        return None if gradient is None else local_part(gradient)
+        first = list(islice(readable, _FIRST_TENSORS))
+        short = [one for one in first if local_part(one).dim() == 1 and local_part(one).numel() <= _SHORT]
+        self._probe = short[0] if short else min(first, key=Tensor.numel, default=None)
+        self._is_short = bool(short)
 
     def _take_inputs(self) -> list[Tensor]:
         calls, self._calls = self._calls, []
@@ -113,7 +81,6 @@ class TracedVitals(Vitals):
         self._broken_at: int | None = None  # the latest step of the NaN that goes on
         self._traced_at = 0
         self._map: ModuleMap | None = None
-        self._recording: Recording | None = None
         self._wants_map = False
         self._compiler = CompilerWatch()
         self._has_modules = not layout().is_of_keras
@@ -121,9 +88,8 @@ class TracedVitals(Vitals):
 
     def begin_step(self, index: int) -> None:
         self._backwards, self._calls, self._index = 0, [], index
-        self._wants_map |= (
-            index == 1 and self._has_modules
-        )  # by then it is known whether the model is compiled
+        if index == 1:  # by then it is known whether the model is compiled
+            self._wants_map = self._has_modules
         if self._broken_at is not None and self._broken_at < index - 1:
             self._broken_at, log = None, self._log
             self._notes(Reading(lambda step, *_: log.amend_origin(over_at=step)))
@@ -132,13 +98,13 @@ class TracedVitals(Vitals):
         super().before_forward(model, inputs, is_new_pass=is_new_pass)
         if self._wants_map and self._compiler.allows_hooks:
             self.after_forward()
-            if self._recording is None or is_new_pass:
-                self._recording = Recording(self._layout())
-            self._recording.start(core_of(model))
+            if self.recording is None or is_new_pass:
+                self.recording = Recording(self._layout())
+            self.recording.start(core_of(model))
 
     def after_forward(self) -> None:
-        if self._recording is not None:
-            self._recording.stop()
+        if self.recording is not None:
+            self.recording.stop()
 
     def before_backward(self, roots: list[Tensor], loss: Tensor | None) -> None:
         if not self._index:
@@ -146,7 +112,8 @@ class TracedVitals(Vitals):
         if self._wants_map:
             self._make_map(roots)
         if loss is not None:
-            if math.isfinite(value := loss.item() if loss.ndim else cast(float, loss.tolist())):
+            value = loss.item() if loss.ndim else cast(float, loss.tolist())  # the latter is quicker
+            if math.isfinite(value):
                 self._jumps.note_loss(self._backwards, value)
             elif self._begins():
                 with torch.no_grad():
@@ -155,10 +122,11 @@ class TracedVitals(Vitals):
         self._backwards += 1
 
     def after_backward(self, roots: list[Tensor], scaler: Any) -> None:
-        if (gradient := self._probed(scaler)) is None:
+        # A scaled loss is meant to overflow now and then, which says nothing of the true gradient.
+        if scaler is not None or self._probe is None or (gradient := self._probe.grad) is None:
             return
         # Once a step has flushed the caches, any of PyTorch's operations costs several times what this does.
-        value = math.hypot(*gradient.tolist()) if _is_short(gradient) else norm_of(gradient).item()
+        value = math.hypot(*local_part(gradient).tolist()) if self._is_short else norm_of(gradient).item()
         if math.isfinite(value):
             self._jumps.note_gradient(value)
         elif self._begins():
@@ -182,7 +150,7 @@ class TracedVitals(Vitals):
 
     def _make_map(self, roots: list[Tensor]) -> None:
         self.after_forward()  # a trainer runs the backward within its step
-        recording, self._recording = self._recording, None
+        recording, self.recording = self.recording, None
         if recording is None:
             self._wants_map = self._compiler.allows_hooks
             return
@@ -209,7 +177,7 @@ class DeferredVitals(Vitals):
 
     def after_backward(self, roots: list[Tensor], scaler: Any) -> None:
         values, self._values = self._values, {}
-        if (gradient := self._probed(scaler)) is not None:
+        if scaler is None and self._probe is not None and (gradient := self._probe.grad) is not None:
             values["backward"] = norm_of(gradient)
         if values:
             self._notes(
