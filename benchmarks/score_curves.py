@@ -4,24 +4,66 @@ Run from the repository's root: python -m benchmarks.score_curves FOLDER
 """
 
 import sys
+import tempfile
+import warnings
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+
+import numpy as np
+import pandas as pd
 
 import torsh_widget as tw
 
 VERDICTS = "divergence", "not_learning", "overfitting"
+LOOKS = 60  # at a healthy run while it goes on, closer together at its start
 
 
-def is_right(path: Path, label: str) -> bool:
+def thinned(log: pd.DataFrame, every: Callable[[int], int]) -> pd.DataFrame:
+    """`every` gives the stride for a metric from its number of values."""
+    metrics = (log[name].dropna() for name in log.columns.drop("step"))
+    kept = pd.concat([values[:: every(len(values))] for values in metrics if len(values)], axis=1)
+    return kept.sort_index().join(log.step)
+
+
+def up_to(log: pd.DataFrame, rows: float) -> pd.DataFrame:
+    return log[: round(rows)]
+
+
+FORMS: dict[str, Callable[[pd.DataFrame], pd.DataFrame]] = {
+    "As logged": lambda log: log,
+    "The first 80%": lambda log: log[log.step <= 0.8 * log.step.max()],
+    "Every second value": partial(thinned, every=lambda _: 2),
+    "Every fifth value": partial(thinned, every=lambda _: 5),
+    "Up to 30 values": partial(thinned, every=lambda count: -(-count // 30)),
+    "Up to 10 values": partial(thinned, every=lambda count: -(-count // 10)),
+}
+
+
+def is_right(log: pd.DataFrame, label: str) -> bool:
     """A sick run gets its verdict and no other, and a healthy one no verdict and no warning."""
-    findings = tw.load(path).findings
+    with tempfile.TemporaryDirectory() as folder:
+        log.to_csv(path := Path(folder, "log.csv"), index=False)
+        findings = tw.load(path).findings
     verdicts = {finding.kind for finding in findings if finding.kind in VERDICTS}
     if label != "healthy":
         return verdicts == {label}
     return not verdicts and all(finding.severity == "info" for finding in findings)
 
 
+def is_never_warned(log: pd.DataFrame) -> bool:
+    ends = np.unique(np.geomspace(4, len(log), LOOKS).round())
+    return all(is_right(up_to(log, rows), "healthy") for rows in ends)
+
+
 if __name__ == "__main__":
-    for label in (*VERDICTS, "healthy"):
-        paths = sorted(Path(sys.argv[1], label).glob("*.csv"))
-        wrong = [path.stem for path in paths if not is_right(path, label)]
-        print(f"{label:14} {len(paths) - len(wrong):3} of {len(paths):3}", *wrong)
+    warnings.simplefilter("ignore", tw.TorshWidgetWarning)
+    logs = {
+        label: [pd.read_csv(path) for path in sorted(Path(sys.argv[1], label).glob("*.csv"))]
+        for label in (*VERDICTS, "healthy")
+    }
+    print("| Curves |", " | ".join(f"{label} ({len(own)})" for label, own in logs.items()), "|")
+    for name, form in FORMS.items():
+        counts = (sum(is_right(form(log), label) for log in own) for label, own in logs.items())
+        print(f"| {name} |", " | ".join(map(str, counts)), "|", flush=True)
+    print(f"Healthy, and warned at none of up to {LOOKS} looks:", sum(map(is_never_warned, logs["healthy"])))

@@ -69,6 +69,12 @@ def _warm_restarts(seed):
     return {"loss": noisy(loss, seed), "lr": rate, "val_loss": every(50, noisy(loss + 0.3, seed, 0.01))}
 
 
+def _lucky(seed):
+    """Small batches of a good classifier, of which some hold no hard sample."""
+    is_easy = np.random.default_rng(seed).random(STEPS) < 0.1 * ramp(300, 600)
+    return noisy(falling(0.69, 0.15, 150), seed, 0.25) * np.where(is_easy, 0.05, 1)
+
+
 def _running_sum(seed):
     steps, values = T[::100], noisy(falling(2.3, 0.4), seed)[::100]
     return {"loss": (steps, np.append(values[0] / 100, values[1:]))}
@@ -122,6 +128,12 @@ INNOCENT = {
         "loss": noisy(falling(end=0.5, pace=900), seed),
         "val_loss": every(50, noisy(falling(), seed, 0.08)),
     },
+    "lucky batches": lambda seed: {"loss": _lucky(seed)},
+    "an agent that begins near zero": lambda seed: {"loss": noisy(np.where(T > 0, 0.1, 8e-5), seed, 0.2)},
+    "a slow fall from chance": lambda seed: {
+        "loss": noisy(falling(4.62, 3.4, 900), seed, 0.02),
+        "lr": T * 0 + 0.1,
+    },
     "a cosine to zero": lambda seed: {"loss": noisy(falling(), seed), "lr": cosine(STEPS)},
     "a line to zero": lambda seed: {"loss": noisy(falling(), seed), "lr": ramp(0, 100) * (1 - T / STEPS)},
     "step decay": lambda seed: {"loss": noisy(falling(pace=900), seed), "lr": 0.1 ** (1 + T // 900)},
@@ -158,6 +170,17 @@ SICK = {
     "flat at chance": ("not_learning", lambda seed: {"loss": noisy(np.full(STEPS, 2.303), seed, 0.01)}),
     "down to chance": ("not_learning", lambda seed: {"loss": noisy(falling(2.5, 2.303, 30), seed, 0.003)}),
     "flat elsewhere": ("not_learning", lambda seed: {"loss": noisy(np.full(STEPS, 41.0), seed, 0.01)}),
+    "dead after its first mean": (
+        "not_learning",
+        lambda seed: {"loss": noisy(np.where(T > 0, 2.35, 9e14), seed, 0.005)},
+    ),
+    "frozen at a low loss": (
+        "not_learning",
+        lambda seed: {
+            "loss": noisy(np.full(STEPS, 0.188), seed, 0.1),
+            "val_loss": every(100, T * 0 + 0.1891),
+        },
+    ),
     "flat validation": (
         "not_learning",
         lambda seed: {"val_loss": every(100, noisy(T * 0 + 6.9, seed, 0.002))},

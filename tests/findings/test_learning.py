@@ -71,7 +71,7 @@ def test_an_innocent_curve_gets_none_at_any_time(shape, form):
 def test_a_divergence_gives_its_onset_and_the_last_good_step():
     finding = only(findings_of({"loss": noisy(np.where(T < 1234, falling(), 585), 0)}, ended=False))
     assert (finding.first_step, finding.last_step, finding.active) == (1234, STEPS - 1, True)
-    assert "at or before step 1,233" in finding.message
+    assert "checkpoint before step 1,233" in finding.message
     assert "after" not in finding.message
 
 
@@ -297,3 +297,33 @@ def test_show_leads_to_a_plot_that_marks_the_finding(shape, tab, panel):
 
 def test_a_healthy_job_has_no_finding():
     assert Job(steps=2000).findings() == []
+
+
+def test_a_fine_tune_of_a_few_epochs_overfits_at_its_best_epoch():
+    epochs = np.arange(1, 6) * 600 - 1
+    columns = {"loss": noisy(falling(4, 1, 1500), 0), "val_loss": (epochs, [2.83, 2.75, 2.72, 2.93, 3.19])}
+    finding = only(findings_of(columns))
+    assert (finding.kind, finding.first_step) == ("overfitting", epochs[2])
+
+
+def test_a_validation_loss_that_is_up_for_now_gets_no_all_clear():
+    columns = {
+        "loss": noisy(falling(4, 1, 1500), 0),
+        "val_loss": every(250, falling() * (1 + 0.2 * (T > 2500))),
+    }
+    judgement = run_of(columns, ended=False).judgement()
+    assert verdicts([one.finding for one in judgement.found]) == []
+    assert [one.coverage for one in judgement.checks if one.subject == "overfitting"] == ["too early"]
+
+
+@pytest.mark.parametrize("last", [50, 80, 120, 200])
+@pytest.mark.parametrize("is_summed", [False, True])
+def test_a_loss_that_starts_again_each_epoch_has_not_climbed(is_summed, last):
+    steps = np.arange(0, last + 1, 10)
+    batches = steps % 50 + 1 if is_summed else np.where(steps % 50, 10, 1) / 10
+    assert verdicts(findings_of({"loss": falling(2.3, 1, 500)[steps] * batches}, steps, ended=False)) == []
+
+
+def test_the_last_good_step_of_a_climb_from_the_start_is_the_first():
+    losses = [1.97, 7.76, 45.8, 7.7, 8.1, 9, 20, 35, 42, 55, 70, 130, 150, 200, 280, 377]
+    assert "before step 24," in only(findings_of({"loss": losses}, np.arange(1, 17) * 25 - 1)).message

@@ -22,7 +22,7 @@ def test_the_climb_before_a_nan_is_told_in_its_finding(length):
     assert (finding.kind, finding.severity, finding.first_step) == ("non_finite", "error", 1500 + length)
     assert "had climbed from about" in finding.message
     assert "since step 1,500" in finding.message
-    assert "at or before step 1,499" in finding.message
+    assert "checkpoint before step 1,499" in finding.message
     assert "validation data" not in finding.message
 
 

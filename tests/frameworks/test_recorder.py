@@ -109,3 +109,25 @@ with contextlib.suppress(ValueError):
 """
     subprocess.run([sys.executable, "-c", script], check=True)
     assert "fit was ended by an exception" in tw.load("job").error
+
+
+_ENDS_AT_EXIT = """
+import atexit, sys, threading, time
+atexit.register(lambda: print(threading.active_count()))  # the first to be registered runs last
+from torsh_widget.integrations.loop_exit import LoopExitWatch
+
+class SlowToFree:
+    def __del__(self):
+        time.sleep(0.5)
+
+def loop():
+    model = SlowToFree()
+    LoopExitWatch(sys._getframe(), print).dismiss()
+
+loop()
+"""
+
+
+def test_the_thread_that_frees_a_loops_model_ends_before_the_interpreter():
+    done = subprocess.run([sys.executable, "-c", _ENDS_AT_EXIT], capture_output=True, text=True, check=True)
+    assert done.stdout == "1\n"

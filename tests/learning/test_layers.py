@@ -6,9 +6,10 @@ import torch
 from torch import nn
 
 import torsh_widget as tw
+from torsh_widget.analysis.rules.non_finite import climb_onset
 from torsh_widget.integrations.pytorch.learning import layer_sample
 
-from .small import Net, batch, loss_of, only, trained, usual_step
+from .small import Net, batch, loss_of, mistakes, only, trained, usual_step
 
 pytestmark = pytest.mark.slow
 
@@ -146,3 +147,34 @@ def test_a_divergence_names_the_layer_that_moved_first_and_samples_get_dense(ste
     assert finding.where == "blocks.1.down"
     assert "'blocks.1.down' moved first" in finding.message
     assert len(steps & set(range(153, 180))) >= 16 > len(steps & set(range(100, 150)))
+
+
+def test_an_update_that_is_copied_into_the_model_after_the_step_is_absent_and_not_zero():
+    model = Net()
+    masters = [one.detach().clone().requires_grad_() for one in model.parameters()]
+
+    def step(model, optimizer, index):
+        model.zero_grad()
+        (loss := loss_of(model, index)).backward()
+        for master, one in zip(masters, model.parameters(), strict=True):
+            master.grad = one.grad
+        optimizer.step()
+        for master, one in zip(masters, model.parameters(), strict=True):
+            one.data.copy_(master)
+        return loss
+
+    run = trained(model, torch.optim.SGD(masters, 0.01), step)
+    assert run.layers().update_ratio.isna().all()
+    assert run.layers().gradient_norm.notna().all()
+    assert mistakes(run) == []
+
+
+def test_a_nan_that_ends_a_climb_keeps_its_layer_and_its_onset():
+    def step(model, optimizer, index):
+        model.blocks[2].spoil = torch.log if index == 175 else None
+        return scaling_weights(model, optimizer, index)
+
+    run = trained(Net(), step=step, steps=180)
+    finding = only(run, "non_finite")
+    assert (finding.where, "'blocks.1.down' moved first" in finding.message) == ("blocks.2", True)
+    assert 153 <= climb_onset(finding) < 175

@@ -1,4 +1,5 @@
 import copy
+import gc
 import math
 
 import pytest
@@ -346,3 +347,32 @@ def test_the_all_clear_names_the_mistakes_only_where_they_were_looked_for():
     with tw.Publisher("bare") as pub:
         pub.log(loss=1.0)
     assert "mistakes in the loop" in all_clear_of(tw.load("bare")).partition("No data on")[2]
+
+
+def test_gradients_that_are_zeroed_in_place_before_the_update_are_named():
+    def step(model, optimizer, index):
+        (loss := loss_of(model, index)).backward()
+        optimizer.zero_grad(set_to_none=False)
+        optimizer.step()
+        return loss
+
+    (finding,) = mistakes(trained(Net(), step=step))
+    assert (finding.kind, finding.first_step, finding.last_step) == ("untrained_parameters", 0, 39)
+    assert "not between it and step()" in finding.message
+
+
+@pytest.mark.parametrize("is_removed", [False, True])
+def test_a_mistake_lasts_as_long_as_it_was_watched(is_removed):
+    def train(pub):
+        model = Net()
+        optimizer = torch.optim.SGD(model.parameters(), 1e-6)
+        watch = tw.watch(pub, model, optimizer)
+        for index in range(150):
+            pub.log(loss=without_zero_grad()(model, optimizer, index).item())
+            if is_removed and index == 99:
+                watch.remove()
+
+    with tw.Publisher("run") as pub:
+        train(pub)
+        gc.collect()
+    assert only(tw.load("run"), "stale_gradients").last_step == (99 if is_removed else 149)

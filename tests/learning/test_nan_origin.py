@@ -5,6 +5,8 @@ import torch
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
+import torsh_widget as tw
+
 from .small import BadGradient, Net, batch, loss_of, only, trained
 
 pytestmark = pytest.mark.slow
@@ -174,3 +176,55 @@ def test_a_nan_that_no_metric_shows_is_told(is_skipped, severity, last_step):
 @pytest.mark.parametrize("at", range(6, 60, 3))
 def test_a_noisy_loss_is_not_said_to_have_climbed_to_a_sudden_nan(at):
     assert "climbed" not in spoiled(in_block(torch.log), at=at).message
+
+
+class HandWrittenNorm(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.gain, self.is_flat = nn.Parameter(torch.ones(8)), False
+
+    def forward(self, x):
+        x = x * (not self.is_flat)
+        return self.gain * x / (x.var(-1, keepdim=True).sqrt() + 1e-5)
+
+
+class Towers(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.a, self.b = (
+            Net(1),
+            nn.Sequential(nn.Linear(8, 8, bias=False), HandWrittenNorm(), nn.Linear(8, 1)),
+        )
+
+    def forward(self, x):
+        return self.a(x) + self.b(x)
+
+
+def test_a_nan_that_reaches_only_one_towers_first_matrix_is_found_in_its_backward():
+    finding = spoiled(lambda model, *_: setattr(model.b[1], "is_flat", True), Towers())
+    assert (finding.where, finding.phase, finding.first_step) == ("b.1", "backward", AT)
+
+
+def test_a_harmless_nan_does_not_hide_the_one_that_lasts():
+    def step(model, optimizer, index):
+        model.blocks[1].spoil = torch.log if index == AT else None
+        x, y = batch(index)
+        optimizer.zero_grad()
+        (loss := (model(x) - y * (math.nan if index == 5 else 1)).square().mean()).backward()
+        if index == 5:
+            optimizer.zero_grad()
+        optimizer.step()
+        return loss
+
+    assert (
+        "at step 12 it began in the forward pass of 'blocks.1'"
+        in only(trained(Net(), step=step), "non_finite").message
+    )
+    with pytest.warns(tw.TorshWidgetWarning, match="exists"):
+        assert "by a target" in only(trained(Net(), step=step, steps=AT), "non_finite").message
+
+
+def test_a_reentrant_checkpoint_is_not_taken_for_the_operation():
+    finding = spoiled(in_block(lambda h: checkpoint(torch.log, h, use_reentrant=True)))
+    assert finding.where is None
+    assert "reentrant checkpointing" in finding.message

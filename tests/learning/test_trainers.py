@@ -10,7 +10,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 @pytest.fixture(scope="module")
 def jobs(tmp_path_factory):
     launch = Launch(tmp_path_factory.mktemp("trainers"), "tests.learning.trainer_jobs")
-    assert launch.code == 0, launch.output
+    assert launch.code == 0, launch.output[-3000:]
     assert "torsh_widget:" not in launch.output
     return launch
 

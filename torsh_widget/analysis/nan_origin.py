@@ -27,13 +27,13 @@ class Origin(NamedTuple):
         return when + who + self.clause
 
 
-def nan_origin(history: History, step: int) -> Origin | None:
-    """Of the NaN that a metric first showed at this step. None if no watch saw it."""
+def nan_origin(history: History, first: int, last: int) -> Origin | None:
+    """Of the NaN that a metric showed over these steps, or of the last if it came and went."""
     parts = (part for part in history.attempt_index.attempts if part.rank == part.stream.rank)
-    return origin_among(
-        [part.stream for part in parts if (part.stream.plan.first_step or 0) <= step < part.superseded_from],
-        step,
-    )
+    streams = [
+        part.stream for part in parts if (part.stream.plan.first_step or 0) <= first < part.superseded_from
+    ]
+    return origin_among(streams, last) or origin_among(streams, first)
 
 
 def origin_among(streams: Sequence[Stream], step: int) -> Origin | None:
@@ -69,6 +69,8 @@ def _in_words(origin: NanOrigin) -> tuple[str, str | None]:
         return f"it began in {during} (a run with TORSH_WIDGET_TRACE_NAN=1 finds the module)", None
     if origin.detail == "compiled":
         return f"it began in {during} of compiled code (a run without torch.compile finds the module)", None
+    if origin.detail == "checkpointed":
+        return f"it began in {during} of a part under reentrant checkpointing", None
     if origin.detail == "target":
         return "the loss was given it by a target or a weighting", "check that batch's labels"
     if origin.detail == "loss":
@@ -79,7 +81,7 @@ def _in_words(origin: NanOrigin) -> tuple[str, str | None]:
     if origin.detail == "weights":
         return (
             f"the weights of {place} already held it",
-            "check the update before it, and the optimizer's eps",
+            "check the gradient and the update of the step before",
         )
     if origin.detail == "constant":
         return (

@@ -5,12 +5,23 @@ import os
 import sys
 import threading
 import traceback
+import weakref
 from collections.abc import Callable
 from types import FrameType
 
 __all__: list[str] = []
 
 _POLL_SECONDS = 0.25
+_LONGEST_WAIT = 5.0
+
+_threads: weakref.WeakSet[threading.Thread] = weakref.WeakSet()
+
+
+@atexit.register
+def _await_threads() -> None:
+    """One that ends frees its loop's tensors, and PyTorch aborts a process that is exiting meanwhile."""
+    for thread in list(_threads):
+        thread.join(_LONGEST_WAIT)
 
 
 def calling_frame(is_wanted: Callable[[FrameType], bool]) -> FrameType | None:
@@ -29,7 +40,9 @@ class LoopExitWatch:
         self._dismissed = threading.Event()
         self._failing = threading.RLock()
         atexit.register(self.give_up)  # runs before the Publisher's own, which would say "finished"
-        threading.Thread(target=self._poll, name="torsh_widget loop exit", daemon=True).start()
+        thread = threading.Thread(target=self._poll, name="torsh_widget loop exit", daemon=True)
+        thread.start()
+        _threads.add(thread)
 
     def dismiss(self) -> None:
         atexit.unregister(self.give_up)

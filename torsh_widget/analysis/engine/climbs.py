@@ -11,6 +11,8 @@ from .excerpts import excerpt
 _NOISE_MARGIN = 4.5
 _LEAST_OF_START = 0.03  # a loss near zero may double, and be none the worse
 _LASTING_VALUES = 20
+_RECENT_CELLS = 15
+_ABOVE_USUAL = 1.4
 _BLOW_UP = 6  # times the share that makes a climb
 _EXPLOSION = 10  # times the loss's start
 
@@ -80,7 +82,7 @@ def lows(curve: Curve) -> list[tuple[float, float, int]]:
     found = [(float(curve.levels[place]), curve.noise / np.sqrt(curve.window), place)]
     # Smoothing hides a start from which the loss rose at once.
     if 2 * (first := float(curve.head.values[0])) < median(curve.cells.values) and first < found[0][0]:
-        found.append((first, noise(curve.head.values), 0))
+        found.insert(0 if 1.5 * first < found[0][0] else 1, (first, noise(curve.head.values), 0))
     return found
 
 
@@ -91,7 +93,9 @@ def _level_above(curve: Curve, best: float, error: float, place: int, share: flo
         return None
     after = curve.cells.values[place + 1 :]
     fewest = max(3 if curve.waiting else lasting_values(curve.count), curve.window)
-    ends = [(after[-size:], curve.noise) for size in (fewest, 2 * fewest, 4 * fewest) if size <= len(after)]
+    # A loss gets noisier as it falls, so its latest noise counts too.
+    recent = max(curve.noise, noise(curve.cells.values[-_RECENT_CELLS:]))
+    ends = [(after[-size:], recent) for size in (fewest, 2 * fewest, 4 * fewest) if size <= len(after)]
     if curve.waiting and is_grave(curve, best, median(newest[-_LASTING_VALUES:])):  # cells would take long
         ends.append((newest[-_LASTING_VALUES:], noise(newest)))
     exploded = _EXPLOSION * max(best, curve.head.values[0])
@@ -105,9 +109,22 @@ def _level_above(curve: Curve, best: float, error: float, place: int, share: flo
         if level < (1 + share) * best:  # so small a rise must be clearer
             is_brief = len(values) < min(2 * fewest, curve.count // 3)
             doubt = np.inf if is_brief else max(doubt, _NOISE_MARGIN * curve.noise)
+        if _was_luck(curve, place, level):
+            continue
         if level >= least and low > (best + least) / 2 and np.log(np.divide(level, best)) > doubt:
             return curve.latest(min(len(values), _LASTING_VALUES))
     return None
+
+
+def _was_luck(curve: Curve, place: int, level: float) -> bool:
+    """Whether the best cell was a few easy batches, among others that were about as high as this level."""
+    reach, cells = 2 * max(curve.window, 2), curve.cells.values
+    before, after = cells[max(place - reach, 0) : place + 1], cells[place : place + reach + 1]
+    if not place or level >= _ABOVE_USUAL * min(median(before), median(after)):
+        return False
+    # A loss that was falling steadily was also as high a short while ago.
+    wavering = (before / np.minimum.accumulate(before)).max()
+    return not level > max(_ABOVE_USUAL, wavering**3) * np.sort(before)[1]
 
 
 def _is_habit(curve: Curve, level: float, latest: int) -> bool:

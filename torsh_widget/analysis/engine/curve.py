@@ -12,6 +12,7 @@ from ...history.points import Floats, Steps
 _MOST_CELLS = 243
 _KEPT_VALUES = 81  # at each end
 _TINY = 1e-12
+_NEAR_ZERO = 0.002
 
 
 class Cells(NamedTuple):
@@ -114,9 +115,17 @@ class Curve:
     @cached_property
     def accumulates(self) -> bool:
         """Whether it began by growing by about its first value a step, as a sum or an average from 0 does."""
-        first = self.head.values[0]
-        rises = np.diff(self.head.values[:5])
-        return self.count > 2 and bool(((rises > first / 2) & (rises < 1.15 * first)).all())
+        first, steps = self.head.values[0], np.diff(self.head.firsts[:4])
+        rises = np.diff(self.head.values[:4])
+        # Between two logged values it may have taken in one more, or one for each step.
+        each = (rises / first, rises / first / steps) if first > 0 and self.count > 2 else ()
+        return any(bool(((shares > 0.5) & (shares < 1.15)).all()) for shares in each)
+
+    @cached_property
+    def begins_at_zero(self) -> bool:
+        """As an agent's does before its first reward."""
+        first, *next_ones = self.head.values[:2]
+        return bool(first <= 0 or any(first < _NEAR_ZERO * min(value, 1) for value in next_ones))
 
     @cached_property
     def window(self) -> int:

@@ -38,8 +38,11 @@ def loss(metric: str) -> str:
     return f"the {label}" if label in ("validation loss", "test loss") else f"the metric {metric!r}"
 
 
-def resume(good_step: int) -> str:
-    return f"resume from a checkpoint at or before step {good_step:,}, the last good one"
+def resume(good_step: int, layer_moved_at: int | None = None) -> str:
+    """A step's loss comes before its update, so the checkpoint at the last good step's end is too late."""
+    if layer_moved_at is not None and layer_moved_at < good_step:
+        return f"the last good loss was at step {good_step:,}, but resume from before that layer moved"
+    return f"resume from a checkpoint before step {good_step:,}, whose loss was the last good one"
 
 
 def told_apart(one: float, other: float) -> tuple[str, str]:

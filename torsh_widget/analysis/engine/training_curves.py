@@ -80,5 +80,5 @@ class TrainingCurves:
     def must_fall(self, history: History) -> bool:
         """A loss with no floor at zero, or no true start, has no scale by which to judge a rise or a fall."""
         curves = [curve for curve in (self.loss, self.validation) if curve.count]
-        is_positive = all(curve.lowest >= 0 and curve.head.values[0] > 0 for curve in curves)
+        is_positive = all(curve.lowest >= 0 and not curve.begins_at_zero for curve in curves)
         return is_positive and not any(curve.accumulates for curve in curves) and not self.is_contest(history)

@@ -66,15 +66,14 @@ def describe(climb: Climb, job: Job) -> Finding:
             f"has climbed from about {before} to {level} since step {climb.first_step:,}",
             "stays up",
         )
+    layer = first_layer(job.history, climb.good_step, climb.first_step, job.limits.layer_ratio)
+    resume = phrases.resume(climb.good_step, layer.step if layer else None)
     advice = "lower the learning rate or clip gradients"
     if restarts_at(job.history, climb):
         advice = "check that the weights, the optimizer and the schedule are all restored"
-    advice = (
-        f"if that recurs, {advice}" if climb.is_over else f"{phrases.resume(climb.good_step)}, and {advice}"
-    )
+    advice = f"if that recurs, {advice}" if climb.is_over else f"{resume}, and {advice}"
     evidence = Evidence(climb.first_step, climb.last_step, {}, active=job.is_running and not climb.is_over)
     text = f"{phrases.loss(climb.metric)} {how} and {outcome}{what_moved_first(job.history, climb)}"
-    layer = first_layer(job.history, climb.good_step, climb.first_step, job.limits.layer_ratio)
     text += f"; {layer.clause}: {advice}" if layer else f": {advice}"
     severity: Severity = "warning" if climb.is_over else "error"
     return phrases.finding(

@@ -67,8 +67,9 @@ def mistakes_of(kind: str, attempt: Attempt, streams: Sequence[Stream], least: f
         stream, main = max(group, key=lambda one: one[1].steps)
         first, last = min(one.first_step for _, one in group), main.last_step
         is_active = main.goes_on and is_running(attempt)
-        if is_active and (span := attempt.history.spans().get(stream.rank)):
-            last = max(last, span[1])
+        if main.goes_on:  # the job tells its extent only now and then, and may have been killed since
+            span = attempt.history.spans().get(stream.rank) if is_active else None
+            last = max(last, span[1] if span else reached_by([stream]))
         ranks = [stream.rank for stream, _ in group] if len(group) < watched else []
         yield Seen(main, ranks, Evidence(first, last, {}, active=is_active))
 
@@ -147,7 +148,11 @@ class UntrainedParameters(WorkerRule):
         has_finished = all(stream.has_finished for stream in workers)
         for seen in mistakes_of("untrained_parameters", attempt, [*workers], least):
             mistake, evidence = seen.mistake, seen.evidence
-            if mistake.detail not in _UNTRAINED:  # a later release's
+            if mistake.detail == "zeroed":
+                text = f"gradients {'are' if evidence.active else 'were'} zeroed before the update{seen.when}"
+                text += f", so it learns nothing from them: {_UNTRAINED['cleared'][1]}"
+                found.append(phrases.finding("untrained_parameters", evidence, text, ranks=seen.ranks))
+            if mistake.detail not in _UNTRAINED:  # or it is a later release's
                 continue
             reason, advice = _UNTRAINED[mistake.detail]
             is_sure = has_finished or mistake.steps >= least * _PATIENCE.get(mistake.detail, 1)

@@ -1,5 +1,6 @@
 """Has a loss, a gradient or another metric become NaN or infinite, and on which rank first?"""
 
+import re
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
@@ -24,6 +25,7 @@ from ..nan_origin import nan_origin
 _MOST_SKIPPED_STEPS = 20  # a loss scaler that looks for its scale overflows several times in a row
 _MOST_OF_OTHERS = 5
 _NOISE_MARGIN = 4.5
+_RESUME = "resume from a checkpoint before it"
 
 
 class _First(NamedTuple):
@@ -130,37 +132,44 @@ def describe(breakdown: Breakdown, job: Job) -> Finding:
     elif first.logged_by > 1:
         text += " on all ranks at once" if first.logged_by == len(job.history.ranks) else ""
     notes = [f"{steps:,} such steps{' so far' if evidence.active else ''}"] if steps > 1 else []
-    if followers := breakdown.followers:
+    followers, loss = breakdown.followers, job.history.role(names.LOSS, evidence.first_step)
+    if loss and breakdown.severity == "error" and not names.is_loss(first.metric) and loss not in followers:
+        followers = loss, *followers
+    if followers:
         more = f" and {len(followers) - 1:,} more" if len(followers) > 1 else ""
         notes.append(f"so did {followers[0]!r}{more}")
     text += f" ({'; '.join(notes)})" if notes else ""
-    is_watched = breakdown.is_of_training or first.metric in (names.NORM_BEFORE, names.NORM_AFTER)
-    origin = nan_origin(job.history, evidence.first_step) if is_watched else None
-    if origin and origin.advice:
-        advice = origin.advice + (
-            ", and resume from a checkpoint before it" if breakdown.severity == "error" else ""
-        )
-    if climb:
-        text += (
-            f", when {phrases.loss(climb.metric)} had climbed from about {wording.number(climb.before)} to "
-            f"{wording.number(climb.level)} since step {climb.first_step:,}"
-            f"{what_moved_first(job.history, climb)}"
-        )
-        advice = f"{phrases.resume(climb.good_step)}, and lower the learning rate or clip gradients"
-        layer = first_layer(job.history, climb.good_step, climb.first_step, job.limits.layer_ratio)
-        text += f"; {layer.clause}" if layer else ""
     # Ranks that do not log the metric may have had it too, so none is named for being the only one to.
     is_blind = len(first.ranks) == first.logged_by < max(len(job.history.ranks), 1 + has_peers(job.history))
-    ranks = () if is_blind else first.ranks
-    phase = where = None
-    if origin:
+    ranks, phase, where = () if is_blind else first.ranks, None, None
+    is_traced = breakdown.is_of_training or first.metric in (names.NORM_BEFORE, names.NORM_AFTER)
+    if origin := nan_origin(job.history, evidence.first_step, evidence.last_step) if is_traced else None:
         text += f"; {origin.told(evidence.first_step, ranks)}"
-        evidence, ranks = evidence._replace(first_step=origin.step), origin.ranks or ranks
-        phase, where = origin.phase, origin.where
+        evidence = evidence._replace(first_step=min(origin.step, evidence.first_step))
+        ranks, phase, where = origin.ranks or ranks, origin.phase, origin.where
+        if origin.advice:
+            advice = origin.advice + (f", and {_RESUME}" if breakdown.severity == "error" else "")
+    if climb:
+        layer = first_layer(job.history, climb.good_step, climb.first_step, job.limits.layer_ratio)
+        text += (
+            f"{'; before that' if origin else ', when'} {phrases.loss(climb.metric)} had climbed from about "
+            f"{wording.number(climb.before)} to {wording.number(climb.level)} since step {climb.first_step:,}"
+            f"{what_moved_first(job.history, climb)}{f', and {layer.clause}' if layer else ''}"
+        )
+        resume = phrases.resume(climb.good_step, layer.step if layer else None)
+        advice = f"{resume}, and lower the learning rate or clip gradients"
     text, severity = f"{text}: {advice}", breakdown.severity
     return phrases.finding(
         "non_finite", evidence, text, severity=severity, ranks=ranks, phase=phase, where=where
     )
+
+
+def climb_onset(finding: Finding) -> int | None:
+    """Of a divergence, or of the one that one of this rule's findings tells of."""
+    if finding.kind != "non_finite":
+        return finding.first_step if finding.kind == "divergence" else None
+    told = re.search(r"had climbed from about \S+ to \S+ since step (-?[\d,]*\d)", finding.message)
+    return int(told[1].replace(",", "")) if told else None
 
 
 def broken_metric(finding: Finding, history: History) -> str | None:
@@ -209,7 +218,7 @@ def _of_metric(page: Page, metric: str) -> Evidence | None:
 
 def _of_training(evidence: Evidence) -> Breakdown:
     if evidence.sums["losses"]:
-        advice = "check that step's batch and the learning rate, and resume from a checkpoint before it"
+        advice = f"check that step's batch and the learning rate, and {_RESUME}"
         return Breakdown(evidence, "error", advice, is_of_training=True)
     if evidence.sums["steps"] > _MOST_SKIPPED_STEPS:
         advice = "the model may not be learning, so check the loss scale and the inputs"

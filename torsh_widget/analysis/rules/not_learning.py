@@ -20,6 +20,10 @@ _NOISE_MARGIN = 3.5
 _MEDIAN_ERROR = 1.25  # a median's standard error over a mean's
 _LOW = 0.6  # under ln 2, a classifier already does better than chance
 _CLASSES = 2, 3, 4, 5, 10, 100, 1000
+_COMMON_CLASSES = 2, 10, 100, 1000
+_LEAST_EVALUATIONS = 4
+_ROUNDING = 2e-6  # of a sum of float32 in another order
+_RISEN = 1.15
 _TOKENS_A_STEP = 4096
 _LONGEST_WARM_UP = 30_000  # steps
 
@@ -35,22 +39,39 @@ class _Level(NamedTuple):
 
 
 def findings(curves: TrainingCurves, job: Job) -> list[Finding]:
-    if _verdict(curves, job) != "flat":
+    if (verdict := _verdict(curves, job)) not in ("flat", "frozen"):
         return []
     curve, schedule = curves.main, curves.schedule
-    now = _level(curve, 0.9, 1).value
-    chance = f", which is chance for {classes:,} classes" if (classes := _chance(now)) else ""
+    advice = "check the learning rate, that the optimizer steps, and that the labels match the inputs"
+    if verdict == "frozen":
+        other = curves.validation
+        evidence = (
+            f"{phrases.loss(str(other.metric))} has stayed at {wording.number(other.lowest)} through "
+            f"{other.count:,} evaluations, as if the weights never changed"
+        )
+        advice = "check that the optimizer holds the model's parameters and steps, and its learning rate"
+    else:
+        began, now = _began_at(curve), _level(curve, 0.75, 1).value
+        evidence = (
+            f"{phrases.loss(str(curve.metric))} began at about {wording.number(began)} and by step "
+            f"{curve.last_step:,} is at {wording.number(now)}"
+        )
+        if classes := _chance(now) or _stuck_at_chance(curve):
+            evidence += f", which is {'' if _chance(now) else 'about '}chance for {classes:,} classes"
+        if now > _RISEN * began or began > 2 * now:
+            advice = "the first updates may have damaged it, so lower the learning rate"
     if schedule.metric is not None and not schedule.peak:
         advice = f"{schedule.metric!r} has been 0 throughout, so check the learning rate and its schedule"
-    else:
-        advice = "check the learning rate, that the optimizer steps, and that the labels match the inputs"
-    began = wording.number(min(curve.start, _starts(curve)[0].value))
-    text = (
-        f"the model is not learning, as {phrases.loss(str(curve.metric))} began at about {began} and by step "
-        f"{curve.last_step:,} is at {wording.number(now)}{chance}: {advice}"
-    )
-    evidence = Evidence(curve.first_step, curve.last_step, {}, active=job.is_running)
-    return [phrases.finding("not_learning", evidence, text)]
+    steps = Evidence(curve.first_step, curve.last_step, {}, active=job.is_running)
+    return [phrases.finding("not_learning", steps, f"the model is not learning, as {evidence}: {advice}")]
+
+
+def _began_at(curve: Curve) -> float:
+    """The first eighth of the run, unless the very first values stand clear of that."""
+    early, first = _level(curve, 0, 0.125), min(_starts(curve)[:2], key=lambda start: start.error)
+    if _stuck_at_chance(curve) and curve.head.values[0] > 2 * early.value:
+        return float(curve.head.values[0])
+    return first.value if first.fall_to(early) or early.fall_to(first) else early.value
 
 
 def checked(curves: TrainingCurves, job: Job) -> Check:
@@ -67,15 +88,19 @@ def checked(curves: TrainingCurves, job: Job) -> Check:
     return found.excused("may be trained") if verdict == "level" else found
 
 
-def _verdict(curves: TrainingCurves, job: Job) -> Literal["fallen", "flat", "level", "unknown"]:
+def _verdict(curves: TrainingCurves, job: Job) -> Literal["fallen", "flat", "frozen", "level", "unknown"]:
     """A loss that is "level" has not fallen, and may have had no need to."""
     curve, share = curves.main, job.limits.not_learning_share
-    if curve.count < _LEAST_VALUES or math.inf in (share, job.limits.not_learning_steps):
+    if math.inf in (share, job.limits.not_learning_steps) or not curves.must_fall(job.history):
         return "unknown"
-    if not curves.must_fall(job.history):
+    if _is_frozen(curves, job):
+        return "frozen"
+    if curve.count < _LEAST_VALUES:
         return "unknown"
+    if _stuck_at_chance(curve) and not _is_gathering_pace(curve) and _has_had_time(curves, job):
+        return "flat"
     if _has_fallen(curve, share):
-        return "fallen"
+        return "unknown" if _stuck_at_chance(curve) else "fallen"
     # The first evaluation may be of an untrained batch norm, and far off.
     other = curves.validation
     if other is not curve and other.count >= _LEAST_VALUES and _has_fallen(other, share, skip=1):
@@ -87,13 +112,48 @@ def _verdict(curves: TrainingCurves, job: Job) -> Literal["fallen", "flat", "lev
     return "flat" if _is_surely_flat(curve, share) else "unknown"
 
 
+def _is_frozen(curves: TrainingCurves, job: Job) -> bool:
+    """Whether every evaluation gave the same, while the training loss did not clearly fall."""
+    loss, other = curves.loss, curves.validation
+    if other.count < _LEAST_EVALUATIONS or other.lowest == round(other.lowest, 1):  # a placeholder
+        return False
+    if max(other.cells.values.max(), other.tail.values.max()) > other.lowest * (1 + _ROUNDING):
+        return False
+    # A loop may log its latest evaluation again at each step.
+    is_new_each_time = 2 * other.count <= loss.count or epochs_done(job.history, other.last_step) >= 3
+    if curves.schedule.is_warming_up or not (is_new_each_time or (loss.count and not job.is_running)):
+        return False
+    return loss.count < 2 or not _level(loss, 0, 0.125).fall_to(_level(loss, 0.5, 1)) > 0.1
+
+
+def _stuck_at_chance(curve: Curve) -> int | None:
+    """The number of classes, if the loss began at chance or blew up at once, and has stayed just above it.
+
+    Too high a rate does that, and the blow-up may lie within the first value, if that is a mean.
+    """
+    late, (first, *rest) = _level(curve, 0.5, 1), curve.head.values[:4]
+    for classes in _COMMON_CLASSES:
+        chance = math.log(classes)
+        if abs(first / chance - 1) < 0.015 or first > 2 * chance:
+            is_level = max(late.value, min(rest, default=math.inf)) < 1.05 * chance
+            if (
+                is_level
+                and min(late.value, _level(curve, 0.9, 1).value) > 0.99 * chance < 1.02 * curve.levels.min()
+            ):
+                return classes
+    return None
+
+
 def _is_surely_flat(curve: Curve, share: float) -> bool:
     """Whether the loss is steady enough that a fall would have shown."""
     starts, late = _starts(curve), _level(curve, 0.5, 1)
-    early = min(starts, key=lambda start: start.error)
+    early, end = _level(curve, 0, 0.125), _level(curve, 0.75, 1)
+    began = min(early.value, _began_at(curve))
+    if end.value < (1 - 2 * share) * began and not _chance(end.value):
+        return False
     if curve.levels.min() < (1 - 15 * share) * min(start.value for start in starts):
         return False
-    fall, doubt = early.value - late.value, 2 * math.hypot(early.error, late.error)
+    fall, doubt = began - late.value, 2 * math.hypot(early.error, late.error)
     least = share * early.value
     if _chance(late.value):
         return fall + doubt < 20 * least
@@ -179,9 +239,11 @@ def _has_had_time(curves: TrainingCurves, job: Job) -> bool:
     is_half_done = bool(total and 2 * steps >= total)
     if curves.is_by_epoch or epochs_done(job.history, curve.last_step) >= _LEAST_EPOCHS:
         return True
-    if _counts_tokens(curve) and not is_half_done:
-        steps = curve.count
-    if is_half_done or schedule.metric:  # a warm-up would have shown
+    if is_half_done or (schedule.metric and not schedule.peak):
         return steps >= least / 2
+    if _counts_tokens(curve):
+        steps = curve.count
+    if _chance(_level(curve, 0.5, 1).value, 0.03):
+        return steps >= (least / 2 if schedule.metric else least)  # with a rate, a warm-up would have shown
     # Away from chance, the model may have been trained before, and be learning slowly.
-    return steps >= (least if _chance(float(curve.levels[-1]), 0.03) else 2 * least)
+    return not (total and job.is_running) and steps >= 2 * least

@@ -24,9 +24,10 @@ _LEAP = 5.0  # from one evaluation to the next
 
 def findings(curves: TrainingCurves, job: Job) -> list[Finding]:
     validation = curves.validation
-    if validation.count < _LEAST_VALUES or not curves.must_fall(job.history):
+    if not curves.must_fall(job.history):
         return []
-    if (level := _risen_to(curves, job.limits.overfitting_share)) is None:
+    share = job.limits.overfitting_share
+    if (level := _risen_to(curves, share) or _turned_up_to(curves, share)) is None:
         return []
     step, best = validation.lowest_step, validation.lowest
     training = _training_since(curves, int(validation.cells.lasts[validation.levels.argmin()]))
@@ -56,8 +57,14 @@ def findings(curves: TrainingCurves, job: Job) -> list[Finding]:
 
 def checked(curves: TrainingCurves, job: Job) -> Check:
     has_data = job.history.role(names.VALIDATION_LOSS) is not None
-    has_enough = curves.validation.count >= _LEAST_VALUES and curves.in_attempt(curves.validation) > 0
-    limits = [job.limits.overfitting_share]
+    validation, limits = curves.validation, [job.limits.overfitting_share]
+    has_enough = validation.count >= _LEAST_VALUES and curves.in_attempt(validation) > 0
+    if has_enough:  # a rise that is too short or too noisy for a verdict is still a sign
+        best = float(validation.levels.min())
+        least = max(limits[0] * best, _LEAST_OF_START * float(validation.levels[0]))
+        has_enough = (
+            validation.tail.values[-2:].min() - best < least / 2 or validation.latest(1) - best < least
+        )
     found = check("overfitting", "overfitting", has_data=has_data, has_enough=has_enough, limits=limits)
     return found if curves.must_fall(job.history) else found.excused("need not fall")
 
@@ -71,7 +78,8 @@ def is_beyond_overfitting(curves: TrainingCurves, climb: Climb) -> bool:
     training = _training_since(curves, climb.good_step)
     if training is None:
         return climb.level >= 2 * climb.before or is_grave(validation, climb.before, climb.level)
-    return not (_has_fallen(curves, *training) or _has_converged(curves, *training))
+    is_no_worse = training[1] <= min(training[0], curves.loss.start / 2)
+    return not (is_no_worse or _has_fallen(curves, *training) or _has_converged(curves, *training))
 
 
 def _has_fallen(curves: TrainingCurves, before: float, now: float) -> bool:
@@ -87,6 +95,8 @@ def _has_converged(curves: TrainingCurves, before: float, now: float) -> bool:
 def _risen_to(curves: TrainingCurves, share: float) -> float | None:
     """The validation loss's latest level, if that has been clearly above its best for a while."""
     validation = curves.validation
+    if validation.count < _LEAST_VALUES:
+        return None
     place, cells = int(validation.levels.argmin()), validation.cells
     best, after = float(validation.levels[place]), cells.values[place + 1 :]
     if len(after) < _LEAST_AFTER:
@@ -101,6 +111,18 @@ def _risen_to(curves: TrainingCurves, share: float) -> float | None:
     least = max(share * best, _NOISE_MARGIN * error, _LEAST_OF_START * float(validation.levels[0]))
     latest = median(validation.tail.values[-_LEAST_AFTER:])
     return latest if level - best >= least and min(low, latest) - best >= least / 2 else None
+
+
+def _turned_up_to(curves: TrainingCurves, share: float) -> float | None:
+    """The last of a few evaluations, as of a fine-tune's epochs, if they fell and then rose with no waver."""
+    validation = curves.validation
+    if not _LEAST_VALUES - 1 <= validation.count < 2 * _LEAST_VALUES or curves.main is not curves.loss:
+        return None
+    values = validation.head.values
+    place, changes = int(values.argmin()), np.diff(values)
+    is_steady = len(changes) - place >= 2 and (changes[:place] < 0).all() and (changes[place:] > 0).all()
+    is_clear = 1 + 1.5 * share < values[-1] / max(values[place], _LEAST_OF_START * values[0]) < 2
+    return float(values[-1]) if is_steady and is_clear else None
 
 
 def _training_since(curves: TrainingCurves, step: int) -> tuple[float, float] | None:

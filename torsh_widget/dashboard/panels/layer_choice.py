@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from ...analysis.finding import Finding, Kind
+from ...analysis.rules.non_finite import climb_onset
 from ...history.layers import FIGURES, layer_span
 from ...history.points import LAST
 from ...history.summaries.layer_buckets import Layers, layers_of
@@ -33,6 +34,9 @@ def _findings(scene: Scene, view: RunView) -> list[Finding]:
 def named_layers(scene: Scene, view: RunView, layers: Layers) -> list[Named]:
     named, rows = [], layers.rows
     for finding in _findings(scene, view):
+        # A NaN that ends a climb also tells which layer began that, which is the one to look at.
+        first = [at for at, (_, name) in enumerate(rows) if _moved_first(name, finding)]
+        named += [Named(finding, first)] if first else []
         if finding.where:
             places = [at for at, (_, name) in enumerate(rows) if f"{name}.".startswith(f"{finding.where}.")]
             # The stages of a pipeline may give their layers the same names.
@@ -42,12 +46,14 @@ def named_layers(scene: Scene, view: RunView, layers: Layers) -> list[Named]:
     return named
 
 
+def _moved_first(layer: str, finding: Finding) -> bool:
+    return finding.kind == "non_finite" and f"{layer!r} moved first" in finding.message
+
+
 def calm_until(scene: Scene, view: RunView) -> int:
     """The step at which the current attempt first diverged after a sample, or else `LAST`."""
     found = view.state.judgement().found if scene.with_findings else []
-    onsets = (
-        one.finding.first_step for one in found if one.finding.kind == "divergence" and not one.is_earlier
-    )
+    onsets = (climb_onset(one.finding) for one in found if not one.is_earlier)
     first_sample = (layer_span(view.history) or (LAST, LAST))[0]
     return min((step for step in onsets if step is not None and step > first_sample), default=LAST)
 

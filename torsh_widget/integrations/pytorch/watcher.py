@@ -248,6 +248,7 @@ class Watcher:
             self._calls.append(HookedCall("forward", module))
         else:
             self._awaits_backward = False
+            self._saw_forward |= torch.is_grad_enabled()  # it may turn out to train in `eval()`
             self._steps.interlude()
             self._calls.append(HookedCall("evaluation", module))
 
@@ -351,6 +352,8 @@ class Watcher:
         if self._ends_steps and is_outermost:
             trained = self._optimizers.note_update(index, is_rest=is_rest)
             self._missed.note_update()
+        if self._checks.is_review:
+            self._checks.before_update(optimizer)
         if self._norms.due:
             self._norms.before_optimizer(self._models(), optimizer, trained)
 

@@ -1,6 +1,7 @@
 """What the checks have found so far. Only the sender's thread uses it."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -20,11 +21,12 @@ class CheckLog:
     def __init__(self) -> None:
         self._state = TrainingChecks()
         self._spells: dict[str, Mistake] = {}
-        self._untrained: list[Mistake] = []
+        self._lasting: dict[str, list[Mistake]] = {}  # by the check that restates them
         self._sent_steps: dict[str, int] = {}
 
     def everything(self) -> TrainingChecks:
-        return replace(self._state, mistakes=[*self._spells.values(), *self._untrained][:MOST_LISTED])
+        mistakes = chain(self._spells.values(), *self._lasting.values())
+        return replace(self._state, mistakes=list(mistakes)[:MOST_LISTED])
 
     def set_coverage(self, steps: int, checked: list[str]) -> TrainingChecks:
         self._state = replace(self._state, steps=steps, checked=checked)
@@ -54,9 +56,16 @@ class CheckLog:
         self._spells[kind] = replace(before, goes_on=False)
         return self.everything()
 
-    def set_untrained(self, mistakes: list[Mistake]) -> TrainingChecks | None:
-        before, self._untrained = self._untrained, mistakes
+    def set_lasting(self, check: str, mistakes: list[Mistake]) -> TrainingChecks | None:
+        before, self._lasting[check] = self._lasting.get(check, []), mistakes
         return self.everything() if before != mistakes else None
+
+    def end(self, step: int) -> TrainingChecks:
+        """The job may go on without its watch, and nothing is known of those steps."""
+        self._spells = {kind: replace(one, goes_on=False) for kind, one in self._spells.items()}
+        for mistakes in self._lasting.values():
+            mistakes[:] = [replace(one, last_step=step, goes_on=False) for one in mistakes]
+        return self.everything()
 
     def add_mark(self, group: int, size: int, step: int, mark: int) -> None:
         before = self._state.batches or BatchMarks(group, size, [], [])

@@ -20,6 +20,7 @@ from .layout import Layout
 from .readings import Reading
 from .sampling import SampleSchedule
 from .vitals import DeferredVitals, TracedVitals, Vitals
+from .zeroed import ZeroedGradients
 
 _FIRST_REVIEW, _RAREST_REVIEW = 5, 500  # steps between looks at what the model and the optimizers hold
 _DEVICE_SECONDS = 2e-11  # what a sample costs a GPU for each weight, which the host's clock does not show
@@ -60,12 +61,13 @@ class LearningChecks:
         self._stale = stale.StaleGradients(log, steps.add_note)
         self._modes = modes.EvalMode(models(), log, steps.add_note)
         self._untrained = untrained.UntrainedParameters(log, steps.add_note)
+        self._zeroed = ZeroedGradients(log, steps.add_note)
         self._order = batches.EpochOrder(log, steps.add_note)
         self._marker: batches.BatchMarker | None = None
         self._vitals: Vitals = DeferredVitals(self._schedule, log, steps.add_note)
         self._unscaled: object = None  # what a loss scaler was last given
         self._index, self._next_review, self._steps_told = -1, 0, 0
-        self._is_review = self._has_backward = self._has_update = self._has_ended = False
+        self.is_review = self._has_backward = self._has_update = self._has_ended = False
         self._is_on = True
         self.records_modules = False  # so `after_forward` has something to do
 
@@ -108,8 +110,8 @@ class LearningChecks:
             self._has_backward = False
             self._modes.begin_step()
         self._vitals.begin_step(index)
-        self._is_review = index >= self._next_review
-        if self._is_review:
+        self.is_review = index >= self._next_review
+        if self.is_review:
             self._next_review = index + min(max(index // 2, _FIRST_REVIEW), _RAREST_REVIEW)
             self._stale.forget_probes()
             self._modes.forget_scans()
@@ -147,12 +149,13 @@ class LearningChecks:
     @_guarded
     def after_backward(self, roots: list[Tensor], scaler: Any) -> None:
         self._stale.after_backward()
-        if self._is_review:
+        if self.is_review:
             if not self._has_backward:
                 self._layout, self._layers = Layout(self._models()), None
                 self._untrained.enlist(self._layout, self._index)
-                self._vitals.choose_probe(self._layout)
+                self._vitals.choose_probes(self._layout, roots)
             self._untrained.note_gradients()
+            self._zeroed.after_backward(self._layout)
         self._has_backward = True
         self._vitals.after_backward(roots, scaler)
         if self._sample is not None or self._schedule.is_due(self._index):
@@ -181,6 +184,11 @@ class LearningChecks:
         return self._layers
 
     @_guarded
+    def before_update(self, optimizer: Optimizer) -> None:
+        if self._has_backward:
+            self._zeroed.before_update(optimizer, self._index)
+
+    @_guarded
     def after_update(self, optimizer: Optimizer) -> None:
         self._stale.after_update(optimizer)
         self._untrained.after_update(optimizer)
@@ -204,10 +212,10 @@ class LearningChecks:
         if self._marker is not None:
             self._marker.end_step()
             self._marker = None if self._marker.is_done else self._marker
-        if self._has_update and (self._is_review or self._untrained.needs_review):
+        if self._has_update and (self.is_review or self._untrained.needs_review):
             with torch.no_grad():
                 self._untrained.review(self._layout, self._index + 1)
-        if self._is_review and self._steps_told < _RAREST_REVIEW:
+        if self.is_review and self._steps_told < _RAREST_REVIEW:
             self._tell_coverage()
 
     def _tell_coverage(self, *, has_failed: bool = False) -> None:
@@ -220,4 +228,5 @@ class LearningChecks:
             self._vitals.after_forward()
             self._untrained.conclude(self._index + 1)
             self._tell_coverage(has_failed=has_failed)
+            self._steps.add_note(Reading(lambda step, *_: self._log.end(step)))
         self._is_on, self._sample = False, None

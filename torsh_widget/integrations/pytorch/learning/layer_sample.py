@@ -67,6 +67,7 @@ class StepSample:
         self._gradients: list[tuple[list[int], Tensor]] = []  # of two for one tensor, the earlier counts
         self._latest: tuple[list[int], Tensor] | None = None
         self._is_scaled = False
+        self._held: set[int] = set()  # by the optimizers that have updated
         self._trainable = [
             place for place, one in enumerate(self._tensors) if one.requires_grad or one.grad is not None
         ]
@@ -93,6 +94,7 @@ class StepSample:
         """A generator's backward also leaves gradients on its critic, so each is kept as it was applied."""
         if self._latest is not None:
             held, (places, norms) = parameter_ids(optimizer), self._latest
+            self._held |= held
             self._gradients.append(([p if id(self._tensors[p]) in held else -1 for p in places], norms))
 
     def reading(self) -> Reading:
@@ -111,8 +113,12 @@ class StepSample:
             parts.append((_UPDATE, self._trainable, factors))
             tensors.append(stacked(norms_of(changes)))
         layers, is_scaled, is_estimate = self._layers, self._is_scaled, max(self._strides, default=1) > 1
+        # An optimizer that holds master copies changes the model only after its step, if at all.
+        is_updated = any(id(one) in self._held for one in self._tensors)
 
         def sample(step: int, time: float, norms: list[Any]) -> LayerSample:
+            if parts[-1][0] == _UPDATE and not (is_updated or any(norms[-1])):
+                del parts[-1], norms[-1]
             packed, ranks = _by_layer(layers, parts, norms, is_scaled), layers.ranks
             owner, shards = (ranks[0], len(ranks)) if ranks else (None, 1)
             return LayerSample(step, time, layers.packed_names, packed, owner, shards, is_estimate)

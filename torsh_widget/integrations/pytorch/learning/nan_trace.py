@@ -25,6 +25,8 @@ class Trace(NamedTuple):
         names = sorted({self.operations[place] for place in self.places})
         if COMPILED in names:
             return {"source": self.source, "detail": "compiled"}
+        if "CheckpointFunction" in names:
+            return {"source": self.source, "detail": "checkpointed"}
         if self.source == "input" or not self.places:
             return {"source": self.source}
         found = [name for place in self.places for name in self._modules_at(place, layout, modules)]
@@ -36,7 +38,9 @@ class Trace(NamedTuple):
         ):
             found, fields = list(idle), {**fields, "detail": "made", "operation": ""}
         if all(name is None for name in found):
-            return {**fields, "detail": "target" if self.how == "constant" else "loss", "modules": []}
+            # A sum keeps nothing for its backward, and of finite values it makes no NaN.
+            is_given = self.how == "constant" or set(names) <= {"Add", "Sub", "Rsub"}
+            return {**fields, "detail": "target" if is_given else "loss", "modules": []}
         return {**fields, "modules": listed([*dict.fromkeys(name for name in found if name is not None)])}
 
     def _modules_at(self, place: int, layout: Layout, modules: ModuleMap | None) -> list[str | None]:

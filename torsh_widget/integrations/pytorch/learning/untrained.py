@@ -200,7 +200,7 @@ class _Verdicts:
             mistakes.append(
                 Mistake(KIND, first, step, count, True, False, listed(modules), more, size, reason)
             )
-        return self._log.set_untrained(mistakes)
+        return self._log.set_lasting(KIND, mistakes)
 
 
 def _largest_modules(group: list[_Seen], tree: _Tree) -> list[str]:

@@ -1,9 +1,8 @@
-"""The loss and one gradient's norm at every backward: have they jumped, and where did a NaN begin?"""
+"""The loss and a few gradients at every backward: have they jumped, and where did a NaN begin?"""
 
 import math
 from collections.abc import Callable
 from functools import partial
-from itertools import islice
 from typing import Any, cast
 
 import torch
@@ -12,42 +11,34 @@ from torch.nn import Module
 
 from ....protocol.training import NanOrigin
 from ..models import core_of
-from ..norms import local_part, norm_of, stacked
+from ..norms import local_part, norms_of, stacked
 from .batches import parts_of
 from .check_log import CheckLog
 from .graph import Graph, can_be_read
 from .layout import Layout
 from .module_map import CompilerWatch, ModuleMap, Recording
 from .nan_trace import Trace, trace_backward, trace_forward
+from .probes import Probes
 from .readings import News, Notes, Reading
 from .sampling import Jumps, SampleSchedule
 
-_FIRST_TENSORS, _SHORT = 6, 1024
 _MOST_CALLS = 8  # of the model before a backward, whose inputs are kept
 _FREE_TRACES, _STEPS_A_TRACE = 8, 200  # a trace costs about a forward pass
 
 
 class Vitals:
-    """What both ways of reading share. A NaN in the backward reaches the first layers, so one is probed."""
+    """What both ways of reading share."""
 
     def __init__(self, schedule: SampleSchedule, log: CheckLog, notes: Notes) -> None:
         self._schedule, self._jumps, self._log, self._notes = schedule, Jumps(schedule), log, notes
-        self._probe: Tensor | None = None
-        self._is_short = False
+        self._probes: Probes | None = None
         self.recording: Recording | None = None
         self._calls: list[object] = []
         self._backwards = 0  # in this step
 
-    def choose_probe(self, layout: Layout) -> None:
-        """A short vector near the start, such as a bias, or else the smallest gradient there."""
-        tensors = (entry.tensor() for entry in layout.entries)
-        readable = (
-            one for one in tensors if one is not None and one.grad is not None and can_be_read(one.grad)
-        )
-        first = list(islice(readable, _FIRST_TENSORS))
-        short = [one for one in first if local_part(one).dim() == 1 and local_part(one).numel() <= _SHORT]
-        self._probe = short[0] if short else min(first, key=Tensor.numel, default=None)
-        self._is_short = bool(short)
+    def choose_probes(self, layout: Layout, roots: list[Tensor]) -> None:
+        if self._probes is None or not self._probes.fit(layout):
+            self._probes = Probes(layout, roots)
 
     def _take_inputs(self) -> list[Tensor]:
         calls, self._calls = self._calls, []
@@ -123,10 +114,8 @@ class TracedVitals(Vitals):
 
     def after_backward(self, roots: list[Tensor], scaler: Any) -> None:
         # A scaled loss is meant to overflow now and then, which says nothing of the true gradient.
-        if scaler is not None or self._probe is None or (gradient := self._probe.grad) is None:
+        if scaler is not None or self._probes is None or (value := self._probes.norm()) is None:
             return
-        # Once a step has flushed the caches, any of PyTorch's operations costs several times what this does.
-        value = math.hypot(*local_part(gradient).tolist()) if self._is_short else norm_of(gradient).item()
         if math.isfinite(value):
             self._jumps.note_gradient(value)
         elif self._begins():
@@ -177,8 +166,8 @@ class DeferredVitals(Vitals):
 
     def after_backward(self, roots: list[Tensor], scaler: Any) -> None:
         values, self._values = self._values, {}
-        if scaler is None and self._probe is not None and (gradient := self._probe.grad) is not None:
-            values["backward"] = norm_of(gradient)
+        if scaler is None and self._probes is not None and (gradients := self._probes.gradients()):
+            values["backward"] = stacked(norms_of(gradients)).sum()
         if values:
             self._notes(
                 Reading(partial(self._judge, [*values], self._backwards), [stacked([*values.values()])])
