@@ -156,6 +156,10 @@ SICK = {
         "divergence",
         lambda seed: {"loss": noisy(np.where(T < 1500, falling(2.3, 1.6), 2.3), seed, 0.02)},
     ),
+    "wild swings after a fall": (
+        "divergence",
+        lambda seed: {"loss": falling(32, 7, 60) * np.where(T > 700, noisy(T * 0 + 3.2, seed, 0.5), 1)},
+    ),
     "both losses": (
         "divergence",
         lambda seed: {

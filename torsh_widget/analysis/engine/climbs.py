@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from ...history.store import History
 from .curve import Curve, median, noise, smoothed
@@ -12,6 +13,7 @@ _NOISE_MARGIN = 4.5
 _LEAST_OF_START = 0.03  # a loss near zero may double, and be none the worse
 _LASTING_VALUES = 20
 _RECENT_CELLS = 15
+_LEAST_WILD = 8  # cells in half of a curve
 _ABOVE_USUAL = 1.4
 _BLOW_UP = 6  # times the share that makes a climb
 _EXPLOSION = 10  # times the loss's start
@@ -59,6 +61,22 @@ def find_climb(history: History, curve: Curve, share: float) -> Climb | None:
     return None
 
 
+def find_wild_climb(history: History, curve: Curve, share: float) -> Climb | None:
+    """A loss that fell well, and has swung far above that for most of the run. Its swings hide the climb."""
+    cells, size = curve.cells.values, max(curve.window, 3)
+    half = len(cells) // 2
+    if half < _LEAST_WILD or len(cells) - half < size:
+        return None
+    stretches = sliding_window_view(cells[: len(cells) - half], size)
+    stretch = stretches[stretches.max(axis=1).argmin()]
+    best, later = median(stretch), np.sort(cells[-half:])
+    level = min(median(later), median(cells[-max(half // 2, 5) :]))
+    is_far = level - best >= max(1.6 * share * best, (curve.start - best) / 5, least_that_matters(curve))
+    if curve.start < 2 * best or not is_far or later[half // 8] <= stretch.max():
+        return None
+    return climb_from(history, curve, best, level)
+
+
 def find_blow_up(curve: Curve, share: float) -> Climb | None:
     """Far too high a rate blows the loss up at once, and it then sinks back to chance as the units die."""
     if curve.count < _LASTING_VALUES:
@@ -102,7 +120,7 @@ def _level_above(curve: Curve, best: float, error: float, place: int, share: flo
     if len(after) >= 2 and curve.count < 12 and after[-2:].min() > exploded:
         return float(after[-1])
     for values, spread in ends:
-        level, low = median(values), float(np.sort(values)[len(values) // 4])
+        level, low = median(values), float(np.sort(values)[len(values) // 4 if len(values) > 7 else 0])
         doubt = _NOISE_MARGIN * np.hypot(error, spread / np.sqrt(len(values)))
         if len(values) < min(4 * fewest, _LASTING_VALUES) and _is_habit(curve, low, len(values)):
             continue

@@ -12,6 +12,7 @@ from ..engine.climbs import (
     find_blow_up,
     find_climb,
     find_onset,
+    find_wild_climb,
     good_level,
     is_grave,
     least_that_matters,
@@ -110,6 +111,7 @@ def _of_training(curves: TrainingCurves, job: Job, jump: Jump | None) -> Climb |
     if curves.must_fall(job.history):
         share = job.limits.divergence_share
         climb = find_climb(job.history, curves.loss, share) or find_blow_up(curves.loss, share)
+        climb = climb or find_wild_climb(job.history, curves.loss, share)
     if climb and _is_of_a_cycle(curves, climb.before, climb.level):
         climb = None
     # A jump knows its level best, unless a climb was well under way.
