@@ -32,7 +32,7 @@ def sampled_steps(cost, steps=4000, jumps=(), senders=1):
 @pytest.mark.parametrize("cost", [0.0002, 0.002, 0.02])
 def test_regular_samples_stay_within_their_share_of_the_time(cost):
     later = [step for step in sampled_steps(cost, 40_000) if step > 10]
-    assert 0 < len(later) * cost <= 0.0015 * 0.05 * 40_000
+    assert 0 < len(later) * cost <= 0.001 * 0.05 * 40_000
 
 
 def test_ranks_that_sample_at_different_rates_share_the_rarer_ones_steps():

@@ -12,6 +12,13 @@ from torch.optim import Optimizer
 from . import patches
 
 TIMED_DEVICES = ("cpu", "cuda")
+_IN_PLACE = (
+    "gradient_as_bucket_view",
+    "static_graph",
+    "mixed_precision",
+    "_delay_all_reduce_params",
+    "_use_python_reducer",
+)
 _WRAPPED = frozenset({"_orig_mod", "_checkpoint_wrapped_module", "_fsdp_wrapped_module", "_trained_model"})
 
 
@@ -74,9 +81,8 @@ class Parallelism(NamedTuple):
     why_waits_are_hidden: str | None
     ranks: int = 1  # in the default process group
     replicas: int | None = None  # the ranks that DDP keeps alike, if it wraps the model
-    data_parallel: tuple[
-        int, ...
-    ] = ()  # the ranks whose gradients are averaged with this one's, and this one
+    data_parallel: tuple[int, ...] = ()  # the ranks whose gradients are averaged together
+    keeps_own_gradients: bool = False  # until the backward's graph is done
 
     @property
     def sees_waits(self) -> bool:
@@ -105,7 +111,16 @@ def parallelism_of(model: Module, world_size: int) -> Parallelism:
     group = None if group_size == 1 else _sharding_group(model) if fsdp else _replica_group(model)
     peers = () if group is None else tuple(distributed.get_process_group_ranks(group))
     replicas = len(peers) if peers and not fsdp else None
-    return Parallelism(device, max(world_size, group_size) > 1, ddp, fsdp, why, group_size, replicas, peers)
+    several, keeps = max(world_size, group_size) > 1, why is None and not fsdp and _copies_gradients(model)
+    return Parallelism(device, several, ddp, fsdp, why, group_size, replicas, peers, keeps)
+
+
+def _copies_gradients(model: Module) -> bool:
+    """As it comes, DDP averages copies, and writes them back at the backward's end."""
+    is_usual = type(model) is DistributedDataParallel and not any(
+        getattr(model, name, True) for name in _IN_PLACE
+    )
+    return is_usual and not any(isinstance(one, DistributedDataParallel) for one in list(model.modules())[1:])
 
 
 def _sharding_group(model: Module) -> Any:

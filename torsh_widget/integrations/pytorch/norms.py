@@ -26,6 +26,8 @@ class Norms:
     def __init__(self) -> None:
         self.scaler: Any = None  # the GradScaler that scaled this step's loss
         self.is_stage = False  # of a pipeline
+        self.is_one_graph = False  # no backward runs within another, where DDP might end early
+        self._takes_all_at_once = False
         self.exchanged = 0  # elements that the loop has exchanged with all ranks since its backward began
         self.totals: dict[str, Tensor] = {}
         self._local: dict[int, Tensor] = {}
@@ -33,9 +35,10 @@ class Norms:
         self._failure: Exception | None = None
 
     def before_backward(self, model: Module, parallelism: Parallelism, roots: list[Any]) -> None:
-        """Take each local norm as its gradient arrives, since DDP and FSDP may then overwrite or free it."""
+        """Take each local norm as its gradient arrives, if DDP or FSDP may then overwrite or free it."""
         self.exchanged = 0
-        if not parallelism.several or (self._hooks and not parallelism.fsdp):
+        self._takes_all_at_once = parallelism.keeps_own_gradients and bool(roots) and self.is_one_graph
+        if self._takes_all_at_once or not parallelism.several or (self._hooks and not parallelism.fsdp):
             return
         parameters: Iterable[Any] = _parameters_behind(roots) if parallelism.fsdp else model.parameters()
         self._hooks += [
@@ -43,6 +46,11 @@ class Norms:
             for parameter in parameters
             if parameter.requires_grad
         ]
+
+    def before_synchronisation(self, model: Module) -> None:
+        """Once the graph is done, all norms together cost a fraction of what a hook for each does."""
+        if self._takes_all_at_once:
+            self._local = dict(enumerate(_norms(model)))
 
     def _note_local(self, parameter: Tensor) -> None:
         try:

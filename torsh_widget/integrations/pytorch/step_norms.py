@@ -17,13 +17,15 @@ class StepNorms:
         self.due = every > 0
         self.scaler: Any = None  # the GradScaler that scaled the latest loss
         self.parallelisms: list[Parallelism] = []  # by model
-        self._every = every
+        self.has_nested_backward = False  # as reentrant checkpointing makes
+        self._every, self._index = every, 0
         self._each = [Norms() for _ in range(models)]
         # A generator's backward also leaves gradients on its critic, so each model's are kept at its update.
         self._applied: dict[int, dict[str, Tensor]] = {}
 
     def begin_step(self, index: int, *, after_backward: bool = False) -> None:
         """A step that is noticed only after its backward has norms only if that backward was measured."""
+        self._index = index
         if after_backward and self._every > 0 and index % self._every == 0:
             self._applied = {}
             return
@@ -36,7 +38,12 @@ class StepNorms:
     def before_backward(self, models: list[Module], roots: list[Any], *, is_stage: bool) -> None:
         for norms, model, parallelism in zip(self._each, models, self.parallelisms, strict=True):
             norms.scaler, norms.is_stage = self.scaler, is_stage
+            norms.is_one_graph = self._index > 0 and not self.has_nested_backward
             norms.before_backward(model, parallelism, roots)
+
+    def before_synchronisation(self, models: list[Module]) -> None:
+        for norms, model in zip(self._each, models, strict=True):
+            norms.before_synchronisation(model)
 
     def after_backward(self, models: list[Module]) -> None:
         for norms, model, parallelism in zip(self._each, models, self.parallelisms, strict=True):

@@ -300,7 +300,9 @@ class Watcher:
     def _before_backward(self, roots: list[Any], undo: list[Callable[[], None]]) -> None:
         self._begin_work("backward")
         nodes = [root.grad_fn for root in roots]
-        if not self.in_backward:
+        if self.in_backward:
+            self._norms.has_nested_backward = True
+        else:
             self._checks.before_backward(roots, self._norms.scaler)
         if self._ends_steps and not (self.in_backward or self._calls):
             self._missed.before_backward()
@@ -310,10 +312,16 @@ class Watcher:
             # Autograd runs callbacks in order once the graph is done. One that the first node queues
             # comes just before DDP's, which waits for the other ranks' gradients.
             def graph_done() -> None:
+                if self._norms.due:
+                    self._take_own_norms()
                 self._enter("wait")
                 undo.append(self._leave)
 
             undo.append(nodes[0].register_prehook(lambda _: models.callback_queue()(graph_done)).remove)
+
+    @_harmless
+    def _take_own_norms(self) -> None:
+        self._norms.before_synchronisation(self._models())
 
     @_harmless
     def _after_backward(self, roots: list[Any], undo: list[Callable[[], None]]) -> None:

@@ -3,7 +3,7 @@
 import math
 import time
 
-_SHARE = 0.0015  # of the training's time
+_SHARE = 0.001  # of the training's time
 _SHORTEST_STEP = (
     0.05  # seconds. Quicker steps get the allowance of this one, or small models would have few samples
 )
