@@ -5,6 +5,7 @@ import json
 import os
 import sys
 from collections.abc import Callable
+from itertools import cycle
 from pathlib import Path
 
 import psutil
@@ -17,15 +18,16 @@ import torsh_widget as tw
 from benchmarks.training import Times, Training
 
 BLOCK = 25  # steps: half of what lies between two gradient norms, and long enough for a heartbeat
+_FIFTIETHS = cycle([100, 150])  # the layers of a larger model are sampled at every second one
 
 Monitored = Callable[[Training, bool], Times]
 
 
 def watched(training: Training, with_norms: bool) -> Times:
-    """A watch does more at its first steps, so those come before the block. One block of two has step 100."""
+    """A watch does more at its first steps, so those come before the block, which may hold a 50th."""
     with tw.Publisher("watched") as pub:
         tw.watch(pub, training.model, training.optimizer)
-        training.hurry(100 - BLOCK // 2 + (0 if with_norms else BLOCK))
+        training.hurry(next(_FIFTIETHS) - BLOCK // 2 if with_norms else 100 + BLOCK // 2)
         return training.time(BLOCK)
 
 

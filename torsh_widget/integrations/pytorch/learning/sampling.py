@@ -8,7 +8,7 @@ _SHORTEST_STEP = (
     0.05  # seconds. Quicker steps get the allowance of this one, or small models would have few samples
 )
 _USUAL_EVERY = 50
-_FINE, _FINE_SAMPLES = 5, 100  # a run's first samples are so many times closer, if they are cheap
+_FINE, _FINE_SAMPLES = 5, 10  # a run's first samples are so many times closer, if they are cheap
 _SENDERS = 8  # with more ranks that send samples, each sends fewer
 _BURST, _MOST_CREDIT = 16, 48  # samples after one jump, and in all until the credit has grown again
 _CREDIT_A_SAMPLE = 0.5
