@@ -178,3 +178,16 @@ def test_a_nan_that_ends_a_climb_keeps_its_layer_and_its_onset():
     finding = only(run, "non_finite")
     assert (finding.where, "'blocks.1.down' moved first" in finding.message) == ("blocks.2", True)
     assert 153 <= climb_onset(finding) < 175
+
+
+@pytest.mark.parametrize("layer", ["stem", "blocks.0.up", "blocks.2.norm", "head"])
+@pytest.mark.parametrize("is_sudden", [True, False])
+def test_weights_that_blow_up_are_not_outdone_by_the_updates_that_follow(layer, is_sudden):
+    def step(model, optimizer, index):
+        if index == 205 or (index > 205 and not is_sudden):
+            model.get_submodule(layer).weight.data *= 300 if is_sudden else 1.08
+        return usual_step(model, optimizer, index)
+
+    finding = only(trained(Net(), step=step, steps=300), "divergence")
+    assert finding.where == layer
+    assert finding.first_step == 205 if is_sudden else 205 < finding.first_step < 260

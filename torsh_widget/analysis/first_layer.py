@@ -11,11 +11,12 @@ from ..history.points import Floats
 from ..history.store import History
 from .engine.windows import quantile
 
-_USUAL, _LEAD, _AFTER = 8, 4, 24  # samples: that show the usual level, and that are judged before and after
+_USUAL, _LEAD, _AFTER = 8, 4, 3  # samples: that show the usual level, and that are judged before and after
+_LEAD_STEPS = 100
 _SPREADS = 4
 _ALIKE = 0.6  # of the logarithm of the furthest move. A layer that breaks drags the others a little way
 _WEIGHT_POWER = 1 / 6  # weights hardly move: a fifth more counts as much as three times the gradient
-_ORDER = (2, 1, 0)  # an update or a weight is a layer's own, but its gradient follows from the others' too
+_GRADIENT, _WEIGHTS = 0, 1  # and the update comes last
 _WORDS = ("gradient norm", "weight norm", "update ratio")
 _FIRST_REACH, _MOST_CELLS = 256, 1 << 22
 
@@ -59,28 +60,38 @@ def first_layer(history: History, last_good: int, onset: int, ratio: float) -> F
 
 
 def _first_of(samples: LayerSamples, last_good: int, onset: int, ratio: float) -> FirstLayer | None:
-    good = int(samples.steps.searchsorted(last_good, "right"))
-    start = max(good - _LEAD, min(good, 3), 1)
-    stop = min(int(samples.steps.searchsorted(onset, "right")) + 3, len(samples.steps))
+    """The layer that has moved furthest when the loss is up, and the sample since which it has."""
+    steps = samples.steps
+    good = int(steps.searchsorted(last_good, "right"))
+    # A cause comes some time before the loss shows it, and must not count as usual.
+    lead_in = int(steps.searchsorted(last_good - min(_LEAD_STEPS, (last_good - steps[0]) / 2), "right"))
+    start = max(min(good - _LEAD, lead_in), min(lead_in, 3), 1)
+    stop = min(int(steps.searchsorted(onset, "right")) + _AFTER, len(steps))
     logs = np.log(np.where(samples.values > 0, samples.values, np.nan))
     logs[np.isinf(logs)] = np.nan
     usual = np.moveaxis(logs[max(start - _USUAL, 0) : start], 0, -1)
     level = quantile(usual)
     spread = np.nan_to_num(quantile(np.abs(usual - level[..., None]), 0.8))
-    rows = range(start, stop, max((stop - start) // (_LEAD + _AFTER), 1))
     least = np.log(ratio) * np.array([1, _WEIGHT_POWER, 1])
-    for row in rows:
+    beyond = np.maximum(least, _SPREADS * spread)
+    for row in range(max(min(good, stop - 1), start), stop):
         rise = _rises(logs, samples, level, start, row)
-        has_moved = rise > np.maximum(least, _SPREADS * spread)
-        if row < good:  # before the loss has risen, a movement must last to be its cause
-            has_moved &= (logs[row + 1 : row + 2] - level > least).all(axis=0)
-        for figure in (figure for figure in _ORDER if has_moved[:, figure].any()):
-            layer = int(np.where(has_moved[:, figure], rise[:, figure], -np.inf).argmax())
-            lead = float(np.exp(rise[layer, figure] - quantile(rise[:, figure])))
-            values = float(np.exp(level[layer, figure])), float(samples.values[row, layer, figure])
-            is_alike = has_moved[:, figure] & (rise[:, figure] >= _ALIKE * rise[layer, figure])
-            counts = list(compress(samples.layers, is_alike)), int(np.isfinite(rise[:, figure]).sum())
-            return FirstLayer(samples.layers[layer], int(samples.steps[row]), figure, *values, lead, *counts)
+        if not (has_moved := rise > beyond).any():
+            continue
+        # An update or a weight is a layer's own, but its gradient follows from the others' too.
+        scores = np.where(has_moved, rise / least, 0)
+        own = scores.max(axis=0)[_WEIGHTS:]
+        figure = _WEIGHTS + int(own.argmax()) if own.any() else _GRADIENT
+        layer = int(scores[:, figure].argmax())
+        lead = float(np.exp(rise[layer, figure] - quantile(rise[:, figure])))
+        is_alike = has_moved[:, figure] & (rise[:, figure] >= _ALIKE * rise[layer, figure])
+        counts = list(compress(samples.layers, is_alike)), int(np.isfinite(rise[:, figure]).sum())
+        since = row
+        while since > start and (_rises(logs, samples, level, start, since - 1) > beyond)[layer, figure]:
+            since -= 1
+        before = logs[start - 1, layer, figure] if figure == _WEIGHTS else level[layer, figure]
+        values = float(np.exp(before)), float(samples.values[since, layer, figure])
+        return FirstLayer(samples.layers[layer], int(steps[since]), figure, *values, lead, *counts)
     return None
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from ...history.points import Floats
 from ...history.store import History
 from .curve import Curve, median, noise, smoothed
 from .excerpts import excerpt
@@ -14,6 +15,7 @@ _LEAST_OF_START = 0.03  # a loss near zero may double, and be none the worse
 _LASTING_VALUES = 20
 _RECENT_CELLS = 15
 _LEAST_WILD = 8  # cells in half of a curve
+_USUAL_NOISE, _LEAP = 3, 3
 _ABOVE_USUAL = 1.4
 _BLOW_UP = 6  # times the share that makes a climb
 _EXPLOSION = 10  # times the loss's start
@@ -173,6 +175,14 @@ def good_level(curve: Curve, best: float, level: float) -> float:
     return best + min(max(0.1, 2 * curve.noise) * abs(best) or np.inf, (level - best) / 3)
 
 
+def _before_leap(values: Floats, place: int, good: float) -> int:
+    """A noisy loss is often a little above its good level. If it leaps from there, the leap is the onset."""
+    usual = good * np.exp(_USUAL_NOISE * noise(values[: place + 1]))
+    beyond = place + 1 + np.flatnonzero(values[place + 1 :] > usual)
+    is_leap = len(beyond) and values[beyond[0]] > _LEAP * values[place : beyond[0]].max()
+    return int(beyond[0]) - 1 if is_leap else place
+
+
 def find_onset(history: History, curve: Curve, first: int, last: int, good: float) -> tuple[int, int] | None:
     """Within a range of steps, the last at which the loss was good, and the one after it."""
     steps, values, _ = excerpt(history, str(curve.metric), first, last)
@@ -183,5 +193,5 @@ def find_onset(history: History, curve: Curve, first: int, last: int, good: floa
     place = int(settled[-1] if len(settled) else np.flatnonzero(is_good)[-1] if is_good.any() else 0)
     while place + 1 < len(steps) and is_good[place + 1]:
         place += 1
-    place = min(place, len(steps) - 2)
+    place = min(_before_leap(values, place, good), len(steps) - 2)
     return int(steps[place]), int(steps[place + 1])

@@ -15,6 +15,7 @@ _CREDIT_A_SAMPLE = 0.5
 
 _SETTLING = 8  # values, before which nothing is a jump
 _WEIGHT = 0.1
+_CLIMB = 1.7
 _MOST_BACKWARDS = 8
 _LOSS_SPREADS, _LOSS_SHARE, _GRADIENT_RATIO = 6, 0.25, 5
 
@@ -36,9 +37,9 @@ class SampleSchedule:
     def stop(self) -> None:
         self._next, self._burst, self._credit = math.inf, 0, 0.0
 
-    def note_jump(self) -> None:
+    def note_jump(self, samples: int = _BURST) -> None:
         if not self._burst:
-            burst = min(_BURST, int(self._credit))
+            burst = min(samples, int(self._credit))
             self._burst, self._credit = burst, self._credit - burst
 
     def note_sample(self, index: int, seconds: float) -> None:
@@ -70,19 +71,25 @@ class Jumps:
 
     def __init__(self, schedule: SampleSchedule) -> None:
         self._schedule = schedule
-        # By the backward's place in its step, as a GAN has two kinds: a count, a mean and a mean deviation.
-        self._losses = [(0, 0.0, 0.0)] * _MOST_BACKWARDS
+        # By the backward's place in its step, as a GAN has two kinds: a count, a mean, a mean deviation,
+        # and the lowest mean since the last sample that a climb asked for.
+        self._losses = [(0, 0.0, 0.0, math.inf)] * _MOST_BACKWARDS
         self._gradient = 0, 0.0
 
     def note_loss(self, place: int, value: float) -> None:
         if place < _MOST_BACKWARDS:
-            count, mean, spread = self._losses[place]
+            count, mean, spread, low = self._losses[place]
             rise = value - mean
             if count >= _SETTLING and rise > _LOSS_SPREADS * spread and rise > _LOSS_SHARE * abs(mean):
                 self._schedule.note_jump()
+            elif mean > _CLIMB * low > 0:
+                self._schedule.note_jump(1)
+                low = mean
+            elif count >= _SETTLING and mean < low:
+                low = mean
             weight = _WEIGHT if count >= _SETTLING else 1 / (count + 1)
             spread += weight * (abs(rise) - spread) if count else 0
-            self._losses[place] = count + 1, mean + weight * rise, spread
+            self._losses[place] = count + 1, mean + weight * rise, spread, low
 
     def note_gradient(self, value: float) -> None:
         count, mean = self._gradient
