@@ -55,3 +55,23 @@ def test_a_run_of_version_1_is_resumed_in_version_2(runs_dir):
     versions = {path.name[:8]: path.read_bytes()[4] for path in runs_dir.glob("*/*.journal")}
     assert versions == {"attempt0": 1, "attempt1": 1, "attempt2": 2}
     assert tw.load("version 1").series("loss", rank=0).tolist() == [5.0, 4.0, 3.0, 2.125, *[0.5] * 20]
+
+
+def test_a_watched_run_keeps_its_layers_and_what_was_checked():
+    """It never cleared its gradients, its head was in no optimizer, and a block made a NaN at step 27."""
+    run = tw.load("watched", dir=STORED)
+    assert {(one.kind, one.first_step, one.last_step, one.where) for one in run.findings} == {
+        ("untrained_parameters", 0, 29, "head"),
+        ("stale_gradients", 1, 29, None),
+        ("non_finite", 27, 29, "blocks.0"),
+    }
+    layers = run.layers()
+    assert layers.groupby("step").size().to_dict() == dict.fromkeys([0, 10, 20, 27, 28, 29], 5)
+    assert layers.iloc[0].tolist() == [
+        0,
+        0,
+        "stem",
+        1.7116036415100098,
+        2.444749355316162,
+        0.000700111954012411,
+    ]
