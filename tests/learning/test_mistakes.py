@@ -376,3 +376,33 @@ def test_a_mistake_lasts_as_long_as_it_was_watched(is_removed):
         train(pub)
         gc.collect()
     assert only(tw.load("run"), "stale_gradients").last_step == (99 if is_removed else 149)
+
+
+@pytest.mark.parametrize(("clears", "is_by_hand"), [(True, False), (False, False), (True, True)])
+def test_a_loop_that_never_steps_is_named_unless_it_updates_by_hand(clears, is_by_hand):
+    def step(model, optimizer, index):
+        if clears:
+            optimizer.zero_grad()
+        (loss := loss_of(model, index)).backward()
+        for parameter in model.parameters() if is_by_hand else ():
+            parameter.data -= 0.01 * parameter.grad
+        return loss
+
+    found = [one.message.partition(" led")[0] for one in mistakes(trained(Net(), step=step, steps=60))]
+    assert found == ([] if is_by_hand else ["60 backward passes"])
+
+
+@pytest.mark.parametrize("clears", [True, False])
+def test_passes_with_no_step_are_told_live_unless_they_accumulate_and_withdrawn_at_a_step(clears):
+    model = Net()
+    optimizer = torch.optim.Adam(model.parameters())
+    with tw.Publisher("run") as pub:
+        tw.watch(pub, model, optimizer)
+        for index in range(64):
+            if clears:
+                optimizer.zero_grad()
+            loss_of(model, index).backward()
+        pub.flush()
+        assert kinds(tw.load("run")) == [("untrained_parameters", None)] * clears
+        optimizer.step()
+    assert kinds(tw.load("run")) == []

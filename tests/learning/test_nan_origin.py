@@ -1,3 +1,4 @@
+import gc
 import math
 
 import pytest
@@ -228,3 +229,40 @@ def test_a_reentrant_checkpoint_is_not_taken_for_the_operation():
     finding = spoiled(in_block(lambda h: checkpoint(torch.log, h, use_reentrant=True)))
     assert finding.where is None
     assert "reentrant checkpointing" in finding.message
+
+
+@pytest.mark.parametrize("logs_it", [False, True])
+@pytest.mark.parametrize("where", ["blocks.1", None])
+@pytest.mark.parametrize("keeps_model", [False, True])
+def test_a_loop_that_stops_at_a_nan_loss_is_told_where_it_began(logs_it, where, keeps_model):
+    def train(pub):
+        model = Net()
+        optimizer = torch.optim.Adam(model.parameters())
+        tw.watch(pub, model, optimizer)
+        for index in range(AT + 1):
+            x, y = batch(index)
+            if index == AT:
+                model.blocks[1].spoil = torch.log if where else None
+                x[0] = 0 if where else math.nan
+            loss = nn.functional.mse_loss(model(x), y)
+            if logs_it:
+                pub.log(loss=loss)
+            if loss.isnan():
+                break
+            optimizer.zero_grad()
+            (loss / 1).backward()
+            optimizer.step()
+        return model if keeps_model else None
+
+    with tw.Publisher("run") as pub:
+        _kept = train(pub)
+        gc.collect()
+    finding = only(tw.load("run"), "non_finite")
+    assert (finding.where, finding.first_step, finding.severity) == (where, AT, "error")
+    assert finding.phase == ("forward" if where else "data")
+
+
+def test_with_no_map_of_the_modules_it_is_placed_between_two_layers():
+    finding = spoiled(in_block(torch.log), at=0, after=0)
+    assert finding.where == "blocks.1"
+    assert "forward pass (Log) after 'blocks.1.up' and before 'blocks.1.down'" in finding.message

@@ -77,6 +77,10 @@ def _in_words(origin: NanOrigin) -> tuple[str, str | None]:
         return f"it began in {during} of the loss{operation}, outside the model", guard
     if not origin.modules:
         return f"it began in {during}", None
+    if origin.detail == "between":
+        before, after = origin.modules[0], origin.modules[-1]
+        sides = [f"{side} {name!r}" for side, name in (("after", before), ("before", after)) if name]
+        return f"it began in {during}{operation}{' ' if sides else ''}{' and '.join(sides)}", guard
     place = _place(origin.modules)
     if origin.detail == "weights":
         return (

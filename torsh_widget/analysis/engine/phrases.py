@@ -40,6 +40,8 @@ def loss(metric: str) -> str:
 
 def resume(good_step: int, layer_moved_at: int | None = None) -> str:
     """A step's loss comes before its update, so the checkpoint at the last good step's end is too late."""
+    if good_step <= 1:
+        return "start again"
     if layer_moved_at is not None and layer_moved_at < good_step:
         return f"the last good loss was at step {good_step:,}, but resume from before that layer moved"
     return f"resume from a checkpoint before step {good_step:,}, whose loss was the last good one"

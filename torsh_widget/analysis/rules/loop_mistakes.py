@@ -148,10 +148,8 @@ class UntrainedParameters(WorkerRule):
         has_finished = all(stream.has_finished for stream in workers)
         for seen in mistakes_of("untrained_parameters", attempt, [*workers], least):
             mistake, evidence = seen.mistake, seen.evidence
-            if mistake.detail == "zeroed":
-                text = f"gradients {'are' if evidence.active else 'were'} zeroed before the update{seen.when}"
-                text += f", so it learns nothing from them: {_UNTRAINED['cleared'][1]}"
-                found.append(phrases.finding("untrained_parameters", evidence, text, ranks=seen.ranks))
+            if (of_all := _of_the_whole_model(seen)) is not None:
+                found.append(phrases.finding("untrained_parameters", evidence, of_all, ranks=seen.ranks))
             if mistake.detail not in _UNTRAINED:  # or it is a later release's
                 continue
             reason, advice = _UNTRAINED[mistake.detail]
@@ -169,3 +167,15 @@ class UntrainedParameters(WorkerRule):
                 )
             )
         return found
+
+
+def _of_the_whole_model(seen: Seen) -> str | None:
+    if seen.mistake.detail == "zeroed":
+        what = f"gradients {'are' if seen.evidence.active else 'were'} zeroed before the update{seen.when}"
+        return f"{what}, so it learns nothing from them: {_UNTRAINED['cleared'][1]}"
+    if seen.mistake.detail == "no step":
+        return (
+            f"{seen.mistake.steps:,} backward passes led to no optimizer step and changed no weight, "
+            f"so they all count as step {seen.mistake.first_step:,}: call optimizer.step() after backward()"
+        )
+    return None

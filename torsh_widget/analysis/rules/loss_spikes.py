@@ -9,10 +9,14 @@ from ..engine.jumps import Jump
 from ..engine.rule import Job
 from ..engine.training_curves import TrainingCurves
 from ..finding import Finding
+from ..first_layer import first_layer
 
 _LASTING = 2  # values that follow another of the spike: then it is more than a hard batch
+_LONG, _HIGH = 8, 5  # so many values and times the level are more too, however the loss wavered meanwhile
+_MOST_PLACED = 3  # of the latest spikes, whose layers are looked up
 _LONGEST_SPIKE = 100  # values, or a quarter of those before it
 _SETTLING = 0.01  # of the run
+_UNJUDGED = 30  # first values
 _RECENT = 10  # values, for which a spike that is over still counts as going on
 
 
@@ -37,6 +41,8 @@ def checked(curves: TrainingCurves, job: Job) -> Check:
     limits = job.limits.spike_share, job.limits.spike_spreads
     # Damage that no rule names is still no reason to say that the loss never jumped.
     is_clear = not any(is_damage(jump) and jump.last_step >= curves.began for jump in curves.jumps.found)
+    if (loss := curves.loss).count:  # nor is a blow-up before the noise was known
+        is_clear &= not loss.head.values[:_UNJUDGED].max() > _HIGH * abs(loss.head.values[0]) > 0
     found = check(
         "loss spikes", "loss_spike", has_data=has_data, has_enough=curves.jumps.knows_noise, limits=limits
     )
@@ -52,7 +58,8 @@ def _is_harmless(curves: TrainingCurves, jump: Jump) -> bool:
 
 
 def _describe(curves: TrainingCurves, job: Job, jump: Jump, is_contest: bool) -> Finding:
-    lasts = jump.following >= _LASTING and not is_contest and not _is_harmless(curves, jump)
+    is_long = jump.following >= _LASTING or (jump.length >= _LONG and jump.peak > _HIGH * jump.before)
+    lasts = is_long and not is_contest and not _is_harmless(curves, jump)
     is_recent = not jump.is_back or curves.jumps.seen - jump.place - jump.length <= _RECENT
     evidence = Evidence(jump.first_step, jump.last_step, {})
     if not lasts:
@@ -62,9 +69,17 @@ def _describe(curves: TrainingCurves, job: Job, jump: Jump, is_contest: bool) ->
     else:
         advice = "if it stays up, go back to a checkpoint and lower the learning rate or clip gradients"
     usual, peak = wording.number(jump.before), wording.number(jump.peak)
+    is_placed = lasts and jump in curves.jumps.found[-_MOST_PLACED:]
+    layer = (
+        first_layer(job.history, jump.first_step - 1, jump.first_step, job.limits.layer_ratio)
+        if is_placed
+        else None
+    )
     return phrases.finding(
         "loss_spike",
         evidence._replace(active=job.is_running and is_recent),
-        f"the loss jumped from about {usual} to {peak} {phrases.when(evidence)}: {advice}",
+        f"the loss jumped from about {usual} to {peak} {phrases.when(evidence)}"
+        f"{f'; {layer.clause}' if layer else ''}: {advice}",
+        where=layer.layer if layer else None,
         severity="warning" if lasts else "info",
     )

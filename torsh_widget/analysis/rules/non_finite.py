@@ -25,6 +25,7 @@ from ..nan_origin import nan_origin
 _MOST_SKIPPED_STEPS = 20  # a loss scaler that looks for its scale overflows several times in a row
 _MOST_OF_OTHERS = 5
 _NOISE_MARGIN = 4.5
+_STALE = "call optimizer.zero_grad(), as the gradients were piling up"
 _RESUME = "resume from a checkpoint before it"
 
 
@@ -157,10 +158,22 @@ def describe(breakdown: Breakdown, job: Job) -> Finding:
             f"{what_moved_first(job.history, climb)}{f', and {layer.clause}' if layer else ''}"
         )
         resume = phrases.resume(climb.good_step, layer.step if layer else None)
-        advice = f"{resume}, and lower the learning rate or clip gradients"
+        cure = "lower the learning rate or clip gradients"
+        advice = f"{resume}, and {_STALE if _is_stale(job.history, climb.first_step) else cure}"
     text, severity = f"{text}: {advice}", breakdown.severity
     return phrases.finding(
         "non_finite", evidence, text, severity=severity, ranks=ranks, phase=phase, where=where
+    )
+
+
+def _is_stale(history: History, step: int) -> bool:
+    index = history.attempt_index
+    mistakes = (one for stream in index.trainings[index.training_at(step)] for one in stream.checks.mistakes)
+    return any(
+        one.kind == "stale_gradients"
+        and one.first_step <= step + 1
+        and (one.goes_on or step <= one.last_step)
+        for one in mistakes
     )
 
 

@@ -34,7 +34,7 @@ class UnloggedNan(WorkerRule):
             end, reached = over_at[step], reached_by([*workers])
             last = max(step, reached if end is None else end - 2)
             evidence = Evidence(origin.step, last, {}, active=end is None and is_running(attempt))
-            what = "a gradient" if origin.phase == "backward" else "the loss"
+            what = "a gradient" if origin.phase == "backward" else "the model's result"
             text = (
                 f"{what} was NaN or infinite {phrases.when(evidence)}, though no logged metric shows it; "
                 f"{origin.told(origin.step, ())}: {origin.advice or 'check the batch at that step'}"

@@ -64,6 +64,7 @@ class MissedSteps:
         self._warner.warn(
             "no step",
             f"no optimizer step in {self.backwards} backward passes, so their values all go to one step. "
-            "Was watch() given the model and the optimizer that the loop uses? Call it again for a new model",
+            "Was watch() given the model and the optimizer that the loop uses, and does the loop call its "
+            "step()? Call watch() again for a new model",
             in_run=True,
         )

@@ -89,6 +89,8 @@ class Watcher:
             self._checks = LearningChecks(
                 self._worker, self._steps, self._models, Options(norms_every, trace_nan)
             )
+            # A function that trains may let go of its model before the Publisher is closed.
+            weakref.finalize(self, self._checks.close).atexit = False
             self._install(watched, optimizers)
 
     @_harmless
@@ -250,6 +252,7 @@ class Watcher:
             self._awaits_backward = False
             self._saw_forward |= torch.is_grad_enabled()  # it may turn out to train in `eval()`
             self._steps.interlude()
+            self._checks.before_evaluation()
             self._calls.append(HookedCall("evaluation", module))
 
     def _helps(self, module: Module) -> bool:
@@ -272,14 +275,13 @@ class Watcher:
             inputs.count(module, args, kwargs, is_fetched=is_fetched, in_closure=bool(self._calls))
 
     @_harmless
-    def _after_forward(self, module: Module, *_: Any) -> None:
+    def _after_forward(self, module: Module, _: Any, output: object) -> None:
         if not self._calls or self._calls[-1].of != id(module) or self._activity.thread != get_ident():
             return
         if self._calls.pop().kind == "evaluation":
             self._steps.interlude()
         else:
-            if self._checks.records_modules:
-                self._checks.after_forward()
+            self._checks.after_forward(output)
             self._memory.read()  # while the activations are held
             self._steps.end_work()
 

@@ -17,6 +17,7 @@ from . import batches, modes, stale, untrained
 from .check_log import CheckLog
 from .layer_sample import Layers, StepSample
 from .layout import Layout
+from .no_update import NoUpdate
 from .readings import Reading
 from .sampling import SampleSchedule
 from .vitals import DeferredVitals, TracedVitals, Vitals
@@ -40,7 +41,7 @@ def _guarded(method: Callable[..., None]) -> Callable[..., None]:
             try:
                 method(self, *args)
             except Exception as error:
-                self._worker.warner.unexpected("checking the learning", error)
+                self._warner.unexpected("checking the learning", error)
                 self.close(has_failed=True)
 
     return guarded
@@ -52,7 +53,8 @@ class LearningChecks:
     def __init__(
         self, worker: WorkerHandle, steps: WatchedSteps, models: Callable[[], list[Module]], options: Options
     ) -> None:
-        self._worker, self._steps, self._models, self._options = worker, steps, models, options
+        self._warner, self._rank = worker.warner, worker.rank  # the handle would keep the Publisher open
+        self._steps, self._models, self._options = steps, models, options
         self._log = log = CheckLog()
         self._layers: Layers | None = None
         self._schedule = SampleSchedule(options.norms_every)
@@ -63,13 +65,13 @@ class LearningChecks:
         self._untrained = untrained.UntrainedParameters(log, steps.add_note)
         self._zeroed = ZeroedGradients(log, steps.add_note)
         self._order = batches.EpochOrder(log, steps.add_note)
+        self._no_update: NoUpdate | None = None  # until the first update
         self._marker: batches.BatchMarker | None = None
         self._vitals: Vitals = DeferredVitals(self._schedule, log, steps.add_note)
         self._unscaled: object = None  # what a loss scaler was last given
         self._index, self._next_review, self._steps_told = -1, 0, 0
         self.is_review = self._has_backward = self._has_update = self._has_ended = False
         self._is_on = True
-        self.records_modules = False  # so `after_forward` has something to do
 
     @_guarded
     def start(self, parallelism: Parallelism) -> None:
@@ -78,6 +80,7 @@ class LearningChecks:
         notes, trace_nan = self._steps.add_note, self._options.trace_nan
         self._is_on = parallelism.device.type in TIMED_DEVICES  # others cannot be read without a wait
         self._untrained.enlist(self._layout, 0)
+        self._no_update = NoUpdate(self._layout, self._log, notes)
         if len(parallelism.data_parallel) > 1:
             self._marker = batches.BatchMarker(parallelism.data_parallel, self._log, notes)
         if trace_nan is None:
@@ -125,13 +128,16 @@ class LearningChecks:
     def before_forward(self, model: Module, args: Any, kwargs: Any, is_new_pass: bool) -> None:
         self._modes.note_pass()
         self._vitals.before_forward(model, (args, kwargs), is_new_pass=is_new_pass)
-        self.records_modules = self._vitals.recording is not None
         if self._marker is not None:
             self._marker.note_inputs((args, kwargs))
 
     @_guarded
-    def after_forward(self) -> None:
-        self._vitals.after_forward()
+    def after_forward(self, output: object = None) -> None:
+        self._vitals.after_forward(output)
+
+    @_guarded
+    def before_evaluation(self) -> None:
+        self._vitals.look_at_unused_output()
 
     @_guarded
     def before_backward(self, roots: list[Tensor], scaler: Any) -> None:
@@ -142,6 +148,8 @@ class LearningChecks:
             loss = None
         self._modes.note_pass()
         self._stale.before_backward()
+        if self._no_update is not None:
+            self._no_update.before_backward()
         if self._order.is_in_use:
             self._order.note_backward()
         self._vitals.before_backward(roots, loss)
@@ -157,6 +165,8 @@ class LearningChecks:
             self._untrained.note_gradients()
             self._zeroed.after_backward(self._layout)
         self._has_backward = True
+        if self._no_update is not None and self._no_update.after_backward(is_scaled=scaler is not None):
+            self._steps.send_notes()
         self._vitals.after_backward(roots, scaler)
         if self._sample is not None or self._schedule.is_due(self._index):
             self._sample_gradients(scaler)
@@ -177,7 +187,7 @@ class LearningChecks:
         if self._layers is None:
             self._layers = Layers(self._layout)
         is_replica = bool(how.data_parallel) and not self._layers.ranks
-        if not self._layers.can_be_sampled or (is_replica and self._worker.rank != min(how.data_parallel)):
+        if not self._layers.can_be_sampled or (is_replica and self._rank != min(how.data_parallel)):
             self._schedule.stop()
             return None
         self._schedule.senders = how.ranks // len(how.data_parallel) if is_replica else how.ranks
@@ -209,6 +219,9 @@ class LearningChecks:
         if self._has_ended:
             return
         self._has_ended = True
+        if self._no_update is not None:
+            self._no_update.withdraw()
+            self._no_update = None
         if self._marker is not None:
             self._marker.end_step()
             self._marker = None if self._marker.is_done else self._marker
@@ -226,7 +239,11 @@ class LearningChecks:
     def close(self, *, has_failed: bool = False) -> None:
         if self._is_on and self._index >= 0:
             self._vitals.after_forward()
+            if not has_failed:
+                self.before_evaluation()
+            if self._no_update is not None:
+                self._no_update.conclude()
             self._untrained.conclude(self._index + 1)
             self._tell_coverage(has_failed=has_failed)
             self._steps.add_note(Reading(lambda step, *_: self._log.end(step)))
-        self._is_on, self._sample = False, None
+        self._is_on, self._sample, self._unscaled = False, None, None

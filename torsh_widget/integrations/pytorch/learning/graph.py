@@ -82,10 +82,14 @@ def _readable(node: Node) -> Iterator[tuple[str, Tensor]]:
             tensor = getattr(node, f"_saved_{name}")
         except RuntimeError:  # it was changed in place, or freed by an earlier backward
             continue
-        if isinstance(tensor, float | int):
+        if isinstance(tensor, float | int) or _is_whole_number(tensor):
             tensor = torch.tensor(float(tensor), dtype=torch.float64)
         if isinstance(tensor, Tensor) and can_be_read(tensor):
             yield name, tensor
+
+
+def _is_whole_number(tensor: object) -> bool:
+    return type(tensor) is Tensor and tensor.dim() == 0 and tensor.dtype is torch.int64
 
 
 def can_be_read(tensor: Tensor) -> bool:

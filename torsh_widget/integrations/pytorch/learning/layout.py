@@ -32,6 +32,7 @@ class Entry(NamedTuple):
 class Layout:
     def __init__(self, models: list[Module]) -> None:
         self.modules: dict[str, weakref.ref[Module]] = {}
+        self.kinds: dict[str, type] = {}  # these are still known when the model has gone
         self.parents: dict[str, str] = {}
         self.entries: list[Entry] = []  # in the model's order, and a shared parameter once
         self.unregistered: set[str] = set()  # modules in a plain list, which `parameters()` does not find
@@ -56,6 +57,7 @@ class Layout:
         seen.add(id(module))
         self.is_of_keras |= name.endswith("_torch_params")
         self.modules[name] = reference = weakref.ref(module)
+        self.kinds[name] = type(module)
         if not is_registered:
             self.unregistered.add(name)
         for key, tensor in module._parameters.items():
@@ -92,13 +94,13 @@ def _has_values(tensor: Any) -> bool:
     return not (is_lazy(tensor) or tensor.is_meta) and (tensor.is_floating_point() or tensor.is_complex())
 
 
-def is_stock(module: Module) -> bool:
+def is_stock(kind: type) -> bool:
     """PyTorch's own modules always run the same operations."""
-    return type(module).__module__.startswith("torch.nn.")
+    return kind.__module__.startswith("torch.nn.")
 
 
 def _in_plain_containers(module: Module) -> Iterator[tuple[str, Module, bool]]:
-    for attribute, held in () if is_stock(module) else vars(module).items():
+    for attribute, held in () if is_stock(type(module)) else vars(module).items():
         if type(held) in (list, tuple, dict) and not attribute.startswith("_"):
             for key, item in held.items() if isinstance(held, dict) else enumerate(held):
                 if not isinstance(item, Module):

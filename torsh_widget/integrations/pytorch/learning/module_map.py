@@ -101,15 +101,22 @@ class ModuleMap:
 
     def modules_of(self, operations: list[str], place: int, layout: Layout) -> list[str | None] | None:
         """Those that may have run the operation at `place` of another graph. None if it is too unlike."""
-        own = self._operations
+        whole = self._among(self._operations, operations, place, layout)
+        # A graph that ends at the model's output lacks the loss.
+        return whole or self._among(self._operations[: self._firsts[-1]], operations, place, layout)
+
+    def _among(
+        self, own: list[str], operations: list[str], place: int, layout: Layout
+    ) -> list[str | None] | None:
         same_start = _alike(own, operations)
         same_end = _alike(own[same_start:][::-1], operations[same_start:][::-1])
         if place < same_start:
             return [self._owner(place, layout)]
         if len(operations) - place <= same_end:
             return [self._owner(len(own) - len(operations) + place, layout)]
-        if same_start + same_end < len(own):
-            return None
+        if replaced := range(same_start, len(own) - same_end):
+            owners = {self._owner(one, layout) for one in replaced}
+            return list(owners) if len(owners) == 1 else None
         # The graph has operations that the recorded one lacks, as from a branch that is seldom taken.
         stretches = self._around(same_start)
         hooked = [one.returned for one in stretches if _has_hooks(one.returned, layout)]
@@ -138,7 +145,7 @@ class ModuleMap:
         stretch = self._stretches[bisect_right(self._firsts, place) - 1]
         # A module's own hooks run after the global ones, and a `Sequential` computes nothing.
         is_of_hook = (
-            _has_hooks(stretch.returned, layout) or type(_module(stretch.module, layout)) is nn.Sequential
+            _has_hooks(stretch.returned, layout) or layout.kinds.get(stretch.module or "") is nn.Sequential
         )
         return stretch.returned if is_of_hook and stretch.returned else stretch.module
 
@@ -162,8 +169,9 @@ def _has_hooks(name: str | None, layout: Layout) -> bool:
 
 
 def _is_hand_written(name: str | None, layout: Layout) -> bool:
-    module = _module(name, layout)
-    return module is None or not is_stock(module) or "forward" in vars(module)
+    if name is None or name not in layout.kinds:
+        return True
+    return not is_stock(layout.kinds[name]) or "forward" in getattr(_module(name, layout), "__dict__", ())
 
 
 def _holds(outer: str | None, inner: str | None, layout: Layout) -> bool:

@@ -29,8 +29,11 @@ class Trace(NamedTuple):
             return {"source": self.source, "detail": "checkpointed"}
         if self.source == "input" or not self.places:
             return {"source": self.source}
-        found = [name for place in self.places for name in self._modules_at(place, layout, modules)]
+        known = [self._modules_at(place, layout, modules) for place in self.places]
+        found = [name for own in known for name in own or ()]
         fields = {"source": self.source, "detail": self.how, "operation": names[0] if len(names) == 1 else ""}
+        if None in known:
+            return {**fields, "detail": "between", "modules": listed(self._neighbours())}
         if (
             self.how == "constant"
             and modules
@@ -43,14 +46,15 @@ class Trace(NamedTuple):
             return {**fields, "detail": "target" if is_given else "loss", "modules": []}
         return {**fields, "modules": listed([*dict.fromkeys(name for name in found if name is not None)])}
 
-    def _modules_at(self, place: int, layout: Layout, modules: ModuleMap | None) -> list[str | None]:
+    def _modules_at(self, place: int, layout: Layout, modules: ModuleMap | None) -> list[str | None] | None:
         if self.layers[place] is not None:
             return [self.layers[place]]
-        if modules and (known := modules.modules_of(self.operations, place, layout)):
-            return known
-        # All that is known is between which layers it lies.
-        before = next(filter(None, reversed(self.layers[:place])), "")
-        return [before, next(filter(None, self.layers[place:]), "")]
+        return modules.modules_of(self.operations, place, layout) if modules else None
+
+    def _neighbours(self) -> list[str]:
+        """The last layer before the suspects and the first after them. An empty name stands for none."""
+        before, after = self.layers[: self.places[0]], self.layers[self.places[-1] + 1 :]
+        return [next(filter(None, reversed(before)), ""), next(filter(None, after), "")]
 
 
 def trace_forward(

@@ -41,7 +41,6 @@ class _Seen(NamedTuple):
 class _Tree(NamedTuple):
     layout: Layout
     trainable: Counter[str]  # how many tensors each module holds, with those inside it
-    kinds: dict[str, type]
 
 
 class UntrainedParameters:
@@ -142,7 +141,7 @@ def _tree(layout: Layout) -> _Tree:
     for entry in layout.entries:
         if isinstance(tensor := entry.tensor(), Tensor) and tensor.requires_grad:
             trainable.update(layout.ancestry(entry.module))
-    return _Tree(layout, trainable, {name: type(module()) for name, module in layout.modules.items()})
+    return _Tree(layout, trainable)
 
 
 class _Verdicts:
@@ -218,7 +217,7 @@ def _largest_modules(group: list[_Seen], tree: _Tree) -> list[str]:
 def _has_working_twin(name: str, idle: list[str], tree: _Tree) -> bool:
     """As an expert has, or the head of one task: its turn may yet come."""
     parents = tree.layout.parents
-    if name not in parents or not issubclass(tree.kinds[parents[name]], nn.ModuleList | nn.ModuleDict):
+    if name not in parents or not issubclass(tree.layout.kinds[parents[name]], nn.ModuleList | nn.ModuleDict):
         return False
     twins = (other for other, parent in parents.items() if parent == parents[name] and other not in idle)
-    return any(tree.kinds.get(other) is tree.kinds[name] for other in twins)
+    return any(tree.layout.kinds.get(other) is tree.layout.kinds[name] for other in twins)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
+from itertools import islice
 from typing import Any, cast
 
 import torch
@@ -32,7 +33,6 @@ class Vitals:
     def __init__(self, schedule: SampleSchedule, log: CheckLog, notes: Notes) -> None:
         self._schedule, self._jumps, self._log, self._notes = schedule, Jumps(schedule), log, notes
         self._probes: Probes | None = None
-        self.recording: Recording | None = None
         self._calls: list[object] = []
         self._backwards = 0  # in this step
 
@@ -50,7 +50,9 @@ class Vitals:
         elif len(self._calls) < _MOST_CALLS:
             self._calls.append(inputs)
 
-    def after_forward(self) -> None: ...
+    def after_forward(self, output: object = None) -> None: ...
+
+    def look_at_unused_output(self) -> None: ...
 
     def before_backward(self, roots: list[Tensor], loss: Tensor | None) -> None: ...
 
@@ -72,13 +74,15 @@ class TracedVitals(Vitals):
         self._broken_at: int | None = None  # the latest step of the NaN that goes on
         self._traced_at = 0
         self._map: ModuleMap | None = None
+        self._recording: Recording | None = None
+        self._output: object = None  # of the latest forward, until its backward
         self._wants_map = False
         self._compiler = CompilerWatch()
         self._has_modules = not layout().is_of_keras
         self._unplaced: Trace | None = None  # it awaits the map of the next pass
 
     def begin_step(self, index: int) -> None:
-        self._backwards, self._calls, self._index = 0, [], index
+        self._backwards, self._calls, self._index, self._output = 0, [], index, None
         if index == 1:  # by then it is known whether the model is compiled
             self._wants_map = self._has_modules
         if self._broken_at is not None and self._broken_at < index - 1:
@@ -86,18 +90,38 @@ class TracedVitals(Vitals):
             self._notes(Reading(lambda step, *_: log.amend_origin(over_at=step)))
 
     def before_forward(self, model: Module, inputs: object, *, is_new_pass: bool) -> None:
+        if is_new_pass:
+            self.look_at_unused_output()
+        self._output = None
         super().before_forward(model, inputs, is_new_pass=is_new_pass)
         if self._wants_map and self._compiler.allows_hooks:
             self.after_forward()
-            if self.recording is None or is_new_pass:
-                self.recording = Recording(self._layout())
-            self.recording.start(core_of(model))
+            if self._recording is None or is_new_pass:
+                self._recording = Recording(self._layout())
+            self._recording.start(core_of(model))
 
-    def after_forward(self) -> None:
-        if self.recording is not None:
-            self.recording.stop()
+    def after_forward(self, output: object = None) -> None:
+        if output is not None and self._calls:  # or else a trainer has run the backward within its step
+            self._output = output
+        if self._recording is not None:
+            self._recording.stop()
+
+    def look_at_unused_output(self) -> None:
+        """A loop that finds its loss to be NaN often stops, or takes the next batch, with no backward."""
+        output, self._output = self._output, None
+        if output is None:
+            return
+        with torch.no_grad():
+            for part in islice(parts_of(output), _MOST_CALLS):
+                if not (isinstance(part, Tensor) and part.grad_fn is not None and can_be_read(part)):
+                    continue
+                if part.isnan().any():  # an infinity may be a mask's
+                    if self._begins():
+                        self._tell(trace_forward([part], self._take_inputs(), self._layout(), self._map))
+                    return
 
     def before_backward(self, roots: list[Tensor], loss: Tensor | None) -> None:
+        self._output = None
         if not self._index:
             self._compiler.look_at(roots)
         if self._wants_map:
@@ -139,7 +163,7 @@ class TracedVitals(Vitals):
 
     def _make_map(self, roots: list[Tensor]) -> None:
         self.after_forward()  # a trainer runs the backward within its step
-        recording, self.recording = self.recording, None
+        recording, self._recording = self._recording, None
         if recording is None:
             self._wants_map = self._compiler.allows_hooks
             return
