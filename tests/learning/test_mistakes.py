@@ -406,3 +406,13 @@ def test_passes_with_no_step_are_told_live_unless_they_accumulate_and_withdrawn_
         assert kinds(tw.load("run")) == [("untrained_parameters", None)] * clears
         optimizer.step()
     assert kinds(tw.load("run")) == []
+
+
+def test_a_job_that_fails_within_its_first_accumulation_has_not_forgotten_to_step():
+    def step(model, _, index):
+        (loss := loss_of(model, index)).backward()
+        return loss / (index < 50 or None)
+
+    with pytest.raises(TypeError):
+        trained(Net(), step=step, steps=64)
+    assert kinds(tw.load("run")) == []

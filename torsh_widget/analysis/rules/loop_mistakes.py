@@ -148,7 +148,7 @@ class UntrainedParameters(WorkerRule):
         has_finished = all(stream.has_finished for stream in workers)
         for seen in mistakes_of("untrained_parameters", attempt, [*workers], least):
             mistake, evidence = seen.mistake, seen.evidence
-            if (of_all := _of_the_whole_model(seen)) is not None:
+            if (of_all := _of_the_whole_model(seen, has_finished)) is not None:
                 found.append(phrases.finding("untrained_parameters", evidence, of_all, ranks=seen.ranks))
             if mistake.detail not in _UNTRAINED:  # or it is a later release's
                 continue
@@ -169,11 +169,11 @@ class UntrainedParameters(WorkerRule):
         return found
 
 
-def _of_the_whole_model(seen: Seen) -> str | None:
+def _of_the_whole_model(seen: Seen, has_finished: bool) -> str | None:
     if seen.mistake.detail == "zeroed":
         what = f"gradients {'are' if seen.evidence.active else 'were'} zeroed before the update{seen.when}"
         return f"{what}, so it learns nothing from them: {_UNTRAINED['cleared'][1]}"
-    if seen.mistake.detail == "no step":
+    if seen.mistake.detail == "no step" or (seen.mistake.detail == "no step at the end" and has_finished):
         return (
             f"{seen.mistake.steps:,} backward passes led to no optimizer step and changed no weight, "
             f"so they all count as step {seen.mistake.first_step:,}: call optimizer.step() after backward()"

@@ -119,6 +119,8 @@ class Watcher:
     def expect_accumulation_elsewhere(self) -> None:
         """The framework clears the gradients after each micro-batch, and sums them itself."""
         self._missed.keeps_gradients = False
+        if self._active:
+            self._checks.accumulates_elsewhere = True
 
     def note_optimizer(self, optimizer: Optimizer) -> None:
         """Any optimizer is about to step on this thread. Hooks that are added now still run for that step."""

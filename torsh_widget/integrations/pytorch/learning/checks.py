@@ -72,6 +72,7 @@ class LearningChecks:
         self._index, self._next_review, self._steps_told = -1, 0, 0
         self.is_review = self._has_backward = self._has_update = self._has_ended = False
         self._is_on = True
+        self.accumulates_elsewhere = False  # so passes that clear the gradients need not update
 
     @_guarded
     def start(self, parallelism: Parallelism) -> None:
@@ -80,7 +81,8 @@ class LearningChecks:
         notes, trace_nan = self._steps.add_note, self._options.trace_nan
         self._is_on = parallelism.device.type in TIMED_DEVICES  # others cannot be read without a wait
         self._untrained.enlist(self._layout, 0)
-        self._no_update = NoUpdate(self._layout, self._log, notes)
+        if not self.accumulates_elsewhere:
+            self._no_update = NoUpdate(self._layout, self._log, notes)
         if len(parallelism.data_parallel) > 1:
             self._marker = batches.BatchMarker(parallelism.data_parallel, self._log, notes)
         if trace_nan is None:

@@ -30,7 +30,7 @@ class NoUpdate:
         self._passes = self._clearings = 0
         self._next_look = 1
         self._first: list[float] | None = None  # the sender's, as is the next
-        self._is_still = False
+        self._is_still = self._is_cleared = False
 
     def before_backward(self) -> None:
         self._clearings += all(one.grad is None for one in self._tensors)
@@ -53,14 +53,15 @@ class NoUpdate:
             self._notes(Reading(lambda *_: self._log.set_lasting(_NAME, [])))
 
     def conclude(self) -> None:
-        """A job that has ended was not accumulating."""
+        """The viewer knows whether the job was cut short. One that has finished was not accumulating."""
         self._notes(Reading(lambda step, *_: self._tell(step, self._passes, self._is_still)))
 
     def _judge(self, passes: int, is_cleared: bool, step: int, _: float, norms: list[Any]) -> News:
-        self._is_still = self._first == norms[0]
+        self._is_still, self._is_cleared = self._first == norms[0], is_cleared
         self._first = self._first or norms[0]
         return self._tell(step, passes, self._is_still and is_cleared)
 
     def _tell(self, step: int, passes: int, is_seen: bool) -> News:
-        mistakes = [Mistake(KIND, step, step, passes, goes_on=True, detail=_NAME)] if is_seen else []
+        detail = _NAME if self._is_cleared else "no step at the end"
+        mistakes = [Mistake(KIND, step, step, passes, goes_on=True, detail=detail)] if is_seen else []
         return self._log.set_lasting(_NAME, mistakes)
