@@ -138,6 +138,7 @@ def scaling_weights(model, optimizer, index):
 
 
 @pytest.mark.parametrize("step", [raising_the_rate, scaling_weights])
+@pytest.mark.usefixtures("known_cost")
 def test_a_divergence_names_the_layer_that_moved_first_and_samples_get_dense(step):
     model = Net()
     own = list(model.blocks[1].down.parameters())
@@ -169,6 +170,7 @@ def test_an_update_that_is_copied_into_the_model_after_the_step_is_absent_and_no
     assert mistakes(run) == []
 
 
+@pytest.mark.usefixtures("known_cost")
 def test_a_nan_that_ends_a_climb_keeps_its_layer_and_its_onset():
     def step(model, optimizer, index):
         model.blocks[2].spoil = torch.log if index == 175 else None
@@ -182,6 +184,7 @@ def test_a_nan_that_ends_a_climb_keeps_its_layer_and_its_onset():
 
 @pytest.mark.parametrize("layer", ["stem", "blocks.0.up", "blocks.2.norm", "head"])
 @pytest.mark.parametrize("is_sudden", [True, False])
+@pytest.mark.usefixtures("known_cost")
 def test_weights_that_blow_up_are_not_outdone_by_the_updates_that_follow(layer, is_sudden):
     def step(model, optimizer, index):
         if index == 205 or (index > 205 and not is_sudden):

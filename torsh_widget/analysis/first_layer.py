@@ -74,8 +74,11 @@ def _first_of(samples: LayerSamples, last_good: int, onset: int, ratio: float) -
     spread = np.nan_to_num(quantile(np.abs(usual - level[..., None]), 0.8))
     least = np.log(ratio) * np.array([1, _WEIGHT_POWER, 1])
     beyond = np.maximum(least, _SPREADS * spread)
+    by_gradient = None  # it counts only if no update or weight moves soon after
     for row in range(max(min(good, stop - 1), start), stop):
         rise = _rises(logs, samples, level, start, row)
+        if row >= good > start:  # the pace of long ago may overstate what the weights would have done since
+            rise = np.fmax(rise, _rises(logs, samples, level, good, row))
         if not (has_moved := rise > beyond).any():
             continue
         # An update or a weight is a layer's own, but its gradient follows from the others' too.
@@ -91,8 +94,11 @@ def _first_of(samples: LayerSamples, last_good: int, onset: int, ratio: float) -
             since -= 1
         before = logs[start - 1, layer, figure] if figure == _WEIGHTS else level[layer, figure]
         values = float(np.exp(before)), float(samples.values[since, layer, figure])
-        return FirstLayer(samples.layers[layer], int(steps[since]), figure, *values, lead, *counts)
-    return None
+        found = FirstLayer(samples.layers[layer], int(steps[since]), figure, *values, lead, *counts)
+        if figure != _GRADIENT:
+            return found
+        by_gradient = by_gradient or found
+    return by_gradient
 
 
 def _rises(logs: Floats, samples: LayerSamples, level: Floats, start: int, row: int) -> Floats:
