@@ -104,8 +104,8 @@ def _first_of(samples: LayerSamples, last_good: int, onset: int, ratio: float) -
 def _rises(logs: Floats, samples: LayerSamples, level: Floats, start: int, row: int) -> Floats:
     """Over the usual level. Weights grow as they learn, so theirs is over what their last pace would give."""
     rise: Floats = logs[row] - level
-    back = max(start - 3, 0)
-    steps = samples.steps
-    pace = np.maximum(logs[start - 1, :, 1] - logs[back, :, 1], 0) / max(steps[start - 1] - steps[back], 1)
-    rise[:, 1] = logs[row, :, 1] - logs[start - 1, :, 1] - pace * (steps[row] - steps[start - 1])
+    back, last = max(start - 3, 0), start - 1
+    steps, weights = samples.steps, logs[..., _WEIGHTS]
+    pace = np.maximum(weights[last] - weights[back], 0) / max(steps[last] - steps[back], 1)
+    rise[:, _WEIGHTS] = weights[row] - weights[last] - pace * (steps[row] - steps[last])
     return rise

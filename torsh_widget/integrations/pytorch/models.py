@@ -80,9 +80,13 @@ class Parallelism(NamedTuple):
     fsdp: bool
     why_waits_are_hidden: str | None
     ranks: int = 1  # in the default process group
-    replicas: int | None = None  # the ranks that DDP keeps alike, if it wraps the model
     data_parallel: tuple[int, ...] = ()  # the ranks whose gradients are averaged together
     keeps_own_gradients: bool = False  # until the backward's graph is done
+
+    @property
+    def replicas(self) -> int | None:
+        """How many ranks DDP keeps alike, if it wraps the model."""
+        return len(self.data_parallel) if self.data_parallel and not self.fsdp else None
 
     @property
     def sees_waits(self) -> bool:
@@ -110,9 +114,8 @@ def parallelism_of(model: Module, world_size: int) -> Parallelism:
         why = _what_is_missing(broadcasts=ddp and next(model.buffers(), None) is not None)
     group = None if group_size == 1 else _sharding_group(model) if fsdp else _replica_group(model)
     peers = () if group is None else tuple(distributed.get_process_group_ranks(group))
-    replicas = len(peers) if peers and not fsdp else None
     several, keeps = max(world_size, group_size) > 1, why is None and not fsdp and _copies_gradients(model)
-    return Parallelism(device, several, ddp, fsdp, why, group_size, replicas, peers, keeps)
+    return Parallelism(device, several, ddp, fsdp, why, group_size, peers, keeps)
 
 
 def _copies_gradients(model: Module) -> bool:

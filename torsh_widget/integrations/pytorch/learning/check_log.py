@@ -40,9 +40,10 @@ class CheckLog:
             more = max(len(modules) - MOST_LISTED, 0)
             before = Mistake(kind, step, step, 0, modules=listed(modules), more_modules=more, detail=detail)
         is_counted = before.steps > 0 and before.last_step == step
-        now = replace(before, last_step=step, steps=before.steps + (0 if is_counted else 1), goes_on=True)
+        steps = before.steps + (0 if is_counted else 1)
+        has_gaps = before.has_gaps or (before.steps > 0 and not before.goes_on)
         self._spells[kind] = now = replace(
-            now, has_gaps=now.has_gaps or (before.steps > 0 and not before.goes_on)
+            before, last_step=step, steps=steps, goes_on=True, has_gaps=has_gaps
         )
         if before.goes_on and now.steps < _GROWTH * self._sent_steps.get(kind, 0):
             return None

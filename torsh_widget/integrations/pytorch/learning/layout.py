@@ -13,7 +13,7 @@ from ..models import core_of
 
 
 class Entry(NamedTuple):
-    """One parameter. A reference to the tensor itself would hinder `Module.to`, and outdate under FSDP."""
+    """One parameter. A strong reference would keep it alive, and a weak one would hinder `Module.to`."""
 
     module: str
     key: str
@@ -71,6 +71,10 @@ class Layout:
             inner = as_text(f"{name}.{key}" if name else key)
             self.parents[inner] = name
             self._add(inner, child, seen, is_registered=registered)
+
+    def tensors(self) -> Iterator[Tensor]:
+        """The parameters that are still there, in the model's order."""
+        return (tensor for entry in self.entries if (tensor := entry.tensor()) is not None)
 
     def ancestry(self, name: str) -> Iterator[str]:
         """The module, then each that holds it."""

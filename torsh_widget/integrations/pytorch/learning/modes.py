@@ -82,7 +82,7 @@ def _scan(layout: Layout, optimizer: Optimizer, modes: list[bool]) -> _Scan:
     }
     found: dict[str, str] = {}
     for name, module in in_eval.items():
-        parent, *_, root = [*layout.ancestry(layout.parents.get(name, name))] * 2
+        parent, root = layout.parents.get(name, name), [*layout.ancestry(name)][-1]
         if parent not in in_eval or parent not in learning:
             continue
         if _drops(module):

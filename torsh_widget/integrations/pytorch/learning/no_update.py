@@ -22,9 +22,7 @@ class NoUpdate:
     """Counts passes until the first update. Accumulation keeps gradients, and manual updates move weights."""
 
     def __init__(self, layout: Layout, log: CheckLog, notes: Notes) -> None:
-        tensors = [
-            one for entry in layout.entries if (one := entry.tensor()) is not None and one.requires_grad
-        ]
+        tensors = [one for one in layout.tensors() if one.requires_grad]
         self._tensors: list[Tensor] = tensors[:: len(tensors) // _TENSORS + 1]
         self._log, self._notes = log, notes
         self._passes = self._clearings = 0

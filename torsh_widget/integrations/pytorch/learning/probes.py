@@ -19,7 +19,7 @@ class Probes:
     """A parameter of each operation with which the graph begins, as a NaN flows back to all before it."""
 
     def __init__(self, layout: Layout, roots: list[Tensor]) -> None:
-        tensors = [one for entry in layout.entries if (one := entry.tensor()) is not None]
+        tensors = list(layout.tensors())
         readable = [one for one in tensors if one.grad is not None and can_be_read(one.grad)]
         largest = max(_SMALL, _SHARE_OF_MODEL * sum(local_part(one).numel() for one in tensors))
         known = {id(one) for one in readable}
@@ -36,8 +36,7 @@ class Probes:
 
     def fit(self, layout: Layout) -> bool:
         """Whether the same parameters still get gradients."""
-        tensors = (entry.tensor() for entry in layout.entries)
-        return self._all == {id(one) for one in tensors if one is not None and one.grad is not None}
+        return self._all == {id(one) for one in layout.tensors() if one.grad is not None}
 
     def norm(self) -> float | None:
         """This waits for the device."""

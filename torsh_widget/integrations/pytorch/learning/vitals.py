@@ -82,7 +82,8 @@ class TracedVitals(Vitals):
         self._unplaced: Trace | None = None  # it awaits the map of the next pass
 
     def begin_step(self, index: int) -> None:
-        self._backwards, self._calls, self._index, self._output = 0, [], index, None
+        super().begin_step(index)
+        self._index, self._output = index, None
         if index == 1:  # by then it is known whether the model is compiled
             self._wants_map = self._has_modules
         if self._broken_at is not None and self._broken_at < index - 1:

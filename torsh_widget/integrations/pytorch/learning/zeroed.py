@@ -27,8 +27,7 @@ class ZeroedGradients:
         self._since: tuple[int, int] | None = None  # the sender's: a step, and the count of steps before it
 
     def after_backward(self, layout: Layout) -> None:
-        tensors = (entry.tensor() for entry in layout.entries)
-        probes = list(islice((one for one in tensors if one is not None and one.grad is not None), _PROBES))
+        probes = list(islice((one for one in layout.tensors() if one.grad is not None), _PROBES))
         self._probed = (probes, _norms(probes)) if probes else None
 
     def before_update(self, optimizer: Optimizer, index: int) -> None:
