@@ -36,6 +36,12 @@ GPU_PERCENT = "gpu_percent"
 GPU_MEMORY = "gpu_memory_mb"
 GPU_TEMPERATURE = "gpu_temperature_c"
 GPU_POWER = "gpu_power_w"
+GPU_CLOCK = "gpu_clock_mhz"
+GPU_THROTTLING = "gpu_throttle_reasons"
+LOADER_MEMORY = "loader_memory_mb"
+MEMORY_LEFT = "memory_left_mb"
+GPU_MEMORY_LEFT = "gpu_memory_left_mb"
+DISK_LEFT = "disk_left_mb"
 
 COMPUTE_PHASES = ("forward", "backward", "optimizer")
 STANDARD_PHASES = ("data", *COMPUTE_PHASES, "wait")

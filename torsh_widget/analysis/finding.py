@@ -24,6 +24,9 @@ Kind = Literal[
     "untrained_parameters",
     "eval_mode",
     "same_data",
+    "pauses",
+    "stage_imbalance",
+    "running_out",
 ]
 Severity = Literal["info", "warning", "error"]
 

@@ -42,6 +42,11 @@ class Thresholds:
     not_learning_steps: float = 300.0
     overfitting_share: float = 0.08
     learning_rate_ratio: float = 100.0
+    pause_share: float = 0.1
+    pause_ms: float = 50.0
+    stage_share: float = 0.1
+    start_seconds: float = 60.0
+    running_out_hours: float = 24.0
 
     def __post_init__(self) -> None:
         for field in fields(self):

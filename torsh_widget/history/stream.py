@@ -12,6 +12,7 @@ from .frame_numbers import FrameNumbers
 from .heartbeats import HeartbeatLog, SavedHeartbeats
 from .points import FIRST
 from .storage.layer_table import LayerKey, LayerTable
+from .storage.profile_table import ProfileTable
 
 _MOST_WARNINGS = 32
 _LONGEST_WARNING = 1000
@@ -46,6 +47,7 @@ class Stream:
         self.reports = Reports()
         self.checks = TrainingChecks()
         self.layers: dict[LayerKey, LayerTable] = {}
+        self.profile: ProfileTable | None = None
         self.heartbeat_log = HeartbeatLog(self.rank, self.world)
         self.heartbeat: Heartbeat | None = None  # the newest
         self.started: float | None = None

@@ -8,10 +8,12 @@ from ..protocol.batches import FrameBatch, single
 from ..protocol.content import Block
 from ..protocol.frames import Frame
 from ..protocol.limits import MAX_STREAMS, refused_names
+from ..protocol.profile import ProfileWindow
 from ..protocol.training import LayerSample
 from .restarts import RankAttempt
 from .storage.chunks import Chunk
 from .storage.layer_table import LayerKey, LayerTable
+from .storage.profile_table import ProfileTable
 from .storage.rows import TableKey, by_column, by_table, lowest_step, without_names
 from .storage.table import Table
 from .store import History
@@ -68,7 +70,18 @@ class WholeHistory(History):
             self._take_rows(stream, key, own)
         for sample in [sample for _, body in batch.bodies for sample in body.layers]:
             self._take_layers(stream, sample)
+        for window in [window for _, body in batch.bodies for window in body.profile]:
+            self._take_profile(stream, window)
         return len(batch.numbers)
+
+    def _take_profile(self, stream: Stream, window: ProfileWindow) -> None:
+        table = stream.profile or ProfileTable(stream.rank, self.rows)
+        try:
+            table.add(window)
+        except FormatError as error:
+            self.dropped.add("window", "of sampled lines", example=str(error))
+        else:
+            stream.profile = table
 
     def _take_layers(self, stream: Stream, sample: LayerSample) -> None:
         key = LayerKey.of(sample, stream.rank)

@@ -6,6 +6,8 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct
 
 from .limits import LATEST_TIME, MAX_RANKS, MAX_STEP, MAX_SYSTEM_FIGURE, MAX_SYSTEM_FIGURES, Rank, Step
+from .profile import ProfileWindow
+from .time_use import TimeUse
 from .training import LayerSample, TrainingChecks
 
 Seconds = Annotated[float, Meta(ge=-LATEST_TIME, le=LATEST_TIME)]
@@ -68,6 +70,7 @@ class Plan(Struct, omit_defaults=True):
     epoch_offsets: dict[int, Step] = {}  # the step of the records' batch 0, for a few epochs
     epoch_steps: Annotated[float, Meta(gt=0)] | None = None  # the length of a whole epoch
     epoch_start: tuple[int, Step] | None = None  # so many epochs were done at this step
+    stage: Rank | None = None  # ranks of one stage do the same work
 
 
 class Heartbeat(Struct, omit_defaults=True, gc=False):
@@ -126,3 +129,5 @@ class Body(Struct, omit_defaults=True, gc=False):
     warnings: list[str] = []  # what the job was told about its numbers, each sent once
     checks: TrainingChecks | None = None
     layers: list[LayerSample] = []
+    profile: list[ProfileWindow] = []
+    time_use: TimeUse | None = None

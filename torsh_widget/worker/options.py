@@ -33,6 +33,7 @@ class Options:
     bind: Bind = field(default_factory=Bind)
     secret: str | None = field(default=None, repr=False)
     relay: str | None = None
+    stage: int | None = None
 
 
 def publisher_options(name: str | None, given: dict[str, Any]) -> Options:
@@ -65,6 +66,7 @@ def publisher_options(name: str | None, given: dict[str, Any]) -> Options:
         bind=Bind.parse(bind) if bind else Bind(),
         secret=stated_secret(take("key")),
         relay=stated_relay(take("relay")),
+        stage=None if (stage := take("stage")) is None else whole("stage", stage, limit=MAX_RANKS),
     )
     if unread:
         raise TypeError(f"Publisher got an unexpected keyword argument {next(iter(unread))!r}")

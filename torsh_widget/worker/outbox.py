@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from ..protocol.content import Block
 from ..protocol.frames import NO_STEPS
 from ..protocol.limits import MAX_NAME_CHARS, refused_names
+from ..protocol.profile import ProfileWindow
 from .values.flatten import Deferred, as_text
 from .values.notes import NoteQueue
 from .warn_once import WarnOnce
@@ -53,6 +54,7 @@ class Outbox:
         self.dropped = 0
         self.warner = warner
         self.notes = NoteQueue(warner)
+        self.profile: deque[ProfileWindow] = deque(maxlen=_MOST_DEFERRED)
         # Four items a row. A tuple a row would keep the garbage collector busy.
         self._rows: deque[Any] = deque()
         self._deferred: deque[tuple[int, float, Deferred, RowOrigin]] = deque()

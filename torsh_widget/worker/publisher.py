@@ -39,6 +39,7 @@ class Publisher:
         bind: str | None = None,
         relay: str | None = None,
         key: str | None = None,
+        stage: int | None = None,
     ) -> None:
         keywords = {key: value for key, value in locals().items() if key not in ("self", "name")}
         session = self._open(named(publisher_options(name, keywords)))

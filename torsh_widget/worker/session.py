@@ -28,6 +28,7 @@ from .health.stacks import with_cell_names
 from .launcher import child_process_frame, is_multiprocessing_child, launch_mark, launch_marks
 from .options import Options
 from .outbox import Outbox, clock
+from .profiling.profiler import LineProfiler
 from .rivals import RivalWatch, warn_of_rival
 from .sending.bodies import BodyBuilder
 from .sending.folder_keeper import FolderKeeper
@@ -60,7 +61,9 @@ class Session:
         self.warner = WarnOnce()
         self.outbox = Outbox(self.warner)
         self.schedule = Schedule(options.start_step, options.total_steps, options.total_epochs)
+        self.schedule.stage = options.stage
         self.timer = StepTimer(self.outbox, self.schedule, alone=options.world == 1)
+        self.profiler = LineProfiler(self.timer, self.outbox, options.world)
         self.assigner = StepAssigner(options.name, self.timer, self.schedule, self.outbox)
         self.intake = RecordIntake(options.rank, self.timer, self.assigner.rerun, self.schedule, self.outbox)
         self._pauses = Pauses(self.timer.activity, partial(_activities_beside, options.folder))
@@ -210,6 +213,7 @@ class Session:
             if self._rivals is not None:
                 self._rivals.stop()
             try:
+                self.profiler.stop()
                 self.begin_timing().finish()
             except Exception as failure:
                 self.warner.unexpected("ending the last step", failure)

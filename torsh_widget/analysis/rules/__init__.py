@@ -10,14 +10,19 @@ from . import (
     loop_mistakes,
     memory,
     non_finite,
+    pauses,
+    running_out,
     same_data,
     slowdown,
+    stage_imbalance,
     stragglers,
     unlogged_nan,
 )
 
 RULES = (
     stragglers.Stragglers(),
+    stage_imbalance.StageImbalance(),
+    pauses.Pauses(),
     input_bound.InputBound(),
     slowdown.Slowdown(),
     non_finite.NonFinite(),
@@ -35,4 +40,5 @@ RULES = (
     memory.SupersededMemoryGrowth(),
     memory.HeartbeatMemoryGrowth(names.MEMORY),
     memory.HeartbeatMemoryGrowth(names.GPU_MEMORY),
+    running_out.RunningOut(),
 )

@@ -8,7 +8,7 @@ import numpy as np
 
 from ... import metric_names as names
 from ...history.points import Floats
-from ..engine import phrases
+from ..engine import phrases, slow_line
 from ..engine.checks import Check, check
 from ..engine.episodes import Episodes, Evidence, per_step, speedup
 from ..engine.page import Page
@@ -65,15 +65,15 @@ class InputBound(StepRule):
         return [check("slow input", "input_bound", has_data=has_data, has_enough=has_enough, limits=limits)]
 
     def findings(self, job: Job) -> list[Finding]:
-        return [_describe(evidence) for evidence in self.episodes.counted(job.is_running)]
+        return [_describe(evidence, job) for evidence in self.episodes.counted(job.is_running)]
 
 
-def _describe(evidence: Evidence) -> Finding:
-    gain = speedup(evidence)
+def _describe(evidence: Evidence, job: Job) -> Finding:
+    gain, line = speedup(evidence), slow_line.of_loading(job.history, evidence)
+    advice = line.advice or "add loader workers, prefetch, or move the data closer"
     data, step = (phrases.milliseconds(per_step(evidence, name)) for name in ("data", "taken"))
     text = (
         f"the whole job {'waits' if evidence.active else 'waited'} for data {phrases.when(evidence)} "
-        f"({data} of each {step} step){phrases.gain(gain, 'with batches ready in time')}: "
-        "add loader workers, prefetch, or move the data closer"
+        f"({data} of each {step} step){phrases.gain(gain, 'with batches ready in time')}: {advice}"
     )
-    return phrases.finding("input_bound", evidence, text, phase="data", speedup=gain)
+    return phrases.finding("input_bound", evidence, text, phase="data", speedup=gain, where=line.where)

@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from ... import metric_names as names
 from ...history.points import Floats
-from ..engine import phrases
+from ..engine import phrases, slow_line
 from ..engine.checks import Check, check
 from ..engine.episodes import Episodes, Evidence, per_step, speedup
 from ..engine.page import Page
@@ -19,7 +19,6 @@ from ..engine.rule import Job, StepRule
 from ..engine.step_times import main_phase, phase_key
 from ..engine.windows import Indices, known_mean, total
 from ..finding import Finding, Severity
-from ..thresholds import Thresholds
 
 _HELD_FOR = 3  # windows that a pace must last to count as the job's best
 _FAST_STEPS = 0.2  # a slowdown slows these too, and a busy host seldom does
@@ -74,7 +73,7 @@ class Slowdown(StepRule):
         return [check("slowdowns", "slowdown", has_data=has_data, has_enough=has_enough, limits=limits)]
 
     def findings(self, job: Job) -> list[Finding]:
-        return [_describe(evidence, job.limits) for evidence in self.episodes.counted(job.is_running)]
+        return [_describe(evidence, job) for evidence in self.episodes.counted(job.is_running)]
 
 
 def _best_so_far(medians: Floats, past: Floats | None) -> tuple[Floats, Floats]:
@@ -89,11 +88,12 @@ def _best_so_far(medians: Floats, past: Floats | None) -> tuple[Floats, Floats]:
     return best, np.vstack([best[-1:], recent[1 - _HELD_FOR :]])
 
 
-def _describe(evidence: Evidence, limits: Thresholds) -> Finding:
+def _describe(evidence: Evidence, job: Job) -> Finding:
     phase = main_phase(evidence.sums)
     now, before = (phrases.milliseconds(per_step(evidence, name)) for name in ("taken", "time_if_fixed"))
     where = "" if phase is None else f", mostly in {phrases.phase(phase)}"
-    advice = {"data": "check the storage and the loader", "wait": "check the network"}.get(
+    line = slow_line.against_past(job.history, evidence, phase)
+    advice = line.advice or {"data": "check the storage and the loader", "wait": "check the network"}.get(
         phase or "", "check what changed there, in the job or on its hosts"
     )
     text = (
@@ -101,5 +101,7 @@ def _describe(evidence: Evidence, limits: Thresholds) -> Finding:
         f"({now} a step, up from {before}{where}): {advice}"
     )
     seconds_lost, gain = (evidence.sums["taken"] - evidence.sums["time_if_fixed"]) / 1000, speedup(evidence)
-    severity: Severity = "warning" if seconds_lost >= limits.slowdown_warning_seconds else "info"
-    return phrases.finding("slowdown", evidence, text, severity=severity, phase=phase, speedup=gain)
+    severity: Severity = "warning" if seconds_lost >= job.limits.slowdown_warning_seconds else "info"
+    return phrases.finding(
+        "slowdown", evidence, text, severity=severity, phase=phase, speedup=gain, where=line.where
+    )

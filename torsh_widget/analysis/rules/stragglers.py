@@ -11,7 +11,7 @@ from ... import metric_names as names, wording
 from ...history.grid import Flags
 from ...history.points import Floats, Steps
 from ...history.store import History
-from ..engine import phrases
+from ..engine import phrases, slow_line
 from ..engine.checks import Check, check, has_peers
 from ..engine.episodes import Episodes, Evidence, per_step, speedup
 from ..engine.page import Page
@@ -19,6 +19,7 @@ from ..engine.rule import Job, StepRule
 from ..engine.step_times import StepTimes, main_phase
 from ..engine.windows import WINDOW, Indices
 from ..finding import Finding
+from ..throttling import throttling
 from . import imbalance
 
 _STEADY_SHARE = 0.8  # of a window's steps
@@ -152,7 +153,7 @@ class Stragglers(StepRule):
             else:
                 groups.append(new)
         several_hosts = len(set(hosts.values())) > 1
-        found = [_describe(group, groups, several_hosts) for group in groups]
+        found = [_describe(job.history, group, groups, several_hosts) for group in groups]
         return found + [imbalance.describe(evidence) for evidence in moving]
 
 
@@ -204,7 +205,7 @@ class _Group:
         )
 
 
-def _describe(group: _Group, groups: list[_Group], several_hosts: bool) -> Finding:
+def _describe(history: History, group: _Group, groups: list[_Group], several_hosts: bool) -> Finding:
     longest = max(group.evidence, key=lambda evidence: evidence.sums["steps"])
     active = any(evidence.active for evidence in group.evidence)
     whole = reduce(Evidence.then, group.evidence)._replace(last_step=group.last_step, active=active)
@@ -230,6 +231,10 @@ def _describe(group: _Group, groups: list[_Group], several_hosts: bool) -> Findi
         advice = f"check {'its' if one else 'their'} loader workers, storage and share of the data"
     else:
         advice = f"check {'its' if one else 'their'} batch sizes, and what else uses the device or host"
+    line = slow_line.against_peers(history, group.ranks, whole, group.phase)
+    advice = line.advice or throttling(history, group.ranks, (whole.first_step, whole.last_step)) or advice
     gain = speedup(longest)
     text = f"{who} {verb} slow {where} {phrases.when(whole)} ({cost}){phrases.gain(gain, how)}: {advice}"
-    return phrases.finding("straggler", whole, text, ranks=group.ranks, phase=group.phase, speedup=gain)
+    return phrases.finding(
+        "straggler", whole, text, ranks=group.ranks, phase=group.phase, speedup=gain, where=line.where
+    )

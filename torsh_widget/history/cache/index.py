@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from ..storage.chunks import Shape
 from ..storage.layer_table import LayerKey
+from ..storage.profile_table import SavedPlaces
 from ..storage.rows import TableKey
 from ..stream import SavedStream
 from ..summary_store import SavedSummary
@@ -27,6 +28,7 @@ class SavedHistory(Struct):
     attempts: list[tuple[int, int]]  # a rank, and a stream that has rows for it
     tables: list[tuple[TableKey, SavedTable]]
     layer_tables: list[tuple[LayerKey, SavedTable]]
+    profiles: list[tuple[SavedPlaces, SavedTable]]
     metrics: list[str]
     dropped: list[tuple[str, str, int, str]]
     restarts: list[tuple[int, int, bool]]  # how the attempts stood to each other for the summaries

@@ -11,6 +11,7 @@ from ...errors import TorshWidgetError
 from ...protocol.checksums import Checksums
 from ..storage.chunks import Chunk, Place, put
 from ..storage.layer_table import LayerTable
+from ..storage.profile_table import ProfileTable
 from ..storage.table import Table
 from ..stream import Stream
 from ..whole import WholeHistory
@@ -83,7 +84,9 @@ class HistoryKeeper:
     def _save(self, history: WholeHistory, basis: object) -> None:
         tables = history.all_tables()
         layers = [(stream, one) for stream in history.streams.values() for one in stream.layers.values()]
+        profiles = [(stream, stream.profile) for stream in history.streams.values() if stream.profile]
         every = [table for _, table in tables] + [one.rows for _, one in layers]
+        every += [one.rows for _, one in profiles]
         chunks = [chunk for table in every for chunk in table.full_chunks]
         before = _files_of(chunks)
         if self._own_file.size and not self._own_file.path.exists():  # the cache has been deleted
@@ -102,6 +105,7 @@ class HistoryKeeper:
             history.ranks_of_streams(),
             [(table.key, _saved_table(stream, table)) for stream, table in tables],
             [(one.key, _saved_table(stream, one.rows)) for stream, one in layers],
+            [(one.saved(), _saved_table(stream, one.rows)) for stream, one in profiles],
             list(history.metrics),
             history.dropped.entries(),
             _restarts(history),
@@ -145,6 +149,10 @@ def _history_from(saved: SavedHistory, files: dict[str, RowFile]) -> WholeHistor
     for layer_key, one in saved.layer_tables:
         table = history.streams[one.stream].layers[layer_key] = LayerTable(layer_key, history.rows)
         table.rows.restore(*_chunks_of(one, files))
+    for places, one in saved.profiles:
+        worker = history.streams[one.stream]
+        worker.profile = ProfileTable(worker.rank, history.rows, places)
+        worker.profile.rows.restore(*_chunks_of(one, files))
     for entry in saved.dropped:
         history.dropped.add(*entry)
     # This also makes the index of attempts, without which a later restart would not drop the summaries.

@@ -59,6 +59,10 @@ class BodyBuilder:
             body = self._body()
             body.layers = [sample]
             yield body, NO_STEPS
+        while self._outbox.profile:
+            body = self._body()
+            body.profile = [self._outbox.profile.popleft()]
+            yield body, NO_STEPS
         if checks is not None:
             body = self._body()
             body.checks = checks

@@ -24,6 +24,7 @@ class Schedule:
         self.has_trained = False  # until then, `first_step` may be that of a constant or a baseline
         self._opening_steps: dict[str, set[int]] = {}  # by name, until then
         self.nodes: dict[int, str] = {}
+        self.stage: int | None = None
         self.loader_length: int | None = None
         self.zipped_pass: LoaderPass | None = None  # if it is shorter, it ends the epoch
         self.passes = 0
@@ -52,7 +53,7 @@ class Schedule:
                 steps = resumed.step - (self.earlier.first_step == 1) + resumed.first_pass + later * length
             total = round(min(steps, MAX_STEP)) if self._last_step <= steps + length else None
         plan = Plan(self.first_step, total, self.total_epochs, dict(self.nodes))
-        plan.epoch_steps, plan.epoch_start = length, self._epoch_start
+        plan.epoch_steps, plan.epoch_start, plan.stage = length, self._epoch_start, self.stage
         return plan
 
     def reach(self, step: int, *, trains: bool = False) -> None:

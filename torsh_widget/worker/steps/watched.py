@@ -119,6 +119,11 @@ class WatchedSteps:
         """Whether there was work since the last update, and on another batch as far as a loader shows."""
         return self._is_open and self._passes + self._backwards > 0 and (self.is_fed or not self._was_fed)
 
+    def note_stage(self, stage: int) -> None:
+        """The rank's place in a pipeline, unless the user has stated one."""
+        if self._schedule.stage is None:
+            self._schedule.stage = stage
+
     def time_on_gpu(self, device: Any) -> None:
         self.activity.stopwatch = CudaStopwatch(device)
 

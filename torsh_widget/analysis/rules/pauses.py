@@ -1,0 +1,17 @@
+"""Do rare stalls cost much?"""
+
+from dataclasses import dataclass
+from typing import Self
+
+from ..engine.page import Page
+from ..engine.rule import Job, StepRule
+from ..finding import Finding
+
+
+@dataclass(frozen=True)
+class Pauses(StepRule):
+    def advanced(self, page: Page) -> Self:
+        return self
+
+    def findings(self, job: Job) -> list[Finding]:
+        return []

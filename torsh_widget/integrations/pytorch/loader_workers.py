@@ -1,0 +1,1 @@
+"""Having a DataLoader's worker processes sample their own lines."""

@@ -1,0 +1,1 @@
+"""Sampling the lines that the training thread and a loader's workers are at."""
