@@ -25,13 +25,13 @@ def user_stack(thread_id: int) -> list[str]:
         code = frame.f_code
         frames.append((code.co_filename, frame.f_lineno or code.co_firstlineno, code.co_name))
         frame = frame.f_back
-    own = [place for place in frames if not _is_library(place[0])]
-    lines = [f"{_place(path)}:{line} in {function}" for path, line, function in own[:_MOST_FRAMES]]
+    own = [call for call in frames if not is_library(call[0])]
+    lines = [f"{place(path)}:{line} in {function}" for path, line, function in own[:_MOST_FRAMES]]
     return [as_text(line[-_LONGEST_LINE:]) for line in reversed(lines)]
 
 
 def with_cell_names(traceback: str) -> str:
-    return _TRACEBACK_PATH.sub(lambda path: _place(path[0]), traceback)
+    return _TRACEBACK_PATH.sub(lambda path: place(path[0]), traceback)
 
 
 def current_shell() -> Any:
@@ -40,12 +40,12 @@ def current_shell() -> Any:
     return get_ipython and get_ipython()
 
 
-def _place(path: str) -> str:
+def place(path: str) -> str:
     """A kernel gives each cell a temporary file's name. People know it by its prompt, "Cell In[3]"."""
     name_of = getattr(getattr(current_shell(), "compile", None), "format_code_name", None)
     return " ".join(name_of(path) or [path]) if name_of else path
 
 
 @lru_cache(maxsize=1024)
-def _is_library(path: str) -> bool:
+def is_library(path: str) -> bool:
     return path.startswith(_LIBRARY_ROOTS) or not _LIBRARY_FOLDERS.isdisjoint(Path(path).parts)
