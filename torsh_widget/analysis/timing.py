@@ -12,6 +12,8 @@ from ..history.grid import Grid, union
 from ..history.points import FIRST, LAST, NO_POINTS, Floats, Points, Steps, concatenate
 from ..history.store import History
 from ..history.summaries.totals import rank_totals
+from .engine.windows import known_count, largest, quantile, smallest
+from .stages import Stages, all_stages, by_attempt
 
 _LONGEST_MS = 1e10
 # Own times that differ by less than either of these count as equal.
@@ -57,18 +59,27 @@ def own_times(history: History, first: int, last: int) -> Grid:
 
 
 def balance(history: History, first: int = FIRST, last: int = LAST) -> Points:
-    """Mean own time over the largest, at each step where that of at least two ranks is known."""
+    """Mean own time over the largest, in the least even stage that has it for at least two ranks."""
     if names.BALANCE in history.metrics:
         return history.across_ranks(names.BALANCE, first, last).mean
     if not sees_waits(history) or len(history.ranks) < 2:
         return NO_POINTS
     parts = []
     for piece in history.pieces(first, last):
-        own = own_times(history, *piece).combined()
-        known = (own.counts > 1) & (own.high > 0)
-        mean = own.mean.take(known)
-        parts.append(mean._replace(values=mean.values / own.high[known]))
+        own = own_times(history, *piece)
+        values = by_attempt(history, own.steps, own.values, _balance)
+        parts.append(own.combined().mean._replace(values=values).take(~np.isnan(values)))
     return concatenate(parts)
+
+
+@np.errstate(all="ignore")
+def _balance(stages: Stages, own: Floats) -> Floats:
+    def of_peers(times: Floats) -> Floats:
+        # Rank by rank, so that a sum does not depend on the table's shape.
+        count, total = known_count(times), np.nan_to_num(times).cumsum(axis=-1)[..., -1]
+        return np.where(count > 1, total / count / largest(times), np.nan)
+
+    return smallest(stages.each(of_peers, own))
 
 
 def work_phases(history: History) -> dict[str, str]:
@@ -110,27 +121,37 @@ def noise(milliseconds: Floats) -> Floats:
     return np.maximum(_NOISE_SHARE * milliseconds, _NOISE_MS)
 
 
-def _slowest(own: Floats) -> Floats:
-    """1 where a rank is clearly slower than the median and none is clearly slower still, and else 0."""
-    known = ~np.isnan(own)
-    counts = known.sum(axis=1, keepdims=True)
-    in_order = np.sort(own, axis=1)
-    median, longest = (np.take_along_axis(in_order, at, axis=1) for at in ((counts - 1) // 2, counts - 1))
-    is_slowest = (own > median + noise(median)) & (own >= longest - noise(median) / 2)
-    return np.where(known & (counts > 1), is_slowest, np.nan)
+def _held_up(stages: Stages, own: Floats) -> Floats:
+    """The time that a rank was behind its peers, if it was clearly so and none was clearly further behind."""
+    median = stages.among_peers(quantile, own)
+    excess = np.where(stages.among_peers(known_count, own) > 1, own - median, np.nan)
+    clear = np.where(excess > noise(median), excess, 0.0)
+    is_slowest = clear >= largest(clear)[:, None] - noise(median) / 2
+    return np.where(np.isnan(excess), np.nan, clear * is_slowest)
 
 
 @dataclass(frozen=True)
 class _OwnTimes:
+    stages: tuple[Stages, ...]  # its sums change with these
+
     def read(self, history: History, first: int, last: int) -> tuple[Steps, Floats]:
         grid = cache(lambda metric: history.grid(metric, first, last))
         steps = union([timed_steps(grid), grid(names.WAIT_TIME).steps])
         times = durations(grid, steps)
-        return steps, np.stack([times.own, times.wait, _slowest(times.own)], axis=1)
+        held_up = by_attempt(history, steps, times.own, _held_up)
+        lost = np.where(np.isnan(held_up), np.nan, largest(held_up)[:, None])
+        cost = np.where(held_up > 0, lost, held_up)  # ranks that tie each cost all of it
+        return steps, np.stack([times.own, times.wait, cost, lost, np.sign(lost)], axis=1)
 
 
 @np.errstate(all="ignore")
 def own_means(history: History, first: int, last: int) -> Floats:
-    """Three rows by ranks: the mean own time, the mean wait, and the share of steps as the slowest."""
-    means: Floats = np.divide(*rank_totals(history, _OwnTimes(), (first, last)))
-    return means
+    """Three rows by ranks: the mean own time, the mean wait, and how much the rank was the slowest.
+
+    For that, the steps that had a slowest rank are shared out by the time that each rank cost, so that a few
+    long stalls outweigh a slight steady lag. It is never less than the share of the time that the rank cost.
+    """
+    figures = _OwnTimes(all_stages(history))
+    own, wait, cost, lost, held_steps = np.divide(*rank_totals(history, figures, (first, last)))
+    slowest = np.where(cost > 0, np.maximum(held_steps * (cost / lost), cost / (own + wait)), cost)
+    return np.stack([own, wait, np.minimum(slowest, 1.0)])

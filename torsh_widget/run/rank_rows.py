@@ -8,6 +8,7 @@ from .. import wording
 from ..analysis import timing
 from ..analysis.broken_steps import KINDS, broken_counts
 from ..analysis.liveness import Liveness, Status
+from ..analysis.stages import stages_at
 from ..analysis.thresholds import Thresholds
 from ..history.store import History
 from .covered_steps import Covered, covered_steps
@@ -15,7 +16,19 @@ from .rank_states import RankState, rank_states
 
 Cell = tuple[float | str | None, str]  # what it sorts by, and what it shows
 
-COLUMNS = ["rank", "host", "state", "NaN", "last step", "age", "own time", "wait", "slowest", "memory"]
+COLUMNS = [
+    "rank",
+    "host",
+    "state",
+    "NaN",
+    "last step",
+    "age",
+    "own time",
+    "wait",
+    "slowest",
+    "memory",
+    "stage",
+]
 _ABSENT: Cell = (None, "–")
 _UNITS = (86_400, "d"), (3_600, "h"), (60, "min"), (1, "s")
 _DEFAULTS = Thresholds()
@@ -40,6 +53,7 @@ def rank_rows(
         dict(zip(history.ranks, figures(history, steps.first, steps.last).T.tolist(), strict=True))
         for figures in (timing.own_means, broken_counts)
     )
+    stages = dict(zip(history.ranks, stages_at(history, steps.last).of_ranks, strict=True))
     rows = []
     for state in rank_states(history, live, steps, limits):
         counts = steps.counts_for(state.rank)
@@ -55,6 +69,7 @@ def rank_rows(
             _milliseconds(wait_ms),
             _ABSENT if math.isnan(share) else (share, wording.percent(share)),
             _ABSENT if state.memory is None else (state.memory, f"{wording.number(state.memory)} MB"),
+            _ABSENT if (stage := stages[state.rank]) is None else (stage, str(stage)),
         ]
         rows.append(RankRow(state.rank, state.status, cells, state.stack, state.tone or state.status))
     return rows

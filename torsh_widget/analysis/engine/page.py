@@ -48,6 +48,15 @@ class Page:
         self.ranks = history.ranks
         self.grid = _Grids(history, first, last)
         self._means: dict[str | None, tuple[Steps, Floats]] = {}
+        self._parts: dict[tuple[int, int], Page] = {}
+
+    def part(self, first: int, last: int) -> "Page":
+        """Other steps of the same attempt. The rules that ask for them share one page."""
+        if (first, last) == (self.first, self.last):
+            return self
+        if (first, last) not in self._parts:
+            self._parts[first, last] = Page(self.history, self.limits, first, last, self.began)
+        return self._parts[first, last]
 
     @property
     def begins_attempt(self) -> bool:

@@ -17,6 +17,21 @@ def quantile(values: Floats, share: float = 0.5) -> Floats:
     return np.take_along_axis(np.sort(values, axis=-1), place, axis=-1)[..., 0]
 
 
+def largest(values: Floats) -> Floats:
+    """Along the last axis and ignoring NaN."""
+    return np.asarray(np.fmax.reduce(values, axis=-1))
+
+
+def smallest(values: Floats) -> Floats:
+    """Along the last axis and ignoring NaN."""
+    return np.asarray(np.fmin.reduce(values, axis=-1))
+
+
+def known_count(values: Floats) -> Floats:
+    """Along the last axis."""
+    return np.asarray((~np.isnan(values)).sum(axis=-1), float)
+
+
 def known_mean(values: Floats) -> Floats:
     """Along the last axis and ignoring NaN."""
     mean: Floats = np.nansum(values, axis=-1) / (~np.isnan(values)).sum(axis=-1)
@@ -29,12 +44,16 @@ def total(values: Floats) -> float:
 
 
 class Windows:
-    """Groups ascending steps into aligned windows of `WINDOW` steps, leaving out the empty ones."""
+    """Groups ascending steps into aligned windows of `WINDOW` steps, leaving out the empty ones.
 
-    def __init__(self, steps: Steps) -> None:
+    One with fewer than `least` steps is joined by those after it, so only the last can be short.
+    """
+
+    def __init__(self, steps: Steps, least: int = 1) -> None:
         self.steps = steps
-        self.starts = group_starts(steps // WINDOW)
+        self.starts = _joined(group_starts(steps // WINDOW), least)
         self.sizes = np.diff(self.starts, append=len(steps))
+        self.short_from = int(steps[self.starts[-1]]) if len(steps) and self.sizes[-1] < least else None
         self.of_row = np.repeat(np.arange(len(self.starts)), self.sizes)
 
     def count(self, flags: Flags) -> Indices:
@@ -45,8 +64,8 @@ class Windows:
 
     def quantile(self, values: Floats, share: float = 0.5) -> Floats:
         """Each window's quantile of values that come one to a step."""
-        table = np.full((len(self.starts), WINDOW), np.nan)
-        table[self.of_row, self.steps % WINDOW] = values
+        table = np.full((len(self.starts), self.sizes.max(initial=1)), np.nan)
+        table[self.of_row, np.arange(len(self.steps)) - self.starts[self.of_row]] = values
         return quantile(table, share)
 
     def rows(self, windows: Indices) -> Indices:
@@ -54,3 +73,12 @@ class Windows:
         sizes = self.sizes[windows]
         offsets = np.repeat(self.starts[windows] - (np.cumsum(sizes) - sizes), sizes)
         return np.asarray(offsets + np.arange(sizes.sum()))
+
+
+def _joined(starts: Indices, least: int) -> Indices:
+    if (np.diff(starts) >= least).all():
+        return starts
+    following, kept = starts.searchsorted(starts + least).tolist(), [0]
+    while following[kept[-1]] < len(starts):
+        kept.append(following[kept[-1]])
+    return starts[kept]

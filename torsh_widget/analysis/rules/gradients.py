@@ -14,8 +14,9 @@ from ..engine.checks import Check, check, has_peers
 from ..engine.episodes import Episodes, Evidence
 from ..engine.page import Page
 from ..engine.rule import Job, StepRule
-from ..engine.windows import Indices, known_mean, quantile, total
+from ..engine.windows import Indices, known_count, known_mean, largest, quantile, smallest, total
 from ..finding import Finding
+from ..stages import Stages, stages_at
 
 _NOISE_VALUES = 20
 _NOISE_MARGIN = 5
@@ -24,12 +25,12 @@ _HOLDING_FRACTION = 0.75  # an episode that has begun goes on at this fraction o
 _FARTHEST = 50.0  # a logarithm that stands for a norm of zero
 
 
-def _compared(page: Page, metric: str) -> tuple[Steps, Floats]:
-    """The finite norms at the steps where at least two ranks have one."""
-    grid = page.grid(metric)
+def _compared(page: Page, metric: str) -> tuple[Steps, Floats, Stages]:
+    """The finite norms at the steps where at least two ranks of a stage have one."""
+    grid, stages = page.grid(metric), stages_at(page.history, page.first)
     norms = np.abs(grid.finite)
-    rows = (~np.isnan(norms)).sum(axis=1) > 1
-    return grid.steps[rows], norms[rows]
+    rows = largest(stages.each(known_count, norms)) > 1
+    return grid.steps[rows], norms[rows], stages
 
 
 def _of_replicas(page: Page, steps: Steps) -> NDArray[np.bool_]:
@@ -52,16 +53,16 @@ class GradientOutliers(StepRule):
     judged: int = 0  # steps of the attempt
 
     def advanced(self, page: Page) -> Self:
-        steps, norms = _compared(page, names.NORM_BEFORE)
+        steps, norms, stages = _compared(page, names.NORM_BEFORE)
         comparable = _of_replicas(page, steps)
         steps, norms = steps[comparable], norms[comparable]
         judged = page.counted(self.judged, len(steps))
         if not len(steps):
             return replace(self, judged=judged)
-        peers = quantile(norms)
+        peers = stages.among_peers(quantile, norms)
         # Of two ranks the larger is named, unless the other has no gradient at all.
-        peers = np.where(peers > 0, peers, np.fmax.reduce(norms, axis=1))
-        apart = np.clip(np.log(norms / peers[:, None]), -_FARTHEST, _FARTHEST)
+        peers = np.where(peers > 0, peers, stages.among_peers(largest, norms))
+        apart = np.clip(np.log(norms / peers), -_FARTHEST, _FARTHEST)
         logs = np.log(np.where(norms > 0, norms, np.nan))
         change = np.diff(logs, axis=0, prepend=np.nan if self.last is None else self.last[None])
         changes = np.concatenate([self.changes, known_mean(np.abs(change))])
@@ -73,7 +74,7 @@ class GradientOutliers(StepRule):
         distance = np.nan_to_num(np.abs(apart) / threshold)
 
         def evidence_of(column: int, which: Indices) -> Evidence:
-            first = float(norms[which[0], column]), float(peers[which[0]])
+            first = float(norms[which[0], column]), float(peers[which[0], column])
             return Evidence.between(steps[which[[0, -1]]], {"apart": total(apart[which, column])}, first)
 
         weights = np.where(distance >= 1, 2 * distance, 0).astype(np.intp)
@@ -113,18 +114,21 @@ class Desync(StepRule):
     judged: int = 0  # steps of the attempt
 
     def advanced(self, page: Page) -> Self:
-        steps, norms = _compared(page, names.NORM_AFTER)
+        steps, norms, stages = _compared(page, names.NORM_AFTER)
         share = page.limits.desync_share
-        low, high = np.fmin.reduce(norms, axis=1), np.fmax.reduce(norms, axis=1)
-        differ = high - low > share * high
+        low, high = stages.each(smallest, norms), stages.each(largest, norms)
+        in_stage = high - low > share * high
+        differ = in_stage.any(axis=1)
 
         def evidence_of(_: int, which: Indices) -> Evidence:
             row = which[0]
-            usual = quantile(norms[row])
-            odd, known = np.abs(norms[row] - usual) > share / 2 * usual, ~np.isnan(norms[row])
+            stage = in_stage[row].argmax()
+            own = np.where(stages.places == stage, norms[row], np.nan)
+            usual = quantile(own)
+            odd, known = np.abs(own - usual) > share / 2 * usual, ~np.isnan(own)
             has_majority = 2 * odd.sum() < known.sum()
             ranks = [page.ranks[place] for place in np.flatnonzero(odd if has_majority else known)]
-            first = ranks, has_majority, float(low[row]), float(high[row])
+            first = ranks, has_majority, float(low[row, stage]), float(high[row, stage])
             return Evidence.between(steps[which[[0, -1]]], {}, first)
 
         episodes = self.episodes.advanced(differ.astype(np.intp), differ, evidence_of)

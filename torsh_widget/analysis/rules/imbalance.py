@@ -6,10 +6,11 @@ import numpy as np
 
 from ...history.grid import Flags
 from ...history.points import Floats
-from ..engine import phrases
+from ...history.store import History
+from ..engine import phrases, workload
 from ..engine.episodes import Episodes, Evidence, per_step, speedup
-from ..engine.step_times import StepTimes, main_phase
-from ..engine.windows import Indices
+from ..engine.step_times import StepTimes, main_phase, severity_of
+from ..engine.windows import Indices, largest
 from ..finding import Finding
 from ..thresholds import Thresholds
 
@@ -20,25 +21,31 @@ def _threshold(times: StepTimes, limits: Thresholds) -> Floats:
     return np.maximum(limits.imbalance_share * times.pace, limits.imbalance_ms)
 
 
+def _lost(times: StepTimes) -> Floats:
+    """What each step lost to its slowest rank. In a stage with time to spare, a slow rank costs little."""
+    return times.job_step - times.pace if times.stages.are_several else largest(times.excess)
+
+
 def holds_up(times: StepTimes, limits: Thresholds) -> Flags:
-    """Steps by ranks: this rank was the slowest, and by far."""
-    is_slowest: Flags = times.own == times.largest_own[:, None]
-    return is_slowest & (times.excess >= _threshold(times, limits)[:, None])
+    """Steps by ranks: this rank was the furthest behind its peers, and by far."""
+    is_slowest: Flags = times.excess == largest(times.excess)[:, None]
+    return is_slowest & (_lost(times) >= _threshold(times, limits))[:, None]
 
 
 def advanced(episodes: Episodes, times: StepTimes, limits: Thresholds, has_straggler: Flags) -> Episodes:
-    windows, lost, threshold = times.windows, times.largest_own - times.peers_own, _threshold(times, limits)
+    windows, lost, threshold = times.windows, _lost(times), _threshold(times, limits)
     uneven = lost >= threshold
     uneven_steps, usual = windows.count(uneven), _USUAL_SHARE * windows.sizes
 
     @cache
     def time_if_fixed() -> Floats:
-        return times.step_times_with(times.peers_own[:, None])
+        return times.step_times_at_pace(times.excess > 0)
 
     def evidence_of(_: int, which: Indices) -> Evidence:
         rows = windows.rows(which)
-        slowest = np.nanargmax(times.own[rows], axis=1)
+        slowest = np.nanargmax(times.excess[rows], axis=1)
         sums = times.speedup_sums(time_if_fixed(), rows) | times.excess_by_phase(rows, slowest)
+        sums |= workload.variation_sums(times, rows)
         return Evidence.between(times.steps[rows[uneven[rows]][[0, -1]]], sums)
 
     weights = uneven_steps * ((uneven_steps >= usual) & ~has_straggler)
@@ -47,13 +54,23 @@ def advanced(episodes: Episodes, times: StepTimes, limits: Thresholds, has_strag
     )
 
 
-def describe(evidence: Evidence) -> Finding:
+def describe(history: History, evidence: Evidence) -> Finding:
     phase, gain = main_phase(evidence.sums), speedup(evidence)
     where = "" if phase is None else f", mostly in {phrases.phase(phase)}"
     cost = f"+{phrases.milliseconds(per_step(evidence, 'excess'))} a step{where}"
+    if amount := workload.followed(evidence.sums):
+        follows = "follows" if evidence.active else "followed"
+        advice = (
+            f"each rank's time {follows} {amount}, so even out the batches, as by grouping sequence lengths"
+        )
+    else:
+        advice = (
+            "look for uneven batches, such as sequence lengths, and for pauses such as garbage collection"
+        )
     text = (
         f"the slowest rank {'keeps' if evidence.active else 'kept'} changing {phrases.when(evidence)} "
-        f"({cost}){phrases.gain(gain, 'with even steps')}: look for uneven batches, "
-        "such as sequence lengths, and for pauses such as garbage collection"
+        f"({cost}){phrases.gain(gain, 'with even steps')}: {advice}"
     )
-    return phrases.finding("imbalance", evidence, text, phase=phase, speedup=gain)
+    return phrases.finding(
+        "imbalance", evidence, text, severity=severity_of(history, evidence), phase=phase, speedup=gain
+    )

@@ -1,7 +1,7 @@
 """Do all ranks wait for data?"""
 
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from typing import Self
 
 import numpy as np
@@ -12,8 +12,9 @@ from ..engine import phrases, slow_line
 from ..engine.checks import Check, check
 from ..engine.episodes import Episodes, Evidence, per_step, speedup
 from ..engine.page import Page
-from ..engine.rule import Job, StepRule
-from ..engine.windows import Indices, known_mean, quantile, total
+from ..engine.rule import Job
+from ..engine.timing_rule import TimingRule
+from ..engine.windows import Indices, known_mean, largest, quantile, smallest, total
 from ..finding import Finding
 
 _SHARE_OF_RANKS_EXEMPT = 0.25  # the job counts as waiting for data even if this share of its ranks do not
@@ -21,37 +22,38 @@ _HOLDING_FRACTION = 0.75  # an episode that has begun goes on while the wait is 
 
 
 @dataclass(frozen=True)
-class InputBound(StepRule):
+class InputBound(TimingRule):
     episodes: Episodes = field(default_factory=lambda: Episodes(enough=20, patience=2))
     judged: int = 0  # steps of the attempt
 
     def restarted(self) -> Self:
         return replace(self, episodes=self.episodes.broken_off())
 
-    def advanced(self, page: Page) -> Self:
+    def after(self, page: Page) -> Self:
         times, limits = page.times, page.limits
         windows, timed = times.windows, ~np.isnan(times.data + times.step)
         # Means, not medians: a loader with workers stalls only at every few steps.
         steps = windows.count(timed)
-        data = quantile(windows.sum(np.where(timed, times.data, 0.0)) / steps, _SHARE_OF_RANKS_EXEMPT)
+        by_rank = windows.sum(np.where(timed, times.data, 0.0)) / steps
+        # Only some stages of a pipeline load data, and the others wait for those.
+        data = largest(times.stages.each(partial(quantile, share=_SHARE_OF_RANKS_EXEMPT), by_rank))
+        loading = largest(times.stages.each(known_mean, times.data))
         step = quantile(windows.sum(np.where(timed, times.step, 0.0)) / steps)
         threshold = np.maximum(limits.input_share * step, limits.input_ms)
 
         @cache
         def time_if_fixed() -> Floats:
             """How long each step would have taken if no rank had waited for data."""
-            loading = np.nan_to_num(times.data)
-            rest = known_mean(np.maximum(times.step - times.data, 0.0))
-            return np.where(
-                times.has_peer_times, times.step_times_with(np.maximum(times.own - loading, 0.0)), rest
-            )
+            fixed = times.step_times_with(times.own - times.own_data, np.zeros_like(times.own))
+            rest = smallest(times.stages.each(known_mean, np.maximum(times.step - times.data, 0.0)))
+            return np.where(times.has_peer_times, fixed, rest)
 
         def evidence_of(_: int, which: Indices) -> Evidence:
             """Sums over the windows at the indices `which`."""
             rows = windows.rows(which)
             rows = rows[timed[rows].any(axis=1)]
-            loading = total(known_mean(times.data[rows[times.is_past_warm_up[rows]]]))
-            sums = times.speedup_sums(time_if_fixed(), rows) | {"data": loading}
+            waited = total(loading[rows[times.is_past_warm_up[rows]]])
+            sums = times.speedup_sums(time_if_fixed(), rows) | {"data": waited}
             return Evidence.between(times.steps[rows[[0, -1]]], sums)
 
         weights = np.where(data >= threshold, steps.max(axis=1, initial=0), 0)

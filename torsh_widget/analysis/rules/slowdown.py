@@ -15,9 +15,10 @@ from ..engine import phrases, slow_line
 from ..engine.checks import Check, check
 from ..engine.episodes import Episodes, Evidence, per_step, speedup
 from ..engine.page import Page
-from ..engine.rule import Job, StepRule
+from ..engine.rule import Job
 from ..engine.step_times import main_phase, phase_key
-from ..engine.windows import Indices, known_mean, total
+from ..engine.timing_rule import TimingRule
+from ..engine.windows import Indices, known_mean, largest, total
 from ..finding import Finding, Severity
 
 _HELD_FOR = 3  # windows that a pace must last to count as the job's best
@@ -26,7 +27,7 @@ _PACE, _SAMPLES, _PHASES = 0, 1, 2  # the columns of a window's medians
 
 
 @dataclass(frozen=True)
-class Slowdown(StepRule):
+class Slowdown(TimingRule):
     episodes: Episodes = field(default_factory=lambda: Episodes(enough=30, patience=2))
     past: Floats | None = None  # the medians of the best window, then of the latest ones
     judged: int = 0  # steps of the attempt that had a best pace to be compared with
@@ -34,12 +35,13 @@ class Slowdown(StepRule):
     def restarted(self) -> Self:
         return replace(self, episodes=self.episodes.broken_off(), past=None)
 
-    def advanced(self, page: Page) -> Self:
+    def after(self, page: Page) -> Self:
         times, limits = page.times, page.limits
         if not len(times.steps):
             return replace(self, judged=page.counted(self.judged, 0))
         windows = times.windows
-        phases = times.peers_phases | {"wait": np.nan_to_num(times.least_wait)}
+        phases = {phase: largest(by_stage) for phase, by_stage in times.peers_phases.items()}
+        phases["wait"] = np.nan_to_num(times.least_wait)
         samples = known_mean(page.grid(names.SAMPLES).at(times.steps))
         medians = np.column_stack([windows.quantile(of) for of in (times.pace, samples, *phases.values())])
         best, past = _best_so_far(medians, self.past)

@@ -11,14 +11,16 @@ from ... import metric_names as names, wording
 from ...history.grid import Flags
 from ...history.points import Floats, Steps
 from ...history.store import History
-from ..engine import phrases, slow_line
+from ..engine import phrases, slow_line, workload
 from ..engine.checks import Check, check, has_peers
 from ..engine.episodes import Episodes, Evidence, per_step, speedup
 from ..engine.page import Page
-from ..engine.rule import Job, StepRule
-from ..engine.step_times import StepTimes, main_phase
+from ..engine.rule import Job
+from ..engine.step_times import StepTimes, main_phase, severity_of
+from ..engine.timing_rule import TimingRule
 from ..engine.windows import WINDOW, Indices
 from ..finding import Finding
+from ..stages import stages_at
 from ..throttling import throttling
 from . import imbalance
 
@@ -40,7 +42,7 @@ class _LastWindow(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Stragglers(StepRule):
+class Stragglers(TimingRule):
     steady: Episodes = field(default_factory=lambda: Episodes(enough=9, patience=2))
     bursty: Episodes = field(default_factory=lambda: Episodes(enough=8, patience=1))
     moving: Episodes = field(default_factory=lambda: Episodes(enough=25, patience=2))
@@ -51,7 +53,10 @@ class Stragglers(StepRule):
         steady, bursty, moving = (each.broken_off() for each in (self.steady, self.bursty, self.moving))
         return replace(self, steady=steady, bursty=bursty, moving=moving, last=None)
 
-    def advanced(self, page: Page) -> Self:
+    def times_of(self, page: Page) -> StepTimes:
+        return page.compared_times
+
+    def after(self, page: Page) -> Self:
         times, limits = page.compared_times, page.limits
         judged = page.counted(self.judged, len(times.steps))
         if not len(times.steps):
@@ -80,15 +85,13 @@ class Stragglers(StepRule):
 
         @cache
         def time_if_fixed(of_bursts: bool) -> Floats:
-            fixed = bursty[windows.of_row] & burst if of_bursts else counted
-            return times.step_times_with(
-                np.where(fixed, np.minimum(times.own, times.peers_own[:, None]), times.own)
-            )
+            return times.step_times_at_pace(bursty[windows.of_row] & burst if of_bursts else counted)
 
         def steady_evidence(column: int, which: Indices) -> Evidence:
             rows = windows.rows(which)
             rows = rows[counted[rows, column]]
             sums = times.speedup_sums(time_if_fixed(False), rows) | times.excess_by_phase(rows, column)
+            sums |= workload.surplus_sums(times, rows, column)
             last_step = times.steps[rows[slow[rows, column]][-1]]
             onset = _onset(times, slow[:, column], int(which[0]), last.steps, last.slow[:, column])
             return Evidence(onset, last_step, sums | {"score": int(score[which, column].sum())})
@@ -97,6 +100,7 @@ class Stragglers(StepRule):
             rows = windows.rows(which)
             hit = rows[burst[rows, column]]
             sums = times.speedup_sums(time_if_fixed(True), rows) | times.excess_by_phase(hit, column)
+            sums |= workload.surplus_sums(times, hit, column)
             return Evidence.between(
                 times.steps[hit[[0, -1]]], sums | {"bursts": int(times.is_past_warm_up[hit].sum())}
             )
@@ -119,7 +123,10 @@ class Stragglers(StepRule):
     def checks(self, job: Job) -> list[Check]:
         if not has_peers(job.history):
             return []
-        has_data = len(job.history.spans(names.WAIT_TIME)) > 1
+        waiting = job.history.spans(names.WAIT_TIME)
+        stage_of = zip(job.history.ranks, stages_at(job.history).of_ranks, strict=True)
+        stages = [stage for rank, stage in stage_of if rank in waiting]
+        has_data = len(stages) > len(set(stages))  # some rank has a peer
         return [
             check(
                 "slow ranks",
@@ -154,7 +161,7 @@ class Stragglers(StepRule):
                 groups.append(new)
         several_hosts = len(set(hosts.values())) > 1
         found = [_describe(job.history, group, groups, several_hosts) for group in groups]
-        return found + [imbalance.describe(evidence) for evidence in moving]
+        return found + [imbalance.describe(job.history, evidence) for evidence in moving]
 
 
 def _onset(times: StepTimes, slow: Flags, window: int, earlier_steps: Steps, earlier_slow: Flags) -> int:
@@ -233,8 +240,20 @@ def _describe(history: History, group: _Group, groups: list[_Group], several_hos
         advice = f"check {'its' if one else 'their'} batch sizes, and what else uses the device or host"
     line = slow_line.against_peers(history, group.ranks, whole, group.phase)
     advice = line.advice or throttling(history, group.ranks, (whole.first_step, whole.last_step)) or advice
+    if more := workload.surplus(whole.sums):
+        has = ("has" if one else "have") if whole.active else "had"
+        advice = (
+            f"{'it' if one else 'they'} {has} more work than the others ({more}), so share the data evenly"
+        )
     gain = speedup(longest)
     text = f"{who} {verb} slow {where} {phrases.when(whole)} ({cost}){phrases.gain(gain, how)}: {advice}"
     return phrases.finding(
-        "straggler", whole, text, ranks=group.ranks, phase=group.phase, speedup=gain, where=line.where
+        "straggler",
+        whole,
+        text,
+        severity=severity_of(history, whole),
+        ranks=group.ranks,
+        phase=group.phase,
+        speedup=gain,
+        where=line.where,
     )

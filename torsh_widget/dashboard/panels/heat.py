@@ -70,7 +70,7 @@ def heat_map(scene: Scene, *, choosable: bool) -> Content | None:
     )
     low, high = _colour_range(cells["value"], cells["rank"] // group)
     content.note = f"highest of each {group} ranks" if group > 1 else ""
-    content.sources = marks(scene, ("straggler", "imbalance"))
+    content.sources = marks(scene, ("straggler", "imbalance", "stage_imbalance"))
     broken = {name: column[:0] for name, column in cells.items()}
     if culprits := _broken_metrics(scene, metric):
         shares = cells_of(scene.views[0], Broken(culprits), group, width)

@@ -10,7 +10,7 @@ from .rank_choice import named_ranks, steps_note, steps_shown
 from .rank_styles import rank_colours
 
 _OFTEN_SLOWEST = 0.5
-_NAN, _SLOWEST = COLUMNS.index("NaN"), COLUMNS.index("slowest")
+_NAN, _SLOWEST, _STAGE = map(COLUMNS.index, ("NaN", "slowest", "stage"))
 
 
 def rank_table(scene: Scene) -> Content:
@@ -18,10 +18,14 @@ def rank_table(scene: Scene) -> Content:
     state = scene.views[0].state
     is_stale = scene.is_report or condition(state).word in ("disconnected", "snapshot")
     rows = rank_rows(scene.history, replace(scene.live, is_cut_off=is_stale), steps, state.thresholds)
+    has_stages = any(row.cells[_STAGE][0] is not None for row in rows)
+    shown = slice(None if has_stages else _STAGE)
     data = {
-        "columns": COLUMNS,
-        "hints": _hints(steps, is_stale),
-        "rows": [row._asdict() | {"concern": _concern(row, named)} for row in rows],
+        "columns": COLUMNS[shown],
+        "hints": _hints(steps, is_stale, has_stages),
+        "rows": [
+            row._asdict() | {"cells": row.cells[shown], "concern": _concern(row, named)} for row in rows
+        ],
         "named": named,
         "colours": rank_colours(scene),
     }
@@ -47,7 +51,7 @@ def _concern(row: RankRow, named: list[int]) -> int:
     return sum(sign << place for place, sign in enumerate(reversed(signs)))
 
 
-def _hints(steps: Covered, is_stale: bool) -> dict[str, str]:
+def _hints(steps: Covered, is_stale: bool, has_stages: bool) -> dict[str, str]:
     over = "at this step" if steps.first == steps.last else "over these steps"
     newest = "when last seen" if is_stale else "now"
     when = newest if steps.is_newest else f"at step {steps.last:,}"
@@ -59,6 +63,8 @@ def _hints(steps: Covered, is_stale: bool) -> dict[str, str]:
         "age": f"Time without progress, {when}",
         "own time": f"Its step less its wait for others: the mean {over}",
         "wait": f"Its wait for others: the mean {over}",
-        "slowest": f"How often it was the slowest, by over 5% and 1 ms, {over}",
+        "slowest": f"How much it held up {'its stage' if has_stages else 'the others'} {over}, "
+        "with each step weighed by the time lost",
         "memory": f"The process's memory {when}, as its last heartbeat had it",
+        "stage": "Its stage of the pipeline. Ranks are compared within their stage",
     }

@@ -2,6 +2,7 @@
 
 from ... import metric_names as names
 from ...analysis import timing
+from ...analysis.stages import stages_at
 from ...history.points import LAST
 from ...history.summaries.logged import Logged
 from ...run.summed_ranks import curve_shortfall
@@ -11,7 +12,7 @@ from ..scene import Content, RunView, Scene
 from .curves import draw_by_step, run_styles, trend_curve, trend_note
 from .rank_styles import rank_styles, some_ranks_note
 
-SPEED_FINDINGS = ("straggler", "imbalance", "input_bound", "slowdown", "hang", "lost")
+SPEED_FINDINGS = ("straggler", "imbalance", "stage_imbalance", "input_bound", "slowdown", "hang", "lost")
 NO_STEPS = ("No step has been timed.", "for batch in pub.batches(loader):")
 NO_WAITS = ("Waits for other ranks are not measured.", "tw.watch(pub, model, optimizer)")
 
@@ -95,7 +96,17 @@ def balance(scene: Scene) -> Content:
     ]
     if not curves and not timing.sees_waits(scene.history):
         return Content("Load balance", empty=unmeasured(scene, NO_WAITS))
-    content = Content("Load balance", note="%, 100 is even")
+    stages = stages_at(scene.history)
+    if (
+        len(stages.numbers) == len(stages.of_ranks) > 1
+        and len(scene.views) == 1
+        and names.BALANCE not in scene.history.metrics
+    ):
+        return Content(
+            "Load balance", empty=("Each stage has one rank, so there are no peers to compare.", "")
+        )
+    within = ", in the least even stage" if stages.are_several else ""
+    content = Content("Load balance", note=f"%, 100 is even{within}")
     draw_by_step(content, scene, curves, ("straggler", "imbalance"), from_zero=True, unit="%")
     content.data["reaches"] = [100]  # so that a poor balance looks poor
     return content

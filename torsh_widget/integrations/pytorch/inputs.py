@@ -3,16 +3,14 @@
 import sys
 import weakref
 from collections.abc import Mapping
-from types import FrameType
 from typing import Any
 
 from torch import Tensor
 from torch.nn import Module
 
 from ...worker.interface import LoaderSamples, WatchedSteps, samples_in, samples_in_call
-
-PIPELINING = "torch.distributed.pipelining"
-_FRAMES_TO_A_STAGE = 40
+from .input_sizes import InputSizes
+from .pipelines import PIPELINING, pipeline_frames, running_stage
 
 
 class InputCounter:
@@ -20,6 +18,7 @@ class InputCounter:
 
     def __init__(self, steps: WatchedSteps, *, has_several_models: bool) -> None:
         self.may_be_pipelined = self.is_pipelined = False
+        self.sizes = InputSizes()
         self._fetched: list[
             int | None
         ] = []  # the samples of the last two batches of a DataLoader, until used
@@ -32,6 +31,12 @@ class InputCounter:
         self._iterator = 0  # its id, since the loader's workers end only when it is dropped
         self._misread: int | None = None  # what the last batch's shapes say, if its loader rules that out
         self._called = 0  # the id of the model whose input was counted, until the next pass
+
+    def look_for_pipeline(self) -> None:
+        """Call it as the first work begins, which is a backward if the model's forward is not seen."""
+        self.may_be_pipelined = PIPELINING in sys.modules
+        if self.may_be_pipelined and (stage := running_stage()) is not None:
+            self._steps.note_stage(stage)
 
     def note_fetch(self, iterator: object, batch: object, *, is_timed_by_loop: bool) -> None:
         if id(iterator) != self._iterator:
@@ -77,6 +82,9 @@ class InputCounter:
             self._called = id(model)
         steps.add_input(samples)
 
+    def add_size(self, args: Any, kwargs: Any) -> None:
+        self.sizes.add(self._steps.begun, _first_tensor(args or kwargs))
+
     def _read(self, args: Any, kwargs: Any, first: Tensor | None, fetched: list[int]) -> int | None:
         samples = samples_in_call(args, kwargs)
         if samples in fetched:
@@ -94,19 +102,16 @@ class InputCounter:
 
     def count_micro_batch(self, args: Any, kwargs: Any) -> bool:
         """Whether a pipeline makes this call. Ranks' samples add up, so only the first stage counts them."""
-        frame: FrameType | None = sys._getframe(1)
         is_in_pipeline = False
-        for _ in range(_FRAMES_TO_A_STAGE):
-            if frame is None:
+        for frame in pipeline_frames():
+            if not self.is_pipelined:
+                self.look_for_pipeline()
+            is_in_pipeline = self.is_pipelined = True
+            if frame.f_code.co_name == "forward_one_chunk":  # other calls only find out shapes
+                if frame.f_locals["self"].is_first:
+                    self._steps.add_input(samples_in_call(args, kwargs))
+                self._steps.count_only_inputs()
                 break
-            if frame.f_globals.get("__name__", "").startswith(PIPELINING):
-                is_in_pipeline = self.is_pipelined = True
-                if frame.f_code.co_name == "forward_one_chunk":  # other calls only find out shapes
-                    if frame.f_locals["self"].is_first:
-                        self._steps.add_input(samples_in_call(args, kwargs))
-                    self._steps.count_only_inputs()
-                    break
-            frame = frame.f_back
         if self._steps.begun > 1:  # a job that only imports pipelines pays for no more searches
             self.may_be_pipelined = self.is_pipelined
         return is_in_pipeline
