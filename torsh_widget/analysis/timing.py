@@ -12,7 +12,7 @@ from ..history.grid import Grid, union
 from ..history.points import FIRST, LAST, NO_POINTS, Floats, Points, Steps, concatenate
 from ..history.store import History
 from ..history.summaries.totals import rank_totals
-from .engine.windows import known_count, largest, quantile, smallest
+from .reductions import known_count, largest, quantile, smallest
 from .stages import Stages, all_stages, by_attempt
 
 _LONGEST_MS = 1e10

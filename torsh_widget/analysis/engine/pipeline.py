@@ -7,7 +7,7 @@ pipeline fills and drains. The rest of the step, such as the averaging of gradie
 import numpy as np
 
 from ...history.points import Floats
-from .windows import known_count, largest
+from ..reductions import known_count, largest
 
 
 class Pipeline:

@@ -10,10 +10,11 @@ from ...history.points import Floats, Steps
 from ...history.store import History
 from .. import timing
 from ..finding import Severity
+from ..reductions import known_mean, largest, quantile, smallest
 from ..stages import stages_at
 from .episodes import Evidence
 from .pipeline import Pipeline
-from .windows import Indices, Windows, known_mean, largest, quantile, smallest, total
+from .windows import Indices, Windows, total
 
 _WARM_UP_STEPS = 3
 _LEAST_IN_A_WINDOW = 8  # timed steps

@@ -5,37 +5,11 @@ from numpy.typing import NDArray
 
 from ...history.grid import Flags
 from ...history.points import Floats, Steps, group_starts
+from ..reductions import known_mean as known_mean, quantile as quantile
 
 WINDOW = 10
 
 Indices = NDArray[np.intp]
-
-
-def quantile(values: Floats, share: float = 0.5) -> Floats:
-    """Along the last axis and ignoring NaN. It rounds down, so the median of two ranks is the faster."""
-    place = (np.maximum((~np.isnan(values)).sum(axis=-1, keepdims=True) - 1, 0) * share).astype(np.intp)
-    return np.take_along_axis(np.sort(values, axis=-1), place, axis=-1)[..., 0]
-
-
-def largest(values: Floats) -> Floats:
-    """Along the last axis and ignoring NaN."""
-    return np.asarray(np.fmax.reduce(values, axis=-1))
-
-
-def smallest(values: Floats) -> Floats:
-    """Along the last axis and ignoring NaN."""
-    return np.asarray(np.fmin.reduce(values, axis=-1))
-
-
-def known_count(values: Floats) -> Floats:
-    """Along the last axis."""
-    return np.asarray((~np.isnan(values)).sum(axis=-1), float)
-
-
-def known_mean(values: Floats) -> Floats:
-    """Along the last axis and ignoring NaN."""
-    mean: Floats = np.nansum(values, axis=-1) / (~np.isnan(values)).sum(axis=-1)
-    return mean
 
 
 def total(values: Floats) -> float:

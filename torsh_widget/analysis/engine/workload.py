@@ -8,8 +8,9 @@ import numpy as np
 
 from ... import metric_names as names, wording
 from ...history.points import Floats
+from ..reductions import known_mean
 from .step_times import StepTimes
-from .windows import Indices, known_mean, total
+from .windows import Indices, total
 
 _INPUT_SIZE = "batch_input_size"
 _AMOUNT = re.compile(

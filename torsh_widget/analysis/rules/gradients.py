@@ -14,8 +14,9 @@ from ..engine.checks import Check, check, has_peers
 from ..engine.episodes import Episodes, Evidence
 from ..engine.page import Page
 from ..engine.rule import Job, StepRule
-from ..engine.windows import Indices, known_count, known_mean, largest, quantile, smallest, total
+from ..engine.windows import Indices, total
 from ..finding import Finding
+from ..reductions import known_count, known_mean, largest, quantile, smallest
 from ..stages import Stages, stages_at
 
 _NOISE_VALUES = 20

@@ -10,8 +10,9 @@ from ...history.store import History
 from ..engine import phrases, workload
 from ..engine.episodes import Episodes, Evidence, per_step, speedup
 from ..engine.step_times import StepTimes, main_phase, severity_of
-from ..engine.windows import Indices, largest
+from ..engine.windows import Indices
 from ..finding import Finding
+from ..reductions import largest
 from ..thresholds import Thresholds
 
 _USUAL_SHARE = 0.7  # of a window's steps

@@ -14,8 +14,9 @@ from ..engine.episodes import Episodes, Evidence, per_step, speedup
 from ..engine.page import Page
 from ..engine.rule import Job
 from ..engine.timing_rule import TimingRule
-from ..engine.windows import Indices, known_mean, largest, quantile, smallest, total
+from ..engine.windows import Indices, total
 from ..finding import Finding
+from ..reductions import known_mean, largest, quantile, smallest
 
 _SHARE_OF_RANKS_EXEMPT = 0.25  # the job counts as waiting for data even if this share of its ranks do not
 _HOLDING_FRACTION = 0.75  # an episode that has begun goes on while the wait is this fraction of the threshold

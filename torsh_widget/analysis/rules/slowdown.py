@@ -18,8 +18,9 @@ from ..engine.page import Page
 from ..engine.rule import Job
 from ..engine.step_times import main_phase, phase_key
 from ..engine.timing_rule import TimingRule
-from ..engine.windows import Indices, known_mean, largest, total
+from ..engine.windows import Indices, total
 from ..finding import Finding, Severity
+from ..reductions import known_mean, largest
 
 _HELD_FOR = 3  # windows that a pace must last to count as the job's best
 _FAST_STEPS = 0.2  # a slowdown slows these too, and a busy host seldom does

@@ -17,8 +17,9 @@ from ..engine.pipeline import Pipeline
 from ..engine.rule import Job
 from ..engine.step_times import StepTimes, main_phase, phase_key, severity_of
 from ..engine.timing_rule import TimingRule
-from ..engine.windows import Indices, known_count, known_mean, largest, quantile, total
+from ..engine.windows import Indices, total
 from ..finding import Finding
+from ..reductions import known_count, known_mean, largest, quantile
 from ..stages import stages_at
 from ..throttling import throttling
 
