@@ -8,6 +8,17 @@ from .limits import Step
 
 MOST_LINE_TIMES = 64  # in a window
 
+# What the time at a line was.
+IN_STEP = 0
+IN_LOADER_WORKER = 1  # it passed in other processes, beside the steps
+AWAITING_LOADER_WORKERS = 2
+MAY_AWAIT_DEVICE = 3  # the thread may only have been held up by work that it launched earlier
+BETWEEN_STEPS = 4  # such as validation
+
+# These stand in for a line.
+COLLECTION = "(garbage collection)"
+OTHER_LINES = "(other lines)"
+
 Amount = Annotated[int, Meta(ge=0, lt=1 << 53)]
 
 
@@ -18,10 +29,10 @@ class LineTime(Struct, array_like=True, gc=False):
     phase: str | None
     microseconds: Amount
     samples: Amount
-    is_in_loader_worker: bool = False  # this time passed in a loader's worker processes, beside the steps
+    kind: Amount = IN_STEP
 
 
-class ProfileWindow(Struct, omit_defaults=True, gc=False):
+class ProfileWindow(Struct, gc=False):
     """The samples of some whole steps."""
 
     first_step: Step
@@ -29,4 +40,3 @@ class ProfileWindow(Struct, omit_defaults=True, gc=False):
     time: float
     lines: bytes  # a definition of names, each "path:line in function"
     times: Annotated[list[LineTime], Meta(max_length=MOST_LINE_TIMES)]
-    is_on_device: bool = False  # the thread only launches the work, so its time is not the work's

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from ..analysis.profile import Profile
 from ..history.columns import AttemptRange, columns_of
 from ..history.grid import Flags
 from ..history.layers import FIGURES, layer_samples
@@ -76,6 +77,18 @@ def table(
         frame[name] = whole[name][order]
     frame.columns = pd.Index(list(frame.columns))  # of text, also where there is no metric
     return MetricTable(frame, np.hstack(logged).take(order, axis=1).T)
+
+
+def profile(history: History, ranks: Sequence[int], steps: tuple[int, int]) -> pd.DataFrame:
+    rows = [
+        (rank, where, spent.milliseconds)
+        for rank in ranks
+        for where, spent in sorted(
+            Profile.of(history, [rank], steps).by_line().items(), key=lambda line: -line[1][0]
+        )
+    ]
+    types = {"rank": np.int64, "where": str, "ms_per_step": np.float64}
+    return pd.DataFrame(rows, columns=list(types)).astype(types)
 
 
 def _parts(

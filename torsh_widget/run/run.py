@@ -147,8 +147,9 @@ class Run:
             history = self._state.history
             wanted = self.metrics if metrics is None else _several(metrics)
             chosen = list(dict.fromkeys(map(self._known, wanted)))
-            chosen_ranks = history.ranks if ranks is None else sorted(set(map(_rank, _several(ranks))))
-            return queries.table(history, chosen, chosen_ranks, _step_range(steps), bool(superseded)).frame
+            return queries.table(
+                history, chosen, self._ranks(ranks), _step_range(steps), bool(superseded)
+            ).frame
 
     def series(
         self,
@@ -180,6 +181,20 @@ class Run:
         self._await_history()
         with self._state.held():
             return queries.layers(self._state.history, _step_range(steps))
+
+    def profile(
+        self, ranks: int | Iterable[int] | None = None, steps: StepRange | None = None
+    ) -> pd.DataFrame:
+        """One row per rank and line, each rank's longest first. `watch` and the callbacks sample them.
+
+        The columns are `rank`, `where` and `ms_per_step`.
+        """
+        self._await_history()
+        with self._state.held():
+            return queries.profile(self._state.history, self._ranks(ranks), _step_range(steps))
+
+    def _ranks(self, ranks: int | Iterable[int] | None) -> list[int]:
+        return self._state.history.ranks if ranks is None else sorted(set(map(_rank, _several(ranks))))
 
     def _await_present(self) -> bool:
         """False if what tells the job's status has stopped coming."""

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from .launcher import is_disabled, is_set
 from .options import publisher_options
 from .outbox import clock
+from .profiling.loader_workers import SampledStart
+from .profiling.profiler import may_sample
 from .publisher import Publisher, session_of
 from .steps.watched import WatchedSteps
 from .values.arrays import waiter
@@ -18,6 +20,7 @@ from .warn_once import WarnOnce
 __all__ = [
     "LoaderSamples",
     "Publisher",
+    "SampledStart",
     "WarnOnce",
     "WatchedSteps",
     "WorkerHandle",
@@ -26,6 +29,7 @@ __all__ = [
     "has_happened",
     "is_disabled",
     "is_set",
+    "may_sample",
     "plain_config",
     "publisher_options",
     "samples_in",
@@ -72,7 +76,15 @@ class WorkerHandle:
             self.warner.warn("watch twice", "a Publisher has one watch, so the earlier one was removed")
         return self._session.begin_timing().watch(remove_hooks)
 
+    def sample_lines(self) -> Callable[[], float | None]:
+        """Start sampling this thread's lines. The result tells for how long it has, or None if it is not."""
+        profiler = self._session.profiler
+        if self.is_recording:
+            profiler.start()
+        return lambda: profiler.age
+
     def unwatch(self) -> None:
+        self._session.profiler.stop()
         self._session.timer.unwatch()
 
     def interlude(self) -> None:

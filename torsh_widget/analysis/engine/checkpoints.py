@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...history.points import FIRST, LAST
+from ...history.profile import count_windows
 from ...history.store import History
 from ...history.summary_store import Lasting
 from ..finding import Finding
@@ -52,7 +53,7 @@ class RuleCheckpoints(Lasting):
             for goal in (min(changed, stop), stop):
                 self._advance(history, span[0], self._aligned(goal))
         latest, is_running = self._checkpoints[-1], settled is not None and self._has_read_newest(history)
-        conditions = is_running, plan(history), len(history.metrics)
+        conditions = is_running, plan(history), len(history.metrics), count_windows(history)
         if self._said_for is None or self._said_for[0] is not latest or self._said_for[1] != conditions:
             job = Job(history, self._limits, is_running)
             with np.errstate(all="ignore"):

@@ -4,6 +4,7 @@ import { comparison } from "./comparison.js";
 import { childAt, make, setChildren, setText } from "./dom.js";
 import { events } from "./events.js";
 import { heat } from "./heat.js";
+import { hotLines } from "./hot_lines.js";
 import { ofChosenLayer } from "./layer_curves.js";
 import { layerMap } from "./layer_map.js";
 import { lines } from "./lines.js";
@@ -18,6 +19,7 @@ const VIEWS = {
   events,
   catalogue,
   comparison,
+  hot_lines: hotLines,
   layer_map: layerMap,
   layer_lines: lines,
 };

@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 from struct import pack
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from ...errors import FormatError
 from ...protocol import definitions
@@ -14,6 +14,10 @@ from .table import Table
 
 COLUMNS = ("last step", "place", "microseconds", "samples")  # a row's own step is its window's first
 _MOST_PLACES = 20_000
+_MOST_REMEMBERED = 256
+
+Question = tuple[int, int, float]  # it begins with a range of steps
+Answer = TypeVar("Answer")
 
 
 class Place(NamedTuple):
@@ -21,8 +25,7 @@ class Place(NamedTuple):
 
     where: str
     phase: str | None
-    is_in_loader_worker: bool
-    is_on_device: bool
+    kind: int  # one of those in `protocol/profile.py`
 
 
 class SavedPlaces(NamedTuple):
@@ -39,6 +42,17 @@ class ProfileTable:
         # `longest` is the most steps from a window's first to its last.
         self.places, self.longest, self.windows = saved or SavedPlaces([], 0, 0)
         self._numbers = {place: number for number, place in enumerate(self.places)}
+        self._answers: dict[Question, Any] = {}
+
+    def recall(self, question: Question) -> Any:
+        """What was remembered, unless a window has come for those steps since."""
+        return self._answers.get(question)
+
+    def remember(self, question: Question, answer: Answer) -> Answer:
+        if len(self._answers) >= _MOST_REMEMBERED:
+            del self._answers[next(iter(self._answers))]
+        self._answers[question] = answer
+        return answer
 
     def saved(self) -> SavedPlaces:
         return SavedPlaces(self.places, self.longest, self.windows)
@@ -50,8 +64,11 @@ class ProfileTable:
         if any(one.line >= len(lines) or len(one.phase or "") > MAX_NAME_CHARS for one in window.times):
             raise FormatError("a window's times do not match its lines")
         for one in window.times:
-            place = Place(lines[one.line], one.phase, one.is_in_loader_worker, window.is_on_device)
+            place = Place(lines[one.line], one.phase, one.kind)
             values += [window.last_step, self._number_of(place), one.microseconds, one.samples]
+        self._answers = {
+            asked: known for asked, known in self._answers.items() if asked[1] < window.first_step
+        }
         rows = len(window.times)
         steps, times = pack("<q", window.first_step) * rows, pack("<d", window.time) * rows
         self.rows.extend([Block(COLUMNS, steps, times, pack(f"<{len(values)}d", *values))], rows)
