@@ -42,6 +42,12 @@ LOADER_MEMORY = "loader_memory_mb"
 MEMORY_LEFT = "memory_left_mb"
 GPU_MEMORY_LEFT = "gpu_memory_left_mb"
 DISK_LEFT = "disk_left_mb"
+HELD_MEMORY = "held_memory_mb"  # resident, less the pages of files, which the system can take back
+MEMORY_LIMIT = "memory_limit_mb"  # the cgroup's, where that leaves less than the host does
+ADDRESS_SPACE_LEFT = "address_space_left_mb"
+LOADER_ADDRESS_SPACE_LEFT = "loader_address_space_left_mb"
+GPU_TENSOR_PEAK = "gpu_tensor_peak_mb"
+DISK_WRITTEN = "disk_written_mb"
 
 COMPUTE_PHASES = ("forward", "backward", "optimizer")
 STANDARD_PHASES = ("data", *COMPUTE_PHASES, "wait")
