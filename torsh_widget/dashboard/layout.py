@@ -8,6 +8,7 @@ from .panels import events, layer_cells, layers, learning, speed
 from .panels.catalogue import catalogue, metric_plots
 from .panels.comparison import comparison
 from .panels.heat import heat_map
+from .panels.hot_lines import hot_lines, own_lines
 from .panels.layer_choice import sampled_view
 from .panels.phases import phases
 from .panels.rank_table import rank_table
@@ -31,6 +32,7 @@ TABS = {
         {
             "rank_table": Panel("table", rank_table, first_run_only=True, shows=(*_UNEVEN, *STOPS)),
             "heat": Panel("heat", partial(heat_map, choosable=True), first_run_only=True),
+            "hot_lines": Panel("hot_lines", hot_lines, first_run_only=True),
             "communication": Panel("lines", speed.communication, first_run_only=True),
             "balance": Panel("lines", speed.balance, shows=_UNEVEN),
             "norms": Panel("lines", learning.norms, shows=("gradient_outlier", "desync")),
@@ -61,6 +63,7 @@ TABS = {
             "gpu_memory": system_panel(names.GPU_MEMORY, "GPU memory", "MB"),
             "gpu_temperature": system_panel(names.GPU_TEMPERATURE, "GPU temperature", "°C"),
             "gpu_power": system_panel(names.GPU_POWER, "GPU power", "W"),
+            "own_lines": Panel("hot_lines", own_lines, first_run_only=True),
         },
         has_plot_controls=False,
     ),

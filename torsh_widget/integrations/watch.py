@@ -27,6 +27,7 @@ def watch(
     *,
     norms_every: int = NORMS_EVERY,
     trace_nan: bool | None = None,
+    profile: bool = True,
 ) -> Watch:
     """Measure each step of a plain, DDP or FSDP2 model: phases, waits, learning rate, samples and memory.
 
@@ -36,6 +37,7 @@ def watch(
 
     It also samples each layer's norms, and looks for the usual mistakes in a loop. `trace_nan` finds the
     module that made a NaN. On CUDA that takes two waits a step, so by default it is on only on the CPU.
+    `profile` samples the lines that the loop and its loader's workers are at.
     """
     if not isinstance(pub, Publisher):
         raise TypeError(f"watch(pub, model, optimizer) needs a Publisher first, not a {type(pub).__name__}")
@@ -43,9 +45,11 @@ def watch(
         raise ValueError(f"norms_every must be a whole number of steps, or 0 for none, not {norms_every!r}")
     if not (trace_nan is None or isinstance(trace_nan, bool)):
         raise TypeError(f"trace_nan must be True, False or None, not {trace_nan!r:.60}")
+    if not isinstance(profile, bool):
+        raise TypeError(f"profile must be True or False, not {profile!r:.60}")
     from .pytorch.models import checked_model, checked_optimizer, each_of
     from .pytorch.watcher import Watcher
 
     models = [checked_model(one) for one in each_of(model, "model")]
     optimizers = each_of([checked_optimizer(one) for one in each_of(optimizer, "optimizer")], "optimizer")
-    return Watch(Watcher(pub, models, optimizers, norms_every, trace_nan).remove)
+    return Watch(Watcher(pub, models, optimizers, norms_every, trace_nan, profile).remove)

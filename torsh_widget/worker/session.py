@@ -63,10 +63,10 @@ class Session:
         self.schedule = Schedule(options.start_step, options.total_steps, options.total_epochs)
         self.schedule.stage = options.stage
         self.timer = StepTimer(self.outbox, self.schedule, alone=options.world == 1)
-        self.profiler = LineProfiler(self.timer, self.outbox, options.world)
         self.assigner = StepAssigner(options.name, self.timer, self.schedule, self.outbox)
         self.intake = RecordIntake(options.rank, self.timer, self.assigner.rerun, self.schedule, self.outbox)
         self._pauses = Pauses(self.timer.activity, partial(_activities_beside, options.folder))
+        self.profiler = LineProfiler(self.timer, self.outbox, options.world, self._pauses)
         self._sender: Sender | None = None
         self._stopped = False
         self.is_in_with_block = False  # a new Publisher of the same name then leaves it open

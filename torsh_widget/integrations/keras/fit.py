@@ -40,6 +40,8 @@ class Fit:
             from .phases import Phases
 
             self._phases = Phases(pub, model, accumulates=a_step > 1)
+        else:
+            WorkerHandle(pub).sample_lines()
 
     def _begin_step(self) -> None:
         self._losses: list[Any] = []

@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from ...errors import require
+from ...worker.interface import is_disabled, may_sample
 from ..recorder import Recorder, harmless
 
 if TYPE_CHECKING:
@@ -41,11 +42,17 @@ class TorshCallback(*_callback_classes()):  # type: ignore[misc]
 
     def _run_loops(self, trainer: Any, run: Callable[[], Any]) -> Any:
         """In a process that it has spawned, Lightning does not call `on_exception`."""
+        from ..pytorch.loader_workers import sample_workers
+
+        # It starts the loader's workers before the fit's first hook.
+        stop_sampling = sample_workers(lambda: 0.0 if may_sample() and not is_disabled() else None)
         try:
             return run()
         except BaseException as error:
             self.on_exception(trainer, trainer.lightning_module, error)
             raise
+        finally:
+            stop_sampling()
 
     @harmless
     def on_train_start(self, trainer: Any, pl_module: Any) -> None:

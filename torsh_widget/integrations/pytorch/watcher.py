@@ -18,6 +18,7 @@ from .calls import HookedCall
 from .hooks import ModuleHook, optimizer_hook
 from .inputs import PIPELINING, InputCounter
 from .learning.checks import LearningChecks, Options
+from .loader_workers import sample_workers
 from .memory import MemoryGauge
 from .missed_steps import MissedSteps
 from .optimizers import Optimizers, part_updated
@@ -59,6 +60,7 @@ class Watcher:
         optimizers: list[Optimizer],
         norms_every: int,
         trace_nan: bool | None = None,
+        profile: bool = True,
     ) -> None:
         """With no optimizers, a framework marks the steps with `begin_batch` and `end_step`."""
         self.in_backward = 0
@@ -91,6 +93,8 @@ class Watcher:
             )
             # A function that trains may let go of its model before the Publisher is closed.
             weakref.finalize(self, self._checks.close).atexit = False
+            age = self._worker.sample_lines() if profile else lambda: None
+            self._stop_sampling_workers = weakref.finalize(self, sample_workers(age))
             self._install(watched, optimizers)
 
     @_harmless
@@ -161,6 +165,7 @@ class Watcher:
         self._missed.keeps_gradients &= not parallelism.fsdp
         self._missed.trains_the_model = any(slot.models for slot in self._optimizers.slots)
         self._steps.alone, self._steps.sees_waits = not parallelism.several, parallelism.sees_waits
+        self._steps.has_device = parallelism.device.type != "cpu"
         self._memory.gpu = parallelism.device if parallelism.device.type == "cuda" else None
         if self._memory.gpu is not None and not self._on_cuda:
             self._on_cuda = True
@@ -194,6 +199,7 @@ class Watcher:
         if self._active:
             self._active = False
             patches.detach(self)
+            self._stop_sampling_workers()
             self._norms.release()
             self._checks.close()
             self._calls.clear()

@@ -52,6 +52,11 @@ class CudaStopwatch(Stopwatch):
         self._laps.append(lap)
         return lap
 
+    def has_caught_up(self) -> bool:
+        with suppress(RuntimeError):  # the device has failed
+            return (last := self._last) is None or has_happened(last)
+        return False
+
     def phase_under_way(self, launched: str | None) -> str | None:
         """The thread runs ahead: a rank whose device waits for others may be blocked anywhere."""
         with suppress(IndexError, RuntimeError):  # none is left, or the device has failed

@@ -29,6 +29,10 @@ class Stopwatch:
     def follow_current_stream(self) -> None:
         """Time the stream that work is now launched on, if the device has streams."""
 
+    def has_caught_up(self) -> bool:
+        """Whether a device is known to have done all its work up to the last lap. Safe from any thread."""
+        return False
+
     def phase_under_way(self, launched: str | None) -> str | None:
         """The phase that is being worked on while the thread is in `launched`. Safe from any thread."""
         return launched

@@ -6,10 +6,12 @@ loader) comes first, it was not, and belongs to no step.
 """
 
 import weakref
+from collections import deque
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 from ... import metric_names as names
+from ...protocol.profile import BETWEEN_STEPS
 from ..outbox import MEASURED, Outbox, clock
 from ..values.notes import Note
 from .activity import Activity
@@ -18,6 +20,7 @@ from .laps import Laps, Stopwatch, add
 from .measurements import StepMeasurements, add_samples
 from .report import StepFigures, StepReport
 from .rounds import Round
+from .sample import Sample
 from .schedule import LoaderPass, Schedule
 
 _BUILT_IN = frozenset({None, *names.STANDARD_PHASES})
@@ -56,7 +59,7 @@ class WatchedSteps:
     ) -> None:
         self.activity = activity
         self.alone = True
-        self.sees_waits = False
+        self.sees_waits = self.has_device = False
         self.remove_hooks = weakref.WeakMethod(remove_hooks)
         self.at_pause: weakref.WeakMethod[Callable[[], None]] | None = None
         self._next_step = next_step
@@ -73,6 +76,7 @@ class WatchedSteps:
         self._is_open = self._unsent = self._sent = False
         # What has happened since the last work.
         self._held: Laps = []
+        self._held_samples: deque[Sample] = deque(maxlen=_MOST_HELD)
         self._unused: dict[LoaderPass, _Fetched] = {}
         self._interlude = True  # the job's set-up is one
         self._fetched = self._fetched_by_hand = False
@@ -138,6 +142,14 @@ class WatchedSteps:
         else:
             add(self._held, [lap])
 
+    def place_sample(self, sample: Sample) -> None:
+        """From the sampler's thread. As with a lap, what comes next shows whether it is part of a step."""
+        if not self._work_depth:
+            if self._interlude:
+                sample.kind = BETWEEN_STEPS
+            else:
+                self._held_samples.append(sample)
+
     def _set_aside(self, laps: Laps) -> None:
         add(self._aside, [lap for lap in laps if lap[0] not in _BUILT_IN])
 
@@ -184,6 +196,8 @@ class WatchedSteps:
         self._mark()
         if not self._interlude:
             self._set_aside(self._held)
+            while self._held_samples:
+                self._held_samples.pop().kind = BETWEEN_STEPS
             self._held.clear()
             self._interlude, self._fetched = True, False
             self.send()
@@ -319,6 +333,8 @@ class WatchedSteps:
         self._interlude = self._fetched = self._fetched_by_hand = self.loader_ran_out = False
         self._work_depth += 1
         self._phases.append(phase)
+        if self._held_samples:
+            self._held_samples.clear()
 
     def begin_rest_of_update(self) -> bool:
         """Go on with the update just done, unless there has been work or a fetch since."""
