@@ -12,6 +12,7 @@ GRADIENT_NORM = "gradient_norm"
 
 EPOCH = "epoch"
 SAMPLES = "samples"
+INPUT_SIZE = "batch_input_size"  # the elements of the model's first input
 STEP_TIME = "batch_time_ms"
 THROUGHPUT = "throughput_samples_per_sec"
 STEP_MEMORY = "batch_memory_mb"
@@ -25,7 +26,7 @@ BALANCE = "load_balance_efficiency"
 
 MEASURED = frozenset(
     {EPOCH, SAMPLES, STEP_TIME, THROUGHPUT, STEP_MEMORY, DATA_TIME, COMPUTE_TIME, WAIT_TIME}
-    | {NORM_BEFORE, NORM_AFTER, NORM_SHARD}
+    | {NORM_BEFORE, NORM_AFTER, NORM_SHARD, INPUT_SIZE}
 )
 SUMMED_OVER_RANKS = frozenset({THROUGHPUT, SAMPLES})
 

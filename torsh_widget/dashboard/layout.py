@@ -15,7 +15,7 @@ from .panels.rank_table import rank_table
 from .panels.system import system_panel
 from .scene import Panel, Tab
 
-_UNEVEN: tuple[Kind, ...] = ("straggler", "imbalance")
+_UNEVEN: tuple[Kind, ...] = ("straggler", "imbalance", "stage_imbalance")
 
 TABS = {
     "Overview": Tab(

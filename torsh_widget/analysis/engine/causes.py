@@ -31,6 +31,11 @@ def is_note_on(cause: Finding, effect: Finding, near: int) -> bool:
     return effect.severity == "info" and precedes(cause, effect, near)
 
 
+def begins_with(cause: Finding, effect: Finding, near: int) -> bool:
+    """As `covers`, and the two began together."""
+    return covers(cause, effect, near) and abs((cause.first_step or 0) - (effect.first_step or 0)) <= near
+
+
 class Cause(NamedTuple):
     kind: Kind
     explains: tuple[Kind, ...]
@@ -43,6 +48,7 @@ CAUSES = (
     Cause("divergence", ("loss_spike",), precedes),
     Cause("divergence", ("non_finite",), is_note_on),
     Cause("divergence", ("not_learning", "overfitting")),
+    Cause("stage_imbalance", ("slowdown",), begins_with, least="info"),
     Cause("learning_rate", ("not_learning",)),
     Cause("overfitting", ("not_learning",)),
     Cause("stale_gradients", ("divergence", "loss_spike", "not_learning"), precedes),

@@ -1,6 +1,5 @@
 """Turns what PyTorch does into steps and phases."""
 
-import sys
 import weakref
 from collections.abc import Callable
 from functools import partial, wraps
@@ -16,7 +15,7 @@ from ...worker.interface import Publisher, WorkerHandle
 from . import models, patches
 from .calls import HookedCall
 from .hooks import ModuleHook, optimizer_hook
-from .inputs import PIPELINING, InputCounter
+from .inputs import InputCounter
 from .learning.checks import LearningChecks, Options
 from .loader_workers import sample_workers
 from .memory import MemoryGauge
@@ -161,7 +160,7 @@ class Watcher:
         self._parallelism = parallelism = max(
             each, key=lambda one: (one.device.type != "cpu", one.fsdp, one.ddp)
         )
-        self._inputs.may_be_pipelined = PIPELINING in sys.modules
+        self._inputs.look_for_pipeline()
         self._missed.keeps_gradients &= not parallelism.fsdp
         self._missed.trains_the_model = any(slot.models for slot in self._optimizers.slots)
         self._steps.alone, self._steps.sees_waits = not parallelism.several, parallelism.sees_waits
@@ -273,6 +272,8 @@ class Watcher:
         self, module: Module, args: Any, kwargs: Any, is_new_pass: bool, is_fetched: bool
     ) -> None:
         inputs = self._inputs
+        if inputs.sizes.is_wanted:
+            inputs.add_size(args, kwargs)
         if inputs.may_be_pipelined and inputs.count_micro_batch(args, kwargs):
             return
         if not is_new_pass:
@@ -401,6 +402,8 @@ class Watcher:
         norms = self._norms
         values: dict[str, Any] = self._rates | norms.result() if norms.due else self._rates.copy()
         values[names.STEP_MEMORY] = self._memory.take()
+        if size := self._inputs.sizes.of_step:
+            values[names.INPUT_SIZE] = size
         scaler, norms.scaler = norms.scaler, None
         self._was_scaled = scaler is not None or (self._was_scaled and self._steps.has_updated)
         self._steps.end_step(values, loss_scaled=self._was_scaled)
