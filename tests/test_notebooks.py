@@ -13,7 +13,11 @@ NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
 IN_A_BROWSER = {"quickstart.ipynb"}
 EXPECTED = {
     "torchrun.ipynb": [f"samples_processed={2 * 8 * 6400}"],
-    "slow_loader.ipynb": ["Rank 1 was slow in data loading", "Measured: "],
+    "slow_loader.ipynb": [
+        "Rank 1 was slow in data loading",
+        "train_ddp.py:38 in __getitem__, which",
+        "Measured: ",
+    ],
     "divergence.ipynb": ["'blocks.1.linear2' moved first", "Where: blocks.1.linear2", "Divergences: 0"],
     "history_tour.ipynb": ["31234", "\nTrue\n"],
 }

@@ -6,6 +6,7 @@ The names of scenes, after the folder, remake only those.
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -14,6 +15,7 @@ from pathlib import Path
 
 from PIL import Image
 
+from ..frameworks.launching import TORCHRUN
 from ..manual.pages import DOCS, blocks
 from ..waiting import wait_until
 from .lab import Lab, Notebook, chromium
@@ -120,7 +122,22 @@ def layers(camera):
         camera.save("layers", monitor, "Layers")
 
 
-SCENES = {scene.__name__: scene for scene in (tour, resumed_job, demo, layers)}
+def slow_line(camera):
+    script = DOCS.parent / "notebooks" / "train_ddp.py"
+    # A short path, such as a reader's would be.
+    with tempfile.TemporaryDirectory(prefix="job") as folder:
+        options = [shutil.copy(script, folder), "--name", "slow", "--epochs", "4", "--compressed-rank", "1"]
+        subprocess.run([sys.executable, *TORCHRUN, *options], env=os.environ | camera.lab.shared, check=True)
+    with camera.notebook(['import torsh_widget as tw\ntw.Monitor("slow")']) as notebook:
+        notebook.run(0)
+        monitor = notebook.monitor()
+        monitor.open_tab("Ranks")
+        wait_until(lambda: monitor.panel("hot_lines").locator(".named").count())
+        notebook.page.evaluate("document.activeElement.blur()")
+        camera.save("hot-lines", monitor, "Ranks")
+
+
+SCENES = {scene.__name__: scene for scene in (tour, resumed_job, demo, layers, slow_line)}
 
 
 def main(folder, names):

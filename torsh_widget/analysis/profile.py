@@ -72,4 +72,5 @@ def peers_beside(history: History, ranks: Collection[int]) -> list[int]:
 
 def roughly(milliseconds: float) -> str:
     """Samples give no third digit."""
-    return wording.duration(float(f"{milliseconds:.2g}") / 1000)
+    rounded = float(f"{milliseconds:.2g}")
+    return f"{rounded:g} ms" if 0.1 <= rounded < 10 else wording.duration(rounded / 1000)

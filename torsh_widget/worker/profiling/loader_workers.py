@@ -1,5 +1,6 @@
 """Sampling inside a loader's worker processes, which send their lines to the process that trains."""
 
+import atexit
 import socket
 import threading
 from collections.abc import Callable
@@ -30,6 +31,7 @@ def _channel() -> tuple[socket.socket, socket.socket]:
     ends = socket.socketpair(socket.AF_UNIX, socket.SOCK_DGRAM)
     for end in ends:
         end.setblocking(False)
+        atexit.register(end.close)
     return ends
 
 
