@@ -163,6 +163,10 @@ def test_gpu_figures_come_from_nvml():
     assert 0 <= system[names.GPU_PERCENT] <= 100
     assert 0 < system[names.GPU_TEMPERATURE] < 120
     assert 1 < system[names.GPU_POWER] < 2000
+    assert 100 < system[names.GPU_CLOCK] < 5000
+    assert system[names.GPU_THROTTLING] in range(1 << 16)
+    assert system[names.GPU_TENSOR_PEAK] >= held.numel() / 2**20
+    assert 0 < system[names.GPU_MEMORY_LEFT] < torch.cuda.mem_get_info()[1] / 2**20
 
 
 def test_a_job_on_the_cpu_does_not_start_cuda():

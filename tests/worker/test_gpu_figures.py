@@ -10,6 +10,9 @@ from torsh_widget.worker.health.gpu import GpuSampler
 from torsh_widget.worker.warn_once import WarnOnce
 
 ALL = {"gpu_percent": 90, "gpu_memory_mb": 3, "gpu_temperature_c": 60, "gpu_power_w": 250}
+ALL |= {"gpu_clock_mhz": 1410, "gpu_throttle_reasons": 0x20}
+ALL |= {"gpu_memory_left_mb": 5 + 2, "gpu_tensor_peak_mb": 1}
+STATISTICS = {"allocated_bytes": {"all": {"peak": 1 << 20}}, "reserved_bytes": {"all": {"current": 3 << 20}}}
 
 
 def only_for(wanted, value, cause="Not Supported"):
@@ -27,17 +30,21 @@ def nvml(monkeypatch):
         is_initialized=lambda: True,
         device_count=lambda: 1,
         memory_reserved=lambda index: 1,
+        memory_stats_as_nested_dict=only_for(0, STATISTICS),
         get_device_properties=lambda index: SimpleNamespace(uuid="abc"),
     )
     nvml = SimpleNamespace(
         NVML_TEMPERATURE_GPU=0,
+        NVML_CLOCK_SM=1,
         nvmlInit=lambda: None,
         nvmlDeviceGetHandleByUUID=only_for("GPU-abc", "card", "Not Found"),
         nvmlDeviceGetDeviceHandleFromMigDeviceHandle=only_for("partition", "card"),
         nvmlDeviceGetUtilizationRates=only_for("card", SimpleNamespace(gpu=90)),
-        nvmlDeviceGetMemoryInfo=lambda device: SimpleNamespace(used=3 << 20),
+        nvmlDeviceGetMemoryInfo=lambda device: SimpleNamespace(used=3 << 20, free=5 << 20),
         nvmlDeviceGetTemperature=only_for("card", 60),
         nvmlDeviceGetPowerUsage=only_for("card", 250_000),
+        nvmlDeviceGetClockInfo=lambda device, clock: {("card", 1): 1410}[device, clock],
+        nvmlDeviceGetCurrentClocksEventReasons=only_for("card", 0x20),
     )
     monkeypatch.setitem(sys.modules, "torch.cuda", cuda)
     monkeypatch.setitem(sys.modules, "pynvml", nvml)
@@ -49,6 +56,19 @@ def test_a_whole_gpu_gives_no_warning_even_if_a_sensor_fails_later(nvml):
     assert sampler.sample() == ALL
     nvml.nvmlDeviceGetPowerUsage = only_for(None, 0)
     assert sampler.sample().keys() == ALL.keys() - {"gpu_power_w"}
+
+
+def test_an_old_driver_gives_the_reasons_by_their_old_name(nvml):
+    nvml.nvmlDeviceGetCurrentClocksEventReasons = only_for(None, 0, "Function Not Found")
+    nvml.nvmlDeviceGetCurrentClocksThrottleReasons = only_for("card", 0x4)
+    assert GpuSampler(WarnOnce()).sample()["gpu_throttle_reasons"] == 0x4
+
+
+def test_the_clock_is_in_every_sample_and_read_at_every_fifth(nvml):
+    clocks = iter([1980, 1200])
+    nvml.nvmlDeviceGetClockInfo = lambda device, clock: next(clocks)
+    sampler = GpuSampler(WarnOnce())
+    assert [sampler.sample()["gpu_clock_mhz"] for _ in range(10)] == [1980] * 5 + [1200] * 5
 
 
 def test_a_partition_gives_what_it_has_and_names_the_rest_once(nvml):

@@ -48,6 +48,11 @@ def figures_at(history: History, step: int) -> Figures:
     return figures(history, spans, spans, step)
 
 
+def memory_in_use(system: Mapping[str, float]) -> float | None:
+    """Of a heartbeat's process with its DataLoader workers, in MB."""
+    return system[names.MEMORY] + system.get(names.LOADER_MEMORY, 0.0) if names.MEMORY in system else None
+
+
 def latest_mean(history: History, metric: str | None, until: int = LAST) -> float | None:
     """The mean over ranks at the metric's newest step."""
     if metric is None or (span := history.span(metric, until=until)) is None or span[1] < history.known_from:

@@ -29,7 +29,17 @@ from ..thresholds import Thresholds
 _STAIRS = 6
 _LEAST_READINGS = _STAIRS + 2  # a window apart
 _PATIENCE = 4  # times the usual distance between stairs
-_WHAT = {names.STEP_MEMORY: "memory", names.MEMORY: "process memory", names.GPU_MEMORY: "GPU memory"}
+_WHAT = {
+    names.STEP_MEMORY: "memory",
+    names.MEMORY: "process memory",
+    names.GPU_MEMORY: "GPU memory",
+    names.LOADER_MEMORY: "the DataLoader workers' memory",
+}
+STEP_ADVICE = "look for something that is kept from every step, such as losses that are not detached"
+LOADER_ADVICE = (
+    "look for something that the Dataset keeps from every sample, or for large lists of Python objects, "
+    "which forked workers copy as they read them"
+)
 
 
 class _Stair(NamedTuple):
@@ -167,7 +177,9 @@ class HeartbeatMemoryGrowth(WorkerRule):
     def findings(self, attempt: Attempt, workers: dict[Stream, Self]) -> list[Finding]:
         alive = {worker.stream for worker in attempt.live.workers if worker.is_alive} if attempt.live else ()
         climbs = ((stream.rank, rule.climb, stream in alive) for stream, rule in workers.items())
-        return _untold(_leaks(self.figure, climbs), attempt)
+        leaks = _leaks(self.figure, climbs)
+        # No other figure shows the loader's workers.
+        return leaks if self.figure == names.LOADER_MEMORY else _untold(leaks, attempt)
 
 
 def _check(has_data: bool, readings: int, limits: Thresholds) -> Check:
@@ -188,7 +200,10 @@ class _Leak(NamedTuple):
 
 
 def _leaks(metric: str, climbs: Iterable[tuple[int, Climb, bool]]) -> list[Finding]:
-    """Each climb has its rank and whether that still runs. Ranks that leak together are one finding."""
+    """Each climb has its rank and whether that still runs. Ranks that leak together are one finding.
+
+    So are all the climbs of a loader's workers, which start anew in each epoch.
+    """
     leaks = []
     for rank, climb, is_running in climbs:
         leaks += [_Leak(foot, top, rank, False) for foot, top in climb.ended]
@@ -196,7 +211,7 @@ def _leaks(metric: str, climbs: Iterable[tuple[int, Climb, bool]]) -> list[Findi
     groups: list[list[_Leak]] = []
     until = 0
     for leak in sorted(leaks):
-        if not groups or leak.foot.step > until:
+        if not groups or (leak.foot.step > until and metric != names.LOADER_MEMORY):
             groups.append([])
             until = leak.top.step
         groups[-1].append(leak)
@@ -209,11 +224,12 @@ def _describe(metric: str, leaks: list[_Leak]) -> Finding:
     ranks, active = [leak.rank for leak in leaks], any(leak.active for leak in leaks)
     evidence = Evidence(leaks[0].foot.step, max(leak.top.step for leak in leaks), {}, active=active)
     low, high = (wording.number(stair.megabytes) for stair in (worst.foot, worst.top))
+    again = ", and again after it was given back" if len(ranks) > len(set(ranks)) else ""
+    advice = f"{again}: {LOADER_ADVICE}" if metric == names.LOADER_MEMORY else f": {STEP_ADVICE}"
     text = (
         f"{_WHAT[metric]} {'keeps' if evidence.active else 'kept'} growing on {phrases.ranks(ranks)} "
         f"{phrases.when(evidence)} (from {low} to {high} MB, "
-        f"{wording.number(_slope(worst.foot, worst.top))} MB a step): "
-        "look for something that is kept from every step, such as losses that are not detached"
+        f"{wording.number(_slope(worst.foot, worst.top))} MB a step){advice}"
     )
     return phrases.finding("memory_growth", evidence, text, ranks=ranks)
 

@@ -2,15 +2,19 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import Any
 
 import numpy as np
 
-from ... import metric_names as names
+from ... import metric_names as names, wording
+from ...analysis.figures import memory_in_use
+from ...analysis.finding import Finding
 from ...analysis.rules.memory import leaked_metric
+from ...analysis.rules.running_out import short_resource
+from ...analysis.throttling import reasons_in_words
 from ...history.buckets import Columns, bucket_width
 from ...history.points import LAST
 from ...history.restarts import AttemptIndex, first_step_of
@@ -23,9 +27,27 @@ from .rank_styles import rank_colours
 
 _MOST_POINTS, _FEWEST_POINTS = 300, 4  # of one attempt of one rank
 _POINTS_A_CURVE = 600
-_MEMORIES = names.MEMORY, names.GPU_MEMORY  # a leak in a step's memory may be in either
+_DECIMALS = {names.MEMORY_LEFT: 3, names.DISK_LEFT: 3}  # these are in GB
+_LIMITS = names.MEMORY_LEFT, names.ADDRESS_SPACE_LEFT, names.LOADER_ADDRESS_SPACE_LEFT
+# What the findings that are marked on a figure are about: a metric that leaks or a resource that runs out.
+_MARKED = {
+    names.MEMORY: (names.MEMORY, names.STEP_MEMORY, names.LOADER_MEMORY),
+    names.LOADER_MEMORY: (names.LOADER_MEMORY,),
+    names.GPU_MEMORY: (names.GPU_MEMORY, names.STEP_MEMORY, "GPU memory"),
+    names.MEMORY_LEFT: ("memory", "address space"),
+    names.DISK_LEFT: ("disk",),
+}
 
 _Starts = dict[int, tuple[Stream, float]]
+_System = Mapping[str, float]
+
+# What is drawn for these figures, given that a heartbeat has them.
+_DERIVED: dict[str, Callable[[_System], float | None]] = {
+    names.MEMORY: memory_in_use,
+    names.MEMORY_LEFT: lambda system: min(system[name] for name in _LIMITS if name in system) / 1024,
+    names.DISK_LEFT: lambda system: system[names.DISK_LEFT] / 1024,
+    names.GPU_THROTTLING: lambda system: float(bool(reasons_in_words([system[names.GPU_THROTTLING]]))),
+}
 
 
 def system_panel(figure: str, title: str, unit: str, *, always: bool = False) -> Panel:
@@ -44,7 +66,7 @@ def _content(figure: str, title: str, unit: str, always: bool, scene: Scene) -> 
         curves = [curve._replace(label="", colour=scene.views[0].colour) for curve in curves]
     if not curves:
         return Content(title, empty=("This was not measured.", "")) if always else None
-    content, ranks = Content(title, note=unit), len(index.ranks)
+    content, ranks = Content(title, note=unit + _remark(scene, figure, measured)), len(index.ranks)
     if len(curves) < ranks:
         content.note += f"; {len(curves)} of {ranks:,} ranks"
     if scene.choices.window is not None:
@@ -54,10 +76,23 @@ def _content(figure: str, title: str, unit: str, always: bool, scene: Scene) -> 
         for rank, drawn in zip(measured, content.data["curves"], strict=True):
             drawn["faint"] = rank not in chosen
     content.sources["restarts"] = _restarts(scene, starts)
-    content.sources["findings"] = _leaks(scene, figure, measured)
+    content.sources["findings"] = _onsets(scene, figure, measured)
     ends = [*(curve.columns["x"][-1] for curve in curves), *content.sources["restarts"]["x"]]
     content.data["seconds"] = max(10.0, *ends)
     return content
+
+
+def _remark(scene: Scene, figure: str, measured: dict[int, Columns]) -> str:
+    streams = [attempt.stream for rank in measured for attempt in scene.history.attempts(rank)]
+    if figure == names.GPU_THROTTLING:
+        masks = (beat.system.get(figure, 0.0) for stream in streams for beat in stream.heartbeats)
+        return f", by {wording.joined(reasons, 'or')}" if (reasons := reasons_in_words(masks)) else ""
+    known = {name for stream in streams for name in stream.system}
+    if figure == names.MEMORY and names.LOADER_MEMORY in known:
+        return ", with DataLoader workers"
+    if figure == names.MEMORY_LEFT and not known.isdisjoint((names.MEMORY_LIMIT, *_LIMITS[1:])):
+        return ", under the tightest limit"
+    return ""
 
 
 def _launch_starts(index: AttemptIndex) -> _Starts:
@@ -92,20 +127,25 @@ def _restarts(scene: Scene, starts: _Starts) -> Columns:
     }
 
 
-def _leaks(scene: Scene, figure: str, measured: dict[int, Columns]) -> Columns:
-    """Where each began, on the curve of one of its ranks."""
-    marks: dict[str, Any] = {"x": [], "step": []}
+def _onsets(scene: Scene, figure: str, measured: dict[int, Columns]) -> Columns:
+    """Where each leak or shortage began, on the curve of one of its ranks."""
+    marks: dict[str, Any] = {"x": [], "step": [], "text": []}
     for found in scene.views[0].state.judgement().found if scene.with_findings else ():
         leak = found.finding
-        if figure not in _MEMORIES or leaked_metric(leak) not in (figure, names.STEP_MEMORY):
+        if _subject(leak) not in _MARKED.get(figure, ()):
             continue
-        for points in [measured[rank] for rank in leak.ranks if rank in measured][:1]:
+        for points in [measured[rank] for rank in leak.ranks or measured if rank in measured][:1]:
             since = (points["attempt"] == found.attempt) & (points["step"] >= (leak.first_step or 0))
             if since.any():
                 marks["x"].append(points["x"][since][0])
                 marks["step"].append(leak.first_step)
-    marks |= {"text": ["memory growth"] * len(marks["x"]), "colour": [theme.ORANGE] * len(marks["x"])}
+                marks["text"].append(leak.kind.replace("_", " "))
+    marks["colour"] = [theme.ORANGE] * len(marks["x"])
     return marks
+
+
+def _subject(finding: Finding) -> str | None:
+    return leaked_metric(finding) or short_resource(finding)
 
 
 def _of_rank(scene: Scene, rank: int, figure: str, starts: _Starts) -> Columns | None:
@@ -141,10 +181,13 @@ def _over_time(stream: Stream, figure: str, most: int) -> Columns:
         # The very last may be from after a crash, when the memory had been given back.
         heartbeats = [heartbeats[row] for row in sorted({*rows, newest - 1, newest})]
     heartbeats = [heartbeat for heartbeat in heartbeats if figure in heartbeat.system]
+    value = _DERIVED.get(figure, itemgetter(figure))
     return {
         "x": np.array([max(heartbeat.time - began, 0.0) for heartbeat in heartbeats]),
         "step": np.array(
             [math.nan if heartbeat.step is None else heartbeat.step for heartbeat in heartbeats]
         ),
-        "value": np.array([heartbeat.system[figure] for heartbeat in heartbeats]).round(1),
+        "value": np.array([value(heartbeat.system) for heartbeat in heartbeats], float).round(
+            _DECIMALS.get(figure, 1)
+        ),
     }

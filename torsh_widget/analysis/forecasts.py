@@ -1,0 +1,166 @@
+"""What one worker's heartbeats say of the room that is left for it, and of what is taking that room."""
+
+import math
+from bisect import bisect_left
+from operator import attrgetter
+from typing import Literal, NamedTuple
+from weakref import WeakKeyDictionary, proxy
+
+import numpy as np
+
+from .. import metric_names as names
+from ..history.points import Floats
+from ..history.stream import Stream
+from ..protocol.content import Heartbeat
+from .engine.trend import Trend, floor_of, peaks_above_now, steady_growth
+
+Resource = Literal["memory", "address space", "GPU memory", "disk"]
+Taker = Literal["process", "loader", "unknown"]
+
+REACH = 20  # nothing is foretold further than this many times the growth that was seen
+LEAST_STEPS, LEAST_SECONDS = 10, 8.0
+LEAST_MB = 16
+_SHARERS = 8  # ranks of a host, each of which may have only its part of the growth
+_FEW_STAIRS, FEW_STAIRS_REACH = 3, 2 / 3
+_DYING_SECONDS = 1.5  # a process that ends gives its memory back
+_WRITE_LAG = 2  # readings after a write in which a file system may count it
+_STREAMS_A_SECOND = 32  # of a large job, that are judged anew
+_LONGEST_ROUND = 15  # seconds, in a long job
+
+
+class Gauge(NamedTuple):
+    """A figure that shows what one taker uses of a resource."""
+
+    resource: Resource
+    taker: Taker
+    left: str
+    used: str | None = None  # where None, the use is what has gone from `left`
+
+
+GAUGES = (
+    Gauge("memory", "process", names.MEMORY_LEFT, names.HELD_MEMORY),
+    Gauge("memory", "loader", names.MEMORY_LEFT, names.LOADER_MEMORY),
+    Gauge("memory", "unknown", names.MEMORY_LEFT),
+    Gauge("address space", "process", names.ADDRESS_SPACE_LEFT),
+    Gauge("address space", "loader", names.LOADER_ADDRESS_SPACE_LEFT),
+    Gauge("GPU memory", "process", names.GPU_MEMORY_LEFT, names.GPU_TENSOR_PEAK),
+    Gauge("GPU memory", "unknown", names.GPU_MEMORY_LEFT),
+    Gauge("disk", "unknown", names.DISK_LEFT),
+)
+
+
+class Growth(NamedTuple):
+    """A steady growth in one gauge of one worker. Sizes are in MB."""
+
+    stream: Stream
+    gauge: Gauge
+    first_step: int
+    step: int  # of the last reading
+    size: float
+    slope: float  # a step
+    seconds: float  # that it has lasted
+    seconds_a_step: float
+    age: float  # seconds since the worker's first step
+    left: float
+    left_at_peaks: float
+    limit: float | None  # the cgroup's
+    reach: float
+    written: float  # the share of it that this worker's writes account for
+
+
+_known: WeakKeyDictionary[Stream, tuple[tuple[int, int, bool], list[Growth]]] = WeakKeyDictionary()
+
+
+def growths(stream: Stream, has_ended: bool) -> list[Growth]:
+    """As of its newest heartbeat. A large or long job is judged in rounds, which take the ranks in turn."""
+    heartbeats = stream.heartbeats
+    if not heartbeats:
+        return []
+    stop, newest = len(heartbeats), heartbeats[-1].time
+    period = max(stream.world // _STREAMS_A_SECOND, min((newest - heartbeats[0].time) // 60, _LONGEST_ROUND))
+    if has_ended or period > 1:
+        edge = newest - (_DYING_SECONDS if has_ended else (newest - stream.rank) % period)
+        stop = bisect_left(heartbeats, edge, key=attrgetter("time"))
+    basis = stop, stream.heartbeat_log.revision, has_ended
+    if (known := _known.get(stream)) is None or known[0] != basis:
+        known = _known[stream] = basis, _growths(stream, _one_a_step(heartbeats[:stop]))
+    return known[1]
+
+
+def _one_a_step(heartbeats: list[Heartbeat]) -> list[tuple[int, Heartbeat]]:
+    """The first of each step, so that neither a pause nor a long write counts as growth."""
+    chosen: list[tuple[int, Heartbeat]] = []
+    for heartbeat in heartbeats:
+        if (step := heartbeat.step) is not None and heartbeat.system:
+            if chosen and step < chosen[-1][0]:
+                chosen = []
+            if not chosen or step > chosen[-1][0]:
+                chosen.append((step, heartbeat))
+    return chosen
+
+
+def _growths(stream: Stream, heartbeats: list[tuple[int, Heartbeat]]) -> list[Growth]:
+    return [found for gauge in GAUGES if heartbeats and (found := _growth(stream, gauge, heartbeats))]
+
+
+def _until_full(heartbeats: list[tuple[int, Heartbeat]], gauge: Gauge) -> list[tuple[int, Heartbeat]]:
+    """What is full can grow no more, and has not levelled off."""
+    stop = len(heartbeats)
+    while stop and heartbeats[stop - 1][1].system.get(gauge.left) == 0:
+        stop -= 1
+    return heartbeats if stop == len(heartbeats) else heartbeats[: stop + 1]
+
+
+def _growth(stream: Stream, gauge: Gauge, heartbeats: list[tuple[int, Heartbeat]]) -> Growth | None:
+    heartbeats = _until_full(heartbeats, gauge)
+    figure, (step, newest) = gauge.used or gauge.left, heartbeats[-1]
+    if figure not in newest.system or (left := newest.system.get(gauge.left)) is None:
+        return None
+    values = [heartbeat.system[figure] for _, heartbeat in heartbeats if figure in heartbeat.system]
+    least = max(LEAST_MB, left / REACH)
+    if gauge.resource == "memory" and gauge.used:
+        least /= min(stream.world, _SHARERS)
+    if (values[-1] - min(values) if gauge.used else max(values) - left) < least:
+        return None
+    readings = [one for one in heartbeats if figure in one[1].system]
+    steps, used = np.array([one[0] for one in readings], float), np.array(values) * (1 if gauge.used else -1)
+    trend, reach = steady_growth(steps, used, least, left), float(REACH)
+    if trend is None and gauge.resource == "disk":  # it may hold only a few checkpoints
+        least, reach = max(LEAST_MB, left / FEW_STAIRS_REACH), FEW_STAIRS_REACH
+        trend = steady_growth(steps, used, least, left, _FEW_STAIRS)
+    if trend is None:
+        return None
+    first_step, first = readings[trend.first]
+    seconds = _worked(newest) - _worked(first)
+    if step - first_step < LEAST_STEPS or seconds <= 0:
+        return None
+    return Growth(
+        stream=proxy(stream),  # or the cache would keep it alive
+        gauge=gauge,
+        first_step=first_step,
+        step=step,
+        size=trend.growth,
+        slope=trend.slope,
+        seconds=seconds,
+        seconds_a_step=seconds / (step - first_step),
+        age=_worked(newest) - _worked(heartbeats[0][1]),
+        left=left,
+        left_at_peaks=max(left - peaks_above_now(steps, used, trend), 0.0),
+        limit=newest.system.get(names.MEMORY_LIMIT),
+        reach=reach,
+        written=_written_share(readings, used, trend) if gauge.resource == "disk" else 0.0,
+    )
+
+
+def _worked(heartbeat: Heartbeat) -> float:
+    return heartbeat.time - heartbeat.paused_seconds
+
+
+def _written_share(readings: list[tuple[int, Heartbeat]], used: Floats, trend: Trend) -> float:
+    """Only what it wrote as the disk filled counts: it may have written as much in files that it replaced."""
+    written = np.array([heartbeat.system.get(names.DISK_WRITTEN, math.nan) for _, heartbeat in readings])
+    places = np.arange(trend.first + 1, trend.last + 1)
+    rises = np.diff(floor_of(used)[trend.first : trend.last + 1])
+    lately = written[places] - written[np.maximum(places - 1 - _WRITE_LAG, 0)]
+    own = min(float(np.minimum(rises, lately).sum()), float(written[trend.last] - written[trend.first]))
+    return 0.0 if math.isnan(own) else own / float(rises.sum())
