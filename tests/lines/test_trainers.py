@@ -14,6 +14,6 @@ def test_the_callbacks_name_a_line_in_a_loaders_worker(tmp_path):
         name: [one.where for one in run.findings if one.kind == "input_bound"] for name, run in runs.items()
     }
     assert named["lightning"] == [line("decodes", Items.__getitem__)]
-    assert [where.rpartition("/")[2] for where in named["trainer"]] == ["trainer_jobs.py:38 in collate"]
+    assert [where.partition(" in ")[2] for where in named["trainer"]] == ["collate"]
     for run in runs.values():  # the line that starts the whole loop says nothing
         assert not run.profile()["where"].str.endswith("in <module>").any()

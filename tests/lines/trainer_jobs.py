@@ -35,7 +35,7 @@ class Model(Net):
 
 
 def collate(pairs):
-    time.sleep(0.06)  # collates
+    time.sleep(0.06)
     return {"x": torch.stack([x for x, _ in pairs])}
 
 
