@@ -64,9 +64,9 @@ def test_thresholds_reach_the_status():
     assert (state.liveness().status, brief(state.findings())) == ("stalled", [("hang", (1,), "forward")])
 
 
-def test_start_up_is_no_hang():
-    before_any_step = idle(Script(0, 2), 300, step=None)
-    in_the_first_step = idle(Script(1, 2).rows([0], val_loss=1), 300, "forward", step=0)
+def test_start_up_has_longer():
+    before_any_step = idle(Script(0, 2), 59, step=None)
+    in_the_first_step = idle(Script(1, 2).rows([0], val_loss=1), 59, "forward", step=0)
     assert verdict([before_any_step, in_the_first_step]) == ("running", [])
 
 
@@ -126,9 +126,9 @@ def test_ranks_that_log_nothing_do_not_hide_a_hang():
 
 
 def test_a_hang_is_kept_when_the_job_is_killed():
-    status, (hang, lost) = verdict(hung(), dead={(0, 0), (0, 1), (0, 2)})
-    assert (status, hang.ranks, hang.severity, hang.active) == ("lost", (1,), "error", False)
-    assert (lost.kind, lost.ranks) == ("lost", (0, 1, 2))
+    status, (hang,) = verdict(hung(), dead={(0, 0), (0, 1), (0, 2)})
+    assert (status, hang.ranks, hang.severity, hang.active) == ("lost", (1,), "error", True)
+    assert hang.message.endswith("After 12 s, the job ended with no goodbye, as on SIGTERM.")
 
 
 @pytest.mark.parametrize("others", ["wait", "fail", "wait and are killed"])

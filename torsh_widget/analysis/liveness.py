@@ -1,33 +1,21 @@
 """Is the job running? Silence is judged on the receiver's clock, and idleness on the worker's."""
 
 import math
-import re
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 from weakref import WeakKeyDictionary
 
-import numpy as np
-
-from .. import metric_names as names
-from ..history.points import resolve
-from ..history.spans import attempt_span
-from ..history.store import History, raw_points
+from ..history.store import History
 from ..history.stream import Stream
-from ..protocol.content import Heartbeat
+from .endings import has_timed_out, is_echo
+from .stalls import has_trained, is_stalled, least_stall
 from .thresholds import Thresholds
 
 Status = Literal["waiting", "running", "stalled", "finished", "failed", "lost"]
 Rest = Literal["paused", "interrupted", "done"]
 
 _DEFAULTS = Thresholds()
-_RECENT_STEPS = 100
 _RESTS: tuple[Rest, ...] = ("interrupted", "paused", "done")  # by precedence
-_PEER_ERROR = re.compile(
-    r"^(RuntimeError|torch\.distributed\.).*(gloo[/\\]transport|connection (closed|reset) by (remote )?peer"
-    r"|remote process exited|communicator was aborted|collective operation timeout"
-    r"|Ray stopped this worker)|^threading\.BrokenBarrierError",
-    re.IGNORECASE | re.DOTALL,
-)
 
 # A stalled job is asked about many times between two frames, and each answer reads every rank's steps.
 _verdicts: WeakKeyDictionary[Stream, tuple[tuple[int, Thresholds], bool]] = WeakKeyDictionary()
@@ -75,9 +63,12 @@ class Liveness:
     def failed(self) -> list[Worker]:
         """The failed workers, the first to fail first: the rest often only followed."""
         failed = [worker for worker in self.workers if worker.status == "failed"]
-        return sorted(
-            failed, key=lambda w: (is_echo(w.stream), w.stream.goodbye.time if w.stream.goodbye else 0)
-        )
+        return sorted(failed, key=lambda worker: _order_of_failing(worker.stream))
+
+
+def _order_of_failing(stream: Stream) -> tuple[bool, bool, float]:
+    """A timeout breaks the connections of the ranks that still wait."""
+    return is_echo(stream), not has_timed_out(stream), stream.goodbye.time if stream.goodbye else 0
 
 
 def liveness(history: History, now: float, limits: Thresholds = _DEFAULTS) -> Liveness:
@@ -100,8 +91,11 @@ def liveness(history: History, now: float, limits: Thresholds = _DEFAULTS) -> Li
             newest = index.trainings[-1][-1]
     world = max(newest.world, len(workers))
     statuses = {worker.status for worker in workers}
-    if "stalled" in statuses:  # a rank that logs nothing shows neither progress nor the lack of it
-        statuses = {w.status for w in workers if w.stream.plan.first_step is not None or not w.is_alive}
+    if "stalled" in statuses and any(has_trained(worker.stream) for worker in workers):
+        # A rank that logs nothing shows neither progress nor the lack of it.
+        workers = [w._replace(status="running") if _is_bystander(w) else w for w in workers]
+        has_stalled = any(worker.status == "stalled" for worker in workers)
+        statuses = {w.status for w in workers if not (has_stalled and _is_bystander(w))}
     by_precedence: tuple[Status, ...] = ("failed", "running", "lost", "stalled", "finished")
     status = next(status for status in by_precedence if status in statuses)
     has_ended = all(worker.has_ended for worker in workers)
@@ -110,6 +104,13 @@ def liveness(history: History, now: float, limits: Thresholds = _DEFAULTS) -> Li
     if is_short and min(worker.silence for worker in workers) < limits.late_rank_seconds:
         status, has_ended = "running", False
     return Liveness(status, workers, world, has_ended)
+
+
+def _is_bystander(worker: Worker) -> bool:
+    heartbeat = worker.stream.heartbeat
+    return (
+        worker.is_alive and not has_trained(worker.stream) and (heartbeat is None or heartbeat.step is None)
+    )
 
 
 def _early_comers(oldest_first: list[Stream], latest: list[Stream]) -> set[Stream]:
@@ -165,49 +166,9 @@ def _rest(stream: Stream) -> Rest | None:
 
 
 def _is_stalled_now(history: History, stream: Stream, limits: Thresholds) -> bool:
-    if stream.heartbeat is None or stream.heartbeat.idle <= limits.hang_seconds:
+    if stream.heartbeat is None or stream.heartbeat.idle <= least_stall(limits):
         return False
     basis = len(stream.received), limits
     if (known := _verdicts.get(stream)) is None or known[0] != basis:
         known = _verdicts[stream] = basis, is_stalled(history, stream, len(stream.heartbeats) - 1, limits)
     return known[1]
-
-
-def is_stalled(history: History, stream: Stream, index: int, limits: Thresholds) -> bool:
-    """Whether, at this heartbeat, the worker has stood still for much longer than its steps take."""
-    heartbeat, plan = stream.heartbeats[index], stream.plan
-    if heartbeat.idle <= limits.hang_seconds or heartbeat.step is None or plan.first_step is None:
-        return False
-    if heartbeat.is_paused:
-        return False
-    if plan.total_steps and heartbeat.step >= plan.total_steps - 1 and heartbeat.phase is None:
-        return False  # training is over, and the script does something else
-    if not stream.heartbeat_log.has_stood_still(index, limits.hang_seconds):
-        return False
-    attempt = next(attempt for attempt in history.attempts(stream.rank) if attempt.stream is stream)
-    _, last = attempt_span(attempt, names.STEP_TIME, last=heartbeat.step - 1) or (0, plan.first_step)
-    since = last - max(_RECENT_STEPS, (last - plan.first_step) // _RECENT_STEPS)
-    recent = resolve(raw_points(attempt, names.STEP_TIME, since, min(last, heartbeat.step - 1))).values
-    recent = recent[np.isfinite(recent)]
-    if not len(recent):  # start-up can take any time
-        return False
-    return stream.heartbeat_log.has_stood_still(index, limits.hang_steps * float(np.median(recent)) / 1000)
-
-
-def is_still(earlier: Heartbeat, later: Heartbeat) -> bool:
-    """No progress and no change of place between two heartbeats. A stack is only sent once idle."""
-    return later.step == earlier.step and later.idle > earlier.idle and earlier.stack in ([], later.stack)
-
-
-def last_heartbeat_step(stream: Stream) -> int:
-    return (stream.heartbeat.step or 0) if stream.heartbeat else 0
-
-
-def was_interrupted(stream: Stream) -> bool:
-    """By Ctrl-C, or by a notebook's stop button."""
-    return stream.goodbye is not None and (stream.goodbye.error or "").startswith("KeyboardInterrupt")
-
-
-def is_echo(stream: Stream) -> bool:
-    """Whether a worker failed only because a peer was gone."""
-    return stream.goodbye is not None and _PEER_ERROR.search(stream.goodbye.error or "") is not None

@@ -16,6 +16,7 @@ _LONGEST = 200  # logged steps of a trouble that lasts
 _LEAD_IN = 8  # a lasting trouble fills all but this fraction of the view, as the tables average over it
 _MOST_RANKS = 64
 _IN_ONE_STEP = "non_finite", "loss_spike", "gradient_outlier", "desync"
+_OVER_ALL_STEPS = "memory_growth", "running_out", "pauses"  # a leak or a rare stall does not show in a few
 
 
 def link_to(scene: Scene, view: RunView, found: Found, *, away_from: str = "") -> dict[str, Any]:
@@ -83,7 +84,7 @@ def step_link(scene: Scene, view: RunView, step: int | None) -> dict[str, Any]:
 def _from_onset(finding: Finding, view: RunView) -> tuple[int, int]:
     onset, gap = finding.first_step or 0, view.logging_gap
     end = max(finding.last_step or 0, onset + 2)
-    if finding.kind != "memory_growth":  # a leak shows only over all its steps
+    if finding.kind not in _OVER_ALL_STEPS:
         end = min(end, onset + _LONGEST * gap)
     first = (view.history.span() or (0, 0))[0]
     return max(onset - max((end - onset) // _LEAD_IN, gap), min(first, onset)), end

@@ -68,6 +68,11 @@ class HeartbeatLog:
         idle = self._kept[index].idle
         return idle > seconds and self._last_move(index, idle - seconds) < idle - seconds
 
+    def seconds_still(self, heartbeat: Heartbeat) -> float:
+        """For how long the worker had been at one place at a heartbeat that is kept."""
+        index = min(bisect_left(self._kept, heartbeat.time, key=_time), len(self._kept) - 1)
+        return self._kept[index].idle - max(self._last_move(index), 0.0)
+
     def _last_move(self, index: int, since: float = 0.0) -> float:
         """How long the worker had been idle when it was last seen at another place, if at least `since`."""
         kept, stack = self._kept, self._kept[index].stack

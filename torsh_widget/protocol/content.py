@@ -13,6 +13,9 @@ from .training import LayerSample, TrainingChecks
 Seconds = Annotated[float, Meta(ge=-LATEST_TIME, le=LATEST_TIME)]
 Figure = Annotated[float, Meta(ge=0, le=MAX_SYSTEM_FIGURE)]
 
+# A heartbeat's names for the collectives that DDP makes by itself. Others have the name of their function.
+GRADIENT_SYNC, DDP_CONSTRUCTOR, DDP_FORWARD = "DDP.backward", "DDP.__init__", "DDP.forward"
+
 
 class Block(Struct, array_like=True, gc=False):
     """Rows that share their metric names. Arrays are little-endian, 8 bytes an item."""
@@ -88,6 +91,10 @@ class Heartbeat(Struct, omit_defaults=True, gc=False):
     cell_error: str | None = None  # while paused: the exception that stopped that cell
     paused_seconds: Seconds = 0.0  # in total
     paused_after: Step | None = None  # the step of the last pause
+    # With a stack: the call in which it waits for other ranks, "" for none, or None if that is unknown.
+    collective: Annotated[str, Meta(max_length=64)] | None = None
+    awaits_workers: bool = False  # with a stack: it waits for a DataLoader's workers
+    busy_until: Seconds = 0.0  # the `idle` at which the process last computed, read or wrote
 
 
 class Alert(Struct, frozen=True):
@@ -114,6 +121,7 @@ class Goodbye(Struct, omit_defaults=True):
     time: float
     error: str | None = None
     traceback: str | None = None
+    signal: Annotated[int, Meta(ge=1, le=64)] | None = None  # whose handler raised the error
 
 
 class Body(Struct, omit_defaults=True, gc=False):

@@ -4,8 +4,9 @@ import time
 from typing import NamedTuple
 
 from .. import metric_names as names, wording
+from ..analysis.endings import was_interrupted
 from ..analysis.finding import Severity
-from ..analysis.liveness import Liveness, was_interrupted
+from ..analysis.liveness import Liveness
 from ..sources.sink import LINK, RouteReport
 from .state import RunState
 
@@ -54,7 +55,7 @@ def _otherwise(live: Liveness, state: RunState) -> Condition:
         return Condition("out of contact")
     if live.status == "failed" and was_interrupted(live.failed[0].stream):
         return Condition("interrupted")
-    if live.status == "finished" and (now := state.progress()).ended_early:
+    if live.status == "finished" and (now := state.progress()).ended_early and not _never_updated(live):
         done = f"after {now.steps_done or 0:,} of its {now.total_steps or 0:,} steps"
         done = done if now.total_steps else f"in epoch {now.epoch_number} of {now.total_epochs}"
         # Logging every nth step with no `step=` looks the same.
@@ -66,6 +67,12 @@ def _otherwise(live: Liveness, state: RunState) -> Condition:
     if live.status == "finished" and is_only_quiet and not state.progress().is_complete:
         return Condition("log ended")  # a log does not say whether its job finished or died
     return Condition(live.status)
+
+
+def _never_updated(live: Liveness) -> bool:
+    """Steps are counted at `optimizer.step()`, so a loop without it ran to its end, as its finding says."""
+    mistakes = (mistake for worker in live.workers for mistake in worker.stream.checks.mistakes)
+    return any(mistake.detail in ("no step", "no step at the end") for mistake in mistakes)
 
 
 def _at_rest(live: Liveness, state: RunState) -> Condition:

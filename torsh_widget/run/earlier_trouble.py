@@ -3,17 +3,21 @@
 from collections import defaultdict
 
 from .. import wording
+from ..analysis import endings
+from ..analysis.engine import phrases
 from ..analysis.engine.rule_engine import Found
-from ..analysis.liveness import was_interrupted
 from ..history.store import History
+from ..history.stream import Stream
 
 _MOST_ATTEMPTS = 3
-_SIGKILL = 9  # on the worker's Linux, whatever reads the run
 _BEFELL = {
     "crash": "crashed",
     "lost": "went silent",
     "hang": "stood still",
     "memory_growth": "leaked memory",
+    "running_out": "was running out of memory or disk",
+    "pauses": "lost time in pauses",
+    "stage_imbalance": "had a stage that was too long",
     "eval_mode": "trained in eval mode",
     "same_data": "repeated its data",
 }
@@ -38,22 +42,30 @@ def earlier_trouble(history: History, past: list[Found]) -> tuple[str, Found]:
 
 def is_interrupt(history: History, found: Found) -> bool:
     """Whether a finding of the kind "crash" was only Ctrl-C, or a notebook's stop button."""
-    ranks = found.finding.ranks[:1] if found.finding.kind == "crash" else ()
-    streams = (part.stream for rank in ranks for part in history.attempts(rank))
-    return any(history.attempt_number(one) == found.attempt and was_interrupted(one) for one in streams)
+    return found.finding.kind == "crash" and any(map(endings.was_interrupted, _concerned(history, found)))
+
+
+def _concerned(history: History, found: Found) -> list[Stream]:
+    """The workers that a finding names, or all of its attempt."""
+    ranks = set(found.finding.ranks)
+    return [s for s in history.attempt_index.launch(found.attempt) if s.rank in ranks or not ranks]
 
 
 def _befell(history: History, found: Found) -> str:
     if is_interrupt(history, found):
         return "was interrupted"
-    kind = found.finding.kind
-    if kind == "lost":
-        streams = history.attempt_index.launch(found.attempt)
-        seen = {key: signal for s in streams if s.heartbeat for key, signal in s.heartbeat.killed.items()}
-        ranks = set(found.finding.ranks)
-        lost = [stream for stream in streams if stream.rank in ranks]
-        if signal := next((seen[stream.id] for stream in lost if stream.id in seen), None):
-            return "was killed by " + ("SIGKILL" if signal == _SIGKILL else f"signal {signal}")
+    finding = found.finding
+    if finding.kind == "hang" and finding.severity == "error":
+        who = f" on {phrases.ranks(finding.ranks)}" if finding.ranks else ""
+        return f"stood still{who}" + (f" at {finding.where}" if finding.where else "")
+    if finding.kind == "lost":
+        seen, lost = (
+            endings.signals_seen(history.attempt_index.launch(found.attempt)),
+            _concerned(history, found),
+        )
+        if signal := next((seen[stream] for stream in lost if stream in seen), None):
+            verb = "ended" if signal in endings.STOP_SIGNALS else "killed"
+            return f"was {verb} by {endings.signal_name(signal)}"
         if lost and all(stream.missed_by_relay for stream in lost):
             return "went out of contact"
-    return _BEFELL.get(kind, f"had {kind.replace('_', ' ')}")
+    return _BEFELL.get(finding.kind, f"had {finding.kind.replace('_', ' ')}")

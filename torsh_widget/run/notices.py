@@ -127,6 +127,8 @@ def _health(live: Liveness) -> list[str]:
 def _main_findings(every: list[Found], live: Liveness) -> list[Notice]:
     """Active ones first and the worst first, and of those that are over the main one of each kind."""
 
+    crashes = [one.finding for one in every if one.finding.kind == "crash" and not one.is_earlier]
+
     def is_active(found: Found) -> bool:
         return found.finding.active and not found.is_earlier
 
@@ -136,12 +138,13 @@ def _main_findings(every: list[Found], live: Liveness) -> list[Notice]:
         still_counts = live.has_ended and found.finding.kind not in outlived
         return found.finding.severity if is_active(found) or still_counts else "info"
 
-    def importance(found: Found) -> tuple[bool, bool, int, float, int]:
+    def importance(found: Found) -> tuple[bool, bool, bool, int, float, int]:
         finding = found.finding
         steps = (finding.last_step or 0) - (finding.first_step or 0) + 1
         steps_lost = steps * (1 - 1 / finding.speedup) if finding.speedup else math.inf
         gravity = SEVERITIES.index(level(found))
-        return is_active(found), not found.is_earlier, gravity, steps_lost, finding.last_step or 0
+        is_first = not found.is_earlier and any(_led_to(finding, crash) for crash in crashes)
+        return is_first, is_active(found), not found.is_earlier, gravity, steps_lost, finding.last_step or 0
 
     def text(found: Found) -> str:
         return (
@@ -159,6 +162,13 @@ def _main_findings(every: list[Found], live: Liveness) -> list[Notice]:
     if untold := sum(map(is_active, main[_MOST_FINDINGS:])):
         told.append(Notice("info", f"run.findings has {wording.count(untold, 'more active finding')}."))
     return told
+
+
+def _led_to(finding: Finding, crash: Finding) -> bool:
+    """Whether it is a NaN at which the loop raised."""
+    if finding.kind != "non_finite" or finding.severity != "error" or crash.first_step is None:
+        return False
+    return (finding.last_step or 0) >= crash.first_step - 1
 
 
 def _is_of_ended_workers(found: Found) -> bool:

@@ -4,7 +4,8 @@ from bisect import bisect_right
 from typing import NamedTuple
 
 from .. import metric_names as names
-from ..analysis.liveness import Liveness, Status, Worker, is_stalled
+from ..analysis.liveness import Liveness, Status, Worker
+from ..analysis.stalls import is_stalled
 from ..analysis.thresholds import Thresholds
 from ..history.restarts import RankAttempt
 from ..history.spans import attempt_span

@@ -5,12 +5,13 @@ from collections import defaultdict
 from .. import metric_names as names, wording
 from ..analysis.engine import phrases
 from ..analysis.finding import Severity
+from ..analysis.hang_cause import place_of
+from ..analysis.stalls import STACK_SECONDS, is_waiting, quiet_seconds
 from ..history.spans import attempt_span
 from ..history.store import History
 from ..history.stream import Stream
 from .state import RunState
 
-_STILL_SECONDS = 2.0  # from then on, a worker sends its stack
 _MOST_PLACES = 3
 
 
@@ -31,7 +32,7 @@ def standstill(state: RunState) -> tuple[Severity, str] | None:
     if live.status != "running" or live.rest or live.is_cut_off or state.is_loading or not alive:
         return None
     beats = [stream.heartbeat for stream in alive if stream.heartbeat]
-    if len(beats) < len(alive) or (idle := min(beat.idle for beat in beats)) <= _STILL_SECONDS:
+    if len(beats) < len(alive) or (idle := min(beat.idle for beat in beats)) <= STACK_SECONDS:
         return None
     logging = [stream for stream in alive if stream.plan.first_step is not None]
     if logging and all(_has_timed_a_step(state.history, stream) for stream in logging):
@@ -39,9 +40,12 @@ def standstill(state: RunState) -> tuple[Severity, str] | None:
     # A stack that changes is work, such as a download or a compilation.
     limit = state.thresholds.hang_seconds
     is_stuck = all(s.heartbeat_log.has_stood_still(len(s.heartbeats) - 1, limit) for s in alive)
+    is_busy = any(not is_waiting(beat) and quiet_seconds(beat) < min(limit, beat.idle) for beat in beats)
+    is_stuck &= not is_busy
+    how = "been busy" if is_busy else "stood still" if is_stuck else "shown no progress"
     return "warning" if is_stuck else "info", (
         f"No step has {'been timed' if logging else 'ended'} yet, and the job has "
-        f"{'stood still' if is_stuck else 'shown no progress'} for {wording.duration(idle)}{_places(alive)}. "
+        f"{how} for {wording.duration(idle)}{_places(alive)}. "
         "Start-up can take any time, so this need not be a hang."
     )
 
@@ -58,8 +62,7 @@ def _places(streams: list[Stream]) -> str:
     by_place = defaultdict(list)
     for stream in streams:
         if (beat := stream.heartbeat) and (beat.phase or beat.stack):
-            phase = [f"in {phrases.phase(beat.phase)}"] if beat.phase else []
-            by_place[" ".join(phase + [f"at {call}" for call in beat.stack[-1:]])].append(stream.rank)
+            by_place[place_of(beat)].append(stream.rank)
     parts = [
         place if streams[0].world == 1 else f"{phrases.ranks(ranks)} {place}"
         for place, ranks in sorted(by_place.items(), key=lambda item: len(item[1]))

@@ -155,9 +155,11 @@ def _placed(finding: Finding, history: History) -> Found:
     return Found(finding, first, last, places[1] < len(index.trainings) - 1, is_of_workers=False)
 
 
-def _order(found: Found) -> tuple[int, str, tuple[int, ...]]:
+def _order(found: Found) -> tuple[int, bool, str, tuple[int, ...]]:
+    """Within a step, what brought a rank down comes last."""
     finding = found.finding
-    return -LAST if finding.first_step is None else finding.first_step, finding.kind, finding.ranks
+    step = -LAST if finding.first_step is None else finding.first_step
+    return step, finding.kind in ("crash", "lost"), finding.kind, finding.ranks
 
 
 def _settled_step(history: History, live: Liveness) -> int | None:

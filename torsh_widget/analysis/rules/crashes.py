@@ -1,26 +1,39 @@
 """Which rank crashed or went silent? Those that only went down after it are not blamed."""
 
-import re
-from bisect import bisect_left
 from collections import defaultdict
 from dataclasses import replace
-from typing import Self
+from typing import NamedTuple, Self
 
 from ...history.points import LAST
 from ...history.spans import attempt_span
 from ...history.store import History
 from ...history.stream import Stream
+from .. import endings
+from ..endings import SAME_MOMENT, STOP_SIGNALS, is_echo, reached, was_interrupted
 from ..engine import phrases
 from ..engine.checks import Check, check, is_watched
 from ..engine.rule import Attempt, WorkerRule
 from ..finding import Finding, Kind
-from ..liveness import is_echo, last_heartbeat_step, was_interrupted
+from ..last_hang import gone_down, last_hang
+from ..stalls import has_trained, last_heartbeat_step
 
-_SAME_MOMENT = 2.5  # seconds: heartbeats cannot tell closer ends apart
 _LONGEST_ERROR = 300
-_SIGKILL = 9  # on the worker's Linux, whatever reads the run
-_CALL = re.compile(r'^ *File "(.+)", line (\d+), in (.+)$', re.MULTILINE)
-_LIBRARY = re.compile(r"[/\\](site-packages|dist-packages|torsh_widget|lib[/\\]python[\d.]*)[/\\]|^<frozen")
+
+
+class _Incident(NamedTuple):
+    """Ranks that went down together."""
+
+    history: History
+    every: list[Stream]  # of the attempt
+    followers: list[Stream]  # that went down only as a result
+    signals: dict[Stream, int]
+    is_whole: bool  # it left no rank of a job of several
+    active: bool
+
+    @property
+    def after(self) -> str:
+        who = phrases.ranks(stream.rank for stream in self.followers) if self.followers else ""
+        return who and f", and {who} went down next"
 
 
 class Crashes(WorkerRule):
@@ -28,57 +41,56 @@ class Crashes(WorkerRule):
         return [check("crashes", "crash", "lost", has_data=any(map(is_watched, workers)))]
 
     def findings(self, attempt: Attempt, workers: dict[Stream, Self]) -> list[Finding]:
-        if attempt.live is None:
-            down = [stream for stream in workers if not stream.has_finished]
-        else:
-            down = [worker.stream for worker in attempt.live.workers if worker.status in ("failed", "lost")]
-        return _incidents(attempt.history, down, active=attempt.live is not None)
+        every = list(workers)
+        if last_hang(attempt, every):  # its finding tells how it ended
+            return []
+        return _incidents(attempt.history, gone_down(attempt, every), every, active=attempt.live is not None)
 
 
-def _incidents(history: History, remaining: list[Stream], *, active: bool) -> list[Finding]:
+def _incidents(
+    history: History, remaining: list[Stream], every: list[Stream], *, active: bool
+) -> list[Finding]:
     found = []
     while remaining:
         # Times are counted from when each worker reached the same step, so that no clocks are compared.
         step = min(map(last_heartbeat_step, remaining))
-        worked = {s: _reached(s, last_heartbeat_step(s)) - _reached(s, step) for s in remaining}
+        worked = {s: reached(s, last_heartbeat_step(s)) - reached(s, step) for s in remaining}
         # A rank that went on training did not go down because of the first ones.
-        limit = min(worked.values()) + _SAME_MOMENT
-        lived = {s: _reached(s, LAST) - _reached(s, step) for s in remaining if not worked[s] > limit}
+        limit = min(worked.values()) + SAME_MOMENT
+        lived = {s: reached(s, LAST) - reached(s, step) for s in remaining if not worked[s] > limit}
         remaining = [stream for stream in remaining if stream not in lived]
-        found += _incident(history, lived, active)
+        found += _incident(history, lived, every, active)
     return found
 
 
-def _reached(stream: Stream, step: int) -> float:
-    """The time of a worker's first heartbeat at a step or later, or else of its last."""
-    heartbeats = stream.heartbeats
-    index = bisect_left(heartbeats, step, key=lambda heartbeat: heartbeat.step or 0)
-    return heartbeats[min(index, len(heartbeats) - 1)].time if heartbeats else 0.0
-
-
-def _incident(history: History, lived: dict[Stream, float], active: bool) -> list[Finding]:
-    seen = {key: signal for s in lived if s.heartbeat for key, signal in s.heartbeat.killed.items()}
-    killed = {stream: seen[stream.id] for stream in lived if stream.id in seen and not stream.goodbye}
+def _incident(
+    history: History, lived: dict[Stream, float], every: list[Stream], active: bool
+) -> list[Finding]:
+    signals = endings.signals_seen(lived)
     causes = [stream for stream in lived if not is_echo(stream)]
-    soonest = min((lived[stream] for stream in causes), default=0.0) + _SAME_MOMENT
+    soonest = min((lived[stream] for stream in causes), default=0.0) + SAME_MOMENT
     first = [stream for stream in causes if lived[stream] <= soonest]
-    # After a crash the launcher ends the other ranks, which then say no goodbye.
-    lost = [] if any(stream.goodbye for stream in first) else first
-    if lost and not killed.keys().isdisjoint(lost):
-        lost = [stream for stream in lost if stream in killed]
+    killed = [stream for stream in first if stream in signals and signals[stream] not in STOP_SIGNALS]
+    # After a crash the launcher ends the other ranks, which then say no goodbye or are interrupted.
+    told = [stream for stream in first if stream.goodbye and not (killed and was_interrupted(stream))]
+    lost = [] if told else killed or first
     crashed = [stream for stream in causes if stream.goodbye] if causes else list(lived)
+    crashed = [stream for stream in crashed if not was_interrupted(stream)] or ([] if lost else crashed)
     blamed = {*lost, *crashed}
-    followers = [stream.rank for stream in lived if stream not in blamed]
+    followers = [stream for stream in lived if stream not in blamed]
+    # What ends every rank alike, such as Ctrl-C or a scheduler's SIGTERM, is no rank's fault.
+    is_whole = every[0].world > 1 and all(stream in lived or stream.has_finished for stream in every)
+    incident = _Incident(history, every, followers, signals, is_whole, active)
     by_error = defaultdict(list)
     for stream in sorted(crashed, key=lambda stream: stream.rank):
-        by_error[_error(stream).partition(":")[0]].append(stream)
-    after = f", and {phrases.ranks(followers)} went down next" if followers else ""
-    found = [_lost(history, lost, killed.get(lost[0]), after, active)] if lost else []
-    return found + [_crash(history, streams, "" if lost else after, active) for streams in by_error.values()]
+        by_error["" if was_interrupted(stream) else _error(stream).partition(":")[0]].append(stream)
+    found = [_lost(incident, lost)] if lost else []
+    incident = incident._replace(followers=[]) if lost else incident
+    return found + [_crash(incident, streams) for streams in by_error.values()]
 
 
 def _error(stream: Stream) -> str:
-    text = " ".join(((stream.goodbye and stream.goodbye.error) or "").split())
+    text = " ".join(endings.error_of(stream).split())
     return text if len(text) <= _LONGEST_ERROR else f"{text[:_LONGEST_ERROR]}…"
 
 
@@ -93,32 +105,44 @@ def _last_step(history: History, streams: list[Stream]) -> int | None:
     return min(steps, default=None)
 
 
-def _finding(kind: Kind, streams: list[Stream], step: int | None, text: str, active: bool) -> Finding:
-    ranks = tuple(sorted(stream.rank for stream in streams))
-    return Finding(kind, "error", ranks, None, step, step, None, phrases.sentence(text), active)
+def _finding(
+    kind: Kind, blamed: list[Stream], step: int | None, text: str, active: bool, where: str | None = None
+) -> Finding:
+    ranks = tuple(sorted(stream.rank for stream in blamed))
+    return Finding(kind, "error", ranks, None, step, step, None, phrases.sentence(text), active, where)
 
 
-def _crash(history: History, streams: list[Stream], after: str, active: bool) -> Finding:
-    first, step = streams[0], _last_step(history, streams)
+def _crash(incident: _Incident, streams: list[Stream]) -> Finding:
+    first, step = streams[0], _last_step(incident.history, streams)
     when = "before the first step" if step is None else f"at step {step:,}"
-    calls = _CALL.findall((first.goodbye and first.goodbye.traceback) or "")
-    own = [call for call in calls if not _LIBRARY.search(call[0])]
-    if is_echo(first):
-        advice = "that is how the loss of a peer shows, so read the output of the other ranks"
-    elif own:
-        advice = "start at {}:{} in {}".format(*own[-1])
-    else:
-        advice = "the job's output has the traceback"
+    where = next(reversed(endings.own_calls(first)), None)
+    advice = f"start at {where}" if where else "the job's output has the traceback"
     who = phrases.ranks(stream.rank for stream in streams)
     if was_interrupted(first):
-        verb, where = "was" if len(streams) == 1 else "were", advice.replace("start at", "it was at", 1)
-        text = f"{who} {verb} interrupted {when} (KeyboardInterrupt){after}: {where}"
-        return _finding("crash", streams, step, text, active)
-    return _finding("crash", streams, step, f"{who} failed {when} ({_error(first)}){after}: {advice}", active)
+        how = "KeyboardInterrupt" if _error(first).startswith("KeyboardInterrupt") else _error(first)
+        if first.goodbye and first.goodbye.signal:  # the innermost frames are the handler's
+            how, where, advice = endings.signal_name(first.goodbye.signal), None, "the job handled the signal"
+        if incident.is_whole:
+            place = f", with rank {first.rank} at {where}" if where else ""
+            return _finding(
+                "crash", [], step, f"the job was interrupted {when} ({how}){place}", incident.active, where
+            )
+        verb, place = "was" if len(streams) == 1 else "were", advice.replace("start at", "it was at", 1)
+        text = f"{who} {verb} interrupted {when} ({how}){incident.after}: {place}"
+        return _finding("crash", streams, step, text, incident.active, where)
+    if is_echo(first):
+        advice = "that is how the loss of a peer shows, so read the output of the other ranks"
+        if finished := [s.rank for s in incident.every if s.has_finished and has_trained(s)]:
+            advice = "had already finished, so check that every rank has the same number of batches"
+            advice = f"{phrases.ranks(finished)} {advice}"
+    text = f"{who} failed {when} ({_error(first)}){incident.after}: {advice}"
+    return _finding("crash", streams, step, text, incident.active, where)
 
 
-def _lost(history: History, streams: list[Stream], signal: int | None, after: str, active: bool) -> Finding:
-    step = _last_step(history, streams)
+def _lost(incident: _Incident, streams: list[Stream]) -> Finding:
+    step, active = _last_step(incident.history, streams), incident.active
+    is_seen = all(stream in incident.signals for stream in streams)
+    signal = incident.signals[streams[0]] if is_seen else None
     has_ended_none = all(stream.plan.first_step is None for stream in streams)
     when = "before the first step" if step is None else f"{'in' if has_ended_none else 'after'} step {step:,}"
     who = phrases.ranks(stream.rank for stream in streams)
@@ -128,24 +152,47 @@ def _lost(history: History, streams: list[Stream], signal: int | None, after: st
             "finished or been killed meanwhile, so load the run from the folder that its output names"
         )
         return replace(_finding("lost", streams, step, text, active), severity="warning")
-    if all(stream.heartbeat and stream.heartbeat.is_paused for stream in streams):
-        advice = "its Publisher was not in use then, as when a notebook's kernel is restarted between cells"
-    elif signal == _SIGKILL:
-        advice = "SIGKILL ended it, so look for the out-of-memory killer in the host's log"
-    elif signal is not None:
-        advice = f"signal {signal} ended it, so look for a crash of native code in its error output"
-    elif all(stream.process_alive for stream in streams):
-        advice = (
-            "the process is still there, so it is suspended or in a call that holds the GIL; try py-spy dump"
-        )
-    elif len(streams) > 1:
-        advice = "a launcher ends every rank when one is killed, so see its log for which went first, and why"
-    elif streams[0].world == 1:
-        advice = "look for a kill signal, the out-of-memory killer or a failed host"
-    else:
-        advice = "look for a kill signal, the out-of-memory killer or a failed host in the launcher's log"
+    is_blameless = _is_blameless(incident, streams)
+    advice = _advice_on_silence(incident, streams, signal, is_blameless=is_blameless)
     if signal is None and all(stream.is_relayed for stream in streams):
         advice += ". If only the relay was down or out of reach, the job's own folder has the rest"
-    return _finding(
-        "lost", streams, step, f"{who} went silent {when} with no goodbye{after}: {advice}", active
-    )
+    if is_blameless:
+        return _finding("lost", [], step, f"the job went silent {when} with no goodbye: {advice}", active)
+    text = f"{who} went silent {when} with no goodbye{incident.after}: {advice}"
+    return _finding("lost", streams, step, text, active)
+
+
+def _is_blameless(incident: _Incident, lost: list[Stream]) -> bool:
+    """Whether the whole job was ended from outside, for all that is known."""
+    if not incident.is_whole or any(stream.process_alive for stream in lost):
+        return False
+    if all(incident.signals.get(stream) in STOP_SIGNALS for stream in lost):
+        return True
+    is_killed = any(incident.signals[s] not in STOP_SIGNALS for s in lost if s in incident.signals)
+    return not (is_killed or incident.followers or len(lost) == 1 < len(incident.every))
+
+
+def _advice_on_silence(
+    incident: _Incident, lost: list[Stream], signal: int | None, *, is_blameless: bool
+) -> str:
+    if all(stream.heartbeat and stream.heartbeat.is_paused for stream in lost):
+        return "its Publisher was not in use then, as when a notebook's kernel is restarted between cells"
+    if signal == endings.SIGKILL:
+        return "SIGKILL ended it, so look for the out-of-memory killer in the host's log"
+    if signal in STOP_SIGNALS:
+        return f"{STOP_SIGNALS[signal]} ended it, which is how a launcher, a scheduler or a user stops a job"
+    if signal is not None:
+        also = ", or for collectives that do not match," if signal == endings.SIGABRT else ""
+        return f"signal {signal} ended it, so look for a crash of native code{also} in its error output"
+    if all(stream.process_alive for stream in lost):
+        return (
+            "the process is still there, so it is suspended or in a call that holds the GIL; try py-spy dump"
+        )
+    if any(map(endings.has_timed_out, incident.followers)):
+        return "the others timed out waiting, so it was suspended, in a call that holds the GIL, or cut off"
+    if is_blameless:
+        return "SIGTERM does that, and so does a launcher when one rank is killed, so see the launcher's log"
+    if len(lost) > 1:
+        return "a launcher ends every rank when one is killed, so see its log for which went first, and why"
+    in_log = " in the launcher's log" if lost[0].world > 1 else ""
+    return f"look for a kill signal, the out-of-memory killer or a failed host{in_log}"

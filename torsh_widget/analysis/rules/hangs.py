@@ -3,48 +3,56 @@
 Stalls of different ranks are matched by step, never by clock.
 """
 
-from collections import defaultdict
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Literal, Self
 
 from ... import metric_names as names, wording
 from ...history.store import History
 from ...history.stream import Stream
-from ...protocol.content import Heartbeat
 from ..engine import phrases
 from ..engine.checks import Check, check, is_watched
-from ..engine.episodes import Evidence
 from ..engine.rule import Attempt, WorkerRule
-from ..finding import Finding
-from ..liveness import is_stalled, is_still, last_heartbeat_step
+from ..finding import Finding, Severity
+from ..hang_cause import hang_cause
+from ..last_hang import LastHang, last_hang
+from ..stalls import (
+    STACK_SECONDS,
+    Stall,
+    has_trained,
+    is_stalled,
+    is_still,
+    last_heartbeat_step,
+    least_stall,
+    usual_step_seconds,
+)
 from ..thresholds import Thresholds
 
 _SAME_STEP = 2  # how far apart the ranks of a synchronous job can stop
-_MOST_PLACES = 3
 
-
-class Stall(NamedTuple):
-    stream: Stream
-    heartbeat: Heartbeat  # its latest
-
-    @property
-    def step(self) -> int:
-        return self.heartbeat.step or 0
+_Course = Literal["goes on", "stopped", "recovered"]
 
 
 @dataclass(frozen=True)
 class Hangs(WorkerRule):
     stalls: tuple[Stall, ...] = ()
+    start: Stall | None = None  # the latest before a step was timed
 
     def advanced(self, history: History, limits: Thresholds, stream: Stream, start: int) -> Self:
-        stalls, heartbeats = self.stalls, stream.heartbeats
+        stalls, at_start, heartbeats, least = self.stalls, self.start, stream.heartbeats, least_stall(limits)
         for index, heartbeat in enumerate(heartbeats[start:], start):
             earlier = heartbeats[index - 1]
             if stalls and stalls[-1].heartbeat is earlier and is_still(earlier, heartbeat):
                 stalls = (*stalls[:-1], Stall(stream, heartbeat))
-            elif heartbeat.idle > limits.hang_seconds and is_stalled(history, stream, index, limits):
-                stalls = (*stalls, Stall(stream, heartbeat))
-        return self if stalls is self.stalls else replace(self, stalls=stalls)
+            elif heartbeat.idle > least and is_stalled(history, stream, index, limits):
+                if usual_step_seconds(history, stream, heartbeat.step) is None:
+                    at_start = Stall(stream, heartbeat)
+                else:
+                    stalls = (*stalls, Stall(stream, heartbeat))
+        return (
+            self
+            if stalls is self.stalls and at_start is self.start
+            else replace(self, stalls=stalls, start=at_start)
+        )
 
     def checks(self, attempt: Attempt, workers: dict[Stream, Self]) -> list[Check]:
         """A hang is judged against the time that steps take."""
@@ -55,87 +63,114 @@ class Hangs(WorkerRule):
     def findings(self, attempt: Attempt, workers: dict[Stream, Self]) -> list[Finding]:
         """A hang takes every rank of the attempt: while one makes progress, the others merely wait."""
         stalls = sorted((s for rule in workers.values() for s in rule.stalls), key=lambda stall: stall.step)
-        streams, is_stalled_now = list(workers), attempt.live is not None and attempt.live.status == "stalled"
+        starts = [rule.start for rule in workers.values() if rule.start]
+        streams, found = list(workers), []
         # The workers of these stalls have not moved since.
-        last = [s for s in stalls if not s.stream.has_ended and s.heartbeat is s.stream.heartbeat]
-        found = []
-        if last and (gone := _finished_others(last, streams, None)) is not None:
-            found.append(_describe(last, gone, active=is_stalled_now, recovered=False))
-            stalls = [stall for stall in stalls if stall.step < last[0].step]
+        last = [s for s in (*stalls, *starts) if not s.stream.has_ended and s.heartbeat is s.stream.heartbeat]
+        if any(map(has_trained, streams)):
+            last = [stall for stall in last if has_trained(stall.stream) or stall.heartbeat.step is not None]
+        if fatal := last_hang(attempt, streams):
+            last = fatal.stalls
+            found.append(_describe(attempt, last, streams, "stopped", fatal))
+        elif last and _have_the_others_finished(last, streams, None):
+            last += _bystanders(last, streams)
+            goes_on = attempt.live is not None and attempt.live.status == "stalled"
+            found.append(_describe(attempt, last, streams, "goes on" if goes_on else "stopped"))
+        if found:
+            step = min((stall.step for stall in last if stall.heartbeat.step is not None), default=0)
+            stalls = [stall for stall in stalls if stall.step < step]
+        if len(starts) == len(streams) and not (found and _is_start_up(attempt.history, last)):
+            found.append(_describe(attempt, starts, streams, "recovered"))
         while stalls:
             until = stalls[0].step + _SAME_STEP
-            together = {stall.stream.id: stall for stall in reversed(stalls) if stall.step <= until}
+            together = [
+                *{stall.stream.id: stall for stall in reversed(stalls) if stall.step <= until}.values()
+            ]
             stalls = [stall for stall in stalls if stall.step > until]
-            if (gone := _finished_others(list(together.values()), streams, until)) is not None:
-                recovered = all(last_heartbeat_step(stall.stream) > stall.step for stall in together.values())
-                found.append(_describe(list(together.values()), gone, active=False, recovered=recovered))
+            if _have_the_others_finished(together, streams, until):
+                recovered = all(last_heartbeat_step(stall.stream) > stall.step for stall in together)
+                found.append(_describe(attempt, together, streams, "recovered" if recovered else "stopped"))
         return found
 
 
-def _finished_others(stalls: list[Stall], streams: list[Stream], by_step: int | None) -> list[int] | None:
-    """The ranks that have no stall because they had finished; None if one has another reason."""
-    stalled = {stall.stream.id for stall in stalls}
-    others = [s for s in streams if s.id not in stalled and s.plan.first_step is not None]
-    for stream in others:
-        if not stream.has_finished:
-            return None
-        if by_step is not None and last_heartbeat_step(stream) > by_step:
-            return None
-    return [stream.rank for stream in others]
+def _have_the_others_finished(stalls: list[Stall], streams: list[Stream], by_step: int | None) -> bool:
+    """Whether that is why they have no stall. Beside ranks that train, one that logs nothing needs none."""
+    stalled, is_training = {stall.stream for stall in stalls}, any(map(has_trained, streams))
+    others = (s for s in streams if s not in stalled and (has_trained(s) or not is_training))
+    return all(s.has_finished and (by_step is None or last_heartbeat_step(s) <= by_step) for s in others)
 
 
-def _place(stall: Stall) -> str:
-    phase, stack = stall.heartbeat.phase, stall.heartbeat.stack
-    parts = [f"in {phrases.phase(phase)}"] if phase else []
-    return " ".join(parts + [f"at {call}" for call in stack[-1:]])
+def _bystanders(stalls: list[Stall], streams: list[Stream]) -> list[Stall]:
+    """Ranks that log nothing show no progress at any time, but they do show where they stand."""
+    stalled = {stall.stream for stall in stalls}
+    return [
+        Stall(stream, stream.heartbeat)
+        for stream in streams
+        if stream not in stalled
+        and not stream.has_ended
+        and stream.heartbeat
+        and stream.heartbeat_log.has_stood_still(len(stream.heartbeats) - 1, STACK_SECONDS)
+    ]
 
 
-def _places(stalls: list[Stall], active: bool, state: str = "") -> str:
-    """Where the ranks stand, the rarest place first."""
-    by_place = defaultdict(list)
-    for stall in stalls:
-        by_place[_place(stall)].append(stall.stream.rank)
-    parts = []
-    for place, ranks in sorted(by_place.items(), key=lambda item: (len(item[1]), min(item[1]))):
-        verb = ("is" if active else "was") if len(ranks) == 1 else ("are" if active else "were")
-        parts.append(
-            " ".join(filter(None, [phrases.ranks(ranks), verb, state or ("" if place else "idle"), place]))
-        )
-    return ", ".join(parts if len(parts) <= _MOST_PLACES else [*parts[:_MOST_PLACES], "and others elsewhere"])
+def _is_start_up(history: History, stalls: list[Stall]) -> bool:
+    stall = next((stall for stall in stalls if has_trained(stall.stream)), stalls[0])
+    return usual_step_seconds(history, stall.stream, stall.heartbeat.step) is None
 
 
-def _describe(stalls: list[Stall], finished: list[int], *, active: bool, recovered: bool) -> Finding:
-    waiting = [stall for stall in stalls if stall.heartbeat.phase == "wait"]
-    loading = [stall for stall in stalls if stall.heartbeat.phase == "data"]
-    if waiting:
-        stuck = [stall for stall in stalls if stall.heartbeat.phase != "wait"]
-    else:  # a rank in its loader is not waiting for a peer, but any other may be
-        stuck = stalls if stalls[0].stream.world == 1 else loading
-    ranks = [stall.stream.rank for stall in stuck]
-    phases = {stall.heartbeat.phase for stall in stuck}
-    waiters = phrases.ranks(stall.stream.rank for stall in waiting)
-    wait = "waited" if not active else "waits" if len(waiting) == 1 else "wait"
-    if stuck:
-        cause = _places(stuck, active, "stuck") + (f" while {waiters} {wait}" if waiting else "")
-        advice = "see what blocks there"
-    elif waiting and finished:
-        ranks = finished
-        cause = f"{waiters} {wait} for {phrases.ranks(finished)}, which had already finished"
-        advice = "give every rank the same number of batches"
-    elif waiting:
-        cause = _places(stalls, active)
-        advice = "check that all ranks make the same collective calls, and then the network"
+def _severity(stalls: list[Stall], course: _Course, *, is_start_up: bool) -> Severity:
+    """In start-up, a script may wait for anything before its first batch, and rank 0 for an unseen rank."""
+    if not is_start_up:
+        return "warning" if course == "recovered" else "error"
+    if course == "recovered":
+        return "info"
+    beats = [stall.heartbeat for stall in stalls]
+    if len(stalls) == 1 and stalls[0].is_waiting:
+        is_sure = beats[0].collective == "init_process_group" or stalls[0].stream.rank > 0
     else:
-        cause = _places(stalls, active)
-        advice = "waits are not measured, so compare these places, or use tw.watch to have the rank named"
-    step = min(stall.step for stall in stuck or stalls)
-    idle = wording.duration(min(stall.heartbeat.idle for stall in stalls))
-    stopped = f"the job has made no progress for {idle}" if active else f"the job stood still for {idle}"
-    return phrases.finding(
+        is_sure = any(b.phase or b.collective or b.awaits_workers or b.step is not None for b in beats)
+    return "error" if is_sure else "warning"
+
+
+def _describe(
+    attempt: Attempt,
+    stalls: list[Stall],
+    streams: list[Stream],
+    course: _Course,
+    fatal: LastHang | None = None,
+) -> Finding:
+    stalled, is_now = {stall.stream for stall in stalls}, course == "goes on"
+    step = min((stall.heartbeat.step for stall in stalls if stall.heartbeat.step is not None), default=None)
+    finished = [
+        stream.rank
+        for stream in streams
+        if stream not in stalled and stream.has_finished and (has_trained(stream) or course != "recovered")
+    ]
+    known = {*finished, *(stream.rank for stream in stalled)}
+    unseen = [rank for rank in range(streams[0].world) if rank not in known]
+    cause = hang_cause(stalls, finished, unseen, is_now=is_now)
+    steps = (stall.heartbeat.step for stall in cause.stalls)
+    step = min((one for one in steps if one is not None), default=step)
+    when = "before its first step" if step is None else f"at step {step:,}"
+    seconds = fatal.seconds if fatal else min(stall.heartbeat.idle for stall in stalls)
+    if fatal:
+        lasted = f"After {wording.duration(seconds)}, " if seconds > STACK_SECONDS else "Then "
+        text = f"the job hung {when}, and {cause.text}: {cause.advice}. {lasted}{fatal.ending}"
+    else:
+        stopped = "has made no progress" if is_now else "stood still"
+        text = f"the job {stopped} for {wording.duration(seconds)} {when}, and {cause.text}: {cause.advice}"
+    phases = {stall.heartbeat.phase for stall in cause.stalls if not stall.is_waiting and cause.ranks}
+    severity = _severity(stalls, course, is_start_up=_is_start_up(attempt.history, stalls))
+    return Finding(
         "hang",
-        Evidence(step, step, {}, active=active),
-        f"{stopped} at step {step:,}, and {cause}: {advice}",
-        severity="warning" if recovered else "error",
-        ranks=ranks,
-        phase=phases.pop() if len(phases) == 1 else None,
+        "error" if fatal else severity,
+        tuple(sorted(cause.ranks)),
+        phases.pop() if len(phases) == 1 else None,
+        step,
+        step,
+        None,
+        phrases.sentence(text),
+        # Like a crash, a hang that brought the job down stays active until the job restarts.
+        is_now or (fatal is not None and attempt.live is not None),
+        cause.where,
     )

@@ -5,7 +5,6 @@ looks, the dead process is a zombie whose cause of death Linux shows, so a neigh
 """
 
 import os
-import signal
 from contextlib import suppress
 from pathlib import Path
 
@@ -50,9 +49,7 @@ class PeerDeathWatch:
         with suppress(OSError, ValueError, IndexError):  # the launcher was quicker
             fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
             status = int(fields[49])
-            # These are how a launcher or a user ends the whole job.
-            asked_to_end = signal.SIGTERM, signal.SIGINT, signal.SIGHUP
-            if os.WIFSIGNALED(status) and os.WTERMSIG(status) not in asked_to_end:
+            if os.WIFSIGNALED(status):
                 self.killed = self.killed | {stream: os.WTERMSIG(status)}
 
     def close(self) -> None:

@@ -2,10 +2,12 @@
 
 import os
 import re
+import signal
 import sys
 import sysconfig
 from functools import lru_cache
 from pathlib import Path
+from traceback import walk_tb
 from typing import Any
 
 from ..values.flatten import as_text
@@ -28,6 +30,15 @@ def user_stack(thread_id: int) -> list[str]:
     own = [call for call in frames if not is_library(call[0])]
     lines = [f"{place(path)}:{line} in {function}" for path, line, function in own[:_MOST_FRAMES]]
     return [as_text(line[-_LONGEST_LINE:]) for line in reversed(lines)]
+
+
+def signal_behind(error: BaseException) -> int | None:
+    """The request to stop whose handler raised an exception, as one that calls `sys.exit` does."""
+    codes = {frame.f_code for frame, _ in walk_tb(error.__traceback__)}
+    for number in (signal.SIGTERM, signal.SIGINT):
+        if getattr(signal.getsignal(number), "__code__", None) in codes:
+            return int(number)
+    return None
 
 
 def with_cell_names(traceback: str) -> str:
