@@ -13,10 +13,12 @@ from torsh_widget.protocol.content import Block, Body, Goodbye, Heartbeat, Hello
 from torsh_widget.transport import curve
 from torsh_widget.transport.descriptors import open_file_limit
 from torsh_widget.transport.keys import Keys
+from torsh_widget.worker.profiling.windows import shortest_window
 from torsh_widget.worker.sending.bodies import HEARTBEAT_INTERVAL
 from torsh_widget.worker.sending.sender import flush_interval
 
 from .long_runs import USUAL
+from .sampled_lines import window
 
 RUN = "cluster"
 METRICS = tuple(USUAL)
@@ -61,7 +63,7 @@ class _Rank:
         self.has_ended = False
         self._rank, self._world, self._values = rank, world, values
         self._frames: list[bytes] = []
-        self._step = 0
+        self._step = self._sampled = 0
         self._next_pulse = 0.0
         self._began = time.time()
         self._have: int | None = None
@@ -80,6 +82,11 @@ class _Rank:
             block = Block(METRICS, first, times.tobytes(), self._values[first:stop].tobytes())
             self._step, self.has_ended = stop, stop == len(self._values)
             self._add(Body(self._rank, self._world, blocks=[block]), (first, stop - 1))
+        if stop - self._sampled >= shortest_window(self._world) * STEPS_A_SECOND and not self.has_ended:
+            sums = dict(zip(METRICS, self._values[self._sampled : stop].sum(axis=0), strict=True))
+            spent = (sums[name] for name in (names.DATA_TIME, names.COMPUTE_TIME, names.WAIT_TIME))
+            lines, self._sampled = window(self._sampled, stop - 1, time.time(), *spent), stop
+            self._add(Body(self._rank, self._world, profile=[lines]), frames.NO_STEPS)
 
     def _add(self, body: Body, steps: tuple[int, int]) -> None:
         now = time.time()

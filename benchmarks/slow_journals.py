@@ -16,6 +16,7 @@ from torsh_widget.protocol.folders import JournalName
 from torsh_widget.worker.health.heartbeat import in_parts, in_ticks
 
 from .long_runs import STARTED, USUAL, spike_steps
+from .sampled_lines import window
 
 STEPS_A_DAY = 43_200
 # What `watch` measures in a DDP job.
@@ -31,6 +32,7 @@ MEASURED = {
     names.LEARNING_RATE: 0.001,
     names.STEP_MEMORY: 20_000.0,
 }
+STEPS_A_WINDOW = 30  # of sampled lines
 HEARTBEAT_SECONDS = 1.05  # a worker sends it with the first flush after a second
 
 
@@ -59,6 +61,10 @@ def bodies(rank: int, world: int, steps: int) -> Iterator[tuple[Body, tuple[int,
             Block(tuple(MEASURED), step, end.tobytes(), table[step].tobytes(), measured=True),
         ]
         yield Body(rank, world, blocks=blocks), (step, step)
+        if (step + 1) % STEPS_A_WINDOW == 0:
+            spent = (STEPS_A_WINDOW * milliseconds for milliseconds in (50, 1800, 150))
+            lines = window(step + 1 - STEPS_A_WINDOW, step, float(end), *spent)
+            yield Body(rank, world, profile=[lines]), frames.NO_STEPS
     yield Body(rank, world, goodbye=Goodbye(STARTED + 2.0 * steps)), frames.NO_STEPS
 
 

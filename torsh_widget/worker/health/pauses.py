@@ -1,6 +1,5 @@
 """The pauses of a Publisher that is open and not in use, as between a notebook's cells."""
 
-import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,6 +9,7 @@ from typing import Any, NamedTuple
 from ...protocol.content import Goodbye
 from ..outbox import clock
 from ..steps.activity import Activity
+from .frames import thread_ids
 from .stacks import current_shell, user_stack
 
 _BETWEEN_STEPS = 2.0  # seconds that training outside any cell may show no code of the user's
@@ -73,7 +73,7 @@ class Pauses:
         self._trains_outside_cells |= self._cell_began is None and self._has_resumed()
         if not self._trains_outside_cells:
             return False
-        threads = [one for one in sys._current_frames() if one != main or self._cell_began is None]
+        threads = [one for one in thread_ids() if one != main or self._cell_began is None]
         return any(map(user_stack, threads))
 
     @property
@@ -90,7 +90,7 @@ class Pauses:
         if self._lead_of_others() <= _BETWEEN_STEPS:
             return None
         # A Publisher that only logs does not know its thread, which may be one that hangs.
-        if any(user_stack(thread) for thread in sys._current_frames() if thread != self._activity.thread):
+        if any(user_stack(thread) for thread in thread_ids() if thread != self._activity.thread):
             return None
         return Pause(self._activity.last_progress, None)
 

@@ -13,7 +13,7 @@ import threading
 from ..outbox import clock
 
 _SHORTEST, _LONGEST = 0.04, 0.2  # mean seconds between samples
-_SAMPLES_AN_AGE = 200
+_SAMPLES_AN_AGE = 100
 _LATE = 0.0005
 _PROMPT_SAMPLES = 20  # after a late one
 _LEAD = 0.012
@@ -47,6 +47,9 @@ class Pacer:
         self._running.acquire()
         self._stopped_once = threading.Lock()
         self._prompt_samples = 0
+
+    def look_closer(self) -> None:
+        self.born = max(self.born, clock() - 1.5 * _SHORTEST * _SAMPLES_AN_AGE)
 
     def stop(self) -> None:
         if self._stopped_once.acquire(blocking=False):

@@ -76,7 +76,7 @@ class LineProfiler:
                 elif (
                     sample := self._sample(calls, phase[0] if phase else None, now, now - before)
                 ) and windows.add(step, sample):
-                    pacer.born = max(pacer.born, now - 8)  # a new pace is worth a closer look
+                    pacer.look_closer()  # the pace has changed
                 if now - read_at > _BETWEEN_READS:
                     windows.of_workers += loader_workers.received()
                     del windows.of_workers[:-_MOST_OF_WORKERS]

@@ -29,12 +29,17 @@ _Key = tuple[str, str | None, int]
 _at = attrgetter("at")
 
 
+def shortest_window(world: int) -> float:
+    """In seconds."""
+    return max(_SHORTEST, min(world / _RANKS_A_SECOND, _LONGEST))
+
+
 class WindowBuilder:
     """Windows grow with the job's age. One ends early if the pace changes, so that little is mixed."""
 
     def __init__(self, outbox: Outbox, world: int) -> None:
         self._outbox = outbox
-        self._shortest = max(_SHORTEST, min(world / _RANKS_A_SECOND, _LONGEST))
+        self._shortest = shortest_window(world)
         self._length = 0.0  # the first steps are unlike the rest, so their window ends at once
         self._began = self._opened = self._sliced = 0.0
         self._first: int | None = None
