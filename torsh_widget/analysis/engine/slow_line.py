@@ -74,7 +74,13 @@ def of_loading(history: History, evidence: Evidence) -> SlowLine:
         history, ranks, _recent(history, ranks[0], evidence.first_step, evidence.last_step), _WITHIN
     )
     line = _named(slow, None, per_step(evidence, "data"), "data")
-    return line._replace(advice=line.advice and f"{line.advice}, or add loader workers")
+    if line.where is None:
+        return line
+    # Where nothing times the loader, all between two batches counts as loading, and may be something else.
+    is_in_loader = line.where in slow.by_line(lambda place: place.phase == "data")
+    return line._replace(
+        advice=f"{line.advice}{', or add loader workers' if is_in_loader else ' between batches'}"
+    )
 
 
 def _recent(history: History, rank: int, first: int, last: int) -> tuple[int, int]:
