@@ -1,4 +1,4 @@
-"""How the rules about learning do on labelled logs, which lie in folders named for their right verdicts.
+"""How the rules do on labelled logs, which lie in folders named for their right verdicts.
 
 Run from the repository's root: python -m benchmarks.score_curves FOLDER
 """
@@ -16,6 +16,11 @@ import pandas as pd
 import torsh_widget as tw
 
 VERDICTS = "divergence", "not_learning", "overfitting"
+# The logs in `ranks/`: the kind of the one right warning, its ranks, and the speedup that their source gives.
+RANK_VERDICTS = {
+    "slow_worker": ("straggler", (0,), 1.97),
+    "long_last_stage": ("stage_imbalance", (6, 7), 1.18),
+}
 LOOKS = 60  # at a healthy run while it goes on, closer together at its start
 
 
@@ -56,8 +61,18 @@ def is_never_warned(log: pd.DataFrame) -> bool:
     return all(is_right(up_to(log, rows), "healthy") for rows in ends)
 
 
+def score_ranks(folder: Path) -> None:
+    print("| Timings | Warnings | Right | Speedup | The source's |")
+    for name, (kind, ranks, factor) in RANK_VERDICTS.items():
+        found = [one for one in tw.load(folder / f"{name}.csv").findings if one.severity != "info"]
+        verdicts, speedups = [(one.kind, one.ranks) for one in found], [one.speedup for one in found]
+        print(f"| {name} | {verdicts} | {verdicts == [(kind, ranks)]} | {speedups} | {factor} |", flush=True)
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore", tw.TorshWidgetWarning)
+    if (timings := Path(sys.argv[1], "ranks")).is_dir():
+        score_ranks(timings)
     logs = {
         label: [pd.read_csv(path) for path in sorted(Path(sys.argv[1], label).glob("*.csv"))]
         for label in (*VERDICTS, "healthy")

@@ -14,8 +14,8 @@ NETWORK_MS = 2.0
 
 
 class ScriptOnHost(Script):
-    def __init__(self, host, rank, *place):
-        super().__init__(rank, *place)
+    def __init__(self, host, rank, *place, **plan):
+        super().__init__(rank, *place, **plan)
         self.frames.clear()
         self._add(hello=Hello("job", f"{host}:{rank}", host, EPOCH), pulse=Heartbeat(EPOCH))
 
@@ -30,6 +30,7 @@ class Job:
         self.phases = {name: ms * self.noise(jitter) for name, ms in PHASES.items()}
         self.metrics = {"loss": (0.3 + 2 * np.exp(-self.steps / 200))[:, None] * self.noise(0.05)}
         self.hosts = ["host"] * ranks
+        self.plans = [{}] * ranks
         self.omit = set()
 
     def noise(self, sigma):
@@ -50,7 +51,7 @@ class Job:
         edges = [*(starts or range(0, len(self.steps), 5000)), len(self.steps)]
         columns, scripts = self.columns(), []
         for rank, host in enumerate(self.hosts):
-            script = ScriptOnHost(host, rank, len(self.hosts), self.attempt)
+            script = ScriptOnHost(host, rank, len(self.hosts), self.attempt, **self.plans[rank])
             for rows in map(slice, edges, edges[1:]):
                 values = {name: table[rows, rank] for name, table in columns.items()}
                 script.rows(self.steps[rows], measured=True, **values).pulse(step=int(self.steps[rows][-1]))

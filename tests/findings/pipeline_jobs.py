@@ -104,9 +104,31 @@ def train(name, job):
             optimizer.step()
 
 
+class Reader(nn.Linear):
+    def forward(self, sequences):
+        time.sleep(sequences.shape[1] / 1000)
+        return super().forward(sequences)
+
+
+def train_on_uneven_lengths(name):
+    """No pipeline, but plain DDP on sequences whose lengths differ by rank and step."""
+    model = DistributedDataParallel(Reader(WIDTH, 1))
+    optimizer = torch.optim.SGD(model.parameters(), lr=1e-3)
+    lengths = [(5, 10, 20, 80)[(step + dist.get_rank()) % 4] for step in range(2 * STEPS)]
+    with tw.Publisher(name) as pub:
+        tw.watch(pub, model, optimizer)
+        for x in pub.batches([torch.randn(2, length, WIDTH) for length in lengths]):
+            optimizer.zero_grad()
+            model(x).mean().backward()
+            optimizer.step()
+
+
 if __name__ == "__main__":
     dist.init_process_group("gloo", timeout=timedelta(seconds=120))
     for name in sys.argv[1].split(","):
-        train(name, SCENARIOS[name])
+        if name in SCENARIOS:
+            train(name, SCENARIOS[name])
+        else:
+            train_on_uneven_lengths(name)
         dist.barrier()
     dist.destroy_process_group()

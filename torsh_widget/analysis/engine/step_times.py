@@ -9,10 +9,8 @@ from ...history.grid import Flags, Grid
 from ...history.points import Floats, Steps
 from ...history.store import History
 from .. import timing
-from ..finding import Severity
 from ..reductions import known_mean, largest, quantile, smallest
 from ..stages import stages_at
-from .episodes import Evidence
 from .pipeline import Pipeline
 from .windows import Indices, Windows, total
 
@@ -71,6 +69,9 @@ class StepTimes:
     def peers_data(self) -> Floats:
         return self.stages.among_peers(quantile, self.own_data)
 
+    def pipeline(self, step: Floats, work: Floats) -> Pipeline:
+        return Pipeline(step, work, largest(self.logged("pipeline_micro_batches")))
+
     def step_times_with(self, own: Floats, data: Floats) -> Floats:
         """How long each step would have taken with these own times, of which `data` went to loading."""
         if not self.stages.are_several:
@@ -78,7 +79,7 @@ class StepTimes:
             return np.asarray(np.fmax(self.job_step - (self.largest_own - longest), longest))
         # A pipeline stands still until it has its batch.
         work, new_work = (self.stages.each(largest, ms) for ms in (self.own - self.own_data, own - data))
-        return largest(data) + Pipeline(self.job_step - largest(self.own_data), work).step_with(new_work)
+        return largest(data) + self.pipeline(self.job_step - largest(self.own_data), work).step_with(new_work)
 
     def step_times_at_pace(self, fixed: Flags) -> Floats:
         """How long each step would have taken if, where `fixed`, no rank had been slower than its peers."""
@@ -121,7 +122,3 @@ def main_phase(sums: dict[str, float]) -> str | None:
     by_phase = {key.removeprefix("in "): value for key, value in sums.items() if key.startswith("in ")}
     phase = max(by_phase, key=by_phase.__getitem__, default=None)
     return phase if phase is not None and by_phase[phase] > sums["excess"] - sum(by_phase.values()) else None
-
-
-def severity_of(history: History, evidence: Evidence) -> Severity:
-    return "warning"

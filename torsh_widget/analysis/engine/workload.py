@@ -12,7 +12,6 @@ from ..reductions import known_mean
 from .step_times import StepTimes
 from .windows import Indices, total
 
-_INPUT_SIZE = "batch_input_size"
 _AMOUNT = re.compile(
     r"((train|data|batch|step|local|rank|num|n|total|max|mean|avg|input|padded|real|src|tgt)_?)*"
     r"(samples|examples|tokens?|frames|nodes|edges|points|patches|pixels|atoms|batch_?size|input_?size"
@@ -20,8 +19,8 @@ _AMOUNT = re.compile(
     r"(_(count|sum|max|mean|(per|in)_(batch|step|rank|gpu|device)))?"
 )
 _LEAST_CORRELATION = 0.7  # so the amount accounts for half of the variance
-_LEAST_MORE = 1.05
-_STEEPEST = 2  # time grows at most with this power of the amount, as attention does
+_LEAST_MORE, _LEEWAY = 1.05, 1.1
+_STEEPEST = 2  # time grows at most with this power of a length, as that of attention does
 _SCALE = 1e3  # `total` rounds its terms
 
 
@@ -83,7 +82,8 @@ def surplus(sums: dict[str, float]) -> str | None:
     metric = _best(sums, "mine ", ratio)
     if metric is None or ratio(metric) < _LEAST_MORE:
         return None
-    if (_LEAST_MORE * ratio(metric)) ** _STEEPEST * sums[f"pace {metric}"] < sums[f"own {metric}"]:
+    power = 1 if metric == names.SAMPLES else _STEEPEST
+    if _LEEWAY * ratio(metric) ** power * sums[f"pace {metric}"] < sums[f"own {metric}"]:
         return None
     mine, theirs = (sums[f"{whose} {metric}"] / sums[f"counted {metric}"] for whose in ("mine", "theirs"))
     return f"{_label(metric)}: {_count(mine)} against {_count(theirs)}"
@@ -95,7 +95,7 @@ def _best(sums: dict[str, float], prefix: str, score: Callable[[str], float]) ->
 
 
 def _label(metric: str) -> str:
-    return {names.SAMPLES: "samples", _INPUT_SIZE: "input size"}.get(metric, repr(metric))
+    return {names.SAMPLES: "samples", names.INPUT_SIZE: "input size"}.get(metric, repr(metric))
 
 
 def _count(mean: float) -> str:

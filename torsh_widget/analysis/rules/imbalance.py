@@ -6,10 +6,11 @@ import numpy as np
 
 from ...history.grid import Flags
 from ...history.points import Floats
-from ...history.store import History
 from ..engine import phrases, workload
 from ..engine.episodes import Episodes, Evidence, per_step, speedup
-from ..engine.step_times import StepTimes, main_phase, severity_of
+from ..engine.rule import Job
+from ..engine.severity import severity_of
+from ..engine.step_times import StepTimes, main_phase
 from ..engine.windows import Indices
 from ..finding import Finding
 from ..reductions import largest
@@ -55,7 +56,7 @@ def advanced(episodes: Episodes, times: StepTimes, limits: Thresholds, has_strag
     )
 
 
-def describe(history: History, evidence: Evidence) -> Finding:
+def describe(job: Job, evidence: Evidence) -> Finding:
     phase, gain = main_phase(evidence.sums), speedup(evidence)
     where = "" if phase is None else f", mostly in {phrases.phase(phase)}"
     cost = f"+{phrases.milliseconds(per_step(evidence, 'excess'))} a step{where}"
@@ -73,5 +74,5 @@ def describe(history: History, evidence: Evidence) -> Finding:
         f"({cost}){phrases.gain(gain, 'with even steps')}: {advice}"
     )
     return phrases.finding(
-        "imbalance", evidence, text, severity=severity_of(history, evidence), phase=phase, speedup=gain
+        "imbalance", evidence, text, severity=severity_of(job, evidence), phase=phase, speedup=gain
     )

@@ -13,9 +13,9 @@ from ..engine import phrases
 from ..engine.checks import Check, check
 from ..engine.episodes import Episodes, Evidence, per_step, speedup
 from ..engine.page import Page
-from ..engine.pipeline import Pipeline
 from ..engine.rule import Job
-from ..engine.step_times import StepTimes, main_phase, phase_key, severity_of
+from ..engine.severity import severity_of
+from ..engine.step_times import StepTimes, main_phase, phase_key
 from ..engine.timing_rule import TimingRule
 from ..engine.windows import Indices, total
 from ..finding import Finding
@@ -50,7 +50,7 @@ class StageImbalance(TimingRule):
         excess = work - usual
         step = times.pace - largest(times.peers_data)
         even = np.where(np.isnan(work), np.nan, known_mean(work)[:, None])
-        saved = step - Pipeline(step, work).step_with(even)
+        saved = step - times.pipeline(step, work).step_with(even)
         least = np.maximum(limits.stage_share * times.pace, limits.straggler_ms)
         # Of several long stages, those that are nearly the longest hold the job up too.
         is_longest = excess >= largest(excess)[:, None] / 2
@@ -134,7 +134,7 @@ def _describe(job: Job, group: list[Evidence]) -> Finding:
         f"{who} {verb} longer than the other stages {phrases.when(whole)} "
         f"({own} of work a step against {others}{where}){phrases.gain(gain, 'with even stages')}: {advice}"
     )
-    severity = severity_of(history, whole)
+    severity = severity_of(job, whole)
     return phrases.finding(
         "stage_imbalance", whole, text, severity=severity, ranks=ranks, phase=phase, speedup=gain
     )

@@ -16,7 +16,8 @@ from ..engine.checks import Check, check, has_peers
 from ..engine.episodes import Episodes, Evidence, per_step, speedup
 from ..engine.page import Page
 from ..engine.rule import Job
-from ..engine.step_times import StepTimes, main_phase, severity_of
+from ..engine.severity import severity_of
+from ..engine.step_times import StepTimes, main_phase
 from ..engine.timing_rule import TimingRule
 from ..engine.windows import WINDOW, Indices
 from ..finding import Finding
@@ -160,8 +161,8 @@ class Stragglers(TimingRule):
             else:
                 groups.append(new)
         several_hosts = len(set(hosts.values())) > 1
-        found = [_describe(job.history, group, groups, several_hosts) for group in groups]
-        return found + [imbalance.describe(job.history, evidence) for evidence in moving]
+        found = [_describe(job, group, groups, several_hosts) for group in groups]
+        return found + [imbalance.describe(job, evidence) for evidence in moving]
 
 
 def _onset(times: StepTimes, slow: Flags, window: int, earlier_steps: Steps, earlier_slow: Flags) -> int:
@@ -212,7 +213,7 @@ class _Group:
         )
 
 
-def _describe(history: History, group: _Group, groups: list[_Group], several_hosts: bool) -> Finding:
+def _describe(job: Job, group: _Group, groups: list[_Group], several_hosts: bool) -> Finding:
     longest = max(group.evidence, key=lambda evidence: evidence.sums["steps"])
     active = any(evidence.active for evidence in group.evidence)
     whole = reduce(Evidence.then, group.evidence)._replace(last_step=group.last_step, active=active)
@@ -232,28 +233,32 @@ def _describe(history: History, group: _Group, groups: list[_Group], several_hos
         for other in groups
     )
     how = "with all slow ranks fixed" if has_company else "at the others' pace"
-    if group.phase is None:
-        advice = "time the rest of the loop with pub.phase() to see where"
-    elif group.phase == "data":
-        advice = f"check {'its' if one else 'their'} loader workers, storage and share of the data"
-    else:
-        advice = f"check {'its' if one else 'their'} batch sizes, and what else uses the device or host"
-    line = slow_line.against_peers(history, group.ranks, whole, group.phase)
-    advice = line.advice or throttling(history, group.ranks, (whole.first_step, whole.last_step)) or advice
-    if more := workload.surplus(whole.sums):
-        has = ("has" if one else "have") if whole.active else "had"
-        advice = (
-            f"{'it' if one else 'they'} {has} more work than the others ({more}), so share the data evenly"
-        )
+    line = slow_line.against_peers(job.history, group.ranks, whole, group.phase)
+    advice = _advice(job.history, group, whole, line.advice)
     gain = speedup(longest)
     text = f"{who} {verb} slow {where} {phrases.when(whole)} ({cost}){phrases.gain(gain, how)}: {advice}"
     return phrases.finding(
         "straggler",
         whole,
         text,
-        severity=severity_of(history, whole),
+        severity=severity_of(job, whole),
         ranks=group.ranks,
         phase=group.phase,
         speedup=gain,
         where=line.where,
     )
+
+
+def _advice(history: History, group: _Group, whole: Evidence, of_line: str | None) -> str:
+    one = len(set(group.ranks)) == 1
+    if more := workload.surplus(whole.sums):
+        has = f"{'it' if one else 'they'} {('has' if one else 'have') if whole.active else 'had'}"
+        advice = f"{has} more work than the others ({more}), so share the data evenly"
+        return f"{advice}, or {of_line}" if of_line else advice
+    if known := of_line or throttling(history, group.ranks, (whole.first_step, whole.last_step)):
+        return known
+    if group.phase is None:
+        return "time the rest of the loop with pub.phase() to see where"
+    if group.phase == "data":
+        return f"check {'its' if one else 'their'} loader workers, storage and share of the data"
+    return f"check {'its' if one else 'their'} batch sizes, and what else uses the device or host"

@@ -10,7 +10,7 @@ from torch.nn import Module
 
 from ...worker.interface import LoaderSamples, WatchedSteps, samples_in, samples_in_call
 from .input_sizes import InputSizes
-from .pipelines import PIPELINING, pipeline_frames, running_stage
+from .pipelines import PIPELINING, pipeline_frames, running_micro_batches, running_stage
 
 
 class InputCounter:
@@ -18,6 +18,7 @@ class InputCounter:
 
     def __init__(self, steps: WatchedSteps, *, has_several_models: bool) -> None:
         self.may_be_pipelined = self.is_pipelined = False
+        self.micro_batches = 0.0
         self.sizes = InputSizes()
         self._fetched: list[
             int | None
@@ -37,6 +38,7 @@ class InputCounter:
         self.may_be_pipelined = PIPELINING in sys.modules
         if self.may_be_pipelined and (stage := running_stage()) is not None:
             self._steps.note_stage(stage)
+            self.micro_batches = float(running_micro_batches() or 0)
 
     def note_fetch(self, iterator: object, batch: object, *, is_timed_by_loop: bool) -> None:
         if id(iterator) != self._iterator:
@@ -104,7 +106,7 @@ class InputCounter:
         """Whether a pipeline makes this call. Ranks' samples add up, so only the first stage counts them."""
         is_in_pipeline = False
         for frame in pipeline_frames():
-            if not self.is_pipelined:
+            if not self.is_pipelined:  # the first work may have been a trial outside the pipeline
                 self.look_for_pipeline()
             is_in_pipeline = self.is_pipelined = True
             if frame.f_code.co_name == "forward_one_chunk":  # other calls only find out shapes

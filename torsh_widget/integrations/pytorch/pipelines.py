@@ -21,6 +21,17 @@ def pipeline_frames() -> Iterator[FrameType]:
 
 def running_stage() -> int | None:
     """The rank's place in its pipeline. It is the first of the rank's stages, if it runs several."""
-    owners = (frame.f_locals.get("self") for frame in pipeline_frames())
-    places = (getattr(owner, "group_rank", None) for owner in owners)
-    return next((place for place in places if isinstance(place, int) and place >= 0), None)
+    return _first_count(getattr(owner, "group_rank", None) for owner in _owners())
+
+
+def running_micro_batches() -> int | None:
+    """Only of a schedule with one stage a rank, since the others fill the pipeline in other ways."""
+    return _first_count(getattr(one, "_n_microbatches", None) for one in _owners() if hasattr(one, "_stage"))
+
+
+def _owners() -> Iterator[object]:
+    return (frame.f_locals.get("self") for frame in pipeline_frames())
+
+
+def _first_count(values: Iterator[object]) -> int | None:
+    return next((value for value in values if isinstance(value, int) and value >= 0), None)
