@@ -24,9 +24,16 @@ NORM_AFTER = "gradient_norm_after"
 NORM_SHARD = "gradient_norm_shard"  # of this rank's part of a sharded, synchronised gradient
 BALANCE = "load_balance_efficiency"
 
+# How long a rank stood still, in a step or right after it. Only the steps that had a stall have one.
+GC_PAUSE = "gc_pause_ms"
+CHECKPOINT_PAUSE = "checkpoint_pause_ms"
+LOADER_PAUSE = "loader_pause_ms"
+COMPILE_PAUSE = "compile_pause_ms"
+PAUSES = (GC_PAUSE, CHECKPOINT_PAUSE, LOADER_PAUSE, COMPILE_PAUSE)
+
 MEASURED = frozenset(
     {EPOCH, SAMPLES, STEP_TIME, THROUGHPUT, STEP_MEMORY, DATA_TIME, COMPUTE_TIME, WAIT_TIME}
-    | {NORM_BEFORE, NORM_AFTER, NORM_SHARD, INPUT_SIZE}
+    | {NORM_BEFORE, NORM_AFTER, NORM_SHARD, INPUT_SIZE, *PAUSES}
 )
 SUMMED_OVER_RANKS = frozenset({THROUGHPUT, SAMPLES})
 
@@ -117,6 +124,10 @@ _PLAYER = re.compile(
 _OPPONENT = re.compile(r"(^|_)(d|dis|disc|discriminator|gan|critic|actor|policy|pg|ppo|td|qf)\d?(_|$)")
 _REWARD = re.compile(
     r"(^|_)(rewards?|rew|(ep|episode|episodic)_returns?)(_|$)(?!.*(chosen|rejected|margin|acc|loss))|^returns?$"
+)
+_CHECKPOINT = re.compile(
+    r"((save|saving|write|dump)_)?(model_|best_)?(checkpoint(s|ing)?|ckpt)(_(save|saving|write|io))?"
+    r"|sav(e|ing)(_(model|state|weights|best))?"
 )
 _LEARNING_RATE = re.compile(r"(train_)?(lr|learning_rate)(_(?!decay|scale|factor|mult|warmup|sched)\w+)?")
 # The names that give a row's step, in order of precedence.
@@ -220,6 +231,23 @@ def _loss_precedence(name: str) -> tuple[int, bool, bool]:
 
 def is_evaluation(name: str) -> bool:
     return _EVALUATION.search(_spelling(name)) is not None
+
+
+@lru_cache(maxsize=1024)
+def has_held_out(logged: tuple[str, ...]) -> bool:
+    """Whether one of these is a result on held-out data. A best or a final figure need not be."""
+    return any(is_evaluation(re.sub("best|final", "", _spelling(str(name)))) for name in logged)
+
+
+@lru_cache(maxsize=1 << 14)
+def is_reward(name: str) -> bool:
+    return _REWARD.search(_spelling(name)) is not None
+
+
+@lru_cache(maxsize=256)
+def is_checkpoint(phase: str) -> bool:
+    """Whether the name of a user's phase says that it saves one."""
+    return _CHECKPOINT.fullmatch(_spelling(phase)) is not None
 
 
 @lru_cache(maxsize=1 << 14)
@@ -335,4 +363,6 @@ def metric_phase(metric: str) -> str | None:
         return "wait"
     if metric in (STEP_TIME, COMPUTE_TIME) or not metric.endswith(_TIME_SUFFIX):
         return None
-    return metric.removesuffix(_TIME_SUFFIX)
+    phase = metric.removesuffix(_TIME_SUFFIX)
+    plain = phase.removesuffix("_phase")
+    return plain if phase_metric(plain) == metric else phase

@@ -7,6 +7,7 @@ from typing import Self
 from msgspec import Struct
 
 from ..protocol.content import Body, Goodbye, Heartbeat, Hello, Plan, Reports
+from ..protocol.time_use import TimeUse
 from ..protocol.training import TrainingChecks
 from .frame_numbers import FrameNumbers
 from .heartbeats import HeartbeatLog, SavedHeartbeats
@@ -29,6 +30,7 @@ class SavedStream(Struct):
     plan_number: int
     reports_number: int
     checks_number: int
+    time_use_number: int = -1
 
 
 class Stream:
@@ -46,6 +48,7 @@ class Stream:
         self.plan = Plan()
         self.reports = Reports()
         self.checks = TrainingChecks()
+        self.time_use = TimeUse()
         self.layers: dict[LayerKey, LayerTable] = {}
         self.profile: ProfileTable | None = None
         self.heartbeat_log = HeartbeatLog(self.rank, self.world)
@@ -56,12 +59,12 @@ class Stream:
         self.rows_after_gap = -1, FIRST  # the frame and step of the first in the newest unbroken stretch
         self.is_relayed = False
         self.missed_by_relay = False  # it was last heard before the relay began to listen
-        self._plan_number = self._reports_number = self._checks_number = -1
+        self._plan_number = self._reports_number = self._checks_number = self._time_use_number = -1
 
     def saved(self) -> SavedStream:
         news = self.hello, self.plan, self.heartbeat, self.reports, self.goodbye, self.warnings
-        body = Body(self.rank, self.world, self.attempt, [], *news, self.checks)
-        numbers = self._plan_number, self._reports_number, self._checks_number
+        body = Body(self.rank, self.world, self.attempt, [], *news, self.checks, time_use=self.time_use)
+        numbers = self._plan_number, self._reports_number, self._checks_number, self._time_use_number
         return SavedStream(
             self.id, body, self.received.edges, self.heartbeat_log.saved(), self.started, *numbers
         )
@@ -75,6 +78,7 @@ class Stream:
         stream.heartbeat, stream.started = body.pulse, saved.started
         stream._plan_number, stream._reports_number = saved.plan_number, saved.reports_number
         stream.checks, stream._checks_number = body.checks or TrainingChecks(), saved.checks_number
+        stream.time_use, stream._time_use_number = body.time_use or TimeUse(), saved.time_use_number
         stream.heartbeat_log.restore(saved.heartbeats)
         return stream
 
@@ -91,6 +95,8 @@ class Stream:
                 self._take_news(number, body)
             if body.checks and number > self._checks_number:
                 self.checks, self._checks_number = body.checks, number
+            if body.time_use and number > self._time_use_number:
+                self.time_use, self._time_use_number = body.time_use, number
         return before != (self.plan.first_step, self.started, self.hello is None)
 
     def note_rows(self, number: int, step: int) -> None:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from .. import metric_names as names
 from ..errors import require
+from ..protocol.time_use import CHECKPOINTS, VALIDATION
 from .loop_exit import calling_frame
 from .recorder import Recorder, harmless
 
@@ -50,12 +51,14 @@ class TorshCallback(_transformers.TrainerCallback):  # type: ignore[misc,name-de
         )
         if pub is None or loop is None:  # other libraries call these hooks from loops of their own
             return
-        from .pytorch.driven import TrainingStep, can_be_timed, watch_trainer
+        from .pytorch.driven import TrainingStep, can_be_timed, time_method, watch_trainer
 
         trainer = loop.f_locals["self"]
         recorder.cleanup.callback(self._forget_fit)
         step = TrainingStep(trainer.model_wrapped, self._add_loss)
         self._watcher = watch_trainer(recorder, pub, trainer, step, [trainer.optimizer])
+        time_method(recorder, self._watcher, trainer, "evaluate", VALIDATION)
+        time_method(recorder, self._watcher, trainer, "_save_checkpoint", CHECKPOINTS)
         if args.world_size > 1 and getattr(args, "average_tokens_across_devices", False):
             from .token_share import TokenShare
 

@@ -1,7 +1,30 @@
-"""What a worker's wall time went to. Stored runs depend on these fields: add to them, never change them."""
+"""What a worker's time went to between steps. Stored runs depend on these fields: only add to them."""
 
-from msgspec import Struct
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from .limits import LATEST_TIME, MAX_NAME_CHARS
+
+VALIDATION, CHECKPOINTS = "validation", "checkpoints"
+INFERENCE = "inference"  # forwards without gradients that nothing shows to be a validation
+AFTER_INFERENCE = "after_inference"  # from the last of those to the next step's work
+
+MOST_NAMES = 64
+
+Amount = Annotated[float, Meta(ge=0, le=LATEST_TIME)]
+Text = Annotated[str, Meta(max_length=MAX_NAME_CHARS)]
+Amounts = Annotated[dict[Text, Amount], Meta(max_length=MOST_NAMES)]
 
 
 class TimeUse(Struct, frozen=True, omit_defaults=True):
-    """The newest counts."""
+    """Seconds since the attempt began, none of them counted twice. The newest counts."""
+
+    is_watched: bool = False  # so checkpoints, loaders and compilation can be seen
+    activities: Amounts = {}  # by the names above
+    phases: Amounts = {}  # the user's own, outside steps
+    early_activities: Amount = 0.0  # the part of `activities` that came before the first step
+    early_phases: Amounts = {}  # and that of `phases`
+    compiling: Amount = 0.0  # within the first step
+    # By the metric of a kind of pause, the "path:line in function" at which it has cost the most.
+    places: Annotated[dict[Text, Text], Meta(max_length=MOST_NAMES)] = {}

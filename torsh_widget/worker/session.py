@@ -11,9 +11,11 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from threading import get_ident
 
 import zmq
 
+from .. import metric_names as names
 from ..errors import FormatError, TorshWidgetError
 from ..protocol import folders
 from ..protocol.claims import Claim, claim_attempt
@@ -21,10 +23,11 @@ from ..protocol.content import Goodbye, Hello
 from ..protocol.endpoint import Endpoint
 from ..transport.addresses import Bind
 from ..transport.keys import Keys, user_secret
+from .health import garbage
 from .health.heartbeat import HeartbeatSampler
 from .health.pauses import Pauses
 from .health.peer_deaths import PeerDeathWatch
-from .health.stacks import with_cell_names
+from .health.stacks import user_stack, with_cell_names
 from .launcher import child_process_frame, is_multiprocessing_child, launch_mark, launch_marks
 from .options import Options
 from .outbox import Outbox, clock
@@ -35,6 +38,7 @@ from .sending.folder_keeper import FolderKeeper
 from .sending.journal_writer import JournalWriter
 from .sending.sender import Sender
 from .sending.server import Server
+from .sending.time_news import TimeNews
 from .sending.uplink import StreamOrigin, Uplink
 from .steps.activity import Activity
 from .steps.assigner import StepAssigner
@@ -63,6 +67,8 @@ class Session:
         self.schedule = Schedule(options.start_step, options.total_steps, options.total_epochs)
         self.schedule.stage = options.stage
         self.timer = StepTimer(self.outbox, self.schedule, alone=options.world == 1)
+        self.timer.stalls.enough /= options.world  # the stalls of all ranks add up
+        self.timer.stalls.line = _user_line
         self.assigner = StepAssigner(options.name, self.timer, self.schedule, self.outbox)
         self.intake = RecordIntake(options.rank, self.timer, self.assigner.rerun, self.schedule, self.outbox)
         self._pauses = Pauses(self.timer.activity, partial(_activities_beside, options.folder))
@@ -126,6 +132,7 @@ class Session:
             self.intake,
             heartbeats,
             peer_deaths,
+            TimeNews(self.timer, self.outbox.unix_offset),
             self.warner,
         )
         self._sender = Sender(
@@ -144,6 +151,7 @@ class Session:
         if not self._sender.has_thread:
             self.assigner.never_queue()
         self._pauses.follow(self._after_cell)
+        garbage.follow(self._note_collection)
         _sessions.append(self)
         _close_when_child_process_ends()
 
@@ -189,6 +197,12 @@ class Session:
         if self._sender is not None:
             self.assigner.assign_queued()
             self._sender.flush()
+
+    def _note_collection(self, seconds: float, is_asked_for: bool) -> None:
+        """One within a longer stall is part of that."""
+        if self.timer.between.compiles_since is None and not self.timer.between.is_saving:
+            where = _user_line() if is_asked_for else None
+            self.assigner.in_turn(self.timer.stalls.add, names.GC_PAUSE, seconds, where)
 
     def _after_cell(self, error: BaseException | None) -> None:
         if not self.is_recording:
@@ -257,8 +271,13 @@ class Session:
 
     def mute(self, warning: str | None) -> None:
         """Record nothing from now on, with one warning if there is one to give."""
+        garbage.stop_following(self._note_collection)
         self.assigner.never_queue()
         self.outbox.shut(warning)
+
+
+def _user_line() -> str | None:
+    return next(reversed(user_stack(get_ident())), None)
 
 
 def _activities_beside(folder: Path) -> list[Activity]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from ... import metric_names as names
 from ...history.store import History
 from ..finding import SEVERITIES, Finding, Kind, Severity
+from . import stalls
 
 _NEAR = 10  # logged losses
 
@@ -36,11 +37,18 @@ def begins_with(cause: Finding, effect: Finding, near: int) -> bool:
     return covers(cause, effect, near) and abs((cause.first_step or 0) - (effect.first_step or 0)) <= near
 
 
+def overlaps(cause: Finding, effect: Finding, near: int) -> bool:
+    """As `covers`, but rare stalls may be far apart, so the effect can outlast the last of them."""
+    first, last = cause.first_step or 0, cause.last_step or 0
+    return first - near <= (effect.last_step or 0) and (effect.first_step or 0) <= last + near
+
+
 class Cause(NamedTuple):
     kind: Kind
     explains: tuple[Kind, ...]
     when: Relation = covers
     least: Severity = "warning"  # a milder finding explains nothing
+    if_also: Callable[[History, Finding], bool] | None = None  # what the steps must show of the effect
 
 
 CAUSES = (
@@ -49,6 +57,13 @@ CAUSES = (
     Cause("divergence", ("non_finite",), is_note_on),
     Cause("divergence", ("not_learning", "overfitting")),
     Cause("stage_imbalance", ("slowdown",), begins_with, least="info"),
+    Cause(
+        "pauses",
+        ("straggler", "imbalance", "input_bound", "slowdown"),
+        overlaps,
+        least="info",
+        if_also=stalls.account_for,
+    ),
     Cause("learning_rate", ("not_learning",)),
     Cause("overfitting", ("not_learning",)),
     Cause("stale_gradients", ("divergence", "loss_spike", "not_learning"), precedes),
@@ -66,7 +81,8 @@ def explained(findings: Sequence[Finding], causes: Sequence[Finding], history: H
             if cause.kind == rule.kind and cause.severity in grave:
                 near = _NEAR * _logging_gap(history, cause.first_step or 0)
                 for place in effects:
-                    flags[place] |= rule.when(cause, findings[place], near)
+                    if not flags[place] and rule.when(cause, findings[place], near):
+                        flags[place] = rule.if_also is None or rule.if_also(history, findings[place])
     return flags
 
 

@@ -12,6 +12,7 @@ from .. import theme
 from ..scene import Content, Scene
 from .rank_choice import named_ranks, steps_note, steps_shown
 from .rank_styles import rank_colours
+from .time_spent import left_out_of_steps
 
 _MOST_BARS = 8
 
@@ -46,6 +47,7 @@ def phases(scene: Scene) -> Content | None:
         bars.append({"rank": rank, "values": values, "total": total, "colour": colours.get(rank)})
     if len(bars) < len(timed):
         note += f"; {len(bars)} of {len(timed):,} ranks" + (", slow ones first" if levels.max() > 0 else "")
+    note = "; ".join(filter(None, (note, left_out_of_steps(scene, list(spent)))))
     return Content(title, note=note, legend=legend, data=bars)
 
 

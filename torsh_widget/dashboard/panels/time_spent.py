@@ -1,7 +1,71 @@
-"""Where did the run's time go?"""
+"""Where did the run's time go? One bar for all of it, whatever steps are in view."""
 
+from ... import wording
+from ...analysis import rank_time as parts, timing
+from ...analysis.rank_time import Part
+from ...analysis.time_spent import MOST_RANKS, ROLLOUTS
+from ...run.time_spent import time_spent_of
+from .. import theme
 from ..scene import Content, Scene
+
+_MOST_IN_LEGEND = 6
+_WORTH_A_WORD = 0.15  # of the time since the first step
+
+# Grey is time in which the job did not get on. A wait has the colour that it has in the ranks' bars.
+_LOOKS = {
+    parts.START_UP: ("#b4a884", "until the first step, with its compilation"),
+    parts.TRAINING: (theme.BLUE, "the steps, less their waits and your phases"),
+    parts.DATA: (theme.ORANGE, "within steps"),
+    parts.RANKS: (theme.WAIT, "within steps"),
+    ROLLOUTS: (theme.SKY, "acting between updates, without gradients"),
+    parts.INFERENCE: (theme.SKY, "forwards without gradients, between steps"),
+    parts.VALIDATION: (theme.GREEN, "between steps"),
+    parts.CHECKPOINTS: (theme.PURPLE, "between steps"),
+    parts.PAUSED: (theme.GREY + "26", "the Publisher was open and not in use"),
+    parts.DOWNTIME: ("#59616d", "between attempts"),
+    parts.REDONE: ("#c03c78", "steps that a restart superseded"),
+    parts.OTHER: (theme.UNEXPLAINED, "not measured. pub.phase() gives it a name"),
+}
 
 
 def time_spent(scene: Scene) -> Content | None:
-    return None
+    state = scene.views[0].state
+    # Sums of a part of the history would call the rest of its time unmeasured.
+    if state.lacks_past or (spent := time_spent_of(state)).seconds.keys() <= {parts.OTHER}:
+        return None
+    whole, labels = sum(spent.seconds.values()), spent.labels
+    phases = [*timing.work_phases(scene.history), *(part.name for part in spent.seconds if part.is_phase)]
+    colours = theme.phase_colours(list(dict.fromkeys(phases)))
+    named = sorted(spent.seconds, key=spent.seconds.__getitem__, reverse=True)[:_MOST_IN_LEGEND]
+    pieces, legend = [], []
+    for part, seconds in spent.seconds.items():
+        colour, meaning = (colours[part.name], "your phase") if part.is_phase else _LOOKS[part]
+        share = wording.percent(seconds / whole)
+        tip = f"{labels[part]}: {wording.duration(seconds)}, {share}\n{meaning}"
+        pieces.append({"share": seconds / whole, "colour": colour, "tip": tip})
+        if part in named and seconds / whole >= 0.01:
+            legend.append((f"{labels[part]} {share}", colour))
+    attempts = len(scene.history.attempt_index.launches)
+    note = wording.duration(whole) + (f" over {attempts:,} attempts" if attempts > 1 else "")
+    note += f"; by {MOST_RANKS} of the ranks" if spent.is_sampled else ""
+    return Content("Where the time went", note=note, legend=legend, data=pieces)
+
+
+def left_out_of_steps(scene: Scene, drawn: list[str]) -> str:
+    """What bars of steps do not show, if that is much. The user's phases that are `drawn` are shown."""
+    state = scene.views[0].state
+    if state.lacks_past:
+        return ""
+    spent = time_spent_of(state)
+    stopped = sum(spent.seconds.get(part, 0.0) for part in (parts.START_UP, parts.PAUSED, parts.DOWNTIME))
+    between: dict[Part, float] = {
+        part: seconds
+        for part, seconds in spent.between_steps.items()
+        if part in spent.seconds and not (part.is_phase and part.name in drawn)
+    }
+    running, seconds = sum(spent.seconds.values()) - stopped, sum(between.values())
+    if seconds < max(_WORTH_A_WORD * running, 0.5):
+        return ""
+    most = max(between, key=between.__getitem__)
+    what = "" if most == parts.OTHER or between[most] < seconds / 2 else f", mostly {spent.labels[most]}"
+    return f"leaves out {wording.duration(seconds)} between steps{what}"

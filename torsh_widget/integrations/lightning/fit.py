@@ -7,8 +7,9 @@ from typing import Any
 from torch import Tensor
 
 from ... import metric_names as names
+from ...protocol.time_use import CHECKPOINTS, VALIDATION
 from ...worker.interface import LoaderSamples, Publisher
-from ..pytorch.driven import TrainingStep, watch_trainer
+from ..pytorch.driven import TrainingStep, time_method, watch_trainer
 from ..recorder import Recorder, harmless
 from .logged import X_AXIS, LoggedValues
 
@@ -57,6 +58,8 @@ class Fit:
         self._loss: Tensor | None = None
         step = TrainingStep(trainer.strategy.model, self._keep_loss)
         self.watcher = watch_trainer(recorder, pub, trainer.strategy, step, trainer.optimizers)
+        time_method(recorder, self.watcher, trainer.fit_loop.epoch_loop.val_loop, "run", VALIDATION)
+        time_method(recorder, self.watcher, trainer, "save_checkpoint", CHECKPOINTS)
         # These come after the last hook that may log.
         recorder.intercept(trainer._logger_connector, "update_train_step_metrics", self._after_batch)
         recorder.intercept(trainer._logger_connector, "log_metrics", self._before_loggers)

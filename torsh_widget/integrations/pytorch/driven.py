@@ -34,6 +34,17 @@ def can_be_timed(optimizer: object) -> bool:
         return False
 
 
+def time_method(recorder: Recorder, watcher: Watcher, owner: object, method: str, activity: str) -> None:
+    """Until the fit ends, calls of the trainer's method are a validation or a checkpoint."""
+
+    def timed(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        with watcher.timing(activity):
+            return original(*args, **kwargs)
+
+    if hasattr(owner, method):
+        recorder.intercept(owner, method, timed)
+
+
 def watch_trainer(
     recorder: Recorder, pub: Publisher, owner: object, step: TrainingStep, optimizers: Iterable[object]
 ) -> Watcher:

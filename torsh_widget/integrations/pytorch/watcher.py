@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial, wraps
 from threading import get_ident
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import torch
 from torch.nn import Module
 from torch.optim import Optimizer
+from torch.utils.data import DataLoader
 
 from ... import metric_names as names
 from ...worker.interface import Publisher, WorkerHandle
@@ -22,9 +24,11 @@ from .memory import MemoryGauge
 from .missed_steps import MissedSteps
 from .optimizers import Optimizers, part_updated
 from .patches import Call
+from .stalls import StallWatch
 from .step_norms import StepNorms
 
 _STEPS_TO_REBUILD_BUCKETS = 3  # DDP asks at each forward, but communicates only once, early on
+_LOOK_FOR_STALLS_EVERY = 64  # steps
 
 
 def _harmless(method: Callable[..., None]) -> Callable[..., None]:
@@ -94,6 +98,8 @@ class Watcher:
             weakref.finalize(self, self._checks.close).atexit = False
             age = self._worker.sample_lines() if profile else lambda: None
             self._stop_sampling_workers = weakref.finalize(self, sample_workers(age))
+            self._stalls = StallWatch(self._steps)
+            weakref.finalize(self, self._stalls.close).atexit = False
             self._install(watched, optimizers)
 
     @_harmless
@@ -150,7 +156,8 @@ class Watcher:
             self._hooks += [
                 module.register_forward_pre_hook(before, prepend=True, with_kwargs=True),
                 module.register_forward_hook(after, always_call=True),
-                module.register_state_dict_pre_hook(ModuleHook(self.interlude)),
+                module.register_state_dict_pre_hook(ModuleHook(self._before_state)),
+                module.register_state_dict_post_hook(ModuleHook(self._after_state)),
             ]
 
     def _look_at(self, watched: list[Module]) -> None:
@@ -201,6 +208,7 @@ class Watcher:
             self._stop_sampling_workers()
             self._norms.release()
             self._checks.close()
+            self._stalls.close()
             self._calls.clear()
             self._worker.unwatch()
 
@@ -222,6 +230,8 @@ class Watcher:
         self._checks.begin_step(self._steps_begun - 1, after_backward)
         if self._ends_steps:
             self._rates = {}
+        if self._steps_begun % _LOOK_FOR_STALLS_EVERY == 1:
+            self._stalls.follow()
         if self._steps_begun > _STEPS_TO_REBUILD_BUCKETS and patches.is_installed(patches.BUCKET_REBUILD):
             patches.restore(patches.BUCKET_REBUILD)
 
@@ -258,9 +268,13 @@ class Watcher:
         else:
             self._awaits_backward = False
             self._saw_forward |= torch.is_grad_enabled()  # it may turn out to train in `eval()`
-            self._steps.interlude()
+            self._note_evaluation(module)
             self._checks.before_evaluation()
             self._calls.append(HookedCall("evaluation", module))
+
+    def _note_evaluation(self, module: Module) -> None:
+        if self._steps.interlude():
+            self._steps.between.note_forward(is_in_eval_mode=not module.training)
 
     def _helps(self, module: Module) -> bool:
         """Whether a forward without gradients is part of training: a teacher's, or one that makes fakes."""
@@ -288,7 +302,7 @@ class Watcher:
         if not self._calls or self._calls[-1].of != id(module) or self._activity.thread != get_ident():
             return
         if self._calls.pop().kind == "evaluation":
-            self._steps.interlude()
+            self._note_evaluation(module)
         else:
             self._checks.after_forward(output)
             self._memory.read()  # while the activations are held
@@ -425,6 +439,21 @@ class Watcher:
         if self._activity.thread == get_ident():
             self._steps.interlude()
 
+    @_harmless
+    def _before_state(self, *_: Any) -> None:
+        self._stalls.follow()
+        if self._activity.thread == get_ident() and self._steps.interlude():
+            self._steps.between.begin_reading_state()
+
+    @_harmless
+    def _after_state(self, *_: Any) -> None:
+        if self._activity.thread == get_ident() and self._steps.interlude():
+            self._steps.between.end_reading_state()
+
+    def timing(self, activity: str) -> AbstractContextManager[None]:
+        """For a framework's validation or checkpoint."""
+        return self._steps.timing(activity) if self._active else nullcontext()
+
     def wait(self, run: Call, args: Any, kwargs: Any) -> Any:
         if not self._steps.sees_waits:
             return run(*args, **kwargs)
@@ -450,6 +479,10 @@ class Watcher:
         return run(*args, **kwargs)
 
     def fetch(self, run: Call, args: Any, kwargs: Any) -> Any:
+        if isinstance(args[0], DataLoader):
+            run = partial(self._steps.pass_starts.open, run)
+        elif self._steps.pass_starts.under_way:
+            run = partial(self._steps.pass_starts.fetch, run)
         if (phases := self._activity.phases) and phases[-1] == "data":
             batch = run(*args, **kwargs)
             self._inputs.note_fetch(args[0], batch, is_timed_by_loop=True)
@@ -464,14 +497,15 @@ class Watcher:
         except StopIteration:
             self._inputs.end_pass()
             self._steps.loader_ran_out = True
-            self.interlude()
+            self._end_pass()
             raise
         finally:
             self._leave()
 
+    @_harmless
+    def _end_pass(self) -> None:
+        if self._activity.thread == get_ident() and self._steps.interlude():
+            self._steps.between.end_pass()
+
     def save(self, run: Call, args: Any, kwargs: Any) -> Any:
-        self.interlude()
-        try:
-            return run(*args, **kwargs)
-        finally:
-            self.interlude()
+        return self._stalls.save(run, *args, **kwargs)

@@ -12,6 +12,7 @@ from ..steps.assigner import StepAssigner
 from ..steps.intake import RecordIntake
 from ..steps.schedule import Schedule
 from ..warn_once import WarnOnce
+from .time_news import TimeNews
 
 HEARTBEAT_INTERVAL = 1.0
 
@@ -28,6 +29,7 @@ class BodyBuilder:
         intake: RecordIntake,
         heartbeats: HeartbeatSampler,
         peer_deaths: PeerDeathWatch,
+        time_news: TimeNews,
         warner: WarnOnce,
     ) -> None:
         self._journal = journal
@@ -37,6 +39,7 @@ class BodyBuilder:
         self._intake = intake
         self._heartbeats = heartbeats
         self._peer_deaths = peer_deaths
+        self._time_news = time_news
         self._warner = warner
         self._next_heartbeat = 0.0
         self._sent_killed = peer_deaths.killed
@@ -46,13 +49,17 @@ class BodyBuilder:
     def first(self, hello: Hello) -> BodyWithSteps:
         return self._body(hello=hello, with_heartbeat=True), NO_STEPS
 
-    def news(self) -> Iterator[BodyWithSteps]:
+    def news(self, *, is_last: bool = False) -> Iterator[BodyWithSteps]:
         """Bodies for what was queued, or one for a heartbeat or a changed plan, or none."""
         self._assigner.assign_from_sender()
         body = None
         for blocks, steps in self._outbox.take():
             body = self._body()
             body.blocks = blocks
+            yield body, steps
+        for blocks, steps in self._time_news.stalls(is_last=is_last):
+            body = self._body()
+            body.blocks, body.time_use = blocks, body.time_use or self._time_news.totals()
             yield body, steps
         samples, checks = self._outbox.notes.take()
         for sample in samples:
@@ -74,7 +81,7 @@ class BodyBuilder:
 
     def last(self, goodbye: Goodbye) -> BodyWithSteps:
         body = self._body(with_heartbeat=True)
-        body.goodbye = goodbye
+        body.goodbye, body.time_use = goodbye, body.time_use or self._time_news.totals(is_exact=True)
         return body, NO_STEPS
 
     def _body(self, *, hello: Hello | None = None, with_heartbeat: bool = False) -> Body:
@@ -87,6 +94,7 @@ class BodyBuilder:
                 body.pulse = self._heartbeats.sample()
                 if killed:
                     body.pulse.killed = killed
+                body.time_use = self._time_news.totals(is_exact=body.pulse.is_paused)
             except Exception as error:  # as with no descriptor left; the rows must go out all the same
                 self._warner.unexpected("a heartbeat", error)
         # The plan goes with every heartbeat too, so that one damaged frame cannot lose it.

@@ -207,7 +207,7 @@ class Sender:
         try:
             self._check_folder(at_once=bool(waiting) or wait_for_device)
             while True:
-                for news in self._bodies.news():
+                for news in self._bodies.news(is_last=self._goodbye is not None):
                     self._send_or_drop(news)
                     if news[0].blocks and self._goodbye is not None:
                         waiting_since = self._values_came_at = time.monotonic()

@@ -62,6 +62,13 @@ class StepAssigner:
         if len(self.queued) > self.may_queue:
             self.assign_queued()
 
+    def in_turn(self, action: Callable[..., None], *arguments: Any) -> None:
+        """Call it once the timer has come to this moment. It takes no lock, so it is safe anywhere."""
+        if self.may_queue:
+            self.queued.append((action, arguments))
+        else:
+            action(*arguments)
+
     def _is_quiet(self, call: Call) -> bool:
         """In a steady pass, only a stated position or an evaluation can cause a warning."""
         numbers, _, step, rest = call

@@ -1,5 +1,6 @@
 """Stretches of time by phase, on a clock that may run behind the training thread."""
 
+from collections.abc import Container
 from typing import Protocol
 
 from ..outbox import clock
@@ -54,6 +55,12 @@ def totals(laps: Laps) -> dict[str | None, float]:
     for phase, lap in laps:
         seconds[phase] = seconds.get(phase, 0.0) + (lap if isinstance(lap, float) else lap.seconds())
     return seconds
+
+
+def known_seconds(laps: Laps, *, only: Container[str | None]) -> float:
+    """In these phases, without the laps that a device has yet to get to."""
+    done = [entry for entry in laps if entry[0] in only and are_ready([entry])]
+    return sum(totals(done).values())
 
 
 def add(laps: Laps, more: Laps) -> None:

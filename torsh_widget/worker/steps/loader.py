@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeVar
 from ..outbox import clock
 from ..values.loader_samples import LoaderSamples
 from .assigner import MOST_QUEUED, StepAssigner
+from .pass_start import PassStart
 from .schedule import LoaderPass, Schedule
 from .timer import StepTimer
 
@@ -36,14 +37,17 @@ class Batches(Generic[Item]):
         assigner, queued, timer = self._assigner, self._assigner.queued, self._timer
         source = LoaderPass(self._schedule, _length(self._loader))
         count = LoaderSamples(self._loader).count
+        start = None if timer.step is None else PassStart(timer.stalls)  # the first is start-up
         try:
-            items, direct_turns = None, 0
-            assigner.stop_queueing().enter_phase("data", clock())
+            items, direct_turns, asked = None, 0, clock()
+            assigner.stop_queueing().enter_phase("data", asked)
             while True:
                 try:
                     items = iter(self._loader) if items is None else items
                     item = next(items)
                     fetched = clock()
+                    if start is not None and not start.note_fetch(fetched - asked):
+                        start = None
                     if is_steady := assigner.steady_pass is source:
                         samples = count(item)
                         if len(queued) > _CROWDED:
@@ -76,6 +80,8 @@ class Batches(Generic[Item]):
                     timer.enter_phase("data", clock())
         finally:
             assigner.stop_queueing().end_pass(source)
+            if start is not None:
+                start.end()
 
 
 def _begin_turn(

@@ -6,6 +6,7 @@ only its start has to bring the timer up to date.
 
 from contextlib import ContextDecorator
 
+from ... import metric_names as names
 from ..outbox import clock
 from .assigner import StepAssigner
 from .timer import BY_HAND
@@ -32,7 +33,10 @@ class PhaseScope(ContextDecorator):
         self._assigner, self._owner, self._phase = assigner, owner, phase
 
     def __enter__(self) -> None:
-        self._assigner.stop_queueing().enter_phase(self._phase, clock())
+        self._began = clock()
+        self._assigner.stop_queueing().enter_phase(self._phase, self._began)
 
     def __exit__(self, kind: object, error: object, trace: object) -> None:
-        self._timer.leave_phase(clock())
+        self._timer.leave_phase(now := clock())
+        if self._phase not in names.STANDARD_PHASES and names.is_checkpoint(self._phase):
+            self._timer.stalls.add_place(names.CHECKPOINT_PAUSE, now - self._began)

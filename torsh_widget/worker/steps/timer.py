@@ -4,13 +4,16 @@ from collections.abc import Callable, Collection
 from threading import get_ident
 
 from ... import metric_names as names
+from ...protocol.time_use import VALIDATION, TimeUse
 from ...records.numbering import RowKind, kind_of
 from ..outbox import MEASURED, Outbox, clock
 from .activity import Activity
+from .between_steps import BetweenSteps
 from .early import EarlySteps
 from .laps import Stopwatch
 from .measurements import StepMeasurements
 from .schedule import LoaderPass, Schedule
+from .stalls import Stalls
 from .unused_batches import is_left_by_break, is_skipped
 from .watched import WatchedSteps
 
@@ -34,6 +37,8 @@ class StepTimer:
 
     def __init__(self, outbox: Outbox, schedule: Schedule, *, alone: bool) -> None:
         self.activity = Activity()
+        self.stalls = Stalls(self.activity, lambda: self._measures if self._begun else None)
+        self.between = BetweenSteps(self.activity.phases, self.stalls)
         self.watched: WatchedSteps | None = None
         self.marking_pass: LoaderPass | None = None  # the latest, while a loader marks the steps
         self.before_next_step: Callable[[], None] | None = None
@@ -76,12 +81,14 @@ class StepTimer:
         """The step of a `log` call."""
         logged, kind, now, step, epoch, samples = row
         is_stated = step is not None
+        if kind.is_evaluation and self.watched is None and names.has_held_out(logged):
+            self._note_validation(now)
         self.activity.last_progress = now
         if self.watched is not None and self.watched.is_gone and kind.is_training and self.repeats(logged):
             self._go_on_without_watch()
         if self.watched is not None:
             if kind.is_evaluation:
-                self.watched.end_validation()
+                self.watched.end_validation(is_held_out=names.has_held_out(logged))
             self.watched.before_log(logged, step)
             if step is None and self.watched.is_ahead:
                 step = self._measures.step - 1
@@ -124,6 +131,16 @@ class StepTimer:
         if is_new or (self._opened is None and (samples is not None or epoch is not None)):
             self._send(now)
         return step
+
+    def _note_validation(self, now: float) -> None:
+        """Between two passes, the time that leads up to a validation's result is that validation's."""
+        since, source = self.activity.last_progress, self.marking_pass
+        if source is not None and source.has_ended and not self._phases and since > self.stalls.paused_at:
+            self.between.add(VALIDATION, now - since)
+
+    def time_use(self) -> TimeUse:
+        watched = self.watched
+        return self.between.so_far(is_in_step=watched is not None and not watched.is_between_steps)
 
     def _announces(self, kind: RowKind, epoch: float) -> bool:
         """A row such as the learning rate, between two passes, may give the epoch that is about to begin."""
@@ -302,9 +319,17 @@ class StepTimer:
         """From here on the result marks the steps and times the phases."""
         self._remove_watch()
         self.end(self._delimiter, clock())
-        self.watched = WatchedSteps(self.activity, self.next_step, self._outbox, self._schedule, remove_hooks)
-        self._delimiter, self._coming, self.marking_pass = _WATCH, StepMeasurements(0), None
+        self._keep_phases_of_no_step()
+        self.watched = WatchedSteps(
+            self.activity, self.between, self.next_step, self._outbox, self._schedule, remove_hooks
+        )
+        self._delimiter, self.marking_pass = _WATCH, None
         return self.watched
+
+    def _keep_phases_of_no_step(self) -> None:
+        timed, self._coming = self._coming, StepMeasurements(0)
+        for phase in timed.phases.keys() - names.STANDARD_PHASES:
+            self.between.add(phase, timed.phases[phase], is_phase=True)
 
     def _remove_watch(self) -> None:
         if self.watched is not None and (remove_hooks := self.watched.remove_hooks()) is not None:
@@ -324,6 +349,7 @@ class StepTimer:
         if self.watched is None:
             return
         self.watched.abandon_work()
+        self.between.pause()
         self.watched.send()
         self.watched.send_notes()
         self.watched, self._delimiter, self._logged_at, self._phase_since = None, _LOGS, None, clock()
@@ -385,13 +411,14 @@ class StepTimer:
             self.end(self._delimiter, clock())
         self._logged_at = None
         self.send_last_step()
-        self.activity.last_progress = last_progress
+        self.activity.last_progress, self.stalls.paused_at = last_progress, clock()
 
     def finish(self) -> None:
         """Send the step that is still under way."""
         self._remove_watch()
         self.end(self._delimiter, clock())
         self.send_last_step()
+        self._keep_phases_of_no_step()
 
     def _send(self, now: float) -> None:
         if self.watched is not None:

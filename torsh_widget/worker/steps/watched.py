@@ -7,17 +7,22 @@ loader) comes first, it was not, and belongs to no step.
 
 import weakref
 from collections import deque
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from threading import get_ident
 from typing import Any, NamedTuple
 
 from ... import metric_names as names
 from ...protocol.profile import BETWEEN_STEPS
+from ...protocol.time_use import VALIDATION
 from ..outbox import MEASURED, Outbox, clock
 from ..values.notes import Note
 from .activity import Activity
+from .between_steps import BetweenSteps
 from .cuda_laps import CudaStopwatch
-from .laps import Laps, Stopwatch, add
+from .laps import Laps, Stopwatch, add, known_seconds
 from .measurements import StepMeasurements, add_samples
+from .pass_start import PassStarts
 from .report import StepFigures, StepReport
 from .rounds import Round
 from .sample import Sample
@@ -52,12 +57,15 @@ class WatchedSteps:
     def __init__(
         self,
         activity: Activity,
+        between: BetweenSteps,
         next_step: Callable[[], StepMeasurements],
         outbox: Outbox,
         schedule: Schedule,
         remove_hooks: Callable[[], None],
     ) -> None:
-        self.activity = activity
+        self.activity, self.between = activity, between
+        self.pass_starts = PassStarts(between.stalls)
+        between.is_watched = True
         self.alone = True
         self.sees_waits = self.has_device = False
         self.remove_hooks = weakref.WeakMethod(remove_hooks)
@@ -110,6 +118,14 @@ class WatchedSteps:
         return self.remove_hooks() is None
 
     @property
+    def is_between_steps(self) -> bool:
+        return self._interlude
+
+    @property
+    def is_in_first_step(self) -> bool:
+        return self.begun == 1 and self._is_open and not self._interlude
+
+    @property
     def has_fetched(self) -> bool:
         """Whether a loader was read since the last work."""
         return self._fetched or bool(self._unused)
@@ -132,10 +148,13 @@ class WatchedSteps:
         self.activity.stopwatch = CudaStopwatch(device)
 
     def _mark(self, otherwise: str | None = None) -> None:
-        now = self.activity.last_progress = clock()
+        before, now = self.activity.last_progress, clock()
+        self.activity.last_progress = now
         phase = self._phases[-1] if self._phases else otherwise
         lap = phase, self.activity.stopwatch.lap(phase, now)
         if self._interlude:
+            if phase == "wait":
+                self.between.waited += now - before
             self._set_aside([lap])
         elif len(self._held) < _MOST_HELD:
             self._held.append(lap)
@@ -158,11 +177,16 @@ class WatchedSteps:
         self._phases.append(phase)
         if phase == "data" and not self._work_depth:
             self._fetched, self._interlude = True, False
+            self.between.fetch_began = self.between.fetch_began or self.activity.last_progress
             self.send()
+        elif phase not in _BUILT_IN and not self._work_depth:
+            self.between.begin(phase, is_phase=True)
 
     def leave_phase(self) -> None:
         self._mark()
         phase = self._phases.pop() if self._phases else None
+        if phase not in _BUILT_IN:
+            self.between.end_phase(str(phase), counts=self._interlude)
         if self._figures is None:
             return
         if not self._interlude:
@@ -188,11 +212,26 @@ class WatchedSteps:
 
     def end_pass(self, source: LoaderPass) -> None:
         self._unused.pop(source, None)
-        self.interlude()
+        if self.interlude():
+            self.between.end_pass()
 
-    def interlude(self) -> None:
-        if self._work_depth:
+    @contextmanager
+    def timing(self, activity: str) -> Iterator[None]:
+        """A validation or a checkpoint, unless it is part of a step's work or of fetching a batch."""
+        if self.activity.thread != get_ident() or "data" in self._phases or not self.interlude():
+            yield
             return
+        block = self.between.begin(activity)
+        try:
+            yield
+        finally:
+            self.interlude()
+            self.between.end(block)
+
+    def interlude(self) -> bool:
+        """False within work, where there can be none."""
+        if self._work_depth:
+            return False
         self._mark()
         if not self._interlude:
             self._set_aside(self._held)
@@ -203,11 +242,13 @@ class WatchedSteps:
             self.send()
         for unused in self._unused.values():
             unused.fresh = False
+        return True
 
     def pause(self) -> None:
         """An interlude, even within a forward that an interrupt cut short. The watch ends that one later."""
         depth, self._work_depth = self._work_depth, 0
         self.interlude()
+        self.between.pause()
         self._work_depth = depth
         if self.at_pause is not None and (check := self.at_pause()) is not None:
             check()
@@ -230,7 +271,7 @@ class WatchedSteps:
         elif step is None:  # ranks that do not log would not follow a split
             self._round.warn_of_merging(name)
 
-    def end_validation(self) -> None:
+    def end_validation(self, *, is_held_out: bool) -> None:
         """An evaluation is logged, so forwards that led to it and to no backward were no training."""
         source = self._measures.source
         is_beside_loader = self._was_fed and (
@@ -241,9 +282,12 @@ class WatchedSteps:
                 source.discount()
             self._batches -= self._measures.batches
             self._measures.forget_batches()
+            self.between.add(VALIDATION, known_seconds(self._laps + self._held, only=_BUILT_IN))
             self.interlude()
             self._laps.clear()
             self._passes, self.is_fed, self.is_ahead = 0, False, True
+        elif is_held_out and self._interlude:
+            self.between.note_validation()
 
     def _before_batch(self) -> str | None:
         """Where nothing times the loader, it is what runs between one batch's work and the next."""
@@ -323,6 +367,9 @@ class WatchedSteps:
         """`is_new_pass` says that this is the first forward since a backward, an update or a fetch."""
         self._mark(self._before_batch() if is_new_pass else None)
         self._open()
+        if self.between.is_open:
+            self.between.resume(known_seconds(self._held, only=_BUILT_IN))
+        self.between.fetch_began = 0.0
         self.is_fed |= self._fetched or self._fetched_by_hand or bool(self._unused)
         if self._unused:
             self._take_batches()

@@ -1,0 +1,276 @@
+"""Rare stalls get one finding with their cause, their rank and their cost."""
+
+import gc
+import math
+import time
+
+import numpy as np
+import pytest
+import torch
+from torch.utils.data import DataLoader, IterableDataset
+
+import torsh_widget as tw
+from torsh_widget.run.state import RunState
+from torsh_widget.sources.sink import Sink
+
+from ..frameworks.launching import TORCHRUN, Launch
+from .jobs import Job, ScriptOnHost, alarms, brief, feed, state_of
+from .pause_jobs import SlowGarbage, SlowToSave, line_of, watched
+
+OF_SPEED = ("pauses", "straggler", "imbalance", "input_bound", "slowdown")
+
+
+class StalledJob(Job):
+    """Its rows have the times at which its steps ended."""
+
+    def __init__(self, *shape, **options):
+        super().__init__(*shape, **options)
+        self.stalls = {}
+
+    def stall(self, metric, where, milliseconds, phase="forward"):
+        self.phases[phase][where] += milliseconds
+        self.stalls.setdefault(metric, np.zeros(self.shape))[where] += milliseconds
+        return self
+
+    def scripts(self, starts=(0,), *, ended=True):
+        edges, ends = [*starts, len(self.steps)], self.step_ms.cumsum() / 1000
+        columns, scripts = self.columns(), []
+        for rank, host in enumerate(self.hosts):
+            scripts.append(script := ScriptOnHost(host, rank, len(self.hosts), self.attempt))
+            for rows in map(np.arange, edges, edges[1:]):
+                values = {name: table[rows, rank] for name, table in columns.items()}
+                script.rows(self.steps[rows], ends[rows], measured=True, **values)
+                for name, table in self.stalls.items():
+                    if len(hit := rows[table[rows, rank] > 0]):
+                        script.rows(self.steps[hit], ends[hit], measured=True, **{name: table[hit, rank]})
+            script.goodbye()
+        return scripts
+
+
+def of_speed(run):
+    return [finding for finding in alarms(run.findings) if finding.kind in OF_SPEED]
+
+
+def pauses(name):
+    return [finding for finding in tw.load(name).findings if finding.kind == "pauses"]
+
+
+@pytest.mark.parametrize("every", [1, 2, 5, 40])
+def test_collection_on_one_rank_is_one_finding_however_often_it_comes(every):
+    job = StalledJob(4, 400).stall("gc_pause_ms", np.s_[::every, 2], 50 * every + 20)
+    (finding,) = job.findings()
+    assert (finding.kind, finding.ranks) == ("pauses", (2,))
+    assert finding.speedup == pytest.approx(job.step_ms.sum() / StalledJob(4, 400).step_ms.sum(), rel=0.07)
+    assert finding.message.startswith("Garbage collection stalled rank 2 in steps 0–")
+
+
+def test_collection_that_moves_from_rank_to_rank_is_no_imbalance():
+    job = StalledJob(4, 300).stall("gc_pause_ms", (np.arange(300), np.arange(300) % 4), 80)
+    assert brief(job.findings()) == [("pauses", (), None)]
+
+
+def test_a_loader_that_starts_anew_is_no_slow_input_unless_it_is_slow_too():
+    job = StalledJob(2, 300).stall("loader_pause_ms", np.s_[::8], 400, "data")
+    assert brief(job.findings()) == [("pauses", (), "data")]
+    job.phases["data"] += 40
+    assert sorted(finding.kind for finding in job.findings()) == ["input_bound", "pauses"]
+
+
+@pytest.mark.parametrize("slow_rank", [1, 2])
+def test_a_straggler_beside_the_stalls_stays(slow_rank):
+    job = StalledJob(4, 300).stall("gc_pause_ms", np.s_[::5, 2], 400)
+    job.phases["forward"][:, slow_rank] += 25
+    assert {(f.kind, f.ranks) for f in job.findings()} == {("pauses", (2,)), ("straggler", (slow_rank,))}
+
+
+def test_stalls_that_begin_late_are_not_thinned_by_the_healthy_past():
+    job = StalledJob(2, 20_000).stall("gc_pause_ms", np.s_[:19_000:500, 0], 100)
+    (finding,) = job.stall("gc_pause_ms", np.s_[19_000::20, 0], 1000).findings()
+    assert (finding.first_step, finding.last_step) == (19_000, 19_980)
+    assert finding.speedup == pytest.approx(2, rel=0.05)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_cheap_stalls_that_come_at_random_raise_no_warning(seed):
+    job = StalledJob(4, 20_000, seed=seed)
+    assert alarms(job.stall("gc_pause_ms", job.random.random(job.shape) < 0.003, 150).findings()) == []
+
+
+def test_the_thresholds_decide():
+    state = state_of(StalledJob(2, 2000).stall("checkpoint_pause_ms", np.s_[::50], 150).scripts())
+    assert state.findings() == []
+    for changes, count in (({}, 1), ({"pause_ms": 200}, 0), ({"pause_share": math.inf}, 0)):
+        state.thresholds = tw.Thresholds(**{"pause_share": 0.03, **changes})
+        assert len(state.findings()) == count
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_any_order_of_arrival_gives_the_loaded_findings(seed):
+    job = StalledJob(3, 900, seed=seed).stall("gc_pause_ms", np.s_[100:300:4, 1], 200)
+    job.stall("gc_pause_ms", np.s_[700::9, 2], 300).stall("compile_pause_ms", np.s_[400:420:3], 2000)
+    scripts = job.scripts([0, *sorted(job.random.choice(np.arange(1, 900), 12, replace=False))])
+    frames = [(at + 4 * job.random.random(), one) for s in scripts for at, one in enumerate(s.frames)]
+    live = RunState(Sink("job"))
+    live._sink.freeze()
+    for _, frame in sorted(frames):
+        feed(live, [frame]).findings()
+    assert live.findings() == state_of(scripts).findings()
+    assert [(f.kind, f.ranks) for f in live.findings()] == [("pauses", ranks) for ranks in ((1,), (), (2,))]
+
+
+@pytest.fixture(scope="module")
+def ranks(tmp_path_factory):
+    launch = Launch(tmp_path_factory.mktemp("pauses"), "tests.findings.pause_jobs", launcher=TORCHRUN)
+    assert launch.code == 0, launch.output
+    return launch
+
+
+@pytest.mark.slow
+def test_real_collection_is_blamed_on_its_rank_and_line(ranks):
+    (finding,) = of_speed(ranks.run("collection"))
+    assert (finding.kind, finding.ranks, finding.where) == (
+        "pauses",
+        (1,),
+        line_of("collects") + "collection",
+    )
+    assert finding.where in finding.message
+    assert finding.speedup > 1.3
+
+
+@pytest.mark.slow
+def test_automatic_collection_blames_no_line_and_hides_no_straggler(ranks):
+    found = {finding.kind: finding for finding in of_speed(ranks.run("beside"))}
+    assert {kind: one.ranks for kind, one in found.items()} == {"pauses": (1,), "straggler": (0,)}
+    assert found["pauses"].where is None
+
+
+@pytest.mark.slow
+def test_one_ranks_checkpoints_are_the_whole_jobs_time(ranks):
+    run = ranks.run("checkpoints")
+    (finding,) = of_speed(run)
+    assert (finding.kind, finding.ranks, finding.where) == ("pauses", (0,), line_of("saves") + "checkpoints")
+    assert run.time_spent["checkpoints"] > 0.9 * 20 * 0.15 > run.time_spent["waiting for ranks"]
+
+
+def test_a_phase_for_checkpoints_is_named_with_no_watch():
+    with tw.Publisher("phase") as pub:
+        for step in pub.batches(range(40)):
+            time.sleep(0.005)
+            with pub.phase("checkpoint"):
+                time.sleep(0.3 if step % 10 == 5 else 0)
+    (finding,) = pauses("phase")
+    assert finding.phase == "checkpoint"
+    assert finding.message.startswith("Saving checkpoints stalled the job in steps 5–35 (4 times")
+    assert finding.where.startswith(__file__)
+
+
+def test_collection_is_found_in_a_job_that_only_logs():
+    callbacks = gc.callbacks.copy()
+    with tw.Publisher("logs") as pub:
+        for step in range(40):
+            pub.log(loss=1 / (1 + step))
+            time.sleep(0.005)
+            if step % 10 == 5:
+                SlowGarbage(0.3)
+                gc.collect(1)
+    stalled = tw.load("logs").series("gc_pause_ms")
+    assert list(stalled[stalled > 290].index) == [5, 15, 25, 35]
+    assert len(pauses("logs")) == 1
+    assert set(gc.callbacks) <= set(callbacks)
+
+
+class Stream(IterableDataset):
+    def __init__(self, at_start, each):
+        self.at_start, self.each = at_start, each
+
+    def __iter__(self):
+        time.sleep(self.at_start)
+        for _ in range(5):
+            time.sleep(self.each)
+            yield torch.randn(8, 4)
+
+
+@pytest.mark.parametrize("wraps", [False, True])
+def test_a_loader_that_is_slow_to_start_is_named(wraps):
+    loader = DataLoader(Stream(0.3, 0), batch_size=None)
+    with watched("starts") as (pub, _, update):
+        for _ in range(6):
+            for batch in pub.batches(loader) if wraps else loader:
+                update(0.005, batch)
+    (finding,) = of_speed(run := tw.load("starts"))
+    assert (finding.kind, finding.phase) == ("pauses", "data")
+    assert finding.where.startswith(__file__)
+    assert list(run.series("loader_pause_ms").index) == [4, 9, 14, 19, 24]
+
+
+@pytest.mark.slow
+def test_a_loader_that_is_slow_throughout_is_not():
+    with watched("slow") as (_, _, update):
+        for _ in range(8):
+            for batch in DataLoader(Stream(0, 0.1), batch_size=None):
+                update(0, batch)
+    assert [finding.kind for finding in of_speed(tw.load("slow"))] == ["input_bound"]
+
+
+@pytest.mark.slow
+def test_recompilation_is_a_pause_and_the_first_compilation_is_start_up():
+    def backend(graph, inputs):
+        time.sleep(0.3)
+        return graph
+
+    torch.compiler.reset()
+    model = torch.compile(torch.nn.Sequential(torch.nn.Linear(4, 1)), backend=backend, dynamic=False)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+    with tw.Publisher("compiles") as pub:
+        tw.watch(pub, model, optimizer)
+        for step in range(30):
+            optimizer.zero_grad()
+            model(torch.randn(2 + step // 5, 4)).sum().backward()
+            optimizer.step()
+    run, (finding,) = tw.load("compiles"), pauses("compiles")
+    assert finding.message.startswith("Recompilation stalled the job in steps 5–25 (5 times")
+    assert finding.where.startswith(__file__)
+    first_step = run.series("batch_time_ms")[0] / 1000
+    assert run.time_spent["start-up"] > 0.3
+    assert run.time_spent["training"] < run.series("batch_time_ms").sum() / 1000 - min(first_step, 0.3)
+    assert not torch._dynamo.callback_handler.start_callbacks
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.distributed is", "ignore:.*existing checkpoint")
+@pytest.mark.parametrize("saver", ["safetensors", "distributed"])
+def test_other_ways_to_save_are_checkpoints(saver, tmp_path):
+    from safetensors.torch import save_file
+    from torch.distributed import checkpoint
+
+    with watched(saver) as (_, model, update):
+        update()
+        weights = {"large": torch.zeros(1 << 22)}
+        if saver == "safetensors":
+            save_file(model.state_dict() | weights, tmp_path / "model")
+        else:
+            checkpoint.save(weights | {"rest": SlowToSave(0.01)}, checkpoint_id=tmp_path / "model")
+        update()
+    assert tw.load(saver).time_spent["checkpoints"] > 0
+
+
+def coverage_of_pauses(name):
+    return next(one.coverage for one in tw.load(name)._state.judgement().checks if one.kinds == ("pauses",))
+
+
+def test_stalls_of_unknown_cause_get_no_cause_and_no_all_clear():
+    with watched("unknown") as (_, _, update):
+        for step in range(40):
+            update(0.4 if step % 10 == 5 else 0.002)
+    assert pauses("unknown") == []
+    assert coverage_of_pauses("unknown") == "left out"
+
+
+def test_a_toy_jobs_checkpoints_and_epochs_raise_no_warning(tmp_path):
+    with watched("toy") as (_, model, update):
+        for _ in range(8):
+            for batch in DataLoader(Stream(0.02, 0), batch_size=None):
+                update(0, batch)
+            torch.save([model.state_dict(), SlowToSave(0.055)], tmp_path / "model.pt")
+    assert pauses("toy") == []
+    assert coverage_of_pauses("toy") == "checked"
+    assert "checkpoint_pause_ms" not in tw.load("toy").metrics

@@ -1,0 +1,132 @@
+"""The sums of one rank's step times in one attempt, kept so that new steps cost only themselves."""
+
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from .. import metric_names as names
+from ..history.points import FIRST, NO_POINTS, Floats, Points, concatenate, resolve
+from ..history.restarts import RankAttempt
+from ..history.spans import Span, attempt_span
+from ..history.store import History, raw_points
+from ..history.summary_store import Lasting
+from .engine.windows import total
+from .timing import plausible
+
+_STEPS_A_READ = 1 << 16
+_MOST_READS = 64  # steps may count tokens
+_MOST_KEPT = 32
+_ROUNDING_MS = 0.01
+_FITS_GAP = 1.5  # times the time between two rows
+
+Key = TypeVar("Key")
+
+
+class Sums(NamedTuple):
+    """Milliseconds. The dicts are by the user's own phases."""
+
+    step: float
+    data: float
+    wait: float
+    in_steps: dict[str, float]
+    beside_steps: dict[str, float]
+
+    def plus(self, more: "Sums") -> "Sums":
+        in_steps, beside = added(self.in_steps, more.in_steps), added(self.beside_steps, more.beside_steps)
+        return Sums(self.step + more.step, self.data + more.data, self.wait + more.wait, in_steps, beside)
+
+
+NOTHING = Sums(0.0, 0.0, 0.0, {}, {})
+
+
+class StepSums(Lasting):
+    lasting = ("_kept",)
+
+    def __init__(self, phases: dict[str, str]) -> None:
+        """`phases` has the metric of each of the user's own."""
+        super().__init__()
+        self._phases = phases
+        # By stream, rank and first step: how many frames it had, and the sums up to some steps.
+        self._kept: dict[tuple[int, int, int], tuple[int, list[tuple[int, Sums]]]] = {}
+
+    def of(self, history: History, attempt: RankAttempt, steps: Span) -> Sums:
+        """Ask for all that is wanted, and then call `done`."""
+        key, frames = (attempt.stream.id, attempt.rank, steps[0]), len(attempt.stream.received)
+        known_frames, kept = self._kept.get(key, (-1, [(FIRST, NOTHING)]))
+        if known_frames == frames:
+            return kept[-1][1]
+        changed = history.summaries.peek(self.watermark)
+        kept = kept[:1] + [one for one in kept[1:] if one[0] <= changed]
+        if span := attempt_span(attempt, None, max(steps[0], kept[-1][0]), steps[1]):
+            size = max(_STEPS_A_READ, (span[1] - span[0]) // _MOST_READS + 1)
+            history.summaries.has_unsaved_work |= known_frames < 0 and span[1] - span[0] > size
+            # The last step is often reported again, so the sums are also kept without it.
+            starts = [*range(span[0], span[1], size), span[1]]
+            for first, stop in zip(starts, [*starts[1:], span[1] + 1], strict=True):
+                kept.append((stop, kept[-1][1].plus(self.read(attempt, first, stop - 1))))
+                if len(kept) > _MOST_KEPT:  # the further back, the fewer are kept
+                    del kept[1 : _MOST_KEPT // 2 : 2]
+        self._kept[key] = frames, kept
+        return kept[-1][1]
+
+    def done(self, history: History) -> None:
+        history.changed_from(self.watermark)
+
+    @np.errstate(all="ignore")
+    def read(self, attempt: RankAttempt, first: int, last: int) -> Sums:
+        def points(metric: str) -> Points:
+            return resolve(raw_points(attempt, metric, first, last))
+
+        def at_steps(metric: str) -> Floats:
+            return plausible(points(metric).at(timed.steps))
+
+        timed = points(names.STEP_TIME)
+        step = np.nan_to_num(plausible(timed.values))
+        count = _steps_a_row(attempt, timed._replace(values=step))
+        data = np.minimum(np.nan_to_num(at_steps(names.DATA_TIME)), step)
+        wait = np.minimum(np.nan_to_num(at_steps(names.WAIT_TIME)), step - data)
+        in_steps, beside = {}, {}
+        if self._phases:
+            # A watch records a phase around validation with the step before, and outside that step's time.
+            computation = at_steps(names.COMPUTE_TIME)
+            parts = sum(np.nan_to_num(at_steps(names.phase_metric(phase))) for phase in names.COMPUTE_PHASES)
+            room = np.maximum(step - data - wait - np.where(np.isnan(computation), parts, computation), 0.0)
+            for phase, metric in self._phases.items():
+                rows = points(metric)
+                spent = np.nan_to_num(plausible(rows.at(timed.steps)))
+                may_be_within = (spent <= room + _ROUNDING_MS) | ~np.isnan(computation)
+                within = np.where(may_be_within, np.minimum(spent, room), 0.0)
+                room = room - within
+                in_steps[phase] = total(within * count)
+                beside[phase] = total(plausible(rows.values)) - total(within)
+        return Sums(total(step * count), total(data * count), total(wait * count), in_steps, beside)
+
+
+def added(some: dict[Key, float], more: dict[Key, float]) -> dict[Key, float]:
+    return some | {key: some.get(key, 0.0) + amount for key, amount in more.items()}
+
+
+def rows_at(attempt: RankAttempt, metric: str | None, step: int) -> Points:
+    """Every report of one step. With no metric, only the times count."""
+    return concatenate([part.points for part in raw_points(attempt, metric, step, step)])
+
+
+def row_before(attempt: RankAttempt, step: int) -> Points:
+    """Where the time of a step may have begun: a job that logs at every tenth has a row for ten steps."""
+    if names.phase_metric("backward") in attempt.by_metric:  # each step has its own
+        return NO_POINTS
+    for metric in (names.STEP_TIME, None):
+        if span := attempt_span(attempt, metric, last=step - 1):
+            rows = rows_at(attempt, metric, span[1])
+            return rows.take(np.argsort(rows.times)[-1:])
+    return NO_POINTS
+
+
+def _steps_a_row(attempt: RankAttempt, timed: Points) -> Floats:
+    """How many steps each row stands for. It is one if they would not fit, as where steps count tokens."""
+    if not len(timed.steps) or names.phase_metric("backward") in attempt.by_metric:
+        return np.ones(len(timed.steps))
+    before = concatenate([row_before(attempt, int(timed.steps[0])), timed.take(slice(1))])
+    steps = np.diff(timed.steps, prepend=before.steps[0])
+    room = 1000 * np.diff(timed.times, prepend=before.times[0]) / timed.values
+    return np.where((steps > 1) & (steps <= _FITS_GAP * room), np.minimum(steps, room), 1.0)

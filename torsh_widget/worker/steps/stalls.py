@@ -1,0 +1,96 @@
+"""Rare stalls of a known cause, summed up by step."""
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable
+
+from ... import metric_names as names
+from ..outbox import clock
+from .activity import Activity
+from .measurements import StepMeasurements
+
+_SHORTEST = 0.005  # seconds of one cause in one step
+_MOST_QUEUED = 4096
+_MOST_PLACES = 64
+_TOLD_WITHIN = 4  # steps
+
+Stall = tuple[int, float, float]  # its step, its time and its seconds
+
+
+class Stalls:
+    """Any thread adds, and the sender's takes. A cause is named by its metric.
+
+    A cause's stalls are held until they add up to `enough` seconds, so that a healthy job gains no metric.
+    """
+
+    def __init__(self, activity: Activity, current: Callable[[], StepMeasurements | None]) -> None:
+        self.enough = 1.0
+        self.line: Callable[[], str | None] = lambda: None  # where the calling thread is in the user's code
+        self.paused_at = 0.0
+        self._activity, self.current = activity, current
+        self._queued: deque[tuple[str, StepMeasurements | None, float, float, str | None]]
+        self._queued = deque(maxlen=_MOST_QUEUED)
+        # A step's number may yet change while it is the current one.
+        self._open: dict[tuple[str, StepMeasurements], tuple[float, float]] = {}
+        self._held: dict[str, list[Stall]] = defaultdict(list)
+        self._released: set[str] = set()
+        self._places: dict[str, Counter[str | None]] = defaultdict(Counter)
+
+    def add(
+        self, cause: str, seconds: float, where: str | None, step: StepMeasurements | None = None
+    ) -> None:
+        """What comes before the first step is start-up, and what comes between cells holds up no step."""
+        if (step := step or self.current()) is not None and self._activity.last_progress > self.paused_at:
+            self._queued.append((cause, step, clock(), seconds, where))
+
+    def add_place(self, cause: str, seconds: float) -> None:
+        """For a stall here whose time is in a phase's metric."""
+        if seconds >= _SHORTEST:
+            self._queued.append((cause, None, 0.0, seconds, self.line()))
+
+    @property
+    def places(self) -> dict[str, str]:
+        """By cause, the line that most of its time went to."""
+        found = {}
+        for cause, by_line in self._places.items():
+            line = by_line.most_common(1)[0][0]
+            if line and (cause in self._released or cause == names.CHECKPOINT_PAUSE):
+                found[cause] = line
+        return found
+
+    def take(self, *, is_last: bool) -> dict[str, list[Stall]]:
+        """By cause, the stalls of the steps that are over."""
+        if not (self._queued or self._open):
+            return {}
+        current = self.current()
+        for _ in range(len(self._queued)):
+            self._sum_up(*self._queued.popleft())
+        for cause, step in list(self._open):
+            if is_last or (step is not current and not self._may_be_repeated(cause, step, current)):
+                at, seconds = self._open.pop((cause, step))
+                is_done = step is not current or step.seconds is not None
+                if seconds >= _SHORTEST and is_done and current is not None:
+                    self._held[cause].append((min(step.step, current.step), at, seconds))
+        for cause, held in self._held.items():
+            # Most jobs have one long collection, soon after their set-up.
+            is_usual = cause == names.GC_PAUSE and len(held) == 1
+            if not is_usual and sum(seconds for _, _, seconds in held) >= self.enough:
+                self._released.add(cause)
+        return {cause: self._held.pop(cause) for cause in sorted(self._released & self._held.keys())}
+
+    @staticmethod
+    def _may_be_repeated(cause: str, step: StepMeasurements, current: StepMeasurements | None) -> bool:
+        """A loader's start is told a few steps late, and by each that timed it."""
+        return (
+            cause == names.LOADER_PAUSE and current is not None and current.step - step.step <= _TOLD_WITHIN
+        )
+
+    def _sum_up(
+        self, cause: str, step: StepMeasurements | None, at: float, seconds: float, where: str | None
+    ) -> None:
+        if where in (by_line := self._places[cause]) or len(by_line) < _MOST_PLACES:
+            by_line[where] += round(seconds * 1000)
+        if step is not None:
+            _, earlier = self._open.get((cause, step), (at, 0.0))
+            # Both a watch and `pub.batches` may have timed one loader's start.
+            is_repeat = cause == names.LOADER_PAUSE
+            self._open[cause, step] = at, max(earlier, seconds) if is_repeat else earlier + seconds
