@@ -13,6 +13,7 @@ GRADIENT_NORM = "gradient_norm"
 EPOCH = "epoch"
 SAMPLES = "samples"
 INPUT_SIZE = "batch_input_size"  # the elements of the model's first input
+MICRO_BATCHES = "pipeline_micro_batches"
 STEP_TIME = "batch_time_ms"
 THROUGHPUT = "throughput_samples_per_sec"
 STEP_MEMORY = "batch_memory_mb"
@@ -33,7 +34,7 @@ PAUSES = (GC_PAUSE, CHECKPOINT_PAUSE, LOADER_PAUSE, COMPILE_PAUSE)
 
 MEASURED = frozenset(
     {EPOCH, SAMPLES, STEP_TIME, THROUGHPUT, STEP_MEMORY, DATA_TIME, COMPUTE_TIME, WAIT_TIME}
-    | {NORM_BEFORE, NORM_AFTER, NORM_SHARD, INPUT_SIZE, *PAUSES}
+    | {NORM_BEFORE, NORM_AFTER, NORM_SHARD, INPUT_SIZE, MICRO_BATCHES, *PAUSES}
 )
 SUMMED_OVER_RANKS = frozenset({THROUGHPUT, SAMPLES})
 

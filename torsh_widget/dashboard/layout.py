@@ -59,16 +59,24 @@ TABS = {
             "memory": system_panel(names.MEMORY, "Memory", "MB", always=True)._replace(
                 shows=("memory_growth",)
             ),
+            "loader_memory": system_panel(names.LOADER_MEMORY, "DataLoader workers' memory", "MB"),
+            "memory_left": system_panel(names.MEMORY_LEFT, "Memory left", "GB")._replace(
+                shows=("running_out",)
+            ),
+            "disk_left": system_panel(names.DISK_LEFT, "Disk left", "GB"),
             "gpu": system_panel(names.GPU_PERCENT, "GPU use", "%"),
             "gpu_memory": system_panel(names.GPU_MEMORY, "GPU memory", "MB"),
             "gpu_temperature": system_panel(names.GPU_TEMPERATURE, "GPU temperature", "°C"),
             "gpu_power": system_panel(names.GPU_POWER, "GPU power", "W"),
+            "gpu_clock": system_panel(names.GPU_CLOCK, "GPU clock", "MHz"),
+            "gpu_throttling": system_panel(names.GPU_THROTTLING, "GPU throttling", "1 while held back"),
             "own_lines": Panel("hot_lines", own_lines, first_run_only=True),
         },
         has_plot_controls=False,
     ),
     "Events": Tab(
-        {events.KEY: Panel("events", events.events, shows=(*STOPS, "memory_growth"))}, has_plot_controls=False
+        {events.KEY: Panel("events", events.events, shows=(*STOPS, "memory_growth", "running_out"))},
+        has_plot_controls=False,
     ),
     # This tab is the way out of a mistyped name, so it opens while the run is awaited.
     "Runs": Tab(

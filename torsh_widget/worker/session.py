@@ -27,7 +27,7 @@ from .health import garbage
 from .health.heartbeat import HeartbeatSampler
 from .health.pauses import Pauses
 from .health.peer_deaths import PeerDeathWatch
-from .health.stacks import user_stack, with_cell_names
+from .health.stacks import signal_behind, user_stack, with_cell_names
 from .launcher import child_process_frame, is_multiprocessing_child, launch_mark, launch_marks
 from .options import Options
 from .outbox import Outbox, clock
@@ -298,7 +298,7 @@ def _goodbye(now: float, error: BaseException | None, secret: str) -> Goodbye:
         as_text(without_secrets(without_key(with_cell_names("".join(lines)), secret)))
         for lines in (traceback.format_exception_only(error), traceback.format_exception(error))
     )
-    return Goodbye(now, summary.strip()[:_LONGEST_ERROR], details[-_LONGEST_TRACEBACK:])
+    return Goodbye(now, summary.strip()[:_LONGEST_ERROR], details[-_LONGEST_TRACEBACK:], signal_behind(error))
 
 
 def _close_when_child_process_ends() -> None:

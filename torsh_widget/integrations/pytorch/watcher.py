@@ -418,6 +418,8 @@ class Watcher:
         values[names.STEP_MEMORY] = self._memory.take()
         if size := self._inputs.sizes.of_step:
             values[names.INPUT_SIZE] = size
+        if micro_batches := self._inputs.micro_batches:
+            values[names.MICRO_BATCHES] = micro_batches
         scaler, norms.scaler = norms.scaler, None
         self._was_scaled = scaler is not None or (self._was_scaled and self._steps.has_updated)
         self._steps.end_step(values, loss_scaled=self._was_scaled)
