@@ -25,6 +25,10 @@ def test_ranks_are_set_against_their_own_stage():
     assert set(timing.balance(state.history).values) == {0.75}
 
 
+def test_a_small_lag_in_a_stage_with_time_to_spare_holds_nothing_up():
+    assert column(screen(pipeline([10, 13, 90, 90], [0, 0, 1, 1])), "slowest", 0) == [0] * 4
+
+
 def test_ranks_without_peers_are_not_compared():
     drawn = screen(pipeline([30, 90], [0, 1]))
     assert column(drawn, "slowest") == ["–", "–"]

@@ -125,8 +125,9 @@ def _held_up(stages: Stages, own: Floats) -> Floats:
     """The time that a rank was behind its peers, if it was clearly so and none was clearly further behind."""
     median = stages.among_peers(quantile, own)
     excess = np.where(stages.among_peers(known_count, own) > 1, own - median, np.nan)
-    clear = np.where(excess > noise(median), excess, 0.0)
-    is_slowest = clear >= largest(clear)[:, None] - noise(median) / 2
+    margin = noise(largest(median))[:, None]  # by the longest stage, which sets the pace
+    clear = np.where(excess > margin, excess, 0.0)
+    is_slowest = clear >= largest(clear)[:, None] - margin / 2
     return np.where(np.isnan(excess), np.nan, clear * is_slowest)
 
 

@@ -119,7 +119,7 @@ class Desync(StepRule):
         share = page.limits.desync_share
         low, high = stages.each(smallest, norms), stages.each(largest, norms)
         in_stage = high - low > share * high
-        differ = in_stage.any(axis=1)
+        differ = np.asarray(in_stage.any(axis=1))
 
         def evidence_of(_: int, which: Indices) -> Evidence:
             row = which[0]

@@ -25,6 +25,7 @@ from ..throttling import throttling
 
 _STEADY_SHARE = 0.8  # of a window's steps
 _HOLDING_SHARE = 0.6
+_MOSTLY = 0.6  # of the extra time; more layers lengthen both passes
 
 
 @dataclass(frozen=True)
@@ -124,7 +125,9 @@ def _describe(job: Job, group: list[Evidence]) -> Finding:
     verb = ("takes" if one else "take") if whole.active else "took"
     work = per_step(main, "work")
     own, others = (phrases.milliseconds(ms) for ms in (work, work - per_step(main, "excess")))
-    where = "" if phase is None else f", mostly in {phrases.phase(phase)}"
+    where = ""
+    if phase is not None and main.sums[phase_key(phase)] >= _MOSTLY * main.sums["excess"]:
+        where = f", mostly in {phrases.phase(phase)}"
     advice = f"move layers from {'it' if one else 'them'} to the other stages"
     if doubt := _doubt(history, ranks, len(numbers)):
         advice = (
