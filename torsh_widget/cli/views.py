@@ -110,10 +110,10 @@ def _cell(row: RankRow, index: int) -> Text:
     return _styled(shown, row.status if COLUMNS[index] == "state" else "error" if is_nan else "")
 
 
-def _concern(row: RankRow) -> tuple[bool, bool, bool, float]:
-    own_time, nan = (row.cells[COLUMNS.index(column)][0] for column in ("own time", "NaN"))
+def _concern(row: RankRow) -> tuple[bool, bool, bool, float, float]:
+    slowest, own_time, nan = (row.cells[COLUMNS.index(name)][0] for name in ("slowest", "own time", "NaN"))
     is_gone, is_stalled = row.status in ("failed", "lost"), row.status == "stalled"
-    return is_gone, is_stalled, nan is not None, float(own_time or 0)
+    return is_gone, is_stalled, nan is not None, float(slowest or 0), float(own_time or 0)
 
 
 def _styled(content: str, condition: str) -> Text:

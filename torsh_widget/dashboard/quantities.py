@@ -10,6 +10,7 @@ import numpy as np
 
 from .. import metric_names as names
 from ..analysis import timing
+from ..analysis.stages import Stages
 from ..history.grid import Grid
 from ..history.points import Combined, alone
 from ..history.store import History
@@ -25,6 +26,7 @@ class StepsASecond:
 @dataclass(frozen=True)
 class BalancePercent:
     is_logged: bool  # a logged balance replaces the derived one at every step
+    stages: tuple[Stages, ...]
 
     def read(self, history: History, first: int, last: int) -> Combined:
         points = timing.balance(history, first, last)

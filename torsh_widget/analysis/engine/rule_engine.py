@@ -11,6 +11,7 @@ from ...history.store import History
 from ...history.stream import Stream
 from ..finding import Finding
 from ..liveness import Liveness, Worker
+from ..stages import all_stages
 from ..thresholds import Thresholds
 from ..timing import work_phases
 from .causes import explained
@@ -73,7 +74,7 @@ class RuleEngine:
     def _evaluate(self, history: History, live: Liveness, limits: Thresholds) -> Judgement:
         roles = [history.role(role, step) for step in (FIRST, *history.restart_steps()) for role in _ROLES]
         rates = [lowest_rank(history, rate) for rate in roles[len(_ROLES) - 1 :: len(_ROLES)]]
-        premises = history, limits, roles, rates, work_phases(history)
+        premises = history, limits, roles, rates, work_phases(history), all_stages(history)
         if premises != self._premises:
             self._scans = {}
         self._premises = None  # an interrupted call must leave no half-updated cache

@@ -2,7 +2,7 @@
 
 from ... import metric_names as names
 from ...analysis import timing
-from ...analysis.stages import stages_at
+from ...analysis.stages import all_stages, stages_at
 from ...history.points import LAST
 from ...history.summaries.logged import Logged
 from ...run.summed_ranks import curve_shortfall
@@ -89,7 +89,12 @@ def communication(scene: Scene) -> Content:
 
 def balance(scene: Scene) -> Content:
     curves = [
-        trend_curve(scene, view, BalancePercent(names.BALANCE in view.history.metrics), *style)
+        trend_curve(
+            scene,
+            view,
+            BalancePercent(names.BALANCE in view.history.metrics, all_stages(view.history)),
+            *style,
+        )
         for view, *style in run_styles(scene)
         if names.BALANCE in view.history.metrics
         or (timing.sees_waits(view.history) and len(view.history.ranks) > 1)
