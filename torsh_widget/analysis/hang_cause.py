@@ -60,7 +60,7 @@ def _is_stuck(stall: Stall, *, is_awaited: bool, sees_waits: bool) -> bool:
     beat = stall.heartbeat
     if beat.phase == "data" or beat.awaits_workers or stall.stream.world == 1:
         return True
-    is_unblocked = beat.collective == "" or not beat.stack
+    is_unblocked = beat.collective == "" or beat.idle <= STACK_SECONDS
     return is_awaited and (is_unblocked or (sees_waits and has_trained(stall.stream)))
 
 

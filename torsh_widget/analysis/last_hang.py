@@ -67,19 +67,32 @@ def last_hang(attempt: Attempt, streams: list[Stream]) -> LastHang | None:
     return _up_to_a_stop(attempt.history, limits, places, down)
 
 
-def _still_at_the_end(stream: Stream) -> int | None:
-    """The heartbeat at which it last stood still. An exception may have moved it on in its last moments."""
-    beats = stream.heartbeats
+def _last_stillness(stream: Stream, steps_since: int = 0) -> int | None:
+    """The heartbeat at which it last stood still, if that was within moments of its newest."""
+    beats, goodbye = stream.heartbeats, stream.goodbye
     for index in reversed(range(max(len(beats) - _LOOK_BACK, 0), len(beats))):
         beat = beats[index]
-        if beat.time < beats[-1].time - 2 * SAME_MOMENT or beat.step != beats[-1].step:
+        if beat.time < beats[-1].time - 2 * SAME_MOMENT:
             break
-        is_goodbye = stream.goodbye is not None and 0 <= beat.time - stream.goodbye.time < 1
-        if beat.stack and not is_goodbye and stream.heartbeat_log.has_stood_still(index, STACK_SECONDS):
-            # Without a goodbye or a peer's death to explain it, a move is the job's own.
-            has_moved_on = index < len(beats) - 1 and not (stream.goodbye or beats[-1].killed)
-            return None if has_moved_on else index
+        if (beats[-1].step or 0) - (beat.step or 0) > steps_since:
+            break
+        is_of_goodbye = goodbye is not None and 0 <= beat.time - goodbye.time < 1
+        if not is_of_goodbye and stream.heartbeat_log.has_stood_still(index, STACK_SECONDS):
+            return index
     return None
+
+
+def _still_at_the_end(stream: Stream) -> int | None:
+    """As `_last_stillness`, if nothing but its ending has moved it since: an exception, or a peer's death."""
+    if (index := _last_stillness(stream)) is None:
+        return None
+    beats = stream.heartbeats
+    is_last = len(beats) - 1 - index <= (stream.goodbye is not None)
+    return index if is_last or beats[-1].killed or _has_raised_at(Stall(stream, beats[index])) else None
+
+
+def _has_raised_at(stall: Stall) -> bool:
+    return any(call in endings.own_calls(stall.stream) for call in stall.heartbeat.stack[-1:])
 
 
 def _has_own_error(stream: Stream) -> bool:
@@ -94,7 +107,7 @@ def _up_to_a_timeout(streams: list[Stream], timed_out: list[Stream]) -> LastHang
     seconds = wait.stream.heartbeat_log.seconds_still(wait.heartbeat)
     stalls = []
     for stream in streams:
-        index = _still_at_the_end(stream)
+        index = _last_stillness(stream, steps_since=1)  # it may have woken to find its peers gone
         stall = waits.get(stream) or Stall(stream, stream.heartbeats[-1 if index is None else index])
         has_left = stream not in waits and _ended_before(stall, wait, seconds)
         if stream.has_finished and (has_left or index is None):
@@ -113,6 +126,9 @@ def _wait_of(stream: Stream) -> Stall:
     calls, recent = endings.own_calls(stream), stream.heartbeats[-_LOOK_BACK:]
     there = [
         beat for beat in recent if beat.step == recent[-1].step and beat.stack and beat.stack[-1] in calls
+    ]
+    there = there or [
+        beat for beat in recent if beat.step == recent[-1].step and beat.collective and not calls
     ]
     waiting = [beat for beat in there if beat.collective] or there
     return Stall(stream, replace(waiting[-1] if waiting else replace(recent[-1], stack=calls), phase="wait"))
@@ -136,7 +152,7 @@ def _up_to_a_stop(
     if any(is_after_training(*stall) for stall in stuck):
         return None
     timed = next(filter(has_trained, stalls), None)
-    usual = timed and usual_step_seconds(history, timed, stalls[timed].heartbeat.step)
+    usual = usual_step_seconds(history, timed, stalls[timed].heartbeat.step) if timed else None
 
     def all_stood_still(seconds: float) -> bool:
         return all(stream.heartbeat_log.has_stood_still(index, seconds) for stream, index in places.items())
@@ -148,7 +164,8 @@ def _up_to_a_stop(
         is_long = all_stood_still(max(limits.hang_seconds, limits.hang_steps * usual))
     if not is_long:
         # Whoever stops a job does not wait for `hang_seconds`, but may as well stop it during a checkpoint.
-        if len(stuck) == len(stalls) or not all_stood_still(limits.hang_steps * (usual or 0)):
+        least = limits.hang_seconds if usual is None else limits.hang_steps * usual
+        if len(stuck) == len(stalls) or not all_stood_still(least):
             return None
         if any(_is_at_work(stall, usual) for stall in stuck) or (stuck and _is_usual(stuck[0])):
             return None
@@ -160,8 +177,9 @@ def _up_to_a_stop(
 def _is_at_work(stall: Stall, usual: float | None) -> bool:
     """A busy phase of a step that lasts many steps is stuck all the same."""
     quiet = quiet_seconds(stall.heartbeat)
-    is_busy = quiet < min(_RECENTLY, stall.heartbeat.idle)
-    return is_busy and (usual is None or stall.heartbeat.phase not in _WORK)
+    if usual is None:
+        return quiet < stall.heartbeat.idle / 2
+    return quiet < min(_RECENTLY, stall.heartbeat.idle) and stall.heartbeat.phase not in _WORK
 
 
 def _is_usual(stall: Stall) -> bool:
@@ -177,7 +195,7 @@ def _stop(
     """What ended the standstill. None if that was a trouble of its own."""
     signals = endings.signals_seen(stalls)
     failed = list(filter(_has_own_error, down))
-    if not all(is_long and _failed_in_its_wait(stalls[stream]) for stream in failed):
+    if not all(is_long and stalls[s].is_waiting and _has_raised_at(stalls[s]) for s in failed):
         return None
     if failed:
         return f"the wait of {phrases.ranks(stream.rank for stream in failed)} failed"
@@ -211,12 +229,12 @@ def _stop(
     return "the job ended with no goodbye, as on SIGTERM"
 
 
-def _failed_in_its_wait(stall: Stall) -> bool:
-    return stall.is_waiting and stall.heartbeat.stack[-1] in endings.own_calls(stall.stream)
-
-
 def _has_grown(stall: Stall, limits: Thresholds) -> bool:
     now = stall.heartbeat
-    there = (beat for beat in stall.stream.heartbeats[-_LOOK_BACK:] if beat.step == now.step and beat.stack)
+    there = (
+        beat
+        for beat in stall.stream.heartbeats[-_LOOK_BACK:]
+        if beat.step == now.step and beat.idle > STACK_SECONDS
+    )
     sizes = [beat.system[names.MEMORY] for beat in there if names.MEMORY in beat.system]
     return bool(sizes) and sizes[-1] - sizes[0] > limits.memory_mb

@@ -74,7 +74,7 @@ def is_stalled(history: History, stream: Stream, index: int, limits: Thresholds)
     is_quiet = is_waiting(heartbeat) or quiet_seconds(heartbeat) > limits.start_seconds
     return (
         is_quiet
-        and bool(heartbeat.stack or heartbeat.phase)
+        and bool(heartbeat.stack or heartbeat.phase or heartbeat.collective)
         and log.has_stood_still(index, limits.start_seconds)
     )
 

@@ -76,7 +76,8 @@ def _notices(state: RunState, with_findings: bool) -> list[Notice]:
     if (link := state.report.problems.get(LINK)) and link in shown.reason:
         problems = [text for text in problems if text != link]
     told += [Notice("warning", text) for text in problems if text]
-    if absent := absent_ranks(state):
+    blamed = {rank for one in told if one.found and one.is_alarm for rank in one.found.finding.ranks}
+    if (absent := absent_ranks(state)) and not blamed.issuperset(absent):
         verb = "never appeared" if live.has_ended else f"{'has' if len(absent) == 1 else 'have'} not appeared"
         text = (
             f"{phrases.ranks(absent)} {verb}, so only {live.world - len(absent):,} of {live.world:,} ranks "

@@ -11,6 +11,7 @@ from ..history.restarts import RankAttempt
 from ..history.spans import attempt_span
 from ..history.store import History
 from ..history.stream import Stream
+from ..protocol.content import Heartbeat
 from .covered_steps import Covered
 
 _SILENT_SECONDS = 3.0  # heartbeats come once a second
@@ -72,15 +73,19 @@ def _ended(stream: Stream) -> Worker:
     return Worker(stream, "finished" if stream.has_finished else "failed" if stream.has_ended else "lost", 0)
 
 
+def _doing(heartbeat: Heartbeat) -> str | None:
+    return heartbeat.collective or heartbeat.phase
+
+
 def _now(rank: int, worker: Worker, live: Liveness) -> RankState:
     stream, heartbeat = worker.stream, worker.stream.heartbeat
     is_out_of_contact = worker.status == "lost" and stream.missed_by_relay
     words: str = "out of contact" if is_out_of_contact else worker.rest or worker.status
-    if heartbeat is not None and heartbeat.phase and not worker.rest:
+    if heartbeat is not None and (doing := _doing(heartbeat)) and not worker.rest:
         if worker.status in ("lost", "failed"):
-            words += f", last seen in {heartbeat.phase}"
+            words += f", last seen in {doing}"
         elif worker.is_alive and heartbeat.stack:
-            words += f" in {heartbeat.phase}"
+            words += f" in {doing}"
     tone: str | None = worker.rest
     if live.is_cut_off and worker.is_alive:
         words, tone = f"last seen {words}", "disconnected"
@@ -109,5 +114,5 @@ def _then(rank: int, stream: Stream, step: int, history: History, limits: Thresh
     if heartbeat.is_paused:
         return state._replace(words="paused", tone="paused")
     status: Status = "stalled" if is_stalled(history, stream, index, limits) else "running"
-    where = f" in {heartbeat.phase}" if heartbeat.stack and heartbeat.phase else ""
+    where = f" in {doing}" if heartbeat.stack and (doing := _doing(heartbeat)) else ""
     return state._replace(status=status, words=status + where)

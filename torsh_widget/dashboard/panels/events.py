@@ -96,7 +96,7 @@ def _stack(view: RunView, event: Event) -> str:
     ranks = event.found.finding.ranks[:1] if event.found else ()
     for stream in (attempt.stream for rank in ranks for attempt in view.history.attempts(rank)):
         if view.history.attempt_number(stream) == event.attempt:
-            if event.kind == "crash" and stream.goodbye:
+            if stream.goodbye and (event.kind == "crash" or (event.kind == "hang" and _is_active(event))):
                 return stream.goodbye.traceback or ""
             if event.kind == "hang" and _is_active(event) and stream.heartbeat:
                 return "\n".join(stream.heartbeat.stack)

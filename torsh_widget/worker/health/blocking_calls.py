@@ -5,10 +5,10 @@ import os
 import re
 import sys
 from pathlib import Path
-from types import FrameType
 from typing import NamedTuple
 
 from ...protocol.content import DDP_CONSTRUCTOR, DDP_FORWARD, GRADIENT_SYNC
+from .frames import Call, calls_of
 from .stacks import is_library
 
 _OURS = str(Path(__file__).parents[2]) + os.sep
@@ -27,10 +27,10 @@ class BlockingCall(NamedTuple):
 
 def blocking_call(thread_id: int) -> BlockingCall:
     """A backward with no Python frame on top is given as the gradient sync, though it may be computing."""
-    frames = _library_frames(sys._current_frames().get(thread_id))
+    frames = _library_frames(thread_id)
     if not frames:
         return BlockingCall()
-    calls = [(_torch_module(frame), frame.f_code.co_name) for frame in frames]
+    calls = [(_torch_module(code.co_filename), code.co_name) for code, _ in frames]
     if ("utils/data/dataloader", "_try_get_data") in calls:
         return BlockingCall(awaits_workers=True)
     module, function = calls[0]
@@ -45,25 +45,25 @@ def blocking_call(thread_id: int) -> BlockingCall:
     if module.startswith("autograd/") and function in ("backward", "_engine_run_backward"):
         return BlockingCall(GRADIENT_SYNC)
     # The handle of an asynchronous collective is native, so only the line shows the call.
-    line = linecache.getline(frames[0].f_code.co_filename, frames[0].f_lineno or 0)
-    may_hold_a_handle = module.startswith("distributed/") or not is_library(frames[0].f_code.co_filename)
+    code, number = frames[0]
+    line = linecache.getline(code.co_filename, number or 0)
+    may_hold_a_handle = module.startswith("distributed/") or not is_library(code.co_filename)
     return BlockingCall("Work.wait" if may_hold_a_handle and ".wait(" in line else "")
 
 
-def _library_frames(frame: FrameType | None) -> list[FrameType]:
+def _library_frames(thread_id: int) -> list[Call]:
     """From the innermost frame to the user's own, without the wrappers of `watch`."""
     frames = []
-    while frame is not None:
-        if not (path := frame.f_code.co_filename).startswith(_OURS):
-            frames.append(frame)
-            if not is_library(path):
+    for code, line in calls_of(thread_id):
+        if not code.co_filename.startswith(_OURS):
+            frames.append((code, line))
+            if not is_library(code.co_filename):
                 break
-        frame = frame.f_back
     return frames
 
 
-def _torch_module(frame: FrameType) -> str:
-    found = _IN_TORCH.match(frame.f_code.co_filename)
+def _torch_module(path: str) -> str:
+    found = _IN_TORCH.match(path)
     return found[1].replace("\\", "/") if found else ""
 
 

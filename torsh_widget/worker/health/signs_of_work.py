@@ -9,7 +9,8 @@ import psutil
 
 _IDLE_FOR_LOOK = 1.0  # a job that takes steps pays nothing
 _BUSY_CORES, _BUSY_BYTES = 0.1, 20_000  # a second
-_CHILDREN_EVERY = 3.0  # finding them reads every process of the host
+_CHILDREN_EVERY = 3.0
+_CHILDREN_SHARE = 0.002  # of a core, as finding them reads every process of the host
 
 
 class _Usage(NamedTuple):
@@ -32,6 +33,7 @@ class SignsOfWork:
         self._busy_until = 0.0
         self._own: _Usage | None = None
         self._children: _Usage | None = None
+        self._next_search = 0.0
 
     def busy_until(self, last_progress: float, now: float) -> float:
         """How long after its last progress the process was last seen at work, or 0."""
@@ -41,9 +43,10 @@ class SignsOfWork:
             self._last_progress, self._busy_until, self._own, self._children = last_progress, 0.0, None, None
         earlier, self._own = self._own, _own_usage(now)
         is_busy = self._own.shows_work_since(earlier)
-        is_due = self._children is None or now - self._children.at >= _CHILDREN_EVERY
-        if earlier and not is_busy and is_due:
+        if earlier and not is_busy and now >= self._next_search:
+            began = time.thread_time()
             earlier, self._children = self._children, _usage_of_children(now)
+            self._next_search = now + max(_CHILDREN_EVERY, (time.thread_time() - began) / _CHILDREN_SHARE)
             is_busy = self._children.shows_work_since(earlier)
         if is_busy:
             self._busy_until = idle
