@@ -96,4 +96,6 @@ def test_evaluation_is_progress(compiled):
 @pytest.mark.skipif(torch.cuda.is_available(), reason="another test may have used the GPU")
 def test_no_gpu_figures_without_a_gpu():
     tw.Publisher("run").close()
-    assert {name for pulse in pulses() for name in pulse.system} <= {"cpu_percent", "memory_mb"}
+    figures = {name for pulse in pulses() for name in pulse.system}
+    assert "memory_mb" in figures
+    assert not any(name.startswith("gpu") for name in figures)

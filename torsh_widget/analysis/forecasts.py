@@ -12,7 +12,7 @@ from .. import metric_names as names
 from ..history.points import Floats
 from ..history.stream import Stream
 from ..protocol.content import Heartbeat
-from .engine.trend import Trend, floor_of, peaks_above_now, steady_growth
+from .engine.trend import Trend, floor_of, peaks_above_now, steady_growth, sure_reach
 
 Resource = Literal["memory", "address space", "GPU memory", "disk"]
 Taker = Literal["process", "loader", "unknown"]
@@ -21,6 +21,8 @@ REACH = 20  # nothing is foretold further than this many times the growth that w
 LEAST_STEPS, LEAST_SECONDS = 10, 8.0
 LEAST_MB = 16
 _SHARERS = 8  # ranks of a host, each of which may have only its part of the growth
+_RISES = 8  # more than jobs usually keep of checkpoints in rotation
+_LEAST_REACH = 1.0
 _FEW_STAIRS, FEW_STAIRS_REACH = 3, 2 / 3
 _DYING_SECONDS = 1.5  # a process that ends gives its memory back
 _WRITE_LAG = 2  # readings after a write in which a file system may count it
@@ -64,7 +66,7 @@ class Growth(NamedTuple):
     left: float
     left_at_peaks: float
     limit: float | None  # the cgroup's
-    reach: float
+    reach: float  # how many times its size it is trusted to grow further
     written: float  # the share of it that this worker's writes account for
 
 
@@ -124,10 +126,13 @@ def _growth(stream: Stream, gauge: Gauge, heartbeats: list[tuple[int, Heartbeat]
         return None
     readings = [one for one in heartbeats if figure in one[1].system]
     steps, used = np.array([one[0] for one in readings], float), np.array(values) * (1 if gauge.used else -1)
-    trend, reach = steady_growth(steps, used, least, left), float(REACH)
-    if trend is None and gauge.resource == "disk":  # it may hold only a few checkpoints
+    is_disk = gauge.resource == "disk"
+    trend, reach = steady_growth(steps, used, least, _RISES), float(REACH)
+    if trend is not None and not is_disk:
+        reach = min(max(sure_reach(steps, floor_of(used), trend) / trend.growth, _LEAST_REACH), reach)
+    if trend is None and is_disk:  # it may hold only a few checkpoints
         least, reach = max(LEAST_MB, left / FEW_STAIRS_REACH), FEW_STAIRS_REACH
-        trend = steady_growth(steps, used, least, left, _FEW_STAIRS)
+        trend = steady_growth(steps, used, least, _FEW_STAIRS)
     if trend is None:
         return None
     first_step, first = readings[trend.first]

@@ -4,6 +4,7 @@ It judges the floor: at each step, the least that was in use from then on. Whate
 a spike or a checkpoint that was replaced, is not in the floor.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,9 @@ from ...history.points import Floats
 _LADDER = 0.85 ** np.arange(40)  # the shares of the whole growth that are tried, from the top down
 _TOP = 0.98  # the last mark is a little low, so that a trickle after the last stair does not move it
 _UNEVEN = 2.5  # a slope that is further from the median is a jump or a rest
-_MOST_SLOWING, _NOISE = 0.3, 0.1  # of the slope
+_MOST_SLOWING = 0.3  # of the slope
+_FIT_POINTS, _DOUBT = 64, 2.0  # standard errors by which a curve may bend unseen
+_FITTED = (0, 1), (0.25, 1), (0.1, 0.8)  # parts of a trend: start-up or a chance dip bends only some
 _PATIENCE = 1.5  # times the longest wait between two marks
 _LATE_SHARE = 0.1  # of the steps, in which a jump may hide the trend
 
@@ -29,18 +32,39 @@ def floor_of(used: Floats) -> Floats:
     return np.minimum.accumulate(used[::-1])[::-1]
 
 
-def steady_growth(steps: Floats, used: Floats, least: float, left: float, marks: int = 6) -> Trend | None:
+def steady_growth(steps: Floats, used: Floats, least: float, marks: int) -> Trend | None:
     """Growth by at least `least`, in at least `marks` rises, that still goes on. The steps must rise."""
     floor = floor_of(used)
     if len(steps) <= marks or floor[-1] - floor[0] < least:
         return None
-    trend = _up_to_the_end(steps, floor, least, left, marks)
+    trend = _up_to_the_end(steps, floor, least, marks)
     if trend is None:
         stop = int(steps.searchsorted(steps[-1] - _LATE_SHARE * (steps[-1] - steps[0]), "right"))
-        trend = _up_to_the_end(steps[:stop], floor[:stop], least, left, marks)
+        trend = _up_to_the_end(steps[:stop], floor[:stop], least, marks)
         if trend is None or floor[-1] - floor[stop - 1] < trend.slope * (steps[-1] - steps[stop - 1]):
             return None
     return None if _has_been_there(steps, used, floor[trend.last], trend) else trend
+
+
+def sure_reach(steps: Floats, floor: Floats, trend: Trend) -> float:
+    """How much further it will surely grow, if it keeps slowing as it may have so far.
+
+    A cache slows as it fills: its slope falls in proportion to what it holds, down to zero.
+    """
+    first, length = steps[trend.first], steps[trend.last] - steps[trend.first]
+    count = min(trend.last - trend.first + 1, _FIT_POINTS)
+    parts = (np.interp(first + length * np.linspace(*part, count), steps, floor) for part in _FITTED)
+    return max(map(_final_level, parts)) - float(floor[trend.last])
+
+
+def _final_level(y: Floats) -> float:
+    """From a parabola through evenly spaced values."""
+    x = np.linspace(-1, 1, len(y))
+    bow = x * x - (x * x).mean()
+    slope, bend = float(x @ y / (x @ x)), float(bow @ y / (bow @ bow))
+    scatter = float((y - y.mean() - slope * x - bend * bow).std())
+    slowing = 2 * (_DOUBT * scatter / math.sqrt(bow @ bow) - bend)
+    return math.inf if slowing <= 0 else float(y[-1]) + max(slope - slowing, 0) * slope / slowing
 
 
 def peaks_above_now(steps: Floats, used: Floats, trend: Trend) -> float:
@@ -50,7 +74,7 @@ def peaks_above_now(steps: Floats, used: Floats, trend: Trend) -> float:
     return max(min(float(part.max()) for part in np.array_split(recent, 2)) - float(excess[-1]), 0.0)
 
 
-def _up_to_the_end(steps: Floats, floor: Floats, least: float, left: float, marks: int) -> Trend | None:
+def _up_to_the_end(steps: Floats, floor: Floats, least: float, marks: int) -> Trend | None:
     """The largest growth that passes evenly spaced marks at an even pace."""
     growths = (floor[-1] - floor[0]) * _LADDER
     growths = growths[growths >= least]
@@ -64,10 +88,7 @@ def _up_to_the_end(steps: Floats, floor: Floats, least: float, left: float, mark
             continue
         half = len(slopes) // 2
         early, late = _middle(slopes[:-half]), _middle(slopes[half:])
-        # A cache slows as it fills. At this rate of slowing, it would stop before it had taken what is left.
-        is_levelling = late < early * (1 - min(max(growth / 3 / max(left, 1), _NOISE), _MOST_SLOWING))
-        has_stopped = steps[-1] - steps[at[-1]] > _PATIENCE * waits[half:].max()
-        if is_levelling or has_stopped:
+        if late < early * (1 - _MOST_SLOWING) or steps[-1] - steps[at[-1]] > _PATIENCE * waits[half:].max():
             return None
         # It began one wait before the first mark, unless it was still level then.
         rose = floor.searchsorted(floor[-1] - growth + 1e-6)

@@ -19,7 +19,7 @@ from ..engine.extent import planned_steps
 from ..engine.rule import Attempt, WorkerRule
 from ..finding import Finding, Severity
 from ..forecasts import LEAST_MB, LEAST_SECONDS, LEAST_STEPS, Growth, Resource, growths
-from .memory import LOADER_ADVICE, STEP_ADVICE
+from .memory import LOADER_ADVICE, STEP_ADVICE, leaked_metric
 
 # What is not known to be the job's may be a neighbour's, which comes and goes.
 _UNKNOWN_SECONDS, _UNKNOWN_REACH = 600.0, 3.0
@@ -43,6 +43,12 @@ _NAMES: dict[Resource, str] = {
     "address space": "the address space that ulimit -v allows",
     "GPU memory": "GPU memory",
     "disk": "the working disk",
+}
+_OF_THE_HOST = names.STEP_MEMORY, names.MEMORY, names.LOADER_MEMORY
+_LEAKS: dict[Resource | None, tuple[str, ...]] = {
+    "memory": _OF_THE_HOST,
+    "address space": _OF_THE_HOST,
+    "GPU memory": (names.STEP_MEMORY, names.GPU_MEMORY),
 }
 _UNKNOWN: dict[Resource, tuple[str, str]] = {
     "memory": ("the training processes or their loaders", "look at other processes, and at /dev/shm"),
@@ -130,9 +136,9 @@ def _of_memory(pool: list[Growth]) -> Iterator[_Forecast]:
         lead = max(own, key=lambda growth: growth.slope)
         named = [growth for growth in own if growth.slope >= _MINOR_SHARE * lead.slope]
         slope = sum(growth.slope for growth in own)
-        # Ranks may each have a cgroup of their own, so the room must be seen to go as fast as all take it.
+        # Ranks may each have a cgroup of their own, or hold the same shared memory.
         seen = next((one for one in unknown if one.stream.id == lead.stream.id), None)
-        if lead.limit and seen:
+        if seen:
             slope = max(min(slope, seen.slope), lead.slope)
         yield _Forecast(lead, named, slope, sum(growth.size for growth in own))
     for growth in unknown:
@@ -258,3 +264,17 @@ def short_resource(finding: Finding) -> Resource | None:
         finding.message.lower().removeprefix("when the job ended, ") if finding.kind == "running_out" else ""
     )
     return next((resource for resource, name in _NAMES.items() if told.startswith(name.lower())), None)
+
+
+def tells_of(shortage: Finding, leak: Finding) -> bool:
+    """Whether a `running_out` finding says all that a `memory_growth` finding does. Both stay in the list."""
+    metric = leaked_metric(leak)
+    if (
+        metric is None
+        or shortage.severity == "info"
+        or metric not in _LEAKS.get(short_resource(shortage), ())
+    ):
+        return False
+    is_same_place = (metric == names.LOADER_MEMORY) == (LOADER_ADVICE in shortage.message)
+    is_then = (leak.last_step or 0) >= (shortage.first_step or 0)
+    return is_same_place and is_then and set(leak.ranks) <= set(shortage.ranks)

@@ -18,28 +18,27 @@ _MOST_WAITING = 0.01  # of the time, for a file system that is slow to answer
 
 
 class RoomSampler:
-    """Gives the latest readings each time, so that they are in whichever heartbeats a reader keeps."""
+    """Every heartbeat repeats its latest figures, so that they are in whichever ones a reader keeps."""
 
     def __init__(self) -> None:
+        self.figures: dict[str, float] = {}
+        self.due = self._disk_due = self._began = time.monotonic()
         self._memory, self._loader, self._disk = MemoryLeft(), LoaderMemory(), Disk()
-        self._began = self._memory_due = self._disk_due = time.monotonic()
         self._limits_found_at = 1.0  # of age
-        self._of_memory: dict[str, float] = {}
         self._of_disk: dict[str, float] = {}
 
-    def sample(self, now: float, own: procfs.Sizes | None) -> dict[str, float]:
-        if now >= self._memory_due:
-            age = now - self._began
-            self._memory_due = now + min(max(age / _READINGS_AN_AGE, _SHORTEST_REST), _LONGEST_REST)
-            if age > 4 * self._limits_found_at:
-                self._limits_found_at = age
-                self._memory.find_limits()
-            self._of_memory = {}
-            with suppress(OSError):  # reading takes a descriptor, and the job may have none left
-                self._of_memory = _in_megabytes(self._read_memory(own))
-            if now >= self._disk_due:
-                self._read_disk()
-        return self._of_memory | self._of_disk
+    def read(self, own: procfs.Sizes | None) -> None:
+        now = time.monotonic()
+        age = now - self._began
+        self.due = now + min(max(age / _READINGS_AN_AGE, _SHORTEST_REST), _LONGEST_REST)
+        if age > 4 * self._limits_found_at:
+            self._limits_found_at = age
+            self._memory.find_limits()
+        if now >= self._disk_due:
+            self._read_disk()
+        self.figures = self._of_disk
+        with suppress(OSError):  # reading takes a descriptor, and the job may have none left
+            self.figures = _in_megabytes(self._read_memory(own)) | self._of_disk
 
     def _read_memory(self, own: procfs.Sizes | None) -> dict[str, float]:
         room = self._memory.read()
