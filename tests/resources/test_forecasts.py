@@ -211,9 +211,9 @@ def test_a_run_that_was_judged_can_be_freed():
 @pytest.mark.parametrize(
     ("seconds", "figures", "words"),
     [
-        (60, memory(0) | disk(0, 900), r"No sign of [^.]*memory or disk running out"),
-        (60, memory(0), r"No sign of [^.]*memory running out"),
-        (10, memory(0), r"Too early to judge [^.]*memory running out"),
+        (60, memory(0) | disk(0, 900), r"No sign of [^.]*running out of host memory or disk"),
+        (60, memory(0) | {"gpu_memory_left_mb": 9}, r"No sign of [^.]*running out of memory so far"),
+        (10, memory(0), r"Too early to judge [^.]*running out of host memory"),
         (60, {"memory_mb": 500}, r"^(?!.*running out)"),
     ],
 )

@@ -40,6 +40,16 @@ def test_a_leak_that_runs_out_is_listed_as_both_and_told_once():
     assert told == ["running_out"]
 
 
+def test_what_ran_out_leads_the_crash():
+    script = worker(T, held_memory_mb=200 + 5 * T, memory_left_mb=600 - 5 * T).goodbye("MemoryError")
+    told = [
+        notice.found.finding.kind
+        for notice in notices(state_of([script]), with_findings=True)
+        if notice.found
+    ]
+    assert told == ["running_out", "crash"]
+
+
 def test_workers_that_leak_anew_in_each_epoch_are_one_finding():
     (leak,) = leaking_loader(10 * (T % 30), room=50_000).findings()
     assert (leak.kind, "and again after it was given back" in leak.message) == ("memory_growth", True)

@@ -16,7 +16,7 @@ _TOP = 0.98  # the last mark is a little low, so that a trickle after the last s
 _UNEVEN = 2.5  # a slope that is further from the median is a jump or a rest
 _MOST_SLOWING = 0.3  # of the slope
 _FIT_POINTS, _DOUBT = 64, 2.0  # standard errors by which a curve may bend unseen
-_FITTED = (0, 1), (0.25, 1), (0.1, 0.8)  # parts of a trend: start-up or a chance dip bends only some
+_FITTED = (0.0, 1.0), (0.25, 1.0), (0.1, 0.8)  # of a trend: start-up or a chance dip bends only some
 _PATIENCE = 1.5  # times the longest wait between two marks
 _LATE_SHARE = 0.1  # of the steps, in which a jump may hide the trend
 
@@ -53,8 +53,10 @@ def sure_reach(steps: Floats, floor: Floats, trend: Trend) -> float:
     """
     first, length = steps[trend.first], steps[trend.last] - steps[trend.first]
     count = min(trend.last - trend.first + 1, _FIT_POINTS)
-    parts = (np.interp(first + length * np.linspace(*part, count), steps, floor) for part in _FITTED)
-    return max(map(_final_level, parts)) - float(floor[trend.last])
+    parts = (first + length * np.linspace(start, stop, count) for start, stop in _FITTED)
+    return max(_final_level(np.asarray(np.interp(part, steps, floor))) for part in parts) - float(
+        floor[trend.last]
+    )
 
 
 def _final_level(y: Floats) -> float:

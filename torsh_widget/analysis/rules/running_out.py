@@ -81,10 +81,11 @@ class RunningOut(WorkerRule):
         measured = [s for s in workers if s.heartbeat and names.MEMORY_LEFT in s.heartbeat.system]
         if not measured:
             return []
-        has_disk = any(s.heartbeat and names.DISK_LEFT in s.heartbeat.system for s in measured)
+        known = measured[0].system
+        memory = "memory" if names.GPU_MEMORY_LEFT in known else "host memory"
         return [
             check(
-                "memory or disk running out" if has_disk else "memory running out",
+                f"running out of {memory}" + (" or disk" if names.DISK_LEFT in known else ""),
                 "running_out",
                 has_data=True,
                 has_enough=any(map(_has_enough, measured)),

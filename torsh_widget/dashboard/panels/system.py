@@ -91,7 +91,7 @@ def _remark(scene: Scene, figure: str, measured: dict[int, Columns]) -> str:
     if figure == names.MEMORY and names.LOADER_MEMORY in known:
         return ", with DataLoader workers"
     if figure == names.MEMORY_LEFT and not known.isdisjoint((names.MEMORY_LIMIT, *_LIMITS[1:])):
-        return ", under the tightest limit"
+        return ", under a limit"
     return ""
 
 
