@@ -13,6 +13,7 @@ from .panels.layer_choice import sampled_view
 from .panels.phases import phases
 from .panels.rank_table import rank_table
 from .panels.system import system_panel
+from .panels.time_spent import time_spent
 from .scene import Panel, Tab
 
 _UNEVEN: tuple[Kind, ...] = ("straggler", "imbalance", "stage_imbalance")
@@ -20,10 +21,11 @@ _UNEVEN: tuple[Kind, ...] = ("straggler", "imbalance", "stage_imbalance")
 TABS = {
     "Overview": Tab(
         {
+            "time_spent": Panel("time_bar", time_spent, first_run_only=True),
             "loss": Panel("lines", learning.loss, shows=OF_THE_LOSS),
             "throughput": Panel("lines", speed.throughput, shows=("slowdown",)),
             "own_time": Panel("heat", partial(heat_map, choosable=False), first_run_only=True),
-            "step_time": Panel("lines", speed.step_time),
+            "step_time": Panel("lines", speed.step_time, shows=("pauses",)),
             "phases": Panel("bars", phases, first_run_only=True, shows=("input_bound",)),
         },
         opens_for="step",

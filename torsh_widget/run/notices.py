@@ -10,6 +10,7 @@ from ..analysis.engine import phrases
 from ..analysis.engine.rule_engine import Found
 from ..analysis.finding import SEVERITIES, Finding, Severity
 from ..analysis.liveness import Liveness
+from ..analysis.rules.running_out import tells_of
 from ..sources.sink import LINK
 from .condition import condition
 from .earlier_trouble import earlier_trouble
@@ -152,6 +153,8 @@ def _main_findings(every: list[Found], live: Liveness) -> list[Notice]:
             f"In the earlier attempt {found.attempt}: " if found.is_earlier else ""
         ) + found.finding.message
 
+    shortages = [one for one in every if one.finding.kind == "running_out" and not one.is_earlier]
+    every = [one for one in every if not any(tells_of(other.finding, one.finding) for other in shortages)]
     main: list[Found] = []
     for found in sorted(
         (one for one in every if not _is_of_ended_workers(one)), key=importance, reverse=True

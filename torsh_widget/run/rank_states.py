@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from typing import NamedTuple
 
-from .. import metric_names as names
+from ..analysis.figures import memory_in_use
 from ..analysis.liveness import Liveness, Status, Worker
 from ..analysis.stalls import is_stalled
 from ..analysis.thresholds import Thresholds
@@ -89,7 +89,7 @@ def _now(rank: int, worker: Worker, live: Liveness) -> RankState:
     tone: str | None = worker.rest
     if live.is_cut_off and worker.is_alive:
         words, tone = f"last seen {words}", "disconnected"
-    state = RankState(rank, stream, worker.status, words, memory=stream.system.get(names.MEMORY), tone=tone)
+    state = RankState(rank, stream, worker.status, words, memory=memory_in_use(stream.system), tone=tone)
     if stream.goodbye is not None:
         return state._replace(stack=stream.goodbye.traceback or "")
     if heartbeat is None or worker.status == "finished":
@@ -107,7 +107,7 @@ def _then(rank: int, stream: Stream, step: int, history: History, limits: Thresh
     if index < 0:
         return state
     heartbeat = heartbeats[index]
-    state = state._replace(memory=heartbeat.system.get(names.MEMORY))
+    state = state._replace(memory=memory_in_use(heartbeat.system))
     if heartbeat.step != step or heartbeat.idle < 1:
         return state
     state = state._replace(idle=heartbeat.idle, stack="\n".join(heartbeat.stack))

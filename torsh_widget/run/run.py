@@ -29,6 +29,7 @@ from .as_records import progress_record, stats_record
 from .export import export
 from .state import RunState
 from .summary import summarise
+from .time_spent import time_spent_series
 
 if TYPE_CHECKING:
     from ..sources.feed import Feed
@@ -73,6 +74,12 @@ class Run:
         """One row for each attempt of the run, the oldest first. `load` and `attach` take its `attempt`."""
         self._await_history()
         return self._state.attempts()
+
+    @property
+    def time_spent(self) -> "pd.Series[float]":
+        """Seconds by what they went to. They add up to the wall time from the first attempt's start."""
+        self._await_history()
+        return time_spent_series(self._state)
 
     @property
     def route(self) -> str | None:

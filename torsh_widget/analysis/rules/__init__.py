@@ -40,5 +40,6 @@ RULES = (
     memory.SupersededMemoryGrowth(),
     memory.HeartbeatMemoryGrowth(names.MEMORY),
     memory.HeartbeatMemoryGrowth(names.GPU_MEMORY),
+    memory.HeartbeatMemoryGrowth(names.LOADER_MEMORY),
     running_out.RunningOut(),
 )

@@ -6,6 +6,8 @@ import numpy as np
 
 from ... import metric_names as names, wording
 from ...analysis import timing
+from ...analysis.engine.windows import Indices
+from ...analysis.stages import stages_at
 from ...history.points import Floats
 from ...run.covered_steps import last_steps_taken
 from .. import theme
@@ -39,7 +41,7 @@ def phases(scene: Scene) -> Content | None:
     busy = [*spent.values(), rest]
     columns = {history.ranks[column]: column for column in timed.tolist()}
     wanted, colours = [*named_ranks(scene)[:2], *scene.choices.ranks], rank_colours(scene)
-    levels = _levels(np.sum(busy, axis=0)[timed])
+    levels = _levels(np.sum(busy, axis=0)[timed], stages_at(history, steps.last).places[timed])
     bars = []
     for rank in _worth_showing(list(columns), levels, wanted):
         values = [float(times[columns[rank]]) for times in (*busy, *waits)]
@@ -51,9 +53,11 @@ def phases(scene: Scene) -> Content | None:
     return Content(title, note=note, legend=legend, data=bars)
 
 
-def _levels(worked: Floats) -> Floats:
-    """How much slower than the median each rank is, in steps of what is only noise."""
-    typical = np.median(worked, keepdims=True)
+def _levels(worked: Floats, stages: Indices) -> Floats:
+    """How much slower than its stage's median each rank is, in steps of what is only noise."""
+    typical = np.empty(len(worked))
+    for stage in np.unique(stages):
+        typical[stages == stage] = np.median(worked[stages == stage])
     return np.trunc((worked - typical) / timing.noise(typical))
 
 

@@ -14,7 +14,7 @@ MOST_CURVES = len(theme.RANKS)
 _MOST_SINGLED_OUT = len(theme.SPARE_RANKS)
 _SAMPLES = 3
 # These change slowly, so the rank that stands out in one of them stays the same.
-_STEADY_FIGURES = (names.MEMORY, names.GPU_MEMORY, names.GPU_TEMPERATURE)
+_STEADY_FIGURES = (names.MEMORY, names.LOADER_MEMORY, names.GPU_MEMORY, names.GPU_TEMPERATURE)
 _STANDS_OUT, _AS_HIGH = 1.25, 0.9
 
 

@@ -12,7 +12,16 @@ from ..scene import Content, RunView, Scene
 from .curves import draw_by_step, run_styles, trend_curve, trend_note
 from .rank_styles import rank_styles, some_ranks_note
 
-SPEED_FINDINGS = ("straggler", "imbalance", "stage_imbalance", "input_bound", "slowdown", "hang", "lost")
+SPEED_FINDINGS = (
+    "straggler",
+    "imbalance",
+    "stage_imbalance",
+    "input_bound",
+    "slowdown",
+    "pauses",
+    "hang",
+    "lost",
+)
 NO_STEPS = ("No step has been timed.", "for batch in pub.batches(loader):")
 NO_WAITS = ("Waits for other ranks are not measured.", "tw.watch(pub, model, optimizer)")
 

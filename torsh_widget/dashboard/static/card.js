@@ -9,6 +9,7 @@ import { ofChosenLayer } from "./layer_curves.js";
 import { layerMap } from "./layer_map.js";
 import { lines } from "./lines.js";
 import { table } from "./table.js";
+import { timeBar } from "./time_bar.js";
 
 /** @type {Record<string, import("./context.js").ViewMaker>} */
 const VIEWS = {
@@ -20,6 +21,7 @@ const VIEWS = {
   catalogue,
   comparison,
   hot_lines: hotLines,
+  time_bar: timeBar,
   layer_map: layerMap,
   layer_lines: lines,
 };
