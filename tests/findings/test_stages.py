@@ -154,9 +154,16 @@ def test_stages_that_are_told_late_count_from_the_start():
     assert [finding.kind for finding in live.findings()] == ["straggler"]
     feed(
         live,
-        (one.rows([99], pp_rank=stage).frames[-1] for one, stage in zip(scripts, job.stages, strict=True)),
+        (one.rows([100], pp_rank=stage).frames[-1] for one, stage in zip(scripts, job.stages, strict=True)),
     )
     assert [(finding.kind, finding.first_step) for finding in live.findings()] == [("stage_imbalance", 0)]
+
+
+def test_the_rules_state_can_be_cached():
+    job = PipelineJob(LONG_LAST, steps=105)
+    state = state_of(job.scripts())
+    assert state.findings()
+    assert any("StageImbalance" in key for key in state.history.summaries.saved())
 
 
 def test_a_restart_may_arrange_the_stages_anew():

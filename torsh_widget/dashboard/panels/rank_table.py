@@ -9,7 +9,7 @@ from ..scene import Content, Scene
 from .rank_choice import named_ranks, steps_note, steps_shown
 from .rank_styles import rank_colours
 
-_OFTEN_SLOWEST = 0.5
+_OFTEN_SLOWEST = 0.25  # far beyond chance among the many ranks whose table is ordered
 _NAN, _SLOWEST, _STAGE = map(COLUMNS.index, ("NaN", "slowest", "stage"))
 
 
