@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ... import metric_names as names
 from ...history.grid import Flags, Grid
 from ...history.points import Floats, Steps
 from ...history.store import History
@@ -70,7 +71,7 @@ class StepTimes:
         return self.stages.among_peers(quantile, self.own_data)
 
     def pipeline(self, step: Floats, work: Floats) -> Pipeline:
-        return Pipeline(step, work, largest(self.logged("pipeline_micro_batches")))
+        return Pipeline(step, work, largest(self.logged(names.MICRO_BATCHES)))
 
     def step_times_with(self, own: Floats, data: Floats) -> Floats:
         """How long each step would have taken with these own times, of which `data` went to loading."""
