@@ -151,7 +151,8 @@ def test_any_order_of_arrival_gives_the_loaded_answer(seed):
 
 def test_a_refresh_reads_only_the_new_steps_of_a_few_ranks(monkeypatch):
     scripts = [Attempt(rank, 64).steps(0, 5000, at=0) for rank in range(64)]
-    assert time_spent_of(state := state_of(scripts)).is_sampled
+    state = state_of(scripts)
+    assert time_spent_of(state).is_sampled
     feed(state, [script.steps(5000, 10, at=5000).frames[-1] for script in scripts])
     rows, read = [], Table.read
 

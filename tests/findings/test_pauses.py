@@ -135,6 +135,8 @@ def test_real_collection_is_blamed_on_its_rank_and_line(ranks):
     )
     assert finding.where in finding.message
     assert finding.speedup > 1.3
+    seconds = ranks.run("collection").time_spent
+    assert seconds["garbage collection"] > 0.9 * 22 * 0.15 > 3 * seconds.get("waiting for data", 0)
 
 
 @pytest.mark.slow
@@ -176,6 +178,7 @@ def test_collection_is_found_in_a_job_that_only_logs():
     stalled = tw.load("logs").series("gc_pause_ms")
     assert list(stalled[stalled > 290].index) == [5, 15, 25, 35]
     assert len(pauses("logs")) == 1
+    assert tw.load("logs").time_spent["garbage collection"] > 1.2
     assert set(gc.callbacks) <= set(callbacks)
 
 
@@ -230,9 +233,9 @@ def test_recompilation_is_a_pause_and_the_first_compilation_is_start_up():
     run, (finding,) = tw.load("compiles"), pauses("compiles")
     assert finding.message.startswith("Recompilation stalled the job in steps 5–25 (5 times")
     assert finding.where.startswith(__file__)
-    first_step = run.series("batch_time_ms")[0] / 1000
     assert run.time_spent["start-up"] > 0.3
-    assert run.time_spent["training"] < run.series("batch_time_ms").sum() / 1000 - min(first_step, 0.3)
+    assert run.time_spent["recompilation"] > 1.5
+    assert run.time_spent["training"] < run.series("batch_time_ms").sum() / 1000 - 1.8
     assert not torch._dynamo.callback_handler.start_callbacks
 
 

@@ -1,4 +1,4 @@
-"""`run.time_spent` of real loops. A sleep can only last longer than planted, so most bounds are from below."""
+"""`run.time_spent` of real loops. A sleep can only last longer than planted, so bounds are from below."""
 
 import subprocess
 import sys
@@ -73,7 +73,7 @@ def test_forwards_between_updates_are_not_called_validation(logged, part):
             update(0.005)
     seconds = spent("agent", **{part: 0.8 if part == "rollouts" else 0.72})
     assert "validation" not in seconds
-    assert f"between steps, mostly {part}" in phases(Scene([tw.load("agent")._state], Choices())).note
+    assert f"leaves out {part} (" in phases(Scene([tw.load("agent")._state], Choices())).note
 
 
 def test_an_agents_evaluation_is_told_from_its_rollouts():

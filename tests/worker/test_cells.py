@@ -167,3 +167,19 @@ def test_a_model_that_was_made_anew_is_told(kernel, run, keep, told):
     kernel.run(f"{keep}\nmodel = Model(2, 1)\noptimizer = torch.optim.SGD(model.parameters(), lr=0.1)")
     kernel.run("train()")
     says(run, *told)
+
+
+def test_the_time_between_cells_is_neither_start_up_nor_training(kernel, run):
+    kernel.run("pub = tw.Publisher('job')")
+    says(run, "paused")
+    rest_for(run, 2)
+    for _ in range(2):
+        kernel.run(LOOP.format(20))
+        kernel.run("time.sleep(1)")
+    kernel.run("pub.close()")
+    assert run.wait(60)
+    seconds = run.time_spent
+    assert seconds["training"] >= 0.38
+    assert seconds["paused"] >= 3.9
+    assert seconds.get("start-up", 0) < 1.5
+    assert seconds["other"] > 0

@@ -31,6 +31,7 @@ START_UP, TRAINING = Part("start-up"), Part("training")
 DATA, RANKS = Part("waiting for data"), Part("waiting for ranks")
 VALIDATION, CHECKPOINTS = Part("validation"), Part("checkpoints")
 INFERENCE, AFTER_INFERENCE = Part("inference"), Part("after inference")
+COLLECTION, RECOMPILATION = Part("garbage collection"), Part("recompilation")
 PAUSED, DOWNTIME, REDONE, OTHER = Part("paused"), Part("downtime"), Part("steps done twice"), Part("other")
 
 _ACTIVITIES = {
@@ -39,11 +40,12 @@ _ACTIVITIES = {
     time_use.INFERENCE: INFERENCE,
     time_use.AFTER_INFERENCE: AFTER_INFERENCE,
 }
+_STALLS = {names.GC_PAUSE: COLLECTION, names.COMPILE_PAUSE: RECOMPILATION}
 _WAITS = {"data": DATA, "wait": RANKS}
 
 
 def holds_up_others(part: Part) -> bool:
-    return part.is_phase or part in (VALIDATION, CHECKPOINTS, INFERENCE)
+    return part.is_phase or part in (VALIDATION, CHECKPOINTS, INFERENCE, COLLECTION, RECOMPILATION)
 
 
 def of_rank(history: History, attempt: RankAttempt, sums: StepSums, length: float) -> tuple[Seconds, Seconds]:
@@ -66,6 +68,8 @@ def of_rank(history: History, attempt: RankAttempt, sums: StepSums, length: floa
         in_steps[holder] -= compiling
         start_up += compiling
 
+    _take_out_stalls(in_steps, told)
+
     # Times that a job states may be of other work than this, or overlap.
     outside = _within({**beside, START_UP: start_up}, length)
     seconds = defaultdict(float, outside)
@@ -87,6 +91,17 @@ def _of_steps(kept: Sums, redone: Sums) -> Seconds:
     parts = {TRAINING: training, DATA: kept.data, RANKS: kept.wait, REDONE: redone.step}
     parts |= {Part(phase, True): spent for phase, spent in kept.in_steps.items()}
     return {part: milliseconds / 1000 for part, milliseconds in parts.items()}
+
+
+def _take_out_stalls(in_steps: Seconds, told: time_use.TimeUse) -> None:
+    """Those in steps that were done twice stay there, in proportion."""
+    whole = sum(in_steps.values())
+    kept = 1 - in_steps[REDONE] / whole if whole else 0.0
+    for source, stalled in ((DATA, told.stalled_data), (TRAINING, told.stalled_work)):
+        for cause, part in _STALLS.items():
+            if seconds := min(kept * stalled.get(cause, 0.0), in_steps[source]):
+                in_steps[source] -= seconds
+                in_steps[part] = in_steps.get(part, 0.0) + seconds
 
 
 def _beside_steps(attempt: RankAttempt, rows: Sums) -> Seconds:

@@ -18,7 +18,8 @@ from .step_sums import StepSums, added
 
 ROLLOUTS = Part("rollouts")
 _ORDER = (
-    *(rank_time.START_UP, rank_time.TRAINING, rank_time.DATA, RANKS, ROLLOUTS, INFERENCE),
+    *(rank_time.START_UP, rank_time.TRAINING, rank_time.DATA, RANKS),
+    *(rank_time.COLLECTION, rank_time.RECOMPILATION, ROLLOUTS, INFERENCE),
     *(rank_time.VALIDATION, rank_time.CHECKPOINTS, None, rank_time.PAUSED, DOWNTIME, rank_time.REDONE, OTHER),
 )  # None stands for the user's phases
 

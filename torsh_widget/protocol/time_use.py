@@ -18,7 +18,7 @@ Amounts = Annotated[dict[Text, Amount], Meta(max_length=MOST_NAMES)]
 
 
 class TimeUse(Struct, frozen=True, omit_defaults=True):
-    """Seconds since the attempt began, none of them counted twice. The newest counts."""
+    """Seconds since the attempt began. The newest counts."""
 
     is_watched: bool = False  # so checkpoints, loaders and compilation can be seen
     activities: Amounts = {}  # by the names above
@@ -26,5 +26,8 @@ class TimeUse(Struct, frozen=True, omit_defaults=True):
     early_activities: Amount = 0.0  # the part of `activities` that came before the first step
     early_phases: Amounts = {}  # and that of `phases`
     compiling: Amount = 0.0  # within the first step
+    # Stalls that are in the steps' times too, by their kind's metric: in waits for data, and in the rest.
+    stalled_data: Amounts = {}
+    stalled_work: Amounts = {}
     # By the metric of a kind of pause, the "path:line in function" at which it has cost the most.
     places: Annotated[dict[Text, Text], Meta(max_length=MOST_NAMES)] = {}

@@ -202,7 +202,7 @@ class Session:
         """One within a longer stall is part of that."""
         if self.timer.between.compiles_since is None and not self.timer.between.is_saving:
             where = _user_line() if is_asked_for else None
-            self.assigner.in_turn(self.timer.stalls.add, names.GC_PAUSE, seconds, where)
+            self.assigner.in_turn(self.timer.note_stall, names.GC_PAUSE, seconds, where)
 
     def _after_cell(self, error: BaseException | None) -> None:
         if not self.is_recording:

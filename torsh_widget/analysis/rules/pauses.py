@@ -188,7 +188,7 @@ class Pauses(StepRule):
         if not any(stream.time_use.is_watched for stream in latest):
             return []
         has_enough, off = self.judged >= _ENOUGH_STEPS, (limits.pause_share, limits.pause_ms)
-        found = check("pauses", "pauses", has_data=True, has_enough=has_enough, limits=off)
+        found = check("costly pauses", "pauses", has_data=True, has_enough=has_enough, limits=off)
         is_unexplained = self.stood_out >= max(limits.pause_share * self.taken, _LEAST_SECONDS)
         return [found.excused("left out") if is_unexplained else found]
 
@@ -229,9 +229,7 @@ def _describe(history: History, cause: str, some: _Stalls, active: bool) -> Find
     where = places.most_common(1)[0][0] if places else None
     subject, advice, _ = _CAUSES[cause]
     if cause == names.GC_PAUSE and where:
-        advice = "call gc.collect() less often" + (
-            "" if is_everywhere else ", and at the same step on all ranks"
-        )
+        advice = "call gc.collect() less often" + ("" if is_everywhere else ", on all ranks at once")
     cost = (
         f"{some.number:,} times for {wording.duration(some.cost / some.number)} each, "
         f"{wording.percent(some.share)} of the time"
@@ -239,7 +237,7 @@ def _describe(history: History, cause: str, some: _Stalls, active: bool) -> Find
     gain = round(1 / (1 - some.share), 3)
     text = (
         f"{subject} {'stalls' if active else 'stalled'} {who} {phrases.when(evidence)} ({cost})"
-        f"{phrases.gain(gain, 'without these pauses')}: {f'at {where}, ' if where else ''}{advice}"
+        f"{phrases.gain(gain, 'without these pauses')}: {f'look at {where}, and ' if where else ''}{advice}"
     )
     phase = "data" if cause == names.LOADER_PAUSE else None
     if cause == names.CHECKPOINT_PAUSE:

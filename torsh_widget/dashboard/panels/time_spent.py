@@ -11,18 +11,25 @@ from ..scene import Content, Scene
 _MOST_IN_LEGEND = 6
 _WORTH_A_WORD = 0.15  # of the time since the first step
 
-# Grey is time in which the job did not get on. A wait has the colour that it has in the ranks' bars.
+
+def _hatched(colour: str) -> str:
+    return f"repeating-linear-gradient(135deg, {colour} 0 2px, transparent 2px 4px)"
+
+
+# A wait has the colour that it has in the ranks' bars. Hatching is time in which no job ran.
 _LOOKS = {
     parts.START_UP: ("#b4a884", "until the first step, with its compilation"),
     parts.TRAINING: (theme.BLUE, "the steps, less their waits and your phases"),
     parts.DATA: (theme.ORANGE, "within steps"),
     parts.RANKS: (theme.WAIT, "within steps"),
+    parts.COLLECTION: (theme.RED, "within steps"),
+    parts.RECOMPILATION: ("#78549c", "within steps"),
     ROLLOUTS: (theme.SKY, "acting between updates, without gradients"),
     parts.INFERENCE: (theme.SKY, "forwards without gradients, between steps"),
     parts.VALIDATION: (theme.GREEN, "between steps"),
     parts.CHECKPOINTS: (theme.PURPLE, "between steps"),
-    parts.PAUSED: (theme.GREY + "26", "the Publisher was open and not in use"),
-    parts.DOWNTIME: ("#59616d", "between attempts"),
+    parts.PAUSED: (_hatched(theme.GREY + "55"), "the Publisher was open and not in use"),
+    parts.DOWNTIME: (_hatched(theme.GREY), "between attempts"),
     parts.REDONE: ("#c03c78", "steps that a restart superseded"),
     parts.OTHER: (theme.UNEXPLAINED, "not measured. pub.phase() gives it a name"),
 }
@@ -66,6 +73,9 @@ def left_out_of_steps(scene: Scene, drawn: list[str]) -> str:
     running, seconds = sum(spent.seconds.values()) - stopped, sum(between.values())
     if seconds < max(_WORTH_A_WORD * running, 0.5):
         return ""
-    most = max(between, key=between.__getitem__)
-    what = "" if most == parts.OTHER or between[most] < seconds / 2 else f", mostly {spent.labels[most]}"
-    return f"leaves out {wording.duration(seconds)} between steps{what}"
+    main = sorted((part for part in between if between[part] >= seconds / 4), key=lambda part: -between[part])
+    main = main[:2] or list(between)
+    is_named = len(main) <= 2 and parts.OTHER not in main
+    what = wording.joined([spent.labels[part] for part in main], "and") if is_named else "time outside steps"
+    share = sum(spent.seconds[part] for part in main) / sum(spent.seconds.values())
+    return f"leaves out {what} ({wording.percent(share)} of the run)"

@@ -62,4 +62,6 @@ class StallWatch:
         if self._steps.is_in_first_step:
             between.compiling += clock() - began
         else:
-            between.stalls.add(names.COMPILE_PAUSE, clock() - began, between.stalls.line())
+            seconds, phases = clock() - began, self._steps.activity.phases
+            between.stalls.add(names.COMPILE_PAUSE, seconds, between.stalls.line())
+            self._steps.note_stall(names.COMPILE_PAUSE, seconds, phases[-1] if phases else None)

@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from struct import pack
 
-from msgspec.structs import replace
-
 from ...protocol.content import Block
 from ...protocol.time_use import TimeUse
 from ..outbox import PackedRows, clock
@@ -35,13 +33,12 @@ class TimeNews:
     def totals(self, *, is_exact: bool = False) -> TimeUse | None:
         """None unless they are worth sending."""
         now, sent = self._timer.time_use(), self._sent
-        if places := self._timer.stalls.places:
-            now = replace(now, places=places)
         if now == sent:
             return None
         if not is_exact and (now.is_watched, now.places) == (sent.is_watched, sent.places):
             moved = abs(now.compiling - sent.compiling) + _moved(now.activities, sent.activities)
             least = max(_LEAST_CHANGE, _LEAST_SHARE * (clock() - self._began))
+            moved += _moved(now.stalled_data, sent.stalled_data) + _moved(now.stalled_work, sent.stalled_work)
             if moved + _moved(now.phases, sent.phases) < least:
                 return None
         self._sent = now

@@ -8,7 +8,7 @@ from ...protocol.time_use import AFTER_INFERENCE, CHECKPOINTS, INFERENCE, MOST_N
 from ..outbox import clock
 from .stalls import Stalls
 
-_SHORTEST = 0.0005  # seconds. Less is only the time between two calls
+_SHORTEST_VALIDATION = 0.0005  # seconds. Less is only the time that it takes to log a result
 _SLOW_STATE = 0.05  # loops also read a model's state to copy or average it, which takes no such time
 
 
@@ -70,9 +70,8 @@ class BetweenSteps:
 
     def add(self, name: str, seconds: float, *, is_phase: bool = False) -> None:
         totals = self._phases if is_phase else self._activities
-        if seconds >= _SHORTEST and (
-            name in totals or (len(totals) < MOST_NAMES and len(name) < MAX_NAME_CHARS)
-        ):
+        has_room = name in totals or (len(totals) < MOST_NAMES and len(name) < MAX_NAME_CHARS)
+        if has_room and seconds > (_SHORTEST_VALIDATION if name == VALIDATION else 0):
             totals[name] = totals.get(name, 0.0) + seconds
 
     def begin(self, name: str, *, is_phase: bool = False) -> Block:
@@ -156,6 +155,7 @@ class BetweenSteps:
             until = self._blocks[0].began if self._blocks else _Moment(clock() - held, self._claimed)
             self.add(AFTER_INFERENCE, until.since(forwards.ended))
         self.pause()
+        self.stalls.settle(is_in_step=True)
         self.is_open = False
         if self._early is None:
             self._early = sum(self._activities.values()), self._phases.copy()

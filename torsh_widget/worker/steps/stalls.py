@@ -2,8 +2,12 @@
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable
+from contextlib import suppress
+
+from msgspec.structs import replace
 
 from ... import metric_names as names
+from ...protocol.time_use import TimeUse
 from ..outbox import clock
 from .activity import Activity
 from .measurements import StepMeasurements
@@ -33,6 +37,8 @@ class Stalls:
         self._open: dict[tuple[str, StepMeasurements], tuple[float, float]] = {}
         self._held: dict[str, list[Stall]] = defaultdict(list)
         self._released: set[str] = set()
+        self._unsettled: deque[tuple[str, float, bool]] = deque(maxlen=_MOST_QUEUED)
+        self._within_steps: tuple[dict[str, float], ...] = {}, {}  # in their work, and in their data time
         self._places: dict[str, Counter[str | None]] = defaultdict(Counter)
 
     def add(
@@ -42,13 +48,35 @@ class Stalls:
         if (step := step or self.current()) is not None and self._activity.last_progress > self.paused_at:
             self._queued.append((cause, step, clock(), seconds, where))
 
+    def add_within_steps(self, cause: str, seconds: float, *, is_data: bool, is_sure: bool) -> None:
+        """Its time is in a step's too. If that is not sure yet, `settle` says."""
+        self._unsettled.append((cause, seconds, is_data))
+        if is_sure:
+            self.settle(is_in_step=True)
+
+    def settle(self, *, is_in_step: bool) -> None:
+        with suppress(IndexError):  # another thread may be at it too
+            while self._unsettled:
+                cause, seconds, is_data = self._unsettled.popleft()
+                if is_in_step:
+                    totals = self._within_steps[is_data]
+                    totals[cause] = totals.get(cause, 0.0) + seconds
+
+    def told_in(self, use: TimeUse) -> TimeUse:
+        if not self._places:
+            return use
+        work, data = (
+            {cause: seconds for cause, seconds in totals.copy().items() if cause in self._released}
+            for totals in self._within_steps
+        )
+        return replace(use, stalled_data=data, stalled_work=work, places=self._main_places())
+
     def add_place(self, cause: str, seconds: float) -> None:
         """For a stall here whose time is in a phase's metric."""
         if seconds >= _SHORTEST:
             self._queued.append((cause, None, 0.0, seconds, self.line()))
 
-    @property
-    def places(self) -> dict[str, str]:
+    def _main_places(self) -> dict[str, str]:
         """By cause, the line that most of its time went to."""
         found = {}
         for cause, by_line in self._places.items():

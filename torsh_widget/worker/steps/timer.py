@@ -20,6 +20,7 @@ from .watched import WatchedSteps
 # What marks the steps. Once a higher one is used, the lower ones mark nothing. An enum would be slower.
 _LOGS, BATCHES, BY_HAND, _WATCH = range(4)
 
+_OF_STEPS = None, "data", *names.COMPUTE_PHASES
 _LATER = 1e-6  # of two reports of a step the later one counts
 
 
@@ -140,7 +141,17 @@ class StepTimer:
 
     def time_use(self) -> TimeUse:
         watched = self.watched
-        return self.between.so_far(is_in_step=watched is not None and not watched.is_between_steps)
+        use = self.between.so_far(is_in_step=watched is not None and not watched.is_between_steps)
+        return self.stalls.told_in(use)
+
+    def note_stall(self, cause: str, seconds: float, where: str | None) -> None:
+        """One that can come anywhere has just ended. Safe from any thread."""
+        self.stalls.add(cause, seconds, where)
+        phase = next(iter(self._phases[-1:]), None)
+        if self.watched is not None:
+            self.watched.note_stall(cause, seconds, phase)
+        elif phase in _OF_STEPS and (self._opened or self._logged_at or (phase == "data" and self._begun)):
+            self.stalls.add_within_steps(cause, seconds, is_data=phase == "data", is_sure=True)
 
     def _announces(self, kind: RowKind, epoch: float) -> bool:
         """A row such as the learning rate, between two passes, may give the epoch that is about to begin."""

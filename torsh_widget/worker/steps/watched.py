@@ -169,6 +169,20 @@ class WatchedSteps:
             else:
                 self._held_samples.append(sample)
 
+    def note_stall(self, cause: str, seconds: float, phase: str | None) -> None:
+        """Likewise for a stall in this phase. A wait and a phase of the user's keep their time."""
+        if (
+            self.begun
+            and phase in _BUILT_IN
+            and phase != "wait"
+            and (self._work_depth or not self._interlude)
+        ):
+            is_data = phase == "data" or not (phase or self._is_open or self._loader_timed or self._fetched)
+            self.between.stalls.add_within_steps(
+                cause, seconds, is_data=is_data, is_sure=self._work_depth > 0
+            )
+            self.between.is_open = True
+
     def _set_aside(self, laps: Laps) -> None:
         add(self._aside, [lap for lap in laps if lap[0] not in _BUILT_IN])
 
@@ -237,6 +251,7 @@ class WatchedSteps:
             self._set_aside(self._held)
             while self._held_samples:
                 self._held_samples.pop().kind = BETWEEN_STEPS
+            self.between.stalls.settle(is_in_step=False)
             self._held.clear()
             self._interlude, self._fetched = True, False
             self.send()
