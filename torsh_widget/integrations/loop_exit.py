@@ -9,6 +9,8 @@ import weakref
 from collections.abc import Callable
 from types import FrameType
 
+from ..worker.interface import innermost_frame
+
 __all__: list[str] = []
 
 _POLL_SECONDS = 0.25
@@ -60,7 +62,7 @@ class LoopExitWatch:
 
     def _poll(self) -> None:
         while not self._dismissed.wait(_POLL_SECONDS):
-            top = sys._current_frames().get(self._trainer)
+            top = innermost_frame(self._trainer)
             if top is None or all(frame is not self._loop for frame, _ in traceback.walk_stack(top)):
                 if self._find_error() is None:  # it may be on its way up to the prompt
                     self._dismissed.wait(_POLL_SECONDS)

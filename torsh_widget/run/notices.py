@@ -145,7 +145,8 @@ def _main_findings(every: list[Found], live: Liveness) -> list[Notice]:
         steps = (finding.last_step or 0) - (finding.first_step or 0) + 1
         steps_lost = steps * (1 - 1 / finding.speedup) if finding.speedup else math.inf
         gravity = SEVERITIES.index(level(found))
-        is_first = not found.is_earlier and any(_led_to(finding, crash) for crash in crashes)
+        has_run_out = finding.kind == "running_out" and finding.severity == "error"
+        is_first = not found.is_earlier and (has_run_out or any(_led_to(finding, one) for one in crashes))
         return is_first, is_active(found), not found.is_earlier, gravity, steps_lost, finding.last_step or 0
 
     def text(found: Found) -> str:

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+from ..protocol.time_use import VALIDATION
+from .health.frames import innermost_frame
 from .launcher import is_disabled, is_set
 from .options import publisher_options
 from .outbox import clock
@@ -27,6 +29,7 @@ __all__ = [
     "as_text",
     "clock",
     "has_happened",
+    "innermost_frame",
     "is_disabled",
     "is_set",
     "may_sample",
@@ -91,6 +94,11 @@ class WorkerHandle:
         """Under a watch, the time from the last work to the next batch belongs to no step."""
         if (watched := self._session.timer.watched) is not None:
             watched.interlude()
+
+    def add_validation(self, seconds: float) -> None:
+        """One that lay between two steps. A watch sees those by itself."""
+        if not self.is_watched:
+            self._session.timer.between.add(VALIDATION, seconds)
 
     def close(self, error: BaseException | None) -> None:
         self._session.close(error)

@@ -56,6 +56,16 @@ class TorshCallback(keras.callbacks.Callback):  # type: ignore[misc]
             )
 
     @harmless
+    def on_test_begin(self, logs: Values | None = None) -> None:
+        if self._fit is not None:
+            self._fit.begin_validation()
+
+    @harmless
+    def on_test_end(self, logs: Values | None = None) -> None:
+        if self._fit is not None:
+            self._fit.end_validation()
+
+    @harmless
     def on_epoch_end(self, epoch: int, logs: Values | None = None) -> None:
         if self._fit is not None:
             self._fit.end_epoch(logs or {})

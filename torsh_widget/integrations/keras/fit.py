@@ -34,6 +34,7 @@ class Fit:
         self._per_batch: set[str] = set()
         self._epoch = 0
         self._samples_in_epoch = self._since = 0.0
+        self._validation = 0.0, 0.0  # the start and end of the last
         self._begin_step()
         self._phases = None
         if BACKEND == "torch" and not model.jit_compile:
@@ -150,9 +151,17 @@ class Fit:
     def _last_step(self) -> int:
         return max(self._batches // self._a_step - 1, self._first_step)
 
+    def begin_validation(self) -> None:
+        self._validation = clock(), 0.0
+
+    def end_validation(self) -> None:
+        self._validation = self._validation[0], clock()
+
     def end_epoch(self, logs: Values) -> None:
         """Records validation, and whatever other callbacks have added."""
         self.catch_up()
-        WorkerHandle(self._pub).interlude()
+        worker, (began, ended) = WorkerHandle(self._pub), self._validation
+        worker.interlude()
+        worker.add_validation(max(ended - max(began, self._since), 0.0))  # none that a step has followed
         news = {name: value for name, value in logs.items() if name not in {*self._per_batch, names.LOSS}}
         self._recorder.log(news, self._last_step)

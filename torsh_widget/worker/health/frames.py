@@ -11,7 +11,7 @@ import sys
 from functools import partial
 from itertools import accumulate, chain, repeat, takewhile
 from operator import attrgetter, call, is_not, methodcaller
-from types import CodeType
+from types import CodeType, FrameType
 from typing import Any
 
 Call = tuple[CodeType, int | None]  # a function, and the line that it is at
@@ -26,6 +26,11 @@ def calls_of(thread: int) -> list[Call]:
     frames = takewhile(bool, accumulate(chain(innermost, repeat("f_back")), getattr))
     calls: list[Call] = _uncollected(partial(list, map(_code_and_line, frames)))
     return calls
+
+
+def innermost_frame(thread: int) -> FrameType | None:
+    frame: FrameType | None = _uncollected(sys._current_frames).get(thread)
+    return frame
 
 
 def thread_ids() -> list[int]:

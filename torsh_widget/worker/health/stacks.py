@@ -11,6 +11,7 @@ from traceback import walk_tb
 from typing import Any
 
 from ..values.flatten import as_text
+from .frames import calls_of
 
 _MOST_FRAMES = 16
 _LONGEST_LINE = 300
@@ -21,12 +22,7 @@ _TRACEBACK_PATH = re.compile(r'(?<=  File ").+(?=", line \d+)')
 
 def user_stack(thread_id: int) -> list[str]:
     """Lines of "path:line in function", innermost last."""
-    frames = []
-    frame = sys._current_frames().get(thread_id)
-    while frame is not None:
-        code = frame.f_code
-        frames.append((code.co_filename, frame.f_lineno or code.co_firstlineno, code.co_name))
-        frame = frame.f_back
+    frames = [(c.co_filename, line or c.co_firstlineno, c.co_name) for c, line in calls_of(thread_id)]
     own = [call for call in frames if not is_library(call[0])]
     lines = [f"{place(path)}:{line} in {function}" for path, line, function in own[:_MOST_FRAMES]]
     return [as_text(line[-_LONGEST_LINE:]) for line in reversed(lines)]
