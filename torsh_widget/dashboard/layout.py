@@ -23,9 +23,9 @@ TABS = {
         {
             "time_spent": Panel("time_bar", time_spent, first_run_only=True),
             "loss": Panel("lines", learning.loss, shows=OF_THE_LOSS),
-            "throughput": Panel("lines", speed.throughput, shows=("slowdown",)),
+            "throughput": Panel("lines", speed.throughput, shows=("slowdown", "pauses")),
             "own_time": Panel("heat", partial(heat_map, choosable=False), first_run_only=True),
-            "step_time": Panel("lines", speed.step_time, shows=("pauses",)),
+            "step_time": Panel("lines", speed.step_time),
             "phases": Panel("bars", phases, first_run_only=True, shows=("input_bound",)),
         },
         opens_for="step",
