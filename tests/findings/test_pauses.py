@@ -83,6 +83,13 @@ def test_a_straggler_beside_the_stalls_stays(slow_rank):
     assert {(f.kind, f.ranks) for f in job.findings()} == {("pauses", (2,)), ("straggler", (slow_rank,))}
 
 
+def test_ranks_that_collect_at_nearby_steps_are_one_finding():
+    steps = np.arange(8)[:, None] + np.arange(0, 3000, 300)
+    job = StalledJob(8, 3000).stall("gc_pause_ms", (steps, np.arange(8)[:, None]), 300)
+    (finding,) = job.findings()
+    assert (finding.kind, finding.first_step, finding.last_step) == ("pauses", 0, 2707)
+
+
 def test_stalls_that_begin_late_are_not_thinned_by_the_healthy_past():
     job = StalledJob(2, 20_000).stall("gc_pause_ms", np.s_[:19_000:500, 0], 100)
     (finding,) = job.stall("gc_pause_ms", np.s_[19_000::20, 0], 1000).findings()

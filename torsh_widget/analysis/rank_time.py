@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .. import metric_names as names
-from ..history.points import FIRST, LAST
+from ..history.points import FIRST
 from ..history.restarts import RankAttempt
 from ..history.spans import attempt_span
 from ..history.store import History
@@ -16,7 +16,7 @@ from ..protocol import time_use
 from ..protocol.content import Heartbeat
 from ..protocol.limits import LATEST_TIME
 from .engine.checks import is_watched
-from .step_sums import NOTHING, StepSums, Sums, row_before, rows_at
+from .step_sums import StepSums, Sums, row_before, rows_at
 from .timing import plausible
 
 
@@ -51,9 +51,7 @@ def holds_up_others(part: Part) -> bool:
 def of_rank(history: History, attempt: RankAttempt, sums: StepSums, length: float) -> tuple[Seconds, Seconds]:
     """Parts that add up to the attempt's `length`, and how much of each lay between two steps."""
     stream, told = attempt.stream, attempt.stream.time_use
-    kept, redone = sums.of(history, attempt, (FIRST, attempt.superseded_from - 1)), NOTHING
-    if attempt.superseded_from <= LAST:
-        redone = sums.of(history, attempt, (attempt.superseded_from, LAST))
+    kept, redone = sums.of(history, attempt)
     in_steps, beside = _of_steps(kept, redone), _beside_steps(attempt, kept.plus(redone))
 
     first = attempt_span(attempt, names.STEP_TIME) or attempt_span(attempt, None)

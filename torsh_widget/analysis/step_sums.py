@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from .. import metric_names as names
-from ..history.points import FIRST, NO_POINTS, Floats, Points, concatenate, resolve
+from ..history.points import FIRST, LAST, NO_POINTS, Floats, Points, concatenate, resolve
 from ..history.restarts import RankAttempt
 from ..history.spans import Span, attempt_span
 from ..history.store import History, raw_points
@@ -16,6 +16,7 @@ from .timing import plausible
 _STEPS_A_READ = 1 << 16
 _MOST_READS = 64  # steps may count tokens
 _MOST_KEPT = 32
+_UNFINISHED = -1  # in place of a number of frames
 _ROUNDING_MS = 0.01
 _FITS_GAP = 1.5  # times the time between two rows
 
@@ -49,28 +50,38 @@ class StepSums(Lasting):
         # By stream, rank and first step: how many frames it had, and the sums up to some steps.
         self._kept: dict[tuple[int, int, int], tuple[int, list[tuple[int, Sums]]]] = {}
 
-    def of(self, history: History, attempt: RankAttempt, steps: Span) -> Sums:
-        """Ask for all that is wanted, and then call `done`."""
-        key, frames = (attempt.stream.id, attempt.rank, steps[0]), len(attempt.stream.received)
-        known_frames, kept = self._kept.get(key, (-1, [(FIRST, NOTHING)]))
-        if known_frames == frames:
-            return kept[-1][1]
+    def catch_up(self, history: History) -> None:
+        """Drop what has changed. A stream that has had no new frame has not, whatever others have."""
         changed = history.summaries.peek(self.watermark)
-        kept = kept[:1] + [one for one in kept[1:] if one[0] <= changed]
-        if span := attempt_span(attempt, None, max(steps[0], kept[-1][0]), steps[1]):
+        for key, (frames, kept) in self._kept.items():
+            if (stream := history.streams.get(key[0])) is None or frames != len(stream.received):
+                self._kept[key] = _UNFINISHED, kept[:1] + [one for one in kept[1:] if one[0] <= changed]
+        history.changed_from(self.watermark)  # only now, so that an interrupted call forgets no change
+
+    def of(self, history: History, attempt: RankAttempt, until: int = LAST) -> tuple[Sums, Sums]:
+        """Of the steps that count, and of those that a restart superseded. Call `catch_up` first."""
+        cut = attempt.superseded_from
+        superseded = self._over(history, attempt, (cut, LAST), until) if cut <= until else NOTHING
+        return self._over(history, attempt, (FIRST, cut - 1), until), superseded
+
+    def _over(self, history: History, attempt: RankAttempt, steps: Span, until: int) -> Sums:
+        key = attempt.stream.id, attempt.rank, steps[0]
+        frames, kept = self._kept.setdefault(key, (_UNFINISHED, [(FIRST, NOTHING)]))
+        first, last = max(steps[0], kept[-1][0]), min(steps[1], until)
+        if frames == _UNFINISHED and first <= last and (span := attempt_span(attempt, None, first, last)):
             size = max(_STEPS_A_READ, (span[1] - span[0]) // _MOST_READS + 1)
-            history.summaries.has_unsaved_work |= known_frames < 0 and span[1] - span[0] > size
+            history.summaries.has_unsaved_work |= until < LAST or (
+                len(kept) == 1 and span[1] - span[0] > size
+            )
             # The last step is often reported again, so the sums are also kept without it.
             starts = [*range(span[0], span[1], size), span[1]]
-            for first, stop in zip(starts, [*starts[1:], span[1] + 1], strict=True):
-                kept.append((stop, kept[-1][1].plus(self.read(attempt, first, stop - 1))))
+            for start, stop in zip(starts, [*starts[1:], span[1] + 1], strict=True):
+                kept.append((stop, kept[-1][1].plus(self.read(attempt, start, stop - 1))))
                 if len(kept) > _MOST_KEPT:  # the further back, the fewer are kept
                     del kept[1 : _MOST_KEPT // 2 : 2]
-        self._kept[key] = frames, kept
+        if until == LAST:
+            self._kept[key] = len(attempt.stream.received), kept
         return kept[-1][1]
-
-    def done(self, history: History) -> None:
-        history.changed_from(self.watermark)
 
     @np.errstate(all="ignore")
     def read(self, attempt: RankAttempt, first: int, last: int) -> Sums:

@@ -75,12 +75,15 @@ class _Launch:
         return next(iter(by_host.values()))[0], max(last - first for first, last in by_host.values())
 
 
+def read_ahead(history: History, until: int) -> None:
+    """Sum up the steps to this one, while their rows are in memory."""
+    sums, launches = _kept(history)
+    for attempt in (attempt for launch in launches for attempt in launch.ranks):
+        sums.of(history, attempt, until)
+
+
 def time_spent(history: History) -> TimeSpent:
-    work = timing.work_phases(history)
-    own = {p: metric for p, metric in work.items() if p not in names.STANDARD_PHASES}
-    own = {phase: metric for phase, metric in own.items() if metric != names.COMPUTE_TIME}
-    sums = history.summary(("step sums", *sorted(own)), partial(StepSums, own))
-    launches = history.summary(("launches", *sorted(own)), partial(_launches, history))
+    sums, launches = _kept(history)
     seconds, between = defaultdict[Part, float](float), defaultdict[Part, float](float)
     for launch, length, downtime in _in_turn(launches):
         seconds[DOWNTIME] += downtime
@@ -90,10 +93,20 @@ def time_spent(history: History) -> TimeSpent:
         for whole, parts in zip((seconds, between), launch.known, strict=True):
             for part, amount in parts.items():
                 whole[part] += amount
-    sums.done(history)
     is_agent = INFERENCE in seconds and any(map(names.is_reward, history.metrics))
     is_sampled = any(launch.is_sampled for launch in launches)
     return TimeSpent(_tidied(seconds, is_agent), _tidied(between, is_agent), is_sampled)
+
+
+def _kept(history: History) -> tuple[StepSums, list[_Launch]]:
+    own = {
+        phase: metric
+        for phase, metric in timing.work_phases(history).items()
+        if phase not in names.STANDARD_PHASES and metric != names.COMPUTE_TIME
+    }
+    sums = history.summary(("step sums", *sorted(own)), partial(StepSums, own))
+    sums.catch_up(history)
+    return sums, history.summary(("launches", *sorted(own)), partial(_launches, history))
 
 
 def _launches(history: History) -> list[_Launch]:

@@ -25,7 +25,7 @@ from ..finding import Finding
 
 _LEAST_SECONDS = 1.0  # in all, or a toy job would be warned of a cost that nobody feels
 _LONG_SECONDS, _MANY = 10.0, 10
-_PATIENCE = 4  # stalls' worth of score, and periods without a stall
+_PATIENCE = 3  # stalls' worth of score, and gaps without a stall
 _MOST_ENDED = 20
 _ENOUGH_STEPS = 30
 
@@ -69,12 +69,14 @@ class _Stalls(NamedTuple):
     by_rank: Floats
     elapsed: float  # of the attempt, at the last
     score: float = 0.0
+    longest_gap: float = 0.0
 
     def then(self, one: "_Stalls", share: float) -> "_Stalls":
         return one._replace(
             first_step=self.first_step,
             first_at=self.first_at,
             first_cost=self.first_cost,
+            longest_gap=max(self.longest_gap, one.last_at - self.last_at),
             number=self.number + 1,
             cost=self.cost + one.cost,
             by_rank=self.by_rank + one.by_rank,
@@ -169,7 +171,9 @@ class Pauses(StepRule):
             one = _Stalls(step, step, at, at, cost, cost, 1, cost, by_rank.copy(), at - self.began_at)
             if episode is not None:
                 whole = episode.whole.then(one, share)
-                if whole.score >= max(episode.best.score - _PATIENCE * whole.cost / whole.number, 0.0):
+                # Ranks tend to collect at nearby steps, and then none does for long.
+                patience = (_PATIENCE + np.count_nonzero(whole.by_rank)) * whole.cost / whole.number
+                if whole.score >= max(episode.best.score - patience, 0.0):
                     episode = _Episode(whole if whole.score >= episode.best.score else episode.best, whole)
                     continue
                 if episode.best.is_costly(cause, share):
@@ -195,8 +199,9 @@ class Pauses(StepRule):
     def findings(self, job: Job) -> list[Finding]:
         episodes = [(cause, some, False) for cause, some in self.ended]
         for cause, (best, _) in self.going.items():
-            period = (best.last_at - best.first_at) / max(best.number - 1, 1)
-            episodes.append((cause, best, job.is_running and self.now - best.last_at <= _PATIENCE * period))
+            episodes.append(
+                (cause, best, job.is_running and self.now - best.last_at <= _PATIENCE * best.longest_gap)
+            )
         found = []
         for cause, some, active in episodes:
             if names.WAIT_TIME not in job.history.metrics:

@@ -10,6 +10,7 @@ from ..scene import Content, Scene
 
 _MOST_IN_LEGEND = 6
 _WORTH_A_WORD = 0.15  # of the time since the first step
+_WORTH_A_WORD_UNNAMED = 0.25  # of the run
 
 
 def _hatched(colour: str) -> str:
@@ -78,4 +79,6 @@ def left_out_of_steps(scene: Scene, drawn: list[str]) -> str:
     is_named = len(main) <= 2 and parts.OTHER not in main
     what = wording.joined([spent.labels[part] for part in main], "and") if is_named else "time outside steps"
     share = sum(spent.seconds[part] for part in main) / sum(spent.seconds.values())
+    if not is_named and share < _WORTH_A_WORD_UNNAMED:
+        return ""
     return f"leaves out {what} ({wording.percent(share)} of the run)"
