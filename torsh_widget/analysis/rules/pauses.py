@@ -20,7 +20,7 @@ from ..engine.checks import Check, check
 from ..engine.episodes import Evidence
 from ..engine.page import Page, lowest_rank
 from ..engine.rule import Job, StepRule
-from ..engine.windows import total
+from ..engine.windows import Windows, total
 from ..finding import Finding
 
 _LEAST_SECONDS = 1.0  # in all, or a toy job would be warned of a cost that nobody feels
@@ -152,7 +152,9 @@ class Pauses(StepRule):
         times = page.times
         if not len(times.steps):
             return self
-        usual = times.windows.quantile(times.job_step)[times.windows.of_row]
+        # The windows of `times` depend on where the page begins, if steps are sparse.
+        windows = Windows(times.steps)
+        usual = windows.quantile(times.job_step)[windows.of_row]
         excess = np.where(times.is_past_warm_up, times.job_step - usual, 0.0)
         stood_out = total(excess[excess >= np.maximum(usual, page.limits.pause_ms)]) / 1000
         return replace(
