@@ -12,22 +12,23 @@ from ...worker.interface import SampledStart
 Age = Callable[[], float | None]
 
 _ages: list[Age] = []  # of the samplers that want the workers' lines
+_originals: dict[object, object] = {}  # by the wrapper that is in its place
 
 
 def sample_workers(age: Age) -> Callable[[], None]:
     """Until the result is called, loaders start their workers with a sampler, while `age` gives a number."""
     kind: Any = getattr(dataloader, "_MultiProcessingDataLoaderIter", None)
-    if kind is not None and not _ages and not hasattr(kind.__init__, "_samples_workers"):
-        kind.__init__ = _with_samplers(kind.__init__)
+    if kind and not _originals:
+        wrapper = _with_samplers(kind.__init__)
+        _originals[wrapper], kind.__init__ = kind.__init__, wrapper
     _ages.append(age)
 
     def undo() -> None:
         with suppress(ValueError):
             _ages.remove(age)
         # If another library has wrapped the wrapper since, it stays, and passes calls through.
-        start: Any = getattr(kind, "__init__", None)
-        if not _ages and getattr(start, "_samples_workers", None) is start:
-            kind.__init__ = start.__wrapped__
+        if kind and not _ages and kind.__init__ in _originals:
+            kind.__init__ = _originals.pop(kind.__init__)
 
     return undo
 
@@ -45,5 +46,4 @@ def _with_samplers(start: Callable[..., None]) -> Callable[..., None]:
         finally:
             loader.worker_init_fn = own
 
-    wrapper._samples_workers = wrapper  # type: ignore[attr-defined]
     return wrapper
