@@ -1,9 +1,12 @@
 """Which comes first, a hang or what ended the job? Real ones would need a GPU, hosts or minutes."""
 
+import copy
+
 import pytest
 
 import torsh_widget as tw
 from torsh_widget.protocol.content import GRADIENT_SYNC, Goodbye
+from torsh_widget.protocol.training import Mistake, TrainingChecks
 from torsh_widget.run.state import RunState
 from torsh_widget.run.summary import summarise
 from torsh_widget.sources.sink import Sink
@@ -235,6 +238,14 @@ def test_ranks_that_never_joined_are_named_unless_only_rank_0_publishes(present,
     assert (finding.ranks, finding.severity, finding.first_step) == (ranks, severity, None)
     assert f"have not joined while rank{'s 0–1 wait' if ranks else ' 0 waits'} in {call}" in finding.message
     assert not ranks or [notice.text for notice in summarise(state).notices] == [finding.message]
+
+
+def test_a_loop_with_no_optimizer_step_did_not_end_early():
+    script = Script(total_steps=60).rows([0], loss=1.0)
+    assert summarise(state_of([copy.deepcopy(script).goodbye()])).condition == "ended early"
+    mistake = Mistake("untrained_parameters", 0, 0, 60, goes_on=True, detail="no step")
+    summary = summarise(state_of([script.checks(TrainingChecks(mistakes=[mistake])).goodbye()]))
+    assert (summary.condition, summary.notices[0].found.finding.kind) == ("finished", "untrained_parameters")
 
 
 def test_a_nan_leads_the_exception_that_it_raised():

@@ -9,6 +9,7 @@ import pytest
 
 import torsh_widget as tw
 from torsh_widget.run.summary import summarise
+from torsh_widget.run.timeline import timeline
 
 from ..conftest import LAUNCHER_PREFIXES
 from ..waiting import wait_until
@@ -44,6 +45,7 @@ HANGS = {
 OTHERS = [
     "watch-none-SIGINT",
     "watch-none-SIGTERM",
+    "handling-none-SIGTERM",
     "watch-kill-none",
     "watch-raise-none",
     "watch-download-late",
@@ -160,11 +162,20 @@ def test_a_start_that_downloads_is_no_hang(launch):
     assert launch.stop("watch-download-late").kind == "lost"
 
 
+def test_the_events_tell_the_ending_once(launch):
+    state = launch.live["watch-sleep-timeout"]._state
+    events = timeline(state.history, state.liveness(), state.judgement().found)
+    assert [event.kind for event in events if event.kind in ("hang", "lost", "crash")] == ["hang"]
+
+
 def test_the_error_is_the_timeout(launch):
     assert "Timed out" in launch.live["watch-sleep-timeout"].error
 
 
-@pytest.mark.parametrize(("name", "kind"), [("watch-none-SIGINT", "crash"), ("watch-none-SIGTERM", "lost")])
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [("watch-none-SIGINT", "crash"), ("watch-none-SIGTERM", "lost"), ("handling-none-SIGTERM", "crash")],
+)
 def test_stopping_a_healthy_job_blames_no_rank(launch, name, kind):
     finding = launch.stop(name)
     assert (finding.kind, finding.ranks) == (kind, ()), finding.message
