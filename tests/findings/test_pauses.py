@@ -2,6 +2,8 @@
 
 import gc
 import math
+import subprocess
+import sys
 import time
 
 import numpy as np
@@ -187,6 +189,30 @@ def test_collection_is_found_in_a_job_that_only_logs():
     assert len(pauses("logs")) == 1
     assert tw.load("logs").time_spent["garbage collection"] > 1.2
     assert set(gc.callbacks) <= set(callbacks)
+
+
+INTERRUPTED_WHILE_COLLECTING = """
+import _thread, gc, torsh_widget as tw
+class Cycle: ...
+with tw.Publisher("interrupted"):
+    gc.collect()
+    cycle = Cycle()
+    cycle.itself = cycle
+    # This trips the signal during the collection, and runs no Python code that could handle it.
+    Cycle.__del__ = _thread.interrupt_main
+    del cycle
+    try:
+        gc.collect()
+        print("lost")
+    except KeyboardInterrupt:
+        print("interrupted")
+    gc.collect()
+"""
+
+
+def test_ctrl_c_during_a_collection_is_not_lost():
+    job = subprocess.run([sys.executable, "-c", INTERRUPTED_WHILE_COLLECTING], capture_output=True, text=True)
+    assert (job.stdout, job.stderr) == ("interrupted\n", "")
 
 
 class Stream(IterableDataset):

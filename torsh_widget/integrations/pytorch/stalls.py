@@ -1,12 +1,12 @@
 """The stalls that PyTorch has no hook on a model for: compilation, and other ways to save than its own."""
 
 import sys
+import weakref
 from contextlib import suppress
 from threading import get_ident
 from typing import Any
 
 from ... import metric_names as names
-from ...protocol.time_use import CHECKPOINTS
 from ...worker.interface import WatchedSteps, clock
 from ..interception import Interception
 from .patches import Call
@@ -19,7 +19,8 @@ _SAVERS = {
 
 
 class StallWatch:
-    def __init__(self, steps: WatchedSteps) -> None:
+    def __init__(self, steps: WatchedSteps, save: weakref.WeakMethod[Call]) -> None:
+        self._save = save
         self._steps, self._between = steps, steps.between
         self._savers: dict[str, Interception] = {}
 
@@ -27,7 +28,7 @@ class StallWatch:
         """Call it now and then. A saver may be imported late, and resetting the compiler drops callbacks."""
         for module, function in _SAVERS.items():
             if module not in self._savers and hasattr(owner := sys.modules.get(module), function):
-                self._savers[module] = Interception(owner, function, self.save)
+                self._savers[module] = Interception(owner, function, self._around_saver)
         for callbacks, own in self._compiler_callbacks():
             if own not in callbacks:
                 callbacks.append(own)
@@ -40,9 +41,8 @@ class StallWatch:
             with suppress(ValueError):
                 callbacks.remove(own)
 
-    def save(self, run: Call, /, *args: Any, **kwargs: Any) -> Any:
-        with self._steps.timing(CHECKPOINTS):
-            return run(*args, **kwargs)
+    def _around_saver(self, run: Call, /, *args: Any, **kwargs: Any) -> Any:
+        return run(*args, **kwargs) if (save := self._save()) is None else save(run, args, kwargs)
 
     def _compiler_callbacks(self) -> list[tuple[list[Call], Call]]:
         handler = getattr(sys.modules.get("torch._dynamo"), "callback_handler", None)

@@ -2,15 +2,13 @@
 
 import weakref
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
-from functools import partial, wraps
+from functools import partial
 from threading import get_ident
 from typing import Any
 
 import torch
 from torch.nn import Module
 from torch.optim import Optimizer
-from torch.utils.data import DataLoader
 
 from ... import metric_names as names
 from ...worker.interface import Publisher, WorkerHandle
@@ -26,26 +24,10 @@ from .optimizers import Optimizers, part_updated
 from .patches import Call
 from .stalls import StallWatch
 from .step_norms import StepNorms
+from .wrapped_calls import WrappedCalls, harmless
 
 _STEPS_TO_REBUILD_BUCKETS = 3  # DDP asks at each forward, but communicates only once, early on
 _LOOK_FOR_STALLS_EVERY = 64  # steps
-
-
-def _harmless(method: Callable[..., None]) -> Callable[..., None]:
-    """A fault in measuring ends the watch, not the job."""
-
-    @wraps(method)
-    def guarded(self: "Watcher", *args: Any) -> None:
-        if self._active:
-            try:
-                # While a CUDA graph is captured, no work is done.
-                if not (self._on_cuda and torch.cuda.is_current_stream_capturing()):
-                    method(self, *args)
-            except Exception as error:
-                self._warner.unexpected("watch()", error)
-                self._stop()
-
-    return guarded
 
 
 def _alive(references: list[weakref.ref[Module]]) -> list[Module]:
@@ -53,7 +35,7 @@ def _alive(references: list[weakref.ref[Module]]) -> list[Module]:
     return [Module() if (model := reference()) is None else model for reference in references]
 
 
-class Watcher:
+class Watcher(WrappedCalls):
     """Times the models' training through hooks. Only those keep it alive, and it keeps no model alive."""
 
     def __init__(
@@ -98,11 +80,11 @@ class Watcher:
             weakref.finalize(self, self._checks.close).atexit = False
             age = self._worker.sample_lines() if profile else lambda: None
             self._stop_sampling_workers = weakref.finalize(self, sample_workers(age))
-            self._stalls = StallWatch(self._steps)
+            self._stalls = StallWatch(self._steps, weakref.WeakMethod(self.save))
             weakref.finalize(self, self._stalls.close).atexit = False
             self._install(watched, optimizers)
 
-    @_harmless
+    @harmless
     def _install(self, watched: list[Module], optimizers: list[Optimizer]) -> None:
         patches.attach(self)
         if not patches.is_installed(patches.LOADER_FETCH):
@@ -117,7 +99,7 @@ class Watcher:
             if (inner := models.innermost(model)) is not model:  # validation and checkpoints often go there
                 self._hook(inner)
 
-    @_harmless
+    @harmless
     def time_optimizer(self, optimizer: Optimizer) -> None:
         if optimizer not in self._timed:
             self._timed.add(optimizer)
@@ -140,7 +122,7 @@ class Watcher:
         if optimizer not in self._timed:
             self._checks.note_optimizer(optimizer, False)
 
-    @_harmless
+    @harmless
     def _follow(self, optimizer: Optimizer) -> None:
         self._drop_dead_calls()
         if self._calls or self.in_backward:  # it is a part of another optimizer, or of the model
@@ -241,7 +223,7 @@ class Watcher:
                 self._checks.after_forward()
                 self._steps.end_work(keep=False)
 
-    @_harmless
+    @harmless
     def _before_forward(self, module: Module, args: Any, kwargs: Any) -> None:
         if self._calls and self._calls[-1].of == self._wrapper_of.get(id(module)) != id(module):
             return  # the wrapper is calling the module inside it
@@ -297,7 +279,7 @@ class Watcher:
             is_fetched |= not (self._ends_steps or self._calls)  # a trainer's step is given each batch once
             inputs.count(module, args, kwargs, is_fetched=is_fetched, in_closure=bool(self._calls))
 
-    @_harmless
+    @harmless
     def _after_forward(self, module: Module, _: Any, output: object) -> None:
         if not self._calls or self._calls[-1].of != id(module) or self._activity.thread != get_ident():
             return
@@ -321,7 +303,7 @@ class Watcher:
             self.in_backward -= 1
             self._after_backward(roots, undo)
 
-    @_harmless
+    @harmless
     def _before_backward(self, roots: list[Any], undo: list[Callable[[], None]]) -> None:
         self._begin_work("backward")
         nodes = [root.grad_fn for root in roots]
@@ -344,11 +326,11 @@ class Watcher:
 
             undo.append(nodes[0].register_prehook(lambda _: models.callback_queue()(graph_done)).remove)
 
-    @_harmless
+    @harmless
     def _take_own_norms(self) -> None:
         self._norms.before_synchronisation(self._models())
 
-    @_harmless
+    @harmless
     def _after_backward(self, roots: list[Any], undo: list[Callable[[], None]]) -> None:
         while undo:
             undo.pop()()
@@ -361,7 +343,7 @@ class Watcher:
             self._checks.after_backward(roots, self._norms.scaler)
         self._steps.end_work()
 
-    @_harmless
+    @harmless
     def _before_optimizer(self, optimizer: Optimizer, *_: Any) -> None:
         index = self._optimizers.slot_of(optimizer) if self._ends_steps else 0
         if index is None:  # it has been replaced
@@ -390,7 +372,7 @@ class Watcher:
         if self._norms.due:
             self._norms.before_optimizer(self._models(), optimizer, trained)
 
-    @_harmless
+    @harmless
     def _after_optimizer(self, optimizer: Optimizer, *_: Any) -> None:
         if not self._calls or self._calls[-1].of != id(optimizer):
             return
@@ -405,11 +387,11 @@ class Watcher:
             self._warner.warn("forward", f"the model's forward was not seen, so it is not timed. {remedy}")
         self.end_step()
 
-    @_harmless
+    @harmless
     def begin_batch(self) -> None:
         self._steps.begin_by_hand()
 
-    @_harmless
+    @harmless
     def end_step(self) -> None:
         self._awaits_backward = False
         self._checks.end_step()
@@ -427,87 +409,3 @@ class Watcher:
     def note_scaler(self, scaler: Any, loss: object) -> None:
         self._norms.scaler = scaler if scaler.is_enabled() else None
         self._checks.note_unscaled(loss)
-
-    @_harmless
-    def _enter(self, phase: str) -> None:
-        self._steps.enter_phase(phase)
-
-    @_harmless
-    def _leave(self) -> None:
-        self._steps.leave_phase()
-
-    @_harmless
-    def interlude(self, *_: Any) -> None:
-        if self._activity.thread == get_ident():
-            self._steps.interlude()
-
-    @_harmless
-    def _before_state(self, *_: Any) -> None:
-        self._stalls.follow()
-        if self._activity.thread == get_ident() and self._steps.interlude():
-            self._steps.between.begin_reading_state()
-
-    @_harmless
-    def _after_state(self, *_: Any) -> None:
-        if self._activity.thread == get_ident() and self._steps.interlude():
-            self._steps.between.end_reading_state()
-
-    def timing(self, activity: str) -> AbstractContextManager[None]:
-        """For a framework's validation or checkpoint."""
-        return self._steps.timing(activity) if self._active else nullcontext()
-
-    def wait(self, run: Call, args: Any, kwargs: Any) -> Any:
-        if not self._steps.sees_waits:
-            return run(*args, **kwargs)
-        self._enter("wait")
-        try:
-            return run(*args, **kwargs)
-        finally:
-            self._leave()
-
-    def exchange(self, run: Call, args: Any, kwargs: Any) -> Any:
-        if self._norms.due:
-            self._note_exchange(args)
-        return self.wait(run, args, kwargs)
-
-    @_harmless
-    def _note_exchange(self, args: Any) -> None:
-        self._norms.note_exchange(*args)
-
-    def wait_for_stream(self, run: Call, args: Any, kwargs: Any) -> Any:
-        """FSDP communicates on side streams. The rank waits only where the main stream waits for them."""
-        if (self.in_backward or self._calls) and args[0] == getattr(self._activity.stopwatch, "stream", None):
-            return self.wait(run, args, kwargs)
-        return run(*args, **kwargs)
-
-    def fetch(self, run: Call, args: Any, kwargs: Any) -> Any:
-        if isinstance(args[0], DataLoader):
-            run = partial(self._steps.pass_starts.open, run)
-        elif self._steps.pass_starts.under_way:
-            run = partial(self._steps.pass_starts.fetch, run)
-        if (phases := self._activity.phases) and phases[-1] == "data":
-            batch = run(*args, **kwargs)
-            self._inputs.note_fetch(args[0], batch, is_timed_by_loop=True)
-            self._checks.note_fetch(args[0], batch)
-            return batch
-        self._enter("data")
-        try:
-            batch = run(*args, **kwargs)
-            self._inputs.note_fetch(args[0], batch, is_timed_by_loop=False)
-            self._checks.note_fetch(args[0], batch)
-            return batch
-        except StopIteration:
-            self._inputs.end_pass()
-            self._steps.loader_ran_out = True
-            self._end_pass()
-            raise
-        finally:
-            self._leave()
-
-    @_harmless
-    def _end_pass(self) -> None:
-        if self._activity.thread == get_ident() and self._steps.interlude():
-            self._steps.between.end_pass()
-
-    def save(self, run: Call, args: Any, kwargs: Any) -> Any:
-        return self._stalls.save(run, *args, **kwargs)

@@ -3,8 +3,9 @@
 import dis
 import gc
 import sys
-from collections.abc import Callable
-from functools import lru_cache
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import lru_cache, partial
 from types import CodeType, FrameType
 
 from ..outbox import clock
@@ -15,30 +16,73 @@ _SHORTEST = 0.001  # seconds
 Listener = Callable[[float, bool], None]
 
 _listeners: list[Listener] = []
+_installed: list[Callable[..., object]] = []
 _began: float | None = None
 
 
 def follow(listener: Listener) -> None:
     _listeners.append(listener)
-    if _on_collection not in gc.callbacks:
-        gc.callbacks.append(_on_collection)
+    if not _installed:
+        # The collector calls this with "start" or "stop", which resumes that generator through C calls alone.
+        phases = {"start": _repeated(_start), "stop": _repeated(_stop)}
+        for turns in phases.values():
+            next(turns)
+        properties = {name: property(partial(next, turns)) for name, turns in phases.items()}
+        _installed.append(partial(getattr, type("CollectorTimer", (), properties)()))
+        gc.callbacks.extend(_installed)
 
 
 def stop_following(listener: Listener) -> None:
     global _began
     if listener in _listeners:
         _listeners.remove(listener)
-    if not _listeners and _on_collection in gc.callbacks:
-        gc.callbacks.remove(_on_collection)
+    if _installed and not _listeners:
         _began = None
+        with suppress(ValueError):  # the user may have cleared the callbacks
+            gc.callbacks.remove(_installed.pop())
 
 
-def _on_collection(phase: str, _: object) -> None:
+def _repeated(action: Callable[[], None]) -> Iterator[None]:
+    """Does `action` each time that it is resumed.
+
+    Ctrl-C during a collection is raised in the first Python code that runs, which is this, and the collector
+    ignores what its callbacks raise. A function could not catch it, since it comes before the first line.
+    """
+    while True:
+        try:
+            while True:
+                yield
+                try:  # noqa: SIM105 (`suppress` costs three calls)
+                    action()
+                except Exception:  # the job comes first
+                    pass
+        except GeneratorExit:
+            return
+        except BaseException as interrupt:
+            _raise_in(sys._getframe().f_back, interrupt)
+
+
+def _raise_in(frame: FrameType | None, interrupt: BaseException) -> None:
+    """As soon as that frame goes on. Python ends tracing when a trace function raises."""
+
+    def trace(*_: object) -> None:
+        raise interrupt.with_traceback(None)
+
+    if frame is not None:
+        frame.f_trace, frame.f_trace_opcodes = trace, True
+        sys.settrace(lambda *_: None)
+
+
+def _start() -> None:
     global _began
-    if phase == "start":
-        _began = clock()
-    elif _began is not None and (seconds := clock() - _began) >= _SHORTEST:
-        is_asked_for = _is_collecting(sys._getframe().f_back)
+    _began = clock()
+
+
+def _stop() -> None:
+    global _began
+    began, _began = _began, None
+    if began is not None and (seconds := clock() - began) >= _SHORTEST:
+        is_asked_for = _is_collecting(sys._getframe(1).f_back)
         for listener in _listeners[:]:
             listener(seconds, is_asked_for)
 

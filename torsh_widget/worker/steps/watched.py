@@ -7,9 +7,7 @@ loader) comes first, it was not, and belongs to no step.
 
 import weakref
 from collections import deque
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
-from threading import get_ident
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 from ... import metric_names as names
@@ -228,19 +226,6 @@ class WatchedSteps:
         self._unused.pop(source, None)
         if self.interlude():
             self.between.end_pass()
-
-    @contextmanager
-    def timing(self, activity: str) -> Iterator[None]:
-        """A validation or a checkpoint, unless it is part of a step's work or of fetching a batch."""
-        if self.activity.thread != get_ident() or "data" in self._phases or not self.interlude():
-            yield
-            return
-        block = self.between.begin(activity)
-        try:
-            yield
-        finally:
-            self.interlude()
-            self.between.end(block)
 
     def interlude(self) -> bool:
         """False within work, where there can be none."""
