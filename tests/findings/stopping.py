@@ -113,17 +113,21 @@ def launch(names):
     for job in jobs.values():
         job.start()
     try:
-        signalled = set()
-        while any(job.is_alive() for job in jobs.values()):
+        waiting = dict(jobs)
+        while waiting:
             time.sleep(0.2)
-            for name, job in jobs.items():
+            for name, job in list(waiting.items()):
                 stop = FOLDER / f"{name}.stop"
-                if job.exitcode and not stop.exists():
-                    time.sleep(0.5)
-                    stop.write_text("SIGTERM")
-                elif job.is_alive() and name not in signalled and stop.exists() and stop.read_text():
-                    signalled.add(name)
+                if not job.is_alive():
+                    del waiting[name]
+                    if not stop.exists():
+                        time.sleep(0.5)
+                        stop.write_text("SIGTERM")
+                elif stop.exists() and stop.read_text():
+                    del waiting[name]  # not reaped yet, so that its neighbours can see how it ended
                     os.killpg(job.pid, signal.Signals[stop.read_text()])
+        for job in jobs.values():
+            job.join()
     finally:
         for job in jobs.values():
             if job.is_alive():

@@ -144,6 +144,14 @@ def test_a_stuck_rank_that_exits_cleanly_on_sigterm_had_not_finished():
     assert (finding.ranks, finding.where) == ((1,), STUCK)
 
 
+@pytest.mark.parametrize(("silent", "ranks"), [(1, (0,)), (2, (0, 1)), (3, ())])
+def test_a_silent_host_is_named_but_not_most_of_the_job(silent, ranks):
+    scripts = [
+        script.goodbye(PEER_GONE) if rank >= silent else script for rank, script in enumerate(workers(4))
+    ]
+    assert causes(ended(scripts)) == [("lost", ranks)]
+
+
 def test_a_sigterm_that_the_job_handles_blames_no_rank():
     scripts = workers()
     scripts[1]._add(goodbye=Goodbye(EPOCH, "SystemExit: 1", signal=15))

@@ -93,6 +93,7 @@ def test_a_hang_that_ends_stays_one_finding_live_and_loaded():
     (finding,) = live.findings()
     assert (finding.severity, "stood still for 30 s" in finding.message) == ("warning", True)
     backwards = RunState(Sink("job"))
+    backwards._sink.freeze()  # or one slow evaluation would put off the next
     for frame in [frame for script in scripts for frame in script.frames][::-1]:
         feed(backwards, [frame]).findings()
     assert state_of(scripts).findings() == backwards.findings() == [finding]

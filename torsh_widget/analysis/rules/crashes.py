@@ -166,10 +166,10 @@ def _is_blameless(incident: _Incident, lost: list[Stream]) -> bool:
     """Whether the whole job was ended from outside, for all that is known."""
     if not incident.is_whole or any(stream.process_alive for stream in lost):
         return False
-    if all(incident.signals.get(stream) in STOP_SIGNALS for stream in lost):
-        return True
-    is_killed = any(incident.signals[s] not in STOP_SIGNALS for s in lost if s in incident.signals)
-    return not (is_killed or incident.followers or len(lost) == 1 < len(incident.every))
+    if all(stream in incident.signals for stream in lost):
+        return all(incident.signals[stream] in STOP_SIGNALS for stream in lost)
+    # SIGTERM reaches hosts at different moments, so a few ranks may first notice that the others are gone.
+    return 2 * len(lost) > len(incident.every) and all(map(is_echo, incident.followers))
 
 
 def _advice_on_silence(

@@ -14,6 +14,7 @@ from ..outbox import clock
 
 _FIRST_REST = 0.1
 _LONGEST_REST = 30.0
+_EXITING = 4  # among the flags of a process. One that is only suspended also shows a signal.
 
 
 class PeerDeathWatch:
@@ -46,10 +47,18 @@ class PeerDeathWatch:
     def note_exit(self, descriptor: int) -> None:
         stream, pid = self.descriptors.pop(descriptor)
         os.close(descriptor)
+        self._note_signal(stream, pid)
+
+    def look_once_more(self) -> None:
+        """A dying process closes its sockets, which may end this one, before it is known to have exited."""
+        for stream, pid in self.descriptors.values():
+            self._note_signal(stream, pid)
+
+    def _note_signal(self, stream: int, pid: int) -> None:
         with suppress(OSError, ValueError, IndexError):  # the launcher was quicker
             fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
             status = int(fields[49])
-            if os.WIFSIGNALED(status):
+            if int(fields[6]) & _EXITING and os.WIFSIGNALED(status):
                 self.killed = self.killed | {stream: os.WTERMSIG(status)}
 
     def close(self) -> None:
