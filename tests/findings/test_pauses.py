@@ -272,6 +272,22 @@ def test_recompilation_is_a_pause_and_the_first_compilation_is_start_up():
     assert not torch._dynamo.callback_handler.start_callbacks
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("stance", ["default", "fail_on_recompile"])
+def test_a_collection_within_compiled_code_is_not_compiled(stance, monkeypatch):
+    monkeypatch.setattr("torsh_widget.worker.health.garbage._SHORTEST", 0)
+    torch.compiler.reset()
+    double, usual = torch.compile(lambda x: 2 * x, backend="eager", fullgraph=True), gc.get_threshold()
+    double(torch.ones(1))
+    with tw.Publisher("compiled") as pub, torch.compiler.set_stance(stance):
+        pub.log(loss=1.0)
+        gc.set_threshold(1, 1000, 1000)
+        try:
+            assert sum(double(torch.ones(1)) for _ in range(20)) == 40
+        finally:
+            gc.set_threshold(*usual)
+
+
 @pytest.mark.filterwarnings("ignore:.*torch.distributed is", "ignore:.*existing checkpoint")
 @pytest.mark.parametrize("saver", ["safetensors", "distributed"])
 def test_other_ways_to_save_are_checkpoints(saver, tmp_path):

@@ -11,6 +11,7 @@ from types import CodeType, FrameType
 from ..outbox import clock
 
 _SHORTEST = 0.001  # seconds
+_COMPILER = "torch._C._dynamo.eval_frame"
 
 # It gets the seconds, and whether the code asked for the collection. Any thread may call it, anywhere.
 Listener = Callable[[float, bool], None]
@@ -24,7 +25,7 @@ def follow(listener: Listener) -> None:
     _listeners.append(listener)
     if not _installed:
         # The collector calls this with "start" or "stop", which resumes that generator through C calls alone.
-        phases = {"start": _repeated(_start), "stop": _repeated(_stop)}
+        phases = {"start": _timing(is_start=True), "stop": _timing(is_start=False)}
         for turns in phases.values():
             next(turns)
         properties = {name: property(partial(next, turns)) for name, turns in phases.items()}
@@ -42,24 +43,39 @@ def stop_following(listener: Listener) -> None:
             gc.callbacks.remove(_installed.pop())
 
 
-def _repeated(action: Callable[[], None]) -> Iterator[None]:
-    """Does `action` each time that it is resumed.
+def _timing(*, is_start: bool) -> Iterator[None]:
+    """Reads the clock each time that it is resumed. It is a generator for two reasons.
 
     Ctrl-C during a collection is raised in the first Python code that runs, which is this, and the collector
     ignores what its callbacks raise. A function could not catch it, since it comes before the first line.
+
+    And a collection can come within `torch.compile`'s code, which would try to compile any function that is
+    called. It leaves a running generator alone, so this one turns it off before it calls any.
     """
+    global _began
     while True:
         try:
             while True:
                 yield
-                try:  # noqa: SIM105 (`suppress` costs three calls)
-                    action()
-                except Exception:  # the job comes first
-                    pass
+                began, _began = _began, clock() if is_start else None
+                if is_start or began is None or (seconds := clock() - began) < _SHORTEST:
+                    continue
+                set_compiler = getattr(sys.modules.get(_COMPILER), "set_eval_frame", bool)
+                compiler = set_compiler(None)
+                try:
+                    _tell(seconds, sys._getframe().f_back)
+                finally:
+                    set_compiler(compiler)
         except GeneratorExit:
             return
         except BaseException as interrupt:
             _raise_in(sys._getframe().f_back, interrupt)
+
+
+def _tell(seconds: float, frame: FrameType | None) -> None:
+    with suppress(Exception):  # the job comes first
+        for listener in _listeners[:]:
+            listener(seconds, _is_collecting(frame))
 
 
 def _raise_in(frame: FrameType | None, interrupt: BaseException) -> None:
@@ -71,20 +87,6 @@ def _raise_in(frame: FrameType | None, interrupt: BaseException) -> None:
     if frame is not None:
         frame.f_trace, frame.f_trace_opcodes = trace, True
         sys.settrace(lambda *_: None)
-
-
-def _start() -> None:
-    global _began
-    _began = clock()
-
-
-def _stop() -> None:
-    global _began
-    began, _began = _began, None
-    if began is not None and (seconds := clock() - began) >= _SHORTEST:
-        is_asked_for = _is_collecting(sys._getframe(1).f_back)
-        for listener in _listeners[:]:
-            listener(seconds, is_asked_for)
 
 
 def _is_collecting(frame: FrameType | None) -> bool:
