@@ -61,15 +61,14 @@ class Expander:
         body = _decode_long(memoryview(frame.data)[HEADER_BYTES:])
         if body.definitions:
             self.learn(body.definitions, frame.stream, frame.number)
-            body.definitions = []
         if body.filled is not None:
             return self._filled(*body.filled)
         for rows in body.rows:
             if isinstance(names := self._meaning(rows.names), Template):
                 raise FormatError("it takes a template for names")
             body.blocks.append(Block(names, rows.steps, rows.times, rows.values, rows.measured, rows.rank))
-        body.rows = []
-        return body
+        # With more than 15 fields, a struct is encoded with a longer header, even if it omits most of them.
+        return Body(*msgspec.structs.astuple(body)[: len(Body.__struct_fields__)])
 
     def _filled(self, id: int, filling: bytes) -> Body:
         if not isinstance(template := self._meaning(id), Template):

@@ -3,7 +3,7 @@
 from ... import wording
 from ...analysis import rank_time as parts, timing
 from ...analysis.rank_time import Part
-from ...analysis.time_spent import MOST_RANKS, ROLLOUTS
+from ...analysis.time_spent import MOST_RANKS, ROLLOUTS, TimeSpent, read_ahead
 from ...run.time_spent import time_spent_of
 from .. import theme
 from ..scene import Content, Scene
@@ -36,10 +36,14 @@ _LOOKS = {
 }
 
 
+def _spent(scene: Scene) -> TimeSpent | None:
+    """Sums of a part of the history would call the rest of its time unmeasured."""
+    view = scene.views[0]
+    return None if view.state.lacks_past or view.summaries.puts_off(read_ahead) else time_spent_of(view.state)
+
+
 def time_spent(scene: Scene) -> Content | None:
-    state = scene.views[0].state
-    # Sums of a part of the history would call the rest of its time unmeasured.
-    if state.lacks_past or (spent := time_spent_of(state)).seconds.keys() <= {parts.OTHER}:
+    if (spent := _spent(scene)) is None or spent.seconds.keys() <= {parts.OTHER}:
         return None
     whole, labels = sum(spent.seconds.values()), spent.labels
     phases = [*timing.work_phases(scene.history), *(part.name for part in spent.seconds if part.is_phase)]
@@ -61,10 +65,8 @@ def time_spent(scene: Scene) -> Content | None:
 
 def left_out_of_steps(scene: Scene, drawn: list[str]) -> str:
     """What bars of steps do not show, if that is much. The user's phases that are `drawn` are shown."""
-    state = scene.views[0].state
-    if state.lacks_past:
+    if (spent := _spent(scene)) is None:
         return ""
-    spent = time_spent_of(state)
     stopped = sum(spent.seconds.get(part, 0.0) for part in (parts.START_UP, parts.PAUSED, parts.DOWNTIME))
     between: dict[Part, float] = {
         part: seconds

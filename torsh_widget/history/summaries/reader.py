@@ -49,6 +49,7 @@ class SummaryReader:
         self.history = history
         self.span = history.span() or (0, 0)
         self._planned: list[tuple[Pyramid, Span, int]] | None = None
+        self._also_planned: set[Callable[[History, int], None]] = set()
 
     def buckets(self, quantity: Quantity, steps: Span, most: int) -> tuple[Columns, int]:
         """A quantity's envelope over a range of steps, and the width of its buckets."""
@@ -108,7 +109,7 @@ class SummaryReader:
     @contextmanager
     def reading_ahead(self) -> Iterator[None]:
         """Buckets asked for in here come back empty, and are then made in one pass over the rows."""
-        self._planned = []
+        self._planned, self._also_planned = [], set()
         planned = self._planned
         try:
             yield
@@ -118,6 +119,13 @@ class SummaryReader:
             for pyramid, (first, last), width in planned:
                 if first <= end and begin <= last:
                     pyramid.read_ahead(self.history, self.span, max(first, begin), end, width)
+            for read_until in self._also_planned:
+                read_until(self.history, end)
+
+    def puts_off(self, read_until: Callable[[History, int], None]) -> bool:
+        """True within `reading_ahead`, whose pass then calls it with the last step of each stage."""
+        self._also_planned.add(read_until)
+        return self._planned is not None
 
     def _view(self, key: object, make: Callable[[], Pyramid], steps: Span, width: int) -> Columns:
         pyramid = self.history.summary(key, make)
