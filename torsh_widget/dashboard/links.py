@@ -15,6 +15,7 @@ _AROUND = 50  # logged steps on each side of a moment
 _LONGEST = 200  # logged steps of a trouble that lasts
 _LEAD_IN = 8  # a lasting trouble fills all but this fraction of the view, as the tables average over it
 _MOST_RANKS = 64
+_SAMPLED = "straggler", "input_bound", "slowdown"  # their `where` comes from the sampler
 _IN_ONE_STEP = "non_finite", "loss_spike", "gradient_outlier", "desync"
 _OVER_ALL_STEPS = "memory_growth", "running_out", "pauses"  # a leak or a rare stall does not show in a few
 
@@ -105,10 +106,12 @@ def _place(scene: Scene, found: Found, can_lead: bool, away_from: str) -> tuple[
     """The first tab on offer with a panel that shows this finding, and that panel."""
     # The panels of one run show its workers as they are now, and not how earlier ones stopped.
     is_gone = found.is_earlier and found.finding.kind in STOPS
+    names_line = found.finding.kind in _SAMPLED and found.finding.where is not None and can_lead
     for name, tab in scene.tabs.items():
         for key, panel in tab.panels.items():
+            fits = panel.kind == "hot_lines" if names_line else found.finding.kind in panel.shows
             has_it = not panel.first_run_only or (can_lead and not is_gone)
-            if found.finding.kind in panel.shows and has_it and key != away_from and tab.is_offered(scene):
+            if fits and has_it and key != away_from and tab.is_offered(scene):
                 return name, key
     return _tab_for_steps(scene), ""
 
