@@ -80,6 +80,8 @@ class BodyBuilder:
                 yield body, NO_STEPS
 
     def last(self, goodbye: Goodbye) -> BodyWithSteps:
+        if goodbye.error is not None:
+            self._peer_deaths.look_once_more()
         body = self._body(with_heartbeat=True)
         body.goodbye, body.time_use = goodbye, body.time_use or self._time_news.totals(is_exact=True)
         return body, NO_STEPS
