@@ -30,6 +30,7 @@ from .overfitting import is_beyond_overfitting
 _LEAST_VALUES = 5
 _LOOK_BACK = 50  # values before a jump, in which the loss may have begun to rise
 _MOST_OVER = 8
+_WILD_NOISE, _ABOVE_SWINGS = 0.5, 3
 
 
 def findings(curves: TrainingCurves, job: Job) -> list[Finding]:
@@ -42,7 +43,16 @@ def findings(curves: TrainingCurves, job: Job) -> list[Finding]:
         is_apart = all(jump.last_step < one.first_step or one.last_step < jump.first_step for one in climbs)
         if is_apart and (climb := _of_jump(curves, job, jump)):
             climbs.append(climb)
-    return [describe(climb, job) for climb in climbs]
+    return [describe(climb, job) for climb in climbs if not _is_a_usual_swing(curves, climb)]
+
+
+def _is_a_usual_swing(curves: TrainingCurves, climb: Climb) -> bool:
+    """With a sample or two a batch, a few easy ones in a row look like a level that the loss then leaves."""
+    loss = curves.loss
+    if climb.metric != loss.metric or loss.noise < _WILD_NOISE:
+        return False
+    earlier = loss.cells.values[: max(len(loss.between(-np.inf, climb.good_step)), 3)][-_LOOK_BACK:]
+    return climb.level <= _ABOVE_SWINGS * float(np.quantile(earlier, 0.75))
 
 
 def checked(curves: TrainingCurves, job: Job) -> Check:
