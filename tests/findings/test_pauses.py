@@ -12,7 +12,10 @@ import torch
 from torch.utils.data import DataLoader, IterableDataset
 
 import torsh_widget as tw
+from torsh_widget.analysis.rules.pauses import Pauses
+from torsh_widget.history.points import NO_POINTS
 from torsh_widget.run.state import RunState
+from torsh_widget.run.time_spent import time_spent_series
 from torsh_widget.sources.sink import Sink
 
 from ..frameworks.launching import TORCHRUN, Launch
@@ -326,3 +329,15 @@ def test_a_toy_jobs_checkpoints_and_epochs_raise_no_warning(tmp_path):
     assert pauses("toy") == []
     assert coverage_of_pauses("toy") == "checked"
     assert "checkpoint_pause_ms" not in tw.load("toy").metrics
+
+
+def test_saved_summaries_give_the_same_findings_and_time_without_reading_the_steps(monkeypatch):
+    scripts = StalledJob(2, 2000).stall("gc_pause_ms", np.s_[:1000:5, 1], 200).scripts()
+    first, second = state_of(scripts), state_of(scripts)
+    expected = first.findings(), time_spent_series(first).to_dict()
+    second.history.summaries.restore(first.history.summaries.saved())
+    monkeypatch.delattr(Pauses, "_with_stalls")
+    monkeypatch.delattr("torsh_widget.analysis.step_sums.attempt_span")
+    monkeypatch.setattr("torsh_widget.analysis.rank_time.row_before", lambda *_: NO_POINTS)
+    assert (second.findings(), time_spent_series(second).to_dict()) == expected
+    assert expected[0]

@@ -79,8 +79,17 @@ class TorshCallback(*_callback_classes()):  # type: ignore[misc]
         if self._fit is not None:
             self._fit.watcher.interlude()
 
-    on_validation_start = on_validation_batch_end = on_validation_end = _interlude
-    on_train_epoch_start = on_train_epoch_end = _interlude
+    on_validation_batch_end = on_train_epoch_start = on_train_epoch_end = _interlude
+
+    @harmless
+    def on_validation_start(self, *_: Any, **__: Any) -> None:
+        if self._fit is not None:
+            self._fit.begin_validation()
+
+    @harmless
+    def on_validation_end(self, *_: Any, **__: Any) -> None:
+        if self._fit is not None:
+            self._fit.validation.close()
 
     @harmless
     def on_fit_end(self, trainer: Any, pl_module: Any) -> None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from typing import Any
 
 from torch import Tensor
@@ -58,7 +59,7 @@ class Fit:
         self._loss: Tensor | None = None
         step = TrainingStep(trainer.strategy.model, self._keep_loss)
         self.watcher = watch_trainer(recorder, pub, trainer.strategy, step, trainer.optimizers)
-        time_method(recorder, self.watcher, trainer.fit_loop.epoch_loop.val_loop, "run", VALIDATION)
+        self.validation = recorder.cleanup.enter_context(ExitStack())  # it holds the one under way
         time_method(recorder, self.watcher, trainer, "save_checkpoint", CHECKPOINTS)
         # These come after the last hook that may log.
         recorder.intercept(trainer._logger_connector, "update_train_step_metrics", self._after_batch)
@@ -69,6 +70,9 @@ class Fit:
         """What a callback is given has been divided by `accumulate_grad_batches`."""
         loss = result.get("loss") if isinstance(result, Mapping) else result
         self._loss = loss.detach() if isinstance(loss, Tensor) and loss.numel() == 1 else None
+
+    def begin_validation(self) -> None:
+        self.validation.enter_context(self.watcher.timing(VALIDATION))
 
     def begin_batch(self) -> None:
         self.watcher.begin_batch()
