@@ -3,8 +3,6 @@
 from collections.abc import Callable, Iterator
 from typing import BinaryIO, NamedTuple, Protocol, TypeVar
 
-from msgspec.structs import astuple
-
 from ..errors import FormatError
 from . import frames
 from .batches import FrameBatch, Unreadable, extended, single
@@ -165,8 +163,6 @@ def _stored_at(data: bytes, start: int) -> Stored | int | None:
 
 def _for_sockets(stream: int, number: int, body: Body) -> Frame:
     lows, highs = zip(*map(step_bounds, body.blocks), strict=True) if body.blocks else ((), ())
-    # A long frame's body has more fields, and with over 15 it would be encoded in other bytes.
-    body = Body(*astuple(body)[: len(Body.__struct_fields__)])
     return frames.framed(stream, number, body, (min(lows), max(highs)) if lows else NO_STEPS)
 
 
