@@ -197,6 +197,7 @@ def test_collection_is_found_in_a_job_that_only_logs():
 INTERRUPTED_WHILE_COLLECTING = """
 import _thread, gc, torsh_widget as tw
 class Cycle: ...
+heap = [[] for _ in range(200_000)]
 with tw.Publisher("interrupted"):
     gc.collect()
     cycle = Cycle()
@@ -211,6 +212,19 @@ with tw.Publisher("interrupted"):
         print("interrupted")
     gc.collect()
 """
+
+
+def test_a_short_collection_runs_no_python_code(monkeypatch):
+    monkeypatch.setattr("torsh_widget.worker.health.garbage._SHORTEST", 60.0)
+    called = []
+    with tw.Publisher("short"):
+        gc.collect()
+        sys.setprofile(
+            lambda frame, event, _: called.append(frame.f_code.co_filename) if event == "call" else None
+        )
+        gc.collect(0)
+        sys.setprofile(None)
+    assert [path for path in called if "torsh_widget" in path] == []
 
 
 def test_ctrl_c_during_a_collection_is_not_lost():

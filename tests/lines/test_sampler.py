@@ -51,6 +51,13 @@ def test_short_stretches_of_python_are_not_charged_to_the_next_tensor_call():
     assert sys.getswitchinterval() == before
 
 
+@pytest.mark.slow
+def test_a_collection_is_not_charged_to_a_line():
+    heap = [[] for _ in range(300_000)]
+    train("job", Net(), DataLoader(Items(8)), lambda _: gc.collect() and len(heap))
+    assert top_line(tw.load("job")) == "(garbage collection)"
+
+
 def test_the_lines_add_up_to_the_step():
     train("job", Net(0.02), DataLoader(Items(40)))
     run = tw.load("job")

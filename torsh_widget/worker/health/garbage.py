@@ -2,10 +2,14 @@
 
 import dis
 import gc
+import math
 import sys
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import lru_cache, partial
+from itertools import repeat
+from operator import call, itemgetter, le, sub
 from types import CodeType, FrameType
 
 from ..outbox import clock
@@ -18,33 +22,45 @@ Listener = Callable[[float, bool], None]
 
 _listeners: list[Listener] = []
 _installed: list[Callable[..., object]] = []
-_began: float | None = None
+_began = deque([math.inf], maxlen=1)  # the latest collection's start
 
 
 def follow(listener: Listener) -> None:
     _listeners.append(listener)
     if not _installed:
-        # The collector calls this with "start" or "stop", which resumes that generator through C calls alone.
-        phases = {"start": _timing(is_start=True), "stop": _timing(is_start=False)}
-        for turns in phases.values():
-            next(turns)
-        properties = {name: property(partial(next, turns)) for name, turns in phases.items()}
-        _installed.append(partial(getattr, type("CollectorTimer", (), properties)()))
+        _began.append(math.inf)
+        _installed.append(_callback())
         gc.callbacks.extend(_installed)
 
 
 def stop_following(listener: Listener) -> None:
-    global _began
     if listener in _listeners:
         _listeners.remove(listener)
     if _installed and not _listeners:
-        _began = None
         with suppress(ValueError):  # the user may have cleared the callbacks
             gc.callbacks.remove(_installed.pop())
 
 
-def _timing(*, is_start: bool) -> Iterator[None]:
-    """Reads the clock each time that it is resumed. It is a generator for two reasons.
+def _callback() -> Callable[..., object]:
+    """It runs no Python code but after a long collection.
+
+    Python code would let other threads run in the middle of whatever allocated. In Python 3.11 that can
+    deadlock a library that reads the threads' stacks.
+    """
+    next(reports := _reports())
+    now = map(call, repeat(clock))
+    is_long = map(partial(le, _SHORTEST), map(sub, now, map(itemgetter(0), repeat(_began))))
+    turns = {
+        "start": map(_began.append, now),
+        "stop": map(next, map((repeat(None), reports).__getitem__, is_long)),
+    }
+    # The collector passes "start" or "stop", and getting that attribute advances its iterator.
+    properties = {phase: property(partial(next, turn)) for phase, turn in turns.items()}
+    return partial(getattr, type("CollectorTimer", (), properties)())
+
+
+def _reports() -> Iterator[None]:
+    """Tells of a collection each time that it is resumed. It is a generator for two reasons.
 
     Ctrl-C during a collection is raised in the first Python code that runs, which is this, and the collector
     ignores what its callbacks raise. A function could not catch it, since it comes before the first line.
@@ -52,18 +68,14 @@ def _timing(*, is_start: bool) -> Iterator[None]:
     And a collection can come within `torch.compile`'s code, which would try to compile any function that is
     called. It leaves a running generator alone, so this one turns it off before it calls any.
     """
-    global _began
     while True:
         try:
             while True:
                 yield
-                began, _began = _began, clock() if is_start else None
-                if is_start or began is None or (seconds := clock() - began) < _SHORTEST:
-                    continue
                 set_compiler = getattr(sys.modules.get(_COMPILER), "set_eval_frame", bool)
                 compiler = set_compiler(None)
                 try:
-                    _tell(seconds, sys._getframe().f_back)
+                    _tell(clock() - _began[0], sys._getframe().f_back)
                 finally:
                     set_compiler(compiler)
         except GeneratorExit:
