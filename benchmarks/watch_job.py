@@ -16,6 +16,7 @@ from torch.utils.data import DataLoader
 
 import torsh_widget as tw
 from benchmarks.training import Times, Training
+from torsh_widget.worker.publisher import session_of
 
 BLOCK = 25  # steps: half of what lies between two gradient norms, and long enough for a heartbeat
 _FIFTIETHS = cycle([100, 150])  # the layers of a larger model are sampled at every second one
@@ -28,6 +29,10 @@ def watched(training: Training, with_norms: bool) -> Times:
     with tw.Publisher("watched") as pub:
         tw.watch(pub, training.model, training.optimizer)
         training.hurry(next(_FIFTIETHS) - BLOCK // 2 if with_norms else 100 + BLOCK // 2)
+        # The sampler is as slow as it gets in a job's first 20 s, and sees no change of pace.
+        (sampler := session_of(pub).profiler).stop()
+        sampler.start(age=20.0)
+        pub.flush()
         return training.time(BLOCK)
 
 

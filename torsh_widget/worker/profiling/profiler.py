@@ -32,7 +32,7 @@ def may_sample() -> bool:
 class LineProfiler:
     """Finds the training thread's line at random moments. That thread does nothing for it."""
 
-    def __init__(self, timer: StepTimer, outbox: Outbox, world: int, pauses: Pauses | None = None) -> None:
+    def __init__(self, timer: StepTimer, outbox: Outbox, world: int, pauses: Pauses) -> None:
         self._timer, self._outbox, self._pauses, self._world = timer, outbox, pauses, world
         self._running: tuple[Pacer, threading.Thread] | None = None
 
@@ -41,9 +41,9 @@ class LineProfiler:
         """Seconds for which it has sampled at one pace. None while it is not sampling."""
         return None if (running := self._running) is None else clock() - running[0].born
 
-    def start(self) -> None:
+    def start(self, age: float = 0.0) -> None:
         if self._running is None and may_sample():
-            pacer = Pacer()
+            pacer = Pacer(age)
             thread = threading.Thread(
                 target=self._run, args=(pacer,), name="torsh_widget sampler", daemon=True
             )
@@ -72,7 +72,7 @@ class LineProfiler:
                     clock(),
                 )
                 if step is None:
-                    pacer.born = now
+                    pacer.born += now - before
                 elif (
                     sample := self._sample(calls, phase[0] if phase else None, now, now - before)
                 ) and windows.add(step, sample):
@@ -91,7 +91,7 @@ class LineProfiler:
         sample, watched = Sample(now, seconds, "", phase, IN_STEP), self._timer.watched
         if watched is not None:
             watched.place_sample(sample)
-        if (watched is None or sample.kind == BETWEEN_STEPS) and self._pauses and self._pauses.current():
+        if (watched is None or sample.kind == BETWEEN_STEPS) and self._pauses.current():
             return None
         if (where := line_of(calls)) is None:
             return None

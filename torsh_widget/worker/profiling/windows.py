@@ -20,7 +20,7 @@ _SHORTEST, _LONGEST = 1.0, 60.0  # seconds
 _WINDOWS_AN_AGE = 64
 _RANKS_A_SECOND = 64  # windows that a whole job sends
 _SLICES = 4  # of a window, each of which is compared with those before it
-_FEWEST_STEPS = 4  # that show a pace
+_FEWEST_STEPS = 8  # that show a pace
 _OTHER_PACE = 1.3
 _MOST_LINES = 24  # of the thread, and as many of the loader's workers
 _MOST_SAMPLES = 4096  # in a step that does not end
@@ -46,7 +46,7 @@ class WindowBuilder:
         self._step = self._slice_first = 0
         self._samples: list[Sample] = []  # of the slices that are over
         self._slice: list[Sample] = []
-        self._busy = 0.0  # seconds of `_samples` within steps
+        self._pace = 0.0  # seconds a step, of late
         self.of_workers: list[Sample] = []
 
     def add(self, step: int, sample: Sample) -> bool:
@@ -64,24 +64,31 @@ class WindowBuilder:
         return has_changed
 
     def _at_new_step(self, first: int, step: int, now: float) -> bool:
-        steps, earlier_steps = step - self._slice_first, self._slice_first - first
+        steps, seconds = step - self._slice_first, now - self._sliced
         is_over = now - self._opened >= self._length
-        if not is_over and (steps < _FEWEST_STEPS or now - self._sliced < self._length / _SLICES):
+        if not is_over and (steps < _FEWEST_STEPS or seconds < self._length / _SLICES):
             return False
-        busy = sum(one.seconds for one in self._slice if one.kind != BETWEEN_STEPS)
-        ratio = busy * earlier_steps / (steps * self._busy) if self._busy and steps >= _FEWEST_STEPS else 1.0
-        is_long = now - self._opened >= self._shortest or self._shortest == _SHORTEST
-        has_changed = is_long and not 1 / _OTHER_PACE < ratio < _OTHER_PACE
+        shows_pace = steps >= _FEWEST_STEPS and all(one.kind != BETWEEN_STEPS for one in self._slice)
+        has_changed = shows_pace and self._is_new_pace(steps, seconds)
         if has_changed:
-            self._send(first, self._slice_first - 1, self._sliced)
             self._length = max(self._length / 8, self._shortest)
+            if self._samples and (now - self._opened >= self._shortest or self._shortest == _SHORTEST):
+                self._send(first, self._slice_first - 1, self._sliced)
+                first, is_over = self._slice_first, False
         self._samples += self._slice
-        self._slice, self._slice_first, self._sliced, self._busy = [], step, now, self._busy + busy
-        if is_over and not has_changed:
+        self._slice, self._slice_first, self._sliced = [], step, now
+        if is_over:
             self._send(first, step - 1, now)
             by_age = min((now - self._began) / _WINDOWS_AN_AGE, _LONGEST, 2 * self._length)
             self._length = max(by_age, self._shortest)
         return has_changed
+
+    def _is_new_pace(self, steps: int, seconds: float) -> bool:
+        usual, self._pace = self._pace, seconds / steps
+        if usual and not 1 / _OTHER_PACE < self._pace / usual < _OTHER_PACE:
+            return True
+        self._pace = (3 * usual + self._pace) / 4 if usual else self._pace
+        return False
 
     def finish(self, step: int | None) -> None:
         """What follows the last step, such as a final test, is no cost of these steps."""
@@ -93,7 +100,7 @@ class WindowBuilder:
         self._first, self._slice, self._length = None, [], 0.0
 
     def _send(self, first: int, last: int, until: float) -> None:
-        own, self._samples, self._busy, self._first, self._opened = self._samples, [], 0.0, last + 1, until
+        own, self._samples, self._first, self._opened = self._samples, [], last + 1, until
         due = [one for one in self.of_workers if one.at <= until]
         self.of_workers = [one for one in self.of_workers if one.at > until]
         if not own:
