@@ -1,6 +1,6 @@
 import pytest
 
-from torsh_widget.worker.steps import laps, watched
+from torsh_widget.worker.steps import laps, watched, work_clock
 
 from .loops import Clock, Loop
 
@@ -10,6 +10,7 @@ def clock(monkeypatch):
     """Time that passes only when a test says so, which makes each phase exact."""
     clock = Clock()
     monkeypatch.setattr(watched, "clock", clock.read)
+    monkeypatch.setattr(work_clock, "clock", clock.read)
     monkeypatch.setattr(laps, "clock", clock.read)
     return clock
 

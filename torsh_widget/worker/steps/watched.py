@@ -1,43 +1,21 @@
-"""Steps that end with the optimizer's, and the time between them.
-
-Work is a training forward, a backward or an optimizer step. Time outside work is held until the next work
-shows that it was part of training. If an interlude (validation, a checkpoint, the end of a pass over a
-loader) comes first, it was not, and belongs to no step.
-"""
+"""Steps that end with the optimizer's, or with a round of several optimizers."""
 
 import weakref
-from collections import deque
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
-from ... import metric_names as names
-from ...protocol.profile import BETWEEN_STEPS
 from ...protocol.time_use import VALIDATION
 from ..outbox import MEASURED, Outbox, clock
 from ..values.notes import Note
 from .activity import Activity
 from .between_steps import BetweenSteps
-from .cuda_laps import CudaStopwatch
-from .laps import Laps, Stopwatch, add, known_seconds
-from .measurements import StepMeasurements, add_samples
+from .laps import Laps, add, known_seconds
+from .measurements import StepMeasurements
 from .pass_start import PassStarts
 from .report import StepFigures, StepReport
 from .rounds import Round
-from .sample import Sample
 from .schedule import LoaderPass, Schedule
-
-_BUILT_IN = frozenset({None, *names.STANDARD_PHASES})
-_MOST_HELD = 256
-
-
-class _Fetched:
-    """What a loader has yielded since the last work, and the time that led up to it."""
-
-    def __init__(self) -> None:
-        self.laps: Laps = []
-        self.batches = 0
-        self.samples: int | None = 0
-        self.fresh = True  # no interlude has used it
+from .work_clock import BUILT_IN, WorkClock
 
 
 class _BeforeTurn(NamedTuple):
@@ -49,7 +27,7 @@ class _BeforeTurn(NamedTuple):
     input_samples: int | None
 
 
-class WatchedSteps:
+class WatchedSteps(WorkClock):
     """Marks steps and times phases for a watch, which tells it when work begins and ends."""
 
     def __init__(
@@ -61,7 +39,7 @@ class WatchedSteps:
         schedule: Schedule,
         remove_hooks: Callable[[], None],
     ) -> None:
-        self.activity, self.between = activity, between
+        super().__init__(activity, between)
         self.pass_starts = PassStarts(between.stalls)
         between.is_watched = True
         self.alone = True
@@ -69,27 +47,13 @@ class WatchedSteps:
         self.remove_hooks = weakref.WeakMethod(remove_hooks)
         self.at_pause: weakref.WeakMethod[Callable[[], None]] | None = None
         self._next_step = next_step
-        activity.stopwatch = Stopwatch()
         self._outbox = outbox
         self._schedule = schedule
-        self._phases = activity.phases
         # The step under way, or else the one just done.
         self._measures = StepMeasurements(0)
-        self._laps: Laps = []
-        self._aside: Laps = []
-        self._figures: StepFigures | None = None  # once it is done
         self._ended_at = 0.0
-        self._is_open = self._unsent = self._sent = False
-        # What has happened since the last work.
-        self._held: Laps = []
-        self._held_samples: deque[Sample] = deque(maxlen=_MOST_HELD)
-        self._unused: dict[LoaderPass, _Fetched] = {}
-        self._interlude = True  # the job's set-up is one
-        self._fetched = self._fetched_by_hand = False
-        self._work_depth = 0
-        self._loader_timed = False
+        self._sent = self._fetched_by_hand = False
         self._steps = self._batches = 0
-        self.begun = 0  # steps
         self.is_ahead = False  # a validation opened the step, so values still belong to the one before
         self.has_merged_losses = False  # several were logged within the step
         self.loader_ran_out = False  # since the last work
@@ -98,7 +62,6 @@ class WatchedSteps:
         self.has_updated = False  # an optimizer has, within the step
         self._passes = self._backwards = 0  # the step's forwards that follow a backward, and its backwards
         self._was_fetched_ahead = False
-        self._is_marked = False  # the loop has begun an iteration since the last update
         self._round: Round | None = None
         self._before_turn: _BeforeTurn | None = None
         self._turn_inputs: list[int | None] = []  # the samples of the turn's passes before its first update
@@ -116,21 +79,8 @@ class WatchedSteps:
         return self.remove_hooks() is None
 
     @property
-    def is_between_steps(self) -> bool:
-        return self._interlude
-
-    @property
     def is_in_first_step(self) -> bool:
         return self.begun == 1 and self._is_open and not self._interlude
-
-    @property
-    def has_fetched(self) -> bool:
-        """Whether a loader was read since the last work."""
-        return self._fetched or bool(self._unused)
-
-    @property
-    def has_training_batch(self) -> bool:
-        return any(source.resembles_training for source in self._unused) if self._unused else self._fetched
 
     @property
     def is_new_iteration(self) -> bool:
@@ -141,108 +91,6 @@ class WatchedSteps:
         """The rank's place in a pipeline, unless the user has stated one."""
         if self._schedule.stage is None:
             self._schedule.stage = stage
-
-    def time_on_gpu(self, device: Any) -> None:
-        self.activity.stopwatch = CudaStopwatch(device)
-
-    def _mark(self, otherwise: str | None = None) -> None:
-        before, now = self.activity.last_progress, clock()
-        self.activity.last_progress = now
-        phase = self._phases[-1] if self._phases else otherwise
-        lap = phase, self.activity.stopwatch.lap(phase, now)
-        if self._interlude:
-            if phase == "wait":
-                self.between.waited += now - before
-            self._set_aside([lap])
-        elif len(self._held) < _MOST_HELD:
-            self._held.append(lap)
-        else:
-            add(self._held, [lap])
-
-    def place_sample(self, sample: Sample) -> None:
-        """From the sampler's thread. As with a lap, what comes next shows whether it is part of a step."""
-        if not self._work_depth:
-            if self._interlude:
-                sample.kind = BETWEEN_STEPS
-            else:
-                self._held_samples.append(sample)
-
-    def note_stall(self, cause: str, seconds: float, phase: str | None) -> None:
-        """Likewise for a stall in this phase. A wait and a phase of the user's keep their time."""
-        if (
-            self.begun
-            and phase in _BUILT_IN
-            and phase != "wait"
-            and (self._work_depth or not self._interlude)
-        ):
-            is_data = phase == "data" or not (phase or self._is_open or self._loader_timed or self._fetched)
-            self.between.stalls.add_within_steps(
-                cause, seconds, is_data=is_data, is_sure=self._work_depth > 0
-            )
-            self.between.is_open = True
-
-    def _set_aside(self, laps: Laps) -> None:
-        add(self._aside, [lap for lap in laps if lap[0] not in _BUILT_IN])
-
-    def enter_phase(self, phase: str) -> None:
-        self._mark()
-        self._phases.append(phase)
-        if phase == "data" and not self._work_depth:
-            self._fetched, self._interlude = True, False
-            self.between.fetch_began = self.between.fetch_began or self.activity.last_progress
-            self.send()
-        elif phase not in _BUILT_IN and not self._work_depth:
-            self.between.begin(phase, is_phase=True)
-
-    def leave_phase(self) -> None:
-        self._mark()
-        phase = self._phases.pop() if self._phases else None
-        if phase not in _BUILT_IN:
-            self.between.end_phase(str(phase), counts=self._interlude)
-        if self._figures is None:
-            return
-        if not self._interlude:
-            self._extend_last_step()
-        elif phase not in _BUILT_IN:
-            self._unsent = True
-            self.send()
-
-    def _extend_last_step(self) -> None:
-        """What follows the optimizer, such as averaging the loss, is part of the step just done."""
-        if not self._fetched:
-            add(self._laps, self._held)
-            self._unsent = True
-
-    def add_batch(self, source: LoaderPass, samples: int | None) -> None:
-        unused = self._unused.get(source)
-        if unused is None or not unused.fresh:
-            unused = self._unused[source] = _Fetched()
-        add(unused.laps, self._held)
-        unused.batches += 1
-        unused.samples = add_samples(unused.samples, samples)
-        self._is_marked |= source.resembles_training
-
-    def end_pass(self, source: LoaderPass) -> None:
-        self._unused.pop(source, None)
-        if self.interlude():
-            self.between.end_pass()
-
-    def interlude(self) -> bool:
-        """False within work, where there can be none."""
-        if self._work_depth:
-            return False
-        self._mark()
-        if not self._interlude:
-            self._set_aside(self._held)
-            while self._held_samples:
-                self._held_samples.pop().kind = BETWEEN_STEPS
-            self.between.stalls.settle(is_in_step=False)
-            self._held.clear()
-            self._interlude, self._fetched = True, False
-            self.send()
-        for unused in self._unused.values():
-            unused.fresh = False
-        return True
 
     def pause(self) -> None:
         """An interlude, even within a forward that an interrupt cut short. The watch ends that one later."""
@@ -282,17 +130,12 @@ class WatchedSteps:
                 source.discount()
             self._batches -= self._measures.batches
             self._measures.forget_batches()
-            self.between.add(VALIDATION, known_seconds(self._laps + self._held, only=_BUILT_IN))
+            self.between.add(VALIDATION, known_seconds(self._laps + self._held, only=BUILT_IN))
             self.interlude()
             self._laps.clear()
             self._passes, self.is_fed, self.is_ahead = 0, False, True
         elif is_held_out and self._interlude:
             self.between.note_validation()
-
-    def _before_batch(self) -> str | None:
-        """Where nothing times the loader, it is what runs between one batch's work and the next."""
-        self._loader_timed |= self._fetched
-        return None if self._loader_timed else "data"
 
     def begin_by_hand(self) -> StepMeasurements:
         self._mark(self._before_batch())
@@ -368,7 +211,7 @@ class WatchedSteps:
         self._mark(self._before_batch() if is_new_pass else None)
         self._open()
         if self.between.is_open:
-            self.between.resume(known_seconds(self._held, only=_BUILT_IN))
+            self.between.resume(known_seconds(self._held, only=BUILT_IN))
         self.between.fetch_began = 0.0
         self.is_fed |= self._fetched or self._fetched_by_hand or bool(self._unused)
         if self._unused:
@@ -435,15 +278,6 @@ class WatchedSteps:
                 self._batches += unused.batches
         self._unused.clear()
 
-    def end_work(self, *, keep: bool = True) -> None:
-        self._mark()
-        del self._phases[-1:]
-        self._work_depth -= 1
-        if not keep:
-            self._held.clear()
-        elif not self._work_depth:
-            add(self._laps, self._held)
-
     def end_step(self, values: dict[str, Any], *, loss_scaled: bool) -> None:
         """End the step with these floats or tensors. It is sent later, since the loop may yet add to it."""
         figures = StepFigures.of(values, self._outbox.warner, loss_scaled)
@@ -500,7 +334,3 @@ class WatchedSteps:
         self._outbox.notes.put(
             notes, self._measures.step, self.activity.last_progress + self._outbox.unix_offset
         )
-
-    def abandon_work(self) -> None:
-        while self._work_depth and self._phases:
-            self._work_depth -= self._phases.pop() in names.COMPUTE_PHASES
