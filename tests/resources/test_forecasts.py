@@ -138,7 +138,7 @@ def test_checkpoints_that_pile_up_are_told_before_the_disk_is_full(room, told_by
     taken = 500 * (seconds // 20) + seconds / 10
     told = verdicts(worker(seconds, plan=LONG, **disk(taken, room)))
     assert all(told[told_by * 20 + 5 :])
-    assert full_at(told[-1][0]) == pytest.approx(room / 500 * 20 * PACE, abs=250, rel=0.03)
+    assert full_at(told[-20][0]) == pytest.approx(room / 500 * 20 * PACE, abs=250, rel=0.03)
 
 
 def test_the_rank_that_writes_is_named():
@@ -162,10 +162,10 @@ def test_tensors_that_fill_a_gpu_are_told():
 @pytest.mark.parametrize(
     ("room", "error", "severity", "words"),
     [
-        (1510, None, "error", "ran out after step"),
+        (1510, None, "error", "ran out near step 2,990,"),
         (1900, "RuntimeError: DataLoader worker (pid 7) is killed by signal: Killed.", "error", "ran out"),
         (4000, None, "warning", "would have been full"),
-        (1510, "KeyError: 3", "warning", "would have been full"),
+        (1510, "KeyError: 3", "warning", "was nearly full"),
     ],
 )
 def test_it_outlives_the_job_and_says_if_it_ended_it(room, error, severity, words):
@@ -176,7 +176,12 @@ def test_it_outlives_the_job_and_says_if_it_ended_it(room, error, severity, word
 
 def test_what_is_full_has_not_levelled_off():
     (finding,) = running_out(worker(T, **disk(10 * T, 1000)))
-    assert finding.message.startswith("The working disk has been full since step 1,000. Rank 0 has taken")
+    assert finding.message.startswith("The working disk has had next to no room left since step 1,000. Rank")
+
+
+def test_no_step_is_foretold_when_next_to_nothing_is_left():
+    (finding,) = running_out(worker(T, **memory(5 * T, 1500)))
+    assert finding.message.startswith("Host memory may be full at any moment. Rank 0 has taken")
 
 
 def test_an_earlier_attempt_keeps_its_finding():

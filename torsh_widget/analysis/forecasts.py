@@ -18,6 +18,7 @@ Resource = Literal["memory", "address space", "GPU memory", "disk"]
 Taker = Literal["process", "loader", "unknown"]
 
 REACH = 20  # nothing is foretold further than this many times the growth that was seen
+_MANY_RISES = 16  # of a disk: files that pile up so long are trusted to go on, however large the disk
 LEAST_STEPS, LEAST_SECONDS = 10, 8.0
 LEAST_MB = 16
 _SHARERS = 8  # ranks of a host, each of which may have only its part of the growth
@@ -59,12 +60,14 @@ class Growth(NamedTuple):
     first_step: int
     step: int  # of the last reading
     size: float
-    slope: float  # a step
+    slope: float  # a step, lately
+    mean_slope: float
     seconds: float  # that it has lasted
     seconds_a_step: float
     age: float  # seconds since the worker's first step
     left: float
     left_at_peaks: float
+    share: float  # the most that it has been of what was left, so room that a neighbour frees changes nothing
     limit: float | None  # the cgroup's
     reach: float  # how many times its size it is trusted to grow further
     written: float  # the share of it that this worker's writes account for
@@ -113,28 +116,47 @@ def _until_full(heartbeats: list[tuple[int, Heartbeat]], gauge: Gauge) -> list[t
     return heartbeats if stop == len(heartbeats) else heartbeats[: stop + 1]
 
 
+def _tries(gauge: Gauge, left: float, world: int) -> list[tuple[float, int]]:
+    """The least size and the number of rises of the growths to look for. Large ones come first.
+
+    Small ones are looked for where they may be the job's own: they rule out an all-clear.
+    """
+    least = max(LEAST_MB, left / REACH)
+    if gauge.resource == "disk":  # it may hold only a few checkpoints
+        few = max(LEAST_MB, left / FEW_STAIRS_REACH)
+        return [(least, _RISES), (few, _FEW_STAIRS), (LEAST_MB, _RISES), (LEAST_MB, _FEW_STAIRS)]
+    if gauge.taker == "unknown":
+        return [(least, _RISES)]
+    sharers = min(world, _SHARERS) if gauge.resource == "memory" else 1
+    return [(least / sharers, _RISES), (LEAST_MB, _RISES)]
+
+
 def _growth(stream: Stream, gauge: Gauge, heartbeats: list[tuple[int, Heartbeat]]) -> Growth | None:
     heartbeats = _until_full(heartbeats, gauge)
     figure, (step, newest) = gauge.used or gauge.left, heartbeats[-1]
     if figure not in newest.system or (left := newest.system.get(gauge.left)) is None:
         return None
     values = [heartbeat.system[figure] for _, heartbeat in heartbeats if figure in heartbeat.system]
-    least = max(LEAST_MB, left / REACH)
-    if gauge.resource == "memory" and gauge.used:
-        least /= min(stream.world, _SHARERS)
-    if (values[-1] - min(values) if gauge.used else max(values) - left) < least:
+    tries = _tries(gauge, left, stream.world)
+    if (values[-1] - min(values) if gauge.used else max(values) - left) < min(tries)[0]:
         return None
     readings = [one for one in heartbeats if figure in one[1].system]
     steps, used = np.array([one[0] for one in readings], float), np.array(values) * (1 if gauge.used else -1)
-    is_disk = gauge.resource == "disk"
-    trend, reach = steady_growth(steps, used, least, _RISES), float(REACH)
-    if trend is not None and not is_disk:
-        reach = min(max(sure_reach(steps, floor_of(used), trend) / trend.growth, _LEAST_REACH), reach)
-    if trend is None and is_disk:  # it may hold only a few checkpoints
-        least, reach = max(LEAST_MB, left / FEW_STAIRS_REACH), FEW_STAIRS_REACH
-        trend = steady_growth(steps, used, least, _FEW_STAIRS)
-    if trend is None:
+    for least, rises in tries:
+        if (trend := steady_growth(steps, used, least, rises)) is not None:
+            break
+    else:
         return None
+    lefts = np.array([heartbeat.system.get(gauge.left, left) for _, heartbeat in readings])
+    floor, written = floor_of(used), 0.0
+    if gauge.resource == "disk":
+        written, writes = _written(readings, floor, trend)
+        reach = FEW_STAIRS_REACH if rises < _RISES else math.inf if writes >= _MANY_RISES else REACH
+    else:
+        # Heartbeats repeat the last reading until the next is due.
+        is_new = np.append(True, (np.diff(used) != 0) | (np.diff(lefts) != 0))
+        reach = min(max(sure_reach(steps, floor, trend, is_new) / trend.growth, _LEAST_REACH), REACH)
+    grown = floor - floor[-1] + trend.growth
     first_step, first = readings[trend.first]
     seconds = _worked(newest) - _worked(first)
     if step - first_step < LEAST_STEPS or seconds <= 0:
@@ -146,14 +168,16 @@ def _growth(stream: Stream, gauge: Gauge, heartbeats: list[tuple[int, Heartbeat]
         step=step,
         size=trend.growth,
         slope=trend.slope,
+        mean_slope=float((floor[trend.last] - floor[trend.first]) / (steps[trend.last] - first_step)),
         seconds=seconds,
         seconds_a_step=seconds / (step - first_step),
         age=_worked(newest) - _worked(heartbeats[0][1]),
         left=left,
         left_at_peaks=max(left - peaks_above_now(steps, used, trend), 0.0),
+        share=float((grown / np.maximum(lefts, 1)).max()),
         limit=newest.system.get(names.MEMORY_LIMIT),
         reach=reach,
-        written=_written_share(readings, used, trend) if gauge.resource == "disk" else 0.0,
+        written=written,
     )
 
 
@@ -161,11 +185,19 @@ def _worked(heartbeat: Heartbeat) -> float:
     return heartbeat.time - heartbeat.paused_seconds
 
 
-def _written_share(readings: list[tuple[int, Heartbeat]], used: Floats, trend: Trend) -> float:
-    """Only what it wrote as the disk filled counts: it may have written as much in files that it replaced."""
+def _written(readings: list[tuple[int, Heartbeat]], floor: Floats, trend: Trend) -> tuple[float, int]:
+    """The share of a disk's growth that a worker wrote, and in how many rises.
+
+    Only what it wrote as the disk filled counts: it may have written as much in files that it replaced.
+    """
     written = np.array([heartbeat.system.get(names.DISK_WRITTEN, math.nan) for _, heartbeat in readings])
     places = np.arange(trend.first + 1, trend.last + 1)
-    rises = np.diff(floor_of(used)[trend.first : trend.last + 1])
+    rises = np.diff(floor[trend.first : trend.last + 1])
     lately = written[places] - written[np.maximum(places - 1 - _WRITE_LAG, 0)]
     own = min(float(np.minimum(rises, lately).sum()), float(written[trend.last] - written[trend.first]))
-    return 0.0 if math.isnan(own) else own / float(rises.sum())
+    if math.isnan(own):
+        return 0.0, 0
+    # Neither a log's trickle nor the tail of a write is a rise of its own.
+    kept = np.minimum(rises, lately)
+    usual = float(kept @ kept) / max(float(kept.sum()), 1.0)
+    return own / float(rises.sum()), int((kept > usual / 2).sum())

@@ -8,9 +8,10 @@ from ...history.store import History
 from ...history.stream import Stream
 from ..finding import Kind
 
-# The best comes first. What is "left out" is neither claimed nor worth a word.
+# The first that any rule gives stands. What is "left out" is neither claimed nor worth a word. A rule is
+# "in doubt" if it sees what may turn out to be its trouble, which is told as "too early".
 Coverage = Literal[
-    "checked", "too early", "need not fall", "may be trained", "turned off", "no data", "left out"
+    "in doubt", "checked", "too early", "need not fall", "may be trained", "turned off", "no data", "left out"
 ]
 
 COVERAGES: tuple[Coverage, ...] = get_args(Coverage)
@@ -27,20 +28,27 @@ class Check(NamedTuple):
 
 
 def check(
-    subject: str, *kinds: Kind, has_data: bool, has_enough: bool = True, limits: Iterable[float] = ()
+    subject: str,
+    *kinds: Kind,
+    has_data: bool,
+    has_enough: bool = True,
+    is_in_doubt: bool = False,
+    limits: Iterable[float] = (),
 ) -> Check:
     """`limits` are the thresholds that a finding must pass: an infinite one turns the rule off."""
     if math.inf in limits:
         return Check(subject, kinds, "turned off")
+    if is_in_doubt:
+        return Check(subject, kinds, "in doubt")
     return Check(subject, kinds, "no data" if not has_data else "checked" if has_enough else "too early")
 
 
 def merged(checks: Iterable[Check]) -> list[Check]:
-    """Rules that look for one thing in different data have checked it if any of them has."""
+    """Rules that look for one thing in different data have checked it if any has, and none is in doubt."""
     best: dict[str, Check] = {}
     for one in checks:
         best[one.subject] = min(best.get(one.subject, one), one, key=lambda c: COVERAGES.index(c.coverage))
-    return list(best.values())
+    return [c._replace(coverage="too early") if c.coverage == "in doubt" else c for c in best.values()]
 
 
 def has_peers(history: History) -> bool:

@@ -8,6 +8,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ...history.points import Floats
 
@@ -46,17 +47,17 @@ def steady_growth(steps: Floats, used: Floats, least: float, marks: int) -> Tren
     return None if _has_been_there(steps, used, floor[trend.last], trend) else trend
 
 
-def sure_reach(steps: Floats, floor: Floats, trend: Trend) -> float:
+def sure_reach(steps: Floats, floor: Floats, trend: Trend, is_new: NDArray[np.bool_]) -> float:
     """How much further it will surely grow, if it keeps slowing as it may have so far.
 
-    A cache slows as it fills: its slope falls in proportion to what it holds, down to zero.
+    A cache slows as it fills: its slope falls in proportion to what it holds, down to zero. Readings
+    that are not new are left out, as a line that is repeated in places would look bent.
     """
     first, length = steps[trend.first], steps[trend.last] - steps[trend.first]
     count = min(trend.last - trend.first + 1, _FIT_POINTS)
     parts = (first + length * np.linspace(start, stop, count) for start, stop in _FITTED)
-    return max(_final_level(np.asarray(np.interp(part, steps, floor))) for part in parts) - float(
-        floor[trend.last]
-    )
+    levels = (_final_level(np.asarray(np.interp(part, steps[is_new], floor[is_new]))) for part in parts)
+    return max(levels) - float(floor[trend.last])
 
 
 def _final_level(y: Floats) -> float:

@@ -6,7 +6,7 @@ as a cache does when it fills.
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -23,12 +23,15 @@ from ..engine.episodes import Evidence
 from ..engine.page import Page
 from ..engine.rule import Attempt, Job, StepRule, WorkerRule
 from ..engine.windows import WINDOW, Windows
-from ..finding import Finding, is_same_problem
+from ..finding import Finding, Severity, is_same_problem
 from ..thresholds import Thresholds
 
 _STAIRS = 6
 _LEAST_READINGS = _STAIRS + 2  # a window apart
 _PATIENCE = 4  # times the usual distance between stairs
+_SUSPECT_STAIRS = 3  # from so many on, it is too early for an all-clear
+_LEVEL = 0.25  # of a growth: memory that is this near its top has stayed level
+_LONG_LEVEL = 1.5  # times the steps for which it grew
 _WHAT = {
     names.STEP_MEMORY: "memory",
     names.MEMORY: "process memory",
@@ -47,12 +50,30 @@ class _Stair(NamedTuple):
     megabytes: float
 
 
+class _Ended(NamedTuple):
+    foot: _Stair
+    top: _Stair
+    level: Literal["", "briefly", "long"] = ""  # for how long memory then stayed at the top
+
+    def after(self, step: int, megabytes: float) -> "_Ended":
+        foot, top = self.foot, self.top
+        if self.level == "long" or abs(megabytes - top.megabytes) > _LEVEL * (top.megabytes - foot.megabytes):
+            return self
+        share = (step - top.step) / (top.step - foot.step)
+        return self._replace(level="long" if share > _LONG_LEVEL else "briefly" if share > _LEVEL else "")
+
+
 class Climb(NamedTuple):
     """Follows one rank's memory as stairs, each a rise to a new height, to tell when it leaks."""
 
     stairs: tuple[_Stair, ...] = ()  # the latest ones
     foot: _Stair | None = None  # where the leak began, once the stairs amount to one
-    ended: tuple[tuple[_Stair, _Stair], ...] = ()
+    ended: tuple[_Ended, ...] = ()  # before the last one
+    last: _Ended | None = None  # that of this attempt, until another begins
+
+    @property
+    def is_suspect(self) -> bool:
+        return self.foot is None and len(self.stairs) > _SUSPECT_STAIRS
 
     def after(self, readings: Iterable[tuple[int, float]], limits: Thresholds) -> "Climb":
         """`readings` are steps with megabytes."""
@@ -63,6 +84,8 @@ class Climb(NamedTuple):
             if not climb.stairs:
                 climb = climb._replace(stairs=(_Stair(step, megabytes),))
                 continue
+            if climb.last and (last := climb.last.after(step, megabytes)) != climb.last:
+                climb = climb._replace(last=last)
             bottom, top = climb.stairs[0], climb.stairs[-1]
             if height is None:
                 height = (
@@ -73,7 +96,7 @@ class Climb(NamedTuple):
                 (top.step - bottom.step) / stairs, WINDOW
             )
             if stopped or megabytes <= top.megabytes - height:
-                climb, height = climb.broken_off()._replace(stairs=(_Stair(step, megabytes),)), None
+                climb, height = climb._stopped(_Stair(step, megabytes)), None
             elif megabytes >= top.megabytes + height and step >= top.step + WINDOW:
                 climb, height = climb._up(_Stair(step, megabytes)), None
         return climb
@@ -85,10 +108,18 @@ class Climb(NamedTuple):
         if foot is None and len(stairs) > _STAIRS + 1:
             middle = stairs[1 + _STAIRS // 2]
             foot = stairs[1] if _slope(middle, stair) >= 0.7 * _slope(stairs[1], middle) else None
-        return Climb(stairs, foot, self.ended)
+        if foot and self.last:  # a cache that was full would not grow again
+            return Climb(stairs, foot, (*self.ended, self.last._replace(level="")))
+        return Climb(stairs, foot, self.ended, self.last)
+
+    def _stopped(self, stair: _Stair) -> "Climb":
+        return Climb(
+            (stair,), None, self.ended, _Ended(self.foot, self.stairs[-1]) if self.foot else self.last
+        )
 
     def broken_off(self) -> "Climb":
-        return Climb(ended=(*self.ended, (self.foot, self.stairs[-1])) if self.foot else self.ended)
+        last = _Ended(self.foot, self.stairs[-1]) if self.foot else self.last
+        return Climb(ended=(*self.ended, last) if last else self.ended)
 
 
 def _slope(low: _Stair, high: _Stair) -> float:
@@ -113,7 +144,9 @@ class StepMemoryGrowth(StepRule):
         return replace(self, climbs=climbs, readings=page.counted(self.readings, len(starts)))
 
     def checks(self, job: Job) -> list[Check]:
-        return [_check(names.STEP_MEMORY in job.history.metrics, self.readings, job.limits)]
+        return [
+            _check(names.STEP_MEMORY in job.history.metrics, self.readings, self.climbs.values(), job.limits)
+        ]
 
     def findings(self, job: Job) -> list[Finding]:
         return _leaks(
@@ -172,7 +205,8 @@ class HeartbeatMemoryGrowth(WorkerRule):
             rule.read_at or (stream.heartbeat and self.figure in stream.heartbeat.system)
             for stream, rule in workers.items()
         )
-        return [_check(has_data, max(len(rule.read_at) for rule in workers.values()), attempt.limits)]
+        readings = max(len(rule.read_at) for rule in workers.values())
+        return [_check(has_data, readings, (rule.climb for rule in workers.values()), attempt.limits)]
 
     def findings(self, attempt: Attempt, workers: dict[Stream, Self]) -> list[Finding]:
         alive = {worker.stream for worker in attempt.live.workers if worker.is_alive} if attempt.live else ()
@@ -182,9 +216,15 @@ class HeartbeatMemoryGrowth(WorkerRule):
         return leaks if self.figure == names.LOADER_MEMORY else _untold(leaks, attempt)
 
 
-def _check(has_data: bool, readings: int, limits: Thresholds) -> Check:
-    has_enough, sizes = readings >= _LEAST_READINGS, (limits.memory_mb, limits.memory_share)
-    return check("leaks", "memory_growth", has_data=has_data, has_enough=has_enough, limits=sizes)
+def _check(has_data: bool, readings: int, climbs: Iterable[Climb], limits: Thresholds) -> Check:
+    return check(
+        "leaks",
+        "memory_growth",
+        has_data=has_data,
+        has_enough=readings >= _LEAST_READINGS,
+        is_in_doubt=any(climb.is_suspect for climb in climbs),
+        limits=(limits.memory_mb, limits.memory_share),
+    )
 
 
 def _untold(leaks: list[Finding], attempt: Attempt) -> list[Finding]:
@@ -197,6 +237,7 @@ class _Leak(NamedTuple):
     top: _Stair
     rank: int
     active: bool
+    level: str = ""
 
 
 def _leaks(metric: str, climbs: Iterable[tuple[int, Climb, bool]]) -> list[Finding]:
@@ -206,7 +247,8 @@ def _leaks(metric: str, climbs: Iterable[tuple[int, Climb, bool]]) -> list[Findi
     """
     leaks = []
     for rank, climb, is_running in climbs:
-        leaks += [_Leak(foot, top, rank, False) for foot, top in climb.ended]
+        ended = (*climb.ended, climb.last) if climb.last else climb.ended
+        leaks += [_Leak(foot, top, rank, False, level) for foot, top, level in ended]
         leaks += [_Leak(climb.foot, climb.stairs[-1], rank, is_running)] if climb.foot else []
     groups: list[list[_Leak]] = []
     until = 0
@@ -224,14 +266,23 @@ def _describe(metric: str, leaks: list[_Leak]) -> Finding:
     ranks, active = [leak.rank for leak in leaks], any(leak.active for leak in leaks)
     evidence = Evidence(leaks[0].foot.step, max(leak.top.step for leak in leaks), {}, active=active)
     low, high = (wording.number(stair.megabytes) for stair in (worst.foot, worst.top))
-    again = ", and again after it was given back" if len(ranks) > len(set(ranks)) else ""
-    advice = f"{again}: {LOADER_ADVICE}" if metric == names.LOADER_MEMORY else f": {STEP_ADVICE}"
+    advice = LOADER_ADVICE if metric == names.LOADER_MEMORY else STEP_ADVICE
+    levels = {leak.level for leak in leaks}
+    if levels == {"long"}:
+        ending = ", and then stayed level for longer than that, as a cache does once it is full"
+    elif all(levels):
+        ending = f", and then levelled off: unless that was a cache that filled, {advice}"
+    elif metric == names.LOADER_MEMORY and len(ranks) > len(set(ranks)):
+        ending = f", and again after it was given back: {advice}"
+    else:
+        ending = f": {advice}"
     text = (
         f"{_WHAT[metric]} {'keeps' if evidence.active else 'kept'} growing on {phrases.ranks(ranks)} "
         f"{phrases.when(evidence)} (from {low} to {high} MB, "
-        f"{wording.number(_slope(worst.foot, worst.top))} MB a step){advice}"
+        f"{wording.number(_slope(worst.foot, worst.top))} MB a step){ending}"
     )
-    return phrases.finding("memory_growth", evidence, text, ranks=ranks)
+    severity: Severity = "info" if levels == {"long"} else "warning"
+    return phrases.finding("memory_growth", evidence, text, severity=severity, ranks=ranks)
 
 
 def leaked_metric(finding: Finding) -> str | None:

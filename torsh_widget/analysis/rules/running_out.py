@@ -6,28 +6,29 @@ It is a forecast from an attempt's latest heartbeats, so it is withdrawn when th
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Self
 
 from ... import metric_names as names, wording
 from ...history.stream import Stream
 from ..engine import phrases
 from ..engine.checks import Check, check
 from ..engine.episodes import Evidence
-from ..engine.extent import planned_steps
 from ..engine.rule import Attempt, WorkerRule
 from ..finding import Finding, Severity
-from ..forecasts import LEAST_MB, LEAST_SECONDS, LEAST_STEPS, Growth, Resource, growths
+from ..forecasts import LEAST_SECONDS, LEAST_STEPS, Growth, Resource
+from ..shortages import (
+    Forecast,
+    fills_too_soon,
+    forecasts_by_room,
+    is_in_doubt,
+    is_trusted,
+    planned_end,
+    still_running,
+)
+from ..stalls import last_heartbeat_step
 from .memory import LOADER_ADVICE, STEP_ADVICE, leaked_metric
 
-# What is not known to be the job's may be a neighbour's, which comes and goes.
-_UNKNOWN_SECONDS, _UNKNOWN_REACH = 600.0, 3.0
-_AGE_SHARE, _LONG_SECONDS = 0.05, 120.0  # in an older job, a growth must last longer to count
-_REACH_A_SECOND = 0.5  # start-up and a young cache look even for a few seconds
-_WRITTEN_SHARE = 0.6
-_FIRST_EPOCHS = 1.25  # a cache of the data fills until about then
-_MINOR_SHARE = 0.2  # of the largest rank's growth: a rank with less is not named
 _NEARLY_FULL, _LAST_SECONDS = 0.25, 5.0  # of the growth, and at its pace
 _LEAST_READINGS = 8
 
@@ -57,23 +58,6 @@ _UNKNOWN: dict[Resource, tuple[str, str]] = {
 }
 
 
-class _Forecast(NamedTuple):
-    """For one host's memory, one GPU, one process's address space or one disk."""
-
-    lead: Growth  # the one that takes most
-    takers: list[Growth]  # those of the job's that are worth naming
-    slope: float  # of all together
-    size: float
-
-    @property
-    def steps_left(self) -> float:
-        return self.lead.left_at_peaks / self.slope
-
-    @property
-    def seconds_left(self) -> float:
-        return self.steps_left * self.lead.seconds_a_step
-
-
 @dataclass(frozen=True)
 class RunningOut(WorkerRule):
     def checks(self, attempt: Attempt, workers: dict[Stream, Self]) -> list[Check]:
@@ -89,6 +73,9 @@ class RunningOut(WorkerRule):
                 "running_out",
                 has_data=True,
                 has_enough=any(map(_has_enough, measured)),
+                is_in_doubt=any(
+                    is_in_doubt(one, attempt) for pool in forecasts_by_room(attempt, workers) for one in pool
+                ),
                 limits=(attempt.limits.running_out_hours,),
             )
         ]
@@ -96,20 +83,14 @@ class RunningOut(WorkerRule):
     def findings(self, attempt: Attempt, workers: dict[Stream, Self]) -> list[Finding]:
         if attempt.limits.running_out_hours == math.inf:
             return []
-        alive = (
-            {worker.stream for worker in attempt.live.workers if not worker.has_ended} if attempt.live else ()
-        )
-        pools: dict[tuple[Resource, object], list[Growth]] = defaultdict(list)
-        for stream in workers:
-            for growth in growths(stream, stream not in alive):
-                pools[growth.gauge.resource, _sharers(growth)].append(growth)
-        due: dict[Resource, list[_Forecast]] = defaultdict(list)
-        for (resource, _), pool in pools.items():
-            forecasts = _of_disk(pool) if resource == "disk" else _of_memory(pool)
-            due[resource] += [one for one in forecasts if _is_due(one, attempt)][:1]
+        due: dict[Resource, list[Forecast]] = defaultdict(list)
+        for pool in forecasts_by_room(attempt, workers):
+            for first in [one for one in pool if is_trusted(one) and fills_too_soon(one, attempt)][:1]:
+                due[first.lead.gauge.resource].append(first)
         # Both limits may be near for one leak, and only the nearer matters.
         kinds = [due["GPU memory"], due["disk"], min(due["memory"], due["address space"], key=_soonest)]
-        return [_describe(forecasts, attempt, list(workers), bool(alive)) for forecasts in kinds if forecasts]
+        active = bool(still_running(attempt))
+        return [_describe(forecasts, attempt, list(workers), active) for forecasts in kinds if forecasts]
 
 
 def _has_enough(stream: Stream) -> bool:
@@ -122,72 +103,11 @@ def _has_enough(stream: Stream) -> bool:
     return recent[-1].time - began.time >= 2 * LEAST_SECONDS
 
 
-def _sharers(growth: Growth) -> object:
-    """Stands for those who draw on the same room."""
-    stream = growth.stream
-    if growth.gauge.resource == "memory":
-        return stream.hello.host if stream.hello else "", growth.limit
-    return None if growth.gauge.resource == "disk" else (stream.id, growth.gauge.left)
-
-
-def _of_memory(pool: list[Growth]) -> Iterator[_Forecast]:
-    own = [growth for growth in pool if growth.gauge.taker != "unknown"]
-    unknown = [growth for growth in pool if growth.gauge.taker == "unknown"]
-    if own:
-        lead = max(own, key=lambda growth: growth.slope)
-        named = [growth for growth in own if growth.slope >= _MINOR_SHARE * lead.slope]
-        slope = sum(growth.slope for growth in own)
-        # Ranks may each have a cgroup of their own, or hold the same shared memory.
-        seen = next((one for one in unknown if one.stream.id == lead.stream.id), None)
-        if seen:
-            slope = max(min(slope, seen.slope), lead.slope)
-        yield _Forecast(lead, named, slope, sum(growth.size for growth in own))
-    for growth in unknown:
-        # Where the job's own growth explains it, that has been judged.
-        if sum(one.slope for one in own) < growth.slope / 2:
-            yield _Forecast(growth, [], growth.slope, growth.size)
-
-
-def _of_disk(pool: list[Growth]) -> Iterator[_Forecast]:
-    """Ranks on any hosts may share a disk, and each then sees all of its growth."""
-    for growth in sorted(pool, key=lambda growth: growth.left / growth.slope)[:1]:
-        alike = [one for one in pool if abs(one.left - growth.left) <= max(growth.size, one.size) / 2]
-        most = max(one.written for one in alike)
-        is_own = sum(one.written for one in alike) >= _WRITTEN_SHARE
-        writers = [one for one in alike if is_own and one.written >= _MINOR_SHARE * most]
-        yield _Forecast(growth, writers, growth.slope, growth.size)
-
-
-def _is_due(forecast: _Forecast, attempt: Attempt) -> bool:
-    lead, plan = forecast.lead, forecast.lead.stream.plan
-    reach = min(lead.reach, _REACH_A_SECOND * lead.seconds)
-    least_seconds = max(LEAST_SECONDS, min(_AGE_SHARE * lead.age, _LONG_SECONDS))
-    if not forecast.takers:
-        reach, least_seconds = min(reach, _UNKNOWN_REACH), _UNKNOWN_SECONDS
-    if forecast.size < max(LEAST_MB, lead.left / reach) or lead.seconds < least_seconds:
-        return False
-    full_at = lead.step + forecast.steps_left
-    filled_at = (plan.first_step or 0) + _FIRST_EPOCHS * (plan.epoch_steps or 0)
-    if lead.step < filled_at < full_at:
-        return False
-    if (end := _last_step(attempt, lead)) is not None:
-        return full_at < end
-    return forecast.seconds_left < 3600 * attempt.limits.running_out_hours
-
-
-def _last_step(attempt: Attempt, growth: Growth) -> float | None:
-    """None for a job that has gone past its plan, too."""
-    end: float | None = growth.stream.plan.total_steps
-    if end is None and attempt.live is not None:
-        end = planned_steps(attempt.history, growth.step)
-    return end if end and end >= growth.step else None
-
-
-def _soonest(forecasts: list[_Forecast]) -> float:
+def _soonest(forecasts: list[Forecast]) -> float:
     return min((forecast.seconds_left for forecast in forecasts), default=math.inf)
 
 
-def _has_run_out(forecast: _Forecast, streams: list[Stream], found: list[Finding]) -> bool:
+def _has_run_out(forecast: Forecast, streams: list[Stream], found: list[Finding]) -> bool:
     """Whether the job went down with an error that says so, or with none when next to nothing was left."""
     lead = forecast.lead
     errors = [stream.goodbye.error or "" for stream in streams if stream.goodbye]
@@ -199,7 +119,7 @@ def _has_run_out(forecast: _Forecast, streams: list[Stream], found: list[Finding
     return is_near and is_silent
 
 
-def _describe(forecasts: list[_Forecast], attempt: Attempt, streams: list[Stream], active: bool) -> Finding:
+def _describe(forecasts: list[Forecast], attempt: Attempt, streams: list[Stream], active: bool) -> Finding:
     """The first to be full stands for all."""
     forecast = min(forecasts, key=lambda one: one.seconds_left)
     lead, resource = forecast.lead, forecast.lead.gauge.resource
@@ -210,18 +130,22 @@ def _describe(forecasts: list[_Forecast], attempt: Attempt, streams: list[Stream
     if lead.stream.hello and len({stream.hello.host for stream in streams if stream.hello}) > 1:
         what += f" on {lead.stream.hello.host}"
     severity: Severity = "warning"
-    end = _last_step(attempt, lead)
-    when = f"in about {wording.duration(_roughly(max(forecast.seconds_left, 1)))}"
+    end = planned_end(attempt, lead)
+    when = f"in about {wording.duration(_roughly(forecast.seconds_left))}"
     when += f", near step {lead.step + round(_roughly(forecast.steps_left)):,}"
     when += f" of {end:,.0f}" if end else ""
-    if active:
-        head = (
-            f"{what} will be full {when}" if lead.left else f"{what} has been full since step {lead.step:,}"
-        )
+    # A reading may be some seconds old, and an allocator can go on for a while in the room that it has.
+    last_step = last_heartbeat_step(lead.stream)
+    is_at_hand = forecast.seconds_left - (last_step - lead.step) * lead.seconds_a_step < _LAST_SECONDS
+    if active and not lead.left:
+        head = f"{what} has had next to no room left since step {lead.step:,}"
+    elif active:
+        head = f"{what} may be full at any moment" if is_at_hand else f"{what} will be full {when}"
     elif _has_run_out(forecast, streams, attempt.found):
-        head, severity = f"{what} ran out after step {lead.step:,}, and the job went down", "error"
+        head, severity = f"{what} ran out near step {last_step:,}, and the job went down", "error"
     else:
-        head = f"when the job ended, {what} would have been full {when}"
+        state = "was nearly full" if is_at_hand else f"would have been full {when}"
+        head = f"when the job ended, {what} {state}"
         if end is None and all(stream.has_finished for stream in streams):
             severity = "info"
     cause, advice = _cause(forecast, takers, active)
@@ -232,7 +156,7 @@ def _describe(forecasts: list[_Forecast], attempt: Attempt, streams: list[Stream
     return phrases.finding("running_out", evidence, f"{text}: {advice}", severity=severity, ranks=ranks)
 
 
-def _cause(forecast: _Forecast, takers: list[Growth], active: bool) -> tuple[str, str]:
+def _cause(forecast: Forecast, takers: list[Growth], active: bool) -> tuple[str, str]:
     """Who takes the room and how fast, and what to do."""
     resource, pace = forecast.lead.gauge.resource, f"{wording.number(forecast.slope, 2)} MB a step"
     if not takers:
