@@ -1,6 +1,7 @@
 """Which comes first, a hang or what ended the job? Real ones would need a GPU, hosts or minutes."""
 
 import copy
+import itertools
 
 import pytest
 
@@ -59,16 +60,39 @@ def causes(state):
 HANG = [("hang", (1,))]
 
 
-@pytest.mark.parametrize("seconds", [4, 30, 600])
-@pytest.mark.parametrize("errors", [(TIMEOUT, None, PEER_GONE), ("KeyboardInterrupt",) * 3, (None,) * 3])
+def stopped(seconds, errors):
+    return [s.goodbye(error) if error else s for s, error in zip(hung(seconds), errors, strict=True)]
+
+
+TIMED_OUT, CTRL_C, SILENCE = (TIMEOUT, None, PEER_GONE), ("KeyboardInterrupt",) * 3, (None,) * 3
+
+
+@pytest.mark.parametrize(
+    ("seconds", "errors"), [(4, TIMED_OUT), *itertools.product([11, 600], [TIMED_OUT, CTRL_C, SILENCE])]
+)
 def test_what_ends_a_hang_is_told_as_its_ending(seconds, errors):
-    scripts = [
-        script.goodbye(error) if error else script
-        for script, error in zip(hung(seconds), errors, strict=True)
-    ]
-    (finding,) = ended(scripts).findings()
+    (finding,) = ended(stopped(seconds, errors)).findings()
     assert (finding.kind, finding.ranks, finding.where, finding.active) == ("hang", (1,), STUCK, True)
     assert finding.message.count("After ") == 1
+
+
+@pytest.mark.parametrize(
+    ("errors", "kind", "ending"),
+    [(CTRL_C, "crash", "was interrupted"), (SILENCE, "lost", "ended with no goodbye, as on SIGTERM")],
+)
+def test_a_stop_within_hang_seconds_shows_the_place_and_is_no_hang(errors, kind, ending):
+    (finding,) = ended(stopped(4, errors)).findings()
+    assert (finding.kind, finding.ranks, finding.where) == (kind, (1,), STUCK)
+    assert finding.message == (
+        f"The job {ending}. For its last 4.2 s, at step 40, rank 1 was at {STUCK} while ranks 0, 2 waited in "
+        "DDP's gradient sync in backward. That is too short to tell a pause from a hang. If it was no pause, "
+        "see what blocks there."
+    )
+
+
+def test_an_earlier_attempt_was_interrupted_though_the_awaited_rank_said_nothing():
+    state = ended([*stopped(4, ("KeyboardInterrupt", None, "KeyboardInterrupt")), *workers(attempt=1)])
+    assert summarise(state).notices[-1].text == "The earlier attempt 0 was interrupted."
 
 
 def test_the_error_is_the_timeout_and_not_the_connection_that_it_broke():
@@ -98,7 +122,7 @@ def test_nccl_aborts_the_waiting_ranks():
 def test_a_launcher_kills_the_ranks_that_cannot_take_an_interrupt():
     first, second, third = workers()
     scripts = [wait(first, 35, killed={3: 9}), stand(second, 5).goodbye("KeyboardInterrupt"), wait(third, 35)]
-    assert causes(ended(scripts)) == HANG
+    assert causes(ended(scripts)) == [("crash", (1,))]
 
 
 @pytest.mark.parametrize(
@@ -156,7 +180,7 @@ def test_a_sigterm_that_the_job_handles_blames_no_rank():
     scripts = workers()
     scripts[1]._add(goodbye=Goodbye(EPOCH, "SystemExit: 1", signal=15))
     (finding,) = ended(scripts).findings()
-    assert (finding.ranks, finding.message) == ((), "The job was interrupted at step 39 (SIGTERM).")
+    assert (finding.ranks, finding.message) == ((), "The job was interrupted after step 39 (SIGTERM).")
 
 
 @pytest.mark.parametrize("how", ["busy", "as before"])

@@ -150,7 +150,8 @@ def test_a_crash_is_blamed_on_its_cause(echo):
     _, (finding,) = verdict(scripts, dead={(0, 1)})
     assert brief([finding]) == [("crash", (2,), None)]
     assert (
-        "Rank 2 failed at step 39 (ValueError: a bad batch), and ranks 0–1 went down next" in finding.message
+        "Rank 2 failed after step 39 (ValueError: a bad batch), and ranks 0–1 went down next"
+        in finding.message
     )
     assert tw.Run(state_of(scripts), None).error == "ValueError: a bad\nbatch"
 

@@ -134,7 +134,7 @@ def test_an_overlay_tells_each_runs_trouble_by_name():
     good, bad = state_of([healthy("good").goodbye()]), state_of([healthy("bad").goodbye("OSError: disk")])
     (first_level, first), (last_level, last) = banner(good, bad)
     assert (first_level, last_level) == ("error", "info")
-    assert first.startswith("“bad”: Rank 0 failed at step 299")
+    assert first.startswith("“bad”: Rank 0 failed after step 299")
     assert last.endswith(" in “good”.")
     crashes = [row for row in draw(Dashboard(good, bad))["events"]["data"] if row.get("kind") == "crash"]
     assert [row["run"] for row in crashes] == ["bad"]

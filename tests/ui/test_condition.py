@@ -44,7 +44,7 @@ def test_ctrl_c_is_an_interruption():
     run = tw.load("job")
     assert run.status == "failed"
     assert ": interrupted" in repr(run)
-    assert run.findings[0].message.startswith("Rank 0 was interrupted at step 49")
+    assert run.findings[0].message.startswith("Rank 0 was interrupted after step 49")
 
 
 def test_training_past_the_plan_shows_where_it_really_is():

@@ -24,8 +24,13 @@ _TIMEOUT = re.compile(
     r"|failed to pass monitoredBarrier)|^torch\.distributed\.Dist(Store|Network)Error.*(timed out|timeout)",
     re.IGNORECASE | re.DOTALL,
 )
-# What a handler of SIGINT or SIGTERM raises: the shell's codes for them, and Lightning's exception.
-_STOP_REQUEST = re.compile(r"KeyboardInterrupt|SystemExit: (130|143)$|[\w.]*\bSIGTERMException")
+# What a handler of SIGINT or SIGTERM raises: the shell's codes for them, Lightning's exception, and what
+# our callback puts in its place.
+_STOP_REQUESTS = {
+    "KeyboardInterrupt": re.compile(r"KeyboardInterrupt"),
+    "SIGINT": re.compile(r"SystemExit: 130$"),
+    "SIGTERM": re.compile(r"SystemExit: 143$|[\w.]*\bSIGTERMException|InterruptedError: .* by SIGTERM$"),
+}
 
 
 def error_of(stream: Stream) -> str:
@@ -34,8 +39,14 @@ def error_of(stream: Stream) -> str:
 
 def was_interrupted(stream: Stream) -> bool:
     """By Ctrl-C, a notebook's stop button, or a SIGTERM that the job handles."""
-    is_from_handler = stream.goodbye is not None and stream.goodbye.signal in STOP_SIGNALS
-    return is_from_handler or _STOP_REQUEST.match(error_of(stream)) is not None
+    return interruption(stream) is not None
+
+
+def interruption(stream: Stream) -> str | None:
+    """The name of what interrupted a worker."""
+    if stream.goodbye is not None and stream.goodbye.signal in STOP_SIGNALS:
+        return STOP_SIGNALS[stream.goodbye.signal]
+    return next((name for name, error in _STOP_REQUESTS.items() if error.match(error_of(stream))), None)
 
 
 def has_timed_out(stream: Stream) -> bool:

@@ -26,14 +26,18 @@ class Cause(NamedTuple):
     where: str | None
 
 
-def hang_cause(stalls: list[Stall], finished: list[int], unseen: list[int], *, is_now: bool) -> Cause:
-    """`unseen` are the ranks of the job that have not said where they are."""
+def hang_cause(
+    stalls: list[Stall], finished: list[int], world: int, *, is_now: bool, is_brief: bool = False
+) -> Cause:
+    """In a brief standstill, no rank is said to be stuck."""
+    known = {*finished, *(stall.stream.rank for stall in stalls)}
+    unseen = [rank for rank in range(world) if rank not in known]
     waiting = [stall for stall in stalls if stall.is_waiting]
     others = [stall for stall in stalls if not stall.is_waiting]
     sees_waits = any(stall.heartbeat.phase == "wait" for stall in waiting)
     stuck = [s for s in others if _is_stuck(s, is_awaited=bool(waiting), sees_waits=sees_waits)]
     if stuck:
-        return _stuck(stuck, waiting, is_now)
+        return _stuck(stuck, waiting, is_now, "" if is_brief else "stuck")
     if others or not waiting:
         is_seen = all(stall.heartbeat.collective is not None for stall in stalls)
         advice = (
@@ -64,7 +68,7 @@ def _is_stuck(stall: Stall, *, is_awaited: bool, sees_waits: bool) -> bool:
     return is_awaited and (is_unblocked or (sees_waits and has_trained(stall.stream)))
 
 
-def _stuck(stuck: list[Stall], waiting: list[Stall], is_now: bool) -> Cause:
+def _stuck(stuck: list[Stall], waiting: list[Stall], is_now: bool, state: str) -> Cause:
     ranks = [stall.stream.rank for stall in stuck]
     meanwhile = f" while {_waits(waiting, is_now)}" if waiting else ""
     if not any(stall.heartbeat.stack or stall.heartbeat.idle > STACK_SECONDS for stall in stuck):
@@ -77,7 +81,7 @@ def _stuck(stuck: list[Stall], waiting: list[Stall], is_now: bool) -> Cause:
         else "see what blocks there"
     )
     line = next((group[0].heartbeat.stack[-1] for group in _by_call(stuck) if group[0].heartbeat.stack), None)
-    return Cause(places(stuck, is_now, "stuck") + meanwhile, advice, ranks, stuck, line)
+    return Cause(places(stuck, is_now, state) + meanwhile, advice, ranks, stuck, line)
 
 
 def _mismatched(groups: list[list[Stall]], is_now: bool) -> Cause:

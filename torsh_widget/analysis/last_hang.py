@@ -33,6 +33,7 @@ class LastHang(NamedTuple):
     stalls: list[Stall]  # of every rank that had not finished
     seconds: float
     ending: str  # how it ended, as a clause
+    is_brief: bool = False  # it was stopped too soon to be told from a pause, so it is not called a hang
 
 
 def gone_down(attempt: Attempt, streams: list[Stream]) -> list[Stream]:
@@ -171,6 +172,9 @@ def _up_to_a_stop(
             return None
     if (ending := _stop(stalls, down, limits, is_long=is_long)) is None:
         return None
+    if usual is not None and not is_long:
+        seconds = min(stream.heartbeat_log.seconds_still(stall.heartbeat) for stream, stall in stalls.items())
+        return LastHang([*stalls.values()], seconds, ending, is_brief=True)
     return LastHang([*stalls.values()], min(stall.heartbeat.idle for stall in stalls.values()), ending)
 
 

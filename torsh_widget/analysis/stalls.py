@@ -1,6 +1,7 @@
 """When a worker that makes no progress counts as stalled, and what it is doing there."""
 
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -59,6 +60,15 @@ def usual_step_seconds(history: History, stream: Stream, step: int | None) -> fl
     recent = resolve(raw_points(attempt, names.STEP_TIME, since, min(last, step - 1))).values
     recent = recent[np.isfinite(recent)]
     return float(np.median(recent)) / 1000 if len(recent) else None
+
+
+def at_step(history: History, streams: Iterable[Stream], step: int, time: float = math.inf) -> str:
+    """Such as "at step 30", or "after step 29" if the workers had ended that step by this time."""
+    for stream in streams:
+        attempt = next(attempt for attempt in history.attempts(stream.rank) if attempt.stream is stream)
+        if not (resolve(raw_points(attempt, names.STEP_TIME, step, step)).times <= time).any():
+            return f"at step {step:,}"
+    return f"after step {step:,}"
 
 
 def is_stalled(history: History, stream: Stream, index: int, limits: Thresholds) -> bool:

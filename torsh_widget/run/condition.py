@@ -1,5 +1,6 @@
 """A run's status as the screen words it, which may say more than `run.status`."""
 
+import math
 import time
 from typing import NamedTuple
 
@@ -12,6 +13,8 @@ from .state import RunState
 
 _FRESH_SECONDS = 10.0  # for so long, a run that was just read may be told in the present tense
 _LONGEST_ERROR = 300
+_USUAL_INTERVALS = 2, 4, 5, 10, 20, 25, 50, 100, 200, 250, 500, 1000
+_SHORTEST_STEP_MS = 0.5
 _STILL_OPEN = "The Publisher was left open. While its process lives it can go on, until pub.close()."
 
 
@@ -58,15 +61,22 @@ def _otherwise(live: Liveness, state: RunState) -> Condition:
     if live.status == "finished" and (now := state.progress()).ended_early and not _never_updated(live):
         done = f"after {now.steps_done or 0:,} of its {now.total_steps or 0:,} steps"
         done = done if now.total_steps else f"in epoch {now.epoch_number} of {now.total_epochs}"
-        # Logging every nth step with no `step=` looks the same.
-        may_be_sparse = now.total_steps and now.steps_done and not now.total_steps % now.steps_done
-        is_bare = names.phase_metric("data") not in state.history.metrics
-        hint = " If it logs only some steps, pass step= to log." if may_be_sparse and is_bare else ""
-        return Condition("ended early", f"The job ended early, {done}.{hint}")
+        return Condition("ended early", f"The job ended early, {done}.{_hint_on_sparse_logging(state)}")
     is_only_quiet = all(w.stream.goodbye is None and w.stream.source_ended for w in live.workers)
     if live.status == "finished" and is_only_quiet and not state.progress().is_complete:
         return Condition("log ended")  # a log does not say whether its job finished or died
     return Condition(live.status)
+
+
+def _hint_on_sparse_logging(state: RunState) -> str:
+    """A job that logs at an interval with no `step=` seems to end early, at that fraction of its total."""
+    now = state.progress()
+    interval = (now.total_steps or 0) / (now.steps_done or math.inf)
+    if interval not in _USUAL_INTERVALS or names.phase_metric("data") in state.history.metrics:
+        return ""
+    if now.figures.step_ms is not None and now.figures.step_ms / interval < _SHORTEST_STEP_MS:
+        return ""
+    return f" If it logs only once in {interval:,.0f} steps, pass step= to log."
 
 
 def _never_updated(live: Liveness) -> bool:

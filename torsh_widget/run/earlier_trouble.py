@@ -42,7 +42,11 @@ def earlier_trouble(history: History, past: list[Found]) -> tuple[str, Found]:
 
 def is_interrupt(history: History, found: Found) -> bool:
     """Whether a finding of the kind "crash" was only Ctrl-C, or a notebook's stop button."""
-    return found.finding.kind == "crash" and any(map(endings.was_interrupted, _concerned(history, found)))
+    if found.finding.kind != "crash":
+        return False
+    # A rank that is named because the others waited for it may have said no goodbye.
+    told = [stream for stream in _concerned(history, found) if endings.error_of(stream)]
+    return any(map(endings.was_interrupted, told or history.attempt_index.launch(found.attempt)))
 
 
 def _concerned(history: History, found: Found) -> list[Stream]:

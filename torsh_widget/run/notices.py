@@ -82,8 +82,11 @@ def _notices(state: RunState, with_findings: bool) -> list[Notice]:
         verb = "never appeared" if live.has_ended else f"{'has' if len(absent) == 1 else 'have'} not appeared"
         text = (
             f"{phrases.ranks(absent)} {verb}, so only {live.world - len(absent):,} of {live.world:,} ranks "
-            f"can be judged. That is as it should be if only some ranks publish"
+            "can be judged"
         )
+        # Ranks that sit in a collective may be waiting for the absent ones.
+        if not any(worker.stream.heartbeat and worker.stream.heartbeat.collective for worker in live.workers):
+            text += ". That is as it should be if only some ranks publish"
         told.append(Notice("info", phrases.sentence(text)))
     if len(now.ranks) > 1 and now.figures.step_ms is not None and not timing.sees_waits(state.history):
         told.append(Notice("info", _NO_WAITS))

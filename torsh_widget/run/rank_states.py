@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from typing import NamedTuple
 
+from ..analysis.endings import was_interrupted
 from ..analysis.figures import memory_in_use
 from ..analysis.liveness import Liveness, Status, Worker
 from ..analysis.stalls import is_stalled
@@ -81,6 +82,8 @@ def _now(rank: int, worker: Worker, live: Liveness) -> RankState:
     stream, heartbeat = worker.stream, worker.stream.heartbeat
     is_out_of_contact = worker.status == "lost" and stream.missed_by_relay
     words: str = "out of contact" if is_out_of_contact else worker.rest or worker.status
+    if worker.status == "failed" and was_interrupted(stream):
+        words = "interrupted"
     if heartbeat is not None and (doing := _doing(heartbeat)) and not worker.rest:
         if worker.status in ("lost", "failed"):
             words += f", last seen in {doing}"

@@ -13,11 +13,10 @@ from ..endings import SAME_MOMENT, STOP_SIGNALS, is_echo, reached, was_interrupt
 from ..engine import phrases
 from ..engine.checks import Check, check, is_watched
 from ..engine.rule import Attempt, WorkerRule
+from ..error_text import advice_on_dead_loader, error_text
 from ..finding import Finding, Kind
 from ..last_hang import gone_down, last_hang
-from ..stalls import has_trained, last_heartbeat_step
-
-_LONGEST_ERROR = 300
+from ..stalls import at_step, has_trained, last_heartbeat_step
 
 
 class _Incident(NamedTuple):
@@ -83,15 +82,10 @@ def _incident(
     incident = _Incident(history, every, followers, signals, is_whole, active)
     by_error = defaultdict(list)
     for stream in sorted(crashed, key=lambda stream: stream.rank):
-        by_error["" if was_interrupted(stream) else _error(stream).partition(":")[0]].append(stream)
+        by_error["" if was_interrupted(stream) else error_text(stream).partition(":")[0]].append(stream)
     found = [_lost(incident, lost)] if lost else []
     incident = incident._replace(followers=[]) if lost else incident
     return found + [_crash(incident, streams) for streams in by_error.values()]
-
-
-def _error(stream: Stream) -> str:
-    text = " ".join(endings.error_of(stream).split())
-    return text if len(text) <= _LONGEST_ERROR else f"{text[:_LONGEST_ERROR]}…"
 
 
 def _last_step(history: History, streams: list[Stream]) -> int | None:
@@ -114,14 +108,13 @@ def _finding(
 
 def _crash(incident: _Incident, streams: list[Stream]) -> Finding:
     first, step = streams[0], _last_step(incident.history, streams)
-    when = "before the first step" if step is None else f"at step {step:,}"
+    when = "before the first step" if step is None else at_step(incident.history, streams, step)
     where = next(reversed(endings.own_calls(first)), None)
     advice = f"start at {where}" if where else "the job's output has the traceback"
     who = phrases.ranks(stream.rank for stream in streams)
     if was_interrupted(first):
-        how = "KeyboardInterrupt" if _error(first).startswith("KeyboardInterrupt") else _error(first)
-        if first.goodbye and first.goodbye.signal:  # the innermost frames are the handler's
-            how, where, advice = endings.signal_name(first.goodbye.signal), None, "the job handled the signal"
+        if (how := endings.interruption(first)) != "KeyboardInterrupt":
+            where, advice = None, "the job handled the signal"  # the innermost frames are the handler's
         if incident.is_whole:
             place = f", with rank {first.rank} at {where}" if where else ""
             return _finding(
@@ -135,7 +128,9 @@ def _crash(incident: _Incident, streams: list[Stream]) -> Finding:
         if finished := [s.rank for s in incident.every if s.has_finished and has_trained(s)]:
             advice = "had already finished, so check that every rank has the same number of batches"
             advice = f"{phrases.ranks(finished)} {advice}"
-    text = f"{who} failed {when} ({_error(first)}){incident.after}: {advice}"
+    if of_loader := advice_on_dead_loader(first):
+        advice, where = of_loader, None
+    text = f"{who} failed {when} ({error_text(first)}){incident.after}: {advice}"
     return _finding("crash", streams, step, text, incident.active, where)
 
 

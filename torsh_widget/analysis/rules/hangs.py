@@ -1,6 +1,7 @@
 """Have steps stopped while heartbeats go on, and whom do the others wait for?
 
-Stalls of different ranks are matched by step, never by clock.
+Stalls of different ranks are matched by step, never by clock. A standstill that is stopped too soon to be
+called a hang is told here too, as the `crash` or `lost` that ended it.
 """
 
 from dataclasses import dataclass, replace
@@ -9,15 +10,17 @@ from typing import Literal, Self
 from ... import metric_names as names, wording
 from ...history.store import History
 from ...history.stream import Stream
+from ..endings import was_interrupted
 from ..engine import phrases
 from ..engine.checks import Check, check, is_watched
 from ..engine.rule import Attempt, WorkerRule
-from ..finding import Finding, Severity
+from ..finding import Finding, Kind, Severity
 from ..hang_cause import hang_cause
 from ..last_hang import LastHang, last_hang
 from ..stalls import (
     STACK_SECONDS,
     Stall,
+    at_step,
     has_trained,
     is_stalled,
     is_still,
@@ -132,6 +135,11 @@ def _severity(stalls: list[Stall], course: _Course, *, is_start_up: bool) -> Sev
     return "error" if is_sure else "warning"
 
 
+def _when(history: History, stalls: list[Stall], step: int) -> str:
+    stall = next(stall for stall in stalls if stall.heartbeat.step == step)
+    return at_step(history, [stall.stream], step, stall.heartbeat.time)
+
+
 def _describe(
     attempt: Attempt,
     stalls: list[Stall],
@@ -146,14 +154,20 @@ def _describe(
         for stream in streams
         if stream not in stalled and stream.has_finished and (has_trained(stream) or course != "recovered")
     ]
-    known = {*finished, *(stream.rank for stream in stalled)}
-    unseen = [rank for rank in range(streams[0].world) if rank not in known]
-    cause = hang_cause(stalls, finished, unseen, is_now=is_now)
+    is_brief = fatal is not None and fatal.is_brief
+    cause = hang_cause(stalls, finished, streams[0].world, is_now=is_now, is_brief=is_brief)
     steps = (stall.heartbeat.step for stall in cause.stalls)
     step = min((one for one in steps if one is not None), default=step)
-    when = "before its first step" if step is None else f"at step {step:,}"
+    when = "before its first step" if step is None else _when(attempt.history, [*cause.stalls, *stalls], step)
     seconds = fatal.seconds if fatal else min(stall.heartbeat.idle for stall in stalls)
-    if fatal:
+    kind: Kind = "hang"
+    if fatal and is_brief:
+        kind = "crash" if any(map(was_interrupted, streams)) else "lost"
+        text = (
+            f"{fatal.ending}. For its last {wording.duration(seconds)}, {when}, {cause.text}. "
+            f"That is too short to tell a pause from a hang. If it was no pause, {cause.advice}"
+        )
+    elif fatal:
         lasted = f"After {wording.duration(seconds)}, " if seconds > STACK_SECONDS else "Then "
         text = f"the job hung {when}, and {cause.text}: {cause.advice}. {lasted}{fatal.ending}"
     else:
@@ -162,7 +176,7 @@ def _describe(
     phases = {stall.heartbeat.phase for stall in cause.stalls if not stall.is_waiting and cause.ranks}
     severity = _severity(stalls, course, is_start_up=_is_start_up(attempt.history, stalls))
     return Finding(
-        "hang",
+        kind,
         "error" if fatal else severity,
         tuple(sorted(cause.ranks)),
         phases.pop() if len(phases) == 1 else None,
