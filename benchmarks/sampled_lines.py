@@ -20,4 +20,4 @@ def window(first: int, last: int, time: float, data: float, compute: float, wait
         LineTime(line, phase, round(1000 * spent), max(round(spent * _SAMPLES_A_SECOND / 1000), 1))
         for line, phase, spent in parts
     ]
-    return ProfileWindow(first, last, time, _PACKED, times)
+    return ProfileWindow(first, last, last - first + 1, time, _PACKED, times)

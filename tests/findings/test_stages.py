@@ -42,7 +42,7 @@ def test_the_sentence():
     (finding,) = PipelineJob(LONG_LAST, jitter=0).findings(ended=False)
     assert finding.message == (
         "Stage 3 (ranks 6–7) takes longer than the other stages since step 0 (313 ms of work a step against "
-        "175 ms, mostly in the backward pass), and with even stages the job would run 1.3× faster: "
+        "175 ms, mostly in the backward pass), and with even stages the steps would run 1.3× faster: "
         "move layers from it to the other stages."
     )
 

@@ -24,7 +24,7 @@ def test_the_sentence():
     (finding,) = job.findings(ended=False)
     assert finding.active
     assert finding.message == (
-        "Rank 2 is slow in data loading since step 120 (+30 ms a step), and at the others' pace the job "
+        "Rank 2 is slow in data loading since step 120 (+30 ms a step), and at the others' pace the steps "
         "would run 1.6× faster: check its loader workers, storage and share of the data."
     )
 

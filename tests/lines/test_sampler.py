@@ -1,6 +1,7 @@
 """The sampler, in a real training loop."""
 
 import gc
+import io
 import random
 import sys
 import threading
@@ -58,12 +59,54 @@ def test_a_collection_is_not_charged_to_a_line():
     assert top_line(tw.load("job")) == "(garbage collection)"
 
 
+def halved(x):
+    return x / 2
+
+
+class Screened(Items):
+    def __getitem__(self, index):
+        is_known = index in self.known  # searches
+        x = halved(self.zeros)
+        return x + is_known, self.zeros[:1]
+
+
+def test_an_operator_is_not_charged_to_the_function_that_is_called_next():
+    items = Screened(60)
+    items.known, items.zeros = [-1] * 2_000_000, torch.zeros(8)
+    train("job", Net(), DataLoader(items))
+    assert top_line(tw.load("job")) == line("searches", Screened.__getitem__)
+
+
+@pytest.mark.slow
+def test_a_save_that_comes_to_follow_every_step_is_a_slowdown():
+    def save(step):
+        if step >= 60:
+            torch.save(step, io.BytesIO())
+            time.sleep(0.04)  # uploads
+
+    train("job", Net(0.02), DataLoader(Items(130)), save)
+    (found,) = [one for one in tw.load("job").findings if "mostly between steps" in one.message]
+    assert (found.kind, found.where) == ("slowdown", line("uploads", save))
+
+
 def test_the_lines_add_up_to_the_step():
     train("job", Net(0.02), DataLoader(Items(40)))
     run = tw.load("job")
     assert top_line(run) == USUAL
     assert list(run.profile().columns) == ["rank", "where", "ms_per_step"]
     assert run.profile()["ms_per_step"].sum() == pytest.approx(run.series("batch_time_ms").mean(), rel=0.4)
+
+
+def test_steps_that_count_tokens_are_not_taken_for_so_many_steps():
+    model = Net(0.02)
+    optimizer = torch.optim.SGD(model.parameters(), 0.01)
+    with tw.Publisher("job") as pub:
+        tw.watch(pub, model, optimizer)
+        for step in range(40):
+            model(torch.ones(8)).backward()
+            optimizer.step()
+            pub.log(loss=1.0, step=50_000 + 4096 * step)
+    assert tw.load("job").profile().set_index("where")["ms_per_step"][USUAL] > 10
 
 
 def test_validation_and_its_loader_are_no_part_of_a_step():
@@ -132,6 +175,17 @@ def test_it_can_be_turned_off(how, monkeypatch):
     )
     assert seen == [False] * 8
     assert tw.load("job").profile().empty
+
+
+def test_a_second_model_is_sampled_too():
+    with tw.Publisher("job") as pub:
+        for model in (Net(usual=0.02), Net(extra=0.02)):
+            optimizer = torch.optim.SGD(model.parameters(), 0.01)
+            tw.watch(pub, model, optimizer)
+            for _ in range(25):
+                model(torch.ones(8)).backward()
+                optimizer.step()
+    assert {USUAL, line("extra", Net.forward)} <= set(tw.load("job").profile()["where"])
 
 
 def test_it_ends_with_the_watch():

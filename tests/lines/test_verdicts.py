@@ -3,6 +3,7 @@
 import random
 
 import msgspec
+import numpy as np
 import pytest
 
 import torsh_widget as tw
@@ -25,7 +26,7 @@ def window(first, lines, rate=25, steps=WINDOW):
         for index, (_, phase, ms, *kind) in enumerate(lines)
     ]
     packed = definitions.pack_names(msgspec.msgpack.encode([line[0] for line in lines]))
-    return ProfileWindow(first, first + steps - 1, EPOCH + first, packed, times)
+    return ProfileWindow(first, first + steps - 1, steps, EPOCH + first, packed, times)
 
 
 def sampled(job, lines_of, **options):
@@ -73,13 +74,36 @@ def test_a_loop_is_named_by_its_longest_line():
         [*USUAL, (SLOW, "wait", 30)],
         [*USUAL, (SLOW, "data", 30)],
         [*USUAL, (SLOW, "forward", 30, 99)],
-        [*USUAL, (kinds.COLLECTION, "forward", 30)],
         [*USUAL, *((f"/code/model.py:{100 * part} in forward", "forward", 10) for part in range(3))],
     ],
-    ids=["device", "validation", "wait", "another phase", "unknown kind", "collection", "far apart"],
+    ids=["device", "validation", "wait", "another phase", "unknown kind", "far apart"],
 )
 def test_no_line_is_named_whose_time_is_not_the_excess(lines):
     assert finding(straggling(lines), "straggler").where is None
+
+
+def test_two_lines_that_share_the_excess_are_both_named():
+    other = "/code/blocks.py:7 in attend"
+    found = finding(straggling([*USUAL, (other, "forward", 14), (SLOW, "forward", 16)]), "straggler")
+    assert found.where == SLOW
+    assert f"{SLOW} and {other}, which take about 30 ms" in found.message
+
+
+def test_garbage_collection_is_named_in_place_of_a_line():
+    found = finding(straggling([*USUAL, (kinds.COLLECTION, "forward", 30)]), "straggler")
+    assert found.where is None
+    assert "garbage collection takes about 30 ms a step" in found.message
+
+
+def test_slow_input_to_a_pipeline_names_the_stage_and_its_line():
+    job = Job(4, 200)
+    job.phases["data"][:, :2] += 60
+    job.metrics["pipeline_stage"] = np.array([0, 0, 1, 1])
+    found = finding(
+        sampled(job, lambda rank, _: [*USUAL, (SLOW, "data", 60)][: 5 - rank // 2]), "input_bound"
+    )
+    assert found.where == SLOW
+    assert "step, in stage 0)" in found.message
 
 
 def test_no_line_is_named_from_few_samples():
@@ -106,6 +130,7 @@ def test_a_slowdown_is_compared_with_the_jobs_own_past():
         sampled(job, lambda _, step: [*USUAL, (SLOW, "forward", 2 + 30 * (step >= 200))]), "slowdown"
     )
     assert found.message.endswith(f"look at {SLOW}, which takes about 32 ms a step, up from 2 ms.")
+    assert found.severity == "warning"  # it has cost 6 s, which would be info if it might be the host's doing
 
 
 def test_any_order_of_frames_gives_the_same_line():

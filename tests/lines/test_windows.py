@@ -7,7 +7,7 @@ import pytest
 
 from torsh_widget.protocol.profile import IN_STEP
 from torsh_widget.worker.outbox import Outbox
-from torsh_widget.worker.profiling.windows import WindowBuilder
+from torsh_widget.worker.profiling.windows import Position, WindowBuilder
 from torsh_widget.worker.steps.sample import Sample
 from torsh_widget.worker.warn_once import WarnOnce
 
@@ -15,12 +15,16 @@ from torsh_widget.worker.warn_once import WarnOnce
 def windows_of(step_at, seconds, world=1):
     """With the times at which the pace was seen to change."""
     outbox, dice, now, changes = Outbox(WarnOnce()), random.Random(0), 0.0, []
-    builder = WindowBuilder(outbox, world)
+    builder = WindowBuilder(outbox, world, Position(0, 1, 0.0))
+
+    def position():
+        return Position(int(step_at(now)), int(step_at(now)) + 1, now)
+
     while now < seconds:
         now += (gap := dice.uniform(0.1, 0.3))
-        if builder.add(int(step_at(now)), Sample(now, gap, f"a.py:{dice.randrange(40)} in f", None, IN_STEP)):
+        if builder.add(position(), Sample(now, gap, f"a.py:{dice.randrange(40)} in f", None, IN_STEP)):
             changes.append(now)
-    builder.finish(int(step_at(now)))
+    builder.finish(position())
     return list(outbox.profile), changes
 
 

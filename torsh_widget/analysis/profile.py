@@ -65,9 +65,9 @@ def some_of(ranks: Collection[int]) -> list[int]:
     return sorted(ranks)[:: max(-(-len(ranks) // MOST_RANKS), 1)]
 
 
-def peers_beside(history: History, ranks: Collection[int]) -> list[int]:
+def peers_beside(history: History, ranks: Collection[int], step: int) -> list[int]:
     """Some of the other ranks that do the same work."""
-    return some_of(set(peers_of(history, min(ranks))).difference(ranks))
+    return some_of(set(peers_of(history, min(ranks), step)).difference(ranks))
 
 
 def roughly(milliseconds: float) -> str:

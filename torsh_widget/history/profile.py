@@ -89,4 +89,6 @@ def _sums(table: ProfileTable, first: int, last: int, least_share: float) -> Lin
         for at in np.unique(places)
     }
     begins_window = np.diff(starts[rows], prepend=FIRST - 1) != 0
-    return LineSums(float(inside[rows][begins_window].sum()), dict(sorted(spent.items(), key=repr)))
+    return LineSums(
+        float((values[rows, 4] * share[rows])[begins_window].sum()), dict(sorted(spent.items(), key=repr))
+    )

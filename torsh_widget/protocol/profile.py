@@ -37,6 +37,7 @@ class ProfileWindow(Struct, gc=False):
 
     first_step: Step
     last_step: Step
+    steps: Annotated[int, Meta(ge=1, lt=1 << 53)]  # that were taken, as their numbers may have gaps
     time: float
     lines: bytes  # a definition of names, each "path:line in function"
     times: Annotated[list[LineTime], Meta(max_length=MOST_LINE_TIMES)]

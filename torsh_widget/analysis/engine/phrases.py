@@ -64,10 +64,10 @@ def when(evidence: Evidence) -> str:
     return f"in steps {evidence.first_step:,}–{evidence.last_step:,}"
 
 
-def gain(speedup: float | None, how: str) -> str:
+def gain(speedup: float | None, how: str, what: str = "the job") -> str:
     if speedup is None:
         return ""
-    return f", and {how} the job would run {speedup:.{1 if speedup >= 1.25 else 2}f}× faster"
+    return f", and {how} {what} would run {speedup:.{1 if speedup >= 1.25 else 2}f}× faster"
 
 
 def sentence(text: str) -> str:

@@ -8,20 +8,23 @@ from ... import metric_names as names
 from ...history.profile import Spent, longest_window
 from ...history.storage.profile_table import Place
 from ...history.store import History
-from ...protocol.profile import AWAITING_LOADER_WORKERS, IN_LOADER_WORKER, IN_STEP
+from ...protocol import profile as kinds
 from ..profile import Profile, parsed, peers_beside, roughly, some_of, summed
 from .episodes import Evidence, per_step
+
+BETWEEN_STEPS = "between steps"  # in place of a phase
 
 _FEWEST_SAMPLES = 10
 _SURE = 2.5  # standard errors
 _LEAST_SHARE, _MOST_SHARE = 0.5, 2.5  # of the extra time
+_SHARE_OF_TWO = 0.75
 _ALL_SLOWER = 0.4  # the other lines have grown by this share of the factor by which the line has
 _NEAR = 4  # lines
 _WITHIN = 0.7  # of a window's steps must be in the range
 _MOST_WINDOWS = 64
 _MOST_OF_IT = 0.8
 
-Lines = dict[str, Spent]
+Counts = Callable[[Place], bool]
 
 
 class SlowLine(NamedTuple):
@@ -36,44 +39,36 @@ class _Usual(NamedTuple):
     ceiling: float  # no line took longer than this, however few the samples
     wording: str
 
+    @property
+    def is_known(self) -> bool:
+        return self.profile.total().samples >= _FEWEST_SAMPLES
 
-class _Culprit(NamedTuple):
-    where: str
-    has_neighbours: bool
-    milliseconds: float
-    usual: float | None
+
+_NOTHING = _Usual(Profile(0, {}), 0.0, "")
 
 
 def against_peers(
     history: History, ranks: Collection[int], evidence: Evidence, phase: str | None
 ) -> SlowLine:
-    steps, peers = (
-        _recent(history, min(ranks), evidence.first_step, evidence.last_step),
-        peers_beside(history, ranks),
-    )
+    steps = evidence.first_step, evidence.last_step
+    peers = peers_beside(history, ranks, evidence.last_step)
     whose = "its peer" if len(peers) == len(set(ranks)) == 1 else "the others"
-    usual = _Usual(Profile.of(history, peers, steps, _WITHIN), math.inf, f"against {{}} on {whose}")
-    slow = Profile.of(history, some_of(set(ranks)), steps, _WITHIN)
-    return _named(slow, usual, per_step(evidence, "excess"), phase)
+    usual = _Usual(_profile(history, peers, *steps), math.inf, f"against {{}} on {whose}")
+    return _named(_profile(history, ranks, *steps), usual, per_step(evidence, "excess"), phase)
 
 
-def against_past(history: History, evidence: Evidence, phase: str | None) -> SlowLine:
-    ranks, onset = some_of(history.ranks), evidence.first_step
-    began = max(
-        (step for step in history.restart_steps() if step <= onset), default=(history.span() or (0, 0))[0]
-    )
-    before = Profile.of(history, ranks, _recent(history, ranks[0], began, onset - 1), _WITHIN)
-    slow = Profile.of(history, ranks, _recent(history, ranks[0], onset, evidence.last_step), _WITHIN)
+def against_past(history: History, ranks: Collection[int], evidence: Evidence, phase: str | None) -> SlowLine:
+    onset, starts = evidence.first_step, ((history.span() or (0, 0))[0], *history.restart_steps())
+    before = _profile(history, ranks, max((step for step in starts if step <= onset), default=0), onset - 1)
     usual = _Usual(before, per_step(evidence, "time_if_fixed"), "up from {}")
-    return _named(slow, usual, per_step(evidence, "excess"), phase)
-
-
-def of_loading(history: History, evidence: Evidence) -> SlowLine:
-    ranks = some_of(history.ranks)
-    slow = Profile.of(
-        history, ranks, _recent(history, ranks[0], evidence.first_step, evidence.last_step), _WITHIN
+    return _named(
+        _profile(history, ranks, onset, evidence.last_step), usual, per_step(evidence, "excess"), phase
     )
-    line = _named(slow, None, per_step(evidence, "data"), "data")
+
+
+def of_loading(history: History, ranks: Collection[int], evidence: Evidence) -> SlowLine:
+    slow = _profile(history, ranks, evidence.first_step, evidence.last_step)
+    line = _named(slow, _NOTHING, per_step(evidence, "data"), "data")
     if line.where is None:
         return line
     # Where nothing times the loader, all between two batches counts as loading, and may be something else.
@@ -83,33 +78,31 @@ def of_loading(history: History, evidence: Evidence) -> SlowLine:
     )
 
 
-def _recent(history: History, rank: int, first: int, last: int) -> tuple[int, int]:
-    """The end of a long range, without an attempt's first step, which also sets things up."""
-    starts = {(history.span() or (0, 0))[0], *history.restart_steps()}
-    return max(first + (first in starts), last - _MOST_WINDOWS * longest_window(history, rank)), last
+def _profile(history: History, ranks: Collection[int], first: int, last: int) -> Profile:
+    """Of some of the ranks, and of the end of a long range."""
+    some = some_of(set(ranks))
+    reach = _MOST_WINDOWS * max((longest_window(history, rank) for rank in some), default=0)
+    return Profile.of(history, some, (max(first, last - reach), last), _WITHIN)
 
 
-def _named(slow: Profile, usual: _Usual | None, excess: float, phase: str | None) -> SlowLine:
-    def is_own(place: Place) -> bool:
-        return place.kind == IN_STEP and place.phase != "wait"
+def _of_kind(kind: int) -> Counts:
+    return lambda place: place.kind == kind and place.phase != "wait"
 
-    def awaits_workers(place: Place) -> bool:
-        return place.kind == AWAITING_LOADER_WORKERS
 
-    def is_in_worker(place: Place) -> bool:
-        return place.kind == IN_LOADER_WORKER
+def _named(slow: Profile, usual: _Usual, excess: float, phase: str | None) -> SlowLine:
+    def grown(kind: int) -> float:
+        return slow.total(_of_kind(kind)).milliseconds - usual.profile.total(_of_kind(kind)).milliseconds
 
-    def grown(counts: Callable[[Place], bool]) -> float:
-        return slow.total(counts).milliseconds - (usual.profile.total(counts).milliseconds if usual else 0.0)
-
-    if phase == "data" and grown(awaits_workers) >= _LEAST_SHARE * excess:
+    if phase == BETWEEN_STEPS:
+        between = _of_kind(kinds.BETWEEN_STEPS)
+        return _culprit(slow, usual, between, between, excess)
+    if phase == "data" and grown(kinds.AWAITING_LOADER_WORKERS) >= _LEAST_SHARE * excess:
         # Workers run side by side and ahead, so their extra time is more than the wait for it.
-        usual = usual and usual._replace(ceiling=math.inf)
-        culprit = _culprit(slow, usual, is_in_worker, is_in_worker, max(grown(is_in_worker), excess / 2))
-        return _worded(culprit, usual, " in the loader's workers")
-    return _worded(
-        _culprit(slow, usual, lambda one: is_own(one) and _fits(one, phase), is_own, excess), usual, ""
-    )
+        usual = usual._replace(ceiling=usual.ceiling and math.inf)
+        in_worker, extra = _of_kind(kinds.IN_LOADER_WORKER), max(grown(kinds.IN_LOADER_WORKER), excess / 2)
+        return _culprit(slow, usual, in_worker, in_worker, extra, " in the loader's workers")
+    is_work = _of_kind(kinds.IN_STEP)
+    return _culprit(slow, usual, lambda place: is_work(place) and _fits(place, phase), is_work, excess)
 
 
 def _fits(place: Place, phase: str | None) -> bool:
@@ -119,41 +112,55 @@ def _fits(place: Place, phase: str | None) -> bool:
 
 
 def _culprit(
-    slow: Profile,
-    usual: _Usual | None,
-    may_be_it: Callable[[Place], bool],
-    is_work: Callable[[Place], bool],
-    excess: float,
-) -> _Culprit | None:
-    lines, usual_lines = slow.by_line(may_be_it), usual.profile.by_line(may_be_it) if usual else {}
-    is_known = usual is None or usual.profile.total().samples >= _FEWEST_SAMPLES
-    usual_lines = usual_lines if is_known else {}
+    slow: Profile, usual: _Usual, may_be_it: Counts, is_work: Counts, excess: float, within: str = ""
+) -> SlowLine:
+    lines, usual_lines = slow.by_line(may_be_it), usual.profile.by_line(may_be_it) if usual.is_known else {}
     grown = {
         where: one.milliseconds - usual_lines.get(where, Spent()).milliseconds for where, one in lines.items()
     }
-    top = max(grown, key=grown.__getitem__, default=None)
-    if top is None or parsed(top) is None:
-        return None
-    # A loop's time is spread over its lines.
-    near = [where for where in lines if _are_near(top, where) and grown[where] > 0]
-    chosen = [top] if grown[top] >= _MOST_OF_IT * sum(grown[where] for where in near) else near
+    if not (chosen := _suspects(grown, excess)):
+        return SlowLine()
     now, before = (summed(of.get(where, Spent()) for where in chosen) for of in (lines, usual_lines))
-    if usual is not None and not is_known:
-        before = Spent(usual.ceiling, math.inf)
+    before = before if usual.is_known else Spent(usual.ceiling, math.inf)
     extra = now.milliseconds - before.milliseconds
-    if now.samples < _FEWEST_SAMPLES or not _LEAST_SHARE * excess <= extra <= _MOST_SHARE * excess:
-        return None
-    if extra < _SURE * math.hypot(_error(now), _error(before)):
-        return None
-    if (
-        usual is not None
-        and is_known
-        and _is_all_slower(slow.total(is_work), usual.profile.total(is_work), now, before)
-    ):
-        return None
-    return _Culprit(
-        top, len(chosen) > 1, now.milliseconds, before.milliseconds if usual and is_known else None
+    is_sure = now.samples >= _FEWEST_SAMPLES and extra >= _SURE * math.hypot(_error(now), _error(before))
+    if not (is_sure and _LEAST_SHARE * excess <= extra <= _MOST_SHARE * excess):
+        return SlowLine()
+    if usual.is_known and _is_all_slower(slow.total(is_work), usual.profile.total(is_work), now, before):
+        return SlowLine()
+    cost = f"about {roughly(now.milliseconds)} a step{within}"
+    if usual.is_known:
+        is_nothing = before.milliseconds < 0.02 * now.milliseconds
+        cost += ", " + usual.wording.format("next to none" if is_nothing else roughly(before.milliseconds))
+    return _worded(chosen, cost)
+
+
+def _suspects(grown: dict[str, float], excess: float) -> list[str]:
+    """The line that has grown the most, and after it those that count with it."""
+    order = sorted((where for where in grown if grown[where] > 0), key=grown.__getitem__, reverse=True)
+    if not order or order[0] == kinds.OTHER_LINES:
+        return []
+    # A loop's time is spread over its lines.
+    near = [order[0], *(where for where in order[1:] if _are_near(order[0], where))]
+    together = sum(grown[where] for where in near)
+    chosen = near[:1] if grown[order[0]] >= _MOST_OF_IT * together else near
+    two = order[:2]
+    are_alike = len(two) == 2 and all(map(parsed, two)) and grown[two[1]] >= grown[two[0]] / 2
+    return (
+        two
+        if len(chosen) == 1 and are_alike and sum(map(grown.__getitem__, two)) >= _SHARE_OF_TWO * excess
+        else chosen
     )
+
+
+def _worded(lines: list[str], cost: str) -> SlowLine:
+    where, *others = lines
+    if where == kinds.COLLECTION:
+        return SlowLine(None, f"garbage collection takes {cost}, so call gc.freeze() after the set-up")
+    if not others:
+        return SlowLine(where, f"look at {where}, which takes {cost}")
+    more = "the lines beside it" if _are_near(where, others[0]) else others[0]
+    return SlowLine(where, f"look at {where} and {more}, which take {cost}")
 
 
 def _are_near(where: str, other: str) -> bool:
@@ -169,21 +176,8 @@ def _error(spent: Spent) -> float:
 
 def _is_all_slower(work: Spent, usual_work: Spent, line: Spent, usual_line: Spent) -> bool:
     """A busy host or a larger batch slows every line, and the longest is then no more to blame."""
-    rest, usual_rest = (
-        work.milliseconds - line.milliseconds,
-        usual_work.milliseconds - usual_line.milliseconds,
-    )
+    rest = work.milliseconds - line.milliseconds
+    usual_rest = usual_work.milliseconds - usual_line.milliseconds
     if usual_line.milliseconds <= 0 or usual_rest <= 1e-9:
         return False
     return rest / usual_rest - 1 >= _ALL_SLOWER * (line.milliseconds / usual_line.milliseconds - 1)
-
-
-def _worded(culprit: _Culprit | None, usual: _Usual | None, within: str) -> SlowLine:
-    if culprit is None:
-        return SlowLine()
-    what = " and the lines beside it, which take" if culprit.has_neighbours else ", which takes"
-    advice = f"look at {culprit.where}{what} about {roughly(culprit.milliseconds)} a step{within}"
-    if usual is not None and culprit.usual is not None:
-        is_nothing = culprit.usual < 0.02 * culprit.milliseconds
-        advice += ", " + usual.wording.format("next to none" if is_nothing else roughly(culprit.usual))
-    return SlowLine(culprit.where, advice)

@@ -25,6 +25,7 @@ RULES = (
     pauses.Pauses(),
     input_bound.InputBound(),
     slowdown.Slowdown(),
+    slowdown.SlowdownBetweenSteps(),
     non_finite.NonFinite(),
     learning.Learning(),
     gradients.GradientOutliers(),

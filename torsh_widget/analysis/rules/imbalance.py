@@ -13,7 +13,7 @@ from ..engine.severity import severity_of
 from ..engine.step_times import StepTimes, main_phase
 from ..engine.windows import Indices
 from ..finding import Finding
-from ..reductions import largest
+from ..reductions import known_mean, largest
 from ..thresholds import Thresholds
 
 _USUAL_SHARE = 0.7  # of a window's steps
@@ -43,11 +43,18 @@ def advanced(episodes: Episodes, times: StepTimes, limits: Thresholds, has_strag
     def time_if_fixed() -> Floats:
         return times.step_times_at_pace(times.excess > 0)
 
+    @cache
+    def time_if_shared() -> Floats:
+        return times.step_times_with(
+            *(times.stages.among_peers(known_mean, ms) for ms in (times.own, times.own_data))
+        )
+
     def evidence_of(_: int, which: Indices) -> Evidence:
         rows = windows.rows(which)
         slowest = np.nanargmax(times.excess[rows], axis=1)
         sums = times.speedup_sums(time_if_fixed(), rows) | times.excess_by_phase(rows, slowest)
         sums |= workload.variation_sums(times, rows)
+        sums["time_if_shared"] = times.speedup_sums(time_if_shared(), rows)["time_if_fixed"]
         return Evidence.between(times.steps[rows[uneven[rows]][[0, -1]]], sums)
 
     weights = uneven_steps * ((uneven_steps >= usual) & ~has_straggler)
@@ -57,10 +64,13 @@ def advanced(episodes: Episodes, times: StepTimes, limits: Thresholds, has_strag
 
 
 def describe(job: Job, evidence: Evidence) -> Finding:
-    phase, gain = main_phase(evidence.sums), speedup(evidence)
+    phase, how = main_phase(evidence.sums), "at the others' pace"
     where = "" if phase is None else f", mostly in {phrases.phase(phase)}"
     cost = f"+{phrases.milliseconds(per_step(evidence, 'excess'))} a step{where}"
     if amount := workload.followed(evidence.sums):
+        # Work does not go away when it is shared evenly, so the slowest rank gains what the others lose.
+        shared = {"time_if_fixed": evidence.sums["time_if_shared"]}
+        evidence, how = evidence._replace(sums=evidence.sums | shared), "with even batches"
         follows = "follows" if evidence.active else "followed"
         advice = (
             f"each rank's time {follows} {amount}, so even out the batches, as by grouping sequence lengths"
@@ -69,9 +79,11 @@ def describe(job: Job, evidence: Evidence) -> Finding:
         advice = (
             "look for uneven batches, such as sequence lengths, and for pauses such as garbage collection"
         )
+    gain = speedup(evidence)
+    faster = phrases.gain(gain, how, "the steps")
     text = (
         f"the slowest rank {'keeps' if evidence.active else 'kept'} changing {phrases.when(evidence)} "
-        f"({cost}){phrases.gain(gain, 'with even steps')}: {advice}"
+        f"({cost}){faster}: {advice}"
     )
     return phrases.finding(
         "imbalance", evidence, text, severity=severity_of(job, evidence), phase=phase, speedup=gain

@@ -17,6 +17,7 @@ from ..engine.timing_rule import TimingRule
 from ..engine.windows import Indices, total
 from ..finding import Finding
 from ..reductions import known_mean, largest, quantile, smallest
+from ..stages import stages_at
 
 _SHARE_OF_RANKS_EXEMPT = 0.25  # the job counts as waiting for data even if this share of its ranks do not
 _HOLDING_FRACTION = 0.75  # an episode that has begun goes on while the wait is this fraction of the threshold
@@ -38,7 +39,8 @@ class InputBound(TimingRule):
         by_rank = windows.sum(np.where(timed, times.data, 0.0)) / steps
         # Only some stages of a pipeline load data, and the others wait for those.
         data = largest(times.stages.each(partial(quantile, share=_SHARE_OF_RANKS_EXEMPT), by_rank))
-        loading = largest(times.stages.each(known_mean, times.data))
+        loading_by_stage = times.stages.each(known_mean, times.data)
+        loading = largest(loading_by_stage)
         step = quantile(windows.sum(np.where(timed, times.step, 0.0)) / steps)
         threshold = np.maximum(limits.input_share * step, limits.input_ms)
 
@@ -55,6 +57,8 @@ class InputBound(TimingRule):
             rows = rows[timed[rows].any(axis=1)]
             waited = total(loading[rows[times.is_past_warm_up[rows]]])
             sums = times.speedup_sums(time_if_fixed(), rows) | {"data": waited}
+            for place, stage in enumerate(times.stages.numbers if times.stages.are_several else ()):
+                sums[_key_of(stage)] = total(loading_by_stage[rows, place])
             return Evidence.between(times.steps[rows[[0, -1]]], sums)
 
         weights = np.where(data >= threshold, steps.max(axis=1, initial=0), 0)
@@ -71,12 +75,21 @@ class InputBound(TimingRule):
         return [_describe(evidence, job) for evidence in self.episodes.counted(job.is_running)]
 
 
+def _key_of(stage: int | None) -> str:
+    return f"data of stage {stage}"
+
+
 def _describe(evidence: Evidence, job: Job) -> Finding:
-    gain, line = speedup(evidence), slow_line.of_loading(job.history, evidence)
+    stages = stages_at(job.history, evidence.last_step)
+    stage = max(stages.numbers, key=lambda one: evidence.sums.get(_key_of(one), 0.0))
+    ranks = [rank for rank, own in zip(job.history.ranks, stages.of_ranks, strict=True) if own == stage]
+    gain, line = speedup(evidence), slow_line.of_loading(job.history, ranks, evidence)
+    within = f", in stage {stage}" if stages.are_several and stage is not None else ""
     advice = line.advice or "add loader workers, prefetch, or move the data closer"
     data, step = (phrases.milliseconds(per_step(evidence, name)) for name in ("data", "taken"))
+    faster = phrases.gain(gain, "with batches ready in time", "the steps")
     text = (
         f"the whole job {'waits' if evidence.active else 'waited'} for data {phrases.when(evidence)} "
-        f"({data} of each {step} step){phrases.gain(gain, 'with batches ready in time')}: {advice}"
+        f"({data} of each {step} step{within}){faster}: {advice}"
     )
     return phrases.finding("input_bound", evidence, text, phase="data", speedup=gain, where=line.where)

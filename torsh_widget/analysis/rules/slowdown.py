@@ -11,10 +11,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from ... import metric_names as names
 from ...history.points import Floats
+from ...protocol.time_use import INFERENCE
 from ..engine import phrases, slow_line
 from ..engine.checks import Check, check
 from ..engine.episodes import Episodes, Evidence, per_step, speedup
-from ..engine.page import Page
+from ..engine.page import Page, lowest_rank
 from ..engine.rule import Job
 from ..engine.step_times import main_phase, phase_key
 from ..engine.timing_rule import TimingRule
@@ -24,7 +25,10 @@ from ..reductions import known_mean, largest
 
 _HELD_FOR = 3  # windows that a pace must last to count as the job's best
 _FAST_STEPS = 0.2  # a slowdown slows these too, and a busy host seldom does
-_PACE, _SAMPLES, _PHASES = 0, 1, 2  # the columns of a window's medians
+_SOONER = 5  # a line of the job's own is no busy host, so it is a warning at this fraction of the cost
+_MORE_INPUT = 1.2
+_ADVICE: dict[str | None, str] = {"data": "check the storage and the loader", "wait": "check the network"}
+_PACE, _SAMPLES, _INPUT, _PHASES = range(4)  # the columns of a window's medians
 
 
 @dataclass(frozen=True)
@@ -36,17 +40,22 @@ class Slowdown(TimingRule):
     def restarted(self) -> Self:
         return replace(self, episodes=self.episodes.broken_off(), past=None)
 
+    def paces(self, page: Page) -> tuple[Floats, dict[str, Floats]]:
+        """The milliseconds of each of the page's timed steps, and of its phases."""
+        times = page.times
+        phases = {phase: largest(by_stage) for phase, by_stage in times.peers_phases.items()}
+        return times.pace, phases | {"wait": np.nan_to_num(times.least_wait)}
+
     def after(self, page: Page) -> Self:
         times, limits = page.times, page.limits
         if not len(times.steps):
             return replace(self, judged=page.counted(self.judged, 0))
         windows = times.windows
-        phases = {phase: largest(by_stage) for phase, by_stage in times.peers_phases.items()}
-        phases["wait"] = np.nan_to_num(times.least_wait)
-        samples = known_mean(page.grid(names.SAMPLES).at(times.steps))
-        medians = np.column_stack([windows.quantile(of) for of in (times.pace, samples, *phases.values())])
+        pace, phases = self.paces(page)
+        amounts = (known_mean(page.grid(name).at(times.steps)) for name in (names.SAMPLES, names.INPUT_SIZE))
+        medians = np.column_stack([windows.quantile(of) for of in (pace, *amounts, *phases.values())])
         best, past = _best_so_far(medians, self.past)
-        fast = windows.quantile(times.pace, _FAST_STEPS)
+        fast = windows.quantile(pace, _FAST_STEPS)
         # A step that grew with its batch is no slowdown.
         expected = best[:, _PACE] * np.fmax(medians[:, _SAMPLES] / best[:, _SAMPLES], 1.0)
         threshold = np.maximum(limits.slowdown_share * expected, limits.slowdown_ms)
@@ -59,9 +68,10 @@ class Slowdown(TimingRule):
                 "taken": total(medians[which, _PACE] * sizes),
                 "time_if_fixed": total(expected[which] * sizes),
                 "excess": total(grown[:, _PACE]),
+                "input": total(medians[which, _INPUT] / best[which, _INPUT] * sizes),
             }
             sums |= {phase_key(phase): total(grown[:, _PHASES + i]) for i, phase in enumerate(phases)}
-            slow = rows[times.pace[rows] >= (expected + threshold)[windows.of_row[rows]]]
+            slow = rows[pace[rows] >= (expected + threshold)[windows.of_row[rows]]]
             return Evidence.between(times.steps[slow[[0, -1]]], sums)
 
         weights = windows.sizes * (fast >= expected + threshold)
@@ -79,6 +89,35 @@ class Slowdown(TimingRule):
         return [_describe(evidence, job) for evidence in self.episodes.counted(job.is_running)]
 
 
+@dataclass(frozen=True)
+class SlowdownBetweenSteps(Slowdown):
+    """What follows a save is no part of a watched step, and may come to follow every one."""
+
+    def paces(self, page: Page) -> tuple[Floats, dict[str, Floats]]:
+        times, rank = page.times, lowest_rank(page.history, names.STEP_TIME)
+        wall, gaps = np.full((2, len(times.steps)), np.nan)
+        if rank is not None:
+            steps, milliseconds, ends = page.history.points(names.STEP_TIME, rank, page.first, page.last)
+            rows = times.steps.searchsorted(steps)
+            follows = (np.diff(steps) == 1) & (np.diff(times.windows.of_row[rows]) == 0)
+            wall[rows[1:][follows]] = 1000 * np.diff(ends)[follows]
+            gaps[rows] = wall[rows] - milliseconds
+        return wall, {slow_line.BETWEEN_STEPS: gaps}
+
+    def checks(self, job: Job) -> list[Check]:
+        return []
+
+    def findings(self, job: Job) -> list[Finding]:
+        """An agent's rollouts are meant to grow."""
+        episodes = [one for one in self.episodes.counted(job.is_running) if main_phase(one.sums)]
+        index, found = job.history.attempt_index, []
+        for evidence in episodes:
+            use = index.trainings[index.training_at(evidence.last_step)][0].time_use
+            if use.is_watched and use.activities.get(INFERENCE, 0.0) < evidence.sums["excess"] / 10_000:
+                found.append(_describe(evidence, job))
+        return found
+
+
 def _best_so_far(medians: Floats, past: Floats | None) -> tuple[Floats, Floats]:
     """For each window, the medians at the best pace that the job has held; and the next `past`."""
     past = np.full((_HELD_FOR, medians.shape[1]), np.inf) if past is None else past
@@ -92,19 +131,33 @@ def _best_so_far(medians: Floats, past: Floats | None) -> tuple[Floats, Floats]:
 
 
 def _describe(evidence: Evidence, job: Job) -> Finding:
-    phase = main_phase(evidence.sums)
+    phase, history = main_phase(evidence.sums), job.history
     now, before = (phrases.milliseconds(per_step(evidence, name)) for name in ("taken", "time_if_fixed"))
-    where = "" if phase is None else f", mostly in {phrases.phase(phase)}"
-    line = slow_line.against_past(job.history, evidence, phase)
-    advice = line.advice or {"data": "check the storage and the loader", "wait": "check the network"}.get(
-        phase or "", "check what changed there, in the job or on its hosts"
-    )
+    line = slow_line.against_past(history, history.ranks, evidence, phase)
+    if phase == slow_line.BETWEEN_STEPS:
+        where, phase, advice = (
+            ", mostly between steps",
+            None,
+            "check what is saved or evaluated at every step",
+        )
+    else:
+        where = "" if phase is None else f", mostly in {phrases.phase(phase)}"
+        advice = _ADVICE.get(phase, "check what changed there, in the job or on its hosts")
+    if (more := per_step(evidence, "input")) >= _MORE_INPUT:
+        where, advice = f"{where}, with inputs {more:.1f}× as large", "check whether they were meant to grow"
     text = (
         f"the whole job {'is' if evidence.active else 'was'} slower {phrases.when(evidence)} "
-        f"({now} a step, up from {before}{where}): {advice}"
+        f"({now} a step, up from {before}{where}): {line.advice or advice}"
     )
-    seconds_lost, gain = (evidence.sums["taken"] - evidence.sums["time_if_fixed"]) / 1000, speedup(evidence)
-    severity: Severity = "warning" if seconds_lost >= job.limits.slowdown_warning_seconds else "info"
+    seconds_lost = (evidence.sums["taken"] - evidence.sums["time_if_fixed"]) / 1000
+    is_costly = seconds_lost * (_SOONER if line.where else 1) >= job.limits.slowdown_warning_seconds
+    severity: Severity = "warning" if is_costly else "info"
     return phrases.finding(
-        "slowdown", evidence, text, severity=severity, phase=phase, speedup=gain, where=line.where
+        "slowdown",
+        evidence,
+        text,
+        severity=severity,
+        phase=phase,
+        speedup=speedup(evidence),
+        where=line.where,
     )

@@ -69,6 +69,7 @@ class StageImbalance(TimingRule):
             rows = rows[times.is_past_warm_up[rows] & ~np.isnan(excess[rows, column] + saved[rows])]
             sums = times.speedup_sums(times.pace - saved, rows, taken=times.pace)
             sums |= {"excess": total(excess[rows, column]), "work": total(work[rows, column])}
+            sums["others"] = total(known_mean(np.where(long[rows], np.nan, work[rows])))
             sums |= {phase_key(name): total(ms[rows, column]) for name, ms in phase_excess().items()}
             return Evidence.between(ends, sums, stages.numbers[column])
 
@@ -123,8 +124,7 @@ def _describe(job: Job, group: list[Evidence]) -> Finding:
     one, phase, gain = len(numbers) == 1, main_phase(main.sums), speedup(main)
     who = f"{phrases.ranks(numbers).replace('rank', 'stage')} ({phrases.ranks(ranks)})"
     verb = ("takes" if one else "take") if whole.active else "took"
-    work = per_step(main, "work")
-    own, others = (phrases.milliseconds(ms) for ms in (work, work - per_step(main, "excess")))
+    own, others = (phrases.milliseconds(per_step(main, name)) for name in ("work", "others"))
     where = ""
     if phase is not None and main.sums[phase_key(phase)] >= _MOSTLY * main.sums["excess"]:
         where = f", mostly in {phrases.phase(phase)}"
@@ -133,9 +133,10 @@ def _describe(job: Job, group: list[Evidence]) -> Finding:
         advice = (
             throttling(history, ranks, (whole.first_step, whole.last_step)) or f"{advice}, unless {doubt}"
         )
+    faster = phrases.gain(gain, "with even stages", "the steps")
     text = (
         f"{who} {verb} longer than the other stages {phrases.when(whole)} "
-        f"({own} of work a step against {others}{where}){phrases.gain(gain, 'with even stages')}: {advice}"
+        f"({own} of work a step against {others}{where}){faster}: {advice}"
     )
     severity = severity_of(job, whole)
     return phrases.finding(

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
-from functools import cache, reduce
+from functools import cache, partial, reduce
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -21,7 +21,9 @@ from ..engine.step_times import StepTimes, main_phase
 from ..engine.timing_rule import TimingRule
 from ..engine.windows import WINDOW, Indices
 from ..finding import Finding
+from ..reductions import largest, quantile
 from ..stages import stages_at
+from ..thresholds import Thresholds
 from ..throttling import throttling
 from . import imbalance
 
@@ -32,6 +34,7 @@ _LEAST_BURSTS = 2  # in a window
 # A steady window that follows one scores its slow steps, twice if both are sure.
 _ENOUGH_SCORE = 17
 _SCORE_BEYOND_CHANCE = 80  # a slow rank that changes at random does not score this much
+_FASTEST_SHARE = 0.1  # of the ranks
 _SAME_START = 3 * WINDOW
 
 
@@ -49,6 +52,7 @@ class Stragglers(TimingRule):
     moving: Episodes = field(default_factory=lambda: Episodes(enough=25, patience=2))
     last: _LastWindow | None = None
     judged: int = 0  # steps of the attempt
+    outpaced: int = 0  # those at which the peers' pace was itself far behind the fastest ranks
 
     def restarted(self) -> Self:
         steady, bursty, moving = (each.broken_off() for each in (self.steady, self.bursty, self.moving))
@@ -61,7 +65,7 @@ class Stragglers(TimingRule):
         times, limits = page.compared_times, page.limits
         judged = page.counted(self.judged, len(times.steps))
         if not len(times.steps):
-            return replace(self, judged=judged)
+            return replace(self, judged=judged, outpaced=page.counted(self.outpaced, 0))
         windows = times.windows
         compared = windows.sizes[:, None]
         threshold = np.maximum(limits.straggler_share * times.pace, limits.straggler_ms)[:, None]
@@ -119,6 +123,7 @@ class Stragglers(TimingRule):
                 times.steps[tail].copy(), slow[tail].copy(), share[-1].copy(), bursty[-1].copy()
             ),
             judged=judged,
+            outpaced=page.counted(self.outpaced, _is_outpaced(times, limits).sum()),
         )
 
     def checks(self, job: Job) -> list[Check]:
@@ -128,16 +133,15 @@ class Stragglers(TimingRule):
         stage_of = zip(job.history.ranks, stages_at(job.history).of_ranks, strict=True)
         stages = [stage for rank, stage in stage_of if rank in waiting]
         has_data = len(stages) > len(set(stages))  # some rank has a peer
-        return [
-            check(
-                "slow ranks",
-                "straggler",
-                "imbalance",
-                has_data=has_data,
-                has_enough=self.judged >= self.moving.enough,
-                limits=(job.limits.straggler_share, job.limits.straggler_ms),
-            )
-        ]
+        has_enough, off = (
+            self.judged >= self.moving.enough,
+            (job.limits.straggler_share, job.limits.straggler_ms),
+        )
+        found = check(
+            "slow ranks", "straggler", "imbalance", has_data=has_data, has_enough=has_enough, limits=off
+        )
+        # If most ranks are slow they set the pace. None is then named, but nor is there "no sign" of them.
+        return [found.excused("left out") if has_enough and self.outpaced > self.judged / 2 else found]
 
     def findings(self, job: Job) -> list[Finding]:
         moving = self.moving.counted(job.is_running)
@@ -163,6 +167,11 @@ class Stragglers(TimingRule):
         several_hosts = len(set(hosts.values())) > 1
         found = [_describe(job, group, groups, several_hosts) for group in groups]
         return found + [imbalance.describe(job, evidence) for evidence in moving]
+
+
+def _is_outpaced(times: StepTimes, limits: Thresholds) -> Flags:
+    ahead = largest(-times.stages.each(partial(quantile, share=_FASTEST_SHARE), times.excess))
+    return np.asarray(ahead >= np.maximum(limits.imbalance_share * times.pace, limits.imbalance_ms))
 
 
 def _onset(times: StepTimes, slow: Flags, window: int, earlier_steps: Steps, earlier_slow: Flags) -> int:
@@ -236,7 +245,8 @@ def _describe(job: Job, group: _Group, groups: list[_Group], several_hosts: bool
     line = slow_line.against_peers(job.history, group.ranks, whole, group.phase)
     advice = _advice(job.history, group, whole, line.advice)
     gain = speedup(longest)
-    text = f"{who} {verb} slow {where} {phrases.when(whole)} ({cost}){phrases.gain(gain, how)}: {advice}"
+    faster = phrases.gain(gain, how, "the steps")
+    text = f"{who} {verb} slow {where} {phrases.when(whole)} ({cost}){faster}: {advice}"
     return phrases.finding(
         "straggler",
         whole,

@@ -61,7 +61,9 @@ def _table(history: History, rank: int, shown: Covered, named: set[str | None]) 
     )
     if steps is None or not shown.counts_for(rank):
         return {"rank": rank, "note": "no samples of these steps", "has_peers": False, "rows": []}
-    own, peers = (Profile.of(history, ranks, steps) for ranks in ([rank], peers_beside(history, [rank])))
+    own, peers = (
+        Profile.of(history, ranks, steps) for ranks in ([rank], peers_beside(history, [rank], steps[1]))
+    )
     rows, usual = _rows(own), _rows(peers)
     order = sorted(rows, key=lambda row: (row[0] not in named or row[1] == _WAIT, -rows[row].milliseconds))
     samples = round(own.total().samples)
@@ -93,7 +95,7 @@ def _newest(history: History, rank: int, shown: Covered) -> tuple[int, int] | No
         return None
     samples = max(Profile.of(history, [rank], steps).total().samples, 1.0)
     first = last + 1 - round((last + 1 - steps[0]) * max(_ENOUGH_SAMPLES / samples, 1.0))
-    return whole_windows(history, rank, max(first, min(began + 1, last)), last)
+    return whole_windows(history, rank, max(first, min(began, last)), last)
 
 
 def _remark(place: Place) -> str:

@@ -12,7 +12,7 @@ from ...protocol.profile import MOST_LINE_TIMES, ProfileWindow
 from .chunks import Cache
 from .table import Table
 
-COLUMNS = ("last step", "place", "microseconds", "samples")  # a row's own step is its window's first
+COLUMNS = ("last step", "place", "microseconds", "samples", "steps")  # a row's own step is its window's first
 _MOST_PLACES = 20_000
 _MOST_REMEMBERED = 256
 
@@ -65,7 +65,7 @@ class ProfileTable:
             raise FormatError("a window's times do not match its lines")
         for one in window.times:
             place = Place(lines[one.line], one.phase, one.kind)
-            values += [window.last_step, self._number_of(place), one.microseconds, one.samples]
+            values += [window.last_step, self._number_of(place), one.microseconds, one.samples, window.steps]
         self._answers = {
             asked: known for asked, known in self._answers.items() if asked[1] < window.first_step
         }

@@ -2,7 +2,8 @@
 
 import sys
 import weakref
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import Any
 
 from torch import Tensor
@@ -11,6 +12,8 @@ from torch.nn import Module
 from ...worker.interface import LoaderSamples, WatchedSteps, samples_in, samples_in_call
 from .input_sizes import InputSizes
 from .pipelines import PIPELINING, pipeline_frames, running_micro_batches, running_stage
+
+_MOST_PARTS = 8
 
 
 class InputCounter:
@@ -85,7 +88,7 @@ class InputCounter:
         steps.add_input(samples)
 
     def add_size(self, args: Any, kwargs: Any) -> None:
-        self.sizes.add(self._steps.begun, _first_tensor(args or kwargs))
+        self.sizes.add(self._steps.begun, max(_sizes((args, kwargs)), default=0))
 
     def _read(self, args: Any, kwargs: Any, first: Tensor | None, fetched: list[int]) -> int | None:
         samples = samples_in_call(args, kwargs)
@@ -121,6 +124,14 @@ class InputCounter:
 
 def _has_gradients(model: Module) -> bool:
     return any(parameter.grad is not None for parameter in model.parameters())
+
+
+def _sizes(inputs: Any, depth: int = 0) -> Iterator[int]:
+    if isinstance(inputs, Tensor):
+        yield inputs.numel()
+    elif depth < 3 and (type(inputs) in (tuple, list) or isinstance(inputs, Mapping)):
+        for part in islice(inputs.values() if isinstance(inputs, Mapping) else inputs, _MOST_PARTS):
+            yield from _sizes(part, depth + 1)
 
 
 def _first_tensor(inputs: Any, depth: int = 0) -> Tensor | None:

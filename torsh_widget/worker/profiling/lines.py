@@ -1,8 +1,10 @@
 """Which line a stack is charged to."""
 
+import dis
 import os
 from functools import lru_cache
 from pathlib import Path
+from types import CodeType
 
 from ...protocol.profile import COLLECTION
 from ..health.frames import Call
@@ -14,6 +16,7 @@ _LONGEST_LINE = 300
 _USERS, _LIBRARY, _PYTORCH, _PLUMBING = range(4)
 _OURS = str(Path(__file__).parents[2]) + os.sep
 _TYPED = "<stdin>", "<string>", "<ipython-input", "<python-input"
+_MAY_BE_LONG = "CONTAINS_OP", "BINARY_OP", "LIST_EXTEND", "DICT_UPDATE", "BINARY_SLICE", "BINARY_SUBSCR"
 _WHOLE_LOOPS = frozenset({"fit", "train", "_inner_training_loop"})
 
 
@@ -21,6 +24,9 @@ def line_of(calls: list[Call]) -> str | None:
     """The user's innermost line. If that only starts a trainer's loop, the library's that says the most."""
     if calls and calls[0][0].co_filename.endswith("garbage.py") and calls[0][0].co_filename.startswith(_OURS):
         return COLLECTION  # the line below it only happened to allocate
+    if len(calls) > 1 and calls[0][1] == calls[0][0].co_firstlineno and _has_no_code_at_entry(calls[0][0]):
+        (code, line), *outer = calls[1:]
+        calls = [(code, line and _line_before_call(code, line)), *outer]
     best, best_owner = None, _PLUMBING
     for call in calls:
         if (owner := _owner(call[0].co_filename)) < best_owner:
@@ -32,6 +38,27 @@ def line_of(calls: list[Call]) -> str | None:
         if best is None
         else _worded(best[0].co_filename, best[1] or best[0].co_firstlineno, best[0].co_name)
     )
+
+
+@lru_cache(maxsize=256)
+def _has_no_code_at_entry(code: CodeType) -> bool:
+    """Python pauses as a function begins, so a sample there is of what its caller did before."""
+    return code.co_name[0] != "<" and any((line or 0) > code.co_firstlineno for _, _, line in code.co_lines())
+
+
+@lru_cache(maxsize=256)
+def _line_before_call(code: CodeType, line: int) -> int:
+    """Of what ran without a pause up to this line's call, the line whose operation can take the longest."""
+    latest: dict[str, int] = {}
+    for one in dis.get_instructions(code):
+        at = one.positions and one.positions.lineno
+        if one.opname.startswith("CALL") and at == line:
+            return next((latest[name] for name in _MAY_BE_LONG if name in latest), line)
+        if one.opname.startswith(("CALL", "JUMP_BACKWARD")):
+            latest.clear()
+        elif at:
+            latest[one.opname] = at
+    return line
 
 
 def awaits_loader_workers(calls: list[Call]) -> bool:

@@ -15,7 +15,7 @@ from ..steps.timer import StepTimer
 from . import loader_workers
 from .lines import awaits_loader_workers, line_of
 from .pacer import Pacer
-from .windows import WindowBuilder
+from .windows import Position, WindowBuilder
 
 _SWITCH = "TORSH_WIDGET_PROFILE"
 _BETWEEN_READS = 0.25  # of what the loader's workers have sent
@@ -42,7 +42,8 @@ class LineProfiler:
         return None if (running := self._running) is None else clock() - running[0].born
 
     def start(self, age: float = 0.0) -> None:
-        if self._running is None and may_sample():
+        self.stop()
+        if may_sample():
             pacer = Pacer(age)
             thread = threading.Thread(
                 target=self._run, args=(pacer,), name="torsh_widget sampler", daemon=True
@@ -60,32 +61,43 @@ class LineProfiler:
                 running[1].join(_LONGEST_WAIT)
 
     def _run(self, pacer: Pacer) -> None:
-        timer, windows = self._timer, WindowBuilder(self._outbox, self._world)
         try:
-            loader_workers.received()  # from before its time
-            before = read_at = clock()
-            while pacer.wait():
-                calls, phase, step, now = (
-                    calls_of(timer.activity.thread),
-                    timer.activity.phases[-1:],
-                    timer.step,
-                    clock(),
-                )
-                if step is None:
-                    pacer.born += now - before
-                elif (
-                    sample := self._sample(calls, phase[0] if phase else None, now, now - before)
-                ) and windows.add(step, sample):
-                    pacer.look_closer()  # the pace has changed
-                if now - read_at > _BETWEEN_READS:
-                    windows.of_workers += loader_workers.received()
-                    del windows.of_workers[:-_MOST_OF_WORKERS]
-                    read_at = now
-                before = now
-            windows.of_workers += loader_workers.received()
-            windows.finish(timer.step)
+            if (start := self._await_second_step(pacer)) is not None:
+                self._sample_from(start, pacer)
         except Exception as error:
             self._outbox.warner.unexpected("sampling lines", error)
+
+    def _await_second_step(self, pacer: Pacer) -> Position | None:
+        """The first also sets things up, and may yet be given another number."""
+        age = clock() - pacer.born
+        while pacer.wait():
+            pacer.born = clock() - age
+            loader_workers.received()
+            if (now := self._position()) is not None and now.begun > 1:
+                return now
+        return None
+
+    def _position(self) -> Position | None:
+        if (step := self._timer.step) is None:
+            return None
+        watched = self._timer.watched
+        return Position(step, step + 1 if watched is None else watched.begun, clock())
+
+    def _sample_from(self, now: Position, pacer: Pacer) -> None:
+        windows, activity = WindowBuilder(self._outbox, self._world, now), self._timer.activity
+        watched, read_at = self._timer.watched, now.at
+        while pacer.wait() and self._timer.watched is watched:
+            calls, phase = calls_of(activity.thread), next(iter(activity.phases[-1:]), None)
+            before, now = now, self._position() or now
+            sample = self._sample(calls, phase, now.at, now.at - before.at)
+            if sample is not None and windows.add(now, sample):
+                pacer.look_closer()  # the pace has changed
+            if now.at - read_at > _BETWEEN_READS:
+                windows.of_workers += loader_workers.received()
+                del windows.of_workers[:-_MOST_OF_WORKERS]
+                read_at = now.at
+        windows.of_workers += loader_workers.received()
+        windows.finish((self._timer.watched is watched and self._position()) or now)
 
     def _sample(self, calls: list[Call], phase: str | None, now: float, seconds: float) -> Sample | None:
         sample, watched = Sample(now, seconds, "", phase, IN_STEP), self._timer.watched

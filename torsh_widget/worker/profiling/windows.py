@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections import defaultdict
 from operator import attrgetter
+from typing import NamedTuple
 
 import msgspec
 
@@ -34,82 +35,87 @@ def shortest_window(world: int) -> float:
     return max(_SHORTEST, min(world / _RANKS_A_SECOND, _LONGEST))
 
 
+class Position(NamedTuple):
+    """Where the job is at a moment."""
+
+    step: int  # the one under way or just done
+    begun: int  # how many steps have. The user's own numbers may count tokens
+    at: float
+
+
 class WindowBuilder:
     """Windows grow with the job's age. One ends early if the pace changes, so that little is mixed."""
 
-    def __init__(self, outbox: Outbox, world: int) -> None:
+    def __init__(self, outbox: Outbox, world: int, start: Position) -> None:
         self._outbox = outbox
-        self._shortest = shortest_window(world)
-        self._length = 0.0  # the first steps are unlike the rest, so their window ends at once
-        self._began = self._opened = self._sliced = 0.0
-        self._first: int | None = None
-        self._step = self._slice_first = 0
+        self._length = self._shortest = shortest_window(world)
+        self._start = self._opened = self._sliced = self._latest = start
         self._samples: list[Sample] = []  # of the slices that are over
         self._slice: list[Sample] = []
         self._pace = 0.0  # seconds a step, of late
+        self._sent: list[Sample] = []  # of the last window, as the workers' samples come late
         self.of_workers: list[Sample] = []
 
-    def add(self, step: int, sample: Sample) -> bool:
-        """`step` is the one under way or just done. True if the pace has changed."""
+    def add(self, now: Position, sample: Sample) -> bool:
+        """True if the pace has changed."""
         has_changed = False
-        if self._first is None:
-            self._first = self._slice_first = self._step = step
-            self._began = self._opened = self._sliced = sample.at
-        elif step > self._step:
-            has_changed = self._at_new_step(self._first, step, sample.at)
+        if now.step > self._latest.step and now.begun > self._latest.begun:
+            has_changed, self._latest = self._at_new_step(now), now
         elif len(self._slice) > _MOST_SAMPLES:
             self._slice = _merged(self._slice)
-        self._step = max(step, self._step)
         self._slice.append(sample)
         return has_changed
 
-    def _at_new_step(self, first: int, step: int, now: float) -> bool:
-        steps, seconds = step - self._slice_first, now - self._sliced
-        is_over = now - self._opened >= self._length
+    def _at_new_step(self, now: Position) -> bool:
+        steps, seconds = now.begun - self._sliced.begun, now.at - self._sliced.at
+        lasted = now.at - self._opened.at
+        is_over = lasted >= self._length
         if not is_over and (steps < _FEWEST_STEPS or seconds < self._length / _SLICES):
             return False
         shows_pace = steps >= _FEWEST_STEPS and all(one.kind != BETWEEN_STEPS for one in self._slice)
-        has_changed = shows_pace and self._is_new_pace(steps, seconds)
+        has_changed = shows_pace and self._is_new_pace(seconds / steps)
         if has_changed:
             self._length = max(self._length / 8, self._shortest)
-            if self._samples and (now - self._opened >= self._shortest or self._shortest == _SHORTEST):
-                self._send(first, self._slice_first - 1, self._sliced)
-                first, is_over = self._slice_first, False
+            if self._samples and (lasted >= self._shortest or self._shortest == _SHORTEST):
+                self._send(self._sliced)
+                is_over = False
         self._samples += self._slice
-        self._slice, self._slice_first, self._sliced = [], step, now
+        self._slice, self._sliced = [], now
         if is_over:
-            self._send(first, step - 1, now)
-            by_age = min((now - self._began) / _WINDOWS_AN_AGE, _LONGEST, 2 * self._length)
+            self._send(now)
+            by_age = min((now.at - self._start.at) / _WINDOWS_AN_AGE, _LONGEST, 2 * self._length)
             self._length = max(by_age, self._shortest)
         return has_changed
 
-    def _is_new_pace(self, steps: int, seconds: float) -> bool:
-        usual, self._pace = self._pace, seconds / steps
-        if usual and not 1 / _OTHER_PACE < self._pace / usual < _OTHER_PACE:
+    def _is_new_pace(self, pace: float) -> bool:
+        usual, self._pace = self._pace, pace
+        if usual and not 1 / _OTHER_PACE < pace / usual < _OTHER_PACE:
             return True
-        self._pace = (3 * usual + self._pace) / 4 if usual else self._pace
+        self._pace = (3 * usual + pace) / 4 if usual else pace
         return False
 
-    def finish(self, step: int | None) -> None:
+    def finish(self, end: Position) -> None:
         """What follows the last step, such as a final test, is no cost of these steps."""
-        while self._slice and self._slice[-1].kind == BETWEEN_STEPS:
+        while end.begun <= self._latest.begun and self._slice and self._slice[-1].kind == BETWEEN_STEPS:
             self._slice.pop()
         self._samples += self._slice
-        if self._first is not None and self._samples:
-            self._send(self._first, max(step or 0, self._step), self._samples[-1].at)
-        self._first, self._slice, self._length = None, [], 0.0
+        last = max(end, self._latest)
+        self._send(Position(last.step + 1, max(last.begun, self._opened.begun) + 1, end.at))
 
-    def _send(self, first: int, last: int, until: float) -> None:
-        own, self._samples, self._first, self._opened = self._samples, [], last + 1, until
+    def _send(self, following: Position) -> None:
+        own, opened, until = self._samples, self._opened, following.at
+        self._samples, self._opened = [], following
         due = [one for one in self.of_workers if one.at <= until]
         self.of_workers = [one for one in self.of_workers if one.at > until]
         if not own:
             return
         # What the workers do while the thread validates is for another loader.
+        known, self._sent = self._sent + own, own
+        places = (bisect_left(known, one.at, lo=1, hi=len(known) - 1, key=_at) for one in due)
         due = [
             one
-            for one in due
-            if own[bisect_left(own, one.at, hi=len(own) - 1, key=_at)].kind != BETWEEN_STEPS
+            for one, place in zip(due, places, strict=True)
+            if all(near.kind != BETWEEN_STEPS for near in known[place - 1 : place + 1])
         ]
         lines: dict[str, int] = {}
         times = [
@@ -117,8 +123,9 @@ class WindowBuilder:
             for (where, phase, kind), (seconds, count) in (*_longest(own), *_longest(due))
         ]
         packed = definitions.pack_names(msgspec.msgpack.encode(list(lines)))
+        steps, time = following.begun - opened.begun, until + self._outbox.unix_offset
         self._outbox.profile.append(
-            ProfileWindow(first, last, until + self._outbox.unix_offset, packed, times)
+            ProfileWindow(opened.step, following.step - 1, steps, time, packed, times)
         )
 
 

@@ -1,0 +1,45 @@
+"""The figures in sentences about speed, and what the all-clear may claim."""
+
+import numpy as np
+import pytest
+
+from torsh_widget.run.all_clear import all_clear
+
+from .jobs import Job, state_of
+from .pipelines import PipelineJob
+
+
+def only(job, kind):
+    (found,) = [one for one in job.findings() if one.kind == kind]
+    return found
+
+
+@pytest.mark.parametrize("ranks", [2, 3, 8])
+def test_sharing_work_evenly_gains_only_down_to_its_mean(ranks):
+    job = Job(ranks, 400)
+    tokens = np.tile(np.r_[300.0, np.full(ranks - 1, 100.0)], (400, 1))
+    job.metrics["tokens"] = tokens = job.random.permuted(tokens, axis=1)
+    job.phases["forward"] *= tokens / 100
+    uneven, found = job.step_ms.mean(), only(job, "imbalance")
+    job.phases["forward"] *= tokens.mean() / tokens
+    assert found.speedup == pytest.approx(uneven / job.step_ms.mean(), rel=0.04)
+
+
+def test_long_stages_are_set_against_the_short_one():
+    message = only(PipelineJob((4, 4, 4, 1), jitter=0), "stage_imbalance").message
+    assert message.startswith("Stages 0–2 ")
+    assert "ms of work a step against 175 ms" in message
+
+
+def test_there_is_no_all_clear_on_slow_ranks_if_most_are_slow():
+    job = Job(3, 100)
+    assert "slow ranks" in all_clear({"job": state_of(job.scripts())}, of=1).text
+    job.phases["forward"][:, :2] += 30
+    assert "slow ranks" not in all_clear({"job": state_of(job.scripts())}, of=1).text
+
+
+def test_a_slowdown_says_that_the_inputs_grew():
+    job = Job(2, 200)
+    job.metrics["batch_input_size"] = np.where(job.steps < 100, 1000.0, 3000.0)[:, None]
+    job.phases["forward"][100:] *= 3
+    assert "with inputs 3.0× as large): check whether" in only(job, "slowdown").message
