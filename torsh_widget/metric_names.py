@@ -30,11 +30,13 @@ GC_PAUSE = "gc_pause_ms"
 CHECKPOINT_PAUSE = "checkpoint_pause_ms"
 LOADER_PAUSE = "loader_pause_ms"
 COMPILE_PAUSE = "compile_pause_ms"
-PAUSES = (GC_PAUSE, CHECKPOINT_PAUSE, LOADER_PAUSE, COMPILE_PAUSE)
+OTHER_PAUSE = "other_pause_ms"  # between steps, and of no known cause
+PAUSES = (GC_PAUSE, CHECKPOINT_PAUSE, LOADER_PAUSE, COMPILE_PAUSE, OTHER_PAUSE)
+BETWEEN_STEPS = "between_steps_ms"  # all of a rank's time until its next step, less its waits for others
 
 MEASURED = frozenset(
     {EPOCH, SAMPLES, STEP_TIME, THROUGHPUT, STEP_MEMORY, DATA_TIME, COMPUTE_TIME, WAIT_TIME}
-    | {NORM_BEFORE, NORM_AFTER, NORM_SHARD, INPUT_SIZE, MICRO_BATCHES, *PAUSES}
+    | {NORM_BEFORE, NORM_AFTER, NORM_SHARD, INPUT_SIZE, MICRO_BATCHES, BETWEEN_STEPS, *PAUSES}
 )
 SUMMED_OVER_RANKS = frozenset({THROUGHPUT, SAMPLES})
 

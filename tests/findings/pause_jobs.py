@@ -10,6 +10,7 @@ from pathlib import Path
 import torch
 import torch.distributed as dist
 from torch.nn.parallel import DistributedDataParallel
+from torch.utils.data import DataLoader
 
 import torsh_widget as tw
 
@@ -86,6 +87,34 @@ def checkpoints(rank):
                 dist.barrier()
 
 
+def staggered(rank):
+    with watched("staggered", ddp=True) as (_, _, update):
+        for step in range(40):
+            update()
+            if step % 10 == 2 + 5 * rank:
+                SlowGarbage(0.3)
+                gc.collect()
+
+
+def alone(rank):
+    """Rank 0 has work of its own after each epoch, and the other waits at a barrier or in the next step."""
+    loader = DataLoader(torch.zeros(80, 4), 8)
+    for name in ("upload", "validation"):
+        with watched(name, ddp=True) as (pub, model, update):
+            for _ in range(5):
+                for batch in loader:
+                    update(0.005, batch)
+                if rank == 0 and name == "upload":
+                    time.sleep(0.5)  # uploads
+                elif rank == 0:
+                    with torch.no_grad():
+                        model.module(batch)
+                    time.sleep(0.4)
+                    pub.log(val_loss=1.0)
+                if name == "upload":
+                    dist.barrier()
+
+
 if __name__ == "__main__":
     os.chdir(sys.argv[-1])
     dist.init_process_group("gloo")
@@ -94,6 +123,6 @@ if __name__ == "__main__":
         first()
     gc.collect()
     gc.freeze()  # so that collections take only the time that is planted
-    for job in (collection, beside_a_straggler, checkpoints):
+    for job in (collection, beside_a_straggler, checkpoints, staggered, alone):
         job(dist.get_rank())
     dist.destroy_process_group()

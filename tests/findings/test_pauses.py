@@ -5,14 +5,21 @@ import math
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
+from IPython.core.events import EventManager, available_events
 from torch.utils.data import DataLoader, IterableDataset
 
 import torsh_widget as tw
+from torsh_widget.analysis import timing
 from torsh_widget.analysis.rules.pauses import Pauses
+from torsh_widget.dashboard.choices import Choices
+from torsh_widget.dashboard.panels.phases import phases
+from torsh_widget.dashboard.panels.time_spent import time_spent as time_bar
+from torsh_widget.dashboard.scene import Scene
 from torsh_widget.history.points import NO_POINTS
 from torsh_widget.run.state import RunState
 from torsh_widget.run.time_spent import time_spent_series
@@ -166,6 +173,34 @@ def test_one_ranks_checkpoints_are_the_whole_jobs_time(ranks):
     assert run.time_spent["checkpoints"] > 0.9 * 20 * 0.15 > run.time_spent["waiting for ranks"]
 
 
+@pytest.mark.slow
+def test_ranks_that_collect_in_turn_cost_the_job_every_collection(ranks):
+    run = ranks.run("staggered")
+    (finding,) = of_speed(run)
+    assert finding.message.endswith("on all ranks at once.")
+    assert run.time_spent["garbage collection"] > 0.9 * 8 * 0.3
+
+
+@pytest.mark.slow
+def test_one_ranks_upload_is_a_pause_with_its_line_and_its_validation_is_none(ranks):
+    (finding,) = of_speed(ranks.run("upload"))
+    assert (finding.kind, finding.ranks, finding.where) == ("pauses", (0,), line_of("uploads") + "alone")
+    assert finding.message.startswith("Something between steps stalled rank 0")
+    assert "pauses" not in [finding.kind for finding in ranks.run("validation").findings]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["checkpoints", "upload", "validation"])
+def test_the_rank_that_works_between_steps_is_the_slowest_and_has_that_in_its_bar(ranks, name):
+    state = ranks.run(name)._state
+    slowest = timing.own_means(state.history, 0, 200)[2]
+    assert slowest[0] > max(2 * slowest[1], 0.15)
+    content = phases(Scene([state], Choices()))
+    assert [label for label, _ in content.legend][-2:] == ["between steps", "wait"]
+    first, second = (sum(bar["values"][:-1]) for bar in content.data)
+    assert first > second
+
+
 def test_a_phase_for_checkpoints_is_named_with_no_watch():
     with tw.Publisher("phase") as pub:
         for step in pub.batches(range(40)):
@@ -253,7 +288,21 @@ def test_a_loader_that_is_slow_to_start_is_named(wraps):
     (finding,) = of_speed(run := tw.load("starts"))
     assert (finding.kind, finding.phase) == ("pauses", "data")
     assert finding.where.startswith(__file__)
+    assert "persistent_workers" not in finding.message
     assert list(run.series("loader_pause_ms").index) == [4, 9, 14, 19, 24]
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.parametrize("persists", [False, True])
+def test_only_a_loader_that_restarts_its_workers_is_told_to_keep_them(persists):
+    loader = DataLoader(Stream(0.4, 0), batch_size=None, num_workers=1, persistent_workers=persists)
+    with watched("workers") as (pub, _, update):
+        for _ in range(5):
+            for batch in pub.batches(loader):
+                update(0.005, batch)
+    del loader
+    assert ("persistent_workers=True" in pauses("workers")[0].message) != persists
 
 
 @pytest.mark.slow
@@ -332,6 +381,59 @@ def test_stalls_of_unknown_cause_get_no_cause_and_no_all_clear():
             update(0.4 if step % 10 == 5 else 0.002)
     assert pauses("unknown") == []
     assert coverage_of_pauses("unknown") == "left out"
+
+
+def evaluate(model):
+    until = time.monotonic() + 0.35
+    while time.monotonic() < until:
+        model(torch.zeros(512, 4))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("work", ["upload", "unsampled", "rollout", "another model", "logged"])
+def test_time_between_steps_is_a_pause_unless_it_may_be_work_and_never_gets_an_all_clear(work, monkeypatch):
+    monkeypatch.setenv("TORSH_WIDGET_PROFILE", "0" if work == "unsampled" else "1")
+    with watched("between") as (pub, model, update):
+        for _ in range(5):
+            for _ in range(8):
+                update(0.002)
+            model.state_dict()
+            if work == "another model":
+                evaluate(torch.nn.Sequential(torch.nn.Linear(4, 512), torch.nn.Linear(512, 1)))
+            else:
+                time.sleep(0.35)
+            pub.log({{"rollout": "reward", "logged": "val_loss"}.get(work, "loss"): 1.0})
+    assert [finding.where.startswith(__file__) for finding in pauses("between")] == [True] * (
+        work == "upload"
+    )
+    assert coverage_of_pauses("between") == "left out"
+
+
+def test_a_pause_between_cells_is_no_part_of_a_findings_share(monkeypatch):
+    shell = SimpleNamespace(events=EventManager(None, available_events))
+    monkeypatch.setattr("torsh_widget.worker.health.pauses.current_shell", lambda: shell)
+    with watched("cells") as (_, _, update):
+        for _ in range(2):
+            shell.events.trigger("pre_run_cell", None)
+            for _ in range(3):
+                update(0.1)
+                SlowGarbage(0.3)
+                gc.collect(1)
+            update(0)
+            shell.events.trigger("post_run_cell", None)
+            time.sleep(1.5)
+    (finding,) = pauses("cells")
+    assert finding.speedup > 2.2  # it is 4, and would be 1.75 with the pause
+    assert ", of which it ran " in time_bar(Scene([tw.load("cells")._state], Choices())).note
+
+
+def test_the_runs_thresholds_say_what_trouble_remains_without_the_stalls():
+    job = StalledJob(4, 300).stall("gc_pause_ms", np.s_[::2, 2], 400)
+    job.phases["forward"][:, 2] += 25
+    state = state_of(job.scripts())
+    assert {finding.kind for finding in state.findings()} == {"pauses", "straggler"}
+    state.thresholds = tw.Thresholds(straggler_ms=40)
+    assert {finding.kind for finding in state.findings()} == {"pauses"}
 
 
 def test_a_toy_jobs_checkpoints_and_epochs_raise_no_warning(tmp_path):

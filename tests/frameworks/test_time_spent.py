@@ -30,3 +30,4 @@ def test_checkpoints(jobs, trainer):
     assert run.time_spent["checkpoints"] >= TIMES * CHECKPOINT
     (finding,) = [finding for finding in run.findings if finding.message.startswith("Saving checkpoints")]
     assert f"({TIMES} times" in finding.message
+    assert finding.where is None  # the only line of the user's is the one that starts the trainer

@@ -1,5 +1,6 @@
 """`run.time_spent` of real loops. A sleep can only last longer than planted, so bounds are from below."""
 
+import gc
 import subprocess
 import sys
 import time
@@ -11,9 +12,10 @@ from torch.utils.data import DataLoader
 import torsh_widget as tw
 from torsh_widget.dashboard.choices import Choices
 from torsh_widget.dashboard.panels.phases import phases
+from torsh_widget.dashboard.panels.time_spent import time_spent as time_bar
 from torsh_widget.dashboard.scene import Scene
 
-from ..findings.pause_jobs import SlowToSave, watched
+from ..findings.pause_jobs import SlowGarbage, SlowToSave, watched
 from ..waiting import wait_until
 
 LOADER = DataLoader(torch.zeros(32, 4), 8)
@@ -131,6 +133,79 @@ def test_reading_the_state_at_each_step_is_no_checkpoint():
             model.state_dict()
             time.sleep(0.02)
     assert "checkpoints" not in spent("average", other=0.1)
+
+
+@pytest.mark.parametrize("logs_first", [False, True])
+@pytest.mark.parametrize("averages", [False, True])
+def test_a_checkpoint_is_only_its_own_call_and_ends_the_validation(averages, logs_first, tmp_path):
+    with watched("saves") as (pub, model, update):
+        for _ in range(2):
+            for batch in LOADER:
+                update(0.01, batch)
+                state = model.state_dict()
+            validate(torch.nn.Linear(4, 1) if averages else model)
+            if logs_first:
+                pub.log(val_loss=1.0)
+                time.sleep(0.15)
+            torch.save(state, tmp_path / "model.pt")
+            if not logs_first:
+                time.sleep(0.15)
+                pub.log(val_loss=1.0)
+    spent("saves", training=0.08, validation=0.24, other=0.3)
+
+
+@pytest.mark.parametrize("watches", [False, True])
+def test_a_collection_between_steps_is_no_validation(watches):
+    with watched("watched") as (pub, model, update), tw.Publisher("plain") as plain:
+        pub = pub if watches else plain
+        for _ in range(3):
+            for batch in pub.batches(LOADER):
+                update(0.01, batch)
+            validate(model)
+            SlowGarbage(0.4)
+            gc.collect(1)
+            pub.log(val_loss=1.0)
+            time.sleep(0.01)
+    spent("watched" if watches else "plain", training=0.12, validation=0.36, **{"garbage collection": 1.2})
+
+
+def test_the_bar_of_a_step_has_only_the_phases_within_it_and_each_phase_has_its_colour():
+    with watched("bars") as (pub, _, update):
+        for _ in range(2):
+            for batch in LOADER:
+                with pub.phase("mixup"):
+                    time.sleep(0.01)
+                update(0, batch)
+            for phase in ("epoch_end", "export", "plots", "upload"):
+                with pub.phase(phase):
+                    time.sleep(0.1)
+    run = tw.load("bars")
+    step, whole = (panel(Scene([run._state], Choices())) for panel in (phases, time_bar))
+    assert [label for label, _ in step.legend] == [
+        "data",
+        "forward",
+        "backward",
+        "optimizer",
+        "mixup",
+        "other",
+    ]
+    assert sum(step.data[0]["values"]) == pytest.approx(run.series("batch_time_ms").mean())
+    assert len({piece["colour"] for piece in whole.data}) == len(whole.data)
+
+
+def test_a_first_epoch_or_rollout_that_was_not_timed_is_no_start_up():
+    with tw.Publisher("epochs") as pub:
+        for _ in range(3):
+            time.sleep(0.2)
+            pub.log(loss=1.0)
+    spent("epochs", training=0.4, other=0.19)
+    with watched("actor") as (pub, model, update):
+        for _ in range(4):
+            time.sleep(0.2)
+            update(0)
+            model.state_dict()
+            pub.log(reward=1.0)
+    spent("actor", other=0.8)
 
 
 def test_batches_with_no_watch():

@@ -40,7 +40,7 @@ _ACTIVITIES = {
     time_use.INFERENCE: INFERENCE,
     time_use.AFTER_INFERENCE: AFTER_INFERENCE,
 }
-_STALLS = {names.GC_PAUSE: COLLECTION, names.COMPILE_PAUSE: RECOMPILATION}
+STALLS = {names.GC_PAUSE: COLLECTION, names.COMPILE_PAUSE: RECOMPILATION}
 _WAITS = {"data": DATA, "wait": RANKS}
 
 
@@ -60,6 +60,7 @@ def of_rank(history: History, attempt: RankAttempt, sums: StepSums, length: floa
     if first is not None and stream.started is not None and not attempt.only_adds:
         before_timing = sums.read(attempt, FIRST, first[0] - 1).beside_steps.values()
         known = told.early_activities + sum(early.values()) + sum(before_timing) / 1000
+        known += _untimed_steps(attempt, first[0])
         start_up = max(0.0, _began(attempt, first[0]) - stream.started - known - _paused_at_start(stream))
         holder = TRAINING if first[0] < attempt.superseded_from else REDONE
         compiling = min(told.compiling, in_steps[holder])
@@ -96,7 +97,7 @@ def _take_out_stalls(in_steps: Seconds, told: time_use.TimeUse) -> None:
     whole = sum(in_steps.values())
     kept = 1 - in_steps[REDONE] / whole if whole else 0.0
     for source, stalled in ((DATA, told.stalled_data), (TRAINING, told.stalled_work)):
-        for cause, part in _STALLS.items():
+        for cause, part in STALLS.items():
             if seconds := min(kept * stalled.get(cause, 0.0), in_steps[source]):
                 in_steps[source] -= seconds
                 in_steps[part] = in_steps.get(part, 0.0) + seconds
@@ -116,6 +117,9 @@ def _beside_steps(attempt: RankAttempt, rows: Sums) -> Seconds:
         parts[part] = max(in_rows, seconds) if told.is_watched else parts[part] + seconds
     parts.update(
         (_ACTIVITIES[name], seconds) for name, seconds in told.activities.items() if name in _ACTIVITIES
+    )
+    parts.update(
+        (STALLS[cause], seconds) for cause, seconds in told.stalled_between.items() if cause in STALLS
     )
     return parts
 
@@ -145,6 +149,16 @@ def _began(attempt: RankAttempt, step: int) -> float:
     else:
         starts = rows_at(attempt, None, step).times
     return min(starts[np.isfinite(starts)].tolist(), default=0.0)
+
+
+def _untimed_steps(attempt: RankAttempt, first_timed: int) -> float:
+    """A job that only logs has trained before its first row, for about as long as before its second."""
+    before, timed = row_before(attempt, first_timed), rows_at(attempt, names.STEP_TIME, first_timed)
+    if not (len(before.steps) and len(timed.steps)):
+        return 0.0
+    step = int(before.steps[0])
+    seconds = float(np.nan_to_num(plausible(timed.values))[-1]) / 1000
+    return min(first_timed - step, max(step, 0) + 1) * seconds
 
 
 def _paused_at_start(stream: Stream) -> float:

@@ -1,5 +1,6 @@
 """The sums of one rank's step times in one attempt, kept so that new steps cost only themselves."""
 
+from functools import cache
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -11,13 +12,12 @@ from ..history.spans import Span, attempt_span
 from ..history.store import History, raw_points
 from ..history.summary_store import Lasting
 from .engine.windows import total
-from .timing import plausible
+from .timing import plausible, within_steps
 
 _STEPS_A_READ = 1 << 16
 _MOST_READS = 64  # steps may count tokens
 _MOST_KEPT = 32
 _UNFINISHED = -1  # in place of a number of frames
-_ROUNDING_MS = 0.01
 _FITS_GAP = 1.5  # times the time between two rows
 
 Key = TypeVar("Key")
@@ -98,18 +98,11 @@ class StepSums(Lasting):
         wait = np.minimum(np.nan_to_num(at_steps(names.WAIT_TIME)), step - data)
         in_steps, beside = {}, {}
         if self._phases:
-            # A watch records a phase around validation with the step before, and outside that step's time.
-            computation = at_steps(names.COMPUTE_TIME)
-            parts = sum(np.nan_to_num(at_steps(names.phase_metric(phase))) for phase in names.COMPUTE_PHASES)
-            room = np.maximum(step - data - wait - np.where(np.isnan(computation), parts, computation), 0.0)
-            for phase, metric in self._phases.items():
-                rows = points(metric)
-                spent = np.nan_to_num(plausible(rows.at(timed.steps)))
-                may_be_within = (spent <= room + _ROUNDING_MS) | ~np.isnan(computation)
-                within = np.where(may_be_within, np.minimum(spent, room), 0.0)
-                room = room - within
+            rows = cache(points)
+            parts = within_steps(lambda metric: rows(metric).at(timed.steps), self._phases.values())
+            for (phase, metric), within in zip(self._phases.items(), parts, strict=True):
                 in_steps[phase] = total(within * count)
-                beside[phase] = total(plausible(rows.values)) - total(within)
+                beside[phase] = total(plausible(rows(metric).values)) - total(within)
         return Sums(total(step * count), total(data * count), total(wait * count), in_steps, beside)
 
 

@@ -3,22 +3,26 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from functools import partial, reduce
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from .. import metric_names as names
+from ..history.points import Floats, Steps
 from ..history.restarts import RankAttempt
+from ..history.spans import attempt_span
 from ..history.store import History
 from ..history.stream import Stream
+from ..history.summaries.totals import rank_totals
 from . import rank_time, timing
-from .rank_time import AFTER_INFERENCE, DOWNTIME, INFERENCE, OTHER, RANKS, Part, Seconds
+from .rank_time import AFTER_INFERENCE, DOWNTIME, INFERENCE, OTHER, RANKS, STALLS, START_UP, Part, Seconds
 from .step_sums import StepSums, added
 
 ROLLOUTS = Part("rollouts")
 _ORDER = (
-    *(rank_time.START_UP, rank_time.TRAINING, rank_time.DATA, RANKS),
+    *(START_UP, rank_time.TRAINING, rank_time.DATA, RANKS),
     *(rank_time.COLLECTION, rank_time.RECOMPILATION, ROLLOUTS, INFERENCE),
     *(rank_time.VALIDATION, rank_time.CHECKPOINTS, None, rank_time.PAUSED, DOWNTIME, rank_time.REDONE, OTHER),
 )  # None stands for the user's phases
@@ -55,6 +59,7 @@ class _Launch:
         self.ranks, self.is_sampled = _spread(ranks, MOST_RANKS), len(ranks) > MOST_RANKS
         self.trains = not all(one.only_adds for one in ranks)
         self.streams = streams if is_newest else _spread(streams, _MOST_CLOCKS)
+        self.all_streams = streams
         self.known_for: object = None
         self.known: tuple[Seconds, Seconds] = {}, {}
 
@@ -87,23 +92,24 @@ def time_spent(history: History) -> TimeSpent:
     seconds, between = defaultdict[Part, float](float), defaultdict[Part, float](float)
     for launch, length, downtime in _in_turn(launches):
         seconds[DOWNTIME] += downtime
-        news = length, [len(one.stream.received) for one in launch.ranks]
+        news = length, [len(stream.received) for stream in launch.all_streams]
         if launch.known_for != news:
             launch.known, launch.known_for = _of_launch(history, launch, sums, length), news
         for whole, parts in zip((seconds, between), launch.known, strict=True):
             for part, amount in parts.items():
                 whole[part] += amount
-    is_agent = INFERENCE in seconds and any(map(names.is_reward, history.metrics))
+    is_agent = any(map(names.is_reward, history.metrics))
+    if is_agent and INFERENCE not in seconds and between[OTHER] >= seconds[START_UP]:
+        seconds[OTHER] += seconds.pop(
+            START_UP
+        )  # its rollouts are not seen, and one came before the first step
+    is_agent &= INFERENCE in seconds
     is_sampled = any(launch.is_sampled for launch in launches)
     return TimeSpent(_tidied(seconds, is_agent), _tidied(between, is_agent), is_sampled)
 
 
 def _kept(history: History) -> tuple[StepSums, list[_Launch]]:
-    own = {
-        phase: metric
-        for phase, metric in timing.work_phases(history).items()
-        if phase not in names.STANDARD_PHASES and metric != names.COMPUTE_TIME
-    }
+    own = timing.own_phases(history)
     sums = history.summary(("step sums", *sorted(own)), partial(StepSums, own))
     sums.catch_up(history)
     return sums, history.summary(("launches", *sorted(own)), partial(_launches, history))
@@ -146,20 +152,55 @@ def _of_launch(history: History, launch: _Launch, sums: StepSums, length: float)
     ranks = [one for one in launch.ranks if one.tables] or launch.ranks[:1]
     timed = [one for one in ranks if names.STEP_TIME in one.by_metric] or ranks
     each = [rank_time.of_rank(history, one, sums, length) for one in timed]
+    for attempt, (seconds, _) in zip(timed, each, strict=True):
+        for part, amount in _held_up(history, attempt).items() if RANKS in seconds else ():
+            _move_waits(seconds, part, amount)
     _share_stalls([seconds for seconds, _ in each])
     return _mean([seconds for seconds, _ in each]), _mean([between for _, between in each])
 
 
+@dataclass(frozen=True)
+class _OthersStalls:
+    """By how much the longest stall of a step, on any rank, outlasted each rank's own."""
+
+    cause: str
+
+    def read(self, history: History, first: int, last: int) -> tuple[Steps, Floats]:
+        grid = history.grid(self.cause, first, last)
+        own = np.nan_to_num(timing.plausible(grid.values))
+        return grid.steps, (own.max(axis=1, keepdims=True, initial=0.0) - own)[:, None]
+
+
+def _held_up(history: History, attempt: RankAttempt) -> Seconds:
+    """Ranks collect and compile at different steps, and each time all the others wait."""
+    causes = [cause for cause in STALLS if cause in history.metrics]
+    span = attempt_span(attempt, names.STEP_TIME, last=attempt.superseded_from - 1) if causes else None
+    if span is None or attempt.rank not in history.ranks:
+        return {}
+    column = history.ranks.index(attempt.rank)
+    return {
+        STALLS[cause]: float(rank_totals(history, _OthersStalls(cause), span)[0][0, column]) / 1000
+        for cause in causes
+    }
+
+
 def _share_stalls(ranks: list[Seconds]) -> None:
     """While one rank saves or validates, the others wait. The job's time went to that, not to waiting."""
-    for part in sorted({part for seconds in ranks for part in seconds if rank_time.holds_up_others(part)}):
+    shared = {part for seconds in ranks for part in seconds if rank_time.holds_up_others(part)}
+    for part in sorted(shared.difference(STALLS.values())):
         most = max(seconds.get(part, 0.0) for seconds in ranks)
         for seconds in ranks:
             if RANKS in seconds and seconds.get(part, 0.0) < most / 2:
-                for source in (RANKS, OTHER):
-                    moved = min(most - seconds.get(part, 0.0), seconds[source])
-                    seconds[source] -= moved
-                    seconds[part] = seconds.get(part, 0.0) + moved
+                _move_waits(seconds, part, most - seconds.get(part, 0.0))
+
+
+def _move_waits(seconds: Seconds, part: Part, amount: float) -> None:
+    """A wait between steps is in `OTHER`."""
+    for source in (RANKS, OTHER):
+        moved = min(amount, seconds[source])
+        seconds[source] -= moved
+        seconds[part] = seconds.get(part, 0.0) + moved
+        amount -= moved
 
 
 def _mean(ranks: list[Seconds]) -> Seconds:

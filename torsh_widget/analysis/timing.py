@@ -1,6 +1,6 @@
 """Where do steps spend their time, and how evenly is the work shared?"""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
@@ -16,6 +16,7 @@ from .reductions import known_count, largest, quantile, smallest
 from .stages import Stages, all_stages, by_attempt
 
 _LONGEST_MS = 1e10
+_ROUNDING_MS = 0.01
 # Own times that differ by less than either of these count as equal.
 _NOISE_SHARE, _NOISE_MS = 0.05, 1.0
 
@@ -94,26 +95,77 @@ def work_phases(history: History) -> dict[str, str]:
     return {phase: metric for phase, metric in found.items() if phase and metric in history.metrics}
 
 
+def own_phases(history: History) -> dict[str, str]:
+    """The user's own, with their metrics."""
+    return {
+        phase: metric
+        for phase, metric in work_phases(history).items()
+        if phase not in names.STANDARD_PHASES and metric != names.COMPUTE_TIME
+    }
+
+
+def within_steps(at_steps: Callable[[str], Floats], metrics: Iterable[str]) -> list[Floats]:
+    """How much of each phase of the user's lay within the steps.
+
+    A watch records a phase around validation with the step before, and outside that step's time.
+    """
+
+    def known(metric: str) -> Floats:
+        return np.nan_to_num(plausible(at_steps(metric)))
+
+    stated = plausible(at_steps(names.COMPUTE_TIME))
+    parts = sum(known(names.phase_metric(phase)) for phase in names.COMPUTE_PHASES)
+    rest = known(names.STEP_TIME) - known(names.DATA_TIME) - known(names.WAIT_TIME)
+    room = np.maximum(rest - np.where(np.isnan(stated), parts, stated), 0.0)
+    spent, within = [known(metric) for metric in metrics], []
+    for times in spent:
+        within.append(np.where(times <= room + _ROUNDING_MS, np.minimum(times, room), 0.0))
+        room = room - within[-1]
+    for times, part in zip(spent, within, strict=True):  # one phase may run both in a step and after it
+        more = np.where(np.isnan(stated) | (room <= _ROUNDING_MS), 0.0, np.minimum(times - part, room))
+        part += more
+        room = room - more
+    return within
+
+
 @dataclass(frozen=True)
 class _StepParts:
     """The step's time, then these parts of it. A part that a timed step lacks took no time."""
 
     metrics: tuple[str, ...]
+    own: tuple[str, ...]  # those of them that may lie outside the steps
 
     def read(self, history: History, first: int, last: int) -> tuple[Steps, Floats]:
         step = history.grid(names.STEP_TIME, first, last)
+        at_steps = cache(lambda metric: history.grid(metric, first, last).at(step.steps))
+        within = dict(zip(self.own, within_steps(at_steps, self.own), strict=True)) if self.own else {}
         is_timed = np.isfinite(step.values)
-        parts = (history.grid(metric, first, last).at(step.steps) for metric in self.metrics)
+        parts = (within[metric] if metric in within else at_steps(metric) for metric in self.metrics)
         spent = [np.where(is_timed, np.where(np.isfinite(part), part, 0.0), np.nan) for part in parts]
         return step.steps, np.stack([step.values, *spent], axis=1)
 
 
 @np.errstate(all="ignore")
 def phase_means(history: History, first: int, last: int) -> tuple[dict[str, Floats], Floats]:
-    """Each rank's mean milliseconds a step in each phase, and in none of them. NaN if it timed no step."""
+    """Each rank's mean milliseconds a step in each phase, and in none of them. NaN if it timed no step.
+
+    A phase of the user's that ran only outside the steps is left out.
+    """
     phases = work_phases(history) | ({"wait": names.WAIT_TIME} if sees_waits(history) else {})
-    means = np.divide(*rank_totals(history, _StepParts(tuple(phases.values())), (first, last)))
-    return dict(zip(phases, means[1:], strict=True)), np.maximum(means[0] - means[1:].sum(axis=0), 0.0)
+    own = own_phases(history)
+    figures = _StepParts(tuple(phases.values()), tuple(own.values()))
+    means = np.divide(*rank_totals(history, figures, (first, last)))
+    spent = {
+        phase: ms for phase, ms in zip(phases, means[1:], strict=True) if phase not in own or any(ms > 0)
+    }
+    return spent, np.maximum(means[0] - means[1:].sum(axis=0), 0.0)
+
+
+@np.errstate(all="ignore")
+def between_means(history: History, first: int, last: int) -> Floats:
+    """Each rank's mean milliseconds from a step to the next, less its waits."""
+    means: Floats = np.divide(*rank_totals(history, _StepParts((names.BETWEEN_STEPS,), ()), (first, last)))[1]
+    return means
 
 
 def noise(milliseconds: Floats) -> Floats:
@@ -139,10 +191,13 @@ class _OwnTimes:
         grid = cache(lambda metric: history.grid(metric, first, last))
         steps = union([timed_steps(grid), grid(names.WAIT_TIME).steps])
         times = durations(grid, steps)
-        held_up = by_attempt(history, steps, times.own, _held_up)
+        between = np.nan_to_num(plausible(grid(names.BETWEEN_STEPS).at(steps)))
+        held_up = by_attempt(history, steps, times.own + between, _held_up)
         lost = np.where(np.isnan(held_up), np.nan, largest(held_up)[:, None])
         cost = np.where(held_up > 0, lost, held_up)  # ranks that tie each cost all of it
-        return steps, np.stack([times.own, times.wait, cost, lost, np.sign(lost)], axis=1)
+        return steps, np.stack(
+            [times.own, times.wait, cost, lost, np.sign(lost), times.own + between], axis=1
+        )
 
 
 @np.errstate(all="ignore")
@@ -151,8 +206,9 @@ def own_means(history: History, first: int, last: int) -> Floats:
 
     For that, the steps that had a slowest rank are shared out by the time that each rank cost, so that a few
     long stalls outweigh a slight steady lag. It is never less than the share of the time that the rank cost.
+    What a rank does right after a step, such as saving, counts with that step.
     """
     figures = _OwnTimes(all_stages(history))
-    own, wait, cost, lost, held_steps = np.divide(*rank_totals(history, figures, (first, last)))
-    slowest = np.where(cost > 0, np.maximum(held_steps * (cost / lost), cost / (own + wait)), cost)
+    own, wait, cost, lost, held_steps, busy = np.divide(*rank_totals(history, figures, (first, last)))
+    slowest = np.where(cost > 0, np.maximum(held_steps * (cost / lost), cost / (busy + wait)), cost)
     return np.stack([own, wait, np.minimum(slowest, 1.0)])

@@ -18,7 +18,9 @@ RANKS = (PURPLE, "#187830", "#78549c", "#848418", "#d86054", "#3c6c6c", "#3cc0e4
 SPARE_RANKS = ("#90c060", "#c03c78", "#78c0a8", "#b47878")  # for a rank whose own is taken
 
 _PHASES = {"data": ORANGE, "forward": SKY, "backward": BLUE, "computation": BLUE, "optimizer": GREEN}
-_OWN_PHASES = (YELLOW, "#7c6bd6", RED)
+# None is the colour of a part of the time bar.
+_OWN_PHASES = (YELLOW, "#7c6bd6", "#187830", "#96602c", "#90c060", "#3c6c6c", "#f0a890", "#848418")
+BETWEEN_STEPS = PURPLE
 UNEXPLAINED = GREY
 WAIT = GREY + "55"
 

@@ -29,5 +29,7 @@ class TimeUse(Struct, frozen=True, omit_defaults=True):
     # Stalls that are in the steps' times too, by their kind's metric: in waits for data, and in the rest.
     stalled_data: Amounts = {}
     stalled_work: Amounts = {}
+    stalled_between: Amounts = {}  # and those that are in no step, activity or phase
+    restarts_workers: bool = False  # the loaders that are slow to start do, at each pass
     # By the metric of a kind of pause, the "path:line in function" at which it has cost the most.
     places: Annotated[dict[Text, Text], Meta(max_length=MOST_NAMES)] = {}

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from ... import metric_names as names
 from ...history.store import History
 from ..finding import SEVERITIES, Finding, Kind, Severity
+from ..thresholds import Thresholds
 from . import stalls
 
 _NEAR = 10  # logged losses
@@ -48,7 +49,7 @@ class Cause(NamedTuple):
     explains: tuple[Kind, ...]
     when: Relation = covers
     least: Severity = "warning"  # a milder finding explains nothing
-    if_also: Callable[[History, Finding], bool] | None = None  # what the steps must show of the effect
+    if_also: Callable[[History, Finding, Thresholds], bool] | None = None  # what the steps must show
 
 
 CAUSES = (
@@ -71,7 +72,9 @@ CAUSES = (
 )
 
 
-def explained(findings: Sequence[Finding], causes: Sequence[Finding], history: History) -> list[bool]:
+def explained(
+    findings: Sequence[Finding], causes: Sequence[Finding], history: History, limits: Thresholds
+) -> list[bool]:
     """For each finding, whether one of the `causes` explains it. No two may explain each other."""
     flags = [False] * len(findings)
     for rule in CAUSES:
@@ -82,7 +85,7 @@ def explained(findings: Sequence[Finding], causes: Sequence[Finding], history: H
                 near = _NEAR * _logging_gap(history, cause.first_step or 0)
                 for place in effects:
                     if not flags[place] and rule.when(cause, findings[place], near):
-                        flags[place] = rule.if_also is None or rule.if_also(history, findings[place])
+                        flags[place] = rule.if_also is None or rule.if_also(history, findings[place], limits)
     return flags
 
 

@@ -82,7 +82,7 @@ class RuleEngine:
         self._scans = {s: self._scanned(history, limits, s) for s in history.attempt_index.streams}
         found, checks = self._with_those_of_workers(of_steps, history, live, limits)
         self._premises = premises
-        return _without_effects(Judgement(sorted(found, key=_order), merged(checks)), history)
+        return _without_effects(Judgement(sorted(found, key=_order), merged(checks)), history, limits)
 
     def _checkpoints(self, history: History, limits: Thresholds, premises: object) -> list[RuleCheckpoints]:
         """The history keeps them with its summaries, so they can outlive the process."""
@@ -138,11 +138,11 @@ class RuleEngine:
         return Judgement(found, checks)
 
 
-def _without_effects(judgement: Judgement, history: History) -> Judgement:
+def _without_effects(judgement: Judgement, history: History, limits: Thresholds) -> Judgement:
     """Without the findings that another explains. Nor can an all-clear say that there is no sign of them."""
     # What befell an earlier attempt's processes says nothing of the steps that have replaced theirs.
     causes = [one.finding for one in judgement.found if not (one.is_earlier and one.is_of_workers)]
-    is_explained = explained([one.finding for one in judgement.found], causes, history)
+    is_explained = explained([one.finding for one in judgement.found], causes, history, limits)
     flags = list(zip(judgement.found, is_explained, strict=True))
     hidden = {one.finding.kind for one, is_effect in flags if is_effect and not one.is_earlier}
     checks = [one if hidden.isdisjoint(one.kinds) else one.excused("left out") for one in judgement.checks]

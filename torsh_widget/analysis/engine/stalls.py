@@ -1,5 +1,7 @@
 """The stalls that workers have timed, and how much of another finding they account for."""
 
+import math
+
 import numpy as np
 
 from ... import metric_names as names
@@ -15,6 +17,7 @@ from .page import Page
 
 _SAMPLE = 120  # steps at the end of a finding
 _MOST_VERDICTS = 1024
+_DEFAULTS = Thresholds()
 _USUAL = 0.3  # a lasting trouble shows in more than the rest of the steps
 
 
@@ -47,30 +50,29 @@ class _Verdicts:
 
     def __init__(self) -> None:
         self._watermark = Watermark()
-        self._known: dict[Finding, bool] = {}
+        self._known: dict[tuple[Finding, Thresholds], bool] = {}
 
-    def of(self, history: History, effect: Finding) -> bool:
+    def of(self, history: History, effect: Finding, limits: Thresholds) -> bool:
         changed = history.changed_from(self._watermark)
         if changed != LAST:
-            sound = [one for one in self._known.items() if (one[0].last_step or 0) < changed]
+            sound = [one for one in self._known.items() if (one[0][0].last_step or 0) < changed]
             self._known = dict(sound[-_MOST_VERDICTS:])
-        if effect not in self._known:
-            self._known[effect] = _account_for(history, effect)
-        return self._known[effect]
+        if (effect, limits) not in self._known:
+            self._known[effect, limits] = _account_for(history, effect, limits)
+        return self._known[effect, limits]
 
 
-def account_for(history: History, effect: Finding) -> bool:
+def account_for(history: History, effect: Finding, limits: Thresholds) -> bool:
     """Whether stalls took most of what a finding on speed says was lost, and leave no lasting trouble."""
-    return history.summary("stalls behind findings", _Verdicts).of(history, effect)
+    return history.summary("stalls behind findings", _Verdicts).of(history, effect, limits)
 
 
 @np.errstate(all="ignore")
-def _account_for(history: History, effect: Finding) -> bool:
+def _account_for(history: History, effect: Finding, limits: Thresholds) -> bool:
     first, last = effect.first_step or 0, effect.last_step or 0
     began = max((step for step in history.restart_steps() if step <= last), default=FIRST)
     earlier = history.span(names.STEP_TIME, until=last - 1)
     stride = last - earlier[1] if earlier else 1
-    limits = Thresholds()  # what is left is judged as usual, whatever the run's thresholds are
     page = Page(history, limits, max(first - stride, last - _SAMPLE * stride, began), last, began)
     times = page.times
     if not len(times.steps):
@@ -86,6 +88,8 @@ def _account_for(history: History, effect: Finding) -> bool:
     if effect.kind == "input_bound":
         least = np.maximum(limits.input_share * times.pace, limits.input_ms)
         return _explain(stalled.mean(axis=1), known_mean(times.data), least)
+    if math.inf in (limits.straggler_share, limits.straggler_ms):  # turning those off excuses no slowdown
+        least = np.maximum(_DEFAULTS.straggler_share * times.pace, _DEFAULTS.straggler_ms)
     return _explain(stalled.max(axis=1), times.pace * (1 - 1 / (effect.speedup or 1.0)), least)
 
 

@@ -1,4 +1,4 @@
-"""Do rare stalls cost much? Only those whose cause a worker has timed get a finding.
+"""Do rare stalls cost much? Only those that a worker has timed get a finding.
 
 Stalls may be thousands of steps apart, so they are judged one after another and not in windows. Each adds its
 cost to a score, and the time since the last takes `pause_share` of itself away. An episode reaches from its
@@ -13,8 +13,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ... import metric_names as names, wording
-from ...history.points import Floats
+from ...history.points import FIRST, Floats, Steps
 from ...history.store import History
+from ...protocol.time_use import AFTER_INFERENCE
 from ..engine import phrases, stalls
 from ..engine.checks import Check, check
 from ..engine.episodes import Evidence
@@ -28,6 +29,7 @@ _LONG_SECONDS, _MANY = 10.0, 10
 _PATIENCE = 3  # stalls' worth of score, and gaps without a stall
 _MOST_ENDED = 20
 _ENOUGH_STEPS = 30
+_AT_ONCE = 0.75  # of the cost is one rank's, if all stall at the same steps
 
 
 class _Cause(NamedTuple):
@@ -44,13 +46,17 @@ _CAUSES = {
     names.CHECKPOINT_PAUSE: _Cause("saving checkpoints", "save less often, or in the background"),
     names.LOADER_PAUSE: _Cause(
         "a loader that starts anew each epoch",
-        "keep its workers with persistent_workers=True, or make the epochs longer",
+        "shorten what it does before its first batch, or make the epochs longer",
     ),
     # A healthy job compiles again for dynamic shapes, for its last short batch, and for validation.
     names.COMPILE_PAUSE: _Cause(
         "recompilation",
         'see why with TORCH_LOGS="recompiles", and pad the inputs or pass dynamic=True',
         fewest=4,
+    ),
+    names.OTHER_PAUSE: _Cause(
+        "something between steps",
+        "do it less often or in the background, or give it a name with pub.phase()",
     ),
 }
 
@@ -132,7 +138,7 @@ class Pauses(StepRule):
         # One rank's clock times them all.
         clock = page.history.points(names.STEP_TIME, rank, page.first, page.last)
         clock = clock.take(np.isfinite(clock.times))
-        ends = np.append(self.now, clock.times)
+        ends = np.append(self.now, clock.times - _paused_before(page.history, rank, clock.steps, page.first))
         rule = self._with_steps(page)
         if len(clock.steps):
             began_at = float(ends[1]) if math.isnan(self.began_at) else self.began_at
@@ -189,14 +195,16 @@ class Pauses(StepRule):
         )
 
     def checks(self, job: Job) -> list[Check]:
-        """Only a watch sees all four causes. Nor is there "no sign" of pauses where many steps stand out."""
+        """Only a watch sees all causes. Nor is there "no sign" of pauses where much time is unexplained."""
         limits, latest = job.limits, job.history.attempt_index.latest
         if not any(stream.time_use.is_watched for stream in latest):
             return []
         has_enough, off = self.judged >= _ENOUGH_STEPS, (limits.pause_share, limits.pause_ms)
         found = check("costly pauses", "pauses", has_data=True, has_enough=has_enough, limits=off)
-        is_unexplained = self.stood_out >= max(limits.pause_share * self.taken, _LEAST_SECONDS)
-        return [found.excused("left out") if is_unexplained else found]
+        elapsed = self._run_seconds - self.earlier
+        unexplained = self.stood_out + max(elapsed - self.taken - _named_seconds(job.history), 0.0)
+        is_in_doubt = unexplained >= max(limits.pause_share * elapsed, _LEAST_SECONDS)
+        return [found.excused("left out") if is_in_doubt else found]
 
     def findings(self, job: Job) -> list[Finding]:
         episodes = [(cause, some, False) for cause, some in self.ended]
@@ -206,6 +214,8 @@ class Pauses(StepRule):
             )
         found = []
         for cause, some, active in episodes:
+            if cause == names.OTHER_PAUSE and _is_agent(job.history):
+                continue  # it acts between its updates
             if names.WAIT_TIME not in job.history.metrics:
                 some = _of_slowest_rank(some)
             if some.is_costly(cause, job.limits.pause_share):
@@ -213,6 +223,35 @@ class Pauses(StepRule):
                 is_felt = some.cost >= min(job.limits.pause_share / 2 * self._run_seconds, _LONG_SECONDS)
                 found.append(finding if is_felt else replace(finding, severity="info"))
         return found
+
+
+def _is_agent(history: History) -> bool:
+    return any(map(names.is_reward, history.metrics))
+
+
+def _named_seconds(history: History) -> float:
+    """The time between steps that has a name, on the rank that has the most."""
+    has_rollouts, most = _is_agent(history), 0.0
+    for use in (stream.time_use for stream in history.attempt_index.latest):
+        named = sum(sum(part.values()) for part in (use.activities, use.phases, use.stalled_between))
+        named -= use.early_activities + sum(use.early_phases.values())
+        most = max(most, named if has_rollouts else named - use.activities.get(AFTER_INFERENCE, 0.0))
+    return most
+
+
+def _paused_before(history: History, rank: int, steps: Steps, first: int) -> Floats:
+    """For how many seconds the Publisher had been open and not in use, as between a notebook's cells."""
+    after: dict[int, float] = {FIRST: 0.0}
+    for stream in history.attempt_index.trainings[history.attempt_index.training_at(first)]:
+        if stream.rank == rank and stream.heartbeat and stream.heartbeat.paused_after is not None:
+            was_paused = False
+            for beat in stream.heartbeats:
+                step = FIRST if beat.paused_after is None else beat.paused_after
+                if was_paused or step not in after:
+                    after[step] = beat.paused_seconds
+                was_paused = beat.is_paused
+    pauses = sorted(after)
+    return np.array([after[step] for step in pauses])[np.searchsorted(pauses, steps) - 1]
 
 
 def _of_slowest_rank(some: _Stalls) -> _Stalls:
@@ -228,6 +267,7 @@ def _describe(history: History, cause: str, some: _Stalls, active: bool) -> Find
     stalled = [history.ranks[at] for at in np.flatnonzero(some.by_rank >= some.by_rank.max() / 4)]
     streams = history.attempt_index.trainings[history.attempt_index.training_at(some.last_step)]
     is_everywhere = len(stalled) >= max(stream.world for stream in streams)
+    is_at_once = is_everywhere and some.by_rank.max() >= _AT_ONCE * some.cost
     who = "the job" if is_everywhere else phrases.ranks(stalled)
     own = set(stalled)
     places = Counter(
@@ -236,7 +276,9 @@ def _describe(history: History, cause: str, some: _Stalls, active: bool) -> Find
     where = places.most_common(1)[0][0] if places else None
     subject, advice, _ = _CAUSES[cause]
     if cause == names.GC_PAUSE and where:
-        advice = "call gc.collect() less often" + ("" if is_everywhere else ", on all ranks at once")
+        advice = "call gc.collect() less often" + ("" if is_at_once else ", on all ranks at once")
+    if cause == names.LOADER_PAUSE and any(s.time_use.restarts_workers for s in streams if s.rank in own):
+        advice = "keep its workers with persistent_workers=True, or make the epochs longer"
     cost = (
         f"{some.number:,} times for {wording.duration(some.cost / some.number)} each, "
         f"{wording.percent(some.share)} of the time"

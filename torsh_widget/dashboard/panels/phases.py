@@ -36,9 +36,16 @@ def phases(scene: Scene) -> Content | None:
 
     # Waits go last, so that the ranks' own work lines up from the left.
     waits = [spent.pop("wait")] if "wait" in spent else []
-    legend = [*theme.phase_colours(list(spent)).items(), ("other", theme.UNEXPLAINED)]
+    looks = theme.phase_colours(list(timing.work_phases(history)))
+    legend = [*((phase, looks[phase]) for phase in spent), ("other", theme.UNEXPLAINED)]
+    busy, left_out = [*spent.values(), rest], left_out_of_steps(scene)
+    if names.BETWEEN_STEPS in history.metrics:
+        # A rank that saves or validates alone would have the shortest bar, while the others wait for it.
+        between = timing.between_means(history, steps.first, steps.last)
+        if np.ptp(between[timed]) > timing.noise(np.sum([*busy, between], axis=0)[timed]).max():
+            legend.append(("between steps", theme.BETWEEN_STEPS))
+            busy, left_out = [*busy, between], ""
     legend += [("wait", theme.WAIT)] if waits else []
-    busy = [*spent.values(), rest]
     columns = {history.ranks[column]: column for column in timed.tolist()}
     wanted, colours = [*named_ranks(scene)[:2], *scene.choices.ranks], rank_colours(scene)
     levels = _levels(np.sum(busy, axis=0)[timed], stages_at(history, steps.last).places[timed])
@@ -49,7 +56,7 @@ def phases(scene: Scene) -> Content | None:
         bars.append({"rank": rank, "values": values, "total": total, "colour": colours.get(rank)})
     if len(bars) < len(timed):
         note += f"; {len(bars)} of {len(timed):,} ranks" + (", slow ones first" if levels.max() > 0 else "")
-    note = "; ".join(filter(None, (note, left_out_of_steps(scene, list(spent)))))
+    note = "; ".join(filter(None, (note, left_out)))
     return Content(title, note=note, legend=legend, data=bars)
 
 

@@ -23,8 +23,8 @@ _LOOKS = {
     parts.TRAINING: (theme.BLUE, "the steps, less their waits and your phases"),
     parts.DATA: (theme.ORANGE, "within steps"),
     parts.RANKS: (theme.WAIT, "within steps"),
-    parts.COLLECTION: (theme.RED, "within steps"),
-    parts.RECOMPILATION: ("#78549c", "within steps"),
+    parts.COLLECTION: (theme.RED, "within steps and between them"),
+    parts.RECOMPILATION: ("#78549c", "after the first step"),
     ROLLOUTS: (theme.SKY, "acting between updates, without gradients"),
     parts.INFERENCE: (theme.SKY, "forwards without gradients, between steps"),
     parts.VALIDATION: (theme.GREEN, "between steps"),
@@ -59,19 +59,20 @@ def time_spent(scene: Scene) -> Content | None:
             legend.append((f"{labels[part]} {share}", colour))
     attempts = len(scene.history.attempt_index.launches)
     note = wording.duration(whole) + (f" over {attempts:,} attempts" if attempts > 1 else "")
+    stopped = sum(spent.seconds.get(part, 0.0) for part in (parts.PAUSED, parts.DOWNTIME))
+    if (ran := wording.duration(whole - stopped)) != wording.duration(whole):  # which is what the header says
+        note += f", of which it ran {ran}"
     note += f"; by {MOST_RANKS} of the ranks" if spent.is_sampled else ""
     return Content("Where the time went", note=note, legend=legend, data=pieces)
 
 
-def left_out_of_steps(scene: Scene, drawn: list[str]) -> str:
-    """What bars of steps do not show, if that is much. The user's phases that are `drawn` are shown."""
+def left_out_of_steps(scene: Scene) -> str:
+    """What bars of steps do not show, if that is much."""
     if (spent := _spent(scene)) is None:
         return ""
     stopped = sum(spent.seconds.get(part, 0.0) for part in (parts.START_UP, parts.PAUSED, parts.DOWNTIME))
     between: dict[Part, float] = {
-        part: seconds
-        for part, seconds in spent.between_steps.items()
-        if part in spent.seconds and not (part.is_phase and part.name in drawn)
+        part: seconds for part, seconds in spent.between_steps.items() if part in spent.seconds
     }
     running, seconds = sum(spent.seconds.values()) - stopped, sum(between.values())
     if seconds < max(_WORTH_A_WORD * running, 0.5):

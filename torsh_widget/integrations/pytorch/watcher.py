@@ -82,6 +82,8 @@ class Watcher(WrappedCalls):
             self._stop_sampling_workers = weakref.finalize(self, sample_workers(age))
             self._stalls = StallWatch(self._steps, weakref.WeakMethod(self.save))
             weakref.finalize(self, self._stalls.close).atexit = False
+            stalls = self._steps.between.stalls
+            stalls.trainer_line = None if optimizers else stalls.line()
             self._install(watched, optimizers)
 
     @harmless

@@ -35,14 +35,21 @@ class TimeNews:
         now, sent = self._timer.time_use(), self._sent
         if now == sent:
             return None
-        if not is_exact and (now.is_watched, now.places) == (sent.is_watched, sent.places):
+        if not is_exact and _facts(now) == _facts(sent):
             moved = abs(now.compiling - sent.compiling) + _moved(now.activities, sent.activities)
             least = max(_LEAST_CHANGE, _LEAST_SHARE * (clock() - self._began))
             moved += _moved(now.stalled_data, sent.stalled_data) + _moved(now.stalled_work, sent.stalled_work)
-            if moved + _moved(now.phases, sent.phases) < least:
+            if (
+                moved + _moved(now.phases, sent.phases) + _moved(now.stalled_between, sent.stalled_between)
+                < least
+            ):
                 return None
         self._sent = now
         return now
+
+
+def _facts(use: TimeUse) -> object:
+    return use.is_watched, use.places, use.restarts_workers
 
 
 def _moved(now: dict[str, float], before: dict[str, float]) -> float:

@@ -6,19 +6,13 @@ from ... import metric_names as names
 from ...protocol.limits import MAX_NAME_CHARS
 from ...protocol.time_use import AFTER_INFERENCE, CHECKPOINTS, INFERENCE, MOST_NAMES, VALIDATION, TimeUse
 from ..outbox import clock
+from .activity import Activity
+from .gap import Gap
 from .stalls import Stalls
+from .stretches import Stretch, Stretches
 
 _SHORTEST_VALIDATION = 0.0005  # seconds. Less is only the time that it takes to log a result
 _SLOW_STATE = 0.05  # loops also read a model's state to copy or average it, which takes no such time
-
-
-class _Moment(NamedTuple):
-    at: float
-    claimed: float  # the seconds of all blocks that had ended
-
-    def since(self, earlier: "_Moment") -> float:
-        """The seconds in between that no block took."""
-        return max(self.at - earlier.at - (self.claimed - earlier.claimed), 0.0)
 
 
 class Block(NamedTuple):
@@ -26,47 +20,46 @@ class Block(NamedTuple):
 
     name: str
     is_phase: bool
-    began: _Moment
+    began: float
     waited: float
 
 
 class _Forwards(NamedTuple):
     """Forwards without gradients that follow each other with no work in between."""
 
-    began: _Moment
-    ended: _Moment
+    began: float
+    ended: float
     resembles_validation: bool  # the model is in `eval()` mode, and a loader feeds it
 
 
 class BetweenSteps:
     """The training thread writes it, and the sender's reads it. A user's phase keeps all that it holds."""
 
-    def __init__(self, phases: list[str], stalls: Stalls) -> None:
+    def __init__(self, activity: Activity, stalls: Stalls) -> None:
         self.is_watched = False
         self.is_open = True  # whether the next work has to call `resume`
         self.fetch_began = 0.0  # the first fetch since the last work or the end of a pass
-        self.waited = 0.0  # for other ranks, in all
+        self.last_fetch_began = self.last_fetch_ended = 0.0
         self.compiling = 0.0  # within the first step
         self.compiles_since: float | None = None
-        self._stack, self.stalls = phases, stalls
+        self.gap = Gap(activity, stalls)
+        self._stack, self.stalls = activity.phases, stalls
         self._activities: dict[str, float] = {}
         self._phases: dict[str, float] = {}
         self._early: tuple[float, dict[str, float]] | None = None
+        self._waited = 0.0  # for other ranks, in all
+        # Since the last work.
+        self._taken = Stretches()
         self._blocks: list[Block] = []
         self._forwards: _Forwards | None = None
-        self._claimed = self._claimed_until = 0.0
-        self._pass_began = self._state_read_at = 0.0
+        self._pass: Stretch | None = None  # one that may have been a validation, until its result is logged
+        self._has_validated = False  # and it is known when
+        self._block_after = 0.0  # when the first block after those forwards or that pass began
+        self._block_ended = self._pass_ended = self._state_read_at = 0.0
 
     @property
     def _is_in_phase(self) -> bool:
         return any(phase not in names.STANDARD_PHASES for phase in self._stack)
-
-    def _now(self) -> _Moment:
-        return _Moment(clock(), self._claimed)
-
-    def _back_to(self, at: float) -> _Moment:
-        """An earlier moment, or the end of what was counted since."""
-        return _Moment(max(at, self._claimed_until), self._claimed) if at else self._now()
 
     def add(self, name: str, seconds: float, *, is_phase: bool = False) -> None:
         totals = self._phases if is_phase else self._activities
@@ -74,11 +67,24 @@ class BetweenSteps:
         if has_room and seconds > (_SHORTEST_VALIDATION if name == VALIDATION else 0):
             totals[name] = totals.get(name, 0.0) + seconds
 
-    def begin(self, name: str, *, is_phase: bool = False) -> Block:
-        """A checkpoint begins where the model's state was read for it."""
-        since = self._state_read_at if name == CHECKPOINTS and not is_phase else 0.0
-        self._blocks.append(block := Block(name, is_phase, self._back_to(since), self.waited))
+    def claim(self, name: str, start: float, end: float) -> None:
+        """Give an activity the time between two moments that nothing else has."""
+        self.add(name, self._taken.left(start, end))
+        self._taken.add(start, end)
+
+    def note_stall(self, seconds: float) -> None:
+        """One has just ended, and its time is not that of an activity around it. Safe from any thread."""
+        now = clock()
+        self._taken.add(now - seconds, now)
         self.is_open = True
+
+    def note_wait(self, start: float, end: float) -> None:
+        self._waited += end - start
+        self.gap.note_wait(start, end)
+
+    def begin(self, name: str, *, is_phase: bool = False, since: float = 0.0) -> Block:
+        self._blocks.append(block := Block(name, is_phase, since or clock(), self._waited))
+        self._block_after, self.is_open = self._block_after or block.began, True
         return block
 
     def end(self, block: Block, *, counts: bool = True) -> None:
@@ -86,13 +92,14 @@ class BetweenSteps:
         if block not in self._blocks:
             return
         del self._blocks[self._blocks.index(block) :]
-        now = self._now()
+        self._block_ended = now = clock()
+        self._has_validated |= block.name == VALIDATION
         if block.is_phase or not self._is_in_phase:
-            self.add(block.name, now.since(block.began) if counts else 0.0, is_phase=block.is_phase)
-            self._claimed += now.since(block.began)
-        self._claimed_until, self._state_read_at = now.at, 0.0
+            if counts:
+                self.add(block.name, self._taken.left(block.began, now), is_phase=block.is_phase)
+            self._taken.add(block.began, now)
         if block.name == CHECKPOINTS and not block.is_phase and not self.is_saving:
-            own = now.at - block.began.at - (self.waited - block.waited)
+            own = now - block.began - (self._waited - block.waited)
             self.stalls.add(names.CHECKPOINT_PAUSE, own, self.stalls.line())
 
     @property
@@ -105,55 +112,79 @@ class BetweenSteps:
             self.end(block, counts=counts)
 
     def begin_reading_state(self) -> None:
-        self._state_read_at, self.is_open = clock(), True
+        self._state_read_at = clock()
 
     def end_reading_state(self) -> None:
-        if self._state_read_at and clock() - self._state_read_at >= _SLOW_STATE:
-            self.end(self.begin(CHECKPOINTS))
-            self._state_read_at = clock()
+        began, self._state_read_at = self._state_read_at, 0.0
+        if began and self._taken.left(began, clock()) >= _SLOW_STATE:
+            self.end(self.begin(CHECKPOINTS, since=began))
 
     def note_forward(self, *, is_in_eval_mode: bool) -> None:
         """One without gradients begins or ends."""
-        self._state_read_at = 0.0
         if self._blocks or self._is_in_phase:
             return
+        now, self._block_after, self.is_open = clock(), 0.0, True
         if (forwards := self._forwards) is None:
-            began, is_fed = self._back_to(self.fetch_began), self.fetch_began > 0
-            self._forwards, self.is_open = _Forwards(began, self._now(), is_fed and is_in_eval_mode), True
+            began = max(self.fetch_began, self._block_ended) if self.fetch_began else now
+            self._forwards = _Forwards(began, now, self.fetch_began > 0 and is_in_eval_mode)
         else:
-            self._forwards = _Forwards(forwards.began, self._now(), forwards.resembles_validation)
+            self._forwards = _Forwards(forwards.began, now, forwards.resembles_validation)
 
     def end_pass(self) -> None:
+        self._pass_ended = now = clock()
         if (forwards := self._forwards) is not None and forwards.resembles_validation:
-            self._end_forwards(VALIDATION, until=self._now())
-        self._pass_began, self.fetch_began, self.is_open = self.fetch_began or self._pass_began, 0.0, True
+            self.claim(VALIDATION, forwards.began, forwards.ended if self._blocks else now)
+            self._forwards, self._pass, self._block_after = None, (now, now), 0.0
+        elif 0 < self.fetch_began < self.last_fetch_began:  # the training's pass ends with just one fetch
+            self._pass, self._block_after = (self.fetch_began, now), 0.0
+        if self.fetch_began:
+            self.gap.excused.add(self.fetch_began, now)
+        self.fetch_began, self.is_open = 0.0, True
 
     def note_validation(self) -> None:
-        """Its result is logged. It may have been of a model that is not watched, such as an averaged copy."""
-        if self._forwards is not None:
-            self._end_forwards(VALIDATION, until=self._now())
-        elif not (self._blocks or self._is_in_phase):
-            self.add(VALIDATION, self._now().since(self._back_to(self._pass_began or self.fetch_began)))
-        self._pass_began = self.fetch_began = 0.0
+        """Its result is logged. It may have been of a model that is not watched, such as an averaged copy.
 
-    def _end_forwards(self, name: str, until: _Moment | None = None) -> None:
-        if (forwards := self._forwards) is not None:
-            self._forwards = None
-            ended = forwards.ended if until is None or self._blocks else until
-            self.add(name, ended.since(forwards.began))
-            self._claimed_until = max(self._claimed_until, ended.at)
+        It lasts until now, or until the loop went on to a checkpoint or a phase.
+        """
+        now = clock()
+        if (seen := self._forwards or self._pass) is not None:
+            self.claim(VALIDATION, seen[0], max(seen[1], self._block_after or now))
+            self._forwards, self._pass, self._has_validated = None, None, True
+        elif not (self._blocks or self._is_in_phase):
+            self.gap.may_be_work |= not self._has_validated
+            if began := self._pass_ended or self.fetch_began:
+                self.claim(VALIDATION, max(began, self._block_ended), now)
+        self._pass_ended = self.fetch_began = 0.0
 
     def pause(self) -> None:
         """Nothing that is under way goes on in a later cell."""
-        self._end_forwards(INFERENCE)
+        if (forwards := self._forwards) is not None:
+            self.claim(INFERENCE, forwards.began, forwards.ended)
         self._blocks.clear()
-        self._pass_began = self._state_read_at = self.fetch_began = 0.0
+        self._taken.clear()
+        self._forwards, self._pass, self._has_validated = None, None, False
+        self._block_after = self._pass_ended = self.fetch_began = 0.0
+        if self.gap.began:
+            self.gap.forget()
+
+    def _end_gap(self) -> None:
+        gap = self.gap
+        gap.may_be_work |= self._forwards is not None
+        if self._pass is not None:  # its result may have been worked out next, and only printed
+            gap.excused.add(self._pass[1], self._block_after or gap.ended)
+        if self.fetch_began:
+            gap.excused.add(self.fetch_began, self.last_fetch_ended)
+        if self._blocks:
+            gap.excused.add(self._blocks[0].began, gap.ended)
+        gap.end(self._taken)
 
     def resume(self, held: float) -> None:
         """A step's work begins, and the `held` seconds before it are the step's too."""
-        if (forwards := self._forwards) is not None and not self.fetch_began > forwards.ended.at:
-            until = self._blocks[0].began if self._blocks else _Moment(clock() - held, self._claimed)
-            self.add(AFTER_INFERENCE, until.since(forwards.ended))
+        if self.gap.began:
+            self._end_gap()
+        if (forwards := self._forwards) is not None and not self.fetch_began > forwards.ended:
+            until = self._blocks[0].began if self._blocks else clock() - held
+            self.add(AFTER_INFERENCE, self._taken.left(forwards.ended, until))
         self.pause()
         self.stalls.settle(is_in_step=True)
         self.is_open = False
@@ -165,12 +196,12 @@ class BetweenSteps:
         activities, phases = self._activities.copy(), self._phases.copy()
         if (forwards := self._forwards) is not None:
             name = VALIDATION if forwards.resembles_validation and VALIDATION in activities else INFERENCE
-            activities[name] = activities.get(name, 0.0) + forwards.ended.since(forwards.began)
+            activities[name] = activities.get(name, 0.0) + self._taken.left(forwards.began, forwards.ended)
         if (blocks := self._blocks[:]) and not is_in_step:
             block = next((one for one in reversed(blocks) if one.is_phase), blocks[-1])
             totals = phases if block.is_phase else activities
             if (block.is_phase or not self._is_in_phase) and len(totals) < MOST_NAMES:
                 name = block.name[:MAX_NAME_CHARS]
-                totals[name] = totals.get(name, 0.0) + self._now().since(block.began)
+                totals[name] = totals.get(name, 0.0) + self._taken.left(block.began, clock())
         early = self._early or ((sum(activities.values()), phases) if self.is_watched else (0.0, {}))
         return TimeUse(self.is_watched, activities, phases, *early, self.compiling)

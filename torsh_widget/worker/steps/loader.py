@@ -37,7 +37,7 @@ class Batches(Generic[Item]):
         assigner, queued, timer = self._assigner, self._assigner.queued, self._timer
         source = LoaderPass(self._schedule, _length(self._loader))
         count = LoaderSamples(self._loader).count
-        start = None if timer.step is None else PassStart(timer.stalls)  # the first is start-up
+        start = None if timer.step is None else PassStart(timer.stalls, self._loader)  # the first is start-up
         try:
             items, direct_turns, asked = None, 0, clock()
             assigner.stop_queueing().enter_phase("data", asked)

@@ -1,6 +1,7 @@
 """What it costs a loader to start a pass."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from ... import metric_names as names
@@ -15,9 +16,13 @@ _MOST_STARTING = 8  # loaders, side by side
 class PassStart:
     """Times how much longer the first batch took than the next ones, since a loader may just be slow."""
 
-    def __init__(self, stalls: Stalls, opening: float = 0.0, *, has_workers: bool = False) -> None:
+    def __init__(self, stalls: Stalls, loader: object, opening: float = 0.0) -> None:
         """`opening` is the seconds that making the iterator took, unless the first fetch includes them."""
-        self._stalls, self._opening, self._has_workers = stalls, opening, has_workers
+        self._stalls, self._opening = stalls, opening
+        self._has_workers = self._starts_workers = False
+        with suppress(Exception):  # it can be any iterable
+            self._has_workers = bool(getattr(loader, "num_workers", 0))
+            self._starts_workers = self._has_workers and not getattr(loader, "persistent_workers", True)
         self._fetches: list[float] = []
         self._where: str | None = None
         self._step = stalls.current()
@@ -39,6 +44,7 @@ class PassStart:
         usual = max(later, default=0.0 if self._has_workers else first)
         if (seconds := self._opening + first - usual) > 0:
             self._stalls.add(names.LOADER_PAUSE, seconds, self._where, self._step)
+            self._stalls.loader_starts[self._starts_workers] += seconds
 
 
 class PassStarts:
@@ -55,8 +61,7 @@ class PassStarts:
         if self._stalls.current() is not None:  # the first pass is start-up
             if id(batches) in self.under_way or len(self.under_way) >= _MOST_STARTING:
                 self.end()
-            has_workers = bool(getattr(args[0], "num_workers", 0))
-            self.under_way[id(batches)] = PassStart(self._stalls, clock() - began, has_workers=has_workers)
+            self.under_way[id(batches)] = PassStart(self._stalls, args[0], clock() - began)
         return batches
 
     def fetch(self, run: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

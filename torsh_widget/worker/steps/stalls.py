@@ -29,7 +29,9 @@ class Stalls:
     def __init__(self, activity: Activity, current: Callable[[], StepMeasurements | None]) -> None:
         self.enough = 1.0
         self.line: Callable[[], str | None] = lambda: None  # where the calling thread is in the user's code
+        self.trainer_line: str | None = None  # it starts a trainer, so all stalls would seem to be there
         self.paused_at = 0.0
+        self.loader_starts = [0.0, 0.0]  # seconds: of those that start no workers, and of those that do
         self._activity, self.current = activity, current
         self._queued: deque[tuple[str, StepMeasurements | None, float, float, str | None]]
         self._queued = deque(maxlen=_MOST_QUEUED)
@@ -39,6 +41,7 @@ class Stalls:
         self._released: set[str] = set()
         self._unsettled: deque[tuple[str, float, bool]] = deque(maxlen=_MOST_QUEUED)
         self._within_steps: tuple[dict[str, float], ...] = {}, {}  # in their work, and in their data time
+        self._between_steps: dict[str, float] = {}
         self._places: dict[str, Counter[str | None]] = defaultdict(Counter)
 
     def add(
@@ -54,22 +57,30 @@ class Stalls:
         if is_sure:
             self.settle(is_in_step=True)
 
+    def add_between_steps(self, cause: str, seconds: float) -> None:
+        if self._activity.last_progress > self.paused_at:
+            self._between_steps[cause] = self._between_steps.get(cause, 0.0) + seconds
+
     def settle(self, *, is_in_step: bool) -> None:
         with suppress(IndexError):  # another thread may be at it too
             while self._unsettled:
                 cause, seconds, is_data = self._unsettled.popleft()
-                if is_in_step:
-                    totals = self._within_steps[is_data]
-                    totals[cause] = totals.get(cause, 0.0) + seconds
+                totals = self._within_steps[is_data] if is_in_step else self._between_steps
+                totals[cause] = totals.get(cause, 0.0) + seconds
 
     def told_in(self, use: TimeUse) -> TimeUse:
         if not self._places:
             return use
-        work, data = (
+        work, data, between = (
             {cause: seconds for cause, seconds in totals.copy().items() if cause in self._released}
-            for totals in self._within_steps
+            for totals in (*self._within_steps, self._between_steps)
         )
-        return replace(use, stalled_data=data, stalled_work=work, places=self._main_places())
+        # A wrapper around a loader with workers has its start timed twice, once as each kind.
+        by_workers = (
+            names.LOADER_PAUSE in self._released and 2 * self.loader_starts[1] > self.loader_starts[0]
+        )
+        use = replace(use, stalled_data=data, stalled_work=work, stalled_between=between)
+        return replace(use, places=self._main_places(), restarts_workers=by_workers)
 
     def add_place(self, cause: str, seconds: float) -> None:
         """For a stall here whose time is in a phase's metric."""
@@ -115,6 +126,7 @@ class Stalls:
     def _sum_up(
         self, cause: str, step: StepMeasurements | None, at: float, seconds: float, where: str | None
     ) -> None:
+        where = None if where == self.trainer_line else where
         if where in (by_line := self._places[cause]) or len(by_line) < _MOST_PLACES:
             by_line[where] += round(seconds * 1000)
         if step is not None:

@@ -39,7 +39,8 @@ class StepTimer:
     def __init__(self, outbox: Outbox, schedule: Schedule, *, alone: bool) -> None:
         self.activity = Activity()
         self.stalls = Stalls(self.activity, lambda: self._measures if self._begun else None)
-        self.between = BetweenSteps(self.activity.phases, self.stalls)
+        self.between = BetweenSteps(self.activity, self.stalls)
+        self.between.gap.has_peers = not alone
         self.watched: WatchedSteps | None = None
         self.marking_pass: LoaderPass | None = None  # the latest, while a loader marks the steps
         self.before_next_step: Callable[[], None] | None = None
@@ -137,7 +138,7 @@ class StepTimer:
         """Between two passes, the time that leads up to a validation's result is that validation's."""
         since, source = self.activity.last_progress, self.marking_pass
         if source is not None and source.has_ended and not self._phases and since > self.stalls.paused_at:
-            self.between.add(VALIDATION, now - since)
+            self.between.claim(VALIDATION, since, now)
 
     def time_use(self) -> TimeUse:
         watched = self.watched
@@ -152,6 +153,9 @@ class StepTimer:
             self.watched.note_stall(cause, seconds, phase)
         elif phase in _OF_STEPS and (self._opened or self._logged_at or (phase == "data" and self._begun)):
             self.stalls.add_within_steps(cause, seconds, is_data=phase == "data", is_sure=True)
+        elif phase is None and self._begun and self.activity.last_progress > self.stalls.paused_at:
+            self.between.note_stall(seconds)
+            self.stalls.add_between_steps(cause, seconds)
 
     def _announces(self, kind: RowKind, epoch: float) -> bool:
         """A row such as the learning rate, between two passes, may give the epoch that is about to begin."""

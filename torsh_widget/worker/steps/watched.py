@@ -43,7 +43,7 @@ class WatchedSteps(WorkClock):
         self.pass_starts = PassStarts(between.stalls)
         between.is_watched = True
         self.alone = True
-        self.sees_waits = self.has_device = False
+        self.sees_waits = False
         self.remove_hooks = weakref.WeakMethod(remove_hooks)
         self.at_pause: weakref.WeakMethod[Callable[[], None]] | None = None
         self._next_step = next_step
@@ -97,7 +97,7 @@ class WatchedSteps(WorkClock):
         depth, self._work_depth = self._work_depth, 0
         self.interlude()
         self.between.pause()
-        self._work_depth = depth
+        self._work_depth, self._held_since = depth, 0.0
         if self.at_pause is not None and (check := self.at_pause()) is not None:
             check()
 
@@ -132,6 +132,7 @@ class WatchedSteps(WorkClock):
             self._measures.forget_batches()
             self.between.add(VALIDATION, known_seconds(self._laps + self._held, only=BUILT_IN))
             self.interlude()
+            self.between.gap.may_be_work = True
             self._laps.clear()
             self._passes, self.is_fed, self.is_ahead = 0, False, True
         elif is_held_out and self._interlude:

@@ -43,6 +43,7 @@ class WorkClock(ABC):
         activity.stopwatch = Stopwatch()
         self._phases = activity.phases
         self.begun = 0  # steps
+        self.has_device = False
         # The step under way, or else the one just done.
         self._laps: Laps = []
         self._aside: Laps = []
@@ -50,6 +51,7 @@ class WorkClock(ABC):
         self._is_open = self._unsent = False
         # What has happened since the last work.
         self._held: Laps = []
+        self._held_since = 0.0
         self._held_samples: deque[Sample] = deque(maxlen=_MOST_HELD)
         self._unused: dict[LoaderPass, _Fetched] = {}
         self._interlude = True  # the job's set-up is one
@@ -84,7 +86,8 @@ class WorkClock(ABC):
         lap = phase, self.activity.stopwatch.lap(phase, now)
         if self._interlude:
             if phase == "wait":
-                self.between.waited += now - before
+                self.between.note_wait(before, now)
+            self.between.gap.ended = now
             self._set_aside([lap])
         elif len(self._held) < _MOST_HELD:
             self._held.append(lap)
@@ -94,6 +97,7 @@ class WorkClock(ABC):
     def place_sample(self, sample: Sample) -> None:
         """From the sampler's thread. As with a lap, what comes next shows whether it is part of a step."""
         if not self._work_depth:
+            self.between.gap.note_sample(sample, has_device=self.has_device)
             if self._interlude:
                 sample.kind = BETWEEN_STEPS
             else:
@@ -101,12 +105,18 @@ class WorkClock(ABC):
 
     def note_stall(self, cause: str, seconds: float, phase: str | None) -> None:
         """Likewise for a stall in this phase. A wait and a phase of the user's keep their time."""
-        if self.begun and phase in BUILT_IN and phase != "wait" and (self._work_depth or not self._interlude):
+        if not self.begun or phase not in BUILT_IN or phase == "wait":
+            return
+        if not (self._work_depth or BUILT_IN.issuperset(self._phases[:])):
+            return
+        self.between.note_stall(seconds)
+        if self._work_depth or not self._interlude:
             is_data = phase == "data" or not (phase or self._is_open or self._loader_timed or self._fetched)
             self.between.stalls.add_within_steps(
                 cause, seconds, is_data=is_data, is_sure=self._work_depth > 0
             )
-            self.between.is_open = True
+        else:
+            self.between.stalls.add_between_steps(cause, seconds)
 
     def _set_aside(self, laps: Laps) -> None:
         add(self._aside, [lap for lap in laps if lap[0] not in BUILT_IN])
@@ -116,7 +126,8 @@ class WorkClock(ABC):
         self._phases.append(phase)
         if phase == "data" and not self._work_depth:
             self._fetched, self._interlude = True, False
-            self.between.fetch_began = self.between.fetch_began or self.activity.last_progress
+            self.between.last_fetch_began = now = self.activity.last_progress
+            self.between.fetch_began = self.between.fetch_began or now
             self.send()
         elif phase not in BUILT_IN and not self._work_depth:
             self.between.begin(phase, is_phase=True)
@@ -124,7 +135,9 @@ class WorkClock(ABC):
     def leave_phase(self) -> None:
         self._mark()
         phase = self._phases.pop() if self._phases else None
-        if phase not in BUILT_IN:
+        if phase == "data":
+            self.between.last_fetch_ended = self.activity.last_progress
+        elif phase not in BUILT_IN:
             self.between.end_phase(str(phase), counts=self._interlude)
         if self._figures is None:
             return
@@ -138,13 +151,14 @@ class WorkClock(ABC):
         """What follows the optimizer, such as averaging the loss, is part of the step just done."""
         if not self._fetched:
             add(self._laps, self._held)
-            self._unsent = True
+            self._unsent, self._held_since = True, self.activity.last_progress
 
     def add_batch(self, source: LoaderPass, samples: int | None) -> None:
         unused = self._unused.get(source)
         if unused is None or not unused.fresh:
             unused = self._unused[source] = _Fetched()
         add(unused.laps, self._held)
+        self._held_since = self.activity.last_progress
         unused.batches += 1
         unused.samples = add_samples(unused.samples, samples)
         self._is_marked |= source.resembles_training
@@ -160,6 +174,8 @@ class WorkClock(ABC):
             return False
         self._mark()
         if not self._interlude:
+            self.between.gap.begin(self._held_since, self.activity.last_progress)
+            self.between.is_open = True
             self._set_aside(self._held)
             while self._held_samples:
                 self._held_samples.pop().kind = BETWEEN_STEPS
@@ -180,6 +196,7 @@ class WorkClock(ABC):
         self._mark()
         del self._phases[-1:]
         self._work_depth -= 1
+        self._held_since = self.activity.last_progress
         if not keep:
             self._held.clear()
         elif not self._work_depth:
