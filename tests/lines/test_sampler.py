@@ -66,7 +66,10 @@ def halved(x):
 class Screened(Items):
     def __getitem__(self, index):
         is_known = index in self.known  # searches
-        x = halved(self.zeros)
+        if is_known:
+            time.sleep(1)
+        x = self.zeros[:]
+        x = halved(x)
         return x + is_known, self.zeros[:1]
 
 

@@ -3,6 +3,7 @@
 import dis
 import os
 from functools import lru_cache
+from itertools import takewhile
 from pathlib import Path
 from types import CodeType
 
@@ -49,16 +50,18 @@ def _has_no_code_at_entry(code: CodeType) -> bool:
 @lru_cache(maxsize=256)
 def _line_before_call(code: CodeType, line: int) -> int:
     """Of what ran without a pause up to this line's call, the line whose operation can take the longest."""
+    every = [(one, one.positions and one.positions.lineno) for one in dis.get_instructions(code)]
+    call = next((one.offset for one, at in every if at == line and one.opname.startswith("CALL")), 0)
     latest: dict[str, int] = {}
-    for one in dis.get_instructions(code):
-        at = one.positions and one.positions.lineno
-        if one.opname.startswith("CALL") and at == line:
-            return next((latest[name] for name in _MAY_BE_LONG if name in latest), line)
-        if one.opname.startswith(("CALL", "JUMP_BACKWARD")):
+    optional_until = 0  # a call in a branch may not have been made
+    for one, at in takewhile(lambda entry: entry[0].offset < call, every):
+        if one.opname.startswith(("CALL", "JUMP_BACKWARD")) and one.offset >= optional_until:
             latest.clear()
+        elif one.opname.startswith("POP_JUMP") and one.argval <= call:
+            optional_until = max(optional_until, one.argval)
         elif at:
             latest[one.opname] = at
-    return line
+    return next((latest[name] for name in _MAY_BE_LONG if name in latest), line)
 
 
 def awaits_loader_workers(calls: list[Call]) -> bool:
