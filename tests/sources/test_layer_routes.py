@@ -11,6 +11,7 @@ from torsh_widget.protocol.definitions import pack_names
 from torsh_widget.protocol.training import LayerSample, Mistake, TrainingChecks
 from torsh_widget.sources import journal_cache
 
+from ..lines.test_verdicts import SLOW, window
 from ..relays import serving_relay
 from .slow_jobs import SlowJob
 from .test_cache import cached_files, frames_read  # noqa: F401 (a fixture)
@@ -37,6 +38,7 @@ def test_in_bulk_from_the_cache_and_through_a_relay(version, runs_dir, monkeypat
     for _ in range(60):
         job.train(50)
         job.add(layers=[sample(job)])
+        job.add(profile=[window(job.step - 50, [(SLOW, "forward", job.step)], steps=50)])
         job.add(checks=TrainingChecks(job.step, mistakes=[Mistake("stale_gradients", 1, job.step, job.step)]))
     write(runs_dir / "job", job)
 
@@ -52,6 +54,7 @@ def test_in_bulk_from_the_cache_and_through_a_relay(version, runs_dir, monkeypat
         assert far.wait(60)
         others.append(far)
     for run in (first, *others):
+        assert run.profile(steps=(100, 199)).to_numpy().tolist() == [[0, SLOW, 175]]
         pd.testing.assert_frame_equal(run.layers(), first.layers())
         assert [one.last_step for one in run.findings if one.kind == "stale_gradients"] == [3000]
 
