@@ -165,7 +165,8 @@ def test_tensors_that_fill_a_gpu_are_told():
         (1510, None, "error", "ran out near step 2,990,"),
         (1900, "RuntimeError: DataLoader worker (pid 7) is killed by signal: Killed.", "error", "ran out"),
         (4000, None, "warning", "would have been full"),
-        (1510, "KeyError: 3", "warning", "was nearly full"),
+        (1510, "KeyError: 3", "warning", "would have been full"),
+        (1490, "KeyError: 3", "warning", "was nearly full"),
     ],
 )
 def test_it_outlives_the_job_and_says_if_it_ended_it(room, error, severity, words):

@@ -82,14 +82,14 @@ def _now(rank: int, worker: Worker, live: Liveness) -> RankState:
     stream, heartbeat = worker.stream, worker.stream.heartbeat
     is_out_of_contact = worker.status == "lost" and stream.missed_by_relay
     words: str = "out of contact" if is_out_of_contact else worker.rest or worker.status
+    tone: str | None = worker.rest
     if worker.status == "failed" and was_interrupted(stream):
-        words = "interrupted"
+        words = tone = "interrupted"
     if heartbeat is not None and (doing := _doing(heartbeat)) and not worker.rest:
         if worker.status in ("lost", "failed"):
             words += f", last seen in {doing}"
         elif worker.is_alive and heartbeat.stack:
             words += f" in {doing}"
-    tone: str | None = worker.rest
     if live.is_cut_off and worker.is_alive:
         words, tone = f"last seen {words}", "disconnected"
     state = RankState(rank, stream, worker.status, words, memory=memory_in_use(stream.system), tone=tone)

@@ -31,6 +31,7 @@ from .memory import LOADER_ADVICE, STEP_ADVICE, leaked_metric
 
 _NEARLY_FULL, _LAST_SECONDS = 0.25, 5.0  # of the growth, and at its pace
 _LEAST_READINGS = 8
+_AT_HAND_SECONDS = 1.5  # a nearer step may have passed by the next heartbeat
 
 _NO_MEMORY = r"MemoryError|out of memory|can(not|'t) allocate|unable to (allocate|mmap)|bad_alloc"
 _ERRORS: dict[Resource, re.Pattern[str]] = {
@@ -136,7 +137,7 @@ def _describe(forecasts: list[Forecast], attempt: Attempt, streams: list[Stream]
     when += f" of {end:,.0f}" if end else ""
     # A reading may be some seconds old, and an allocator can go on for a while in the room that it has.
     last_step = last_heartbeat_step(lead.stream)
-    is_at_hand = forecast.seconds_left - (last_step - lead.step) * lead.seconds_a_step < _LAST_SECONDS
+    is_at_hand = forecast.seconds_left - (last_step - lead.step) * lead.seconds_a_step < _AT_HAND_SECONDS
     if active and not lead.left:
         head = f"{what} has had next to no room left since step {lead.step:,}"
     elif active:
