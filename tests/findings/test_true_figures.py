@@ -1,8 +1,10 @@
 """The figures in sentences about speed, and what the all-clear may claim."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
+import torsh_widget as tw
 from torsh_widget.run.all_clear import all_clear
 
 from .jobs import Job, state_of
@@ -43,3 +45,15 @@ def test_a_slowdown_says_that_the_inputs_grew():
     job.metrics["batch_input_size"] = np.where(job.steps < 100, 1000.0, 3000.0)[:, None]
     job.phases["forward"][100:] *= 3
     assert "with inputs 3.0× as large): check whether" in only(job, "slowdown").message
+
+
+@pytest.mark.parametrize("respell", [str.upper, lambda name: name.replace("_", " ").title()])
+def test_timings_in_a_file_are_judged_however_their_headers_are_spelt(respell, tmp_path):
+    job = Job(2, 60)
+    job.phases["data"][:, 1] += 30
+    columns = {"step": job.steps.repeat(2), "rank": [0, 1] * 60}
+    columns |= {name: table.ravel() for name, table in job.columns().items()}
+    pd.DataFrame(columns).rename(columns=respell).to_csv(tmp_path / "log.csv", index=False)
+    run = tw.load(tmp_path / "log.csv")
+    assert [(one.kind, one.ranks, one.phase) for one in run.findings] == [("straggler", (1,), "data")]
+    assert respell("data_time_ms") in run.metrics

@@ -24,6 +24,7 @@ from .stray_text import StrayText
 from .times import TimeParser
 
 _VALUES_A_FRAME = 1 << 15
+_TIMINGS = {names.STEP_TIME, names.COMPUTE_TIME, *map(names.phase_metric, names.STANDARD_PHASES)}
 _RESERVED = {f"{key} (metric)": key for key in spellings.EXPORTED_KEYS}
 
 
@@ -162,11 +163,16 @@ def _metrics(group: RowGroup, layout: Layout) -> dict[str, Column]:
         return {_RESERVED.get(n, n): cells for n, cells in group.numbers.items() if n not in ("step", "rank")}
     epoch = spellings.find(spellings.EPOCHS, group.numbers)
     keys = layout.step, layout.rank, _world_column(group)
-    return {
+    metrics = {
         names.EPOCH if name == epoch else name: column
         for name, column in group.numbers.items()
         if name == epoch or name not in keys
     }
+    # The rules know these by one spelling. The column also keeps the name that it was given.
+    timings = {
+        plain: column for name, column in metrics.items() if (plain := spellings.plain(name)) in _TIMINGS
+    }
+    return metrics | {name: column for name, column in timings.items() if name not in metrics}
 
 
 def _blocks(
