@@ -14,7 +14,7 @@ def test_it_shows_every_part_as_text_and_leaves_the_overview_on_one_screen(repor
             script.write(runs_dir / "job")
     monitor = report("job")
     bar = monitor.panel("time_spent")
-    expect(bar.locator(".note")).to_have_text("3 min 20 s over 2 attempts")
+    expect(bar.locator(".note")).to_have_text("3 min 20 s over 2 attempts, of which it ran 3 min 0 s")
     expect(bar.locator(".legend")).to_contain_text("validation 20%")
     expect(bar.get_by_role("img", name="<b>mine</b>: 10 s, 5%")).to_be_visible()
     whole, piece = bar.locator(".body"), bar.get_by_role("img", name="downtime: 20 s")

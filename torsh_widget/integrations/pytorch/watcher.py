@@ -1,12 +1,10 @@
 """Turns what PyTorch does into steps and phases."""
 
 import weakref
-from collections.abc import Callable
 from functools import partial
 from threading import get_ident
 from typing import Any
 
-import torch
 from torch.nn import Module
 from torch.optim import Optimizer
 
@@ -14,17 +12,17 @@ from ... import metric_names as names
 from ...worker.interface import Publisher, WorkerHandle
 from . import models, patches
 from .calls import HookedCall
-from .hooks import ModuleHook, optimizer_hook
+from .hooks import optimizer_hook
 from .inputs import InputCounter
 from .learning.checks import LearningChecks, Options
 from .loader_workers import sample_workers
 from .memory import MemoryGauge
 from .missed_steps import MissedSteps
 from .optimizers import Optimizers, part_updated
-from .patches import Call
+from .passes import HookedPasses
 from .stalls import StallWatch
 from .step_norms import StepNorms
-from .wrapped_calls import WrappedCalls, harmless
+from .wrapped_calls import harmless
 
 _STEPS_TO_REBUILD_BUCKETS = 3  # DDP asks at each forward, but communicates only once, early on
 _LOOK_FOR_STALLS_EVERY = 64  # steps
@@ -35,7 +33,7 @@ def _alive(references: list[weakref.ref[Module]]) -> list[Module]:
     return [Module() if (model := reference()) is None else model for reference in references]
 
 
-class Watcher(WrappedCalls):
+class Watcher(HookedPasses):
     """Times the models' training through hooks. Only those keep it alive, and it keeps no model alive."""
 
     def __init__(
@@ -134,16 +132,6 @@ class Watcher(WrappedCalls):
         elif self._missed.backwards:
             self._missed.saw_other_update = True
 
-    def _hook(self, module: Any) -> None:
-        if not isinstance(module, torch.jit.ScriptModule):  # it takes no hooks
-            before, after = ModuleHook(self._before_forward), ModuleHook(self._after_forward)
-            self._hooks += [
-                module.register_forward_pre_hook(before, prepend=True, with_kwargs=True),
-                module.register_forward_hook(after, always_call=True),
-                module.register_state_dict_pre_hook(ModuleHook(self._before_state)),
-                module.register_state_dict_post_hook(ModuleHook(self._after_state)),
-            ]
-
     def _look_at(self, watched: list[Module]) -> None:
         each = self._norms.parallelisms = [
             models.parallelism_of(one, self._worker.world_size) for one in watched
@@ -218,132 +206,6 @@ class Watcher(WrappedCalls):
             self._stalls.follow()
         if self._steps_begun > _STEPS_TO_REBUILD_BUCKETS and patches.is_installed(patches.BUCKET_REBUILD):
             patches.restore(patches.BUCKET_REBUILD)
-
-    def _drop_dead_calls(self) -> None:
-        while self._calls and not self._calls[-1].is_running():
-            if self._calls.pop().kind != "evaluation":
-                self._checks.after_forward()
-                self._steps.end_work(keep=False)
-
-    @harmless
-    def _before_forward(self, module: Module, args: Any, kwargs: Any) -> None:
-        if self._calls and self._calls[-1].of == self._wrapper_of.get(id(module)) != id(module):
-            return  # the wrapper is calling the module inside it
-        trains = torch.is_grad_enabled() and (module.training or self._trains_in_eval_mode)
-        # Activation checkpointing runs forwards again. Other threads may evaluate, or run replicas.
-        if self.in_backward or (self._activity.thread != get_ident() and (self._calls or not trains)):
-            return
-        self._drop_dead_calls()
-        if self._calls and self._calls[-1].kind != "optimizer":
-            return
-        # Of several models, one may only supply another's input or target.
-        if (
-            trains
-            or (self._awaits_backward and module.training)
-            or (len(self._wrapper_of) > 1 and self._helps(module))
-        ):
-            is_fetched = self._steps.has_fetched
-            is_new_pass = is_fetched or not self._awaits_backward
-            self._begin_work("forward", is_new_pass)
-            self._count_samples(module, args, kwargs, is_new_pass, is_fetched)
-            self._checks.before_forward(module, args, kwargs, is_new_pass)
-            self._saw_forward = self._awaits_backward = True
-            self._calls.append(HookedCall("forward", module))
-        else:
-            self._awaits_backward = False
-            self._saw_forward |= torch.is_grad_enabled()  # it may turn out to train in `eval()`
-            self._note_evaluation(module)
-            self._checks.before_evaluation()
-            self._calls.append(HookedCall("evaluation", module))
-
-    def _note_evaluation(self, module: Module) -> None:
-        if self._steps.interlude():
-            self._steps.between.note_forward(is_in_eval_mode=not module.training)
-
-    def _helps(self, module: Module) -> bool:
-        """Whether a forward without gradients is part of training: a teacher's, or one that makes fakes."""
-        if self._awaits_backward:
-            return not self._steps.has_fetched
-        return module.training and self._steps.has_training_batch
-
-    def _count_samples(
-        self, module: Module, args: Any, kwargs: Any, is_new_pass: bool, is_fetched: bool
-    ) -> None:
-        inputs = self._inputs
-        if inputs.sizes.is_wanted:
-            inputs.add_size(args, kwargs)
-        if inputs.may_be_pipelined and inputs.count_micro_batch(args, kwargs):
-            return
-        if not is_new_pass:
-            if self._ends_steps:
-                inputs.note_further_call(module, args, kwargs)
-        elif self._steps.wants_input():
-            is_fetched |= not (self._ends_steps or self._calls)  # a trainer's step is given each batch once
-            inputs.count(module, args, kwargs, is_fetched=is_fetched, in_closure=bool(self._calls))
-
-    @harmless
-    def _after_forward(self, module: Module, _: Any, output: object) -> None:
-        if not self._calls or self._calls[-1].of != id(module) or self._activity.thread != get_ident():
-            return
-        if self._calls.pop().kind == "evaluation":
-            self._note_evaluation(module)
-        else:
-            self._checks.after_forward(output)
-            self._memory.read()  # while the activations are held
-            self._steps.end_work()
-
-    def backward(self, run: Call, args: Any, kwargs: Any) -> Any:
-        undo: list[Callable[[], None]] = []
-        given = args[0] if args else kwargs.get("tensors")
-        roots = given if isinstance(given, (tuple, list)) else [given]
-        roots = [root for root in roots if getattr(root, "grad_fn", None) is not None]
-        self._before_backward(roots, undo)
-        self.in_backward += 1
-        try:
-            return run(*args, **kwargs)
-        finally:
-            self.in_backward -= 1
-            self._after_backward(roots, undo)
-
-    @harmless
-    def _before_backward(self, roots: list[Any], undo: list[Callable[[], None]]) -> None:
-        self._begin_work("backward")
-        nodes = [root.grad_fn for root in roots]
-        if self.in_backward:
-            self._norms.has_nested_backward = True
-        else:
-            self._checks.before_backward(roots, self._norms.scaler)
-        if self._ends_steps and not (self.in_backward or self._calls):
-            self._missed.before_backward()
-        if self._norms.due:
-            self._norms.before_backward(self._models(), nodes, is_stage=self._inputs.is_pipelined)
-        if self._steps.sees_waits and nodes and not self._parallelism.fsdp:
-            # Autograd runs callbacks in order once the graph is done. One that the first node queues
-            # comes just before DDP's, which waits for the other ranks' gradients.
-            def graph_done() -> None:
-                if self._norms.due:
-                    self._take_own_norms()
-                self._enter("wait")
-                undo.append(self._leave)
-
-            undo.append(nodes[0].register_prehook(lambda _: models.callback_queue()(graph_done)).remove)
-
-    @harmless
-    def _take_own_norms(self) -> None:
-        self._norms.before_synchronisation(self._models())
-
-    @harmless
-    def _after_backward(self, roots: list[Any], undo: list[Callable[[], None]]) -> None:
-        while undo:
-            undo.pop()()
-        if not self.in_backward:
-            watched = self._models()
-            self._awaits_backward = False
-            self._trains_in_eval_mode = not (watched[0].training or any(one.training for one in watched[1:]))
-            if self._norms.due:
-                self._norms.after_backward(watched)
-            self._checks.after_backward(roots, self._norms.scaler)
-        self._steps.end_work()
 
     @harmless
     def _before_optimizer(self, optimizer: Optimizer, *_: Any) -> None:

@@ -38,7 +38,7 @@ def harmless(method: Callable[..., None]) -> Callable[..., None]:
 
 
 class WrappedCalls(ABC):
-    """The base of `Watcher`, which sets these attributes."""
+    """A base of `Watcher`, which sets these attributes."""
 
     in_backward: int
     _active: bool

@@ -9,7 +9,7 @@ from contextlib import ContextDecorator
 from ... import metric_names as names
 from ..outbox import clock
 from .assigner import StepAssigner
-from .timer import BY_HAND
+from .marks import BY_HAND
 
 
 class StepScope(ContextDecorator):
