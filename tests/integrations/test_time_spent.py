@@ -126,6 +126,25 @@ def test_the_validation_of_another_model_counts_once_its_result_is_logged():
     spent("copy", validation=0.24)
 
 
+class SlowModel(torch.nn.Module):
+    def forward(self, seconds):
+        time.sleep(seconds)
+
+
+@pytest.mark.parametrize("has_loaders", [False, True])
+def test_other_models_validations_before_a_checkpoint_all_count(has_loaders, tmp_path):
+    with watched("copies") as (pub, model, update):
+        for batch in LOADER:
+            update(0, batch)
+        for _ in range(2):
+            for _ in LOADER if has_loaders else range(4):
+                SlowModel()(0.05)
+        torch.save(model.state_dict(), tmp_path / "model.pt")
+        time.sleep(0.1)
+        pub.log(val_loss=1.0)
+    spent("copies", validation=0.4, other=0.1)
+
+
 def test_reading_the_state_at_each_step_is_no_checkpoint():
     with watched("average") as (_, model, update):
         for _ in range(5):

@@ -24,6 +24,7 @@ from ..protocol.endpoint import Endpoint
 from ..transport.addresses import Bind
 from ..transport.keys import Keys, user_secret
 from .health import garbage
+from .health.frames import calls_of
 from .health.heartbeat import HeartbeatSampler
 from .health.pauses import Pauses
 from .health.peer_deaths import PeerDeathWatch
@@ -68,7 +69,7 @@ class Session:
         self.schedule.stage = options.stage
         self.timer = StepTimer(self.outbox, self.schedule, alone=options.world == 1)
         self.timer.stalls.enough /= options.world  # the stalls of all ranks add up
-        self.timer.stalls.line = _user_line
+        self.timer.stalls.line, self.timer.between.gap.runs_model = _user_line, _runs_model
         self.assigner = StepAssigner(options.name, self.timer, self.schedule, self.outbox)
         self.intake = RecordIntake(options.rank, self.timer, self.assigner.rerun, self.schedule, self.outbox)
         self._pauses = Pauses(self.timer.activity, partial(_activities_beside, options.folder))
@@ -278,6 +279,11 @@ class Session:
 
 def _user_line() -> str | None:
     return next(reversed(user_stack(get_ident())), None)
+
+
+def _runs_model(thread: int) -> bool:
+    """Whether it is within a call of any `torch.nn.Module`."""
+    return any(code.co_name == "_call_impl" for code, _ in calls_of(thread))
 
 
 def _activities_beside(folder: Path) -> list[Activity]:

@@ -1,6 +1,7 @@
 """The stalls that workers have timed, and how much of another finding they account for."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from ... import metric_names as names
 from ...history.grid import union
 from ...history.points import FIRST, LAST, Floats, Steps
 from ...history.store import History
+from ...history.summaries.totals import rank_totals
 from ...history.summary_store import Watermark
 from .. import timing
 from ..finding import Finding
@@ -43,6 +45,25 @@ def stalls(page: Page, metrics: list[str]) -> tuple[Steps, Floats]:
 def _at(page: Page, metrics: list[str], steps: Steps) -> Floats:
     each = (np.nan_to_num(timing.plausible(page.grid(metric).at(steps))) for metric in metrics)
     return sum(each, np.zeros((len(steps), len(page.ranks))))
+
+
+@dataclass(frozen=True)
+class _BetweenSteps:
+    def read(self, history: History, first: int, last: int) -> tuple[Steps, Floats]:
+        grid = history.grid(names.BETWEEN_STEPS, first, last)
+        return grid.steps, timing.plausible(grid.values)[:, None]
+
+
+def differ_between_steps(history: History, limits: Thresholds) -> bool:
+    """Whether some rank holds the others up between steps, which the steps' own times do not show."""
+    span = history.span(names.BETWEEN_STEPS)
+    stream = min(history.attempt_index.latest, key=lambda one: one.rank, default=None)
+    if span is None or stream is None or stream.heartbeat is None or stream.started is None:
+        return False
+    elapsed = stream.heartbeat.time - stream.started - stream.heartbeat.paused_seconds
+    steps = max([span[0], *history.restart_steps()]), span[1]
+    seconds = np.ptp(rank_totals(history, _BetweenSteps(), steps)[0]) / 1000
+    return bool(seconds >= max(limits.straggler_share * elapsed, 1.0))
 
 
 class _Verdicts:

@@ -136,7 +136,8 @@ class BetweenSteps:
             self.claim(VALIDATION, forwards.began, forwards.ended if self._blocks else now)
             self._forwards, self._pass, self._block_after = None, (now, now), 0.0
         elif 0 < self.fetch_began < self.last_fetch_began:  # the training's pass ends with just one fetch
-            self._pass, self._block_after = (self.fetch_began, now), 0.0
+            began = self._pass[0] if self._pass and not self._block_after else self.fetch_began
+            self._pass, self._block_after = (began, now), 0.0
         if self.fetch_began:
             self.gap.excused.add(self.fetch_began, now)
         self.fetch_began, self.is_open = 0.0, True
@@ -153,7 +154,10 @@ class BetweenSteps:
         elif not (self._blocks or self._is_in_phase):
             self.gap.may_be_work |= not self._has_validated
             if began := self._pass_ended or self.fetch_began:
-                self.claim(VALIDATION, max(began, self._block_ended), now)
+                if began < self.gap.model_seen_at < self._block_after:
+                    self.claim(VALIDATION, began, self._block_after)
+                else:
+                    self.claim(VALIDATION, max(began, self._block_ended), now)
         self._pass_ended = self.fetch_began = 0.0
 
     def pause(self) -> None:

@@ -1,10 +1,10 @@
 """The time between two steps of a watch, and how much of it was a stall of no known cause."""
 
 from collections import Counter, deque
+from collections.abc import Callable
 
 from ... import metric_names as names
 from ...protocol.profile import COLLECTION
-from ..health.frames import calls_of
 from .activity import Activity
 from .measurements import StepMeasurements
 from .sample import Sample
@@ -14,15 +14,15 @@ from .stretches import Stretches, joined, length
 _SHORTEST = 0.05  # seconds
 _WORTH_A_LOOK = 0.005  # seconds without progress
 _MOST_SAMPLES = 2048
-_MODULE_CALL = "_call_impl"  # of `torch.nn.Module`
 
 
 class Gap:
     """Only what the line sampler saw can be called a stall: a model that is not watched may be at work."""
 
     def __init__(self, activity: Activity, stalls: Stalls) -> None:
-        self.began = self.ended = 0.0
+        self.began = self.ended = self.model_seen_at = 0.0
         self.has_peers = False
+        self.runs_model: Callable[[int], bool] = lambda thread: False
         self.may_be_work = False  # such as a rollout, or a validation whose start is not known
         self.excused = Stretches()  # they have no name, and are no stall either
         self._activity, self._stalls = activity, stalls
@@ -47,8 +47,10 @@ class Gap:
         """From the sampler's thread, which fills in the line afterwards."""
         activity = self._activity
         if sample.at - activity.last_progress >= _WORTH_A_LOOK:
-            runs_model = any(code.co_name == _MODULE_CALL for code, _ in calls_of(activity.thread))
+            runs_model = self.runs_model(activity.thread)
             may_wait = sample.phase is not None or (has_device and not activity.stopwatch.has_caught_up())
+            if runs_model:
+                self.model_seen_at = sample.at
             self._samples.append((sample, runs_model, may_wait))
 
     def end(self, taken: Stretches) -> None:
