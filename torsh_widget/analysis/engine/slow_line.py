@@ -23,6 +23,7 @@ _NEAR = 4  # lines
 _WITHIN = 0.7  # of a window's steps must be in the range
 _MOST_WINDOWS = 64
 _MOST_OF_IT = 0.8
+_NEW = 4  # times its usual time
 
 Counts = Callable[[Place], bool]
 
@@ -30,6 +31,7 @@ Counts = Callable[[Place], bool]
 class SlowLine(NamedTuple):
     where: str | None = None
     advice: str | None = None  # a next step that names the line
+    is_new: bool = False  # it has grown by more than a busy host would explain
 
 
 class _Usual(NamedTuple):
@@ -118,7 +120,10 @@ def _culprit(
     grown = {
         where: one.milliseconds - usual_lines.get(where, Spent()).milliseconds for where, one in lines.items()
     }
-    if not (chosen := _suspects(grown, excess)):
+    new = {
+        where for where, one in lines.items() if one.milliseconds >= _NEW * (one.milliseconds - grown[where])
+    }
+    if not (chosen := _suspects(grown, new, excess)):
         return SlowLine()
     now, before = (summed(of.get(where, Spent()) for where in chosen) for of in (lines, usual_lines))
     before = before if usual.is_known else Spent(usual.ceiling, math.inf)
@@ -132,10 +137,10 @@ def _culprit(
     if usual.is_known:
         is_nothing = before.milliseconds < 0.02 * now.milliseconds
         cost += ", " + usual.wording.format("next to none" if is_nothing else roughly(before.milliseconds))
-    return _worded(chosen, cost)
+    return _worded(chosen, cost)._replace(is_new=now.milliseconds >= _NEW * before.milliseconds)
 
 
-def _suspects(grown: dict[str, float], excess: float) -> list[str]:
+def _suspects(grown: dict[str, float], new: set[str], excess: float) -> list[str]:
     """The line that has grown the most, and after it those that count with it."""
     order = sorted((where for where in grown if grown[where] > 0), key=grown.__getitem__, reverse=True)
     if not order or order[0] == kinds.OTHER_LINES:
@@ -145,7 +150,9 @@ def _suspects(grown: dict[str, float], excess: float) -> list[str]:
     together = sum(grown[where] for where in near)
     chosen = near[:1] if grown[order[0]] >= _MOST_OF_IT * together else near
     two = order[:2]
-    are_alike = len(two) == 2 and all(map(parsed, two)) and grown[two[1]] >= grown[two[0]] / 2
+    are_alike = (
+        len(two) == 2 and all(map(parsed, two)) and new.issuperset(two) and grown[two[1]] >= grown[two[0]] / 2
+    )
     return (
         two
         if len(chosen) == 1 and are_alike and sum(map(grown.__getitem__, two)) >= _SHARE_OF_TWO * excess

@@ -25,7 +25,7 @@ from ..reductions import known_mean, largest
 
 _HELD_FOR = 3  # windows that a pace must last to count as the job's best
 _FAST_STEPS = 0.2  # a slowdown slows these too, and a busy host seldom does
-_SOONER = 5  # a line of the job's own is no busy host, so it is a warning at this fraction of the cost
+_SOONER = 5  # a line that has leapt is no busy host, so it is a warning at this fraction of the cost
 _MORE_INPUT = 1.2
 _ADVICE: dict[str | None, str] = {"data": "check the storage and the loader", "wait": "check the network"}
 _PACE, _SAMPLES, _INPUT, _PHASES = range(4)  # the columns of a window's medians
@@ -150,7 +150,7 @@ def _describe(evidence: Evidence, job: Job) -> Finding:
         f"({now} a step, up from {before}{where}): {line.advice or advice}"
     )
     seconds_lost = (evidence.sums["taken"] - evidence.sums["time_if_fixed"]) / 1000
-    is_costly = seconds_lost * (_SOONER if line.where else 1) >= job.limits.slowdown_warning_seconds
+    is_costly = seconds_lost * (_SOONER if line.is_new else 1) >= job.limits.slowdown_warning_seconds
     severity: Severity = "warning" if is_costly else "info"
     return phrases.finding(
         "slowdown",

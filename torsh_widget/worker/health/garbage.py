@@ -23,6 +23,12 @@ Listener = Callable[[float, bool], None]
 _listeners: list[Listener] = []
 _installed: list[Callable[..., object]] = []
 _began = deque([math.inf], maxlen=1)  # the latest collection's start
+_latest = deque([(0.0, 0.0)], maxlen=1)  # the start and end of the latest long one
+
+
+def was_collecting(at: float) -> bool:
+    began, ended = _latest[0]
+    return began <= at <= ended
 
 
 def follow(listener: Listener) -> None:
@@ -72,6 +78,7 @@ def _reports() -> Iterator[None]:
         try:
             while True:
                 yield
+                _latest.append((_began[0], clock()))
                 set_compiler = getattr(sys.modules.get(_COMPILER), "set_eval_frame", bool)
                 compiler = set_compiler(None)
                 try:

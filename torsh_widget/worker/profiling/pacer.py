@@ -47,6 +47,7 @@ class Pacer:
         self._running.acquire()
         self._stopped_once = threading.Lock()
         self._prompt_samples = 0
+        self.due = 0.0  # of the latest sample, which may have had to wait for the GIL
 
     def look_closer(self) -> None:
         self.born = max(self.born, clock() - 1.5 * _SHORTEST * _SAMPLES_AN_AGE)
@@ -58,9 +59,8 @@ class Pacer:
     def wait(self) -> bool:
         """False once it is stopped."""
         now = clock()
-        due = now + min(max((now - self.born) / _SAMPLES_AN_AGE, _SHORTEST), _LONGEST) * (
-            0.5 + self._random.random()
-        )
+        interval = min(max((now - self.born) / _SAMPLES_AN_AGE, _SHORTEST), _LONGEST)
+        due = self.due = now + interval * self._random.uniform(0.5, 1.5)
         self._prompt_samples -= 1
         if self._prompt_samples < 0:
             return self._sleep_until(due)

@@ -5,8 +5,9 @@ import sys
 import threading
 from contextlib import suppress
 
-from ...protocol.profile import AWAITING_LOADER_WORKERS, BETWEEN_STEPS, IN_STEP, MAY_AWAIT_DEVICE
+from ...protocol.profile import AWAITING_LOADER_WORKERS, BETWEEN_STEPS, COLLECTION, IN_STEP, MAY_AWAIT_DEVICE
 from ..health.frames import Call, calls_of
+from ..health.garbage import was_collecting
 from ..health.pauses import Pauses
 from ..launcher import is_set
 from ..outbox import Outbox, clock
@@ -90,8 +91,11 @@ class LineProfiler:
             calls, phase = calls_of(activity.thread), next(iter(activity.phases[-1:]), None)
             before, now = now, self._position() or now
             sample = self._sample(calls, phase, now.at, now.at - before.at)
-            if sample is not None and windows.add(now, sample):
-                pacer.look_closer()  # the pace has changed
+            if sample is not None:
+                if was_collecting(pacer.due):
+                    sample.where = COLLECTION
+                if windows.add(now, sample):
+                    pacer.look_closer()  # the pace has changed
             if now.at - read_at > _BETWEEN_READS:
                 windows.of_workers += loader_workers.received()
                 del windows.of_workers[:-_MOST_OF_WORKERS]
