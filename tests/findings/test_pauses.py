@@ -199,6 +199,7 @@ def test_the_rank_that_works_between_steps_is_the_slowest_and_has_that_in_its_ba
     assert [label for label, _ in content.legend][-2:] == ["between steps", "wait"]
     first, second = (sum(bar["values"][:-1]) for bar in content.data)
     assert first > second
+    assert [one.coverage for one in state.judgement().checks if "straggler" in one.kinds] == ["left out"]
 
 
 def test_a_phase_for_checkpoints_is_named_with_no_watch():

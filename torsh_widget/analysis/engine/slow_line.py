@@ -148,15 +148,13 @@ def _suspects(grown: dict[str, float], new: set[str], excess: float) -> list[str
     # A loop's time is spread over its lines.
     near = [order[0], *(where for where in order[1:] if _are_near(order[0], where))]
     together = sum(grown[where] for where in near)
-    chosen = near[:1] if grown[order[0]] >= _MOST_OF_IT * together else near
-    two = order[:2]
-    are_alike = (
-        len(two) == 2 and all(map(parsed, two)) and new.issuperset(two) and grown[two[1]] >= grown[two[0]] / 2
-    )
+    if grown[order[0]] < _MOST_OF_IT * together:
+        return near
+    two = [
+        where for where in order[:2] if where in new and parsed(where) and grown[where] >= grown[order[0]] / 2
+    ]
     return (
-        two
-        if len(chosen) == 1 and are_alike and sum(map(grown.__getitem__, two)) >= _SHARE_OF_TWO * excess
-        else chosen
+        two if len(two) == 2 and sum(grown[where] for where in two) >= _SHARE_OF_TWO * excess else order[:1]
     )
 
 

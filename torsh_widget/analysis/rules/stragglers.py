@@ -17,6 +17,7 @@ from ..engine.episodes import Episodes, Evidence, per_step, speedup
 from ..engine.page import Page
 from ..engine.rule import Job
 from ..engine.severity import severity_of
+from ..engine.stalls import differ_between_steps
 from ..engine.step_times import StepTimes, main_phase
 from ..engine.timing_rule import TimingRule
 from ..engine.windows import WINDOW, Indices
@@ -141,7 +142,8 @@ class Stragglers(TimingRule):
             "slow ranks", "straggler", "imbalance", has_data=has_data, has_enough=has_enough, limits=off
         )
         # If most ranks are slow they set the pace. None is then named, but nor is there "no sign" of them.
-        return [found.excused("left out") if has_enough and self.outpaced > self.judged / 2 else found]
+        is_in_doubt = self.outpaced > self.judged / 2 or differ_between_steps(job.history, job.limits)
+        return [found.excused("left out") if has_enough and is_in_doubt else found]
 
     def findings(self, job: Job) -> list[Finding]:
         moving = self.moving.counted(job.is_running)
