@@ -58,9 +58,10 @@ class HookedPasses(WrappedCalls):
         # Activation checkpointing runs forwards again. Other threads may evaluate, or run replicas.
         if self.in_backward or (self._steps.activity.thread != get_ident() and (self._calls or not trains)):
             return
-        self._drop_dead_calls()
-        if self._calls and self._calls[-1].kind != "optimizer":
-            return
+        if self._calls:
+            self._drop_dead_calls()
+            if self._calls and self._calls[-1].kind != "optimizer":
+                return
         # Of several models, one may only supply another's input or target.
         if (
             trains

@@ -204,7 +204,7 @@ class Watcher(HookedPasses):
             self._rates = {}
         if self._steps_begun % _LOOK_FOR_STALLS_EVERY == 1:
             self._stalls.follow()
-        if self._steps_begun > _STEPS_TO_REBUILD_BUCKETS and patches.is_installed(patches.BUCKET_REBUILD):
+        if self._steps_begun == _STEPS_TO_REBUILD_BUCKETS + 1:
             patches.restore(patches.BUCKET_REBUILD)
 
     @harmless
@@ -212,7 +212,8 @@ class Watcher(HookedPasses):
         index = self._optimizers.slot_of(optimizer) if self._ends_steps else 0
         if index is None:  # it has been replaced
             return
-        self._drop_dead_calls()
+        if self._calls:
+            self._drop_dead_calls()
         is_outermost, part = not self._calls, part_updated(optimizer)
         is_rest = self._ends_steps and part not in self._parts_updated and self._steps.begin_rest_of_update()
         if not is_rest:

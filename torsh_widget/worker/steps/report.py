@@ -10,6 +10,7 @@ from ..warn_once import WarnOnce
 from .laps import Laps, are_ready, totals
 from .measurements import StepMeasurements
 
+_ONLY_FLOATS = {float}
 _NORMS = (names.NORM_BEFORE, names.NORM_AFTER, names.NORM_SHARD)
 
 
@@ -23,7 +24,7 @@ class StepFigures:
 
     @classmethod
     def of(cls, values: dict[str, Any], warner: WarnOnce, loss_scaled: bool) -> Self:
-        if all(type(value) is float for value in values.values()):
+        if _ONLY_FLOATS.issuperset(map(type, values.values())):
             return cls(values)
         flat = Flattened(values, warner)
         return cls(flat.numbers, flat.deferred(), loss_scaled)

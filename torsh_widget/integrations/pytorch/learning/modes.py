@@ -46,8 +46,9 @@ class EvalMode:
     def note_pass(self) -> None:
         """An attack or a saliency map may take a further pass in `eval()`, so one in `train()` is enough."""
         if self._modes != self._all_train:
-            now = (getattr(core(), "training", True) for core in self._cores)
-            self._modes = [was or is_now for was, is_now in zip(self._modes, now, strict=True)]
+            self._modes = modes = self._modes.copy()  # a scan may hold the earlier list
+            for place, core in enumerate(self._cores):
+                modes[place] |= getattr(core(), "training", True)
 
     def after_update(self, optimizer: Optimizer, layout: Layout) -> None:
         scan, log = self._scans.get(id(optimizer)), self._log

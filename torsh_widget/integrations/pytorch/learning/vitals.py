@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from functools import partial
 from itertools import islice
-from typing import Any, cast
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -91,7 +91,7 @@ class TracedVitals(Vitals):
             self._notes(Reading(lambda step, *_: log.amend_origin(over_at=step)))
 
     def before_forward(self, model: Module, inputs: object, *, is_new_pass: bool) -> None:
-        if is_new_pass:
+        if is_new_pass and self._output is not None:
             self.look_at_unused_output()
         self._output = None
         super().before_forward(model, inputs, is_new_pass=is_new_pass)
@@ -128,7 +128,7 @@ class TracedVitals(Vitals):
         if self._wants_map:
             self._make_map(roots)
         if loss is not None:
-            value = loss.item() if loss.ndim else cast(float, loss.tolist())  # the latter is quicker
+            value: Any = loss.item() if loss.ndim else loss.tolist()  # the latter is quicker
             if math.isfinite(value):
                 self._jumps.note_loss(self._backwards, value)
             elif self._begins():
