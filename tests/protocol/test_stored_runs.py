@@ -75,3 +75,13 @@ def test_a_watched_run_keeps_its_layers_and_what_was_checked():
         2.444749355316162,
         0.000700111954012411,
     ]
+
+
+def test_a_sampled_run_keeps_its_lines_and_where_its_time_went():
+    """Rank 1 slept for 50 ms in its dataset, and both ranks ended with a phase of half a second."""
+    run = tw.load("sampled", dir=STORED)
+    assert [(one.kind, one.ranks, one.where) for one in run.findings] == [
+        ("straggler", (1,), "train.py:6 in __getitem__")
+    ]
+    assert run.profile(ranks=1)["ms_per_step"].round(2).tolist() == [51.34, 2.87]
+    assert run.time_spent[["waiting for data", "export"]].round(2).tolist() == [1.28, 0.5]
