@@ -57,3 +57,25 @@ def test_timings_in_a_file_are_judged_however_their_headers_are_spelt(respell, t
     run = tw.load(tmp_path / "log.csv")
     assert [(one.kind, one.ranks, one.phase) for one in run.findings] == [("straggler", (1,), "data")]
     assert respell("data_time_ms") in run.metrics
+
+
+def test_there_is_no_all_clear_where_ranks_are_slow_in_different_phases():
+    job = Job(2, 100)
+    job.phases["data"][:, 1] += 40
+    job.phases["forward"][:, 0] += 40
+    text = all_clear({"job": state_of(job.scripts())}, of=1).text
+    assert "slow ranks" not in text
+    assert "slow input" not in text
+
+
+def test_a_rank_that_is_slow_in_two_phases_has_both_named():
+    job = Job(2, 100)
+    job.phases["data"][:, 1] += 44
+    job.phases["forward"][:, 1] += 40
+    assert "slow in data loading and the forward pass" in only(job, "straggler").message
+
+
+def test_a_brief_wait_for_data_is_no_warning():
+    job = Job(2, 1000)
+    job.phases["data"][500:530] += 20
+    assert only(job, "input_bound").severity == "info"

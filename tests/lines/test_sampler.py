@@ -143,6 +143,15 @@ def test_a_job_that_waits_for_data_names_the_line(workers):
     assert found.where == line("decodes", Items.__getitem__)
 
 
+@pytest.mark.slow
+def test_a_teachers_forward_is_not_called_waiting_for_data():
+    teacher, x = Net(extra=0.03), torch.ones(8)
+    train("job", Net(), ((x, teacher(x).detach()) for _ in range(50)))
+    (found,) = [one for one in tw.load("job").findings if one.kind == "input_bound"]
+    assert found.severity == "info"
+    assert f"a module's forward at {line('extra', Net.forward)}" in found.message
+
+
 def seed_worker(worker):
     torch.manual_seed(7 + worker)
 

@@ -154,7 +154,7 @@ def _of_launch(history: History, launch: _Launch, sums: StepSums, length: float)
     each = [rank_time.of_rank(history, one, sums, length) for one in timed]
     for attempt, (seconds, _) in zip(timed, each, strict=True):
         for part, amount in _held_up(history, attempt).items() if RANKS in seconds else ():
-            _move_waits(seconds, part, amount)
+            _move_waits(seconds, part, amount, (RANKS, OTHER))
     _share_stalls([seconds for seconds, _ in each])
     return _mean([seconds for seconds, _ in each]), _mean([between for _, between in each])
 
@@ -191,12 +191,14 @@ def _share_stalls(ranks: list[Seconds]) -> None:
         most = max(seconds.get(part, 0.0) for seconds in ranks)
         for seconds in ranks:
             if RANKS in seconds and seconds.get(part, 0.0) < most / 2:
-                _move_waits(seconds, part, most - seconds.get(part, 0.0))
+                # A barrier after it is no part of a step. With none, the others wait in their next step.
+                sources = (RANKS, OTHER) if part.is_phase else (OTHER, RANKS)
+                _move_waits(seconds, part, most - seconds.get(part, 0.0), sources)
 
 
-def _move_waits(seconds: Seconds, part: Part, amount: float) -> None:
+def _move_waits(seconds: Seconds, part: Part, amount: float, sources: tuple[Part, Part]) -> None:
     """A wait between steps is in `OTHER`."""
-    for source in (RANKS, OTHER):
+    for source in sources:
         moved = min(amount, seconds[source])
         seconds[source] -= moved
         seconds[part] = seconds.get(part, 0.0) + moved

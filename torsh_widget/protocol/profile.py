@@ -15,6 +15,8 @@ AWAITING_LOADER_WORKERS = 2
 MAY_AWAIT_DEVICE = 3  # the thread may only have been held up by work that it launched earlier
 BETWEEN_STEPS = 4  # such as validation
 
+OTHER_MODULE = "(module)"  # in place of a phase: a forward outside all phases, as of a frozen teacher
+
 # These stand in for a line.
 COLLECTION = "(garbage collection)"
 OTHER_LINES = "(other lines)"

@@ -1,4 +1,4 @@
-"""Whether uneven ranks or stages have cost enough for a warning. A busy host brings short spells of both."""
+"""Whether a trouble with speed has cost enough for a warning. A busy host brings short spells of each."""
 
 from ..finding import Severity
 from .episodes import Evidence

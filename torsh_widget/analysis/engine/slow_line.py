@@ -80,6 +80,17 @@ def of_loading(history: History, ranks: Collection[int], evidence: Evidence) -> 
     )
 
 
+def is_mostly_a_module(history: History, ranks: Collection[int], evidence: Evidence) -> bool:
+    """Whether what counted as loading, for want of a timed loader, was a model's forward."""
+    slow = _profile(history, ranks, evidence.first_step, evidence.last_step)
+    if slow.total(lambda place: place.phase == "data").samples:
+        return False
+    spent = slow.total(lambda place: place.phase == kinds.OTHER_MODULE and place.kind != kinds.BETWEEN_STEPS)
+    return spent.samples >= _FEWEST_SAMPLES and spent.milliseconds >= _LEAST_SHARE * per_step(
+        evidence, "data"
+    )
+
+
 def _profile(history: History, ranks: Collection[int], first: int, last: int) -> Profile:
     """Of some of the ranks, and of the end of a long range."""
     some = some_of(set(ranks))
@@ -108,9 +119,10 @@ def _named(slow: Profile, usual: _Usual, excess: float, phase: str | None) -> Sl
 
 
 def _fits(place: Place, phase: str | None) -> bool:
+    own = None if place.phase == kinds.OTHER_MODULE else place.phase
     if phase == "computation":
-        return place.phase is None or place.phase in names.COMPUTE_PHASES
-    return place.phase == phase or (phase == "data" and place.phase is None)  # a loader that nothing times
+        return own is None or own in names.COMPUTE_PHASES
+    return own == phase or (phase == "data" and own is None)  # a loader that nothing times
 
 
 def _culprit(

@@ -13,6 +13,7 @@ from ..engine.checks import Check, check
 from ..engine.episodes import Episodes, Evidence, per_step, speedup
 from ..engine.page import Page
 from ..engine.rule import Job
+from ..engine.severity import severity_of
 from ..engine.timing_rule import TimingRule
 from ..engine.windows import Indices, total
 from ..finding import Finding
@@ -27,6 +28,7 @@ _HOLDING_FRACTION = 0.75  # an episode that has begun goes on while the wait is 
 class InputBound(TimingRule):
     episodes: Episodes = field(default_factory=lambda: Episodes(enough=20, patience=2))
     judged: int = 0  # steps of the attempt
+    partly: int = 0  # those at which at least one rank waited as long
 
     def restarted(self) -> Self:
         return replace(self, episodes=self.episodes.broken_off())
@@ -64,12 +66,18 @@ class InputBound(TimingRule):
         weights = np.where(data >= threshold, steps.max(axis=1, initial=0), 0)
         holds = data >= threshold * _HOLDING_FRACTION
         judged = page.counted(self.judged, timed.any(axis=1).sum())
-        return replace(self, episodes=self.episodes.advanced(weights, holds, evidence_of), judged=judged)
+        partly = page.counted(self.partly, steps.max(axis=1, initial=0)[largest(by_rank) >= threshold].sum())
+        episodes = self.episodes.advanced(weights, holds, evidence_of)
+        return replace(self, episodes=episodes, judged=judged, partly=partly)
 
     def checks(self, job: Job) -> list[Check]:
         has_data, has_enough = names.DATA_TIME in job.history.metrics, self.judged >= self.episodes.enough
         limits = job.limits.input_share, job.limits.input_ms
-        return [check("slow input", "input_bound", has_data=has_data, has_enough=has_enough, limits=limits)]
+        found = check("slow input", "input_bound", has_data=has_data, has_enough=has_enough, limits=limits)
+        is_unnamed = (
+            has_enough and self.partly > self.judged / 2 and not self.episodes.counted(job.is_running)
+        )
+        return [found.excused("left out") if is_unnamed else found]
 
     def findings(self, job: Job) -> list[Finding]:
         return [_describe(evidence, job) for evidence in self.episodes.counted(job.is_running)]
@@ -92,4 +100,14 @@ def _describe(evidence: Evidence, job: Job) -> Finding:
         f"the whole job {'waits' if evidence.active else 'waited'} for data {phrases.when(evidence)} "
         f"({data} of each {step} step{within}){faster}: {advice}"
     )
-    return phrases.finding("input_bound", evidence, text, phase="data", speedup=gain, where=line.where)
+    severity = severity_of(job, evidence)
+    if slow_line.is_mostly_a_module(job.history, ranks, evidence):
+        at = f" at {line.where}" if line.where else ""
+        text = (
+            f"{data} of each {step} step counted as data time {phrases.when(evidence)}, but most of it is a "
+            f"module's forward{at}: pass that module to watch() too, or wrap the batches in pub.batches()"
+        )
+        severity, gain = "info", None
+    return phrases.finding(
+        "input_bound", evidence, text, severity=severity, phase="data", speedup=gain, where=line.where
+    )

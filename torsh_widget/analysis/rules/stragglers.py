@@ -18,7 +18,7 @@ from ..engine.page import Page
 from ..engine.rule import Job
 from ..engine.severity import severity_of
 from ..engine.stalls import differ_between_steps
-from ..engine.step_times import StepTimes, main_phase
+from ..engine.step_times import StepTimes, main_phase, phase_key
 from ..engine.timing_rule import TimingRule
 from ..engine.windows import WINDOW, Indices
 from ..finding import Finding
@@ -35,6 +35,7 @@ _LEAST_BURSTS = 2  # in a window
 # A steady window that follows one scores its slow steps, twice if both are sure.
 _ENOUGH_SCORE = 17
 _SCORE_BEYOND_CHANCE = 80  # a slow rank that changes at random does not score this much
+_SECOND_SHARE = 0.35  # of the extra time
 _FASTEST_SHARE = 0.1  # of the ranks
 _SAME_START = 3 * WINDOW
 
@@ -53,7 +54,7 @@ class Stragglers(TimingRule):
     moving: Episodes = field(default_factory=lambda: Episodes(enough=25, patience=2))
     last: _LastWindow | None = None
     judged: int = 0  # steps of the attempt
-    outpaced: int = 0  # those at which the peers' pace was itself far behind the fastest ranks
+    outpaced: int = 0  # those at which ranks were far apart, though not from the peers' pace
 
     def restarted(self) -> Self:
         steady, bursty, moving = (each.broken_off() for each in (self.steady, self.bursty, self.moving))
@@ -173,6 +174,8 @@ class Stragglers(TimingRule):
 
 def _is_outpaced(times: StepTimes, limits: Thresholds) -> Flags:
     ahead = largest(-times.stages.each(partial(quantile, share=_FASTEST_SHARE), times.excess))
+    for phase, own in times.phases.items():  # ranks that are slow in different phases may end level
+        ahead = np.fmax(ahead, largest(own - times.stages.spread(times.peers_phases[phase])))
     return np.asarray(ahead >= np.maximum(limits.imbalance_share * times.pace, limits.imbalance_ms))
 
 
@@ -245,6 +248,9 @@ def _describe(job: Job, group: _Group, groups: list[_Group], several_hosts: bool
     )
     how = "with all slow ranks fixed" if has_company else "at the others' pace"
     line = slow_line.against_peers(job.history, group.ranks, whole, group.phase)
+    if (second := _second_phase(whole, group.phase)) is not None:
+        where += f" and {phrases.phase(second)}"
+        line = _lines_of_both(job.history, group, whole, second)
     advice = _advice(job.history, group, whole, line.advice)
     gain = speedup(longest)
     faster = phrases.gain(gain, how, "the steps")
@@ -259,6 +265,26 @@ def _describe(job: Job, group: _Group, groups: list[_Group], several_hosts: bool
         speedup=gain,
         where=line.where,
     )
+
+
+def _second_phase(whole: Evidence, main: str | None) -> str | None:
+    """One with nearly as much of the extra time. The passes grow together, and so count as one."""
+    others = {
+        key: ms for key, ms in whole.sums.items() if key.startswith("in ") and key != phase_key(main or "")
+    }
+    second = main_phase(others | {"excess": sum(others.values())})
+    if main is None or second is None or {main, second} <= set(names.COMPUTE_PHASES):
+        return None
+    return second if whole.sums[phase_key(second)] >= _SECOND_SHARE * whole.sums["excess"] else None
+
+
+def _lines_of_both(history: History, group: _Group, whole: Evidence, second: str) -> slow_line.SlowLine:
+    lines = []
+    for phase in (str(group.phase), second):
+        part = whole._replace(sums=whole.sums | {"excess": whole.sums[phase_key(phase)]})
+        lines.append(slow_line.against_peers(history, group.ranks, part, phase))
+    advice = "; and ".join(line.advice for line in lines if line.advice)
+    return slow_line.SlowLine(lines[0].where or lines[1].where, advice or None)
 
 
 def _advice(history: History, group: _Group, whole: Evidence, of_line: str | None) -> str:

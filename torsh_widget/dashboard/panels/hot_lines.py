@@ -66,7 +66,7 @@ def _table(history: History, rank: int, shown: Covered, named: set[str | None]) 
     )
     rows, usual = _rows(own), _rows(peers)
     order = sorted(rows, key=lambda row: (row[0] not in named or row[1] == _WAIT, -rows[row].milliseconds))
-    samples = round(own.total().samples)
+    samples = round(own.total(_is_of_the_thread).samples)
     return {
         "rank": rank,
         "note": f"{Covered(*steps).label}, {wording.count(samples, 'sample')}",
@@ -93,9 +93,13 @@ def _newest(history: History, rank: int, shown: Covered) -> tuple[int, int] | No
     last = span[1]
     if (steps := whole_windows(history, rank, max(last - shown.last + shown.first, began), last)) is None:
         return None
-    samples = max(Profile.of(history, [rank], steps).total().samples, 1.0)
+    samples = max(Profile.of(history, [rank], steps).total(_is_of_the_thread).samples, 1.0)
     first = last + 1 - round((last + 1 - steps[0]) * max(_ENOUGH_SAMPLES / samples, 1.0))
     return whole_windows(history, rank, max(first, min(began, last)), last)
+
+
+def _is_of_the_thread(place: Place) -> bool:
+    return place.kind != kinds.IN_LOADER_WORKER
 
 
 def _remark(place: Place) -> str:

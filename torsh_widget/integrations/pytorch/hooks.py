@@ -1,7 +1,10 @@
 """Hooks that saving, copying and compiling do not trip over."""
 
+import weakref
+from collections import OrderedDict
 from collections.abc import Callable
 from contextlib import nullcontext
+from functools import partial
 from importlib import import_module
 from types import CodeType
 from typing import Any
@@ -28,6 +31,16 @@ class ModuleHook:
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy is a standard function that does nothing, so a saved model loads without this package."""
         return getattr, (nullcontext, "__exit__")
+
+
+def leave_out_of_copies(hooks: "OrderedDict[int, Any]") -> None:
+    """A copied or saved module then has none of ours, which `torch.jit.script` and safe loading refuse."""
+    vars(hooks)["__reduce_ex__"] = partial(_without_ours, weakref.ref(hooks))
+
+
+def _without_ours(hooks: Callable[[], Any], protocol: int) -> tuple[Any, ...]:
+    others = [(key, hook) for key, hook in hooks().items() if not isinstance(hook, ModuleHook)]
+    return OrderedDict, (), None, None, iter(others)
 
 
 def optimizer_hook(action: Callable[..., None]) -> Callable[..., None]:

@@ -10,7 +10,7 @@ from torch.nn import Module
 
 from . import models
 from .calls import HookedCall
-from .hooks import ModuleHook
+from .hooks import ModuleHook, leave_out_of_copies
 from .memory import MemoryGauge
 from .missed_steps import MissedSteps
 from .patches import Call
@@ -43,6 +43,8 @@ class HookedPasses(WrappedCalls):
                 module.register_state_dict_pre_hook(ModuleHook(self._before_state)),
                 module.register_state_dict_post_hook(ModuleHook(self._after_state)),
             ]
+            for handle in self._hooks[-4:]:
+                leave_out_of_copies(handle.hooks_dict_ref())
 
     def _drop_dead_calls(self) -> None:
         while self._calls and not self._calls[-1].is_running():

@@ -68,6 +68,10 @@ def awaits_loader_workers(calls: list[Call]) -> bool:
     return any(code.co_name == "_get_data" and _owner(code.co_filename) == _PYTORCH for code, _ in calls)
 
 
+def runs_a_module(calls: list[Call]) -> bool:
+    return any(code.co_name == "_call_impl" and _owner(code.co_filename) == _PYTORCH for code, _ in calls)
+
+
 def fetching(calls: list[Call]) -> list[Call]:
     """In a loader's worker, the calls that make a batch. After a fork, the parent's lie below them."""
     for depth, (code, _) in enumerate(calls):

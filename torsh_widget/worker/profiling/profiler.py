@@ -5,7 +5,14 @@ import sys
 import threading
 from contextlib import suppress
 
-from ...protocol.profile import AWAITING_LOADER_WORKERS, BETWEEN_STEPS, COLLECTION, IN_STEP, MAY_AWAIT_DEVICE
+from ...protocol.profile import (
+    AWAITING_LOADER_WORKERS,
+    BETWEEN_STEPS,
+    COLLECTION,
+    IN_STEP,
+    MAY_AWAIT_DEVICE,
+    OTHER_MODULE,
+)
 from ..health.frames import Call, calls_of
 from ..health.garbage import was_collecting
 from ..health.pauses import Pauses
@@ -14,7 +21,7 @@ from ..outbox import Outbox, clock
 from ..steps.sample import Sample
 from ..steps.timer import StepTimer
 from . import loader_workers
-from .lines import awaits_loader_workers, line_of
+from .lines import awaits_loader_workers, line_of, runs_a_module
 from .pacer import Pacer
 from .windows import Position, WindowBuilder
 
@@ -112,6 +119,8 @@ class LineProfiler:
         if (where := line_of(calls)) is None:
             return None
         sample.where = where
+        if phase is None and runs_a_module(calls):
+            sample.phase = OTHER_MODULE
         if sample.kind == IN_STEP:
             if phase == "data" and awaits_loader_workers(calls):
                 sample.kind = AWAITING_LOADER_WORKERS

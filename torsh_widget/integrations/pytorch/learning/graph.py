@@ -99,6 +99,7 @@ def can_be_read(tensor: Tensor) -> bool:
         type(tensor) not in (Tensor, torch.nn.Parameter)
         or tensor.layout is not torch.strided
         or tensor.is_nested
+        or torch._C._functorch.is_functorch_wrapped_tensor(tensor)  # within `vmap`
     ):
         return False
     has_values = tensor.is_floating_point() and tensor.element_size() > 1 and not tensor.is_meta
