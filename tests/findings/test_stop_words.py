@@ -31,8 +31,11 @@ class Faulty:
 
 def crash_of(dataset):
     data = pytest.importorskip("torch.utils.data")
+    batches = None
     with pytest.raises((RuntimeError, FileNotFoundError)) as caught:
-        list(data.DataLoader(dataset, num_workers=1))
+        list(batches := iter(data.DataLoader(dataset, num_workers=1)))
+    if batches is not None:  # left to the collector, it would wait 5 s for its worker
+        batches._shutdown_workers()
     error = f"{caught.typename}: {caught.value}"[:500]  # cut short, as a long one is
     (script,) = workers(1)
     script._add(goodbye=Goodbye(EPOCH, error, "".join(traceback.format_exception(caught.value))))

@@ -12,7 +12,8 @@ _NEGLIGIBLE = 0.25  # of the least share of a step at which these rules take not
 def severity_of(job: Job, evidence: Evidence) -> Severity:
     taken, first, last = evidence.sums["taken"], evidence.first_step, evidence.last_step
     lost = taken - evidence.sums["time_if_fixed"]
-    least = min(job.limits.straggler_share, job.limits.imbalance_share, job.limits.stage_share)
+    limits = job.limits
+    least = min(limits.straggler_share, limits.imbalance_share, limits.stage_share, limits.input_share)
     if lost <= _NEGLIGIBLE * least * taken:  # its stage has time to spare
         return "info"
     starts = (job.history.span() or (first, last))[0], *job.history.restart_steps()
