@@ -207,7 +207,23 @@ def test_after_a_restart_the_banner_keeps_the_rank_and_the_line():
 def test_a_rank_with_more_batches_is_told_that_the_others_had_finished():
     first, second = workers(2)
     (finding,) = ended([first.goodbye(), second.goodbye(PEER_GONE)]).findings()
-    assert "rank 0 had already finished" in finding.message
+    assert (finding.kind, finding.ranks) == ("crash", (0,))
+    assert finding.message.startswith("Rank 0 had already finished, so rank 1 failed")
+
+
+@pytest.mark.parametrize("seconds", [4, 9, 30])
+@pytest.mark.parametrize("error", [PEER_GONE, None])
+def test_a_wait_for_a_finished_rank_is_a_hang_though_its_exit_ends_it(seconds, error):
+    first, second, third = workers()
+    wait(third, seconds)
+    scripts = [
+        wait(first, seconds).goodbye(PEER_GONE),
+        second.goodbye(),
+        third.goodbye(error) if error else third,
+    ]
+    (finding,) = ended(scripts).findings()
+    assert (finding.kind, finding.ranks, finding.where) == ("hang", (1,), WAIT)
+    assert "for rank 1, which had already finished" in finding.message
 
 
 def test_of_two_ranks_in_different_collectives_neither_is_blamed():

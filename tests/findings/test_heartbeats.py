@@ -129,7 +129,7 @@ def test_ranks_that_log_nothing_do_not_hide_a_hang():
 def test_a_hang_is_kept_when_the_job_is_killed():
     status, (hang,) = verdict(hung(), dead={(0, 0), (0, 1), (0, 2)})
     assert (status, hang.ranks, hang.severity, hang.active) == ("lost", (1,), "error", True)
-    assert hang.message.endswith("After 12 s, the job ended with no goodbye, as on SIGTERM.")
+    assert hang.message.endswith("After about 12 s, the job ended with no goodbye, as on SIGTERM.")
 
 
 @pytest.mark.parametrize("others", ["wait", "fail", "wait and are killed"])

@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 
+from torsh_widget.run.notices import notices
+
 from .jobs import PHASES, Job, brief, feed, state_of
 
 
@@ -146,3 +148,18 @@ def test_a_restart_takes_superseded_findings_away():
     state = state_of(first.scripts())
     assert brief(state.findings()) == [("straggler", (1,), "forward")]
     assert feed(state, (frame for script in second.scripts() for frame in script.frames)).findings() == []
+
+
+@pytest.mark.parametrize(
+    ("steps", "told"),
+    [
+        ({1: (0, 300), 2: (0, 300)}, [(1,), (2,)]),
+        ({1: (0, 150), 2: (200, 260)}, [(1,)]),
+    ],
+)
+def test_an_ended_job_tells_of_each_rank_that_was_slow_at_one_time(steps, told):
+    job = Job(4)
+    for rank, span in steps.items():
+        slow(job, rank, [*PHASES][rank], steps=slice(*span))
+    shown = notices(state_of(job.scripts()), with_findings=True)
+    assert sorted(notice.found.finding.ranks for notice in shown if notice.found) == told

@@ -91,6 +91,32 @@ def test_gradient_outlier(ranks, factor):
     assert ("far above" if factor > 1 else "far below") in finding.message
 
 
+def test_a_peers_easy_batches_make_no_gradient_outlier():
+    job = Job(2, 9)
+    job.metrics["gradient_norm_before"] = np.transpose(
+        [
+            [1.64, 0.986, 0.972, 1.232, 1.325, 1.1, 1.359, 0.287, 0.436],
+            [0.866, 1.394, 0.892, 1.194, 0.637, 0.321, 0.127, 0.176, 0.008],
+        ]
+    )
+    assert job.findings() == []
+
+
+def norms_near_zero_loss(seed, shape):
+    """Of batches of 8, whose samples are ever more surely right, but for a few."""
+    margins = np.linspace(0, 4 + seed % 8, shape[0])[:, None, None]
+    margins = margins * (1 + 0.4 * np.random.default_rng(seed).normal(size=(*shape, 8)))
+    return np.sqrt(np.square(1 / (1 + np.exp(margins))).sum(axis=2))
+
+
+@pytest.mark.parametrize(("ranks", "samples"), [(2, 10), (2, 40), (4, 20), (8, 200)])
+def test_heavy_tailed_norms_near_a_loss_of_zero_are_no_outliers(ranks, samples):
+    for seed in range(25):
+        job = Job(ranks, samples)
+        job.metrics["gradient_norm_before"] = norms_near_zero_loss(seed, job.shape)
+        assert job.findings() == [], seed
+
+
 @pytest.mark.parametrize(("factor", "expected"), [(6, []), (100, [("gradient_outlier", (2,), None)])])
 def test_a_single_gradient_must_stand_far_apart(factor, expected):
     job = Job()

@@ -225,3 +225,15 @@ def test_a_run_that_was_judged_can_be_freed():
 )
 def test_the_all_clear_names_what_was_measured(seconds, figures, words):
     assert re.search(words, all_clear({"job": state_of([worker(T[:seconds], **figures)])}).text)
+
+
+@pytest.mark.parametrize("figure", ["address_space_left_mb", "loader_address_space_left_mb"])
+@pytest.mark.parametrize("seconds", [8, 12])
+@pytest.mark.parametrize(
+    ("error", "expected"), [("MemoryError", [("error", (0,))]), ("ValueError: a bad batch", [])]
+)
+def test_a_leak_too_brief_for_a_forecast_is_told_once_the_job_dies_of_it(figure, seconds, error, expected):
+    left = np.maximum(60 * (seconds - 2 - T[:seconds]), 1)
+    script = worker(T[:seconds], plan=LONG, **{figure: left}).goodbye(error)
+    found = [one for one in running_out(script, dead=True) if expected or one.severity == "error"]
+    assert [(one.severity, one.ranks) for one in found] == expected

@@ -73,11 +73,16 @@ class Growth(NamedTuple):
     written: float  # the share of it that this worker's writes account for
 
 
-_known: WeakKeyDictionary[Stream, tuple[tuple[int, int, bool], list[Growth]]] = WeakKeyDictionary()
+_Known = WeakKeyDictionary[Stream, tuple[tuple[int, int, bool], list[Growth]]]
+_known: _Known = WeakKeyDictionary()
+_known_in_hindsight: _Known = WeakKeyDictionary()
 
 
-def growths(stream: Stream, has_ended: bool) -> list[Growth]:
-    """As of its newest heartbeat. A large or long job is judged in rounds, which take the ranks in turn."""
+def growths(stream: Stream, has_ended: bool, *, in_hindsight: bool = False) -> list[Growth]:
+    """As of its newest heartbeat. A large or long job is judged in rounds, which take the ranks in turn.
+
+    To explain a death in hindsight takes fewer rises than to foretell one.
+    """
     heartbeats = stream.heartbeats
     if not heartbeats:
         return []
@@ -87,8 +92,9 @@ def growths(stream: Stream, has_ended: bool) -> list[Growth]:
         edge = newest - (_DYING_SECONDS if has_ended else (newest - stream.rank) % period)
         stop = bisect_left(heartbeats, edge, key=attrgetter("time"))
     basis = stop, stream.heartbeat_log.revision, has_ended
-    if (known := _known.get(stream)) is None or known[0] != basis:
-        known = _known[stream] = basis, _growths(stream, _one_a_step(heartbeats[:stop]))
+    cache = _known_in_hindsight if in_hindsight else _known
+    if (known := cache.get(stream)) is None or known[0] != basis:
+        known = cache[stream] = basis, _growths(stream, _one_a_step(heartbeats[:stop]), in_hindsight)
     return known[1]
 
 
@@ -104,14 +110,17 @@ def _one_a_step(heartbeats: list[Heartbeat]) -> list[tuple[int, Heartbeat]]:
     return chosen
 
 
-def _growths(stream: Stream, heartbeats: list[tuple[int, Heartbeat]]) -> list[Growth]:
-    return [found for gauge in GAUGES if heartbeats and (found := _growth(stream, gauge, heartbeats))]
+def _growths(stream: Stream, heartbeats: list[tuple[int, Heartbeat]], in_hindsight: bool) -> list[Growth]:
+    found = (_growth(stream, gauge, heartbeats, in_hindsight) for gauge in GAUGES if heartbeats)
+    return [growth for growth in found if growth]
 
 
-def _until_full(heartbeats: list[tuple[int, Heartbeat]], gauge: Gauge) -> list[tuple[int, Heartbeat]]:
+def _until_full(
+    heartbeats: list[tuple[int, Heartbeat]], gauge: Gauge, crumbs: float
+) -> list[tuple[int, Heartbeat]]:
     """What is full can grow no more, and has not levelled off."""
     stop = len(heartbeats)
-    while stop and heartbeats[stop - 1][1].system.get(gauge.left) == 0:
+    while stop and heartbeats[stop - 1][1].system.get(gauge.left, math.inf) <= crumbs:
         stop -= 1
     return heartbeats if stop == len(heartbeats) else heartbeats[: stop + 1]
 
@@ -131,13 +140,15 @@ def _tries(gauge: Gauge, left: float, world: int) -> list[tuple[float, int]]:
     return [(least / sharers, _RISES), (LEAST_MB, _RISES)]
 
 
-def _growth(stream: Stream, gauge: Gauge, heartbeats: list[tuple[int, Heartbeat]]) -> Growth | None:
-    heartbeats = _until_full(heartbeats, gauge)
+def _growth(
+    stream: Stream, gauge: Gauge, heartbeats: list[tuple[int, Heartbeat]], in_hindsight: bool
+) -> Growth | None:
+    heartbeats = _until_full(heartbeats, gauge, LEAST_MB if in_hindsight else 0)
     figure, (step, newest) = gauge.used or gauge.left, heartbeats[-1]
     if figure not in newest.system or (left := newest.system.get(gauge.left)) is None:
         return None
     values = [heartbeat.system[figure] for _, heartbeat in heartbeats if figure in heartbeat.system]
-    tries = _tries(gauge, left, stream.world)
+    tries = _tries(gauge, left, stream.world) + ([(LEAST_MB, _FEW_STAIRS)] if in_hindsight else [])
     if (values[-1] - min(values) if gauge.used else max(values) - left) < min(tries)[0]:
         return None
     readings = [one for one in heartbeats if figure in one[1].system]

@@ -65,7 +65,7 @@ def last_hang(attempt: Attempt, streams: list[Stream]) -> LastHang | None:
             Stall(stream, stream.heartbeats[index]), wait, wait.heartbeat.idle
         ):
             places[stream] = index
-    return _up_to_a_stop(attempt.history, limits, places, down)
+    return _up_to_an_exit(streams, places, down) or _up_to_a_stop(attempt.history, limits, places, down)
 
 
 def _last_stillness(stream: Stream, steps_since: int = 0) -> int | None:
@@ -143,6 +143,20 @@ def _ended_before(stall: Stall, wait: Stall, seconds: float) -> bool:
     step = min(last_heartbeat_step(stream), wait.step)
     lived = endings.reached(stream, LAST) - endings.reached(stream, step)
     return max(lived, stall.heartbeat.idle) < 0.9 * seconds - SAME_MOMENT
+
+
+def _up_to_an_exit(streams: list[Stream], places: dict[Stream, int], down: list[Stream]) -> LastHang | None:
+    """A wait for a rank that has finished could never end. It fails when that rank's process exits."""
+    stalls = [Stall(stream, stream.heartbeats[index]) for stream, index in places.items()]
+    cut_off = list(filter(endings.is_echo, down))
+    if not cut_off or not any(has_trained(stream) and stream not in places for stream in streams):
+        return None
+    if any(map(_has_own_error, down)) or not all(stall.is_waiting for stall in stalls):
+        return None
+    if any(signal not in STOP_SIGNALS for signal in endings.signals_seen(streams).values()):
+        return None
+    ending = f"{phrases.ranks(stream.rank for stream in cut_off)} failed on a closed connection"
+    return LastHang(stalls, min(stall.heartbeat.idle for stall in stalls), ending)
 
 
 def _up_to_a_stop(

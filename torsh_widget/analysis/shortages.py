@@ -43,12 +43,14 @@ def still_running(attempt: Attempt) -> set[Stream]:
     )
 
 
-def forecasts_by_room(attempt: Attempt, streams: Iterable[Stream]) -> list[list[Forecast]]:
+def forecasts_by_room(
+    attempt: Attempt, streams: Iterable[Stream], *, in_hindsight: bool = False
+) -> list[list[Forecast]]:
     """The forecasts for each room that the job draws on."""
     alive = still_running(attempt)
     pools: dict[tuple[Resource, object], list[Growth]] = defaultdict(list)
     for stream in streams:
-        for growth in growths(stream, stream not in alive):
+        for growth in growths(stream, stream not in alive, in_hindsight=in_hindsight):
             pools[growth.gauge.resource, _sharers(growth)].append(growth)
     return [[*(_of_disk(pool) if kind == "disk" else _of_memory(pool))] for (kind, _), pool in pools.items()]
 

@@ -130,7 +130,7 @@ def _health(live: Liveness) -> list[str]:
 
 
 def _main_findings(every: list[Found], live: Liveness) -> list[Notice]:
-    """Active ones first and the worst first, and of those that are over the main one of each kind."""
+    """Active ones first and the worst first, and of those that are over the main trouble of each kind."""
 
     crashes = [one.finding for one in every if one.finding.kind == "crash" and not one.is_earlier]
 
@@ -163,13 +163,27 @@ def _main_findings(every: list[Found], live: Liveness) -> list[Notice]:
     for found in sorted(
         (one for one in every if not _is_of_ended_workers(one)), key=importance, reverse=True
     ):
-        is_told = any(other.finding.kind == found.finding.kind for other in main)
+        is_told = any(
+            other.finding.kind == found.finding.kind and not _are_side_by_side(other, found) for other in main
+        )
         if is_active(found) or not (is_told or found.finding.severity == "info"):
             main.append(found)
     told = [Notice(level(found), text(found), found) for found in main[:_MOST_FINDINGS]]
-    if untold := sum(map(is_active, main[_MOST_FINDINGS:])):
+    rest, kinds = main[_MOST_FINDINGS:], {found.finding.kind for found in main[:_MOST_FINDINGS]}
+    if untold := sum(map(is_active, rest)):
         told.append(Notice("info", f"run.findings has {wording.count(untold, 'more active finding')}."))
+    elif untold := sum(found.finding.kind in kinds for found in rest):
+        told.append(Notice("info", f"run.findings has {wording.count(untold, 'more such finding')}."))
     return told
+
+
+def _are_side_by_side(one: Found, other: Found) -> bool:
+    """Whether they blame different ranks for the same steps, so that neither stands for the other."""
+    a, b = one.finding, other.finding
+    if a.first_step is None or b.first_step is None or one.is_earlier != other.is_earlier:
+        return False
+    overlap = a.first_step <= (b.last_step or 0) and b.first_step <= (a.last_step or 0)
+    return overlap and bool(a.ranks and b.ranks) and set(a.ranks).isdisjoint(b.ranks)
 
 
 def _led_to(finding: Finding, crash: Finding) -> bool:

@@ -125,9 +125,13 @@ def _crash(incident: _Incident, streams: list[Stream]) -> Finding:
         return _finding("crash", streams, step, text, incident.active, where)
     if is_echo(first):
         advice = "that is how the loss of a peer shows, so read the output of the other ranks"
-        if finished := [s.rank for s in incident.every if s.has_finished and has_trained(s)]:
-            advice = "had already finished, so check that every rank has the same number of batches"
-            advice = f"{phrases.ranks(finished)} {advice}"
+        finished = [stream for stream in incident.every if stream.has_finished and has_trained(stream)]
+        if finished and all(is_echo(stream) for stream in incident.every if endings.error_of(stream)):
+            text = (
+                f"{phrases.ranks(stream.rank for stream in finished)} had already finished, so {who} failed "
+                f"{when} for want of a peer: give every rank the same number of batches"
+            )
+            return _finding("crash", finished, step, text, incident.active, where)
     if of_loader := advice_on_dead_loader(first):
         advice, where = of_loader, None
     text = f"{who} failed {when} ({error_text(first)}){incident.after}: {advice}"

@@ -1,6 +1,7 @@
 """Do the ranks' gradients agree: roughly before synchronisation, and exactly after it?"""
 
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import Self
 
 import numpy as np
@@ -21,6 +22,7 @@ from ..stages import Stages, stages_at
 
 _NOISE_VALUES = 20
 _NOISE_MARGIN = 5
+_RECENT_VALUES = 8
 _LEAST_SAMPLES = 3  # so many at the threshold open a finding
 _HOLDING_FRACTION = 0.75  # an episode that has begun goes on at this fraction of the threshold
 _FARTHEST = 50.0  # a logarithm that stands for a norm of zero
@@ -44,12 +46,23 @@ def _of_replicas(page: Page, steps: Steps) -> NDArray[np.bool_]:
     return ~is_watched | np.isin(steps, synchronised)
 
 
+def _beyond_recent(norms: Floats, peers: Floats) -> Floats:
+    """How far each norm is outside its peers' recent range, as a logarithm. `peers` begins that much earlier.
+
+    Near a loss of zero, an easy batch has next to no gradient, which makes an ordinary one look large.
+    """
+    recent = [peers[back : back + len(norms)] for back in range(_RECENT_VALUES + 1)]
+    nearest = np.clip(norms, reduce(np.fmin, recent), reduce(np.fmax, recent))
+    return np.minimum(np.abs(np.log(norms / nearest)), _FARTHEST)
+
+
 @dataclass(frozen=True)
 class GradientOutliers(StepRule):
     alignment = 1
     # A norm at the threshold weighs 2, and more the further out it is: norms are often sampled sparsely.
     episodes: Episodes = field(default_factory=lambda: Episodes(enough=5, patience=1))
     last: Floats | None = None  # each rank's log norm
+    recent: Floats | None = None  # its peers' latest norms
     changes: Floats = field(default_factory=lambda: np.full(_NOISE_VALUES, np.nan))  # from sample to sample
     judged: int = 0  # steps of the attempt
 
@@ -78,10 +91,16 @@ class GradientOutliers(StepRule):
             first = float(norms[which[0], column]), float(peers[which[0], column])
             return Evidence.between(steps[which[[0, -1]]], {"apart": total(apart[which, column])}, first)
 
-        weights = np.where(distance >= 1, 2 * distance, 0).astype(np.intp)
+        earlier = np.full((_RECENT_VALUES, norms.shape[1]), np.nan) if self.recent is None else self.recent
+        recent = np.concatenate([earlier, peers])
+        beyond = np.nan_to_num(_beyond_recent(norms, recent) / threshold)
+        # However easy one batch is, it is no fault.
+        beyond = np.where((apart < 0) & (norms > 0), np.minimum(beyond, 1), beyond)
+        weights = np.where(beyond >= 1, 2 * beyond, 0).astype(np.intp)
         episodes = self.episodes.advanced(weights, distance >= _HOLDING_FRACTION, evidence_of)
         last, changes = logs[-1].copy(), changes[-_NOISE_VALUES:].copy()
-        return replace(self, episodes=episodes, last=last, changes=changes, judged=judged)
+        recent = recent[-_RECENT_VALUES:].copy()
+        return replace(self, episodes=episodes, last=last, recent=recent, changes=changes, judged=judged)
 
     def checks(self, job: Job) -> list[Check]:
         outliers = check(

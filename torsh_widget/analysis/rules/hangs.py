@@ -168,7 +168,7 @@ def _describe(
             f"That is too short to tell a pause from a hang. If it was no pause, {cause.advice}"
         )
     elif fatal:
-        lasted = f"After {wording.duration(seconds)}, " if seconds > STACK_SECONDS else "Then "
+        lasted = f"After about {wording.duration(seconds)}, " if seconds > STACK_SECONDS else "Then "
         text = f"the job hung {when}, and {cause.text}: {cause.advice}. {lasted}{fatal.ending}"
     else:
         stopped = "has made no progress" if is_now else "stood still"

@@ -88,10 +88,23 @@ class RunningOut(WorkerRule):
         for pool in forecasts_by_room(attempt, workers):
             for first in [one for one in pool if is_trusted(one) and fills_too_soon(one, attempt)][:1]:
                 due[first.lead.gauge.resource].append(first)
+        active = bool(still_running(attempt))
+        if not active:
+            due |= {key: fatal for key, fatal in _fatal(attempt, list(workers)).items() if key not in due}
         # Both limits may be near for one leak, and only the nearer matters.
         kinds = [due["GPU memory"], due["disk"], min(due["memory"], due["address space"], key=_soonest)]
-        active = bool(still_running(attempt))
         return [_describe(forecasts, attempt, list(workers), active) for forecasts in kinds if forecasts]
+
+
+def _fatal(attempt: Attempt, streams: list[Stream]) -> dict[Resource, list[Forecast]]:
+    """The job's own growths that it died of, even if they were too brief to be trusted as forecasts."""
+    fatal: dict[Resource, list[Forecast]] = defaultdict(list)
+    if any(one.kind in ("crash", "lost") for one in attempt.found):
+        for pool in forecasts_by_room(attempt, streams, in_hindsight=True):
+            for one in pool:
+                if one.takers and _has_run_out(one, streams, attempt.found):
+                    fatal[one.lead.gauge.resource].append(one)
+    return fatal
 
 
 def _has_enough(stream: Stream) -> bool:
