@@ -85,7 +85,7 @@ def test_the_end_was_foretold_and_is_explained(runs, scenario, rank, words):
     assert (finding.ranks, finding.severity, "ran out" in finding.message) == ((rank,), "error", True)
     assert re.search(words, finding.message)
     end = run.series("batch_time_ms").index.max()
-    (warning,) = [one for one in as_it_was(run, 0.85 * end) if one.kind == "running_out"]
+    (warning,) = [one for one in as_it_was(run, 0.8 * end) if one.kind == "running_out"]
     assert (warning.ranks, warning.active) == ((rank,), True)
     assert int(re.search(r"near step (\d+)", warning.message)[1]) == pytest.approx(end, rel=0.2)
 
