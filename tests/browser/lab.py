@@ -68,6 +68,8 @@ FAULTS = """(root) => {
 SETTINGS = {
     "@jupyterlab/apputils-extension:notification": {"fetchNews": "false", "checkForUpdates": False},
     "@jupyter-widgets/jupyterlab-manager:plugin": {"saveState": True},
+    # One that meets a test's own save opens a dialog, which blocks the page.
+    "@jupyterlab/docmanager-extension:plugin": {"autosave": False},
 }
 
 

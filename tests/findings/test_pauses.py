@@ -231,7 +231,8 @@ def test_collection_is_found_in_a_job_that_only_logs():
 
 
 INTERRUPTED_WHILE_COLLECTING = """
-import _thread, gc, torsh_widget as tw
+import _thread, gc, signal, torsh_widget as tw
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background inherits none
 class Cycle: ...
 heap = [[] for _ in range(200_000)]
 with tw.Publisher("interrupted"):

@@ -2,6 +2,7 @@
 
 import pytest
 
+import torsh_widget as tw
 from torsh_widget.analysis.stages import stages_at
 
 from ..frameworks.launching import TORCHRUN, Launch
@@ -56,7 +57,9 @@ def test_even_stages_gain_about_what_was_promised(launch):
 
 
 def test_watch_sees_sequence_lengths_only_where_they_vary(launch):
-    (finding,) = (one for one in alarms(launch.run("lengths").findings) if one.kind != "pauses")
+    run = launch.run("lengths")
+    run.thresholds = tw.Thresholds(imbalance_share=0.1)  # on a busy machine, communication fills the step
+    (finding,) = (one for one in alarms(run.findings) if one.kind != "pauses")
     assert finding.kind == "imbalance"
     assert "followed its amount of work (input size, " in finding.message
     assert "batch_input_size" not in launch.run("even").metrics

@@ -53,7 +53,9 @@ def test_short_stretches_of_python_are_not_charged_to_the_next_tensor_call():
 
 
 @pytest.mark.slow
-def test_a_collection_is_not_charged_to_a_line():
+def test_a_collection_is_not_charged_to_a_line(request):
+    gc.callbacks.append(as_jax_has := lambda *_: None)
+    request.addfinalizer(lambda: gc.callbacks.remove(as_jax_has))
     heap = [[] for _ in range(300_000)]
     train("job", Net(), DataLoader(Items(8)), lambda _: gc.collect() and len(heap))
     assert top_line(tw.load("job")) == "(garbage collection)"

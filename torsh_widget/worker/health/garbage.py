@@ -36,7 +36,7 @@ def follow(listener: Listener) -> None:
     if not _installed:
         _began.append(math.inf)
         _installed.append(_callback())
-        gc.callbacks.extend(_installed)
+        gc.callbacks[:0] = _installed  # the sampler may look as soon as another library's callback runs
 
 
 def stop_following(listener: Listener) -> None:
