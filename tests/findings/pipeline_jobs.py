@@ -106,7 +106,7 @@ def train(name, job):
 
 class Reader(nn.Linear):
     def forward(self, sequences):
-        time.sleep(sequences.shape[1] / 1000)
+        time.sleep(sequences.shape[1] / 300)
         return super().forward(sequences)
 
 
