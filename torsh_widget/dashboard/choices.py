@@ -1,6 +1,6 @@
 """What the user picked. Each choice is a control in the page."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
@@ -25,3 +25,13 @@ class Choices(msgspec.Struct, frozen=True):
     ignore_outliers: bool = False
     superseded: bool = False
     focus: str = ""  # while zoomed, the run that a finding's link has brought to the front
+
+    headline: tuple[str, ...] = ()  # the metrics in the header; none means the usual ones
+    panels: tuple[str | tuple[str, ...], ...] = ()  # the Overview's plots; none means the usual ones
+
+    # Runs go by the keys of their rows.
+    opened: str = ""  # of several runs, the one whose own panels are shown
+    group_by: tuple[str, ...] = ()  # settings
+    unticked: tuple[str, ...] = ()
+    left_out: tuple[str, ...] = ()  # the page does not draw these: unticked, filtered out, or too many
+    leaderboard: dict[str, Any] = {}  # its order, filter and columns, which only the page reads

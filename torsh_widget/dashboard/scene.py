@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Callable, Mapping, Sequence
-from itertools import cycle
+from functools import cached_property
 from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
@@ -16,8 +16,9 @@ from ..history.spans import attempt_span
 from ..history.store import History
 from ..history.summaries.reader import SummaryReader
 from ..protocol.limits import MAX_STEP
-from ..run.labels import run_labels
+from ..run.labels import run_id, run_labels
 from ..run.state import RunState
+from ..run.sweep.row import RunRow, row_of
 from . import theme
 from .axis import Axis, make_axes
 from .choices import Choices
@@ -36,6 +37,7 @@ class RunView(NamedTuple):
     axis: Axis
     steps: tuple[int, int]  # those in view
     label: str  # its name, and more if another has the same
+    key: str  # that of its row
 
     @property
     def known_steps(self) -> tuple[int, int]:
@@ -45,6 +47,13 @@ class RunView(NamedTuple):
     def logging_gap(self) -> int:
         """How many steps apart it logs."""
         return self.state.once("logging gap", lambda: min(logging_gaps(self.history), default=1))
+
+
+class Listing(NamedTuple):
+    """All the runs of a screen. Only some of them need be open and drawn."""
+
+    rows: Sequence[RunRow]
+    keys: Sequence[str]  # the row of each state that is given with it
 
 
 class Scene:
@@ -61,11 +70,19 @@ class Scene:
         tabs: Mapping[str, "Tab"] = MappingProxyType({}),
         is_report: bool = False,
         with_findings: bool = True,
+        listing: Listing | None = None,
     ) -> None:
         self.choices, self.tabs, self.is_report, self.with_findings = choices, tabs, is_report, with_findings
         self.detail = _REPORT_DETAIL if is_report else 1
-        labels = run_labels(states)
-        colours = dict(zip(labels, cycle(theme.SERIES), strict=False))
+        self._listing = listing
+        if listing is None:
+            labels = run_labels(states)
+            names = dict(zip((str(run_id(state)) for state in states), labels, strict=True))
+        else:
+            names = {row.key: row.name for row in listing.rows}
+            labels = [names[key] for key in listing.keys]
+        keys = {name: key for key, name in names.items()}
+        self.colours = {key: theme.run_colour(place) for place, key in enumerate(names)}
         focus = choices.focus if choices.window is not None else None
         runs = sorted(zip(labels, states, strict=True), key=lambda run: run[0] != focus)
 
@@ -77,7 +94,14 @@ class Scene:
         in_view = self.whole if choices.window is None else axes[0].x(choices.window)
         views = {
             label: RunView(
-                state, state.history, reader, colours[label], axis, _whole_steps(state, axis, in_view), label
+                state,
+                state.history,
+                reader,
+                self.colours[keys[label]],
+                axis,
+                _whole_steps(state, axis, in_view),
+                label,
+                keys[label],
             )
             for (label, state), reader, axis in zip(runs, readers, axes, strict=True)
         }
@@ -89,6 +113,13 @@ class Scene:
         self.history, self.axis, self.live = first.history, first.axis, first.state.liveness()
         self.findings = first.state.findings() if self.with_findings else []
         self.has_several_ranks = max(self.live.world, len(self.history.ranks)) > 1
+
+    @cached_property
+    def rows(self) -> Sequence[RunRow]:
+        """Every run, also those that are not drawn."""
+        if self._listing is not None:
+            return self._listing.rows
+        return [row_of(view.state, view.key, view.label) for view in self.views_as_given]
 
     @property
     def lacks_past(self) -> bool:

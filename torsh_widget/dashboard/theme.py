@@ -44,6 +44,10 @@ LAYER_PALETTES = {
 }
 
 
+def run_colour(place: int) -> str:
+    return SERIES[place % len(SERIES)]
+
+
 def phase_colours(phases: list[str]) -> dict[str, str]:
     own = [phase for phase in phases if phase not in _PHASES]
     return {phase: _PHASES.get(phase) or _OWN_PHASES[own.index(phase) % len(_OWN_PHASES)] for phase in phases}

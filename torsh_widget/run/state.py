@@ -2,21 +2,21 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, TypeVar, cast
+from typing import Any, Literal, TypeVar, cast
 
 import pandas as pd
 
-from .. import wording
+from .. import metric_names as names, wording
 from ..analysis.engine.rule_engine import Judgement, RuleEngine
 from ..analysis.finding import Finding
 from ..analysis.liveness import Liveness
 from ..analysis.progress import Progress, progress, step_metric
 from ..analysis.rules import RULES
 from ..analysis.thresholds import Thresholds
-from ..errors import RunNotFoundError
+from ..errors import RunNotFoundError, TorshWidgetError
 from ..history.attempt_view import AttemptView
 from ..history.points import FIRST
 from ..sources.sink import RouteReport, Sink
@@ -198,8 +198,8 @@ class RunState:
     @property
     def name(self) -> str:
         with self.held():
-            names = (stream.hello.name for stream in self._sink.history.streams.values() if stream.hello)
-            return next(names, self._sink.report.label)
+            told = (stream.hello.name for stream in self._sink.history.streams.values() if stream.hello)
+            return next(told, self._sink.report.label)
 
     @property
     def config(self) -> dict[str, Any]:
@@ -210,11 +210,48 @@ class RunState:
             told.sort(key=lambda pair: (pair[0] not in trained, -number(pair[0]), pair[0].rank))
             return told[0][1] if told else {}
 
+    @property
+    def info(self) -> dict[str, Any]:
+        """What made the run."""
+        return {}
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """Final figures that belong to no step."""
+        return {}
+
+    @property
+    def job_tags(self) -> list[str]:
+        """The tags that the job gave itself."""
+        return []
+
+    def best_end(self, metric: str) -> Literal["min", "max"] | None:
+        """As the job defined it, or else as the name says."""
+        return names.best_end(metric)
+
+    def x_metric(self, metric: str) -> str | None:
+        """The metric against which the job asked for this one to be plotted."""
+        return None
+
     def shortfall(self) -> str:
         return (
             f"Only {int(100 * (self.share_in or 0))}% of the history of {self.name!r} is in, and no more is "
             "arriving, so steps and findings may be missing."
         )
+
+    @property
+    def tags(self) -> list[str]:
+        return self.job_tags
+
+    @property
+    def note(self) -> str:
+        return ""
+
+    def relabel(
+        self, *, add: Sequence[str] = (), remove: Sequence[str] = (), note: str | None = None
+    ) -> None:
+        """Store a change of the tags or the note with the run."""
+        raise TorshWidgetError("This run cannot be tagged.")
 
     def losses(self) -> list[str]:
         """What is known to be missing from the data or merged in it, and why."""

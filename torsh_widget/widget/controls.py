@@ -9,7 +9,18 @@ import traitlets
 from ..dashboard.choices import Choices, XAxis
 from ..protocol.limits import MAX_STEP
 
-PUBLIC = ("smoothing", "x_axis", "log_y", "metrics", "ranks", "window", "follow")
+PUBLIC = (
+    "smoothing",
+    "x_axis",
+    "log_y",
+    "metrics",
+    "ranks",
+    "window",
+    "follow",
+    "headline",
+    "panels",
+    "group_by",
+)
 TRAITS = {choice: choice if choice in PUBLIC else f"_{choice}" for choice in Choices.__struct_fields__}
 
 
@@ -25,6 +36,17 @@ class Controls(anywidget.AnyWidget):
     )
     window = traitlets.Any(None, help="The inclusive (first, last) steps in view; None is all").tag(sync=True)
     follow = traitlets.Bool(True, help="Whether the view grows with the run").tag(sync=True)
+
+    headline = traitlets.List(traitlets.Unicode(), help="The metrics in the header").tag(sync=True)
+    panels = traitlets.List(help="The Overview's plots").tag(sync=True)
+
+    group_by = traitlets.List(traitlets.Unicode(), help="The settings by which runs are grouped").tag(
+        sync=True
+    )
+    _opened = traitlets.Unicode().tag(sync=True)
+    _unticked = traitlets.List(traitlets.Unicode()).tag(sync=True)
+    _left_out = traitlets.List(traitlets.Unicode()).tag(sync=True)
+    _leaderboard = traitlets.Dict().tag(sync=True)
 
     _tab = traitlets.Unicode().tag(sync=True)
     _step = traitlets.Int(None, allow_none=True).tag(sync=True)

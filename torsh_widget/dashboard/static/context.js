@@ -19,6 +19,13 @@
  * @property {boolean} superseded
  * @property {string} focus
  * @property {boolean} no_plots
+ * @property {string[]} headline
+ * @property {(string | string[])[]} panels
+ * @property {string} opened
+ * @property {string[]} group_by
+ * @property {string[]} unticked
+ * @property {string[]} left_out
+ * @property {Record<string, any>} leaderboard
  */
 /**
  * @typedef {{name: string, panels: Record<string, string>, arrangement: string, has_plot_controls: boolean,

@@ -1,0 +1,1 @@
+"""Many runs at once: which there are, and a row of settings and results for each."""
