@@ -20,6 +20,7 @@ from .banner import banner
 from .choices import Choices
 from .layout import TABS
 from .panels.strip import strip
+from .row_parts import RowParts
 from .scene import AWAITS_HISTORY, Content, Panel, Scene, Tab
 
 # Hidden tabs are kept nearly current, because a running cell keeps a click from reaching the kernel.
@@ -33,6 +34,7 @@ class Dashboard:
 
     def __init__(self, *states: RunState, tabs: Mapping[str, Tab] = TABS) -> None:
         self._tabs = tabs
+        self._rows = RowParts()
         self.show(states)
         self._choices = Choices()
         self._failure: str | None = None
@@ -125,6 +127,8 @@ class Dashboard:
                     self._contents(panels, scene)
         self._tabs_read.update(tabs if scene.loaded_share is None else ())
         drawn = self._contents(panels, scene)
+        if "comparison" in panels or (with_header and len(scene.colours) > 1):
+            drawn |= self._rows.of(scene)
         if with_header:
             drawn |= {"strip": strip(scene), "header": _header(scene) | {"tabs": list(offered)}}
         return drawn

@@ -2,6 +2,7 @@ import { watchConnection } from "./connection.js";
 import { makeControls } from "./controls.js";
 import { ignoreRepeatedClicks, make, setText } from "./dom.js";
 import { makeHeader } from "./header.js";
+import { tellLeftOut } from "./runs.js";
 import { makeStrip } from "./strip.js";
 import { makeTabs } from "./tabs.js";
 import { watchTheme } from "./theme.js";
@@ -77,6 +78,7 @@ export function mount(host, link, { Bokeh, css }) {
     if (!isInSight()) return;
     try {
       themes.check();
+      tellLeftOut(context);
       const shown = connection?.qualify(context.part("header")) ?? context.part("header");
       root.classList.toggle("stale", Boolean(shown.is_stale));
       header.update(shown);

@@ -8,6 +8,7 @@ import { hotLines } from "./hot_lines.js";
 import { ofChosenLayer } from "./layer_curves.js";
 import { layerMap } from "./layer_map.js";
 import { lines } from "./lines.js";
+import { runSelection } from "./runs.js";
 import { table } from "./table.js";
 import { timeBar } from "./time_bar.js";
 
@@ -55,7 +56,13 @@ export function makeCard(key, kind, context) {
     const shared = ["strip", "catalogue", "stored_runs", "events", "layer_map", "layer_cells"].map(
       context.part,
     );
-    const inputs = [sent, ...shared, JSON.stringify(context.choices()), context.theme()];
+    const inputs = [
+      sent,
+      ...shared,
+      runSelection(context),
+      JSON.stringify(context.choices()),
+      context.theme(),
+    ];
     if (inputs.every((input, index) => input === drawnFrom[index])) return;
     drawnFrom = inputs;
     const content = kind === "layer_lines" && sent ? ofChosenLayer(sent, context) : sent;

@@ -1,0 +1,99 @@
+// Runs that share some settings, and the mean and spread of their results.
+import { findSetting } from "./board_rows.js";
+import { cellOf, compareCells, isNumeric, numberOf, settingText } from "./board_values.js";
+
+/** @typedef {import("./board_rows.js").Row} Row */
+/** @typedef {import("./board_rows.js").Board} Board */
+/** @typedef {import("./board_rows.js").Column} Column */
+/** @typedef {import("./board_values.js").MaybeCell} MaybeCell */
+/** @typedef {{key: string, label: string, colour: string, place: number, values: MaybeCell[], rows: Row[]}} Group */
+/** @typedef {{mean: MaybeCell, spread: number | undefined, count: number, lacking: number, nans: number}} Figures */
+
+const SEED = /(^|[^a-z])(seeds?|random_?state|rng)($|[^a-z])|[a-z]Seed|^(SEED|Seed)/;
+
+/** @param {Column} column */
+export const isSeed = (column) => SEED.test(column.name) || SEED.test(column.name.toLowerCase());
+/** @param {Board} board */
+export const settingsThatDiffer = (board) =>
+  [...board.columns.values()].filter((column) => column.kind === "config" && column.differs);
+
+/** @param {Board} board @param {string[]} names */
+export function groupingBy(board, names) {
+  const found = names.map((name) => findSetting(board, name));
+  const settings = [...new Set(found.filter((column) => column !== undefined))];
+  return { settings, unknown: names.filter((_, at) => !found[at]) };
+}
+
+/** Of all the runs, so that a filter changes no group's colour. @param {Board} board @param {Column[]} settings @returns {Group[]} */
+export function makeGroups(board, settings) {
+  /** @type {Map<string, Group>} */
+  const groups = new Map();
+  for (const row of settings.length ? board.rows : []) {
+    const values = settings.map((setting) => row.cells.get(setting.id));
+    const key = JSON.stringify(values);
+    if (!groups.has(key)) {
+      const words = settings.map(({ name }, at) =>
+        values[at] === undefined ? `no ${name}` : `${name}=${settingText(values[at])}`,
+      );
+      const [place, label] = [groups.size, words.join(", ")];
+      groups.set(key, {
+        key,
+        label,
+        colour: board.colours[place % board.colours.length],
+        place,
+        values,
+        rows: [],
+      });
+    }
+    groups.get(key)?.rows.push(row);
+  }
+  return [...groups.values()];
+}
+
+/** As pandas: NaN is left out, and the spread is the sample's standard deviation. @param {Row[]} rows @param {string} id @returns {Figures} */
+export function figuresOf(rows, id) {
+  const all = rows.map((row) => row.cells.get(id)).filter(isNumeric);
+  const numbers = all.map(numberOf).filter((number) => !Number.isNaN(number));
+  const count = numbers.length;
+  const rough = numbers.reduce((sum, number) => sum + number / count, 0);
+  // A second pass takes out the rounding, so that equal values have themselves as their mean.
+  const mean = Number.isFinite(rough)
+    ? rough + numbers.reduce((sum, one) => sum + (one - rough), 0) / count
+    : rough;
+  const squares = numbers.reduce((sum, number) => sum + (number - mean) ** 2, 0);
+  return {
+    mean: count ? cellOf(mean) : all.length ? "NaN" : undefined,
+    spread: count > 1 ? Math.sqrt(squares / (count - 1)) : undefined,
+    count,
+    lacking: rows.length - all.length,
+    nans: all.length - count,
+  };
+}
+
+/** The one value that these runs share, if they do. @param {Row[]} rows @param {string} id */
+export function sharedCell(rows, id) {
+  const first = rows[0]?.cells.get(id);
+  return rows.every((row) => compareCells(row.cells.get(id), first) === 0) ? first : undefined;
+}
+
+/** The settings, beside a seed, in which these runs differ. @param {Board} board @param {Row[]} rows */
+export function mixedSettings(board, rows) {
+  const differ = (/** @type {Column} */ { id }) =>
+    rows.some((row) => row.cells.get(id) !== rows[0].cells.get(id));
+  return settingsThatDiffer(board).filter((column) => !isSeed(column) && differ(column));
+}
+
+/**
+ * The settings that make groups of one run's seeds, or none. Text that is each run's own, such as its folder,
+ * would part them all.
+ * @param {Board} board
+ */
+export function allButTheSeed(board) {
+  const differing = settingsThatDiffer(board);
+  const isEachOwn = (/** @type {Column} */ { id, count }) =>
+    count > 2 &&
+    new Set(board.rows.map((row) => row.cells.get(id)).filter((cell) => cell !== undefined)).size === count;
+  const others = differing.filter((column) => !isSeed(column) && !isEachOwn(column));
+  const helps = differing.some(isSeed) && makeGroups(board, others).length < board.rows.length;
+  return helps ? others : [];
+}
