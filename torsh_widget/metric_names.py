@@ -351,6 +351,11 @@ def _spelling(name: str) -> str:
     return "_".join(filter(None, _WORD_BREAK.split(_without_repeated_tag(name)))).lower()
 
 
+def spelling(name: str) -> str:
+    """A name's words in lower case, joined by underscores."""
+    return _spelling(name)
+
+
 @lru_cache(maxsize=256)
 def phase_metric(phase: str) -> str:
     """The metric that holds a phase's time."""

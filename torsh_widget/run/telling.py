@@ -1,0 +1,93 @@
+"""Which of a job's own metrics tell most about it, going by their names."""
+
+import difflib
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+
+from .. import metric_names as names, wording
+from ..history.store import History
+
+_RETURN = re.compile(r"(^|_)(returns?|ep_ret)(_(mean|avg))?$")
+# A figure about the reward, or a part of it, does not tell whether an agent learns.
+_ABOUT_A_REWARD = re.compile(
+    r"(^|_)(std|var|variance|min|max|len|length|frac|scale|coef|weight|clip|kl|non_score|penalty|time|ms"
+    r"|loss|norm|acc|accuracies|margins?|chosen|rejected)(_|$)"
+)
+_PLAIN = {"train", "charts", "rollout", "objective", "env", "runners", "ep", "episode", "episodic", "mean"}
+_BESIDE_A_REWARD = re.compile(r"(^|_)((ep|episode|episodic|completions?)(_mean)?_(len|length)|kl)(_mean)?$")
+_COUNTER = re.compile(
+    r"(^|_)(n|num|count|(time)?steps?|iter|iterations?|epochs?|episodes|updates|tokens|samples|seen|elapsed"
+    r"|time|timers?|timestamp|runtime|seconds|fps|sps|per_sec(ond)?|flos|pid|seed|perf|clip_range)(_|$)|^episode$"
+)
+_LONGEST_COMPARED = 200  # characters; finding near names takes the square of it
+
+
+@lru_cache(maxsize=1 << 14)
+def _is_outcome(name: str) -> bool:
+    """An agent's reward or return itself."""
+    words = names.spelling(name)
+    return bool(names.is_reward(name) or _RETURN.search(words)) and not _ABOUT_A_REWARD.search(words)
+
+
+def rewards(metrics: Iterable[str]) -> list[str]:
+    """The main reward of the training, then that of the evaluation. A job that is no agent has none."""
+
+    def qualifiers(name: str) -> tuple[int, int, str]:
+        words = names.spelling(name).split("_")
+        return len(set(words) - _PLAIN), len(words), name
+
+    found = sorted(filter(_is_outcome, metrics), key=qualifiers)
+    kinds = ([name for name in found if names.is_evaluation(name) == held_out] for held_out in (False, True))
+    return [kind[0] for kind in kinds if kind]
+
+
+def most_telling(metrics: Iterable[str]) -> list[str]:
+    """Rewards, losses and scores, then the other figures, and last those that only count or time the job."""
+    return list(_most_telling(frozenset(metrics)))
+
+
+@lru_cache(maxsize=128)
+def _most_telling(metrics: frozenset[str]) -> tuple[str, ...]:
+    outcomes = rewards(metrics)
+    losses = [names.find_role(role, metrics) for role in (names.LOSS, names.VALIDATION_LOSS)]
+
+    def place(name: str) -> tuple[int, bool, str]:
+        words, is_score = names.spelling(name), names.best_end(name) and not names.is_loss(name)
+        if name in outcomes:
+            kind = 0
+        elif name in losses:
+            kind = 3 if outcomes else 1  # a policy's loss does not fall as it learns
+        elif _COUNTER.search(words) and not names.is_loss(name):
+            kind = 7
+        elif names.is_learning_rate(name):
+            kind = 6
+        elif outcomes and (names.is_reward(name) or _RETURN.search(words)):
+            kind = 5
+        elif is_score:
+            kind = 2
+        else:
+            kind = 2 if outcomes and _BESIDE_A_REWARD.search(words) else 4
+        is_second = not is_score if kind == 2 else names.is_evaluation(name)
+        return kind, is_second, re.sub(r"\d+", lambda number: number[0].zfill(12), name)
+
+    return tuple(sorted(metrics, key=place))
+
+
+def own_metrics(history: History) -> frozenset[str]:
+    """What the job logged itself, less its position and its timings."""
+    return frozenset(history.metrics.keys() - history.measured - names.MEASURED)
+
+
+def not_logged(name: str, metrics: Iterable[str], *, may_come: bool) -> str:
+    """A sentence on a name that no metric has, with those that are near it."""
+    lowered = {metric.lower(): metric for metric in metrics if len(metric) <= _LONGEST_COMPARED}
+    near = _near(name[:_LONGEST_COMPARED].lower(), frozenset(lowered))
+    hint = f" Did you mean {wording.joined([f'“{lowered[one]}”' for one in near], 'or')}?" if near else ""
+    return f"“{name}” has not been logged{' yet' if may_come else ''}.{hint}"
+
+
+@lru_cache(maxsize=64)
+def _near(name: str, metrics: frozenset[str]) -> list[str]:
+    holding = sorted((metric for metric in metrics if name in metric), key=lambda one: (len(one), one))
+    return list(dict.fromkeys([*difflib.get_close_matches(name, metrics, 2), *holding]))[:2]
