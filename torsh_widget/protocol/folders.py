@@ -6,16 +6,18 @@ import re
 import time
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 import platformdirs
 
 from ..errors import TorshWidgetError
 from .endpoint import Endpoint, Marks
 from .joining import attempt_to_join
+from .labels import Labels, read_labels
 
 PathLike = str | os.PathLike[str]
 
@@ -59,6 +61,19 @@ def folder_name(name: str) -> str:
     if len(safe) > _LONGEST_FOLDER_NAME:
         safe = safe[: _LONGEST_FOLDER_NAME - 18] + b"%-" + hashlib.sha256(safe).hexdigest()[:16].encode()
     return safe.decode(errors="ignore")
+
+
+def folder_spellings(name: str) -> list[str]:
+    """The folders in which a run of this name is looked for: its own, then one that was named by hand."""
+    by_hand = name.replace("/", "%2F")
+    is_in_root = by_hand != ".." and os.path.basename(by_hand) == by_hand != "."
+    return list(dict.fromkeys([folder_name(name), *([by_hand] if is_in_root else [])]))
+
+
+def run_name(folder: str, told: Iterable[str] = ()) -> str:
+    """The name that leads to a folder, which may have been renamed. Only a job can tell a very long one."""
+    known = (name for name in (*told, unquote(folder)) if folder in folder_spellings(name))
+    return next(known, os.fsencode(folder).decode(errors="replace"))
 
 
 def is_folder_name(text: str) -> bool:
@@ -140,6 +155,11 @@ class _StoredPeer:
             return False
 
 
+def started_at(labels: Labels, newest: str, changed_at: int) -> int:
+    """A folder's time, as it would be if the run had not been tagged since."""
+    return labels.started if labels.newest == newest else changed_at
+
+
 def run_folders(root: Path, *, unreadable: bool = False) -> list[Path]:
     """The runs under `root`, the most recently started first. `unreadable` adds folders that may be runs."""
     try:
@@ -151,8 +171,11 @@ def run_folders(root: Path, *, unreadable: bool = False) -> list[Path]:
     found = []
     for folder in entries:
         try:
-            if journals_in(folder):
-                found.append((folder.stat().st_mtime_ns, folder))
+            if journals := journals_in(folder):
+                started = folder.stat().st_mtime_ns
+                with suppress(TorshWidgetError):  # opening the run tells of it
+                    started = started_at(read_labels(folder), str(journals[-1]), started)
+                found.append((started, folder))
         except OSError:
             if unreadable and folder.name != "lost+found":
                 found.append((0, folder))

@@ -6,6 +6,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType, field
 from msgspec.structs import fields
 
 from ..errors import FormatError
+from .labels import Change, Labels
 from .limits import MAX_RANKS, Rank
 from .messages import FrameNumber, LastNumber, Message
 
@@ -85,6 +86,7 @@ class FetchReply(RelayMessage, kw_only=True):
     pieces: list[Piece] = field(default_factory=list)  # one for each that was wanted, perhaps shorter
     listening: Seconds = 0.0  # for how long workers have been able to reach the relay
     trouble: str = ""
+    labels: Labels | UnsetType = UNSET  # left out if the run has none
 
 
 class ListRequest(RelayMessage, kw_only=True):
@@ -96,6 +98,20 @@ class ListRequest(RelayMessage, kw_only=True):
 class ListReply(RelayMessage, kw_only=True):
     kind: str = "catalogue"
     folders: list[str]  # the newest first
+
+
+class RelabelRequest(RelayMessage, kw_only=True):
+    """A viewer changes the tags or the note of the run that has this stream."""
+
+    kind: str = "relabel"
+    folder: str
+    stream: StreamId
+    change: Change
+
+
+class RelabelReply(RelayMessage, kw_only=True):
+    kind: str = "labels"
+    labels: Labels
 
 
 class Refusal(RelayMessage, kw_only=True):

@@ -125,6 +125,8 @@ class Relay:
                     answer.trouble = answer.trouble or self._turning_away()
                 case relay.ListRequest():
                     answer = relay.ListReply(folders=self._store.run_folders())
+                case relay.RelabelRequest():
+                    answer = relay.RelabelReply(labels=self._store.relabel(question))
                 case _:
                     raise FormatError("A message is not a question.")
         except NewerFormatError:

@@ -1,6 +1,7 @@
 """The relay's folder of runs: taking workers' frames, and answering viewers."""
 
 import logging
+import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -12,7 +13,9 @@ import msgspec
 from ..errors import FormatError, TorshWidgetError
 from ..protocol import folders, frames, relay
 from ..protocol.compactor import Compactor
-from ..protocol.relay import Ack, FetchReply, FetchRequest, JournalSize, Piece, Push
+from ..protocol.labels import Labels, read_labels
+from ..protocol.relabelling import relabel
+from ..protocol.relay import Ack, FetchReply, FetchRequest, JournalSize, Piece, Push, RelabelRequest
 from .journal import RelayJournal
 from .run import RelayRun
 
@@ -170,15 +173,18 @@ class Store:
         folder = request.folder if request.folder is not None else next(iter(self.run_folders()), None)
         if folder is None:
             return FetchReply(), b""
-        run = self._run(folder)
-        self._check_folder(run.path)
-        run.refresh()
-        if not run.journals:
-            del self._runs[folder]
+        if (run := self._stored_run(folder)) is None:
             return FetchReply(), b""
-        self._make_room()
-        reply, now = FetchReply(folder=folder, epoch=run.epoch, revision=run.revision), time.monotonic()
+        reply, now = (
+            FetchReply(folder=run.path.name, epoch=run.epoch, revision=run.revision),
+            time.monotonic(),
+        )
         reply.trouble = self._disk_problem if run in self._behind.values() else run.problem
+        try:
+            if (labels := read_labels(run.path)) != Labels():
+                reply.labels = labels
+        except TorshWidgetError as error:
+            reply.trouble = reply.trouble or str(error)
         for journal in run.changed_since(request.revision if request.epoch == run.epoch else 0):
             reply.streams.append(
                 JournalSize(journal.name.stream, journal.size, min(now - journal.heard_at, 1e9))
@@ -190,6 +196,28 @@ class Store:
             room -= len(parts[-1])
             reply.pieces.append(Piece(piece.stream, piece.start, len(parts[-1])))
         return reply, b"".join(parts)
+
+    def relabel(self, request: RelabelRequest) -> Labels:
+        run = self._stored_run(request.folder)
+        if run is None or request.stream not in run.journals:
+            raise TorshWidgetError(f"The run {unquote(request.folder)!r:.200} is no longer on the relay.")
+        return relabel(run.path, request.change)
+
+    def _stored_run(self, folder: str) -> RelayRun | None:
+        by_hand = folders.folder_spellings(unquote(folder))[-1]
+        may_be_meant = (
+            folders.is_folder_name(folder) and folders.is_folder_name(by_hand) and by_hand != folder
+        )
+        if may_be_meant and folder not in self._runs and not os.path.lexists(self._root / folder):
+            folder = by_hand
+        run = self._run(folder)
+        self._check_folder(run.path)
+        run.refresh()
+        if not run.journals:
+            del self._runs[folder]
+            return None
+        self._make_room()
+        return run
 
     def _run(self, folder: str) -> RelayRun:
         run = self._runs.pop(folder, None)

@@ -58,10 +58,8 @@ def runs(dir: PathLike | None = None, *, key: str | None = None) -> pd.DataFrame
 def stored_runs(dir: PathLike | None, key: str | None = None) -> list[StoredRun]:
     if is_address(dir):  # the relay's order, since its workers' clocks may differ
         address = check_address(str(dir))
-        states = ((folder, RunState(sink)) for folder, sink in previews_on_relay(address, stated_secret(key)))
-        return [
-            _describe(state, f"{address}/{_name_for(folder, state.name)}", []) for folder, state in states
-        ]
+        states = (RunState(sink) for _, sink in previews_on_relay(address, stated_secret(key)))
+        return [_describe(state, f"{address}/{state.name}", []) for state in states]
     found = []
     for path in folders.run_folders(folders.checked_root(dir), unreadable=True):
         state = read_folder(path, is_brief=True)
@@ -80,24 +78,21 @@ def runs_beside(states: Sequence[RunState], default_root: Path) -> Mapping[str, 
 
 
 def runs_in(root: Path) -> Mapping[str, ListedRun | None]:
-    return {folder.name: ListedRun(unquote(folder.name), folder) for folder in folders.run_folders(root)}
+    return {
+        folder.name: ListedRun(folders.run_name(folder.name), folder) for folder in folders.run_folders(root)
+    }
 
 
 def relay_run(address: str, folder: str, key: str | None) -> ListedRun | None:
     """None if the name was too long for its folder, which then does not give it back."""
-    name = unquote(folder)
-    return ListedRun(name, f"{address}/{name}", key) if folders.folder_name(name) == folder else None
+    name = folders.run_name(folder)
+    return ListedRun(name, f"{address}/{name}", key) if unquote(folders.folder_name(name)) == name else None
 
 
 def target_of(state: RunState) -> str:
     """The `target` with which this run is listed."""
     report = state.report
     return report.origin if report.relay is None else f"{report.relay[0]}/{report.label}"
-
-
-def _name_for(folder: str, own_name: str) -> str:
-    """The name that leads to a folder, which may have been renamed."""
-    return own_name if folders.folder_name(own_name) == folder else unquote(folder)
 
 
 def _describe(state: RunState, place: str, losses: list[str]) -> StoredRun:

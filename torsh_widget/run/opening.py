@@ -6,7 +6,6 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from pathlib import Path
-from urllib.parse import unquote
 
 import pandas as pd
 
@@ -235,7 +234,7 @@ def _locator(name: str | Path | None, root: Path) -> Callable[[], Path | None]:
     """A function that finds the run's folder once it exists. A string is a name before it is a path."""
     if name is None:
         return lambda: next(iter(folders.run_folders(root)), None)
-    places = [name] if isinstance(name, Path) else [folders.run_folder(root, name)]
+    places = [name] if isinstance(name, Path) else [root / one for one in folders.folder_spellings(name)]
     if isinstance(name, str):
         places.append(_absolute(name))
     return lambda: next((place for place in places if _holds_run(place)), None)
@@ -266,7 +265,7 @@ def _not_found(name: str | Path, root: Path) -> str:
         return (
             f"There is no run in {name}: a run's folder holds .journal files, TensorBoard's events or a log."
         )
-    known = [unquote(folder.name) for folder in folders.run_folders(root)]
+    known = [folders.run_name(folder.name) for folder in folders.run_folders(root)]
     if similar := difflib.get_close_matches(name, known):
         hint = f"Did you mean {similar[0]!r}?"
     else:

@@ -23,12 +23,14 @@ from ..analysis.thresholds import Thresholds
 from ..errors import TorshWidgetError, TorshWidgetWarning
 from ..history.points import FIRST, LAST
 from ..protocol import folders
+from ..protocol.labels import checked_note, checked_tags
 from ..records import DistributedStats, DistributedTrainingProgress
 from . import queries
 from .as_records import progress_record, stats_record
 from .export import export
 from .state import RunState
 from .summary import summarise
+from .tag_list import TagList, set_tags
 from .time_spent import time_spent_series
 
 if TYPE_CHECKING:
@@ -64,6 +66,27 @@ class Run:
         """The job's settings: those of the lowest rank that gave any, in the latest attempt."""
         self._await_history()
         return copy.deepcopy(self._state.config)
+
+    @property
+    def tags(self) -> list[str]:
+        """The job's own tags and the user's. Assigning, or changing the list, stores them with the run."""
+        self._await_history()
+        return TagList(self._state)
+
+    @tags.setter
+    def tags(self, tags: Iterable[str]) -> None:
+        self._await_history()
+        is_many = isinstance(tags, Iterable) and not isinstance(tags, str | bytes)
+        set_tags(self._state, self._state.tags, tags if is_many else checked_tags(tags))
+
+    @property
+    def note(self) -> str:
+        """Free text about the run. Assigning stores it with the run."""
+        return self._state.note
+
+    @note.setter
+    def note(self, note: str) -> None:
+        self._state.relabel(note=checked_note(note))
 
     @property
     def status(self) -> Status:

@@ -6,7 +6,6 @@ from collections import deque
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import unquote
 
 from ..protocol import folders, relay
 from ..sources.relay.questions import call
@@ -47,7 +46,7 @@ class FolderStarts:
         self._last_start = started[-1][0] if started else self._last_start
         for _, name in started[-_RECENT:]:
             self._keep_recent(name)
-        return [ListedRun(unquote(name), self._root / name) for _, name in started]
+        return [ListedRun(folders.run_name(name), self._root / name) for _, name in started]
 
     def _new_names(self) -> set[str]:
         try:

@@ -1,5 +1,6 @@
 """What can be read of a run, from any thread, while a route feeds it."""
 
+import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -16,12 +17,15 @@ from ..analysis.liveness import Liveness
 from ..analysis.progress import Progress, progress, step_metric
 from ..analysis.rules import RULES
 from ..analysis.thresholds import Thresholds
-from ..errors import RunNotFoundError, TorshWidgetError
+from ..errors import RunNotFoundError
 from ..history.attempt_view import AttemptView
 from ..history.points import FIRST
+from ..protocol.folders import run_name
+from ..protocol.labels import Change, Labels, checked_note, checked_tags
 from ..sources.sink import RouteReport, Sink
 from .attempt_notices import attempt_notices, worker_warnings
 from .attempts import attempts_table, known_attempts
+from .labelling import Labeller
 from .notifier import Notifier
 
 _LONG_RUN = 200_000  # steps of all ranks
@@ -42,6 +46,7 @@ class RunState:
         self.notifier = Notifier()
         self.save: Callable[[], None] = lambda: None  # puts new summaries in the cache
         self._sink = sink
+        self._labeller = Labeller(sink)
         self._engine = RuleEngine(RULES)
         self._judgement = Judgement([], [])
         self._conditions: object = None
@@ -199,7 +204,11 @@ class RunState:
     def name(self) -> str:
         with self.held():
             told = (stream.hello.name for stream in self._sink.history.streams.values() if stream.hello)
-            return next(told, self._sink.report.label)
+            report = self._sink.report
+            folder = (
+                os.path.basename(os.path.abspath(report.folder)) if report.folder else report.relay_folder
+            )
+            return run_name(folder, dict.fromkeys(told)) if folder else next(told, report.label)
 
     @property
     def config(self) -> dict[str, Any]:
@@ -241,17 +250,33 @@ class RunState:
 
     @property
     def tags(self) -> list[str]:
-        return self.job_tags
+        with self.held():
+            return self._labels()[0].tags(self.job_tags)
 
     @property
     def note(self) -> str:
-        return ""
+        return self._labels()[0].note
+
+    @property
+    def labelling_obstacle(self) -> str:
+        """Why the run has no place for tags or a note; empty if it has one."""
+        return self._labeller.obstacle()
+
+    def _labels(self) -> tuple[Labels, str]:
+        return self.once("labels", self._labeller.read)
 
     def relabel(
         self, *, add: Sequence[str] = (), remove: Sequence[str] = (), note: str | None = None
     ) -> None:
         """Store a change of the tags or the note with the run."""
-        raise TorshWidgetError("This run cannot be tagged.")
+        note = None if note is None else checked_note(note)
+        job_tags, name = tuple(self.job_tags), self.name
+        for tags in (add, remove):  # the job's own need not pass the check
+            checked_tags(tag for tag in tags if tag not in job_tags)
+        self._labeller.store(Change(tuple(add), tuple(remove), job_tags, note), name)
+        with self.held():
+            assert self._answers is not None
+            self._answers.pop("labels", None)
 
     def losses(self) -> list[str]:
         """What is known to be missing from the data or merged in it, and why."""
@@ -275,4 +300,4 @@ class RunState:
                 frames = wording.count(sum(stream.missing_frames for stream in lacking), "frame")
                 ranks = wording.rank_list(stream.rank for stream in lacking)
                 messages.append(f"Missing from {ranks}: {frames} that no journal or worker could supply.")
-            return messages + worker_warnings(self.history)
+            return [*messages, *filter(None, [self._labels()[1]]), *worker_warnings(self.history)]

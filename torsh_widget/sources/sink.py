@@ -15,6 +15,7 @@ from ..history.store import History
 from ..history.whole import WholeHistory
 from ..protocol.batches import FrameBatch, Unreadable
 from ..protocol.frames import Frame, NewerFormatError
+from ..protocol.labels import Labels
 
 LINK = "link"  # the key of the problem that keeps data from arriving, which is told before all else
 
@@ -40,6 +41,9 @@ class RouteReport:
     root: Path | None = None  # the folder of runs that this one is read from
     origin: str = ""  # the run's folder, log or address, which tells it from others of its name
     relay: tuple[str, str | None] | None = field(default=None, repr=False)  # its address and key
+    folder: Path | None = None  # the one that holds its journals
+    relay_folder: str | None = None
+    labels: Labels = field(default_factory=Labels)  # as a relay gave them
 
 
 class Sink:
@@ -54,6 +58,7 @@ class Sink:
         self.thresholds = Thresholds()
         self.frozen_at: float | None = None
         self._lock = threading.RLock()
+        self._labels_as_of = -math.inf
         self._final: tuple[object, Liveness] | None = None
 
     @contextmanager
@@ -152,6 +157,12 @@ class Sink:
             for stream in (each for each in index.streams if each.goodbye is None or each in latest):
                 self.history.set_source_ended(stream, has_ended or stream not in latest)
                 stream.heard_at = time.monotonic()
+
+    def note_labels(self, labels: Labels, as_of: float) -> None:
+        """An answer that was asked for before a change must not undo it."""
+        with self._lock:
+            if as_of >= self._labels_as_of:
+                self.report.labels, self._labels_as_of = labels, as_of
 
     def note_problem(self, key: Hashable, text: str | None) -> None:
         """Report a problem under a key of the route's choosing, or with no text, its end."""

@@ -57,6 +57,10 @@ class RelayClient:
     def is_free(self) -> bool:
         return self._is_connected and self._asked_at is None
 
+    @property
+    def is_awaiting(self) -> bool:
+        return self._asked_at is not None
+
     def sleep(self, seconds: float, *wakeups: int) -> None:
         """Until there may be an answer or one of these descriptors is readable, and for `seconds` at most."""
         zmq.select([*wakeups, *self.sockets], [], [], seconds)

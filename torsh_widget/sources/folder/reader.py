@@ -104,7 +104,7 @@ class FolderReader:
         self._folder = self._folder or self._locate()
         if self._folder is None:
             return
-        self.sink.report.root = self._folder.parent
+        self.sink.report.root, self.sink.report.folder = self._folder.parent, self._folder
         present = journals_in(self._folder)
         new = [name for name in present if name not in self.journals]
         if new and (gone := self.journals.keys() - set(present)):  # a new run has replaced a deleted one

@@ -58,7 +58,7 @@ class FolderRoute(WorkerRoute):
         self._reader.find_journals()
         hidden = self._reader.sink.report
         self.sink.note_problem(LINK, hidden.problems.get(LINK))
-        self.sink.report.root = hidden.root
+        self.sink.report.root, self.sink.report.folder = hidden.root, hidden.folder
 
     def _load(self, should_stop: Callable[[], bool]) -> None:
         """Read the journals for the first time. If that takes long, their ends are shown meanwhile."""

@@ -3,8 +3,9 @@
 import math
 import time
 from collections.abc import Callable
-from urllib.parse import unquote
 
+from ...protocol.folders import run_name
+from ...protocol.labels import Labels
 from ...protocol.relay import FetchReply, FetchRequest, JournalSize
 from ...transport.relay_client import Answer
 from ..sink import Sink
@@ -96,7 +97,10 @@ class Follower:
             plan.note(journal, asked_at)
             self._sink.note_heard(journal.stream, asked_at - journal.silence)
         if self.folder is None and reply.folder is not None:
-            self.folder, self._sink.report.label = reply.folder, unquote(reply.folder)
+            self.folder, self._sink.report.label = reply.folder, run_name(reply.folder)
+        if reply.folder is not None:
+            self._sink.report.relay_folder = reply.folder
+            self._sink.note_labels(reply.labels or Labels(), asked_at)
 
     def _note_if_missed(self, journal: JournalSize, listening: float) -> None:
         sink, known = self._sink, self.plan.journals.get(journal.stream)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from ...errors import TorshWidgetError
 from ...protocol import relay
+from ...protocol.labels import Change, Labels
 from ...transport.keys import Keys, user_secret
 from ...transport.relay_client import Answer, RelayClient
 
@@ -37,6 +38,18 @@ def folders_on(client: RelayClient) -> list[str]:
     """The relay's runs, the newest first."""
     catalogue = answer_to(client, relay.ListRequest).message
     return catalogue.folders if isinstance(catalogue, relay.ListReply) else []
+
+
+def relabel_on(client: RelayClient, folder: str, stream: int, change: Change) -> Labels:
+    try:
+        answer = answer_to(client, lambda: relay.RelabelRequest(folder=folder, stream=stream, change=change))
+    except TorshWidgetError as error:
+        # A relay that does not know the question cannot give its ticket back, so no answer is seen.
+        hint = " If it runs an older release of torsh_widget, upgrade it." if client.is_awaiting else ""
+        raise type(error)(f"The relay has not confirmed the change. {error}{hint}") from None
+    if not isinstance(answer.message, relay.RelabelReply):
+        raise TorshWidgetError("The relay has not confirmed the change.")
+    return answer.message.labels
 
 
 class Budget:
