@@ -91,6 +91,12 @@ class Dashboard:
         return {key: parts.encode(content) for key, content in drawn.items()}
 
     @contextmanager
+    def scene(self) -> Iterator[Scene]:
+        """The runs as they are chosen, held still, for a reader of more than the screen shows."""
+        with self._locked():
+            yield Scene(self._states, self._choices, tabs=self._tabs)
+
+    @contextmanager
     def _locked(self) -> Iterator[None]:
         # A job that has diverged logs values that overflow.
         with ExitStack() as locks, np.errstate(all="ignore"):

@@ -22,6 +22,7 @@ from ..run.sweep.row import RunRow, row_of
 from . import theme
 from .axis import Axis, make_axes
 from .choices import Choices
+from .source import Source
 
 AWAITS_HISTORY = "This shows once the history is in.", ""
 _REPORT_DETAIL = 8  # times the points in a plot, since a report cannot ask for more
@@ -170,6 +171,7 @@ class Content(msgspec.Struct, omit_defaults=True):
     sources: dict[str, Columns] = {}  # data for the plot's named sources
     properties: dict[str, dict[str, Any]] = {}  # values for the plot's named models
     data: Any = None  # for the page's own drawing of this kind of panel
+    source: Source | None = None  # what it shows, beside its curves, which each have their own
 
 
 class Panel(NamedTuple):

@@ -14,6 +14,8 @@ from .. import theme
 from ..axis import x_in_attempt
 from ..rates import over_time
 from ..scene import Content, RunView, Scene
+from ..source import Source
+from .curve_source import curve_source
 
 EXACT_BUCKETS = 512
 _TREND_BUCKETS = 256
@@ -37,6 +39,7 @@ class Curve(NamedTuple):
     dotted: bool = False
     name: str = ""  # on hover, where the label does not say enough
     skipped: dict[str, Any] | None = None  # with which the page smooths at other weights
+    source: Source | None = None
 
 
 def exact_curve(
@@ -51,7 +54,9 @@ def exact_curve(
     if weight := scene.choices.smoothing:
         columns["smooth"] = np.full(len(finite), np.nan)
         columns["smooth"][finite] = view.summaries.smoothed(quantity, weight, steps)
-    curve = Curve(label, colour, _placed(view, columns), width)
+    is_whole = bool(width == 1 or (finite.all() and buckets["count"].sum() == len(steps)))
+    source = curve_source(scene, view, quantity, is_whole=is_whole)
+    curve = Curve(label, colour, _placed(view, columns), width, source=source)
     if not len(steps):
         return curve
     rows, past = int(buckets["count"].sum()), min(int(steps[0]) - view.summaries.span[0], skipped.MEMORY)
@@ -78,7 +83,10 @@ def trend_curve(
     columns = over_time(view.summaries, quantity, columns, view.steps, width)
     if width == 1:
         del columns["last_step"]
-    return Curve(label, colour, _placed(view, columns), width)
+    source = curve_source(
+        scene, view, quantity, is_whole=width == 1 and len(columns["step"]) == len(buckets["step"])
+    )
+    return Curve(label, colour, _placed(view, columns), width, source=source)
 
 
 def _placed(view: RunView, columns: Columns) -> Columns:
@@ -150,7 +158,7 @@ def draw(
         content.legend.append(("NaN or ∞", theme.GREY if is_overlay else theme.RED))
     drawn = [
         curve.columns
-        | {"name": curve.name or curve.label or content.title, "colour": curve.colour}
+        | {"name": curve.name or curve.label or content.title, "colour": curve.colour, "source": curve.source}
         | {"dotted": curve.dotted, "width": curve.width, "skipped": curve.skipped}
         | {"cross_colour": curve.colour if is_overlay else theme.RED}
         for curve in curves

@@ -13,6 +13,7 @@ from ...history.summaries.logged import Logged
 from .. import theme
 from ..quantities import ByRank
 from ..scene import Content, Scene
+from ..source import OWN_TIME, Source
 from .curves import EXACT_BUCKETS, marks
 from .heat_cells import by_ends_of_steps, cells_of, placed
 from .rank_styles import rank_colours
@@ -89,6 +90,19 @@ def heat_map(scene: Scene, *, choosable: bool) -> Content | None:
     }
     unit = " ms" if metric is None or metric.endswith("_ms") else ""
     scale = [wording.number(low), wording.number(high) + unit]
+    view, shown = scene.views[0], metric or default
+    is_whole = (
+        group == 1 and not culprits and not scene.lacks_past and bool((cells["step"] == cells["last"]).all())
+    )
+    content.source = Source(
+        "by_rank",
+        view.key,
+        view.label,
+        shown or "own_time_ms",
+        meaning="logged" if shown else OWN_TIME,
+        is_whole=is_whole,
+        window=scene.choices.window,
+    )
     content.data = {
         "own": own,
         "choosable": choosable,

@@ -10,6 +10,8 @@ from ...history.summaries.layer_figure import LayerFigure
 from ...run.attempt_notices import missing_steps
 from .. import theme
 from ..scene import Content, RunView, Scene
+from ..source import Source
+from .curve_source import layer_meaning
 from .curves import curve_name, draw_by_step, exact_curve, marks, run_styles
 from .layer_cells import cells_in_view
 from .layer_choice import (
@@ -38,6 +40,7 @@ def layer_map(scene: Scene) -> Content | None:
     content = Content("Layers", note=f"“{view.label}” only" if len(scene.views) > 1 else "")
     content.sources = marks(scene.led_by(view), BLOW_UPS)
     named, until, holes = named_layers(scene, view, layers), calm_until(scene, view), _holes(view)
+    content.source = Source("layers", view.key, view.label, "")
     content.data = {
         "edges": [_edges(view, first, last, cells.spacing, holes) for first, last in cells.steps],
         "holes": list(view.axis.x(holes)),
@@ -49,6 +52,7 @@ def layer_map(scene: Scene) -> Content | None:
         "is_estimate": has_estimates(history),
         "shards": shards,
         "titles": TITLES,
+        "meanings": {figure: layer_meaning(view, figure) for figure in TITLES},
         "palettes": theme.LAYER_PALETTES,
         # For the curves that the page makes by itself.
         "run": view.label if len(scene.views) > 1 else "",

@@ -7,11 +7,12 @@ import numpy as np
 from ... import metric_names as names, wording
 from ...analysis.finding import OF_THE_LOSS, Kind
 from ...history.buckets import Columns, thin
-from ...history.points import FIRST, Points, combine, resolve
+from ...history.points import FIRST, LAST, Points, combine, resolve
 from ...history.store import History, raw_points
 from ...history.summaries.logged import Logged
 from .. import theme
 from ..scene import Content, RunView, Scene
+from ..source import Source
 from .curves import EXACT_BUCKETS, curve_name, draw_by_step, exact_curve, run_styles
 from .rank_styles import rank_styles, some_ranks_note
 from .speed import unmeasured
@@ -66,7 +67,8 @@ def _plot(
         content.note = "; ".join(filter(None, (content.note, some_ranks_note(scene))))
     draw_by_step(content, scene, curves, kinds, from_zero=False, band=metric is not None, unit=_unit(metric))
     if metric is not None and scene.choices.superseded:
-        content.sources["superseded"] = _superseded(scene, metric)
+        content.sources["superseded"] = _superseded(lead, metric)
+        content.source = Source("superseded", lead.key, lead.label, metric, meaning="superseded")
     return content
 
 
@@ -83,23 +85,30 @@ def _unit(metric: str | None) -> str:
     return next((unit for ending, unit in _UNITS.items() if metric and metric.endswith(ending)), "")
 
 
-def _superseded(scene: Scene, metric: str) -> Columns:
-    """Each earlier attempt's replaced values, with a gap between attempts."""
-    (first, last), axis = scene.views[0].steps, scene.axis
+def superseded_attempts(view: RunView, metric: str, most: int = LAST) -> dict[int, Columns]:
+    """Each earlier attempt's replaced values, thinned to `most`."""
+    (first, last), axis, history = view.steps, view.axis, view.history
     by_attempt: dict[int, list[Points]] = {}
-    for rank in scene.history.ranks:
-        for attempt in scene.history.attempts(rank):
+    for rank in history.ranks:
+        for attempt in history.attempts(rank):
             points = resolve(raw_points(attempt, metric, max(first, attempt.superseded_from), last))
             if len(points.steps):
-                by_attempt.setdefault(attempt.stream.attempt, []).append(points)
-    parts = [np.empty((3, 0))]
-    for of_ranks in by_attempt.values():
+                by_attempt.setdefault(history.attempt_number(attempt.stream), []).append(points)
+    curves = {}
+    for number, of_ranks in by_attempt.items():
         ranks, clock = combine(of_ranks), of_ranks[0]
-        steps, values, _ = thin(
-            ranks.sum if metric in names.SUMMED_OVER_RANKS else ranks.mean, 2 * EXACT_BUCKETS
-        )
+        steps, values, _ = thin(ranks.sum if metric in names.SUMMED_OVER_RANKS else ranks.mean, most)
         # The axis has these steps at the times of the attempt that replaced them.
         x = axis.x(steps) if axis.origin is None else np.interp(steps, clock.steps, clock.times) - axis.origin
+        curves[number] = {"x": x, "step": steps, "value": values}
+    return curves
+
+
+def _superseded(view: RunView, metric: str) -> Columns:
+    """As one line, with a gap between attempts."""
+    parts = [np.empty((3, 0))]
+    for curve in superseded_attempts(view, metric, 2 * EXACT_BUCKETS).values():
+        x, steps, values = curve["x"], curve["step"], curve["value"]
         parts += [np.array([x, steps, values]), np.array([[x[-1]], [steps[-1]], [np.nan]])]
     return dict(zip(("x", "step", "value"), np.hstack(parts), strict=True))
 

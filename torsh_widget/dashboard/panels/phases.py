@@ -12,6 +12,7 @@ from ...history.points import Floats
 from ...run.covered_steps import last_steps_taken
 from .. import theme
 from ..scene import Content, Scene
+from ..source import Source
 from .rank_choice import named_ranks, steps_note, steps_shown
 from .rank_styles import rank_colours
 from .time_spent import left_out_of_steps
@@ -57,7 +58,9 @@ def phases(scene: Scene) -> Content | None:
     if len(bars) < len(timed):
         note += f"; {len(bars)} of {len(timed):,} ranks" + (", slow ones first" if levels.max() > 0 else "")
     note = "; ".join(filter(None, (note, left_out)))
-    return Content(title, note=note, legend=legend, data=bars)
+    view = scene.views[0]
+    source = Source("phases", view.key, view.label, "", meaning=steps_note(scene, steps))
+    return Content(title, note=note, legend=legend, data=bars, source=source)
 
 
 def _levels(worked: Floats, stages: Indices) -> Floats:

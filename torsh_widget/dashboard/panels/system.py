@@ -21,6 +21,7 @@ from ...history.restarts import AttemptIndex, first_step_of
 from ...history.stream import Stream
 from .. import theme
 from ..scene import AWAITS_HISTORY, Content, Panel, Scene
+from ..source import Source
 from .curves import Curve, draw
 from .rank_choice import ranks_in_system
 from .rank_styles import rank_colours
@@ -61,7 +62,12 @@ def _content(figure: str, title: str, unit: str, always: bool, scene: Scene) -> 
     starts = _launch_starts(index)
     columns = {rank: _of_rank(scene, rank, figure, starts) for rank in sorted(wanted)}
     measured = {rank: points for rank, points in columns.items() if points is not None}
-    curves = [Curve(f"rank {rank}", colours[rank], points) for rank, points in measured.items()]
+    source = partial(
+        Source, "system", scene.views[0].key, scene.views[0].label, figure, meaning=f"at a heartbeat, {unit}"
+    )
+    curves = [
+        Curve(f"rank {rank}", colours[rank], points, source=source(rank)) for rank, points in measured.items()
+    ]
     if not scene.has_several_ranks:
         curves = [curve._replace(label="", colour=scene.views[0].colour) for curve in curves]
     if not curves:
@@ -148,12 +154,20 @@ def _subject(finding: Finding) -> str | None:
     return leaked_metric(finding) or short_resource(finding)
 
 
-def _of_rank(scene: Scene, rank: int, figure: str, starts: _Starts) -> Columns | None:
-    parts = list(_attempts(scene, rank, figure, starts))
+def every_heartbeat(scene: Scene, rank: int, figure: str) -> Columns:
+    """One rank's curve, neither thinned nor rounded."""
+    points = _of_rank(scene, rank, figure, _launch_starts(scene.history.attempt_index), is_exact=True)
+    return points or dict.fromkeys(("x", "step", "value"), np.empty(0))
+
+
+def _of_rank(
+    scene: Scene, rank: int, figure: str, starts: _Starts, *, is_exact: bool = False
+) -> Columns | None:
+    parts = list(_attempts(scene, rank, figure, starts, is_exact))
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]} if parts else None
 
 
-def _attempts(scene: Scene, rank: int, figure: str, starts: _Starts) -> Iterator[Columns]:
+def _attempts(scene: Scene, rank: int, figure: str, starts: _Starts, is_exact: bool) -> Iterator[Columns]:
     """Clocks of two hosts need not agree, so a worker on another counts from its attempt's start."""
     streams = [attempt.stream for attempt in scene.history.attempts(rank)]
     streams = [stream for stream in streams if stream.rank == rank and stream.heartbeat]
@@ -163,7 +177,9 @@ def _attempts(scene: Scene, rank: int, figure: str, starts: _Starts) -> Iterator
         number = scene.history.attempt_index.number_of[stream]
         first, start = starts[number]
         start += _began(stream) - _began(first) if _host(stream) == _host(first) else 0.0
-        points = _over_time(stream, figure, most)
+        points = _over_time(stream, figure, LAST if is_exact else most)
+        if not is_exact:
+            points["value"] = points["value"].round(_DECIMALS.get(figure, 1))
         if len(points["x"]):
             points["x"] += max(start, end)
             end = points["x"][-1]
@@ -187,7 +203,5 @@ def _over_time(stream: Stream, figure: str, most: int) -> Columns:
         "step": np.array(
             [math.nan if heartbeat.step is None else heartbeat.step for heartbeat in heartbeats]
         ),
-        "value": np.array([value(heartbeat.system) for heartbeat in heartbeats], float).round(
-            _DECIMALS.get(figure, 1)
-        ),
+        "value": np.array([value(heartbeat.system) for heartbeat in heartbeats], float),
     }
