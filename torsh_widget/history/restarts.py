@@ -8,6 +8,7 @@ from itertools import groupby
 
 from .. import metric_names as names
 from ..protocol.folders import attempt_numbers
+from .defined_metrics import DefinedMetrics
 from .partial_restarts import PartialRestart
 from .points import LAST
 from .storage.table import Table
@@ -90,6 +91,22 @@ class AttemptIndex:
         return [by_number[self.number_of[launch[0]]] for launch in self.trainings]
 
     @cached_property
+    def since_last_rerun(self) -> list[list[Stream]]:
+        """The launches from the newest one that began the training anew."""
+        begun = zip(self.trainings, self._starts, strict=True)
+        stepped = [(step, launch) for launch, step in begun if step is not None]
+        if len(stepped) < 2 or all(step > stepped[0][0] for step, _ in stepped[1:]):
+            return self.launches
+        _, anew = min(reversed(stepped), key=lambda pair: pair[0])
+        return self.launches[self.launches.index(anew) :]
+
+    @cached_property
+    def defined(self) -> DefinedMetrics:
+        """Where the ranks of an attempt differ, the lowest counts."""
+        launches = (sorted(launch, key=lambda stream: -stream.rank) for launch in self.since_last_rerun)
+        return DefinedMetrics(one for launch in launches for stream in launch for one in stream.about.defined)
+
+    @cached_property
     def restart_steps(self) -> list[int]:
         return [step for step in self._starts if step is not None][1:]
 
@@ -132,7 +149,8 @@ def _mark_additions(launches: list[list[Stream]], attempts: list[RankAttempt]) -
         logged = {name for table in tables if not table.measured for name in table.names} - {names.EPOCH}
         updates_weights = any(name in attempt.by_metric for attempt in own for name in _TRAINING_TIMES)
         purges = any(stream.hello and stream.hello.purges for stream in launch)
-        if updates_weights or purges or names.is_training(logged, earlier):
+        only_told = launch is not launches[0] and not tables and any(stream.only_told for stream in launch)
+        if not only_told and (updates_weights or purges or names.is_training(logged, earlier)):
             earlier |= logged
         else:
             for attempt in own:

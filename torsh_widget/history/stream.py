@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from typing import Self
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from ..protocol.content import Body, Goodbye, Heartbeat, Hello, Plan, Reports
 from ..protocol.time_use import TimeUse
@@ -14,6 +14,7 @@ from .heartbeats import HeartbeatLog, SavedHeartbeats
 from .points import FIRST
 from .storage.layer_table import LayerKey, LayerTable
 from .storage.profile_table import ProfileTable
+from .stream_about import StreamAbout
 
 _MOST_WARNINGS = 32
 _LONGEST_WARNING = 1000
@@ -31,6 +32,7 @@ class SavedStream(Struct):
     reports_number: int
     checks_number: int
     time_use_number: int = -1
+    about: StreamAbout = field(default_factory=StreamAbout)
 
 
 class Stream:
@@ -49,6 +51,7 @@ class Stream:
         self.reports = Reports()
         self.checks = TrainingChecks()
         self.time_use = TimeUse()
+        self.about = StreamAbout()
         self.layers: dict[LayerKey, LayerTable] = {}
         self.profile: ProfileTable | None = None
         self.heartbeat_log = HeartbeatLog(self.rank, self.world)
@@ -66,7 +69,7 @@ class Stream:
         body = Body(self.rank, self.world, self.attempt, [], *news, self.checks, time_use=self.time_use)
         numbers = self._plan_number, self._reports_number, self._checks_number, self._time_use_number
         return SavedStream(
-            self.id, body, self.received.edges, self.heartbeat_log.saved(), self.started, *numbers
+            self.id, body, self.received.edges, self.heartbeat_log.saved(), self.started, *numbers, self.about
         )
 
     @classmethod
@@ -79,17 +82,18 @@ class Stream:
         stream._plan_number, stream._reports_number = saved.plan_number, saved.reports_number
         stream.checks, stream._checks_number = body.checks or TrainingChecks(), saved.checks_number
         stream.time_use, stream._time_use_number = body.time_use or TimeUse(), saved.time_use_number
+        stream.about = saved.about
         stream.heartbeat_log.restore(saved.heartbeats)
         return stream
 
     def update(self, numbers: range, bodies: Iterable[tuple[int, Body]]) -> bool:
         """Take the news of these frames, whatever came before them. Each body comes after its number.
 
-        True if that moved the stream's start, in steps or in time, or told its host.
+        True if that changed how the run's rows are to be read.
         """
         self.received.add(numbers[0], numbers[-1])
         self.settled.add(numbers[0], numbers[-1])
-        before = self.plan.first_step, self.started, self.hello is None
+        before = self._basis()
         for number, body in bodies:
             if body.pulse or body.plan or body.hello or body.reports or body.goodbye or body.warnings:
                 self._take_news(number, body)
@@ -97,7 +101,17 @@ class Stream:
                 self.checks, self._checks_number = body.checks, number
             if body.time_use and number > self._time_use_number:
                 self.time_use, self._time_use_number = body.time_use, number
-        return before != (self.plan.first_step, self.started, self.hello is None)
+            if body.about is not None:
+                self.about.take(number, body.about)
+        return before != self._basis()
+
+    def _basis(self) -> object:
+        return self.plan.first_step, self.started, self.hello is None, self.about.defined, self.only_told
+
+    @property
+    def only_told(self) -> bool:
+        """Whether it has ended with no step, and changed the summary or the settings."""
+        return self.goodbye is not None and self.plan.first_step is None and self.about.has_changes
 
     def note_rows(self, number: int, step: int) -> None:
         """Frames from this number on, which were just taken, have rows from this step on."""

@@ -21,10 +21,12 @@ class Recorder:
     """Records a callback's fits. Between them it holds only plain settings, so it can be pickled."""
 
     def __init__(self, name: str | None, options: Mapping[str, Any]) -> None:
-        publisher_options(name, dict(options))  # a bad one raises on the user's line, and not in mid-fit
+        checked = publisher_options(name, dict(options))  # a bad one raises on the user's line
         self.name = name
         self.options = {option: value for option, value in options.items() if value is not None}
         self.options["config"] = plain_config(options.get("config"))
+        if "tags" in self.options:  # an iterator is used up, and cannot be pickled
+            self.options["tags"] = checked.tags
         self.warner = WarnOnce()
         self.pub: Publisher | None = None  # only while a fit is being recorded
         self.cleanup = ExitStack()  # unwound when the fit ends

@@ -6,6 +6,7 @@ from ..history.points import LAST
 from ..history.restarts import first_step_of
 from ..history.spans import Span, attempt_span
 from ..history.store import History
+from .about import outdated_summary
 from .replaced_steps import kept_steps
 
 _MOST_NAMES = 3
@@ -41,12 +42,13 @@ def attempt_notices(history: History) -> list[str]:
             {name for attempt in adding for table in attempt.tables_of(None) for name in table.names}
         )
         more = f" and {len(added) - _MOST_NAMES:,} more" if len(added) > _MOST_NAMES else ""
-        notices.append(
-            f"The newest attempt has logged no training loss, so it only adds "
-            f"{', '.join(map(repr, added[:_MOST_NAMES]))}{more} to the earlier steps. "
-            f"To open it alone, pass attempt={index.numbers[-1]} to tw.load or tw.attach."
-        )
-    return notices
+        if added:  # or else it only changed the summary or the settings, which has one plain meaning
+            notices.append(
+                f"The newest attempt has logged no training loss, so it only adds "
+                f"{', '.join(map(repr, added[:_MOST_NAMES]))}{more} to the earlier steps. "
+                f"To open it alone, pass attempt={index.numbers[-1]} to tw.load or tw.attach."
+            )
+    return notices + outdated_summary(history)
 
 
 def _how_to_open(replaced: dict[int, Span]) -> str:

@@ -68,6 +68,18 @@ class Run:
         return copy.deepcopy(self._state.config)
 
     @property
+    def summary(self) -> dict[str, Any]:
+        """What the job put in `pub.summary` since it last trained. Nested names are joined with `/`."""
+        self._await_history()
+        return copy.deepcopy(self._state.summary)
+
+    @property
+    def info(self) -> dict[str, Any]:
+        """What made the newest attempt that trained: `command`, `cwd`, `git_commit`, and more if known."""
+        self._await_history()
+        return copy.deepcopy(self._state.info)
+
+    @property
     def tags(self) -> list[str]:
         """The job's own tags and the user's. Assigning, or changing the list, stores them with the run."""
         self._await_history()

@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeVar, cast
 
 import pandas as pd
 
-from .. import metric_names as names, wording
+from .. import wording
 from ..analysis.engine.rule_engine import Judgement, RuleEngine
 from ..analysis.finding import Finding
 from ..analysis.liveness import Liveness
@@ -23,6 +23,7 @@ from ..history.points import FIRST
 from ..protocol.folders import run_name
 from ..protocol.labels import Change, Labels, checked_note, checked_tags
 from ..sources.sink import RouteReport, Sink
+from . import about
 from .attempt_notices import attempt_notices, worker_warnings
 from .attempts import attempts_table, known_attempts
 from .labelling import Labeller
@@ -213,34 +214,38 @@ class RunState:
     @property
     def config(self) -> dict[str, Any]:
         with self.held():
-            told = [(s, s.hello.config) for s in self.history.streams.values() if s.hello and s.hello.config]
-            trained = {stream for launch in self.history.attempt_index.trainings for stream in launch}
-            number = self.history.attempt_number
-            told.sort(key=lambda pair: (pair[0] not in trained, -number(pair[0]), pair[0].rank))
-            return told[0][1] if told else {}
+            return about.config_of(self.history)
 
     @property
     def info(self) -> dict[str, Any]:
         """What made the run."""
-        return {}
+        return self.once("info", lambda: about.info_of(self.history))
+
+    def info_by_attempt(self) -> dict[int, dict[str, Any]]:
+        with self.held():
+            launches, number = self.history.attempt_index.launches, self.history.attempt_number
+            return {number(launch[0]): about.info_of_launch(launch) for launch in launches}
 
     @property
     def summary(self) -> dict[str, Any]:
         """Final figures that belong to no step."""
-        return {}
+        return self.once("summary figures", lambda: about.summary_of(self.history))
 
     @property
     def job_tags(self) -> list[str]:
         """The tags that the job gave itself."""
-        return []
+        with self.held():
+            return about.tags_of(self.history)
 
     def best_end(self, metric: str) -> Literal["min", "max"] | None:
         """As the job defined it, or else as the name says."""
-        return names.best_end(metric)
+        with self.held():
+            return self.history.attempt_index.defined.best_end(metric)
 
     def x_metric(self, metric: str) -> str | None:
         """The metric against which the job asked for this one to be plotted."""
-        return None
+        with self.held():
+            return self.history.attempt_index.defined.x_metric(metric)
 
     def shortfall(self) -> str:
         return (
@@ -300,4 +305,6 @@ class RunState:
                 frames = wording.count(sum(stream.missing_frames for stream in lacking), "frame")
                 ranks = wording.rank_list(stream.rank for stream in lacking)
                 messages.append(f"Missing from {ranks}: {frames} that no journal or worker could supply.")
+            if not self.lacks_past:
+                messages += about.summary_conflicts(self.history, is_frozen=self._sink.frozen_at is not None)
             return [*messages, *filter(None, [self._labels()[1]]), *worker_warnings(self.history)]

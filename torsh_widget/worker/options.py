@@ -6,7 +6,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from ..errors import TorshWidgetError
 from ..protocol import folders
+from ..protocol.labels import checked_tags
 from ..protocol.limits import MAX_RANKS, MAX_STEP
 from ..transport.addresses import Bind, stated_relay
 from ..transport.keys import stated_secret
@@ -34,6 +36,7 @@ class Options:
     secret: str | None = field(default=None, repr=False)
     relay: str | None = None
     stage: int | None = None
+    tags: tuple[str, ...] = ()
 
 
 def publisher_options(name: str | None, given: dict[str, Any]) -> Options:
@@ -67,10 +70,18 @@ def publisher_options(name: str | None, given: dict[str, Any]) -> Options:
         secret=stated_secret(take("key")),
         relay=stated_relay(take("relay")),
         stage=None if (stage := take("stage")) is None else whole("stage", stage, limit=MAX_RANKS),
+        tags=_checked_tags(take("tags")),
     )
     if unread:
         raise TypeError(f"Publisher got an unexpected keyword argument {next(iter(unread))!r}")
     return options
+
+
+def _checked_tags(tags: Any) -> tuple[str, ...]:
+    try:
+        return () if tags is None else checked_tags(tags)
+    except TorshWidgetError as error:
+        raise ValueError(str(error)) from None  # as for every other bad argument
 
 
 def named(options: Options) -> Options:

@@ -2,10 +2,10 @@
 
 import math
 import weakref
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, MutableMapping
 from contextlib import suppress
 from types import TracebackType
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from ..protocol import folders
 from ..records.translation import Record
@@ -40,6 +40,7 @@ class Publisher:
         relay: str | None = None,
         key: str | None = None,
         stage: int | None = None,
+        tags: str | Iterable[str] = (),
     ) -> None:
         keywords = {key: value for key, value in locals().items() if key not in ("self", "name")}
         session = self._open(named(publisher_options(name, keywords)))
@@ -64,6 +65,33 @@ class Publisher:
     def address(self) -> str:
         """This worker's `tcp://` address, which `attach` accepts. Empty when publishing is disabled."""
         return self._session.address
+
+    @property
+    def summary(self) -> MutableMapping[str, Any]:
+        """Final figures that belong to no step, as in `pub.summary["test_acc"] = 0.95`."""
+        return self._session.about.summary
+
+    @summary.setter
+    def summary(self, values: Any) -> None:
+        _assign(self.summary, values)
+
+    @property
+    def config(self) -> MutableMapping[str, Any]:
+        """The job's settings. `update` takes whatever `config=` does, for those that are learned later."""
+        return self._session.about.config
+
+    @config.setter
+    def config(self, values: Any) -> None:
+        _assign(self.config, values)
+
+    def define(
+        self, name_or_pattern: str, *, x: str | None = None, best: Literal["min", "max"] | None = None
+    ) -> None:
+        """Say against which other metric these are plotted, and which end of their values is best."""
+        try:
+            self._session.about.define(name_or_pattern, x, best)
+        except Exception as error:
+            self._session.warner.unexpected("define()", error)
 
     def log(
         self,
@@ -203,6 +231,14 @@ class Publisher:
 
     def __repr__(self) -> str:
         return f"<Publisher {self._name!r} at {self.address or 'no address'}>"
+
+
+def _assign(mapping: MutableMapping[str, Any], values: Any) -> None:
+    """`|=` assigns the mapping to itself."""
+    if values is not mapping:
+        for name in list(mapping):
+            del mapping[name]
+        mapping.update(values)
 
 
 def session_of(pub: Publisher) -> Session:

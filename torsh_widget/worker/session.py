@@ -23,6 +23,7 @@ from ..protocol.content import Goodbye, Hello
 from ..protocol.endpoint import Endpoint
 from ..transport.addresses import Bind
 from ..transport.keys import Keys, user_secret
+from .about.news import AboutNews
 from .health import garbage
 from .health.frames import calls_of
 from .health.heartbeat import HeartbeatSampler
@@ -65,6 +66,7 @@ class Session:
         self.address = ""
         self.warner = WarnOnce()
         self.outbox = Outbox(self.warner)
+        self.about = AboutNews(options, self.warner)
         self.schedule = Schedule(options.start_step, options.total_steps, options.total_epochs)
         self.schedule.stage = options.stage
         self.timer = StepTimer(self.outbox, self.schedule, alone=options.world == 1)
@@ -113,6 +115,7 @@ class Session:
         path = me.folder / str(journal)
         secret = self._find_secret()
         self.options = replace(me, secret=secret)  # where no repr shows it
+        self.about.secret = secret
         writer, keys = JournalWriter(path, self.warner), Keys.derive(secret)
         # Where there is room for only one of the two, the relay matters more.
         uplink = self._call_relay(keys, StreamOrigin(me.folder, journal, launch, marks), writer)
@@ -134,6 +137,7 @@ class Session:
             heartbeats,
             peer_deaths,
             TimeNews(self.timer, self.outbox.unix_offset),
+            self.about,
             self.warner,
         )
         self._sender = Sender(
@@ -195,6 +199,7 @@ class Session:
 
     def flush(self) -> None:
         self.timer.send_last_step()
+        self.about.note_inner_changes()
         if self._sender is not None:
             self.assigner.assign_queued()
             self._sender.flush()
@@ -232,7 +237,12 @@ class Session:
                 self.begin_timing().finish()
             except Exception as failure:
                 self.warner.unexpected("ending the last step", failure)
+            self.about.note_inner_changes()
             self.mute("this Publisher is closed, so nothing more is recorded")
+            self.about.shut(
+                "this Publisher is closed, so its summary, config and definitions are not recorded. "
+                f"To add to the run, make the change on a new tw.Publisher({self.options.name!r})"
+            )
             now = clock() + self.outbox.unix_offset
             goodbye = _goodbye(now, error or self._child_failure(), self.options.secret or "")
             total = self.schedule.plan().total_steps
@@ -275,6 +285,7 @@ class Session:
         garbage.stop_following(self._note_collection)
         self.assigner.never_queue()
         self.outbox.shut(warning)
+        self.about.shut(warning)
 
 
 def _user_line() -> str | None:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Self
 
+from ... import metric_names as names
 from ..engine.checks import Check
 from ..engine.page import Page
 from ..engine.rule import Job, StepRule
@@ -25,4 +26,10 @@ class Learning(StepRule):
         return [finding for judge in _JUDGES for finding in judge.findings(self.curves, job)]
 
     def checks(self, job: Job) -> list[Check]:
-        return [judge.checked(self.curves, job) for judge in _JUDGES]
+        history = job.history
+        rises = history.attempt_index.defined.is_maximised
+        blind = [overfitting] if rises(history.role(names.VALIDATION_LOSS)) else []
+        if rises(history.role(names.LOSS)):
+            blind = [judge for judge in _JUDGES if judge is not learning_rate]
+        checks = {judge: judge.checked(self.curves, job) for judge in _JUDGES}
+        return [one.excused("need not fall") if judge in blind else one for judge, one in checks.items()]

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from ...protocol.content import Body, Goodbye, Hello, Plan
 from ...protocol.folders import JournalName
 from ...protocol.frames import NO_STEPS
+from ..about.news import AboutNews
 from ..health.heartbeat import HeartbeatSampler
 from ..health.peer_deaths import PeerDeathWatch
 from ..outbox import Outbox, clock
@@ -30,6 +31,7 @@ class BodyBuilder:
         heartbeats: HeartbeatSampler,
         peer_deaths: PeerDeathWatch,
         time_news: TimeNews,
+        about: AboutNews,
         warner: WarnOnce,
     ) -> None:
         self._journal = journal
@@ -40,6 +42,7 @@ class BodyBuilder:
         self._heartbeats = heartbeats
         self._peer_deaths = peer_deaths
         self._time_news = time_news
+        self._about = about
         self._warner = warner
         self._next_heartbeat = 0.0
         self._sent_killed = peer_deaths.killed
@@ -47,11 +50,19 @@ class BodyBuilder:
         self._sent_reports = intake.reports
 
     def first(self, hello: Hello) -> BodyWithSteps:
-        return self._body(hello=hello, with_heartbeat=True), NO_STEPS
+        body = self._body(hello=hello, with_heartbeat=True)
+        body.about = self._about.first()
+        return body, NO_STEPS
 
-    def news(self, *, is_last: bool = False) -> Iterator[BodyWithSteps]:
+    @property
+    def awaits_device(self) -> bool:
+        return self._outbox.awaits_device or self._about.awaits_device
+
+    def news(self, *, is_last: bool = False, is_flush: bool = False) -> Iterator[BodyWithSteps]:
         """Bodies for what was queued, or one for a heartbeat or a changed plan, or none."""
         self._assigner.assign_from_sender()
+        for about in self._about.take(at_once=is_last or is_flush):
+            yield Body(self._journal.rank, self._journal.world, self._journal.attempt, about=about), NO_STEPS
         body = None
         for blocks, steps in self._outbox.take():
             body = self._body()
@@ -82,6 +93,7 @@ class BodyBuilder:
     def last(self, goodbye: Goodbye) -> BodyWithSteps:
         if goodbye.error is not None:
             self._peer_deaths.look_once_more()
+        self._about.abandon()
         body = self._body(with_heartbeat=True)
         body.goodbye, body.time_use = goodbye, body.time_use or self._time_news.totals(is_exact=True)
         return body, NO_STEPS

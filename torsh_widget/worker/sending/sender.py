@@ -207,14 +207,14 @@ class Sender:
         try:
             self._check_folder(at_once=bool(waiting) or wait_for_device)
             while True:
-                for news in self._bodies.news(is_last=self._goodbye is not None):
+                for news in self._bodies.news(is_last=self._goodbye is not None, is_flush=wait_for_device):
                     self._send_or_drop(news)
                     if news[0].blocks and self._goodbye is not None:
                         waiting_since = self._values_came_at = time.monotonic()
                 if self._uplink is not None:
                     self._uplink.push()
                 is_overdue = time.monotonic() >= waiting_since + _DEVICE_WAIT
-                if not (wait_for_device and self._outbox.awaits_device) or is_overdue:
+                if not (wait_for_device and self._bodies.awaits_device) or is_overdue:
                     return
                 time.sleep(0.002)
         finally:

@@ -54,7 +54,8 @@ class BetweenPasses:
         self._warner.warn(
             "after the pass",
             f"{next(reversed(self._repeated))!r} was logged again after the loader's pass, so it is averaged "
-            "into the last step's value. Give an epoch's figure a name of its own, such as 'epoch_loss'",
+            "into the last step's value. Give an epoch's figure a name of its own, such as 'epoch_loss', "
+            "and put a final one in pub.summary",
             in_run=True,
         )
         self._place_held()

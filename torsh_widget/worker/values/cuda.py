@@ -37,4 +37,7 @@ class CudaValues:
         return all(map(has_happened, self._events))
 
     def result(self) -> dict[str, float]:
-        return {name: float(copy.item()) for name, copy in self._copies.items()}
+        return {name: float(element) for name, element in self.elements().items()}
+
+    def elements(self) -> dict[str, Any]:
+        return {name: copy.item() for name, copy in self._copies.items()}

@@ -64,7 +64,7 @@ class Flattened:
             value = held_by(value)
             if position_keys((name,)) != (None, None):  # as with `step=`, the number is needed now
                 value = one_element(value)
-                self.numbers[name] = _number(value.read() if type(value) is Pending else value)
+                self.numbers[name] = as_number(value.read() if type(value) is Pending else value)
                 return
             if getattr(value, "is_cuda", False) and not value.is_complex():
                 self.on_device[name] = value
@@ -73,7 +73,7 @@ class Flattened:
             if type(value) is Pending:
                 self._pending[name] = value
                 return
-        self.numbers[name] = _number(value)
+        self.numbers[name] = as_number(value)
 
     def deferred(self) -> Deferred | None:
         """The values that `numbers` lacks because a device is still computing them."""
@@ -95,13 +95,13 @@ class _OnDevices(NamedTuple):
         numbers = self.tensors.result() if self.tensors else {}
         for name, one in self.pending.items():
             try:
-                numbers[name] = _number(one.read())
+                numbers[name] = as_number(one.read())
             except Exception as error:  # a complex number, or a computation that failed
                 _refuse(self.warner, name, "the array", error)
         return numbers
 
 
-def _number(value: Any) -> float:
+def as_number(value: Any) -> float:
     if type(value) is float or type(value) is int:
         return float(value)
     if type(value).__name__ in _MISSING:
