@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import torsh_widget as tw
-from torsh_widget.protocol import content, frames, relay, replay, stored_frames, training
+from torsh_widget.protocol import about, content, frames, relay, replay, stored_frames, training
 from torsh_widget.protocol.endpoint import Endpoint
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "reference" / "protocol.md").read_text(encoding="utf-8")
@@ -22,7 +22,7 @@ def words_in_code(heading):
 
 @pytest.mark.parametrize(
     ("heading", "module"),
-    [("Frames", content), ("Frames", training), ("The relay", relay), ("Sockets", replay)],
+    [("Frames", content), ("Frames", training), ("Frames", about), ("The relay", relay), ("Sockets", replay)],
 )
 def test_the_manual_names_every_message_and_field(heading, module):
     kinds = [kind for kind in vars(module).values() if getattr(kind, "__struct_fields__", None)]

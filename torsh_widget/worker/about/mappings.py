@@ -23,7 +23,7 @@ class RecordedMapping(MutableMapping[str, Any]):
         self._warner, self._may_record = warner, may_record
         self._items: dict[str, Any] = {}
         self._changed: dict[str, Any] = {}
-        self._lent: dict[str, tuple[Any, str]] = {}  # lists and dicts that the job has read, and their repr then
+        self._lent: dict[str, tuple[Any, str]] = {}  # lists and dicts that were read, and their repr then
 
     @abstractmethod
     def _set_all(self, values: Any) -> None: ...
