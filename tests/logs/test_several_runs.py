@@ -4,7 +4,7 @@ import pytest
 
 import torsh_widget as tw
 from torsh_widget import metric_names as names
-from torsh_widget.widget.text_summary import summary_text
+from torsh_widget.run.summary import summarise
 
 from .test_tensorboard_runs import train
 
@@ -18,7 +18,7 @@ def test_it_says_which_run_is_shown_and_how_to_compare(tmp_path, monkeypatch):
     assert (
         "This folder holds 2 runs: version_0, version_1. Overview shows only the loss of version_0. "
         "To compare runs: tw.Monitor('tb/logs/version_0', 'tb/logs/version_1')."
-    ) in " ".join(summary_text([run._state]).split())
+    ) in " ".join(summarise(run._state).text().split())
     roles = [run._state.history.role(role) for role in (names.LOSS, names.VALIDATION_LOSS)]
     assert roles == ["version_0/train_loss_step", "version_0/val_loss"]
     assert not tw.load("tb/logs/version_1")._state.report.remark

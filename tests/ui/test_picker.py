@@ -3,7 +3,7 @@ from contextlib import closing
 import pytest
 
 import torsh_widget as tw
-from torsh_widget.widget.picker import MOST_RUNS, ShownRuns
+from torsh_widget.widget.picker import MOST_OPEN, ShownRuns
 
 from ..relays import serving_relay
 from ..waiting import wait_until
@@ -37,11 +37,11 @@ def test_the_runs_beside_the_shown_one_are_offered(name_it, tmp_path):
 def test_one_run_too_many_is_refused_with_the_reason():
     publish("again", 1.0)
     publish("ninth", 1.0)
-    with closing(ShownRuns((tw.load("again"),) * MOST_RUNS)) as shown:
+    with closing(ShownRuns((tw.load("again"),) * MOST_OPEN)) as shown:
         shown.offer()
         with pytest.raises(tw.TorshWidgetError, match="Remove one"):
             shown.pick("add", "ninth")
-        assert len(shown.runs) == MOST_RUNS
+        assert len(shown.runs) == MOST_OPEN
 
 
 @pytest.mark.slow

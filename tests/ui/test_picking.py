@@ -10,7 +10,7 @@ import zmq
 
 import torsh_widget as tw
 from torsh_widget.run.labels import run_id, run_labels
-from torsh_widget.widget import picker
+from torsh_widget.widget import offer
 from torsh_widget.widget.picker import ShownRuns
 
 from ..waiting import wait_until
@@ -67,7 +67,7 @@ def test_a_run_can_be_compared_with_one_of_its_name(tmp_path):
 
 
 def test_the_picker_says_when_it_lists_only_some(monkeypatch):
-    monkeypatch.setattr(picker, "_MOST_OFFERED", 2)
+    monkeypatch.setattr(offer, "_MOST_OFFERED", 2)
     with closing(ShownRuns(("a",))) as shown:
         for name, note in (("a", ""), ("b", ""), ("c", "The picker lists the newest 2 of 3 runs")):
             publish(name, 1.0)

@@ -7,7 +7,7 @@ from argparse import Namespace
 from typing import TYPE_CHECKING
 
 from .. import wording
-from ..errors import RunNotFoundError, TorshWidgetError, TorshWidgetWarning
+from ..errors import RunNotFoundError, TorshWidgetWarning
 from ..protocol import folders
 from .messages import PROGRAM, LogLines, complain, say
 
@@ -72,13 +72,10 @@ def export(options: Namespace) -> None:
 
 def report(options: Namespace) -> None:
     from ..dashboard.report import save_report
-    from ..run.run import state_of
-    from ..widget.picker import MOST_RUNS
+    from ..widget.stored_lineup import stored_lineup
 
-    if len(options.names) > MOST_RUNS:
-        raise TorshWidgetError(f"A report shows up to {MOST_RUNS} runs, not {len(options.names)}.")
-    states = [state_of(_read(name, options.dir)) for name in options.names]
-    save_report(options.output, states, {})
+    states, listing = stored_lineup(options.names, options.dir, _read)
+    save_report(options.output, states, {}, listing)
     for state in states:
         if state.lacks_past:
             complain(state.shortfall())

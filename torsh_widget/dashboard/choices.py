@@ -24,7 +24,6 @@ class Choices(msgspec.Struct, frozen=True):
     layer_colours: Literal["change", "value"] = "change"
     ignore_outliers: bool = False
     superseded: bool = False
-    focus: str = ""  # while zoomed, the run that a finding's link has brought to the front
 
     headline: tuple[str, ...] = ()  # the metrics in the header; none means the usual ones
     panels: tuple[str | tuple[str, ...], ...] = ()  # the Overview's plots; none means the usual ones

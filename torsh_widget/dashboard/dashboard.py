@@ -2,8 +2,9 @@
 
 import time
 import traceback
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -19,14 +20,18 @@ from .attempt_labels import label_attempts
 from .banner import banner
 from .choices import Choices
 from .layout import TABS
+from .listing import Listing, listing_of
 from .panels.strip import strip
 from .row_parts import RowParts
 from .scene import AWAITS_HISTORY, Content, Panel, Scene, Tab
+from .sweep_header import sweep_header
 
 # Hidden tabs are kept nearly current, because a running cell keeps a click from reaching the kernel.
 _HIDDEN_TAB_INTERVAL = 2.0
 _RANKS_A_SECOND = 200  # a wide job's hidden tabs wait longer, or they would hold up the shown one
-_LONGEST_NAME_IN_NOTE = 16
+_MOST_ANSWERS = 2000  # that are kept of one run
+# Only the page acts on these. Some change at each keystroke, and some hold thousands of keys.
+_OF_THE_PAGE: dict[str, Any] = {"leaderboard": {}, "left_out": (), "unticked": ()}
 
 
 class Dashboard:
@@ -35,6 +40,8 @@ class Dashboard:
     def __init__(self, *states: RunState, tabs: Mapping[str, Tab] = TABS) -> None:
         self._tabs = tabs
         self._rows = RowParts()
+        self._states: Sequence[RunState] = ()
+        self._answers: dict[RunState, tuple[object, dict[Hashable, object]]] = {}
         self.show(states)
         self._choices = Choices()
         self._failure: str | None = None
@@ -46,11 +53,15 @@ class Dashboard:
         self._drawn = dict.fromkeys(self._tabs, (object(), time.monotonic()))  # for what, and when
 
     def choose(self, changes: dict[str, Any]) -> None:
-        self._choices = msgspec.convert(msgspec.structs.asdict(self._choices) | changes, Choices)
+        self._choices = msgspec.convert(
+            msgspec.structs.asdict(self._choices) | changes | _OF_THE_PAGE, Choices
+        )
 
-    def show(self, states: Sequence[RunState]) -> None:
-        self._states = states
-        self._tabs_read: set[str] = set()  # whose summaries have been made
+    def show(self, states: Sequence[RunState], listing: Listing | None = None) -> None:
+        if states != self._states:
+            self._tabs_read: set[str] = set()  # whose summaries have been made
+        self._states, self._listing = states, listing or listing_of(states)
+        self._answers = {state: self._answers[state] for state in states if state in self._answers}
 
     def report(self, error: Exception) -> None:
         where = traceback.extract_tb(error.__traceback__)[-1]
@@ -58,6 +69,10 @@ class Dashboard:
 
     def parts(self, *, everything: bool = False) -> dict[str, bytes]:
         """The parts that may have changed since the last call, or all of them."""
+        return parts.encode_all(self.contents(everything=everything))
+
+    def contents(self, *, everything: bool = False) -> dict[str, Any]:
+        """The same, before they are encoded."""
         drawn: dict[str, Any] = {}
         if everything or self._header_drawn_for is None:
             drawn["layout"] = _layout(self._tabs)
@@ -72,7 +87,7 @@ class Dashboard:
                 self._drawn |= dict.fromkeys(tabs, (version, time.monotonic()))
                 self._header_drawn_for = (version, self._failure)
                 if tabs or is_new:
-                    scene = Scene(self._states, self._choices, tabs=self._tabs, with_findings=with_findings)
+                    scene = self._scene(self._choices, with_findings=with_findings)
                     drawn |= self._draw(scene, tabs, with_header=is_new)
         except Exception as error:  # a header must still reach the page, to show the error
             self.report(error)
@@ -80,21 +95,26 @@ class Dashboard:
             drawn["header"] = {"name": self._states[0].report.label, "notices": []}
         if self._failure is not None and "header" in drawn:
             drawn["header"]["notices"].insert(0, {"level": "error", "text": self._failure})
-        return {key: parts.encode(content) for key, content in drawn.items()}
+        return drawn
 
     def offline_parts(self) -> dict[str, bytes]:
+        return parts.encode_all(self.offline_contents())
+
+    def offline_contents(self, *, is_coarse: bool = False) -> dict[str, Any]:
         """Every part, finer and over the whole run, for a page with no kernel to ask."""
         with self._locked():
             choices = msgspec.structs.replace(self._choices, window=None, step=None)
-            scene = Scene(self._states, choices, tabs=self._tabs, is_report=True)
-            drawn = {"layout": _layout(self._tabs), **self._draw(scene, list(self._tabs), with_header=True)}
-        return {key: parts.encode(content) for key, content in drawn.items()}
+            scene = self._scene(choices, is_report=True, is_coarse=is_coarse)
+            return {"layout": _layout(self._tabs), **self._draw(scene, list(self._tabs), with_header=True)}
+
+    def _scene(self, choices: Choices, **options: Any) -> Scene:
+        return Scene(self._states, choices, tabs=self._tabs, listing=self._listing, **options)
 
     @contextmanager
     def scene(self) -> Iterator[Scene]:
         """The runs as they are chosen, held still, for a reader of more than the screen shows."""
         with self._locked():
-            yield Scene(self._states, self._choices, tabs=self._tabs)
+            yield self._scene(self._choices)
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
@@ -102,7 +122,18 @@ class Dashboard:
         with ExitStack() as locks, np.errstate(all="ignore"):
             for state in sorted(self._states, key=id):  # one order for every Monitor
                 locks.enter_context(state.held())
+                if len(self._states) > 1 and state.liveness().has_ended:
+                    self._recall(state)
             yield
+
+    def _recall(self, state: RunState) -> None:
+        """What was worked out of a run that has ended holds until it, or the way it is drawn, changes."""
+        choices = self._choices
+        basis = state.basis(), choices.window, choices.smoothing, choices.x_axis
+        kept = self._answers.get(state)
+        if kept is None or kept[0] != basis or len(kept[1]) > _MOST_ANSWERS:
+            kept = self._answers[state] = basis, {}
+        state.recall(kept[1])
 
     def _version(self, with_findings: bool) -> object:
         """Changes whenever the picture may have, so that a run at rest costs nothing to show."""
@@ -113,17 +144,22 @@ class Dashboard:
             judgement = state.judgement() if with_findings else None
             return state, statuses, condition(state), judgement, state.report, state.history.dropped.text()
 
-        return self._choices, list(map(standing, self._states))
+        standings = [s.once(("standing", with_findings), partial(standing, s)) for s in self._states]
+        return self._choices, self._listing, standings
 
     def _tabs_due(self, version: object, *, only_shown: bool) -> list[str]:
         stale = {tab: at for tab, (drawn_for, at) in self._drawn.items() if drawn_for != version}
         ranks = len(self._states[0].history.ranks)
         since = time.monotonic() - max(_HIDDEN_TAB_INTERVAL, ranks / _RANKS_A_SECOND)
-        shown = self._choices.tab or next(iter(self._tabs))
+        shown = self._choices.tab or next(iter(self._tabs_in_order()))
         return [tab for tab, at in stale.items() if tab == shown or (at <= since and not only_shown)]
 
+    def _tabs_in_order(self) -> dict[str, Tab]:
+        is_of_sweep = self._listing.is_of_sweep
+        return dict(sorted(self._tabs.items(), key=lambda item: not (is_of_sweep and item[1].leads_sweep)))
+
     def _draw(self, scene: Scene, tabs: list[str], *, with_header: bool) -> dict[str, Any]:
-        offered = {name: tab for name, tab in self._tabs.items() if tab.is_offered(scene)}
+        offered = {name: tab for name, tab in self._tabs_in_order().items() if _is_offered(tab, scene)}
         panels: dict[str, Panel] = {}
         for tab in (offered[name] for name in tabs if name in offered):
             panels |= tab.panels | (tab.picked_plots(scene) if tab.picked_plots else {})
@@ -143,6 +179,8 @@ class Dashboard:
         return {key: self._content(key, panel, scene) for key, panel in panels.items()}
 
     def _content(self, key: str, panel: Panel, scene: Scene) -> Content | None:
+        if panel.first_run_only and scene.is_of_several:
+            return None
         try:
             content = panel.content(scene)
             # What is not there may be yet to come, and what is there may be from the job's start.
@@ -154,13 +192,12 @@ class Dashboard:
         except Exception as error:  # one panel's fault leaves the others working
             self.report(error)
             return Content("", empty=("This panel could not be drawn.", ""))
-        if content is not None and panel.first_run_only and len(scene.views) > 1:
-            name = scene.views[0].label
-            is_first = scene.views[0] is scene.views_as_given[0]
-            is_named = len(name) <= _LONGEST_NAME_IN_NOTE or not is_first
-            whose = f"“{name}” only" if is_named else "first run only"
-            content.note = "; ".join(filter(None, (content.note, whose)))
         return content
+
+
+def _is_offered(tab: Tab, scene: Scene) -> bool:
+    is_of_one = all(panel.first_run_only for panel in tab.panels.values())
+    return not (is_of_one and scene.is_of_several) and tab.is_offered(scene)
 
 
 def _layout(tabs: Mapping[str, Tab]) -> object:
@@ -174,17 +211,24 @@ def _layout(tabs: Mapping[str, Tab]) -> object:
 
 
 def _header(scene: Scene) -> dict[str, Any]:
+    return (sweep_header(scene) if scene.is_of_several else _run_header(scene)) | {
+        "notices": banner(scene),
+        "has_several_ranks": scene.has_several_ranks,
+        "is_blank": all(
+            v.state.liveness().status == "waiting" and not v.history.metrics for v in scene.views
+        ),
+        "lacks_past": scene.lacks_past,
+        "loaded": scene.loaded_share,
+        "drawn_for": scene.asked_for,
+    }
+
+
+def _run_header(scene: Scene) -> dict[str, Any]:
     summary = summarise(scene.views[0].state, with_findings=scene.with_findings, step=scene.choices.step)
     if scene.is_report:
         summary = snapshot.for_later(summary, scene.views[0].state)
     return {name: value for name, value in vars(summary).items() if name != "all_clear"} | {
         "figures": list(summary.figures.items()),
         "name": scene.views[0].label,
-        "notices": banner(scene),
         "has_restarts": bool(scene.history.restart_steps()),
-        "has_several_ranks": scene.has_several_ranks,
-        "is_blank": summary.status == "waiting" and not any(view.history.metrics for view in scene.views),
-        "lacks_past": scene.lacks_past,
-        "loaded": scene.loaded_share,
-        "drawn_for": scene.choices,
     }

@@ -49,7 +49,7 @@ TABS = {
             **layer_cells.PARTS,
             **{name: Panel("layer_lines", partial(layers.layer_curves, name)) for name in layers.TITLES},
         },
-        is_offered=lambda scene: sampled_view(scene) is not None,
+        is_offered=lambda scene: not scene.is_of_sweep and sampled_view(scene) is not None,
         arrangement="map",
     ),
     "Metrics": Tab(
@@ -82,6 +82,9 @@ TABS = {
     ),
     # This tab is the way out of a mistyped name, so it opens while the run is awaited.
     "Runs": Tab(
-        {"comparison": Panel("comparison", comparison)}, has_plot_controls=False, opens_while_waiting=True
+        {"comparison": Panel("comparison", comparison)},
+        has_plot_controls=False,
+        opens_while_waiting=True,
+        leads_sweep=True,
     ),
 }

@@ -23,21 +23,20 @@ _OVER_ALL_STEPS = "memory_growth", "running_out", "pauses"  # a leak or a rare s
 def link_to(scene: Scene, view: RunView, found: Found, *, away_from: str = "") -> dict[str, Any]:
     """The choices that show a finding, and the key of the panel to look at, which is not `away_from`."""
     finding = found.finding
-    # A report has no kernel to draw another run's ranks.
-    can_lead = view is scene.views[0] or not scene.is_report
-    scene = scene.led_by(view) if can_lead else scene
-    tab, panel = _place(scene, found, can_lead, away_from)
-    choices = step_link(scene, view, finding.first_step)["choices"] | {"tab": tab}
+    opened = _opening(scene, view)
+    scene = scene.alone(view)
+    tab, panel = _place(scene, found, "" if opened else away_from)
+    choices = step_link(scene, view, finding.first_step)["choices"] | {"tab": tab} | opened
     if finding.kind in OF_THE_LOSS:
         choices["window"] = _with_its_past(finding, view)
     elif finding.first_step is not None and finding.kind not in (*_IN_ONE_STEP, *STOPS):
         choices["window"] = _from_onset(finding, view)
     if finding.kind in _IN_ONE_STEP and not scene.is_report:
         choices["step"] = finding.first_step
-    if can_lead and scene.has_several_ranks:
+    if scene.has_several_ranks:
         # A superseded rank's curve and row would be those of a later attempt.
         choices["ranks"] = () if is_superseded(view, found) else ranks_to_choose(finding)
-    if finding.first_step is None and not choices["focus"]:  # there are no steps to go to
+    if finding.first_step is None:  # there are no steps to go to
         choices |= {"window": None, "follow": True}
     if found.is_earlier and found.is_of_workers:
         choices["superseded"] = True
@@ -77,9 +76,13 @@ def step_link(scene: Scene, view: RunView, step: int | None) -> dict[str, Any]:
         "follow": False,
         "step": None,
         "ranks": (),
-        "focus": "" if view is scene.views_as_given[0] or scene.is_report else view.label,
+        **_opening(scene, view),
     }
     return {"choices": choices | ({"superseded": True} if step > last else {}), "panel": ""}
+
+
+def _opening(scene: Scene, view: RunView) -> dict[str, Any]:
+    return {"opened": view.key, "heat_metric": None, "layer": None} if scene.is_of_several else {}
 
 
 def _from_onset(finding: Finding, view: RunView) -> tuple[int, int]:
@@ -102,15 +105,15 @@ def _with_its_past(finding: Finding, view: RunView) -> tuple[int, int]:
     return first, max(end, first + 2)
 
 
-def _place(scene: Scene, found: Found, can_lead: bool, away_from: str) -> tuple[str, str]:
+def _place(scene: Scene, found: Found, away_from: str) -> tuple[str, str]:
     """The first tab on offer with a panel that shows this finding, and that panel."""
     # The panels of one run show its workers as they are now, and not how earlier ones stopped.
     is_gone = found.is_earlier and found.finding.kind in STOPS
-    names_line = found.finding.kind in _SAMPLED and found.finding.where is not None and can_lead
+    names_line = found.finding.kind in _SAMPLED and found.finding.where is not None
     for name, tab in scene.tabs.items():
         for key, panel in tab.panels.items():
             fits = panel.kind == "hot_lines" if names_line else found.finding.kind in panel.shows
-            has_it = not panel.first_run_only or (can_lead and not is_gone)
+            has_it = not panel.first_run_only or not is_gone
             if fits and has_it and key != away_from and tab.is_offered(scene):
                 return name, key
     return _tab_for_steps(scene), ""

@@ -2,6 +2,7 @@
 
 import gzip
 import hashlib
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
@@ -24,6 +25,13 @@ def encode(content: object) -> bytes:
 
     text = msgspec.json.encode(content, enc_hook=refer)
     return len(text).to_bytes(4, "little") + text + arrays
+
+
+def encode_all(contents: Mapping[str, object]) -> dict[str, bytes]:
+    return {key: encode(content) for key, content in contents.items()}
+
+
+GONE = encode(None)  # the page forgets such a part
 
 
 @cache

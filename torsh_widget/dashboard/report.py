@@ -12,21 +12,35 @@ import msgspec
 from ..errors import TorshWidgetError
 from ..protocol.folders import PathLike
 from ..run import snapshot
-from ..run.labels import run_labels
 from ..run.state import RunState
-from . import parts
+from ..run.sweep.row import RunRow
+from . import parts, standings
 from .choices import Choices
 from .dashboard import Dashboard
+from .listing import Listing, listing_of, rows_now
+from .screen import alone, own_parts
+
+_FEW_RUNS = 8  # each keeps all its detail
+_ROOM_FOR_OWN_PARTS = 24 << 20  # bytes, before compression
 
 
-def save_report(path: PathLike, states: Sequence[RunState], choices: dict[str, Any]) -> None:
+def save_report(
+    path: PathLike, states: Sequence[RunState], choices: dict[str, Any], listing: Listing | None = None
+) -> None:
+    listing = (listing or listing_of(states))._replace(opening=0)
+    rows = rows_now(listing, states)
     dashboard = Dashboard(*states)
+    dashboard.show(states, listing)
     dashboard.choose(choices)
-    saved = _when_saved(states)
+    drawn, saved = dashboard.offline_parts(), _when_saved(rows)
+    if len(rows) > 1:
+        own = _own_parts(states, listing, rows, choices)
+        drawn |= {name: part for of_run in own for name, part in of_run.items()}
+        saved += _left_out(len(rows), len(states), len(own))
     contents = {
         "values": msgspec.structs.asdict(Choices()) | choices | {"step": None, "_offline": True},
         "loader": (parts.STATIC / "loader.js").read_text(encoding="utf-8"),
-        "parts": dashboard.offline_parts() | {"code": parts.code()},
+        "parts": drawn | {"code": parts.code()},
     }
     # As base64, nothing that a run names can end the script or become markup.
     packed = base64.b64encode(gzip.compress(msgspec.json.encode(contents), compresslevel=6)).decode()
@@ -35,7 +49,7 @@ def save_report(path: PathLike, states: Sequence[RunState], choices: dict[str, A
         .read_text(encoding="utf-8")
         .replace("{contents}", packed)
         .replace("{saved}", html.escape(saved))
-        .replace("{title}", html.escape(", ".join(run_labels(states))))
+        .replace("{title}", html.escape(listing.sweep or ", ".join(row.name for row in rows)))
     )
     try:
         Path(path).expanduser().write_text(page, encoding="utf-8", errors="backslashreplace")
@@ -43,8 +57,42 @@ def save_report(path: PathLike, states: Sequence[RunState], choices: dict[str, A
         raise TorshWidgetError(f"Cannot write the report {path}: {error.strerror or error}.") from None
 
 
-def _when_saved(states: Sequence[RunState]) -> str:
-    if all(state.liveness().has_ended for state in states):
+def _own_parts(
+    states: Sequence[RunState], listing: Listing, rows: Sequence[RunRow], choices: dict[str, Any]
+) -> list[dict[str, bytes]]:
+    """Each run's own panels, for as many as there is room. The likeliest to be opened come first."""
+    best = standings.best(rows, choices.get("headline", ()))
+
+    def importance(row: RunRow) -> tuple[bool, ...]:
+        return (
+            row.key == choices.get("opened"),
+            best is not None and row is best.row,
+            bool(standings.trouble(row)),
+        )
+
+    own, room = [], _ROOM_FOR_OWN_PARTS
+    for row in sorted((row for row in rows if row.key in listing.keys), key=importance, reverse=True):
+        if room <= 0:
+            break
+        its_states, its_listing = alone(states, listing, row.key)
+        dashboard = Dashboard(*its_states)
+        dashboard.show(its_states, its_listing)
+        dashboard.choose(
+            choices if row.key == choices.get("opened") else choices | {"ranks": (), "layer": None}
+        )
+        own.append(own_parts(row.key, dashboard.offline_contents(is_coarse=len(rows) > _FEW_RUNS)))
+        room -= sum(map(len, own[-1].values()))
+    return own
+
+
+def _left_out(listed: int, drawn: int, with_panels: int) -> str:
+    some = [f"the curves of {drawn:,}"] if drawn < listed else []
+    some += [f"the own panels of {with_panels:,}"] if with_panels < listed else []
+    return f" It lists all {listed:,} runs, and has room for {' and '.join(some)}." if some else ""
+
+
+def _when_saved(rows: Sequence[RunRow]) -> str:
+    if not any(row.is_live for row in rows):
         return f"Saved {snapshot.now()}."
-    which = "the run" if len(states) == 1 else "every run"
+    which = "the run" if len(rows) == 1 else "every run"
     return f"Saved {snapshot.now()}, before {which} had ended. This report does not update."

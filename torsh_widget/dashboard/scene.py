@@ -16,12 +16,12 @@ from ..history.spans import attempt_span
 from ..history.store import History
 from ..history.summaries.reader import SummaryReader
 from ..protocol.limits import MAX_STEP
-from ..run.labels import run_id, run_labels
 from ..run.state import RunState
-from ..run.sweep.row import RunRow, row_of
+from ..run.sweep.row import RunRow
 from . import theme
 from .axis import Axis, make_axes
 from .choices import Choices
+from .listing import Listing, listing_of, names_in, rows_now
 from .source import Source
 
 AWAITS_HISTORY = "This shows once the history is in.", ""
@@ -50,18 +50,8 @@ class RunView(NamedTuple):
         return self.state.once("logging gap", lambda: min(logging_gaps(self.history), default=1))
 
 
-class Listing(NamedTuple):
-    """All the runs of a screen. Only some of them need be open and drawn."""
-
-    rows: Sequence[RunRow]
-    keys: Sequence[str]  # the row of each state that is given with it
-
-
 class Scene:
-    """The runs and choices of one update. Line plots show all runs, and everything else the first.
-
-    The first of `views` is the first that was given, unless a finding's link has brought another forward.
-    """
+    """The runs and choices of one update. With several runs, only what is about all of them is drawn."""
 
     def __init__(
         self,
@@ -72,20 +62,19 @@ class Scene:
         is_report: bool = False,
         with_findings: bool = True,
         listing: Listing | None = None,
+        is_coarse: bool = False,
     ) -> None:
         self.choices, self.tabs, self.is_report, self.with_findings = choices, tabs, is_report, with_findings
-        self.detail = _REPORT_DETAIL if is_report else 1
-        self._listing = listing
-        if listing is None:
-            labels = run_labels(states)
-            names = dict(zip((str(run_id(state)) for state in states), labels, strict=True))
-        else:
-            names = {row.key: row.name for row in listing.rows}
-            labels = [names[key] for key in listing.keys]
-        keys = {name: key for key, name in names.items()}
-        self.colours = {key: theme.run_colour(place) for place, key in enumerate(names)}
-        focus = choices.focus if choices.window is not None else None
-        runs = sorted(zip(labels, states, strict=True), key=lambda run: run[0] != focus)
+        self.detail = _REPORT_DETAIL if is_report and not is_coarse else 1
+        self.asked_for = choices
+        self.listing = listing = listing or listing_of(states)
+        self.names = names = names_in(listing, states)
+        self.is_of_several = len(names) > 1
+        self.is_of_sweep = listing.is_of_sweep
+        self.colours = {key: theme.run_colour(listing.places.get(key, at)) for at, key in enumerate(names)}
+        if self.is_of_several:  # these would be of one run
+            self.choices = choices = msgspec.structs.replace(choices, ranks=(), step=None, superseded=False)
+        runs = list(zip(listing.keys, states, strict=True))
 
         readers = [SummaryReader(state.history) for _, state in runs]
         axes = make_axes(readers, choices.x_axis, choices.window, self.detail)
@@ -93,34 +82,32 @@ class Scene:
         ends = [axis.x(span) for axis, span in zip(axes, spans, strict=True)]
         self.whole = (min(float(end[0]) for end in ends), max(float(end[1]) for end in ends))
         in_view = self.whole if choices.window is None else axes[0].x(choices.window)
-        views = {
-            label: RunView(
-                state,
-                state.history,
-                reader,
-                self.colours[keys[label]],
-                axis,
-                _whole_steps(state, axis, in_view),
-                label,
-                keys[label],
-            )
-            for (label, state), reader, axis in zip(runs, readers, axes, strict=True)
-        }
-        self.views_as_given = [views[label] for label in labels]
-        self._lead_with(views[runs[0][0]])
+        self._by_key = {}
+        for (key, state), reader, axis, span in zip(runs, readers, axes, spans, strict=True):
+            # The curve of a run that has ended stays as it is while the others grow.
+            is_settled = self.is_of_several and choices.window is None and state.liveness().has_ended
+            steps = span if is_settled else _whole_steps(state, axis, in_view)
+            colour, label = self.colours[key], names[key]
+            self._by_key[key] = RunView(state, state.history, reader, colour, axis, steps, label, key)
+        self.views_as_given = list(self._by_key.values())
+        self._lead_with(self.views_as_given[0])
+        self.has_several_ranks = any(map(_has_several_ranks, self.views))
+
+    def view_of(self, key: str) -> RunView | None:
+        """None for a run that is listed, but not open."""
+        return self._by_key.get(key)
 
     def _lead_with(self, first: RunView) -> None:
         self.views = sorted(self.views_as_given, key=lambda view: view is not first)
         self.history, self.axis, self.live = first.history, first.axis, first.state.liveness()
         self.findings = first.state.findings() if self.with_findings else []
-        self.has_several_ranks = max(self.live.world, len(self.history.ranks)) > 1
+        self.has_several_ranks = _has_several_ranks(first)
 
     @cached_property
     def rows(self) -> Sequence[RunRow]:
         """Every run, also those that are not drawn."""
-        if self._listing is not None:
-            return self._listing.rows
-        return [row_of(view.state, view.key, view.label) for view in self.views_as_given]
+        states = [view.state for view in self.views_as_given]
+        return rows_now(self.listing, states, with_findings=self.with_findings)
 
     @property
     def lacks_past(self) -> bool:
@@ -131,6 +118,13 @@ class Scene:
         """Of the run that has the most still to come. None once all are in."""
         return min((v.state.report.loading or 0.0 for v in self.views if v.state.is_loading), default=None)
 
+    def alone(self, view: RunView) -> "Scene":
+        """One of the runs as it is shown once opened."""
+        scene = copy.copy(self)
+        scene.views_as_given, scene.is_of_several = [view], False
+        scene._lead_with(view)
+        return scene
+
     def led_by(self, view: RunView) -> "Scene":
         """The same scene with this run first."""
         if view is self.views[0]:
@@ -138,6 +132,10 @@ class Scene:
         scene = copy.copy(self)
         scene._lead_with(view)
         return scene
+
+
+def _has_several_ranks(view: RunView) -> bool:
+    return max(view.state.liveness().world, len(view.history.ranks)) > 1
 
 
 def _known_steps(state: RunState) -> tuple[int, int]:
@@ -177,7 +175,7 @@ class Content(msgspec.Struct, omit_defaults=True):
 class Panel(NamedTuple):
     kind: str  # which of the page's views draws it; see `static/card.js`. "data" is for other panels' views
     content: Callable[[Scene], Content | None]  # None leaves the panel out
-    first_run_only: bool = False
+    first_run_only: bool = False  # it is left out with several runs, until one is opened
     shows: tuple[Kind, ...] = ()  # the link of such a finding leads to the first panel that shows it
 
 
@@ -187,6 +185,7 @@ class Tab(NamedTuple):
     arrangement: Literal["halves", "thirds", "sidebar", "map"] = "halves"  # see `static/style.css`
     has_plot_controls: bool = True
     opens_while_waiting: bool = False  # before any run has data
+    leads_sweep: bool = False  # it is a sweep's first tab
     # Makes the panels that depend on what the viewer has picked, such as one plot for each chosen metric.
     picked_plots: Callable[[Scene], dict[str, Panel]] | None = None
     # This tab opens for a step that no panel `shows` better, or when the viewer clicks an event's rank.

@@ -85,8 +85,10 @@ def _scope(runs: Mapping[str, RunState], shown: int) -> str:
     if shown == 1:
         return _part(*runs.values())
     parts = [_part(state) for state in runs.values()]
-    if len(runs) == shown > _MOST_NAMES and not any(parts):
-        return f" in any of the {shown} runs"
+    if len(runs) > _MOST_NAMES:
+        some = f"any of the {shown:,}" if len(runs) == shown else f"{len(runs):,} of the {shown:,}"
+        in_part = sum(map(bool, parts))
+        return f" in {some} runs" + (f" ({in_part:,} judged only in part)" if in_part else "")
     names = [f"“{name}”" + (part and f" ({part.strip()})") for name, part in zip(runs, parts, strict=True)]
     return f" in {wording.joined(names, 'or')}"
 

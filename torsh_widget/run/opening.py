@@ -74,6 +74,13 @@ def refused(target: object, error: TorshWidgetError) -> Run:
     return Run(RunState(sink), None)
 
 
+def awaited(name: str, sentence: str) -> Run:
+    """Stands in for runs that are yet to come."""
+    sink = Sink(name)
+    sink.report.waiting_for = sentence
+    return Run(RunState(sink), None)
+
+
 def _follow(route: Route, attempt: int | None = None) -> tuple[RunState, Feed]:
     state = RunState(route.sink, attempt)
     feed = Feed(route, state.after_round, state.liveness)

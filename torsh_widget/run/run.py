@@ -318,6 +318,11 @@ def state_of(run: Run) -> RunState:
     return run._state
 
 
+def is_complete(run: Run) -> bool:
+    """Whether following it would bring nothing more, short of a restart. It does not wait."""
+    return run._feed is None or run._feed.is_complete
+
+
 def await_history(run: Run) -> None:
     """For the package's own readers of all of a run."""
     run._await_history()

@@ -3,7 +3,7 @@
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, Literal, TypeVar, cast
@@ -52,7 +52,7 @@ class RunState:
         self._judgement = Judgement([], [])
         self._conditions: object = None
         self._rest_until = 0.0
-        self._answers: dict[str, object] | None = None  # while the run is held
+        self._answers: dict[Hashable, object] | None = None  # while the run is held
         self._holder: int | None = None  # the thread that holds it
 
     @property
@@ -122,13 +122,40 @@ class RunState:
         """Then the feed cannot go on, so this thread must not wait for it."""
         return self._answers is not None and self._holder == threading.get_ident()
 
-    def once(self, question: str, answer: Callable[[], _Answer]) -> _Answer:
+    def once(self, question: Hashable, answer: Callable[[], _Answer]) -> _Answer:
         """An answer that is worked out only once while the run is held."""
         with self.held():
             assert self._answers is not None
             if question not in self._answers:
                 self._answers[question] = answer()
             return cast(_Answer, self._answers[question])
+
+    def basis(self) -> object:
+        """Of a run that has ended, every answer stays the same for as long as this does."""
+        with self.held():
+            statuses = [worker.status for worker in self.liveness().workers]
+            labels = self.name, self.tags, self.note
+            return (
+                statuses,
+                self._sink.history.version,
+                self.report,
+                self.thresholds,
+                self.notifier.failure,
+                labels,
+            )
+
+    def recall(self, answers: dict[Hashable, object]) -> None:
+        """Until the run is let go, `once` finds its answers in this, and keeps new ones there."""
+        assert self.is_held_here
+        self._answers = answers
+
+    @property
+    def attempt(self) -> int | None:
+        """The one attempt that the answers are about, if so."""
+        return None if self._view is None else self._view.number
+
+    def of_attempt(self, attempt: int) -> "RunState":
+        return RunState(self._sink, attempt)
 
     def liveness(self) -> Liveness:
         if self._view is None:

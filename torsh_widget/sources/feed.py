@@ -67,6 +67,11 @@ class Feed:
         if threading.current_thread() is not self._thread:
             self._thread.join()
 
+    @property
+    def is_complete(self) -> bool:
+        """As of the last round, the job has ended and its data is in, or the feed has stopped."""
+        return self._is_complete or self._stopping
+
     def wait(self, timeout: float | None) -> bool:
         """Until the job has ended and its data is in, or the feed has stopped."""
         return self._wait_until(lambda: self._is_complete, _checked_timeout(timeout))

@@ -8,12 +8,13 @@ from contextlib import suppress
 from typing import Any
 
 from ..dashboard import parts
-from ..dashboard.dashboard import Dashboard
+from ..dashboard.screen import Screen
 from ..run import snapshot
 from ..run.state import RunState
 from .controls import TRAITS
 from .kernel import CellWatch
 from .pacing import IN_FLIGHT, Pacing
+from .picker import Lineup
 
 _TICK = 0.25
 _GLANCE = 0.04  # seconds between two checks for new data, which cost next to nothing
@@ -32,15 +33,14 @@ class Bridge:
 
     def __init__(
         self,
-        states: list[RunState],
+        lineup: Lineup,
         choices: dict[str, Any],
         send: Callable[[dict[str, Any], list[bytes]], None],
         each_tick: Callable[[], None],
         cells: CellWatch,
     ) -> None:
-        self._states = states
-        self._dashboard = Dashboard(*states)
-        self._dashboard.choose(choices)
+        self._states = lineup.states
+        self._dashboard = Screen(*lineup, choices)
         self._send = send
         self._each_tick = each_tick
         self._offer: dict[str, Any] = {}
@@ -125,9 +125,11 @@ class Bridge:
             case {"type": "choose", "choices": dict(choices)}:
                 self._dashboard.choose(choices)
                 self._rest_until, self._is_behind = 0.0, True
-            case {"type": "show", "states": list(states)}:
+            case {"type": "show", "lineup": Lineup(states, listing)}:
                 self._states = states
-                self._dashboard.show(states)
+                self._dashboard.show(states, listing)
+            case {"type": "error", "error": Exception() as error}:
+                self._dashboard.report(error)
             case {"type": "offer"}:
                 self._offer |= message
 
@@ -158,6 +160,8 @@ class Bridge:
             self._rest_until = now + min((time.thread_time() - began) / share, _LONGEST_REST)
         changed = {key: part for key, part in current.items() if self._page_has.get(key) != part}
         self._page_has |= changed
+        for key in [key for key, part in changed.items() if part is parts.GONE]:
+            del self._page_has[key]
         if self._page_needs_code:
             changed["code"] = parts.code()
         self._is_new_page = self._page_needs_code = self._is_behind = False

@@ -57,7 +57,6 @@ class Controls(anywidget.AnyWidget):
     _ignore_outliers = traitlets.Bool(False).tag(sync=True)
     _superseded = traitlets.Bool(False).tag(sync=True)
     _no_plots = traitlets.Bool(False).tag(sync=True)
-    _focus = traitlets.Unicode().tag(sync=True)
 
     def _choices(self) -> dict[str, Any]:
         return {choice: getattr(self, trait) for choice, trait in TRAITS.items()}
@@ -96,6 +95,5 @@ class Controls(anywidget.AnyWidget):
     def _following_shows_all(self, change: Any) -> None:
         if self.follow:
             self.window = self._step = None
-            self._focus = ""
         elif self.window is None:
             self.window = self._steps_so_far()

@@ -1,5 +1,6 @@
 """The widget that users display."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -10,9 +11,8 @@ from ..dashboard import parts
 from ..dashboard.report import save_report
 from ..errors import TorshWidgetError
 from ..protocol.folders import PathLike, checked_root
-from ..run.labels import run_id
 from ..run.opening import Target
-from ..run.run import Run, await_history
+from ..run.run import Run, await_history, state_of
 from ..run.starts import FolderStarts
 from ..run.state import RunState
 from ..transport.addresses import address_and_run, is_address
@@ -21,7 +21,8 @@ from .bridge import Bridge
 from .controls import PUBLIC, TRAITS, Controls
 from .kernel import CellWatch, Execution, current_execution
 from .newest import NewestRun
-from .picker import ShownRuns
+from .picker import Lineup, ShownRuns
+from .sweep_watch import SweepWatch
 from .text_summary import TextSummary, summary_text
 
 _made_by_cells: dict["Monitor", Execution] = {}
@@ -30,6 +31,7 @@ _made_by_cells: dict["Monitor", Execution] = {}
 class Monitor(Controls):
     """Shows runs live. Each is a `Run`, or anything that `attach` takes, with its `dir`, `key` and `format`.
 
+    A pattern, a list, rows of `runs()` or `compare()`, or a folder of several runs stands for many.
     With none, it shows the newest run, and moves on when another starts. Running a cell again closes the
     Monitors that it made before.
     """
@@ -42,10 +44,11 @@ class Monitor(Controls):
     _bridge: Bridge | None = None
     _shown: ShownRuns | None = None
     _newest: NewestRun | None = None
+    _watch: SweepWatch | None = None
 
     def __init__(
         self,
-        *runs_or_targets: Run | Target,
+        *runs_or_targets: Run | Target | Sequence[Run | Target],
         dir: PathLike | None = None,
         key: str | None = None,
         format: str | None = None,
@@ -64,14 +67,24 @@ class Monitor(Controls):
             raise
         self._widget_id = self.model_id
         self._own_layout = None if "layout" in traits else self.layout
-        self._fallback = TextSummary(self.model_id, shown, partial(self.set_trait, "_summary"))
+        self._fallback = TextSummary(self.model_id, shown, partial(self.set_trait, "_summary"), self._choices)
         self._cells = CellWatch(self._after_cell)
-        self._bridge = Bridge(shown.states, self._choices(), self.send, self._fallback.tick, self._cells)
+        self._bridge = Bridge(shown.lineup, self._choices(), self.send, self._fallback.tick, self._cells)
         self.observe(self._on_choice, list(TRAITS.values()))
         self.on_msg(self._on_message)
-        self._told = [run_id(state) for state in shown.states]
-        self._answers = 0
-        may_be_relay = is_address(first) and not (others or format or address_and_run(str(first))[1])
+        self._told = shown.lineup
+        self._answers, self._search = 0, ""
+        self._newest_key = ""  # of a relay's runs, the one that was opened unasked
+        self._watch = SweepWatch(
+            shown, self._tell_of_runs, lambda error: self._tell_bridge(type="error", error=error)
+        )
+        self._want_runs()
+        self._watch.look()
+        may_be_relay = (
+            is_address(first)
+            and bool(shown.runs)
+            and not (others or format or address_and_run(str(first))[1])
+        )
         if folder or may_be_relay:
             self._newest = NewestRun(shown, folder, self._tell_of_runs)
             self._newest.start()
@@ -79,16 +92,17 @@ class Monitor(Controls):
 
     @property
     def run(self) -> Run:
-        """The first run, which the header and the rank panels show."""
+        """The first run. A folder of several is one run here, as `attach` opens it."""
         self._catch_up()
-        return self._runs().runs[0]
+        return self._runs().first()
 
     def save_html(self, path: PathLike) -> None:
         """Write the widget as it is now to one interactive HTML file that works offline."""
-        self._catch_up()
-        for run in self._runs().runs:
+        self._catch_up(with_sweeps=True)
+        for run in self._runs().open_runs:
             await_history(run)
-        save_report(path, self._runs().states, self._choices())
+        states, listing = self._runs().lineup
+        save_report(path, states, self._choices(), listing)
 
     def close(self) -> None:
         """Stop updating and remove the widget. A `Run` that was passed in stays open."""
@@ -96,6 +110,9 @@ class Monitor(Controls):
         newest, self._newest = self._newest, None
         if newest is not None:
             newest.close()
+        watch, self._watch = self._watch, None
+        if watch is not None:
+            watch.close()
         bridge, self._bridge = self._bridge, None
         if bridge is not None:
             bridge.close()
@@ -111,16 +128,21 @@ class Monitor(Controls):
             raise TorshWidgetError("This Monitor was closed when its cell ran again. Use the new one.")
         return self._shown
 
-    def _catch_up(self) -> None:
+    def _catch_up(self, *, with_sweeps: bool = False) -> None:
         if (newest := self._newest) is not None:
             newest.catch_up()
+        if with_sweeps and (watch := self._watch) is not None:
+            watch.catch_up()
 
     def _after_cell(self) -> None:
-        self._catch_up()
+        execution = current_execution()
+        self._catch_up(with_sweeps=execution is not None and not execution.is_attended)
         self._fallback.after_cell()
 
     def _steps_so_far(self) -> tuple[int, int]:
-        return _span(self._runs().states[0])
+        opened = self._runs().run_of(self._opened)
+        firsts, lasts = zip(*map(_span, [state_of(opened)] if opened else self._runs().states), strict=True)
+        return min(firsts), max(lasts)
 
     def _tell_bridge(self, **message: Any) -> None:
         if self._bridge is not None:
@@ -128,13 +150,20 @@ class Monitor(Controls):
 
     def _on_choice(self, change: object) -> None:
         self._tell_bridge(type="choose", choices=self._choices())
+        self._want_runs()
+
+    def _want_runs(self) -> None:
+        if self._watch is not None and self._runs().want(self._opened, [*self._left_out, *self._unticked]):
+            self._watch.look()
 
     def _on_message(self, widget: object, message: Any, buffers: object) -> None:
         match message:
             case {"type": "list_runs"}:
+                self._search = str(message.get("search") or "")
                 self._tell_bridge(type="offer", problem=self._offer_runs())
             case {"type": "pick", "action": str(action), "which": str(which) | int(which)}:
-                self._pick(action, which)
+                attempt = message.get("attempt")
+                self._pick(action, which, attempt if isinstance(attempt, int) else None)
             case {"type": "poll", "number": int(received)} if self._bridge is not None:
                 self._bridge.answer_poll(received)
             case {"type": "hello" | "painted"}:
@@ -143,17 +172,17 @@ class Monitor(Controls):
     def _offer_runs(self) -> str:
         """Fills the picker. Returns why it cannot, if so."""
         try:
-            runs = self._runs().offer()
+            runs = self._runs().offer(self._search)
         except TorshWidgetError as error:
             return str(error)
         self._tell_bridge(type="offer", runs=runs, **self._runs().about_offer())
         return ""
 
-    def _pick(self, action: str, which: str | int) -> None:
+    def _pick(self, action: str, which: str | int, attempt: int | None = None) -> None:
         shown, problem = self._runs(), ""
         with shown.lock:
             try:
-                if shown.pick(action, which) and self._newest is not None:
+                if shown.pick(action, which, attempt) and self._newest is not None:
                     self._newest.stay()
             except TorshWidgetError as error:
                 problem = str(error)
@@ -165,20 +194,39 @@ class Monitor(Controls):
 
     def _tell_of_runs(self) -> None:
         shown = self._runs()
-        states, before = shown.states, self._told
-        self._told = [run_id(state) for state in states]
+        lineup, before = shown.lineup, self._told
+        self._told = lineup
         sentence = self._newest.sentence if self._newest else ""
         self._tell_bridge(type="offer", newest=sentence, **shown.about_offer())
-        if self._told == before:
-            return
-        self._tell_bridge(type="show", states=states)
-        # What was chosen for a run that has gone would mean something else for the next.
-        self._focus = ""
-        if self._told[0] != before[0]:
+        if lineup != before:
+            self._follow_opened(lineup, before)
+            self._tell_bridge(type="show", lineup=lineup)
+        if self._watch is not None and not self._watch.is_here:
+            self._watch.look()
+
+    def _follow_opened(self, lineup: Lineup, before: Lineup) -> None:
+        """What was chosen for a run that has gone would mean something else for the next."""
+        shown, opened = self._runs(), self._opened
+        if newest := shown.newest_of_relay():
+            has_gone = opened == self._newest_key and _state_in(lineup, newest) is not _state_in(
+                before, opened or None
+            )
+            if opened == self._newest_key:
+                self._opened = self._newest_key = newest
+        elif opened:
+            has_gone = len(lineup.listing.rows) == 1 or all(row.key != opened for row in lineup.listing.rows)
+            self._opened = "" if has_gone else opened
+        else:
+            has_gone = lineup.states[0] is not before.states[0] and not lineup.listing.sweep
+        if has_gone:
             self.ranks, self._heat_metric, self._step, self.follow = [], None, None, True
             self._layer = None
-        elif self.window is not None and self.window[0] > max(_span(state)[1] for state in states):
-            self.follow = True
+        elif (
+            self.window is not None
+            and not set(before.states) <= set(lineup.states)
+            and not lineup.listing.sweep
+        ):
+            self.follow = self.window[0] > max(_span(state)[1] for state in lineup.states)
 
     def _replace_earlier_monitors(self) -> None:
         if (now := current_execution()) is not None:
@@ -200,9 +248,15 @@ class Monitor(Controls):
     def __repr__(self) -> str:
         if self._shown is None:
             return "<closed Monitor>"
-        self._catch_up()
+        self._catch_up(with_sweeps=not self._shown.newest_of_relay())
         news = printable(self._newest.news) if self._newest else ""
-        return "\n".join(filter(None, (summary_text(self._shown.states), news)))
+        return "\n".join(filter(None, (summary_text(self._shown.lineup, self._choices()), news)))
+
+
+def _state_in(lineup: Lineup, key: str | None) -> RunState | None:
+    """With no key, the first."""
+    states = dict(zip(lineup.listing.keys, lineup.states, strict=True))
+    return lineup.states[0] if key is None else states.get(key)
 
 
 def _span(state: RunState) -> tuple[int, int]:

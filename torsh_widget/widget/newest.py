@@ -7,6 +7,7 @@ from contextlib import closing
 from ..errors import TorshWidgetError
 from ..run.catalogue import ListedRun
 from ..run.condition import condition
+from ..run.run import state_of
 from ..run.starts import FolderStarts, RelayStarts
 from ..run.state import RunState
 from .picker import ShownRuns
@@ -33,8 +34,12 @@ class NewestRun:
     def news(self) -> str:
         return "" if self.sentence in (_AT_FIRST, _STAYS) else self.sentence
 
+    @property
+    def _newest(self) -> RunState:
+        return state_of(self._shown.runs[0])
+
     def start(self) -> None:
-        if self._folder is not None or self._shown.states[0].report.relay is not None:
+        if self._folder is not None or self._newest.report.relay is not None:
             self._say(_AT_FIRST)
         self._thread.start()
 
@@ -59,7 +64,7 @@ class NewestRun:
     def _run(self) -> None:
         try:
             while not self._stopped.wait(_INTERVAL):
-                report = self._shown.states[0].report
+                report = self._newest.report
                 if self._folder is not None:
                     self.catch_up()
                 elif report.relay is not None:
@@ -70,6 +75,10 @@ class NewestRun:
             self._say(f"No longer looks for newer runs, after an error: {error!r}")
 
     def _watch_relay(self, address: str, key: str | None) -> None:
+        with self._shown.lock:
+            if not self._stopped.is_set():
+                self._shown.list_relay(address, key)
+                self._tell()
         with closing(RelayStarts(address, key)) as starts:
             while not self._stopped.wait(_INTERVAL):
                 started = starts.poll()
@@ -80,7 +89,7 @@ class NewestRun:
         if self._stopped.is_set():
             return
         self._newer = started[-1] if started else self._newer
-        state = self._shown.states[0]
+        state = self._newest
         live, report = state.liveness(), state.report
         if self._newer is not None and self._shown.find(self._newer):
             self._newer = None
@@ -96,7 +105,7 @@ class NewestRun:
     def _move(self, state: RunState, newer: ListedRun) -> None:
         left = f"“{state.name}” ({condition(state).word})"
         try:
-            self._shown.switch(newer)
+            self._shown.move_to(newer)
             self._last_move = f"Moved on to this newer run from {left}."
         except TorshWidgetError as error:
             self._last_move = f"A newer run, “{newer.name}”, cannot be opened. {error}"

@@ -10,18 +10,21 @@ from typing import Any
 
 from IPython.display import display
 
+from .. import wording
+from ..dashboard import standings
+from ..dashboard.listing import names_in, rows_now
 from ..run import snapshot
 from ..run.condition import condition
-from ..run.labels import run_labels
 from ..run.state import RunState
 from ..run.summary import summarise
 from .kernel import current_execution
-from .picker import ShownRuns
+from .picker import Lineup, ShownRuns
 
 _FIRST_PAUSE = 2.0  # the page's first update comes first
 _STATUS_INTERVAL = 1.0
 _INTERVAL = 15.0
 _LONGEST = 4000
+_MOST_IN_TROUBLE = 5
 # After a reload none of the widget's code runs until the kernel is free, so only saved text can say why.
 _WHY_AWAY = (
     "This summary stands in for the live Monitor, which needs its kernel.\n"
@@ -37,9 +40,13 @@ class TextSummary:
     """
 
     def __init__(
-        self, widget_id: str, shown: ShownRuns, tell_page: Callable[[str], None] = lambda text: None
+        self,
+        widget_id: str,
+        shown: ShownRuns,
+        tell_page: Callable[[str], None],
+        choices: Callable[[], dict[str, Any]],
     ) -> None:
-        self._tell_page = tell_page
+        self._tell_page, self._choices = tell_page, choices
         self._class = f"torsh-summary-{widget_id}"
         self._shown = shown
         self._lock = threading.Lock()  # keeps an older text from overtaking a newer one
@@ -61,7 +68,8 @@ class TextSummary:
         if (now := time.monotonic()) < self._not_before:
             return
         self._not_before = now + _STATUS_INTERVAL
-        conditions = list(map(_condition, self._shown.states))
+        states, listing = self._shown.lineup
+        conditions = [*map(_condition, states), *(row.condition for row in listing.rows if not row.is_live)]
         if conditions != self._conditions or now - self._updated_at >= _INTERVAL:
             self._conditions, self._updated_at = conditions, now
             self._update()
@@ -73,7 +81,7 @@ class TextSummary:
 
     def _update(self, *, at_once: bool = False) -> None:
         with self._lock:
-            body = _texts(self._shown.states, at_once=at_once, for_later=True)[:_LONGEST]
+            body = _texts(self._shown.lineup, self._choices(), at_once=at_once, for_later=True)[:_LONGEST]
             if body != self._body:  # a later time alone is no news, or a finished run would never rest
                 self._body, self._text = body, f"As of {snapshot.now()}\n{body}\n\n{_WHY_AWAY}"
                 for handle in filter(None, self._handles):
@@ -92,16 +100,40 @@ def _condition(state: RunState) -> str:
         return condition(state).word
 
 
-def _texts(states: list[RunState], *, at_once: bool = False, for_later: bool = False) -> str:
-    texts = []
-    for state, label in zip(states, run_labels(states), strict=True):
+def _texts(lineup: Lineup, choices: dict[str, Any], *, at_once: bool = False, for_later: bool = False) -> str:
+    """What is said of all the runs, then of each. A sweep's are too many for that, but for an opened one."""
+    states, listing = lineup
+    names, texts = names_in(listing, states), []
+    if len(names) > 1:
+        texts.append(_of_all(lineup, choices, at_once=at_once, for_later=for_later))
+    for state, key in zip(states, listing.keys, strict=True):
+        if listing.is_of_sweep and key != choices.get("opened"):
+            continue
         with state.held():
             summary = summarise(state, with_findings=not (at_once and state.is_long))
             if for_later:
                 summary = snapshot.for_later(summary, state)
-        texts.append(dataclasses.replace(summary, name=label).text())
-    return "\n\n".join(texts)
+        texts.append(dataclasses.replace(summary, name=names[key]).text())
+    return "\n\n".join([*texts, *(wording.printable(notice.text) for notice in listing.notices)])
 
 
-def summary_text(states: list[RunState]) -> str:
-    return f"{_texts(states)}\nAs of {snapshot.now()}"
+def _of_all(lineup: Lineup, choices: dict[str, Any], *, at_once: bool, for_later: bool) -> str:
+    states, listing = lineup
+    rows = rows_now(listing, states, with_findings=not (at_once and any(state.is_long for state in states)))
+    goes_on = any(row.is_live for row in rows)
+    when = "at that time" if for_later and goes_on else ""
+    lines = ["   ".join(filter(None, (listing.sweep, standings.tally(rows), when)))]
+    if best := standings.best(rows, choices.get("headline", ())):
+        caveat = standings.caveat(best.row)
+        name = best.row.name + (f" ({caveat})" if caveat else "")
+        lines.append(f"Best{' so far' if goes_on else ''}: {name}, with {best.label} {best.value}")
+    if listing.is_of_sweep:
+        troubled = [f"{row.name}: {trouble[1]}" for row in rows if (trouble := standings.trouble(row))]
+        lines += troubled[:_MOST_IN_TROUBLE]
+        if untold := len(troubled[_MOST_IN_TROUBLE:]):
+            lines.append(f"There is trouble in {wording.count(untold, 'more run')}: tw.compare lists them.")
+    return "\n".join(map(wording.printable, lines))
+
+
+def summary_text(lineup: Lineup, choices: dict[str, Any]) -> str:
+    return f"{_texts(lineup, choices)}\nAs of {snapshot.now()}"

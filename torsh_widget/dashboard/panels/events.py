@@ -58,7 +58,7 @@ def _row(scene: Scene, view: RunView, event: Event) -> dict[str, Any]:
     if (found := event.found) is None:
         has_link = event.step is not None and event.kind not in _MILESTONES
         return row | {"link": step_link(scene, view, event.step) if has_link else None}
-    has_table = scene.has_several_ranks and view is scene.views[0] and not found.is_earlier
+    has_table = scene.has_several_ranks and not scene.is_of_several and not found.is_earlier
     has_link = has_table or event.step is not None
     if is_superseded(view, found):
         row["text"] = (

@@ -2,6 +2,7 @@ import { watchConnection } from "./connection.js";
 import { makeControls } from "./controls.js";
 import { ignoreRepeatedClicks, make, setText } from "./dom.js";
 import { makeHeader } from "./header.js";
+import { makeWayBack, partOf } from "./opened.js";
 import { tellLeftOut } from "./runs.js";
 import { makeStrip } from "./strip.js";
 import { makeTabs } from "./tabs.js";
@@ -39,7 +40,7 @@ export function mount(host, link, { Bokeh, css }) {
   const context = {
     Bokeh,
     offline,
-    part: (key) => link.parts.get(key),
+    part: (key) => partOf(link.parts, model.get(nameOf("opened")), key),
     send(message) {
       connection?.expectAnswer();
       link.send(message);
@@ -60,9 +61,10 @@ export function mount(host, link, { Bokeh, css }) {
 
   const [header, tabs] = [makeHeader(context), makeTabs(context)];
   const [controls, strip] = [makeControls(context), makeStrip(context)];
+  const wayBack = makeWayBack(context, link.parts);
   const toolbar = make("div", "toolbar", tabs.list, controls.element);
   const footer = make("div", "footer", strip.element, ...controls.footer);
-  const root = make("div", "monitor", header.element, failure, toolbar, ...tabs.pages, footer);
+  const root = make("div", "monitor", wayBack.element, header.element, failure, toolbar, ...tabs.pages, footer);
   ignoreRepeatedClicks(root);
   // A shadow root keeps the notebook's styles out, and lets its theme's variables in.
   const shell = make("div", "torsh-monitor");
@@ -81,6 +83,7 @@ export function mount(host, link, { Bokeh, css }) {
       tellLeftOut(context);
       const shown = connection?.qualify(context.part("header")) ?? context.part("header");
       root.classList.toggle("stale", Boolean(shown.is_stale));
+      wayBack.update();
       header.update(shown);
       controls.update(shown);
       if (context.part("strip")) {

@@ -17,7 +17,6 @@
  * @property {string} layer_colours
  * @property {boolean} ignore_outliers
  * @property {boolean} superseded
- * @property {string} focus
  * @property {boolean} no_plots
  * @property {string[]} headline
  * @property {(string | string[])[]} panels
@@ -62,7 +61,8 @@
  */
 export function findTab(context, fits = (tab) => tab.name === context.choices().tab) {
   const [tabs, offered] = [/** @type {Tab[]} */ (context.part("layout").tabs), context.part("header").tabs];
-  return tabs.find((tab) => fits(tab) && (offered?.includes(tab.name) ?? true)) ?? tabs[0];
+  const first = tabs.find((tab) => tab.name === offered?.[0]) ?? tabs[0];
+  return tabs.find((tab) => fits(tab) && (offered?.includes(tab.name) ?? true)) ?? first;
 }
 
 /**

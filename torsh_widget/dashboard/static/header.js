@@ -1,9 +1,13 @@
-import { childAt, make, setChildren, setText } from "./dom.js";
+import { button, childAt, make, setChildren, setText } from "./dom.js";
+import { openRun } from "./runs.js";
 import { setLink } from "./window.js";
 
-/** @typedef {{level: string, text: string, link?: import("./window.js").Link | null}} Notice */
+/** @typedef {[text: string, key: string]} Word With the key of a run, it opens that run. */
+/** @typedef {{level: string, text: string, words?: Word[], link?: import("./window.js").Link | null}} Notice */
 
 const NO_FIGURES = ["loss", "samples/s", "step time"].map((label) => [label, "–"]);
+/** @type {WeakMap<HTMLElement, string>} */
+const lastWords = new WeakMap();
 const blankLine = make("div", "line", make("span", "icon"), make("p"), make("button", "show", "show"));
 const blankFigure = make("div", "figure", make("span", "label"), make("span", "value"));
 
@@ -50,12 +54,22 @@ export function makeHeader(context) {
     setText(more, isOpen ? "less" : others ? `${others} more` : "more");
   }
 
+  /** @param {HTMLElement} element @param {Word[]} words */
+  function setWords(element, words) {
+    const said = JSON.stringify(words);
+    if (lastWords.get(element) === said) return;
+    lastWords.set(element, said);
+    element.replaceChildren(
+      ...words.map(([text, key]) => (key ? button(text, () => openRun(context, key), "run") : text)),
+    );
+  }
+
   /** @param {Notice[]} notices */
   function updateBanner(notices) {
     banner.dataset.level = notices[0]?.level ?? "";
     setChildren(message, notices, blankLine, (line, notice) => {
       line.dataset.level = notice.level;
-      setText(childAt(line, 1), notice.text);
+      setWords(childAt(line, 1), notice.words ?? [[notice.text, ""]]);
       setLink(context, childAt(line, 2), notice.link);
     });
     offerMore();
@@ -64,6 +78,7 @@ export function makeHeader(context) {
   /** @param {any} header */
   function update(header) {
     element.dataset.status = header.condition ?? "";
+    element.classList.toggle("several", Boolean(header.tally));
     setText(name, header.name);
     name.title = header.name;
     setText(status, header.condition ?? "");
@@ -74,9 +89,10 @@ export function makeHeader(context) {
     setText(percent, header.percent ?? "");
     setText(timing, header.timing ?? "");
     const shown = header.figures?.length ? header.figures : NO_FIGURES;
-    setChildren(figures, shown, blankFigure, (figure, [label, value]) => {
+    setChildren(figures, shown, blankFigure, (figure, [label, value], index) => {
       setText(childAt(figure, 0), label);
-      setText(childAt(figure, 1), value);
+      setWords(childAt(figure, 1), [[value, header.figure_runs?.[index] ?? ""]]);
+      figure.title = header.tally ? `${label}: ${value}` : "";
     });
     loading.hidden = header.loaded == null;
     loading.ariaValueNow = String(Math.floor(100 * (header.loaded ?? 0)));

@@ -28,13 +28,16 @@ const bytesOf = (data) =>
     : new Uint8Array(data)
   ).slice();
 
-/** @param {Binary} data */
-function decode(data) {
+/** @param {Binary} data @param {Map<string, any>} parts Those that it may point to. */
+function decode(data, parts) {
   const bytes = bytesOf(data);
   const end = 4 + new DataView(bytes.buffer).getUint32(0, true);
   const floats = new Float64Array(bytes.buffer.slice(end));
   const text = new TextDecoder().decode(bytes.subarray(4, end));
-  return JSON.parse(text, (_, value) => (value?.$floats ? floats.subarray(...value.$floats) : value));
+  return JSON.parse(text, (_, value) => {
+    if (value?.$piece) return parts.get(value.$piece);
+    return value?.$floats ? floats.subarray(...value.$floats) : value;
+  });
 }
 
 /** @param {Binary} data @returns {Promise<Code>} */
@@ -127,8 +130,10 @@ export default () => {
         if (confirmed >= asked) quietUntil = 0;
         if (buffers.length) link.news.drawnAt = Date.now();
         buffers.forEach((buffer, index) => {
-          if (update.keys[index] !== "code") link.parts.set(update.keys[index], decode(buffer));
+          const key = update.keys[index];
+          if (key !== "code") link.parts.set(key, decode(buffer, link.parts));
           else if (!loaded.has(version)) loaded.set(version, load(buffer));
+          if (link.parts.get(key) === null) link.parts.delete(key);
         });
         if (buffers.length || confirmed < received) notify();
       });

@@ -95,5 +95,7 @@ export function tickOnly(context, keys) {
 
 /** Shows one run's own panels, or with "" all the runs. @param {Context} context @param {string} key */
 export function openRun(context, key) {
-  context.choose({ opened: key, tab: "" });
+  // What was chosen for one run, or for all, would mean something else for another.
+  const fresh = { window: null, follow: true, step: null, ranks: [], heat_metric: null, layer: null };
+  context.choose({ ...fresh, opened: key, tab: "" });
 }

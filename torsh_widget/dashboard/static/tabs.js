@@ -75,6 +75,9 @@ export function makeTabs(context) {
     newest.hidden = !newest.title;
     setText(newest, newest.title);
     waiting.hidden = !is_blank || open.opens_while_waiting;
+    const inOrder = (offered ?? []).flatMap((one) => tabs.find(({ name }) => name === one)?.tab ?? []);
+    const now = [...list.children].filter((tab) => inOrder.includes(/** @type {HTMLButtonElement} */ (tab)));
+    if (inOrder.some((tab, at) => tab !== now[at])) list.append(...inOrder);
     for (const { name, tab, update } of tabs) {
       tab.hidden = !(offered ?? [open.name]).includes(name);
       tab.ariaSelected = String(name === open.name);

@@ -1,0 +1,63 @@
+"""Several runs in words: how many stand how, which is the best, and which are in trouble."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from .. import wording
+from ..run.sweep.row import RunRow
+from .main_result import best_row, main_result
+
+_DOWN = "failed", "lost", "stalled"
+
+
+class Best(NamedTuple):
+    row: RunRow
+    metric: str
+    label: str  # such as "best val_loss"
+    value: str
+
+
+def tally(rows: Sequence[RunRow]) -> str:
+    """Such as "24 runs: 3 running, 2 diverged, 19 finished". Each run counts once."""
+    counts = Counter(map(_standing, rows))
+    in_order = sorted(counts, key=lambda word: (word != "running", word == "finished", word))
+    return f"{wording.count(len(rows), 'run')}: " + ", ".join(f"{counts[word]:,} {word}" for word in in_order)
+
+
+def _standing(row: RunRow) -> str:
+    has_diverged = row.verdict == "divergence" or (row.verdict, row.verdict_severity) == (
+        "non_finite",
+        "error",
+    )
+    return "diverged" if has_diverged else row.condition or row.status
+
+
+def trouble(row: RunRow) -> tuple[str, str] | None:
+    """What is wrong with a run, in a word or two and in a sentence."""
+    if row.verdict_severity in ("warning", "error"):
+        return row.verdict.replace("_", " "), row.verdict_message
+    if row.problem:
+        return "unreadable" if row.status == "unreadable" else "incomplete", row.problem
+    word = row.condition or row.status
+    return (word, f"Its status is “{word}”.") if row.status in _DOWN else None
+
+
+def best(rows: Sequence[RunRow], headline: Sequence[str] = ()) -> Best | None:
+    """By the result that the leaderboard marks."""
+    result = main_result(rows, headline)
+    if result is None or (row := best_row(rows, result)) is None:
+        return None
+    values = sorted(
+        {value for one in rows if (value := result.of(one)) is not None}, reverse=result.end == "max"
+    )
+    label = result.name if result.kind == "summary" else f"{result.kind} {result.name}"
+    return Best(row, result.name, label, wording.number(values[0], wording.digits_to_tell_apart(values[:2])))
+
+
+def caveat(row: RunRow) -> str:
+    """What to know of a run before its result is believed, if anything."""
+    found = trouble(row)
+    return (
+        found[0] if found else "" if _standing(row) in ("finished", "done", "log ended") else _standing(row)
+    )

@@ -1,0 +1,26 @@
+"""The runs of a report that is made with no Monitor."""
+
+from collections.abc import Callable, Sequence
+from contextlib import closing
+
+from ..errors import RunNotFoundError, TorshWidgetError
+from ..protocol.folders import checked_root
+from ..run.run import Run, await_history
+from ..run.sweep.run_set import is_several
+from .picker import MOST_OPEN, Lineup, ShownRuns
+
+
+def stored_lineup(names: Sequence[str], dir: str | None, read: Callable[[str, str | None], Run]) -> Lineup:
+    """Unlike a Monitor it waits for no run, so a name or a pattern that finds none is an error."""
+    root = checked_root(dir)
+    are_many = len(names) > MOST_OPEN
+    targets = [name if are_many or is_several(name, root) else read(name, dir) for name in names]
+    with closing(ShownRuns(tuple(targets), dir)) as shown:
+        shown.refresh()
+        for notice in shown.lineup.listing.notices:
+            raise TorshWidgetError(notice.text)
+        if unmatched := shown.unmatched():
+            raise RunNotFoundError(f"No run matches {unmatched!r} in {root}.")
+        for run in shown.open_runs:
+            await_history(run)
+        return shown.lineup
