@@ -2,6 +2,8 @@
 
 from bokeh.palettes import interp_palette
 
+from .palette import further_colours
+
 BLUE = "#2f7fd1"
 SKY = "#6dbbea"
 ORANGE = "#e69f00"
@@ -45,7 +47,10 @@ LAYER_PALETTES = {
 
 
 def run_colour(place: int) -> str:
-    return SERIES[place % len(SERIES)]
+    if place < len(SERIES):
+        return SERIES[place]
+    more = further_colours(SERIES)
+    return more[(place - len(SERIES)) % len(more)]
 
 
 def phase_colours(phases: list[str]) -> dict[str, str]:
