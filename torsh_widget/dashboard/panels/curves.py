@@ -20,6 +20,8 @@ from .curve_source import curve_source
 EXACT_BUCKETS = 512
 _TREND_BUCKETS = 256
 _MOST_VALUES_READ = 1 << 20  # for one curve of a live view, of all ranks together
+_FEW_RUNS = 8
+_SHARES = 32  # a live plot has at most the points of so many lone runs
 
 
 class Curve(NamedTuple):
@@ -40,14 +42,17 @@ class Curve(NamedTuple):
     name: str = ""  # on hover, where the label does not say enough
     skipped: dict[str, Any] | None = None  # with which the page smooths at other weights
     source: Source | None = None
+    run: str = ""  # its key
+    series: str = ""  # which of its run's curves it is. In an overlay each has a line style
+    means: dict[str, Any] | None = None  # of a thinned curve's buckets, as its extremes would bias a group
 
 
 def exact_curve(
     scene: Scene, view: RunView, quantity: Quantity, label: str, colour: str, *, is_spare: bool = False
 ) -> Curve:
     """Logged values only, with every spike and NaN. A spare curve is in a report in case it is picked."""
-    gaps = view.axis.gaps
-    buckets, width = view.summaries.buckets_apart(quantity, view.steps, EXACT_BUCKETS * scene.detail, gaps)
+    gaps, most = view.axis.gaps, _buckets_of_a_run(scene, EXACT_BUCKETS, is_spare=is_spare)
+    buckets, width = view.summaries.buckets_apart(quantity, view.steps, most, gaps)
     columns = envelope.exact(buckets, gaps)
     finite = np.isfinite(columns["value"])
     steps, values = columns["step"][finite], columns["value"][finite]
@@ -56,13 +61,17 @@ def exact_curve(
         columns["smooth"][finite] = view.summaries.smoothed(quantity, weight, steps)
     is_whole = bool(width == 1 or (finite.all() and buckets["count"].sum() == len(steps)))
     source = curve_source(scene, view, quantity, is_whole=is_whole)
-    curve = Curve(label, colour, _placed(view, columns), width, source=source)
+    curve = Curve(label, colour, _placed(view, columns), width, source=source, run=view.key)
     if not len(steps):
         return curve
     rows, past = int(buckets["count"].sum()), min(int(steps[0]) - view.summaries.span[0], skipped.MEMORY)
+    if rows > len(steps) and len(scene.views) > 1:
+        curve = curve._replace(means=_means(view, buckets) | {"past": past})
     if rows == len(steps) and not past:
         return curve
     is_small = (rows + past) * len(view.history.ranks) <= _MOST_VALUES_READ
+    # Many curves' sums would be most of an update, and the kernel soon answers a new weight.
+    is_small &= rows == len(steps) or len(scene.views) <= _FEW_RUNS
     # A run that does not fit in memory would be read from disk again for each curve.
     is_in_memory = len(view.history.stages()) == 1
     if (is_small and is_in_memory) or (scene.is_report and (is_in_memory or not is_spare)):
@@ -71,11 +80,29 @@ def exact_curve(
     return curve._replace(skipped=skipped.from_means(buckets, steps, values))
 
 
+def _means(view: RunView, buckets: Columns) -> dict[str, Any]:
+    """The mean of each bucket's finite values, or NaN, in the middle of its steps."""
+    mean = np.clip(buckets["total"] / np.maximum(buckets["count"], 1), buckets["min"], buckets["max"])
+    steps = {"step": buckets["first_step"], "last_step": buckets["last_step"]}
+    means = _placed(view, steps | {"value": mean, "count": buckets["count"]})
+    means["x"] = (means["x"] + view.axis.x(means["last_step"])) / 2
+    return {name: column for name, column in means.items() if name not in steps}
+
+
+def _buckets_of_a_run(scene: Scene, usual: int, *, is_spare: bool = False) -> int:
+    """Many runs share a plot's points. It is a power of two, so that a new run seldom changes the others."""
+    runs = len(scene.views)
+    shares = _FEW_RUNS * scene.detail if scene.is_report else _SHARES
+    if is_spare and scene.is_report and runs > _FEW_RUNS:
+        shares = _SHARES // 2
+    return min(usual * scene.detail, 1 << (max(usual * shares // runs, 2).bit_length() - 1))
+
+
 def trend_curve(
     scene: Scene, view: RunView, quantity: Quantity, label: str, colour: str, *, until: int = LAST
 ) -> Curve:
     """Each bucket's mean, in a band that keeps its extremes. A rate's mean is over time."""
-    most = _TREND_BUCKETS * scene.detail
+    most = _buckets_of_a_run(scene, _TREND_BUCKETS)
     buckets, width = view.summaries.buckets_apart(quantity, view.steps, most, view.axis.gaps)
     columns = envelope.trend(
         {name: column[buckets["last_step"] <= until] for name, column in buckets.items()}
@@ -86,7 +113,7 @@ def trend_curve(
     source = curve_source(
         scene, view, quantity, is_whole=width == 1 and len(columns["step"]) == len(buckets["step"])
     )
-    return Curve(label, colour, _placed(view, columns), width, source=source)
+    return Curve(label, colour, _placed(view, columns), width, source=source, run=view.key)
 
 
 def _placed(view: RunView, columns: Columns) -> Columns:
@@ -134,13 +161,14 @@ def marks(scene: Scene, kinds: Sequence[str], *, every_run: bool = False) -> dic
             for step, attempt, text in events:
                 columns["x"].append(x_in_attempt(view.axis, view.history, attempt, step))
                 columns["step"].append(step)
+                columns["run"].append(view.key)
                 columns["text"].append(curve_name(scene, view, text))
                 columns["colour"].append(view.colour if len(scene.views) > 1 else colour)
     return {"restarts": restarts, "findings": findings}
 
 
 def _no_marks() -> dict[str, Any]:
-    return {"x": [], "step": [], "text": [], "colour": []}
+    return {"x": [], "step": [], "run": [], "text": [], "colour": []}
 
 
 def draw(
@@ -184,6 +212,20 @@ def draw_by_step(
     """Curves over the shared x axis, with restarts and findings of these kinds marked."""
     is_overlay = len(scene.views) > 1
     draw(content, curves, from_zero=from_zero, band=band and not is_overlay, unit=unit, is_overlay=is_overlay)
+    if is_overlay and every_run:
+        _tell_runs(content, scene, curves)
     content.sources |= marks(scene, kinds, every_run=every_run)
     content.data |= {"smoothing": scene.choices.smoothing, "window": scene.choices.window}
     return content
+
+
+def _tell_runs(content: Content, scene: Scene, curves: Sequence[Curve]) -> None:
+    """The page chooses among the runs' curves and groups them. The screen's one legend names the runs."""
+    styles = {view.key: (view.label, view.colour) for view in scene.views}
+    for curve, drawn in zip(curves, content.data["curves"], strict=True):
+        drawn["run"] = curve.run
+        # One in another colour, such as a rank's, stays in the plot's legend and joins no group.
+        if curve.run and curve.colour == styles[curve.run][1]:
+            drawn |= {"series": curve.series or content.title, "means": curve.means}
+    named = set(styles.values())
+    content.legend = [entry for entry in content.legend if entry not in named]

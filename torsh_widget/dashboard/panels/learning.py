@@ -44,6 +44,7 @@ def _plot(
     earlier: Sequence[str] = (),
     *,
     is_spare: bool = False,
+    main_series: str = "",
 ) -> Content:
     """Curves of a main metric, and a dotted second one beside it. `earlier` are its former spellings."""
     lead, metric, curves = scene.views[0], main(scene.history), []
@@ -51,7 +52,9 @@ def _plot(
     def add(view: RunView, quantity: Logged, label: str, colour: str, dotted: bool = False) -> None:
         curve = exact_curve(scene, view, quantity, label, colour, is_spare=is_spare)
         name = curve_name(scene, view, quantity.metric, _whose(view, quantity))
-        curves.append(curve._replace(name=name, dotted=dotted))
+        series = _second_series(quantity.metric) if dotted else main_series
+        series = quantity.metric if quantity.metric in earlier else series
+        curves.append(curve._replace(name=name, dotted=dotted, series=series))
 
     for view, label, colour in run_styles(scene, "" if metric == content.title else metric or ""):
         if (name := main(view.history)) is not None:
@@ -70,6 +73,12 @@ def _plot(
         content.sources["superseded"] = _superseded(lead, metric)
         content.source = Source("superseded", lead.key, lead.label, metric, meaning="superseded")
     return content
+
+
+def _second_series(metric: str) -> str:
+    if metric == names.NORM_AFTER:
+        return "synced"
+    return "test" if names.validation_label(metric) == "test loss" else "validation"
 
 
 def _whose(view: RunView, quantity: Logged) -> str:
@@ -131,13 +140,9 @@ def _earlier_losses(scene: Scene) -> list[str]:
 def loss(scene: Scene) -> Content:
     if not any(find(view.history) for view in scene.views for find in (loss_metric, validation_metric)):
         return Content("Loss", empty=("No loss has been logged.", "pub.log(loss=loss)"))
-    dotted = filter(None, (validation_metric(view.history) for view in scene.views))
-    kinds = {"test" if names.validation_label(name) == "test loss" else "validation" for name in dotted}
-    has_dots = len(scene.views) > 1 and kinds
-    notes = (_over_ranks(scene), f"dots are {' or '.join(sorted(kinds, reverse=True))}" if has_dots else "")
-    content = Content("Loss", note="; ".join(filter(None, notes)))
-    marked = (*OF_THE_LOSS, "loss_spike", "crash")
-    return _plot(content, scene, loss_metric, validation_metric, marked, _earlier_losses(scene))
+    content = Content("Loss", note=_over_ranks(scene))
+    marked, earlier = (*OF_THE_LOSS, "loss_spike", "crash"), _earlier_losses(scene)
+    return _plot(content, scene, loss_metric, validation_metric, marked, earlier, main_series="training")
 
 
 def norms(scene: Scene) -> Content:
@@ -147,9 +152,10 @@ def norms(scene: Scene) -> Content:
     synchronised = named(names.NORM_AFTER)
     if not (local(scene.history) or synchronised(scene.history)):
         return Content("Gradient norm", empty=unmeasured(scene, _NO_NORMS))
-    has_dots = len(scene.views) > 1 and any(synchronised(view.history) for view in scene.views)
-    content = Content("Gradient norm", note="dots are synced" if has_dots else "")
-    _plot(content, scene, local, synchronised, ("gradient_outlier", "desync", "divergence"))
+    content = Content("Gradient norm")
+    _plot(
+        content, scene, local, synchronised, ("gradient_outlier", "desync", "divergence"), main_series="local"
+    )
     short = {names.NORM_BEFORE: "local", names.NORM_AFTER: "synced"}
     content.legend = [(short.get(label, label), colour) for label, colour in content.legend]
     return content

@@ -3,6 +3,7 @@
 from typing import Any
 
 from bokeh import models
+from bokeh.core.properties import field
 from bokeh.models import glyphs
 
 from .. import theme
@@ -21,17 +22,17 @@ def line_figure(*, log: bool) -> models.Plot:
     plot.add_layout(
         models.Grid(dimension=1, ticker=ticker, grid_line_color=theme.GREY, grid_line_alpha=0.2, name="grid")
     )
-    band = glyphs.Patches(xs="x", ys="value", fill_color=theme.BLUE, line_color=None, name="band_area")
-    add_glyph(plot, "band", "x value", band)
+    band = glyphs.Patches(xs="x", ys="value", fill_color="colour", line_color=None, name="band_area")
+    add_glyph(plot, "band", "x value colour", band)
     add_glyph(
         plot, "superseded", "x value", models.Line(x="x", y="value", line_color=theme.GREY, line_alpha=0.55)
     )
-    for source, width in (("lines", 1.5), ("smooth", 2)):
+    for source, width in (("lines", 1.5), ("smooth", 2), ("front", 2.2)):
         lines = models.MultiLine(
             xs="x", ys="value", line_color="colour", line_alpha="alpha", line_width=width
         )
-        lines.update(line_join="round", name=f"{source}_glyph")
-        add_glyph(plot, source, "x value colour alpha", lines)
+        lines.update(line_join="round", line_dash=field("dash"), name=f"{source}_glyph")
+        add_glyph(plot, source, "x value colour alpha dash", lines)
     add_glyph(
         plot,
         "dots",
@@ -44,8 +45,12 @@ def line_figure(*, log: bool) -> models.Plot:
             fill_color="colour",
             line_color="colour",
             line_width=1.5,
+            name="dots_glyph",
         ),
     )
+    counts = glyphs.Text(x="x", y="value", text="text", text_color="colour", y_offset=-4, name="counts_glyph")
+    counts.update(text_align="center", text_font_size="11px", text_font_style="bold")
+    add_glyph(plot, "counts", "x value text colour", counts)
     cross = models.Scatter(x="x", y="y", marker="x", size=8, line_color="colour", line_width=2)
     add_glyph(plot, "non_finite", "x y step value colour", cross)
     add_cover(plot)

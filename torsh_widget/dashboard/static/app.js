@@ -2,6 +2,7 @@ import { watchConnection } from "./connection.js";
 import { makeControls } from "./controls.js";
 import { ignoreRepeatedClicks, make, setText } from "./dom.js";
 import { makeHeader } from "./header.js";
+import { makeLegend } from "./legend.js";
 import { makeWayBack, partOf } from "./opened.js";
 import { tellLeftOut } from "./runs.js";
 import { makeStrip } from "./strip.js";
@@ -61,10 +62,21 @@ export function mount(host, link, { Bokeh, css }) {
 
   const [header, tabs] = [makeHeader(context), makeTabs(context)];
   const [controls, strip] = [makeControls(context), makeStrip(context)];
+  const legend = makeLegend(context);
   const wayBack = makeWayBack(context, link.parts);
   const toolbar = make("div", "toolbar", tabs.list, controls.element);
   const footer = make("div", "footer", strip.element, ...controls.footer);
-  const root = make("div", "monitor", wayBack.element, header.element, failure, toolbar, ...tabs.pages, footer);
+  const root = make(
+    "div",
+    "monitor",
+    wayBack.element,
+    header.element,
+    failure,
+    toolbar,
+    legend.element,
+    ...tabs.pages,
+    footer,
+  );
   ignoreRepeatedClicks(root);
   // A shadow root keeps the notebook's styles out, and lets its theme's variables in.
   const shell = make("div", "torsh-monitor");
@@ -88,6 +100,7 @@ export function mount(host, link, { Bokeh, css }) {
       controls.update(shown);
       if (context.part("strip")) {
         strip.update(context.part("strip"));
+        legend.update();
         tabs.update(context.part("header"));
       }
     } catch (error) {

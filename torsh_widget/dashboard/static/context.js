@@ -50,6 +50,7 @@
  * @property {(content: any) => void} update
  * @property {() => void} [opened] Its tab has been opened again.
  * @property {() => PickedPlot[]} [picks] The plots to show beside it. The page decides, as Python may be busy.
+ * @property {() => any} [drawn] The curves that a line plot has on screen.
  * @property {() => void} [remove]
  */
 

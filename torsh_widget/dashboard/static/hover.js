@@ -8,6 +8,9 @@ import { clockLabel, dateLabel, durationLabel } from "./ticks.js";
  * @typedef {object} Shown What a line plot shows now.
  * @property {Curve[]} curves
  * @property {(Float64Array | undefined)[]} smooth
+ * @property {import("./line_sources.js").HeightOf} heightOf
+ * @property {number} floor The bottom of the y range.
+ * @property {Map<string | undefined, number[]>} styles
  * @property {number} top Where findings are marked.
  * @property {number[]} crosses Where each curve's NaN and infinity are.
  * @property {string} unit Of the values.
@@ -18,6 +21,9 @@ import { clockLabel, dateLabel, durationLabel } from "./ticks.js";
 
 // In pixels: how much nearer a faint raw curve must be than a smoothed one, and the reach of points and marks.
 const [FAINT_HANDICAP, POINT_REACH, LINE_REACH, FLAG_REACH] = [25, 3, 2.5, 6];
+// In pixels: how near a click must be to open a run, and how far to each side a curve is looked at.
+const [CLICK_REACH, SEARCH_REACH] = [5, 60];
+const MOST_NEIGHBOURS = 4;
 
 /** At least so many significant digits. A large number, such as a count of tokens, keeps its whole part. @param {number} value @param {number} digits */
 export function valueLabel(value, digits) {
@@ -29,9 +35,17 @@ export function valueLabel(value, digits) {
   return String(size >= 10 ** digits ? Math.round(value) : Number(value.toPrecision(digits)));
 }
 
+/** The rows from the last that is left of a range of x to the first that is right of it. @param {Float64Array} x @param {number} left @param {number} right */
+function rowsAround(x, left, right) {
+  const [first, last] = [x.findIndex((one) => one >= left), x.findLastIndex((one) => one <= right)];
+  const ends = [first < 0 ? x.length - 1 : first, Math.max(last, 0)];
+  return [Math.max(Math.min(...ends) - 1, 0), Math.max(...ends) + 2];
+}
+
 /**
  * How far a line is from the pointer, and which of its points the pointer means.
- * @param {Curve} curve @param {ArrayLike<number>} xs @param {ArrayLike<number>} ys Both from the pointer, in pixels.
+ * @param {Pick<Curve, "attempt" | "value">} curve
+ * @param {ArrayLike<number>} xs @param {ArrayLike<number>} ys Both from the pointer, in pixels.
  * @param {(at: number) => boolean} isInView
  */
 function approach({ attempt, value }, xs, ys, isInView) {
@@ -50,22 +64,35 @@ function approach({ attempt, value }, xs, ys, isInView) {
   return { distance, at };
 }
 
-/** @param {Shown} shown @param {any} frame @param {number} sx @param {number} sy */
-function nearest({ curves, smooth, crosses }, frame, sx, sy) {
+/** Each curve's point, the nearest curve first. @param {Shown} shown @param {any} frame @param {number} sx @param {number} sy */
+function byNearness({ curves, smooth, crosses }, frame, sx, sy) {
+  const [left, right] = [-SEARCH_REACH, SEARCH_REACH].map((reach) => frame.x_scale.invert(sx + reach));
+  const [toX, toY] = [frame.x_scale.s_compute, frame.y_scale.s_compute];
   const found = curves.flatMap((curve, index) => {
-    const xs = curve.x.map((x) => frame.x_scale.compute(x) - sx);
+    const [first, stop] = rowsAround(curve.x, left, right);
+    const near = { value: curve.value.subarray(first, stop), attempt: curve.attempt?.subarray(first, stop) };
+    const xs = curve.x.subarray(first, stop).map((x) => toX(x) - sx);
     const isInView = (/** @type {number} */ at) => frame.bbox.contains(xs[at] + sx, sy);
-    return [curve.value, smooth[index]].flatMap((values) => {
+    const points = [curve.value, smooth[index]].flatMap((values) => {
       if (!values) return [];
-      const ys = values.map(
-        (value) => frame.y_scale.compute(Number.isFinite(value) ? value : crosses[index]) - sy,
-      );
-      const { distance, at } = approach(curve, xs, ys, isInView);
+      const ys = values
+        .subarray(first, stop)
+        .map((value) => toY(Number.isFinite(value) ? value : crosses[index]) - sy);
+      const { distance, at } = approach(near, xs, ys, isInView);
       const handicap = values === curve.value && smooth[index] && !curve.dotted ? FAINT_HANDICAP : 0;
-      return at < 0 ? [] : [{ index, at, distance: distance + handicap, x: xs[at] + sx, y: ys[at] + sy }];
+      return at < 0
+        ? []
+        : [{ index, at: first + at, distance: distance + handicap, x: xs[at] + sx, y: ys[at] + sy }];
     });
+    return points.sort((one, other) => one.distance - other.distance).slice(0, 1);
   });
-  return found.sort((one, other) => one.distance - other.distance)[0];
+  return found.sort((one, other) => one.distance - other.distance);
+}
+
+/** The key of the run whose curve is under the pointer. @param {Shown} shown @param {any} frame @param {number} sx @param {number} sy */
+export function runAt(shown, frame, sx, sy) {
+  const [point] = byNearness(shown, frame, sx, sy);
+  return point?.distance <= CLICK_REACH ? shown.curves[point.index].run : undefined;
 }
 
 /** @param {string} axis @param {number} x @param {number} pixel The x that a pixel spans. @returns {string[]} */
@@ -79,7 +106,7 @@ function xRow(axis, x, pixel) {
 
 /** @param {Shown} shown @param {number} index @param {number} at @param {any} frame @returns {string[][]} */
 function rowsOf({ curves, smooth, unit, axis, jitters }, index, at, frame) {
-  const { x, step, value, low, high, last_step, width, is_guess } = curves[index];
+  const { x, step, value, low, high, last_step, width, is_guess, group } = curves[index];
   const [last, mean] = [last_step?.[at] ?? step[at], smooth[index]?.[at] ?? Number.NaN];
   const isMean = last > step[at];
   // Enough digits to tell apart what the plot does.
@@ -91,14 +118,21 @@ function rowsOf({ curves, smooth, unit, axis, jitters }, index, at, frame) {
   const withUnit = (text) => (!unit ? text : unit.startsWith("%") ? text + unit : `${text} ${unit}`);
   const steps = [step[at], last].map((one) => one.toLocaleString("en-US"));
   const rows = Number.isNaN(step[at]) ? [] : [isMean ? ["steps", steps.join(" to ")] : ["step", steps[0]]];
-  if (axis !== "step") {
+  if (axis !== "step" || group) {
     const [label, text] = xRow(axis, x[at], (frame.x_range.end - frame.x_range.start) / frame.bbox.width);
     // Within a bucket, x is interpolated.
-    rows.push([label, (width > 1 && !last_step) || is_guess?.[at] ? `≈ ${text}` : text]);
+    const isRough = (width > 1 && !last_step) || is_guess?.[at] || (group && group.bucket > 1);
+    rows.push([label, isRough ? `≈ ${text}` : text]);
   }
-  rows.push([isMean ? "mean" : "value", withUnit(rounded(value[at], jitters ? 4 : 6))]);
+  rows.push([isMean || group ? "mean" : "value", withUnit(rounded(value[at], jitters ? 4 : 6))]);
   if (Number.isFinite(mean)) rows.push(["smoothed", withUnit(rounded(mean, 4))]);
-  if (low && high && low[at] < high[at] && (isMean || width === 1)) {
+  if (group) {
+    const { count, size, deviation, bucket, is_interpolated } = group;
+    const spread = Number.isFinite(mean) ? "sample SD, smoothed" : "sample SD";
+    if (count[at] > 1) rows.push([spread, withUnit(`± ${valueLabel(deviation[at], 4)}`)]);
+    rows.push(["runs", `${count[at]} of ${size}${is_interpolated[at] ? ", interpolated" : ""}`]);
+    if (bucket > 1) rows.push(["each run", `a mean over ${bucket.toLocaleString("en-US")} steps`]);
+  } else if (low && high && low[at] < high[at] && (isMean || width === 1)) {
     rows.push(["range", withUnit(`${rounded(low[at], 4)} to ${rounded(high[at], 4)}`)]);
   }
   return rows;
@@ -126,6 +160,28 @@ export function tooltipOf(name, colour, rows) {
 }
 
 /**
+ * The next nearest curves that have a point beside the nearest one's.
+ * @param {Shown} shown @param {ReturnType<typeof byNearness>} points
+ */
+function neighboursOf({ curves, smooth, jitters }, [nearest, ...others]) {
+  const beside = others.filter(({ x }) => Math.abs(x - nearest.x) <= 2 * POINT_REACH);
+  const cells = beside.slice(0, MOST_NEIGHBOURS).flatMap(({ index, at }) => {
+    const [swatch, { name, colour, value }] = [make("i"), curves[index]];
+    swatch.style.background = colour;
+    const drawn = Number.isFinite(value[at]) ? (smooth[index] ?? value)[at] : value[at];
+    const label = make("span", "curve", swatch, name);
+    label.style.fontWeight = "400";
+    return [label, make("span", "bk-tooltip-row-value", valueLabel(drawn, jitters ? 3 : 4))];
+  });
+  const more = beside.length - MOST_NEIGHBOURS;
+  if (more > 0) cells.push(make("span", "bk-tooltip-row-label", `and ${more} more`));
+  if (!cells.length) return [];
+  const list = make("div", "rows", ...cells);
+  list.style.cssText = "margin-top: 4px; padding-top: 4px; border-top: 1px solid var(--divider-color)";
+  return [list];
+}
+
+/**
  * The function that fills Bokeh's tooltip. It also rings the point that it tells of.
  * @param {HTMLElement} ring @param {() => Shown | undefined} current
  */
@@ -133,11 +189,16 @@ export function makeTooltip(ring, current) {
   /** @param {unknown} _source @param {{sx: number, sy: number, glyph_view: any}} pointer */
   return (_source, { sx, sy, glyph_view }) => {
     const [shown, { frame }] = [current(), glyph_view.renderer.plot_view];
-    const point = shown && !isOnMark(shown, frame, sx, sy) && nearest(shown, frame, sx, sy);
+    const points = shown && !isOnMark(shown, frame, sx, sy) ? byNearness(shown, frame, sx, sy) : [];
+    const [point] = points;
     ring.hidden = !point || !frame.bbox.contains(point.x, point.y);
-    if (!point) return null;
-    const { name, colour } = shown.curves[point.index];
+    if (!shown || !point) return null;
+    const { name, colour, run, group } = shown.curves[point.index];
     Object.assign(ring.style, { left: `${point.x}px`, top: `${point.y}px`, color: colour });
-    return tooltipOf(name, colour, rowsOf(shown, point.index, point.at, frame));
+    const rows = rowsOf(shown, point.index, point.at, frame);
+    if (run && point.distance <= CLICK_REACH) rows.push(["click", "opens the run"]);
+    const tooltip = tooltipOf(name, colour, rows);
+    if (run || group) tooltip.append(...neighboursOf(shown, points));
+    return tooltip;
   };
 }

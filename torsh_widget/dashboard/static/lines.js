@@ -1,9 +1,13 @@
+import { chosenContent, smoothOf } from "./chosen_curves.js";
 import { make, setText } from "./dom.js";
-import { makeTooltip } from "./hover.js";
+import { highlightOf } from "./highlight.js";
+import { makeTooltip, runAt } from "./hover.js";
+import { bandsOf, countsOf, linesOf, pointsWhere } from "./line_sources.js";
+import { setStyleKey, stylesOf } from "./line_styles.js";
 import { embedPlot } from "./plot.js";
-import { lacksDetail, whatIsLeftOut, whyEmpty } from "./remarks.js";
+import { lacksDetail, whatDwarfs, whatIsLeftOut, whyEmpty } from "./remarks.js";
+import { openRun, runSelection } from "./runs.js";
 import { below, rangeOf, usualHighs } from "./scaling.js";
-import { smoothed } from "./smoothing.js";
 import { stepOf, stepsInView } from "./window.js";
 
 /**
@@ -24,35 +28,23 @@ import { stepOf, stepsInView } from "./window.js";
  * @property {boolean} dotted
  * @property {boolean} [faint]
  * @property {number} width
+ * @property {string} [run] Its key, in an overlay.
+ * @property {string} [series]
+ * @property {Means | null} [means]
+ * @property {import("./chosen_curves.js").Group} [group] Makes it a group's mean.
  */
+/** @typedef {import("./bands.js").Member & {count: Float64Array, past: number}} Means Of a thinned curve's buckets. */
 
 const FEW_POINTS = 40;
 const MANY_POINTS = 400;
-const FAINT = 0.28;
+const MANY_CURVES = 16;
+const [FAINT, FAINTER] = [0.28, 0.1];
 const SEE_THROUGH = 0.75;
 // A canvas drops a line that goes much further than this many heights of the plot beyond it.
 const FURTHEST = 1000;
 // In pixels: a plot's borders, the least height of its frame, and the height of a row of marks.
 const [TOP_BORDER, BORDERS, LOWEST_FRAME, MARK_ROW] = [6, 28, 120, 11];
 const MOST_MARK_ROWS = 4;
-
-/**
- * Columns of the points that pass a test.
- * @param {Curve[]} curves @param {(curve: Curve, at: number, index: number) => boolean} test
- * @param {Record<string, (curve: Curve, index: number) => unknown>} styles More columns, which go by the curve.
- */
-function pointsWhere(curves, test, styles) {
-  const found = curves.flatMap((curve, index) =>
-    [...curve.x.keys()].filter((at) => test(curve, at, index)).map((at) => ({ curve, index, at })),
-  );
-  /** @param {"x" | "step" | "value"} name */
-  const column = (name) => found.map(({ curve, at }) => curve[name][at]);
-  const styled = Object.entries(styles).map(([name, of]) => [
-    name,
-    found.map(({ curve, index }) => of(curve, index)),
-  ]);
-  return { x: column("x"), step: column("step"), value: column("value"), ...Object.fromEntries(styled) };
-}
 
 /**
  * The heights of the marks: below the remark, and with a row for each run's crosses, so that none is hidden.
@@ -76,66 +68,84 @@ function markHeights(curves, remark, heightAt) {
   };
 }
 
-/** A column with a NaN between attempts, which lifts the pen. @param {Curve} curve @param {Float64Array} column */
-function apart({ attempt }, column) {
-  if (!attempt) return column;
-  const begins = (/** @type {number} */ at) => at > 0 && attempt[at] !== attempt[at - 1];
-  return Float64Array.from([...column].flatMap((value, at) => (begins(at) ? [Number.NaN, value] : [value])));
+/** @param {{x: ArrayLike<number>}} curve @param {ArrayLike<number> | undefined} values @param {number[]} range Of x. */
+function valuesIn({ x }, values, [start, end]) {
+  const found = [];
+  for (let at = 0; values && at < values.length; at++)
+    if (start <= x[at] && x[at] <= end) found.push(values[at]);
+  return found;
 }
 
-/** One outline for each attempt. @param {Curve | undefined} curve @param {(value: number) => number} heightOf */
-function bandOf(curve, heightOf) {
-  /** @type {Map<number | undefined, number[]>} */
-  const attempts = new Map();
-  const [low, high] = [curve?.low, curve?.high].map((edge) => edge?.map(heightOf) ?? new Float64Array());
-  for (const at of low.keys()) {
-    const attempt = curve?.attempt?.[at];
-    if (!attempts.has(attempt)) attempts.set(attempt, []);
-    if (!Number.isNaN(low[at] + high[at])) attempts.get(attempt)?.push(at);
+/** The edges of a band that the y range makes room for. @param {Curve} curve @param {boolean} log */
+function edgesOf({ low, high, group }, log) {
+  // A mean less a deviation can be as good as zero, which is many decades below any run.
+  return [log && group ? low?.map((edge, at) => Math.max(edge, group.least[at])) : low, high];
+}
+
+/**
+ * The sources that follow the highlight. A group comes forward with its runs.
+ * @param {import("./hover.js").Shown} shown @param {Set<string>} keys @param {(name: string) => any} find
+ */
+function emphasised({ curves, smooth, heightOf, floor, styles }, keys, find) {
+  const isChosen = (/** @type {Curve} */ curve) => keys.has((curve.group?.members[0] ?? curve).run ?? "");
+  const strokes = curves.flatMap((curve, at) =>
+    isChosen(curve) ? [{ curve, column: smooth[at] ?? curve.value, alpha: 1 }] : [],
+  );
+  const members = strokes.flatMap(({ curve: { group, colour } }) =>
+    (group?.members ?? []).map((one) => ({ curve: { ...one, colour }, column: one.value, alpha: FAINT })),
+  );
+  const dims = strokes.length > 0;
+  if (dims !== "value" in find("smooth_glyph").line_alpha) {
+    find("lines_glyph").line_alpha = dims
+      ? { value: smooth.some(Boolean) ? FAINTER / 2 : FAINTER }
+      : { field: "alpha" };
+    find("smooth_glyph").line_alpha = dims ? { value: FAINTER } : { field: "alpha" };
+    find("dots_glyph").setv({ fill_alpha: dims ? FAINTER : 1, line_alpha: dims ? FAINTER : 1 });
   }
-  /** @param {ArrayLike<number>} forth @param {ArrayLike<number>} back */
-  const outlines = (forth, back) =>
-    [...attempts.values()].map((rows) => [
-      ...rows.map((at) => forth[at]),
-      ...rows.map((at) => back[at]).reverse(),
-    ]);
-  return { x: curve ? outlines(curve.x, curve.x) : [], value: outlines(low, high) };
-}
-
-/** @param {any} data @param {number} weight @returns {(Float64Array | undefined)[]} */
-function smoothCurves(data, weight) {
-  return data.curves.map((/** @type {Curve} */ curve) => {
-    if (!weight || data.from_zero) return undefined;
-    return data.smoothing === weight ? curve.smooth : smoothed(curve, weight);
-  });
+  return {
+    front: linesOf([...members, ...strokes], heightOf, styles),
+    band: bandsOf(dims ? curves.filter(isChosen) : curves, heightOf, floor),
+  };
 }
 
 /**
  * @param {import("./context.js").Context} context @param {boolean} log
  * @param {{remark: HTMLElement, ring: HTMLElement}} overlays
- * @returns {import("./plot.js").Painter}
+ * @returns {import("./plot.js").Painter & {emphasise: () => void}}
  */
 function linePainter(context, log, { remark, ring }) {
   /** @param {number | undefined} value */
   const drawable = (value) => value !== undefined && Number.isFinite(value) && (!log || value > 0);
   /** @type {import("./hover.js").Shown | undefined} */
   let shown;
+  /** @type {(name: string) => any} */
+  let named;
 
   return {
+    emphasise() {
+      if (!shown) return;
+      for (const [name, data] of Object.entries(emphasised(shown, highlightOf(context).keys, named))) {
+        if (data.x.length || named(name).get_length()) named(name).data = data;
+      }
+    },
+
     prepare(find) {
+      named = find;
       find("hover").tooltips = makeTooltip(ring, () => shown);
     },
 
     paint({ data, sources }, [start, end], find) {
       /** @type {Curve[]} */
       const curves = data.curves;
+      /** @type {Curve[]} */
+      const singles = data.singles ?? curves;
       const choices = context.choices();
-      const smooth = smoothCurves(data, choices.smoothing);
+      const smooth = curves.map((curve) => smoothOf(data, curve, choices.smoothing));
       /** @param {{x: ArrayLike<number>}} curve @param {Float64Array | undefined} values */
-      const inView = ({ x }, values) => [...(values ?? [])].filter((_, at) => start <= x[at] && x[at] <= end);
+      const inView = (curve, values) => valuesIn(curve, values, [start, end]);
       const superseded = (choices.superseded && sources?.superseded) || { x: [], value: [] };
       const raw = curves.map((curve) => ({ name: curve.name, values: inView(curve, curve.value) }));
-      const edges = curves.map((curve) => [curve.low, curve.high].map((edge) => inView(curve, edge)));
+      const edges = curves.map((curve) => edgesOf(curve, log).map((edge) => inView(curve, edge)));
       // A jittery figure's rare outlier may leave the plot; a logged value's never does.
       const series = curves.map((curve, index) => [
         raw[index].values,
@@ -147,23 +157,34 @@ function linePainter(context, log, { remark, ring }) {
       const range = rangeOf(series, options);
       find("y").setv(range);
 
-      const values = raw.flatMap((curve) => curve.values);
-      const isEmpty = !values.some(drawable) && !inView(superseded, superseded.value).some(drawable);
+      const isEmpty =
+        !raw.some(({ values }) => values.some(drawable)) &&
+        !inView(superseded, superseded.value).some(drawable);
+      const values = isEmpty ? raw.flatMap((curve) => curve.values) : [];
       const isUnknown =
-        isEmpty && values.length < FEW_POINTS && lacksDetail(data, choices.window, [start, end]);
+        isEmpty &&
+        values.length < FEW_POINTS &&
+        lacksDetail({ ...data, curves: singles }, choices.window, [start, end]);
       const lack = context.offline ? "The report is too coarse for these steps." : "Detail pending…";
-      const isEstimate = curves.some(
-        (curve, index) =>
-          smooth[index] && smooth[index] !== curve.smooth && curve.skipped && !curve.skipped.weights,
+      const isEstimate =
+        smooth.some(Boolean) &&
+        (curves.some(({ group }) => group && group.bucket > 1) ||
+          (data.smoothing !== choices.smoothing &&
+            singles.some(({ skipped }) => skipped && !skipped.weights)));
+      const isFewer = curves.some(
+        (curve) =>
+          curve.group && inView(curve, curve.group.count).some((n) => n < (curve.group?.members.length ?? 0)),
       );
       const withBands = raw.map(({ name, values }, index) => ({
         name,
         values: values.concat(...edges[index]),
       }));
       const remarks = isEmpty
-        ? [isUnknown ? lack : whyEmpty(values, Boolean(choices.window) && !data.seconds)]
+        ? [data.lack || (isUnknown ? lack : whyEmpty(values, Boolean(choices.window) && !data.seconds))]
         : [
             ...whatIsLeftOut(withBands, range, log),
+            data.singles && !log && !choices.ignore_outliers ? whatDwarfs(raw, range) : "",
+            isFewer ? "faint where runs are missing" : "",
             isEstimate ? "smoothing is approximate" : "",
             ...(data.caveats ?? []),
           ];
@@ -171,7 +192,14 @@ function linePainter(context, log, { remark, ring }) {
       remark.classList.toggle("alone", isEmpty);
       const { top, crosses } = markHeights(curves, remark, (share) => below(range, share, log));
       const axis = data.seconds ? "elapsed" : context.part("strip").unit;
+      const reach = log ? Number.POSITIVE_INFINITY : FURTHEST * (range.end - range.start);
+      /** @param {number} value */
+      const heightOf = (value) =>
+        drawable(value) ? Math.max(range.start - reach, Math.min(value, range.end + reach)) : Number.NaN;
       shown = {
+        heightOf,
+        floor: range.start,
+        styles: data.styles,
         curves,
         smooth,
         top,
@@ -185,23 +213,8 @@ function linePainter(context, log, { remark, ring }) {
       find("y_axis").major_label_text_alpha = isEmpty ? 0 : 1;
       find("grid").visible = !isEmpty;
 
-      const reach = log ? Number.POSITIVE_INFINITY : FURTHEST * (range.end - range.start);
-      /** @param {number} value */
-      const heightOf = (value) =>
-        drawable(value) ? Math.max(range.start - reach, Math.min(value, range.end + reach)) : Number.NaN;
-      /** @param {(Float64Array | undefined)[]} columns @param {(index: number) => number} alphaOf */
-      const linesOf = (columns, alphaOf) => {
-        const drawn = curves.flatMap((curve, index) =>
-          columns[index] ? [{ curve, column: columns[index], alpha: alphaOf(index) }] : [],
-        );
-        return {
-          x: drawn.map(({ curve }) => apart(curve, curve.x)),
-          value: drawn.map(({ curve, column }) => apart(curve, column.map(heightOf))),
-          colour: drawn.map(({ curve }) => curve.colour),
-          alpha: drawn.map(({ alpha }) => alpha),
-        };
-      };
-      // In an overlay only dots tell a run's second curve from its first, so the first has none.
+      const isCrowd = curves.length > MANY_CURVES;
+      // In an overlay dots tell a run's second curve from its first, so the first has none.
       const dotsTell = data.is_overlay && curves.some((curve) => curve.dotted);
       const isDash = (/** @type {Curve} */ curve) => dotsTell && !curve.dotted;
       /** @param {Curve} curve @param {number} at @param {number} index */
@@ -210,6 +223,7 @@ function linePainter(context, log, { remark, ring }) {
         const joins = (/** @type {number} */ other) =>
           drawable(curve.value[other]) && curve.attempt?.[other] === curve.attempt?.[at];
         if (!joins(at - 1) && !joins(at + 1)) return true;
+        if (isCrowd) return false;
         const crowding = raw[index].values.length / FEW_POINTS;
         if (dotsTell) return curve.dotted && at % 2 ** Math.ceil(Math.log2(Math.max(crowding, 1))) === 0;
         return crowding <= 1 && (curve.dotted || !choices.follow);
@@ -224,18 +238,23 @@ function linePainter(context, log, { remark, ring }) {
         y: (_, index) => crosses[index],
       });
       // Dense curves are drawn finely, and do not hide each other.
-      const isDense = raw[0]?.values.length > MANY_POINTS;
+      const isDense = isCrowd || raw[0]?.values.length > MANY_POINTS;
       const solid = isDense && curves.filter((curve) => !curve.dotted).length > 1 ? SEE_THROUGH : 1;
       find("lines_glyph").line_width = { value: isDense ? 1.1 : 1.5 };
+      find("smooth_glyph").line_width = { value: isCrowd ? 1.3 : 2 };
+      find("counts_glyph").text_font = { value: context.theme().font };
+      const strokes = curves.map((curve, index) => {
+        const alpha = smooth[index] || curve.faint ? (isCrowd ? FAINTER : FAINT) : solid;
+        return { curve, column: curve.value, alpha };
+      });
+      const smoothStrokes = curves.map((curve, index) => ({ curve, column: smooth[index], alpha: 1 }));
       return {
         top,
         sources: {
-          lines: linesOf(
-            curves.map((curve) => curve.value),
-            (index) => (smooth[index] || curves[index].faint ? FAINT : solid),
-          ),
-          smooth: linesOf(smooth, () => 1),
-          band: bandOf(curves[0], heightOf),
+          lines: linesOf(strokes, heightOf, data.styles),
+          smooth: linesOf(smoothStrokes, heightOf, data.styles),
+          ...emphasised(shown, highlightOf(context).keys, find),
+          counts: countsOf(curves, [start, end], heightOf),
           dots,
           superseded,
           non_finite: bad,
@@ -244,7 +263,10 @@ function linePainter(context, log, { remark, ring }) {
       };
     },
 
-    click(x) {
+    click(x, y) {
+      const { frame } = /** @type {any} */ (ring.parentElement).plot;
+      const run = shown && runAt(shown, frame, frame.x_scale.compute(x), frame.y_scale.compute(y));
+      if (run) return openRun(context, run);
       if (context.offline) return;
       const [first, last] = stepsInView(context);
       context.choose({ step: Math.round(stepOf(context, x)), window: [first, last], follow: false });
@@ -252,8 +274,24 @@ function linePainter(context, log, { remark, ring }) {
   };
 }
 
+/** What a plot has on screen, for saving it. @param {import("./context.js").Context} context @param {any} data */
+function drawnOf(context, data) {
+  /** @type {Curve[][]} */
+  const [all, curves] = [data.curves, data.singles ?? data.curves];
+  const groups = all.flatMap((curve) => (curve.group ? [{ ...curve, ...curve.group }] : []));
+  const keys = new Set(curves.map((curve) => curve.run));
+  const named = groups.length ? groups : runSelection(context).runs.filter((run) => keys.has(run.key));
+  return {
+    curves,
+    smooth: curves.map((curve) => smoothOf(data, curve, context.choices().smoothing)),
+    groups,
+    legend: [...new Map(named.map(({ label, colour }) => [label, colour]))],
+    styles: [...data.styles],
+  };
+}
+
 /** @type {import("./context.js").ViewMaker} */
-export function lines(body, _tools, context) {
+export function lines(body, tools, context) {
   const overlays = { remark: make("div", "remark"), ring: make("div", "ring") };
   const hideRing = () => {
     overlays.ring.hidden = true;
@@ -265,18 +303,35 @@ export function lines(body, _tools, context) {
   body.append(overlays.remark, overlays.ring);
   /** @type {ReturnType<typeof embedPlot> | undefined} */
   let plot;
+  /** @type {ReturnType<typeof linePainter> | undefined} */
+  let painter;
   let isLog = false;
+  /** @type {any} */
+  let data;
+  const key = make("span", "styles");
+  tools.append(key);
+  const highlight = highlightOf(context);
+  const emphasise = () => (body.offsetParent || !highlight.keys.size) && painter?.emphasise();
+  highlight.listeners.add(emphasise);
   return {
-    remove: () => plot?.remove(),
+    remove() {
+      highlight.listeners.delete(emphasise);
+      plot?.remove();
+    },
+    drawn: () => drawnOf(context, data),
     update(content) {
       // Times and rates are read against zero, so they stay linear.
       const log = context.choices().log_y && !content.data.from_zero;
       if (!plot || log !== isLog) {
         plot?.remove();
-        plot = embedPlot(body, log ? "log_lines" : "lines", context, linePainter(context, log, overlays));
+        painter = linePainter(context, log, overlays);
+        plot = embedPlot(body, log ? "log_lines" : "lines", context, painter);
         isLog = log;
       }
-      plot.update(content);
+      const [chosen, styles] = [chosenContent(context, content), stylesOf(content.data.curves)];
+      setStyleKey(key, styles);
+      data = { ...chosen.data, styles };
+      plot.update({ ...chosen, data });
     },
   };
 }

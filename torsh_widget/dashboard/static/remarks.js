@@ -3,6 +3,7 @@
 import { valueLabel } from "./hover.js";
 
 const MOST_NAMED = 2;
+const DWARFING = 20; // times the size of the middle run, as in `scaling.js`
 
 /**
  * Whether the view may have points that the page has not got: it was drawn for other steps, or more coarsely.
@@ -51,4 +52,18 @@ export function whatIsLeftOut(curves, { start, end }, log) {
     named.length ? `out of range: ${named.join(", ")}` : "",
     dropsSome ? "values ≤ 0 are left out" : "",
   ];
+}
+
+/**
+ * Tells the way out when one run makes the others look flat.
+ * @param {{name: string, values: number[]}[]} curves @param {{start: number, end: number}} range
+ */
+export function whatDwarfs(curves, { start, end }) {
+  const sizes = curves.map(({ name, values }) => {
+    const inRange = values.filter((value) => start <= value && value <= end);
+    return { name, size: inRange.reduce((most, value) => Math.max(most, Math.abs(value)), 0) };
+  });
+  const sorted = sizes.filter(({ size }) => size > 0).sort((one, other) => one.size - other.size);
+  const [middle, largest] = [sorted[(sorted.length - 1) >> 1], sorted[sorted.length - 1]];
+  return largest?.size > DWARFING * middle?.size ? `${largest.name} dwarfs the rest: try “no outliers”` : "";
 }

@@ -55,3 +55,27 @@ export function smoothed({ step, value, skipped }, weight) {
     return mean;
   });
 }
+
+/**
+ * The same in the middle of each bucket of a thinned curve, whose values are taken to be equal.
+ * @param {import("./lines.js").Curve} curve @param {import("./lines.js").Means} means
+ * @param {Float64Array} smooth At the drawn points. Its first carries the steps before a zoom.
+ * @param {number} weight
+ */
+export function smoothedMeans({ width }, { value, count, past }, smooth, weight) {
+  let mean = smooth.find(Number.isFinite) ?? 0;
+  let mass = 1 - weight ** ((past * count[0]) / width);
+  return value.map((level, at) => {
+    if (!Number.isFinite(level)) return Number.NaN;
+    /** @param {number} values */
+    const add = (values) => {
+      const [old, added] = [mass * weight ** values, 1 - weight ** values];
+      mass = old + added;
+      mean = mean * (old / mass) + level * (added / mass);
+      return mean;
+    };
+    const middle = add((count[at] + 1) / 2);
+    add((count[at] - 1) / 2);
+    return middle;
+  });
+}
