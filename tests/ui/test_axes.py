@@ -75,12 +75,13 @@ def test_marks_in_an_overlay_say_whose_they_are(runs_dir):
     losses = 1 + np.sin(np.arange(400)) / 100 + 50 * (np.arange(400) == 300)
     Script(name="spiky").rows(range(400), loss=losses).goodbye().write(runs_dir / "spiky")
     screen = screen_of("steady", "resumed", "spiky")
-    marks, colours = screen["loss"]["sources"], dict(screen["loss"]["legend"])
+    marks, resumed = screen["loss"]["sources"], screen["loss"]["data"]["curves"][1]
     assert marks["restarts"] == {
         "x": [100],
         "step": [100],
         "text": ["resumed · restart"],
-        "colour": [colours["resumed"]],
+        "colour": [resumed["colour"]],
+        "run": [resumed["run"]],
     }
     assert (marks["findings"]["text"], marks["findings"]["x"]) == (["spiky · loss spike"], [300])
 

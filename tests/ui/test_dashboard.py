@@ -174,7 +174,7 @@ def test_in_a_comparison_a_panel_of_one_run_says_which():
     publish_ranks("slow", ranks=2, steps=30, slow_rank=1)
     screen = draw(Dashboard(tw.load("fixed")._state, tw.load("slow")._state))
     assert screen["communication"]["note"] == "ms; “fixed” only"
-    assert [label for label, _ in screen["throughput"]["legend"]] == ["fixed", "slow"]
+    assert [curve["label"] for curve in screen["throughput"]["data"]["curves"]] == ["fixed", "slow"]
     assert "only" not in screen["throughput"]["note"]
     (_, results, _), _ = screen["comparison"]["data"]["sections"]
     assert ["balance, last", "100%", "80%"] in results

@@ -116,4 +116,5 @@ def test_samples_make_an_axis_only_if_the_steps_were_counted(runs_dir, steps, sh
 def test_dots_of_a_test_loss_are_not_called_validation(runs_dir):
     for name in ("val_loss", "test_loss"):
         Script(name=name).rows(range(5), loss=1.0, **{name: 2.0}).goodbye().write(runs_dir / name)
-    assert screen_of("test_loss", "val_loss")["loss"]["note"] == "dots are validation or test"
+    curves = screen_of("test_loss", "val_loss")["loss"]["data"]["curves"]
+    assert [curve["series"] for curve in curves] == ["training", "test", "training", "validation"]

@@ -73,7 +73,7 @@ def test_the_tab_is_offered_only_with_samples_and_shows_the_first_run_that_has_t
     both = screen_with(tw.load("plain"), tw.load("job"))
     assert "Layers" in both["header"]["tabs"]
     assert both["layer_map"]["note"] == "“job” only"
-    assert [label for label, _ in both["weight_norm"]["legend"]] == ["job"]
+    assert [curve["label"] for curve in both["weight_norm"]["data"]["curves"]] == ["job"]
 
 
 def test_few_samples_each_get_a_cell_that_reaches_to_the_next(runs_dir):

@@ -4,7 +4,7 @@ from .jobs import publish_ranks
 from .test_axes import screen_of
 
 
-def test_a_legend_lists_only_the_runs_that_have_a_curve():
+def test_a_plots_legend_lists_only_what_is_not_a_run():
     publish_ranks("pair", ranks=2, steps=5)
     publish_ranks("alone", ranks=1, steps=5)
     with tw.Publisher("untimed") as pub:
@@ -14,8 +14,5 @@ def test_a_legend_lists_only_the_runs_that_have_a_curve():
         key: [label for label, _ in screen[key]["legend"]]
         for key in ("throughput", "balance", "communication")
     }
-    assert labels == {
-        "throughput": ["pair", "alone"],
-        "balance": ["pair"],
-        "communication": ["compute", "wait", "rank 1 wait"],
-    }
+    assert labels == {"throughput": [], "balance": [], "communication": ["compute", "wait", "rank 1 wait"]}
+    assert [curve["label"] for curve in screen["throughput"]["data"]["curves"]] == ["pair", "alone"]

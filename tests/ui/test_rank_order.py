@@ -62,4 +62,4 @@ def test_an_overlay_says_whose_throughput_is_of_only_some_ranks():
     whole = state_of([rated(Script(rank, 2), range(50)) for rank in range(2)])
     throughput = draw(Dashboard(whole, some))["throughput"]
     assert throughput["note"] == "samples/s"
-    assert [label.endswith("(1 of 2 ranks)") for label, _ in throughput["legend"]] == [False, True]
+    assert [label.endswith("(1 of 2 ranks)") for label, _ in throughput["legend"]] == [True]

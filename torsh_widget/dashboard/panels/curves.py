@@ -223,9 +223,9 @@ def _tell_runs(content: Content, scene: Scene, curves: Sequence[Curve]) -> None:
     """The page chooses among the runs' curves and groups them. The screen's one legend names the runs."""
     styles = {view.key: (view.label, view.colour) for view in scene.views}
     for curve, drawn in zip(curves, content.data["curves"], strict=True):
-        drawn["run"] = curve.run
+        drawn["run"], (label, colour) = curve.run, styles[curve.run]
         # One in another colour, such as a rank's, stays in the plot's legend and joins no group.
-        if curve.run and curve.colour == styles[curve.run][1]:
-            drawn |= {"series": curve.series or content.title, "means": curve.means}
+        if curve.colour == colour:
+            drawn |= {"label": label, "series": curve.series or content.title, "means": curve.means}
     named = set(styles.values())
     content.legend = [entry for entry in content.legend if entry not in named]

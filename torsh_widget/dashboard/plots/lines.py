@@ -48,9 +48,6 @@ def line_figure(*, log: bool) -> models.Plot:
             name="dots_glyph",
         ),
     )
-    counts = glyphs.Text(x="x", y="value", text="text", text_color="colour", y_offset=-4, name="counts_glyph")
-    counts.update(text_align="center", text_font_size="11px", text_font_style="bold")
-    add_glyph(plot, "counts", "x value text colour", counts)
     cross = models.Scatter(x="x", y="y", marker="x", size=8, line_color="colour", line_width=2)
     add_glyph(plot, "non_finite", "x y step value colour", cross)
     add_cover(plot)

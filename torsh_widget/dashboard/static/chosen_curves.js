@@ -65,7 +65,7 @@ function groupCurves(data, members, weight, { label, name, colour, size }) {
   const { x, value, attempt, count, is_interpolated } = raw;
   const mean = {
     ...{ x, value, attempt, low, high, smooth: smooth?.value, step: x.map(() => Number.NaN) },
-    ...{ name, colour, cross_colour: colour, series: members[0].series, dotted: members[0].dotted },
+    ...{ name, label, colour, cross_colour: colour, series: members[0].series, dotted: members[0].dotted },
     ...{ width: 1, skipped: null },
     group: { label, members, size, bucket, count, deviation, least, is_interpolated },
   };

@@ -37,9 +37,10 @@ export function valueLabel(value, digits) {
 
 /** The rows from the last that is left of a range of x to the first that is right of it. @param {Float64Array} x @param {number} left @param {number} right */
 function rowsAround(x, left, right) {
-  const [first, last] = [x.findIndex((one) => one >= left), x.findLastIndex((one) => one <= right)];
-  const ends = [first < 0 ? x.length - 1 : first, Math.max(last, 0)];
-  return [Math.max(Math.min(...ends) - 1, 0), Math.max(...ends) + 2];
+  let [first, last] = [0, x.length - 1];
+  while (first < x.length - 1 && !(x[first] >= left)) first++;
+  while (last > 0 && !(x[last] <= right)) last--;
+  return [Math.max(Math.min(first, last) - 1, 0), Math.max(first, last) + 2];
 }
 
 /**
@@ -160,16 +161,19 @@ export function tooltipOf(name, colour, rows) {
 }
 
 /**
- * The next nearest curves that have a point beside the nearest one's.
+ * The next nearest runs or groups, in the same series, that have a point beside the nearest one's.
  * @param {Shown} shown @param {ReturnType<typeof byNearness>} points
  */
 function neighboursOf({ curves, smooth, jitters }, [nearest, ...others]) {
-  const beside = others.filter(({ x }) => Math.abs(x - nearest.x) <= 2 * POINT_REACH);
+  const beside = others.filter(
+    ({ x, index }) =>
+      curves[index].series === curves[nearest.index].series && Math.abs(x - nearest.x) <= 2 * POINT_REACH,
+  );
   const cells = beside.slice(0, MOST_NEIGHBOURS).flatMap(({ index, at }) => {
-    const [swatch, { name, colour, value }] = [make("i"), curves[index]];
+    const [swatch, { name, label: own, colour, value }] = [make("i"), curves[index]];
     swatch.style.background = colour;
     const drawn = Number.isFinite(value[at]) ? (smooth[index] ?? value)[at] : value[at];
-    const label = make("span", "curve", swatch, name);
+    const label = make("span", "curve", swatch, own ?? name);
     label.style.fontWeight = "400";
     return [label, make("span", "bk-tooltip-row-value", valueLabel(drawn, jitters ? 3 : 4))];
   });

@@ -8,6 +8,7 @@ import { shortNames } from "./short_names.js";
 
 /** @typedef {{label: string, colour: string, place: number, members: import("./runs.js").ListedRun[], size?: number}} Entry */
 
+const FEW_ENTRIES = 8;
 const HOW = "Click to hide or show. With Shift, show only this.";
 const BAND = "A line is the mean of a group's ticked runs, in a band of ± 1 sample standard deviation.";
 /** @type {Record<string, number>} */
@@ -29,9 +30,16 @@ export function makeLegend(context) {
     make("div", "entries"),
     make("span", "", "mean ± 1 SD"),
   ];
-  const tally = make("span");
-  const showAll = button("show all runs", () => tickRuns(context, entries.flatMap(keysOf), true));
-  const element = make("div", "run-legend", shared, list, make("div", "aside", band, tally, showAll));
+  const tally = button("", () => tickRuns(context, entries.flatMap(keysOf), true), "tally");
+  const unfold = button(
+    "▾",
+    () => {
+      unfold.ariaExpanded = String(element.classList.toggle("unfolded"));
+    },
+    "unfold",
+  );
+  const element = make("div", "run-legend", shared, list, make("div", "aside", band, tally, unfold));
+  [unfold.ariaExpanded, unfold.ariaLabel, unfold.title] = ["false", "Whole legend", "Whole legend"];
   [list.role, list.ariaLabel, band.title] = ["toolbar", "Legend", BAND];
   element.hidden = true;
   /** @type {Entry[]} */
@@ -87,7 +95,8 @@ export function makeLegend(context) {
     setChildren(list, entries, blankEntry, (entry, { label, colour, members, size }, at) => {
       const [tick, open] = [childAt(entry, 0), childAt(entry, 1)];
       const ticked = members.filter((run) => run.isTicked).length;
-      const count = size === undefined ? "" : ticked === size ? `n=${size}` : `n=${ticked} of ${size}`;
+      const count =
+        size === undefined ? "" : ticked === size || !ticked ? `n=${size}` : `n=${ticked} of ${size}`;
       childAt(tick, 0).style.color = colour;
       setText(childAt(tick, 1), names.short[at]);
       setText(childAt(tick, 2), count);
@@ -104,8 +113,10 @@ export function makeLegend(context) {
     band.hidden = !groups.length;
     const [some, all] = [drawn, total].map((count) => count.toLocaleString("en-US"));
     setText(tally, `${drawn === total ? all : `${some} of ${all}`} runs`);
-    tally.title = tooMany ? `Only the first ${drawn} in the order of the table of runs are drawn.` : "";
-    showAll.style.visibility = drawn < runs.length ? "" : "hidden";
+    tally.disabled = drawn === runs.length || tooMany > 0;
+    const why = tooMany ? `Only the first ${drawn} in the table of runs are drawn.` : "";
+    tally.title = tally.disabled ? why : "Show the hidden runs";
+    unfold.hidden = entries.length <= FEW_ENTRIES;
   }
 
   function update() {

@@ -5,8 +5,6 @@
 /** @typedef {{curve: Curve, column: Float64Array | undefined, alpha: number}} Stroke */
 
 const FEWER = 0.4; // of a group's alpha, where some of its runs have no value
-const MOST_COUNTS = 8;
-const ROOM_FOR_COUNT = 0.07; // of the x range
 
 /**
  * Columns of the points that pass a test.
@@ -54,9 +52,9 @@ export function linesOf(strokes, heightOf, styles) {
   const [whole, fewer] = [false, true].map((isFewer) =>
     strokes.flatMap(({ curve, column, alpha }) => {
       const { group } = curve;
-      if (!column || (isFewer && !group?.count.some((count) => count < group.members.length))) return [];
+      if (!column || (isFewer && !group?.count.some((count) => count < group.size))) return [];
       const heights = column.map((value, at) =>
-        !group || isFewer === group.count[at] < group.members.length ? heightOf(value) : Number.NaN,
+        !group || isFewer === group.count[at] < group.size ? heightOf(value) : Number.NaN,
       );
       return [{ curve, heights, alpha: isFewer ? alpha * FEWER : alpha }];
     }),
@@ -99,32 +97,5 @@ export function bandsOf(curves, heightOf, floor) {
     x: outlines.map(({ x }) => x),
     value: outlines.map(({ value }) => value),
     colour: outlines.map(({ colour }) => colour),
-  };
-}
-
-/**
- * Says how many runs a mean is of, over the longest stretches in view where that is not all of its group.
- * @param {Curve[]} curves @param {number[]} range Of x. @param {HeightOf} heightOf
- */
-export function countsOf(curves, [start, end], heightOf) {
-  const found = curves.flatMap((curve) => {
-    const { x, group, colour } = curve;
-    if (!group?.count.some((count) => count < group.size)) return [];
-    return stretchesOf(curve).flatMap((stretch) => {
-      const rows = stretch.filter((at) => start <= x[at] && x[at] <= end);
-      const [length, at] = [x[rows[rows.length - 1]] - x[rows[0]], rows[rows.length >> 1]];
-      if (!(length >= ROOM_FOR_COUNT * (end - start)) || group.count[at] === group.size) return [];
-      const value = heightOf((curve.smooth ?? curve.value)[at]);
-      return [
-        { length: curve.dotted ? length / 2 : length, x: x[at], value, text: `n=${group.count[at]}`, colour },
-      ];
-    });
-  });
-  const kept = found.sort((one, other) => other.length - one.length).slice(0, MOST_COUNTS);
-  return {
-    x: kept.map(({ x }) => x),
-    value: kept.map(({ value }) => value),
-    text: kept.map(({ text }) => text),
-    colour: kept.map(({ colour }) => colour),
   };
 }

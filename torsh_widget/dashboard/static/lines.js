@@ -2,10 +2,10 @@ import { chosenContent, smoothOf } from "./chosen_curves.js";
 import { make, setText } from "./dom.js";
 import { highlightOf } from "./highlight.js";
 import { makeTooltip, runAt } from "./hover.js";
-import { bandsOf, countsOf, linesOf, pointsWhere } from "./line_sources.js";
+import { bandsOf, linesOf, pointsWhere } from "./line_sources.js";
 import { setStyleKey, stylesOf } from "./line_styles.js";
 import { embedPlot } from "./plot.js";
-import { lacksDetail, whatDwarfs, whatIsLeftOut, whyEmpty } from "./remarks.js";
+import { lacksDetail, whatDwarfs, whatIsLeftOut, whoIsMissing, whyEmpty } from "./remarks.js";
 import { openRun, runSelection } from "./runs.js";
 import { below, rangeOf, usualHighs } from "./scaling.js";
 import { stepOf, stepsInView } from "./window.js";
@@ -29,6 +29,7 @@ import { stepOf, stepsInView } from "./window.js";
  * @property {boolean} [faint]
  * @property {number} width
  * @property {string} [run] Its key, in an overlay.
+ * @property {string} [label] Of its run or group.
  * @property {string} [series]
  * @property {Means | null} [means]
  * @property {import("./chosen_curves.js").Group} [group] Makes it a group's mean.
@@ -171,9 +172,8 @@ function linePainter(context, log, { remark, ring }) {
         (curves.some(({ group }) => group && group.bucket > 1) ||
           (data.smoothing !== choices.smoothing &&
             singles.some(({ skipped }) => skipped && !skipped.weights)));
-      const isFewer = curves.some(
-        (curve) =>
-          curve.group && inView(curve, curve.group.count).some((n) => n < (curve.group?.members.length ?? 0)),
+      const groups = curves.flatMap((curve) =>
+        curve.group ? [{ ...curve.group, counts: inView(curve, curve.group.count) }] : [],
       );
       const withBands = raw.map(({ name, values }, index) => ({
         name,
@@ -184,7 +184,7 @@ function linePainter(context, log, { remark, ring }) {
         : [
             ...whatIsLeftOut(withBands, range, log),
             data.singles && !log && !choices.ignore_outliers ? whatDwarfs(raw, range) : "",
-            isFewer ? "faint where runs are missing" : "",
+            whoIsMissing(groups),
             isEstimate ? "smoothing is approximate" : "",
             ...(data.caveats ?? []),
           ];
@@ -223,7 +223,7 @@ function linePainter(context, log, { remark, ring }) {
         const joins = (/** @type {number} */ other) =>
           drawable(curve.value[other]) && curve.attempt?.[other] === curve.attempt?.[at];
         if (!joins(at - 1) && !joins(at + 1)) return true;
-        if (isCrowd) return false;
+        if (isCrowd || curve.group) return false;
         const crowding = raw[index].values.length / FEW_POINTS;
         if (dotsTell) return curve.dotted && at % 2 ** Math.ceil(Math.log2(Math.max(crowding, 1))) === 0;
         return crowding <= 1 && (curve.dotted || !choices.follow);
@@ -242,7 +242,6 @@ function linePainter(context, log, { remark, ring }) {
       const solid = isDense && curves.filter((curve) => !curve.dotted).length > 1 ? SEE_THROUGH : 1;
       find("lines_glyph").line_width = { value: isDense ? 1.1 : 1.5 };
       find("smooth_glyph").line_width = { value: isCrowd ? 1.3 : 2 };
-      find("counts_glyph").text_font = { value: context.theme().font };
       const strokes = curves.map((curve, index) => {
         const alpha = smooth[index] || curve.faint ? (isCrowd ? FAINTER : FAINT) : solid;
         return { curve, column: curve.value, alpha };
@@ -254,7 +253,6 @@ function linePainter(context, log, { remark, ring }) {
           lines: linesOf(strokes, heightOf, data.styles),
           smooth: linesOf(smoothStrokes, heightOf, data.styles),
           ...emphasised(shown, highlightOf(context).keys, find),
-          counts: countsOf(curves, [start, end], heightOf),
           dots,
           superseded,
           non_finite: bad,

@@ -67,3 +67,16 @@ export function whatDwarfs(curves, { start, end }) {
   const [middle, largest] = [sorted[(sorted.length - 1) >> 1], sorted[sorted.length - 1]];
   return largest?.size > DWARFING * middle?.size ? `${largest.name} dwarfs the rest: try “no outliers”` : "";
 }
+
+/** The groups whose means are not of all their runs throughout. @param {{label: string, size: number, counts: number[]}[]} groups */
+export function whoIsMissing(groups) {
+  /** @type {Map<string, {least: number, size: number}>} */
+  const short = new Map();
+  for (const { label, size, counts } of groups) {
+    const least = Math.min(short.get(label)?.least ?? size, ...counts);
+    if (least < size) short.set(label, { least, size });
+  }
+  const named = [...short].map(([label, { least, size }]) => `${label} (${least} of ${size})`);
+  if (!named.length) return "";
+  return `fewer runs where faint: ${named.length > MOST_NAMED ? `${named.length} groups` : named.join(", ")}`;
+}

@@ -25,7 +25,7 @@ export function shortNames(names) {
   const last = sharedWords(split.map((words) => words.slice(first).reverse()));
   const [start, end] = [split[0].slice(0, first), split[0].slice(split[0].length - last)]
     .map((words) => words.join(""))
-    .map((text) => (text.length < WORTH_CUTTING ? "" : text));
+    .map((text) => (text.length < WORTH_CUTTING && !text.endsWith("/") ? "" : text));
   const middles = names.map((name) => name.slice(start.length, name.length - end.length));
   const joint = end && middles.every((name) => name.length > 1 && name.at(-1) === middles[0].at(-1)) ? 1 : 0;
   return {
