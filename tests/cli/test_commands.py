@@ -6,6 +6,8 @@ import sys
 
 import pytest
 
+from torsh_widget.protocol.folders import run_folder
+
 from ..streams import EPOCH, Script
 
 COMMANDS = ["demo", "list", "status", "export", "report", "relay"]
@@ -112,10 +114,21 @@ def test_status_as_json_is_strict(cli, stored):
 
 @pytest.mark.parametrize(
     "arguments",
-    [["list"], ["status", "job"], ["status", "job", "--json"], ["status", HOSTILE], ["list", HOSTILE]],
+    [
+        ["list"],
+        ["status", HOSTILE],
+        ["status", HOSTILE, "--json"],
+        ["status", f"{HOSTILE}?"],
+        ["list", HOSTILE],
+        ["tag", HOSTILE],
+        ["rename", HOSTILE, "b"],
+        ["delete", HOSTILE, "--yes"],
+    ],
 )
 def test_hostile_text_cannot_drive_the_terminal(cli, runs_dir, arguments):
-    Script(name=HOSTILE).rows([0], **{HOSTILE: math.nan}).goodbye(HOSTILE).write(runs_dir / "job")
+    Script(name=HOSTILE).rows([0], **{HOSTILE: math.nan}).goodbye(HOSTILE).write(
+        run_folder(runs_dir, HOSTILE)
+    )
     shown = "".join(cli(*arguments)[1:])
     assert "]0;title" in shown
     assert shown.replace("\n", "").isprintable()
@@ -123,7 +136,7 @@ def test_hostile_text_cannot_drive_the_terminal(cli, runs_dir, arguments):
 
 @pytest.mark.slow
 def test_an_ascii_terminal_and_a_closed_pipe_give_no_traceback(runs_dir):
-    Script(name="é").write(runs_dir / "job")
+    Script(name="é").write(runs_dir / "é")
     command = [sys.executable, "-m", "torsh_widget", "list"]
     done = subprocess.run(command, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "ascii"})
     assert (b"\\xe9" in done.stdout, done.stderr) == (True, b"")
@@ -149,9 +162,9 @@ def test_a_pipe_gets_names_as_typed_and_on_one_line(cli, runs_dir, monkeypatch, 
     monkeypatch.setenv("FORCE_COLOR", "1")
     monkeypatch.setenv("TERM", term)
     name = "[bold]a[/] :smile: [/x] " + "long " * 30 + "end"
-    Script(name=name).rows([0], loss=1).goodbye().write(runs_dir / "job")
+    Script(name=name).rows([0], loss=1).goodbye().write(run_folder(runs_dir, name))
     assert cli("list")[1].splitlines()[1].startswith(f"{name}  finished")
-    assert cli("status", "job")[1].startswith(f"{name}   finished")
+    assert cli("status", name)[1].startswith(f"{name}   finished")
 
 
 @pytest.mark.slow

@@ -1,12 +1,12 @@
 """The commands' arguments and help."""
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from .. import wording
-from . import commands
+from . import commands, managing
 from .messages import PROGRAM
 
 _MOST_WORKERS = 64
@@ -22,6 +22,17 @@ _EXIT_CODES = """exit codes:
 
 
 class _Parser(argparse.ArgumentParser):
+    intermixes = False  # options may stand between the items of a list
+
+    def parse_known_args(self, args: Sequence[str] | None = None, namespace: Any = None) -> Any:  # type: ignore[override]
+        if not self.intermixes:
+            return super().parse_known_args(args, namespace)
+        self.intermixes = False  # argparse calls this method again
+        try:
+            return self.parse_known_intermixed_args(args, namespace)
+        finally:
+            self.intermixes = True
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: {wording.printable(message)}. See `{self.prog} --help`.\n")
 
@@ -71,11 +82,26 @@ def parser() -> argparse.ArgumentParser:
     report.add_argument("names", metavar="NAME", type=_name, nargs="+", help=_RUN)
     report.add_argument("-o", "--output", default="report.html", help="the file (default: %(default)s)")
 
+    tag = add("tag", managing.tag, "show or change a run's tags and note", 'demo baseline --note "Too slow."')
+    tag.add_argument("name", metavar="NAME", type=_name, help="a run's name or folder, or a relay's run")
+    tag.add_argument("tags", metavar="TAG", nargs="*", default=[], help="a tag to add")
+    tag.add_argument("--remove", action="store_true", help="remove these tags instead")
+    tag.add_argument("--note", metavar="TEXT", help='the new note, or "" for none')
+    tag.intermixes = True
+
+    rename = add("rename", managing.rename, "give a run that has ended another name", "demo first-try")
+    rename.add_argument("old", metavar="OLD", type=_name, help="the run's name")
+    rename.add_argument("new", metavar="NEW", type=_name, help="a name that is not in use")
+
+    delete = add("delete", managing.delete, "delete runs that have ended, after asking", "demo")
+    delete.add_argument("names", metavar="NAME", type=_name, nargs="+", help="a run's exact name")
+    delete.add_argument("-y", "--yes", action="store_true", help="do not ask")
+
     purpose = "collect runs from workers that share no folder, and serve them on one port"
     relay = add("relay", commands.relay, purpose, "--bind tcp://0.0.0.0:5570 --dir /data/runs")
     relay.add_argument("--bind", required=True, metavar="ADDRESS", help="where to listen, as tcp://HOST:PORT")
 
-    for user in (listing, export, status, report, relay):
+    for user in (listing, export, status, report, tag, rename, delete, relay):
         user.add_argument("--dir", help="where runs live (default: TORSH_WIDGET_DIR, or your data folder)")
     return main
 

@@ -61,8 +61,14 @@ def _listed(run: StoredRun) -> list[Text]:
 
 def status(run: Run) -> list[Text | Table]:
     summary = summarise(state_of(run))
-    lines = [headline(summary), figures(summary), *map(notice, summary.told())]
+    lines = [headline(summary), figures(summary), *_labels(run), *map(notice, summary.told())]
     return [*filter(None, lines), *_ranks(run), text(f"As of {snapshot.now()}", "dim")]
+
+
+def _labels(run: Run) -> list[Text]:
+    state = state_of(run)
+    told = {"tags": ", ".join(state.tags), "note": " ".join(state.note.split())}
+    return [text(f"{label} ", "dim") + text(value) for label, value in told.items() if value]
 
 
 def headline(summary: RunSummary) -> Text:
@@ -134,6 +140,8 @@ def as_json(run: Run, indent: int | None) -> str:
             "progress": json.loads(run.progress.to_json()),
             "findings": [dataclasses.asdict(finding) for finding in run.findings],
             "problems": state_of(run).losses(),
+            "tags": state_of(run).tags,
+            "note": run.note,
         }
     # JSON has no NaN or infinity. Escaping all but ASCII keeps control characters off the terminal.
     strict = json.loads(json.dumps(report), parse_constant=lambda _: None)

@@ -70,6 +70,12 @@ def _stake(folder: Path, attempt: int, claim: Claim) -> Claim | None:
     return None
 
 
+def is_being_started(folder: Path) -> bool:
+    """Whether a worker has claimed the next attempt, and has yet to write its journal."""
+    attempt = max((journal.attempt for journal in journals_in(folder)), default=-1) + 1
+    return (claim := read_claim(folder, attempt)) is not None and _is_starting(folder, attempt, claim)
+
+
 def _is_starting(folder: Path, attempt: int, claim: Claim) -> bool:
     if (is_alive := claim.process.is_alive()) is False or (is_alive and claim.process.pid == os.getpid()):
         return False

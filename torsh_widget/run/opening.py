@@ -119,7 +119,7 @@ def _check_format(format: object, addresses: list[str], name: str | None, key: s
 def _stored_route(target: object, root: Path, secret: str | None) -> Route:
     name = None if target is None else _name_or_path(target)
     if name is not None and os.path.dirname(name) and os.path.isfile(name) and not is_log(Path(name)):
-        raise RunNotFoundError(_not_found(name, root))
+        raise RunNotFoundError(not_found(name, root))
     sink = Sink("newest run" if name is None else str(name))
     sink.report.waiting_for = _waiting_for(name, root)
     is_bare = isinstance(name, str) and not (os.path.dirname(name) or "." in name)
@@ -156,7 +156,7 @@ def load(target: PathLike | pd.DataFrame, *, dir: PathLike | None = None, attemp
         return _loaded(read_folder(folder, attempt=attempt))
     if (log := _log_at(name)) is not None:
         return _loaded(_read_log(log, attempt, _absolute(name)))
-    raise RunNotFoundError(_not_found(name, root))
+    raise RunNotFoundError(not_found(name, root))
 
 
 def snapshot(target: str | None, *, dir: PathLike | None = None) -> Run:
@@ -265,7 +265,7 @@ def _waiting_for(name: str | Path | None, root: Path) -> str:
     return f"Waiting for a run named {name!r} in {root}.{hint}"
 
 
-def _not_found(name: str | Path, root: Path) -> str:
+def not_found(name: str | Path, root: Path) -> str:
     if os.path.isfile(name):
         return f"{name} is a file. Give the run's name, or the folder that holds its journals."
     if isinstance(name, Path) or (os.path.dirname(name) and os.path.isdir(name)):

@@ -294,6 +294,11 @@ class RunState:
         """Why the run has no place for tags or a note; empty if it has one."""
         return self._labeller.obstacle()
 
+    @property
+    def labels_problem(self) -> str:
+        """Why its tags and note cannot be read."""
+        return self._labels()[1]
+
     def _labels(self) -> tuple[Labels, str]:
         return self.once("labels", self._labeller.read)
 
@@ -334,4 +339,4 @@ class RunState:
                 messages.append(f"Missing from {ranks}: {frames} that no journal or worker could supply.")
             if not self.lacks_past:
                 messages += about.summary_conflicts(self.history, is_frozen=self._sink.frozen_at is not None)
-            return [*messages, *filter(None, [self._labels()[1]]), *worker_warnings(self.history)]
+            return [*messages, *filter(None, [self.labels_problem]), *worker_warnings(self.history)]
