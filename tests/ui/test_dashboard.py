@@ -169,11 +169,12 @@ def test_the_figures_at_the_newest_step_are_those_of_the_header():
     assert draw(dashboard)["header"]["figures"] == figures
 
 
-def test_in_a_comparison_a_panel_of_one_run_says_which():
+def test_in_a_comparison_there_is_no_panel_of_one_run():
     publish_ranks("fixed", ranks=2, steps=30)
     publish_ranks("slow", ranks=2, steps=30, slow_rank=1)
     screen = draw(Dashboard(tw.load("fixed")._state, tw.load("slow")._state))
-    assert screen["communication"]["note"] == "ms; “fixed” only"
+    assert screen["communication"] is screen["rank_table"] is screen["phases"] is None
+    assert "System" not in screen["header"]["tabs"]
     assert [curve["label"] for curve in screen["throughput"]["data"]["curves"]] == ["fixed", "slow"]
     assert "only" not in screen["throughput"]["note"]
     (_, results, _), _ = screen["comparison"]["data"]["sections"]

@@ -7,6 +7,7 @@ import pytest
 
 from torsh_widget.dashboard.dashboard import Dashboard
 from torsh_widget.protocol.content import Goodbye
+from torsh_widget.run.labels import run_id
 
 from ..findings.jobs import Job, state_of, troubled
 from ..streams import EPOCH, Script
@@ -117,19 +118,12 @@ def test_an_earlier_attempts_crash_leads_to_its_traceback_and_on_to_its_steps():
     assert screen["strip"]["whole"][1] == 199
 
 
-def test_another_runs_finding_brings_that_run_forward_until_all_is_shown():
+def test_another_runs_finding_opens_that_run():
     job = Job()
     job.phases["data"][200:, 2] += 30
     alone = Script(name="alone").rows(range(300), loss=1.0).goodbye()
-    dashboard = Dashboard(state_of([alone]), state_of(job.scripts()))
-    before = draw(dashboard)
-    dashboard.choose(choices := before["header"]["notices"][0]["link"]["choices"])
-    screen = draw(dashboard)
-    assert (choices["tab"], choices["ranks"], screen["header"]["name"]) == ("Ranks", [2], "job")
-    assert "Ranks" in screen["header"]["tabs"]
-    assert set(map(tuple, before["loss"]["legend"])) <= set(map(tuple, screen["loss"]["legend"]))
-    dashboard.choose({"window": None})
-    assert draw(dashboard)["header"]["name"] == "alone"
-
-    in_report = decode(dashboard.offline_parts()["header"])["notices"][0]["link"]["choices"]
-    assert (in_report["tab"], in_report["ranks"], in_report["focus"]) == ("Overview", [], "")
+    slow = state_of(job.scripts())
+    dashboard = Dashboard(state_of([alone]), slow)
+    for header in (draw(dashboard)["header"], decode(dashboard.offline_parts()["header"])):
+        choices = header["notices"][0]["link"]["choices"]
+        assert (choices["tab"], choices["ranks"], choices["opened"]) == ("Ranks", [2], str(run_id(slow)))

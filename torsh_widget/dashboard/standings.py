@@ -1,5 +1,6 @@
 """Several runs in words: how many stand how, which is the best, and which are in trouble."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -53,6 +54,14 @@ def best(rows: Sequence[RunRow], headline: Sequence[str] = ()) -> Best | None:
     )
     label = result.name if result.kind == "summary" else f"{result.kind} {result.name}"
     return Best(row, result.name, label, wording.number(values[0], wording.digits_to_tell_apart(values[:2])))
+
+
+def ranked(rows: Sequence[RunRow]) -> list[RunRow]:
+    """The best first, and those with no result last."""
+    if (result := main_result(rows)) is None or result.end is None:
+        return list(rows)
+    sign = 1 if result.end == "min" else -1
+    return sorted(rows, key=lambda row: math.inf if (value := result.of(row)) is None else sign * value)
 
 
 def caveat(row: RunRow) -> str:

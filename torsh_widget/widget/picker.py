@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+from ..dashboard import standings
 from ..dashboard.listing import Listing, unread_row
 from ..errors import KeyRefusedError, TorshWidgetError
 from ..protocol import folders
@@ -59,6 +60,7 @@ class ShownRuns:
         self._attempts: dict[tuple[str, int], Run] = {}
         self._whole: tuple[Sweep, Run] | None = None  # the first target as one run, where it is a sweep
         self._handed_out: Run | None = None
+        self._first_key = ""  # of the sweep's run that was handed out, which must stay open
         self._stand_in: tuple[str, Run] | None = None
         self._by_key: dict[str, Run] = {}
         self._places: dict[str, int] = {}
@@ -132,7 +134,8 @@ class ShownRuns:
             if not (_is_stored(target) and os.path.isdir(os.path.expanduser(target))):
                 source.poll(self._known())
                 if (key := next((key for key in source.rows if key not in self._removed), None)) is not None:
-                    if key not in source.runs:
+                    self._first_key = key
+                    if source.needs_opening(key):
                         source.open(key)
                     return source.runs[key]
             if not isinstance(target, str | os.PathLike):
@@ -185,20 +188,26 @@ class ShownRuns:
             found |= {
                 key: sweep for key in sweep.rows if not (key in found or key in known or key in self._removed)
             }
-        first = next(iter(found), None)  # `Monitor.run` may be this one
-
-        def urgency(key: str) -> tuple[bool, ...]:
-            row, is_open = found[key].rows[key], key in found[key].runs
-            return key != self._front, key in self._unwanted, key != first, not row.is_live, not is_open
-
         # A relay's other runs are not fetched for one who only watches the newest.
         if self._relay is not None and self._front:
-            found = {
-                k: s for k, s in found.items() if s is not self._relay or k == self._front or k in s.runs
-            }
-        chosen = set(sorted(list(found)[::-1], key=urgency)[: max(MOST_OPEN - len(self.runs), 0)])
-        chosen |= found.keys() & {self._front}
+            idle = self._relay.rows.keys() - self._relay.runs.keys() - {self._front}
+            found = {key: sweep for key, sweep in found.items() if key not in idle}
+        room = MOST_OPEN - sum(
+            key not in self._unwanted for key, run in self._by_key.items() if run in self.runs
+        )
+        chosen = set(self._by_urgency(found)[: max(room, 0)] if len(found) > room else found)
+        chosen |= {self._front, self._first_key}
         return {key: found[key] for key in sorted(found, key=lambda key: key != self._front) if key in chosen}
+
+    def _by_urgency(self, found: dict[str, Sweep]) -> list[str]:
+        """Those that the page draws, then those that are open anyway. The live and the best come first."""
+        rows = [sweep.rows[key] for key, sweep in found.items()][::-1]
+
+        def urgency(row: RunRow) -> tuple[bool, ...]:
+            is_unwanted = row.key in self._unwanted
+            return is_unwanted, is_unwanted and row.key not in found[row.key].runs, not row.is_live
+
+        return [row.key for row in sorted(standings.ranked(rows), key=urgency)]
 
     def _may_become_sweeps(self) -> list[Run]:
         """A folder of another tool's logs may get a second run, or may not be there yet."""
