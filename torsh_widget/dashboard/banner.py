@@ -8,6 +8,7 @@ from .. import wording
 from ..analysis.finding import SEVERITIES
 from ..run.all_clear import all_clear, is_clear
 from ..run.notices import Notice, in_order, kind_in_words, notices
+from ..run.state import RunState
 from . import standings
 from .links import link_to
 from .scene import RunView, Scene
@@ -49,9 +50,14 @@ def banner(scene: Scene) -> list[dict[str, Any]]:
 
 def all_clear_of(scene: Scene) -> Notice | None:
     """For those of the runs that have no trouble. One that is not open is not vouched for."""
-    told = _notices(scene)
-    clear = {view.label: view.state for view in scene.views if is_clear(view.state, told[view.key])}
-    return all_clear(clear, of=len(scene.names)) if clear and scene.with_findings else None
+    if not scene.with_findings:
+        return None
+    clear = {view.label: view.state for view in scene.views if _is_clear(view.state)}
+    return all_clear(clear, of=len(scene.names)) if clear else None
+
+
+def _is_clear(state: RunState) -> bool:
+    return state.once("is clear", lambda: is_clear(state, notices(state, with_findings=True)))
 
 
 def _notices(scene: Scene) -> dict[str, list[Notice]]:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 
 from .. import wording
 from ..analysis.engine import phrases
@@ -77,14 +78,14 @@ def _caveats(
 
 def _is_wholly_seen(state: RunState) -> bool:
     """A tick says that the job is well now, so it needs all its ranks, and news that is current."""
-    is_current = condition(state).word in ("running", "finished", "done")
+    is_current = state.once("condition", lambda: condition(state)).word in ("running", "finished", "done")
     return is_current and state.progress().has_begun and not absent_ranks(state)
 
 
 def _scope(runs: Mapping[str, RunState], shown: int) -> str:
     if shown == 1:
         return _part(*runs.values())
-    parts = [_part(state) for state in runs.values()]
+    parts = [state.once("part judged", partial(_part, state)) for state in runs.values()]
     if len(runs) > _MOST_NAMES:
         some = f"any of the {shown:,}" if len(runs) == shown else f"{len(runs):,} of the {shown:,}"
         in_part = sum(map(bool, parts))

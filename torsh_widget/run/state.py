@@ -124,6 +124,8 @@ class RunState:
 
     def once(self, question: Hashable, answer: Callable[[], _Answer]) -> _Answer:
         """An answer that is worked out only once while the run is held."""
+        if self._holder == threading.get_ident() and (known := self._answers) and question in known:
+            return cast(_Answer, known[question])
         with self.held():
             assert self._answers is not None
             if question not in self._answers:

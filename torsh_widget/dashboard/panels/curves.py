@@ -1,7 +1,8 @@
 """What all line plots share. The page scales and smooths them, so that it can while a cell is running."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Any, Concatenate, NamedTuple, ParamSpec, cast
 
 import numpy as np
 
@@ -22,6 +23,8 @@ _TREND_BUCKETS = 256
 _MOST_VALUES_READ = 1 << 20  # for one curve of a live view, of all ranks together
 _FEW_RUNS = 8
 _SHARES = 32  # a live plot has at most the points of so many lone runs
+
+_Options = ParamSpec("_Options")
 
 
 class Curve(NamedTuple):
@@ -47,6 +50,35 @@ class Curve(NamedTuple):
     means: dict[str, Any] | None = None  # of a thinned curve's buckets, as its extremes would bias a group
 
 
+def _kept(
+    make: Callable[Concatenate[Scene, RunView, _Options], Curve],
+) -> Callable[Concatenate[Scene, RunView, _Options], Curve]:
+    """Among several runs, the curve of one that has ended is made once. See `Dashboard._recall`."""
+
+    @wraps(make)
+    def kept(scene: Scene, view: RunView, /, *args: _Options.args, **options: _Options.kwargs) -> Curve:
+        if len(scene.views) == 1 or scene.is_report:
+            return make(scene, view, *args, **options)
+        basis = (
+            view.steps,
+            view.key,
+            view.label,
+            _buckets_of_a_run(scene, EXACT_BUCKETS),
+            len(scene.views) > _FEW_RUNS,
+        )
+        last: list[Any] = view.state.once((make, *args, *options.items()), list)
+        if not last or last[0] != basis or not all(map(_is_same, last[1], view.axis)):
+            last[:] = basis, view.axis, make(scene, view, *args, **options)
+        return cast(Curve, last[2])
+
+    return kept
+
+
+def _is_same(one: Any, other: Any) -> bool:
+    return one is other or bool(np.array_equal(one, other) if isinstance(one, np.ndarray) else one == other)
+
+
+@_kept
 def exact_curve(
     scene: Scene, view: RunView, quantity: Quantity, label: str, colour: str, *, is_spare: bool = False
 ) -> Curve:
@@ -98,6 +130,7 @@ def _buckets_of_a_run(scene: Scene, usual: int, *, is_spare: bool = False) -> in
     return min(usual * scene.detail, 1 << (max(usual * shares // runs, 2).bit_length() - 1))
 
 
+@_kept
 def trend_curve(
     scene: Scene, view: RunView, quantity: Quantity, label: str, colour: str, *, until: int = LAST
 ) -> Curve:

@@ -37,7 +37,9 @@ def events(scene: Scene) -> Content:
 
 def _timeline(scene: Scene, view: RunView) -> list[Event]:
     found = view.state.judgement().found if scene.with_findings else []
-    return timeline(view.history, view.state.liveness(), found)
+    return view.state.once(
+        ("timeline", scene.with_findings), lambda: timeline(view.history, view.state.liveness(), found)
+    )
 
 
 def _is_active(event: Event) -> bool:
