@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from .run.catalogue import runs
     from .run.opening import attach, load
     from .run.run import Run
+    from .run.sweep.table import compare
     from .widget.monitor import Monitor
     from .worker.publisher import Publisher
 
@@ -41,6 +42,7 @@ __all__ = [
     "TorshWidgetWarning",
     "TrainingMetrics",
     "attach",
+    "compare",
     "load",
     "runs",
     "watch",
@@ -68,6 +70,7 @@ _EXPORTS = {
         "TrainingMetrics",
     ),
     ".run.run": ("Run",),
+    ".run.sweep.table": ("compare",),
     ".widget.monitor": ("Monitor",),
     ".worker.publisher": ("Publisher",),
 }

@@ -92,6 +92,10 @@ class JournalName(NamedTuple):
         return f"attempt{self.attempt}-rank{self.rank}of{self.world}-{self.stream:016x}.journal"
 
 
+def is_journal(file_name: str) -> bool:
+    return _JOURNAL_NAME.fullmatch(file_name) is not None
+
+
 def journals_in(folder: Path) -> list[JournalName]:
     """The journals of a run, oldest attempt first; none if it is not a run's folder."""
     try:

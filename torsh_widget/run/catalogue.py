@@ -1,7 +1,9 @@
 """The catalogue of runs: which ones a folder or a relay has, and how each stands."""
 
+import json
+import os
 from collections.abc import Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
@@ -20,8 +22,11 @@ from ..transport.addresses import check_address, is_address
 from ..transport.keys import stated_secret
 from .condition import condition
 from .queries import timestamps
+from .row_cache import RowCache, folder_stamp, is_settled
 from .start_up import absent_ranks
 from .state import RunState
+
+TABLE_MARK = "torsh_widget.runs"  # in the `attrs` of a table of runs, where it says which folder they are in
 
 
 class StoredRun(NamedTuple):
@@ -52,6 +57,8 @@ def runs(dir: PathLike | None = None, *, key: str | None = None) -> pd.DataFrame
         columns=["condition", "absent_ranks"]
     )
     table["started"] = timestamps(table["started"].to_numpy(np.float64, na_value=np.nan))
+    home = check_address(str(dir)) if is_address(dir) else str(folders.checked_root(dir))
+    table.attrs[TABLE_MARK] = json.dumps({"dir": home})
     return table.astype({"steps": "Int64", "total_steps": "Int64", "ranks": "Int64", "loss": "float64"})
 
 
@@ -60,11 +67,26 @@ def stored_runs(dir: PathLike | None, key: str | None = None) -> list[StoredRun]
         address = check_address(str(dir))
         states = (RunState(sink) for _, sink in previews_on_relay(address, stated_secret(key)))
         return [_describe(state, f"{address}/{state.name}", []) for state in states]
-    found = []
-    for path in folders.run_folders(folders.checked_root(dir), unreadable=True):
-        state = read_folder(path, is_brief=True)
-        found.append(_describe(state, str(path), state.losses()))
+    root = folders.checked_root(dir)
+    cache = RowCache(str(root), StoredRun)
+    try:
+        found = [_stored_run(path, cache) for path in folders.run_folders(root, unreadable=True)]
+    finally:  # a long first listing that is interrupted was not in vain
+        cache.save(os.path.exists)
     return sorted(found, key=lambda run: run.started or 0.0, reverse=True)
+
+
+def _stored_run(folder: Path, cache: RowCache[StoredRun]) -> StoredRun:
+    place, stamp = str(folder), None
+    with suppress(OSError):  # reading it tells why
+        stamp = folder_stamp(place)
+    if stamp is not None and (known := cache.get(place, stamp)) is not None:
+        return known
+    state = read_folder(folder, is_brief=True)
+    described = _describe(state, place, state.losses())
+    if stamp is not None and is_settled(state):
+        cache.put(place, stamp, described)
+    return described
 
 
 def runs_beside(states: Sequence[RunState], default_root: Path) -> Mapping[str, ListedRun | None]:
@@ -107,15 +129,23 @@ def _describe(state: RunState, place: str, losses: list[str]) -> StoredRun:
     return StoredRun(state.name, status, *figures, place, problem, word, absent)
 
 
-def read_folder(folder: Path, *, is_brief: bool = False, attempt: int | None = None) -> RunState:
+def folder_reader(folder: Path, *, is_brief: bool = False) -> FolderReader:
     sink = Sink(unquote(folder.name))
-    state, report = RunState(sink, attempt), sink.report
-    report.origin = str(folder)
-    report.route, report.waiting_for = "journal", "No worker has written a whole frame yet."
-    reader = FolderReader(sink, lambda: folder, is_brief=is_brief)
+    sink.report.origin = str(folder)
+    sink.report.route, sink.report.waiting_for = "journal", "No worker has written a whole frame yet."
+    return FolderReader(sink, lambda: folder, is_brief=is_brief)
+
+
+def read_folder(folder: Path, *, is_brief: bool = False, attempt: int | None = None) -> RunState:
+    reader = folder_reader(folder, is_brief=is_brief)
+    state = RunState(reader.sink, attempt)
     reader.read()
     state.save = reader.save
-    sink.freeze()
-    if state.losses() and not sink.history.streams and report.error is None:
-        report.error = FormatError(f"No frame of {folder} can be read. {' '.join(state.losses())}")
+    reader.sink.freeze()
+    note_if_unreadable(state, reader.sink)
     return state
+
+
+def note_if_unreadable(state: RunState, sink: Sink) -> None:
+    if not sink.history.streams and sink.report.error is None and (losses := state.losses()):
+        sink.report.error = FormatError(f"No frame of {sink.report.origin} can be read. {' '.join(losses)}")

@@ -23,7 +23,7 @@ def run_labels(states: Sequence[RunState]) -> list[str]:
     labels = [state.name for state in states]
     for name in [name for name, count in Counter(labels).items() if count > 1]:
         alike = {index: state for index, state in enumerate(states) if labels[index] == name}
-        places = _differing_parts([PurePath(state.report.origin).parts for state in alike.values()])
+        places = differing_parts([PurePath(state.report.origin).parts for state in alike.values()])
         for (index, state), place in zip(alike.items(), places, strict=True):
             attempt = f"attempt {state.history.number}" if isinstance(state.history, AttemptView) else ""
             if details := ", ".join(filter(None, (place, attempt))):
@@ -36,7 +36,7 @@ def run_labels(states: Sequence[RunState]) -> list[str]:
     return labels
 
 
-def _differing_parts(places: list[tuple[str, ...]]) -> list[str]:
+def differing_parts(places: list[tuple[str, ...]]) -> list[str]:
     """The least of each path that tells it from the others, before the end that they share."""
     if len(set(places)) == 1:
         return [""] * len(places)

@@ -102,6 +102,12 @@ def _notices(state: RunState, with_findings: bool) -> list[Notice]:
     return in_order(told)
 
 
+def main_finding(state: RunState) -> Notice | None:
+    """The finding that the banner tells first, unless the run has got over it by a restart."""
+    told = in_order(_main_findings(state.judgement().found, state.liveness()))
+    return next((notice for notice in told if notice.found and not notice.is_past), None)
+
+
 def _loading(state: RunState) -> Notice:
     share = int((state.report.loading or 0) * 100)
     if not state.shows_the_present:

@@ -52,7 +52,7 @@ def attach(
     _check_format(format, addresses, name, key)
     attempt = checked_attempt(attempt)
     if isinstance(target, pd.DataFrame):
-        return _loaded(_read_log(Log(target), attempt))
+        return _loaded(read_log(Log(target), attempt))
     if addresses:
         route = _remote_route(addresses, name, secret, is_json=format is not None)
     else:
@@ -81,6 +81,24 @@ def awaited(name: str, sentence: str) -> Run:
     return Run(RunState(sink), None)
 
 
+def follow_log(log: Log, attempt: int | None, path: Path) -> Run:
+    sink = Sink(log.name)
+    sink.report.origin = str(path)
+    return Run(*_follow(FolderRoute(sink, lambda: None, None, LogFollower(sink, lambda: log)), attempt))
+
+
+def follow_on_relay(address: str, folder: str, name: str, secret: str | None, attempt: int | None) -> Run:
+    """By its folder, since a name does not lead to every one."""
+    return Run(*_follow(RelayRoute(_remote_sink(address, name), address, folder, secret), attempt))
+
+
+def _remote_sink(address: str, name: str | None) -> Sink:
+    sink = Sink(name or address)
+    sink.report.origin = address.removeprefix("tcp://")
+    sink.report.waiting_for = f"Waiting for an answer from {address}."
+    return sink
+
+
 def _follow(route: Route, attempt: int | None = None) -> tuple[RunState, Feed]:
     state = RunState(route.sink, attempt)
     feed = Feed(route, state.after_round, state.liveness)
@@ -90,9 +108,7 @@ def _follow(route: Route, attempt: int | None = None) -> tuple[RunState, Feed]:
 
 
 def _remote_route(addresses: list[str], name: str | None, secret: str | None, is_json: bool = False) -> Route:
-    sink = Sink(name or addresses[0])
-    sink.report.origin = addresses[0].removeprefix("tcp://")
-    sink.report.waiting_for = f"Waiting for an answer from {addresses[0]}."
+    sink = _remote_sink(addresses[0], name)
     if name is not None:
         return RelayRoute(sink, addresses[0], folders.folder_name(name), secret)
     return JsonRoute(sink, addresses) if is_json else AddressRoute(sink, addresses, secret)
@@ -123,7 +139,7 @@ def _stored_route(target: object, root: Path, secret: str | None) -> Route:
     sink = Sink("newest run" if name is None else str(name))
     sink.report.waiting_for = _waiting_for(name, root)
     is_bare = isinstance(name, str) and not (os.path.dirname(name) or "." in name)
-    locate = _locator(name, root)
+    locate = locator(name, root)
 
     def find_folder() -> Path | None:
         if (folder := locate()) is not None:
@@ -148,14 +164,14 @@ def load(target: PathLike | pd.DataFrame, *, dir: PathLike | None = None, attemp
     """
     attempt = checked_attempt(attempt)
     if isinstance(target, pd.DataFrame):
-        return _loaded(_read_log(Log(target), attempt))
+        return _loaded(read_log(Log(target), attempt))
     if is_address(target) or isinstance(target, list | tuple):
         raise TorshWidgetError("load() reads stored runs. For an address, use attach().")
     root, name = folders.checked_root(dir), _name_or_path(target)
-    if (folder := _locator(name, root)()) is not None:
+    if (folder := locator(name, root)()) is not None:
         return _loaded(read_folder(folder, attempt=attempt))
     if (log := _log_at(name)) is not None:
-        return _loaded(_read_log(log, attempt, _absolute(name)))
+        return _loaded(read_log(log, attempt, _absolute(name)))
     raise RunNotFoundError(not_found(name, root))
 
 
@@ -166,13 +182,13 @@ def snapshot(target: str | None, *, dir: PathLike | None = None) -> Run:
     """
     if target is None:
         root = folders.checked_root(dir)
-        if (folder := _locator(None, root)()) is None:
+        if (folder := locator(None, root)()) is None:
             raise RunNotFoundError(f"There are no runs in {root}.")
         return load(folder)
     if not is_address(target):
         name = _name_or_path(target)
-        if _locator(name, folders.checked_root(dir))() is None and (log := _log_at(name)) is not None:
-            return _loaded(_read_log(log, None, _absolute(name), may_be_running=True))
+        if locator(name, folders.checked_root(dir))() is None and (log := _log_at(name)) is not None:
+            return _loaded(read_log(log, None, _absolute(name), may_be_running=True))
         return load(target, dir=dir)
     (state, feed), taken = _follow(_remote_route(*_addresses(target), stated_secret(None))), -1
     with closing(feed):
@@ -205,7 +221,7 @@ def _log_at(name: str | Path) -> Log | None:
     return Log(path) if is_log(path) else None
 
 
-def _read_log(
+def read_log(
     log: Log, attempt: int | None, path: Path | None = None, *, may_be_running: bool = False
 ) -> RunState:
     sink = Sink(log.name)
@@ -237,7 +253,7 @@ def _name_or_path(target: object) -> str | Path:
     return target
 
 
-def _locator(name: str | Path | None, root: Path) -> Callable[[], Path | None]:
+def locator(name: str | Path | None, root: Path) -> Callable[[], Path | None]:
     """A function that finds the run's folder once it exists. A string is a name before it is a path."""
     if name is None:
         return lambda: next(iter(folders.run_folders(root)), None)

@@ -8,6 +8,7 @@ import os
 import warnings
 import weakref
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from datetime import UTC, datetime
 from numbers import Integral
 from pathlib import Path
@@ -321,6 +322,28 @@ def state_of(run: Run) -> RunState:
 def is_complete(run: Run) -> bool:
     """Whether following it would bring nothing more, short of a restart. It does not wait."""
     return run._feed is None or run._feed.is_complete
+
+
+def catch_up(run: Run, seconds: float) -> bool:
+    """Wait for a history that is coming, and so long for the newest data. It neither warns nor raises."""
+    with suppress(TorshWidgetError):
+        return run._feed is None or (run._feed.await_history() and run._feed.catch_up(seconds))
+    return False
+
+
+class _Borrowed(Run):
+    def __init__(self, run: Run, state: RunState) -> None:
+        super().__init__(state, None)
+        self._owner, self._feed = run, run._feed
+
+    def close(self) -> None:
+        """Only its owner stops following it."""
+
+
+def borrowed(run: Run, attempt: int | None) -> Run:
+    """The same run, or one attempt of it, for a user that must not close it."""
+    is_same = attempt is None or attempt == run._state.attempt
+    return _Borrowed(run, run._state if is_same else run._state.of_attempt(attempt))
 
 
 def await_history(run: Run) -> None:

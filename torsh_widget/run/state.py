@@ -164,6 +164,18 @@ class RunState:
             return self.once("liveness", self._sink.liveness)
         return self.once("liveness", lambda: self._sink.liveness_of(self.history))
 
+    @property
+    def attempt(self) -> int | None:
+        """The one that the answers are about, counted from 0 once it exists. None for the whole run."""
+        if self._view is None:
+            return None
+        with self.held():
+            return next(map(self._view.attempt_number, self._view.streams.values()), self._view.number)
+
+    def of_attempt(self, attempt: int | None) -> "RunState":
+        with self.held():
+            return RunState(self._sink, attempt)
+
     def attempts(self) -> pd.DataFrame:
         with self.held():
             return attempts_table(self._sink.history, self._sink.liveness_of)

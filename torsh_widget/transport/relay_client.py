@@ -22,6 +22,10 @@ _AFTER_REFUSAL = 2.0
 _UNDELIVERED_MS = 10_000  # TCP alone retries ever more rarely, and would notice a mended link late
 
 
+class NotARelayError(TorshWidgetError):
+    """A worker has answered."""
+
+
 class Answer(NamedTuple):
     message: relay.RelayMessage
     data: bytes
@@ -96,7 +100,7 @@ class RelayClient:
             self.diagnosis.problem = f"The answer from {self.address} cannot be read. {error}."
             return None
         if message is None:
-            self.diagnosis.error = TorshWidgetError(f"{self.address} is a worker's address, not a relay's.")
+            self.diagnosis.error = NotARelayError(f"{self.address} is a worker's address, not a relay's.")
         if message is None or self._asked_at is None or message.ticket != self._ticket:
             return None
         asked_at, self._asked_at = self._asked_at, None

@@ -1,15 +1,24 @@
 """One run as a row of a table: how it stands, its settings and its results."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
 import msgspec
+import numpy as np
 
 from ... import metric_names as names
-from ...history.points import FIRST, LAST
-from .. import queries
+from ...errors import TorshWidgetError
+from ...history.store import History
+from ...history.summaries.logged import Logged
+from ...history.summaries.reader import SummaryReader
 from ..condition import condition
+from ..notices import main_finding
 from ..state import RunState
+from ..telling import most_telling
+
+_SHORT_RUN = 20_000  # steps of all ranks, which are read sooner than they are summarised
+_BUCKETS = 512  # as many as the plots ask for, so that they share the summaries
 
 
 class RunRow(msgspec.Struct, frozen=True):
@@ -42,43 +51,110 @@ class RunRow(msgspec.Struct, frozen=True):
 
 def row_of(state: RunState, key: str, name: str) -> RunRow:
     with state.held():
-        history, live, now = state.history, state.liveness(), state.progress()
-        series = {m: queries.series(history, m, None, (FIRST, LAST), None) for m in history.metrics}
-        series = {metric: values for metric, values in series.items() if len(values)}
-        ends = {m: end for m in [*series, *state.summary] if (end := state.best_end(m))}
-        known = {m: series[m].dropna() for m in ends if m in series and series[m].notna().any()}
-        steps = {m: int(v.idxmin() if ends[m] == "min" else v.idxmax()) for m, v in known.items()}
-        main = next((found for found in state.findings() if found.severity != "info"), None)
-        return RunRow(
+        history, live, now, report = state.history, state.liveness(), state.progress(), state.report
+        faults = [str(report.error or ""), report.waiting_for if live.status == "waiting" else ""]
+        row = RunRow(
             key,
             name,
-            live.status,
+            live.status if state.shows_the_present else "waiting",
             condition=condition(state).word,
-            is_live=not live.has_ended,
-            verdict=main.kind if main else "",
-            verdict_severity=main.severity if main else "",
-            verdict_message=main.message if main else "",
+            is_live=not live.has_ended or state.is_loading,
+            problem=" ".join(dict.fromkeys(filter(None, [*faults, *state.losses()]))),
             tags=tuple(state.tags),
             note=state.note,
+            attempts=tuple(history.attempt_index.numbers),
+            config=dotted(state.config),
+        )
+        if not state.shows_the_present:
+            return row
+        last, summary = _last_values(history), dotted(state.summary)
+        ends = {metric: end for metric in [*last, *summary] if (end := state.best_end(metric))}
+        # The best may be among the steps that are still to come.
+        bests = {} if state.lacks_past else _bests(history, {m: ends[m] for m in last if m in ends})
+        main = None if state.is_loading else main_finding(state)
+        starts = [stream.started for stream in history.streams.values() if stream.started is not None]
+        return msgspec.structs.replace(
+            row,
+            verdict=main.found.finding.kind if main and main.found else "",
+            verdict_severity=main.level if main else "",
+            verdict_message=main.text if main else "",
             steps=now.steps_done,
             total_steps=now.total_steps,
-            started=now.started,
-            attempts=tuple(history.attempt_index.numbers),
+            started=min(starts, default=None),
+            seconds=now.elapsed_in_all,
             loss=history.role(names.LOSS),
             validation_loss=history.role(names.VALIDATION_LOSS),
-            config=dict(_dotted(state.config)),
-            logged=tuple(sorted(set(series) - set(history.measured))),
-            last={metric: float(values.iloc[-1]) for metric, values in series.items()},
-            best={metric: float(series[metric].loc[step]) for metric, step in steps.items()},
-            best_step=steps,
+            logged=tuple(most_telling(last.keys() - history.measured)),
+            last=last,
+            best={metric: value for metric, (value, _) in bests.items()},
+            best_step={metric: step for metric, (_, step) in bests.items()},
             best_end=ends,
-            summary=state.summary,
+            summary=summary,
         )
 
 
-def _dotted(config: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def unreadable_row(key: str, name: str, error: Exception) -> RunRow:
+    if isinstance(error, OSError):
+        why = f"Cannot read {error.filename or name}: {error.strerror}."
+    else:
+        why = str(error) if isinstance(error, TorshWidgetError) else f"Reading it met an error: {error!r}"
+    return RunRow(key, name, "unreadable", "unreadable", problem=why)
+
+
+def with_results(row: RunRow, config: Mapping[str, Any], results: Mapping[str, float]) -> RunRow:
+    """With what a log tells beside its rows."""
+    ends = {name: end for name in results if (end := names.best_end(name))}
+    return msgspec.structs.replace(
+        row,
+        config=row.config | dotted(config),
+        summary={**results, **row.summary},
+        best_end=ends | row.best_end,
+    )
+
+
+def _last_values(history: History) -> dict[str, float]:
+    last = {}
+    for metric in history.metrics:
+        if (span := history.span(metric)) is not None and span[1] >= history.known_from:
+            last[metric] = float(Logged(metric).read(history, span[1], span[1]).mean.values[-1])
+    return last
+
+
+def _bests(history: History, ends: Mapping[str, str]) -> dict[str, tuple[float, int]]:
+    """Each metric's best finite value, and the first step that has it."""
+    reader, bests = SummaryReader(history), {}
+    is_short = (reader.span[1] - reader.span[0]) * len(history.ranks) < _SHORT_RUN
+    if not is_short:
+        with reader.reading_ahead():
+            for metric in ends:
+                reader.buckets(Logged(metric), reader.span, _BUCKETS)
+    for metric, end in ends.items():
+        if is_short:
+            steps, values, _ = Logged(metric).read(history, *reader.span).mean
+        else:
+            buckets, _ = reader.buckets(Logged(metric), reader.span, _BUCKETS)
+            steps, values = buckets[f"{end}_step"], buckets[end]
+        if (is_finite := np.isfinite(values)).any():
+            at = np.where(is_finite, values if end == "min" else -values, math.inf).argmin()
+            bests[metric] = float(values[at]), int(steps[at])
+    return bests
+
+
+def dotted(config: Mapping[str, Any]) -> dict[str, Any]:
+    """Nested names joined with dots. Where a name with a dot meets a nested one, the later is numbered."""
+    flat: dict[str, Any] = {}
+    for name, value in _leaves(config, ""):
+        free, number = name, 1
+        while free in flat:
+            number += 1
+            free = f"{name} ({number})"
+        flat[free] = value
+    return flat
+
+
+def _leaves(config: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
     for name, value in config.items():
         if isinstance(value, dict) and value:
-            yield from _dotted(value, f"{prefix}{name}.")
+            yield from _leaves(value, f"{prefix}{name}.")
         else:
             yield f"{prefix}{name}", value

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -62,9 +62,9 @@ def is_log(path: Path) -> bool:
         return False
 
 
-def log_files(folder: Path) -> list[Path]:
+def log_files(folder: Path, without: Collection[Path] = ()) -> list[Path]:
     """A folder's event files, which are one log together, or else each of its other logs."""
-    return event_files(folder) or logs_in(folder, detect)
+    return event_files(folder, without) or logs_in(folder, detect)
 
 
 def _detect_in(folder: Path, is_final: bool) -> partial[Any] | None:

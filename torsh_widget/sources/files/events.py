@@ -5,7 +5,7 @@ import math
 import os
 import struct
 from collections import Counter, defaultdict, deque
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 from operator import attrgetter
@@ -45,7 +45,11 @@ def is_event_file(head: bytes) -> bool:
     return head[3:8] == bytes(5) and head[_HEADER.size : _HEADER.size + 1] == b"\x09"
 
 
-def event_files(folder: Path) -> list[Path]:
+def has_events(file_names: Iterable[str]) -> bool:
+    return any("tfevents" in name for name in file_names)
+
+
+def event_files(folder: Path, without: Collection[Path] = ()) -> list[Path]:
     """Finds event files by their content. In sub-folders the name must fit too, as in TensorBoard."""
     found, folders, budget = [], deque([folder]), _MOST_ENTRIES
     while folders and budget > 0:
@@ -54,7 +58,7 @@ def event_files(folder: Path) -> list[Path]:
             for entry in islice(entries, budget):
                 budget -= 1
                 if entry.is_dir(follow_symlinks=place == folder):
-                    folders += [] if entry.name.startswith(".") else [Path(entry)]
+                    folders += [] if entry.name.startswith(".") or Path(entry) in without else [Path(entry)]
                 elif (place == folder or "tfevents" in entry.name) and entry.is_file():
                     with suppress(OSError), open(entry, "rb") as file:
                         found += [Path(entry)] if is_event_file(file.read(_HEADER.size + 1)) else []
@@ -172,6 +176,16 @@ class _EventFile:
         self._report.skip(self._count, f"{cause} in {self._name}")
 
 
+def glance_at(path: Path) -> tuple[str | None, bool]:
+    """The tag of a file's first curve, and whether settings or final results come before that."""
+    file = _EventFile(path, 0, (), _TensorBoard(), ParseReport(str(path)))
+    with suppress(OSError):
+        for event in file.events(is_final=False):
+            if event.values:
+                return next(iter(event.values)), bool(file.hparams.settings)
+    return None, bool(file.hparams.settings or file.results)
+
+
 def _is_purge(event: Any) -> bool:
     """A writer that is given `purge_step` begins with the start of a session at that step."""
     is_start = event.HasField("session_log") and event.session_log.status == event.session_log.START
@@ -181,8 +195,9 @@ def _is_purge(event: Any) -> bool:
 class EventsReader:
     """Reads one event file, or all under a folder. A sub-folder's name prefixes its metrics."""
 
-    def __init__(self, path: Path, report: ParseReport) -> None:
-        self._path = path
+    def __init__(self, path: Path, report: ParseReport, without: Collection[Path] = ()) -> None:
+        """`without` are the sub-folders to leave out."""
+        self._path, self._without = path, without
         self._report = report
         self._library = _TensorBoard()
         self._files: dict[Path, _EventFile] = {}
@@ -242,7 +257,7 @@ class EventsReader:
             )
 
     def _look_for_files(self) -> None:
-        paths = event_files(self._path) if self._path.is_dir() else [self._path]
+        paths = event_files(self._path, self._without) if self._path.is_dir() else [self._path]
         if self._files.keys() - paths:
             raise StartOver
         self._report.progress.total = sum(path.stat().st_size for path in paths)
@@ -263,16 +278,16 @@ class EventsReader:
             runs[file.folder] = run_of(file.folder[:-1] if is_attached else file.folder, None, folders)
         sets = Counter(runs.values())
         config: dict[str, Any] = {}
-        results = []
+        results: dict[str, float] = {}
+        quoted = []
         for file in files:
             prefix = prefix_of(runs[file.folder] if sets[runs[file.folder]] == 1 else file.folder)
             config |= {prefix + name: value for name, value in file.hparams.settings.items()}
-            results += [
-                f"{prefix}{tag} = {value:.7g}"
-                for event in file.results
-                for tag, value in event.values.items()
-            ]
-        self._report.config, self._report.note = config, _results_note(results)
+            own = [(prefix + tag, value) for event in file.results for tag, value in event.values.items()]
+            results.update(own)
+            quoted += [f"{name} = {value:.7g}" for name, value in own]
+        self._report.config, self._report.note = config or self._report.config_beside, _results_note(quoted)
+        self._report.results = results
 
 
 def _results_note(results: list[str]) -> str:

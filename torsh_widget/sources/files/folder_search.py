@@ -3,12 +3,12 @@
 import os
 import re
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache, partial
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...errors import TorshWidgetError
 from .. import spellings
@@ -42,6 +42,31 @@ def logs_in(folder: Path, detect: Detect) -> list[Path]:
     readers = {path: reader for path in others if (reader := _reader_of(path, detect)) is not None}
     tables = [path for path, reader in readers.items() if reader in _TABLE_READERS]
     return sorted({*known, *tables, *_outside(readers, tables)})
+
+
+class OwnLogs(NamedTuple):
+    tables: list[Path]
+    consoles: list[Path]
+    speak_for_all: bool = False  # as a Trainer's or Sacred's does for its whole folder
+
+
+def own_logs(folder: Path, files: Collection[str], folders: Iterable[Path], detect: Detect) -> OwnLogs:
+    """The logs directly in a folder that has these files and sub-folders."""
+    states = (place / _TRAINER_STATE for place in folders if _CHECKPOINT.fullmatch(place.name))
+    if (
+        _TRAINER_STATE in files
+        or {"metrics.json", "run.json"} <= set(files)
+        or any(map(os.path.isfile, states))
+    ):
+        return OwnLogs([], [], speak_for_all=True)
+    paths = [folder / name for name in files if name.lower().endswith(_SUFFIXES)]
+    readers = {path: reader for path in paths if (reader := _reader_of(path, detect)) is not None}
+    tables = [path for path, reader in readers.items() if reader in _TABLE_READERS]
+    return OwnLogs(tables, [path for path in readers if readers[path] not in _TABLE_READERS])
+
+
+def looks_like_log(path: Path, detect: Detect) -> bool:
+    return _reader_of(path, detect) is not None
 
 
 def _outside(files: Iterable[Path], logs: list[Path]) -> list[Path]:

@@ -1,4 +1,4 @@
-"""The settings that Lightning's CSVLogger writes to hparams.yaml, beside its metrics.csv."""
+"""The settings that Lightning's loggers write to hparams.yaml, beside their metrics.csv or their events."""
 
 import base64
 import re
@@ -63,8 +63,10 @@ _DataLoader.add_implicit_resolver(
 
 
 def settings_file(log: Path) -> Path | None:
-    path = log.parent / "hparams.yaml"
-    return path if log.name == "metrics.csv" and path.is_file() else None
+    """`log` is a file, or a folder of events."""
+    is_folder = log.is_dir()
+    path = (log if is_folder else log.parent) / "hparams.yaml"
+    return path if (is_folder or log.name == "metrics.csv") and path.is_file() else None
 
 
 def read_settings(path: Path) -> tuple[dict[str, Any], str]:

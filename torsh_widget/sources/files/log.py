@@ -1,7 +1,7 @@
 """One log, read once or again and again as it changes."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from ...errors import FormatError
 from ...protocol.frames import Frame
 from .columnar import DataFrameReader
 from .detect import FORMATS, detect, log_files
+from .events import EventsReader
 from .frame_builder import FrameBuilder
 from .hparams_yaml import read_settings, settings_file
 from .layout import ColumnDetector
@@ -22,12 +23,14 @@ _MOST_READINGS = 20  # in one pass; a file that is rewritten faster than it can 
 class Log:
     """Turns a file, a folder or a DataFrame into frames, and starts over if it changes."""
 
-    def __init__(self, source: Path | pd.DataFrame) -> None:
-        self._source = source
+    def __init__(self, source: Path | pd.DataFrame, name: str = "", without: Collection[Path] = ()) -> None:
+        """`without` are the sub-folders whose events are those of other runs."""
+        self._source, self._without = source, frozenset(without)
         if isinstance(source, Path):
             self.name, self._label = "/".join(source.parts[-1 if source.is_dir() else -2 :]), str(source)
         else:
             self.name, self._label = str(source.attrs.get("name", "DataFrame")), "The DataFrame"
+        self.name = name or self.name
         self._detectors: defaultdict[str, ColumnDetector] = defaultdict(ColumnDetector)
         self.reading = 0  # rises whenever the frames so far must be dropped
         self.start_over()
@@ -45,13 +48,15 @@ class Log:
     def has_rows(self) -> bool:
         return any(builder.has_rows for builder in self._builders.values())
 
-    def version(self) -> list[tuple[float, int]]:
-        """When each of its files last changed, and its size."""
+    def files(self) -> list[Path]:
         if not isinstance(self._source, Path):
             return []
-        paths = log_files(self._source) if self._source.is_dir() else [self._source]
-        paths += filter(None, map(settings_file, paths[:1]))
-        return [(status.st_mtime, status.st_size) for status in map(Path.stat, paths)]
+        paths = log_files(self._source, self._without) if self._source.is_dir() else [self._source]
+        return [*paths, *dict.fromkeys(filter(None, map(settings_file, [*paths[:1], self._source])))]
+
+    def version(self) -> list[tuple[float, int]]:
+        """When each of its files last changed, and its size."""
+        return [(status.st_mtime, status.st_size) for status in map(Path.stat, self.files())]
 
     def new_frames(self, is_final: bool) -> Iterator[Frame | None]:
         """None follows each group of rows. The frames so far are whole there, so the caller may pause."""
@@ -90,7 +95,8 @@ class Log:
         if self._reader is not None and identity != self._identity:
             raise StartOver
         if self._reader is None and found is not None:
-            self._reader, self._identity = found(self.report), identity
+            options = {"without": self._without} if found.func is EventsReader else {}
+            self._reader, self._identity = found(self.report, **options), identity
         if found is not None and isinstance(source, Path):
             self._read_settings(beside=found.args[0])
         return self._reader
@@ -100,7 +106,8 @@ class Log:
             status = path.stat()
             if (version := (status.st_mtime_ns, status.st_size)) != self._settings_version:
                 self._settings_version = version
-                self.report.config, self.settings_problem = read_settings(path)
+                settings, self.settings_problem = read_settings(path)
+                self.report.config = self.report.config_beside = settings
 
     def why_empty(self) -> str:
         if self._reader is None:

@@ -12,6 +12,10 @@ def prefix_of(folder: Folder) -> str:
     return "".join(f"{part}/" for part in folder)
 
 
+def is_split(name: str) -> bool:
+    return name.lower() in _TRAINING + _COMPANIONS
+
+
 def run_of(folder: Folder, tag: str | None, with_events: Collection[Folder]) -> Folder:
     """A folder is a run, but for a split's, as Keras writes, and those that `add_scalars` makes for a tag."""
     for depth in range(len(folder)) if tag else ():
@@ -20,7 +24,7 @@ def run_of(folder: Folder, tag: str | None, with_events: Collection[Folder]) -> 
         if folder[:depth] in with_events and "/".join(folder[depth:]).startswith(starts):
             folder = folder[:depth]
             break
-    return folder[:-1] if folder and folder[-1].lower() in _TRAINING + _COMPANIONS else folder
+    return folder[:-1] if folder and is_split(folder[-1]) else folder
 
 
 def follows_training(folder: Folder) -> bool:
