@@ -1,4 +1,4 @@
-"""Steps as another x: epochs, time or samples."""
+"""Steps as another x: epochs, time, samples or a metric."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -16,11 +16,12 @@ from ..history.summaries.logged import Logged
 from ..history.summaries.reader import SummaryReader
 from ..protocol.limits import MAX_STEP
 from ..run.attempt_notices import missing_steps
-from .choices import XAxis
 from .epochs import EVERY_STEP, epoch_knots
+from .metric_x import MetricX
 from .pauses import cell_pauses, long_waits
 from .quantities import Clock
 
+USUAL_AXES = ("step", "epoch", "elapsed", "wall", "samples")  # any other is a metric
 _KNOTS = 512
 _LEAST_SHARE_COUNTED = 0.95  # of the steps, for their samples to make an axis
 _NO_DATA = {"epoch": "no epoch data", "samples": "no samples data"}
@@ -37,6 +38,8 @@ class Axis(NamedTuple):
     guessed: tuple[Span, ...] = ()  # the steps whose x is an estimate
     lack: str = ""  # why this run cannot have the axis that was asked for
     is_continued: bool = False  # past the run's end, the steps are another run's
+    # The metric at whose values curves lie. If it cannot stand for the steps, all else goes by step.
+    against: MetricX | None = None
 
     def x(self, steps: Any) -> Floats:
         return np.asarray(steps, np.float64) if self.unit == "step" else _along(steps, self.steps, self.xs)
@@ -62,9 +65,11 @@ def _along(values: Any, knots: Floats, images: Floats) -> Floats:
     return np.asarray(np.interp(values, knots, images) + beyond * slope)
 
 
-def make_axes(readers: Sequence[SummaryReader], kind: XAxis, window: Span | None, detail: int) -> list[Axis]:
+def make_axes(readers: Sequence[SummaryReader], kind: str, window: Span | None, detail: int) -> list[Axis]:
     """Each run's axis. If one has too little to go by, all go by step. `window` is in the first's steps."""
     axes = [make_axis(reader, kind, None if at else window, detail) for at, reader in enumerate(readers)]
+    if kind not in USUAL_AXES and not any(kind in reader.history.metrics for reader in readers):
+        return [_by_step(reader, f"no {kind}") for reader in readers]
     if kind == "step" or len(axes) == 1:
         return axes
     if window and not any(axis.lack for axis in axes):
@@ -73,7 +78,12 @@ def make_axes(readers: Sequence[SummaryReader], kind: XAxis, window: Span | None
             first, last = np.clip(axes[at].step(in_view), -MAX_STEP, MAX_STEP)
             axes[at] = make_axis(reader, kind, (int(first) - 1, int(last) + 1), detail)
     if any(axis.lack for axis in axes):
-        return [_by_step(reader, axis.lack) for reader, axis in zip(readers, axes, strict=True)]
+        return [
+            against_metric(reader, kind, window, detail)._replace(lack=axis.lack)
+            if axis.against
+            else _by_step(reader, axis.lack)
+            for reader, axis in zip(readers, axes, strict=True)
+        ]
     return [_continued(axes, readers), *axes[1:]]
 
 
@@ -100,11 +110,33 @@ def _by_step(reader: SummaryReader, lack: str = "") -> Axis:
     return BY_STEP._replace(gaps=tuple(gaps), lack=lack)
 
 
-def make_axis(reader: SummaryReader, kind: XAxis, window: Span | None, detail: int = 1) -> Axis:
+def against_metric(reader: SummaryReader, metric: str, window: Span | None, detail: int) -> Axis:
+    """An axis of steps, on which curves lie at a metric's values."""
+    axis, against = _by_step(reader), MetricX(reader, metric, window, detail)
+    # A counter that a restart resets would draw a line back across the plot.
+    gaps = axis.gaps if against.is_rising else tuple(sorted({*axis.gaps, *_restarts(reader.history)}))
+    return axis._replace(gaps=gaps, against=against)
+
+
+def _by_metric(reader: SummaryReader, metric: str, window: Span | None, detail: int) -> Axis:
+    axis = against_metric(reader, metric, window, detail)
+    assert axis.against is not None
+    if lack := axis.against.why_no_axis():
+        return axis._replace(lack=lack)
+    steps, xs = axis.against.knots
+    rising = np.diff(np.maximum.accumulate(xs), prepend=-np.inf) > 0
+    if rising.sum() < 2:
+        return axis._replace(lack=f"“{metric}” does not always rise")
+    return axis._replace(unit=metric, steps=steps[rising].astype(np.float64), xs=xs[rising])
+
+
+def make_axis(reader: SummaryReader, kind: str, window: Span | None, detail: int = 1) -> Axis:
     """The window has knots of its own, so that a deep zoom is exact."""
     knots, axis = _KNOTS * detail, _by_step(reader)._replace(unit=kind)
     if kind == "step":
         return axis
+    if kind not in USUAL_AXES:
+        return _by_metric(reader, kind, window, detail)
     steps: Steps | Floats
     if kind == "epoch":
         # The epochs at the window's ends begin and end outside it.
@@ -131,16 +163,18 @@ def make_axis(reader: SummaryReader, kind: XAxis, window: Span | None, detail: i
 
 
 def x_in_attempt(axis: Axis, history: History, number: int, step: int) -> float:
-    """Where one attempt took a step. On an axis of time, a later attempt may have taken it elsewhere."""
-    index = history.attempt_index
-    if axis.origin is not None:
+    """Where one attempt took a step, which a later one may have taken elsewhere. NaN if it had no x."""
+    index, steps = history.attempt_index, np.array([step])
+    if axis.origin is not None or axis.against:
         for ranks in index.training_ranks:
             is_replaced = (
                 ranks and index.number_of[ranks[0].stream] == number and step >= ranks[0].superseded_from
             )
-            if is_replaced and (span := attempt_span(ranks[0], None, last=step)):
+            if is_replaced and axis.against:
+                return float(axis.against.in_attempt(ranks, steps)[0])
+            if is_replaced and axis.origin is not None and (span := attempt_span(ranks[0], None, last=step)):
                 return _time_of(ranks[0], span[1]) - axis.origin
-    return float(axis.x(step))
+    return float(axis.against.at(steps)[0][0] if axis.against else axis.x(step))
 
 
 def _share_counted(reader: SummaryReader, knots: int) -> float:

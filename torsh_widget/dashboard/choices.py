@@ -4,12 +4,10 @@ from typing import Any, Literal
 
 import msgspec
 
-XAxis = Literal["step", "epoch", "elapsed", "wall", "samples"]
-
 
 class Choices(msgspec.Struct, frozen=True):
     smoothing: float = 0.0
-    x_axis: XAxis = "step"
+    x_axis: str = "step"  # one of `axis.USUAL_AXES`, or a metric
     log_y: bool = False
     metrics: tuple[str, ...] = ()
     no_plots: bool = False  # the last of the metrics was removed, so none does not mean the first few
@@ -27,6 +25,7 @@ class Choices(msgspec.Struct, frozen=True):
 
     headline: tuple[str, ...] = ()  # the metrics in the header; none means the usual ones
     panels: tuple[str | tuple[str, ...], ...] = ()  # the Overview's plots; none means the usual ones
+    linked: str = ""  # while zoomed, the panel that a finding's link has led to, chosen or not
 
     # Runs go by the keys of their rows.
     opened: str = ""  # of several runs, the one whose own panels are shown

@@ -5,11 +5,12 @@ from functools import partial
 from .. import metric_names as names
 from ..analysis.finding import OF_THE_LOSS, STOPS, Kind
 from .panels import events, layer_cells, layers, learning, speed
-from .panels.catalogue import catalogue, metric_plots
+from .panels.catalogue import catalogue
 from .panels.comparison import comparison
 from .panels.heat import heat_map
 from .panels.hot_lines import hot_lines, own_lines
 from .panels.layer_choice import sampled_view
+from .panels.overview import all_plots_of_metrics, overview, overview_plots
 from .panels.phases import phases
 from .panels.rank_table import rank_table
 from .panels.system import system_panel
@@ -27,7 +28,9 @@ TABS = {
             "own_time": Panel("heat", partial(heat_map, choosable=False), first_run_only=True),
             "step_time": Panel("lines", speed.step_time),
             "phases": Panel("bars", phases, first_run_only=True, shows=("input_bound",)),
+            "overview": Panel("data", overview),
         },
+        picked_plots=overview_plots,
         opens_for="step",
     ),
     "Ranks": Tab(
@@ -53,7 +56,7 @@ TABS = {
         arrangement="map",
     ),
     "Metrics": Tab(
-        {"catalogue": Panel("catalogue", catalogue)}, arrangement="sidebar", picked_plots=metric_plots
+        {"catalogue": Panel("catalogue", catalogue)}, arrangement="sidebar", picked_plots=all_plots_of_metrics
     ),
     "System": Tab(
         {

@@ -40,7 +40,7 @@ def link_to(scene: Scene, view: RunView, found: Found, *, away_from: str = "") -
         choices |= {"window": None, "follow": True}
     if found.is_earlier and found.is_of_workers:
         choices["superseded"] = True
-    picker = next((name for name, one in scene.tabs.items() if one.picked_plots), None)
+    picker = next((name for name, one in scene.tabs.items() if one.arrangement == "sidebar"), None)
     if picker and (metric := _unplotted_metric(found, view.history)):
         return {"choices": choices | {"tab": picker, "metrics": [metric], "no_plots": False}, "panel": ""}
     return {"choices": choices, "panel": panel}

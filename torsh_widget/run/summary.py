@@ -1,20 +1,19 @@
 """A run's condition in words, for the widget's header, the terminal and `repr`."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from .. import metric_names as names, wording
-from ..analysis.figures import Figures, figures_at
+from .. import wording
+from ..analysis.figures import figures_at
 from ..analysis.liveness import Liveness, Status
 from ..analysis.progress import Progress
-from ..history.points import LAST
-from ..history.store import History
 from .all_clear import all_clear, is_clear
 from .condition import condition
+from .headline import ROOM, headline_figures, unknown_names
 from .notices import Notice, in_order, notices
 from .start_up import absent_ranks
 from .state import RunState
-from .summed_ranks import figure_shortfall
 
 _ROUTES = {
     "zeromq": "via ZeroMQ",
@@ -38,6 +37,7 @@ class RunSummary:
     route: str
     notices: list[Notice]
     all_clear: Notice | None
+    unknown: Sequence[str] = ()  # sentences on the names in the headline that the run does not have
 
     def told(self) -> list[Notice]:
         """The notices with the all-clear, which goes before those on earlier attempts."""
@@ -54,11 +54,13 @@ class RunSummary:
     def text(self) -> str:
         figures = "   ".join(f"{label} {value}" for label, value in self.figures.items())
         headline = "   ".join([self.name, *self.headline()])
-        lines = [headline, figures, *(notice.text for notice in self.told())]
+        lines = [headline, figures, *self.unknown, *(notice.text for notice in self.told())]
         return "\n".join(wording.printable(line) for line in lines if line)
 
 
-def summarise(state: RunState, *, with_findings: bool = True, step: int | None = None) -> RunSummary:
+def summarise(
+    state: RunState, *, with_findings: bool = True, step: int | None = None, headline: Sequence[str] = ()
+) -> RunSummary:
     """How a run stands. Its first findings need a reading of all of it, so a long one is quicker without.
 
     With a `step`, the position and the figures are as they were then.
@@ -69,12 +71,13 @@ def summarise(state: RunState, *, with_findings: bool = True, step: int | None =
         if not state.shows_the_present:
             told = notices(state, with_findings=False)
             return RunSummary(state.name, live.status, shown.word, [], None, "", "", {}, "", told, None)
+        room = ROOM - (live.world > 1)
         if step is not None:
             first, last = history.span() or (step, step)
             step = min(max(step, first), last)  # another run on the same plot may be longer
-            figures = _figures(figures_at(history, step), history, step)
+            figures = headline_figures(state, figures_at(history, step), step, headline, room)
         else:
-            figures = _figures(now.figures, history, step) if now.has_begun else {}
+            figures = headline_figures(state, now.figures, step, headline, room) if now.has_begun else {}
         if step is None and live.world > 1 and shown.word != "out of contact":
             figures |= _ranks(live, absent=len(absent_ranks(state)))
         is_stale = shown.word in ("disconnected", "snapshot")
@@ -94,6 +97,7 @@ def summarise(state: RunState, *, with_findings: bool = True, step: int | None =
             route="" if live.has_ended or is_stale else _ROUTES.get(state.report.route or "", ""),
             notices=told,
             all_clear=all_clear({state.name: state}) if with_findings and is_clear(state, told) else None,
+            unknown=unknown_names(state, headline),
         )
 
 
@@ -133,23 +137,3 @@ def _timing(now: Progress, live: Liveness, *, is_advancing: bool) -> str:
     if not has_stopped:
         return f"up {wording.duration(seconds)}"
     return f"ran {wording.duration(seconds)}" + (f" in {now.attempts:,} attempts" if now.attempts > 1 else "")
-
-
-def _figures(now: Figures, history: History, step: int | None) -> dict[str, str]:
-    figures = {}
-    if now.loss is not None:
-        metric = history.role(names.LOSS, LAST if step is None else step)
-        figures[names.loss_label(metric)] = wording.number(now.loss)
-    if now.validation_loss is not None:
-        label = names.validation_label(history.role(names.VALIDATION_LOSS) or "val_loss")
-        figures[label.replace("validation loss", "val loss")] = wording.number(now.validation_loss)
-    if now.samples_per_second is not None:
-        some = figure_shortfall(history, now, step)
-        figures[f"samples/s, {some}" if some else "samples/s"] = wording.number(now.samples_per_second)
-    elif now.step_ms:
-        figures["steps/s"] = wording.number(1000 / now.step_ms)
-    if now.step_ms is not None:
-        figures["step time"] = wording.duration(now.step_ms / 1000)
-    if now.balance is not None:
-        figures["balance"] = wording.percent(now.balance)
-    return figures

@@ -2,11 +2,12 @@
 
 import difflib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from .. import metric_names as names, wording
 from ..history.store import History
+from .state import RunState
 
 _RETURN = re.compile(r"(^|_)(returns?|ep_ret)(_(mean|avg))?$")
 # A figure about the reward, or a part of it, does not tell whether an agent learns.
@@ -16,10 +17,13 @@ _ABOUT_A_REWARD = re.compile(
 )
 _PLAIN = {"train", "charts", "rollout", "objective", "env", "runners", "ep", "episode", "episodic", "mean"}
 _BESIDE_A_REWARD = re.compile(r"(^|_)((ep|episode|episodic|completions?)(_mean)?_(len|length)|kl)(_mean)?$")
-_COUNTER = re.compile(
-    r"(^|_)(n|num|count|(time)?steps?|iter|iterations?|epochs?|episodes|updates|tokens|samples|seen|elapsed"
-    r"|time|timers?|timestamp|runtime|seconds|fps|sps|per_sec(ond)?|flos|pid|seed|perf|clip_range)(_|$)|^episode$"
+_COUNT = re.compile(
+    r"^((n|num|total|global|train|env|current)_)*((time)?steps?|iter(ation)?s?|epochs?|episodes?|updates|tokens)$"
+    r"|(^|_)(n|num|count|seen|timesteps|iterations?|total_(steps|episodes|tokens)|(steps|episodes)_total"
+    r"|(global|env)_steps?|flos|pid|seed|clip_range)(_|$)"
 )
+_PACE = re.compile(r"(^|_)(time|timers?|timestamp|runtime|elapsed|seconds|fps|sps|per_sec(ond)?|perf)(_|$)")
+_MOST_LOOKED_AT = 200  # metrics, for what the job has defined about them
 _LONGEST_COMPARED = 200  # characters; finding near names takes the square of it
 
 
@@ -28,6 +32,15 @@ def _is_outcome(name: str) -> bool:
     """An agent's reward or return itself."""
     words = names.spelling(name)
     return bool(names.is_reward(name) or _RETURN.search(words)) and not _ABOUT_A_REWARD.search(words)
+
+
+@lru_cache(maxsize=1 << 14)
+def _is_bookkeeping(name: str) -> bool:
+    """It counts or times the job, and says nothing of what it has learned."""
+    words = names.spelling(name)
+    if names.is_loss(name) or _is_outcome(name):
+        return False
+    return bool(_PACE.search(words) or (_COUNT.search(words) and not names.best_end(name)))
 
 
 def rewards(metrics: Iterable[str]) -> list[str]:
@@ -58,7 +71,7 @@ def _most_telling(metrics: frozenset[str]) -> tuple[str, ...]:
             kind = 0
         elif name in losses:
             kind = 3 if outcomes else 1  # a policy's loss does not fall as it learns
-        elif _COUNTER.search(words) and not names.is_loss(name):
+        elif _is_bookkeeping(name):
             kind = 7
         elif names.is_learning_rate(name):
             kind = 6
@@ -74,9 +87,30 @@ def _most_telling(metrics: frozenset[str]) -> tuple[str, ...]:
     return tuple(sorted(metrics, key=place))
 
 
-def own_metrics(history: History) -> frozenset[str]:
+def _own_metrics(history: History) -> frozenset[str]:
     """What the job logged itself, less its position and its timings."""
     return frozenset(history.metrics.keys() - history.measured - names.MEASURED)
+
+
+def goes_by_its_loss(history: History) -> bool:
+    """Whether it has a loss, and is no agent, whose reward tells more."""
+    has_loss = history.role(names.LOSS) or history.role(names.VALIDATION_LOSS)
+    return bool(has_loss) and not _has_rewards(_own_metrics(history))
+
+
+@lru_cache(maxsize=128)
+def _has_rewards(metrics: frozenset[str]) -> bool:
+    return bool(rewards(metrics))
+
+
+def telling_metrics(states: Sequence[RunState]) -> list[str]:
+    """Those worth showing unasked. One whose best end the job has defined comes right after the main ones."""
+    metrics = frozenset().union(*(_own_metrics(state.history) for state in states))
+    ranked = _most_telling(metrics)[:_MOST_LOOKED_AT]
+    axes = {state.x_metric(name) for state in states for name in ranked if state.x_metric(name) != name}
+    defined = [name for name in ranked if not names.best_end(name) and any(s.best_end(name) for s in states)]
+    worth = [name for name in ranked if name not in axes and not _is_bookkeeping(name)]
+    return list(dict.fromkeys([*(name for name in worth[:1] if names.best_end(name)), *defined, *worth]))
 
 
 def not_logged(name: str, metrics: Iterable[str], *, may_come: bool) -> str:

@@ -24,6 +24,11 @@ def all_metrics(scene: Scene) -> list[str]:
     return main + detail
 
 
+def main_metrics(scene: Scene) -> list[str]:
+    """Without the large families."""
+    return _main_and_detail(scene)[0]
+
+
 def _main_and_detail(scene: Scene) -> tuple[list[str], list[str]]:
     histories = [view.history for view in scene.views]
     losses = dict.fromkeys(filter(None, (history.role(role) for role in _ROLES for history in histories)))

@@ -12,6 +12,7 @@ from ...history.restarts import first_step_of
 from ...history.summaries import envelope, skipped
 from ...history.summaries.reader import Quantity
 from .. import theme
+from ..against import describe_x
 from ..axis import x_in_attempt
 from ..rates import over_time
 from ..scene import Content, RunView, Scene
@@ -85,7 +86,7 @@ def exact_curve(
     """Logged values only, with every spike and NaN. A spare curve is in a report in case it is picked."""
     gaps, most = view.axis.gaps, _buckets_of_a_run(scene, EXACT_BUCKETS, is_spare=is_spare)
     buckets, width = view.summaries.buckets_apart(quantity, view.steps, most, gaps)
-    columns = envelope.exact(buckets, gaps)
+    columns = _placed(view, envelope.exact(buckets, gaps))
     finite = np.isfinite(columns["value"])
     steps, values = columns["step"][finite], columns["value"][finite]
     if weight := scene.choices.smoothing:
@@ -93,7 +94,7 @@ def exact_curve(
         columns["smooth"][finite] = view.summaries.smoothed(quantity, weight, steps)
     is_whole = bool(width == 1 or (finite.all() and buckets["count"].sum() == len(steps)))
     source = curve_source(scene, view, quantity, is_whole=is_whole)
-    curve = Curve(label, colour, _placed(view, columns), width, source=source, run=view.key)
+    curve = Curve(label, colour, columns, width, source=source, run=view.key)
     if not len(steps):
         return curve
     rows, past = int(buckets["count"].sum()), min(int(steps[0]) - view.summaries.span[0], skipped.MEMORY)
@@ -151,6 +152,8 @@ def trend_curve(
 
 def _placed(view: RunView, columns: Columns) -> Columns:
     attempts = {"attempt": view.axis.attempt(columns["step"])} if view.axis.gaps else {}
+    if view.axis.against:
+        return view.axis.against.placed(columns | attempts)
     guesses = {"is_guess": view.axis.is_guess(columns["step"])} if view.axis.guessed else {}
     return columns | attempts | guesses | {"x": view.axis.x(columns["step"])}
 
@@ -178,11 +181,13 @@ def _joins_steps(curve: Curve) -> bool:
     return bool((curve.columns.get("last_step", steps) != steps).any())
 
 
-def marks(scene: Scene, kinds: Sequence[str], *, every_run: bool = False) -> dict[str, Columns]:
+def marks(
+    scene: Scene, kinds: Sequence[str], *, every_run: bool = False, on_curves: bool = False
+) -> dict[str, Columns]:
     """Restarts, and where findings of these kinds began. In an overlay each says whose it is."""
     restarts, findings = _no_marks(), _no_marks()
     for view in scene.views if every_run else scene.views[:1]:
-        index = view.history.attempt_index
+        index, axis = view.history.attempt_index, view.axis if on_curves else view.axis._replace(against=None)
         trainings = {index.number_of[launch[0]]: first_step_of(launch) for launch in index.trainings}
         restarted = [(step, number, "restart") for number, step in trainings.items() if step is not None][1:]
         began = []
@@ -192,7 +197,9 @@ def marks(scene: Scene, kinds: Sequence[str], *, every_run: bool = False) -> dic
                 began.append((step, found.attempt, found.finding.kind.replace("_", " ") + when))
         for columns, events, colour in ((restarts, restarted, theme.GREY), (findings, began, theme.ORANGE)):
             for step, attempt, text in events:
-                columns["x"].append(x_in_attempt(view.axis, view.history, attempt, step))
+                if not np.isfinite(x := x_in_attempt(axis, view.history, attempt, step)):
+                    continue
+                columns["x"].append(x)
                 columns["step"].append(step)
                 columns["run"].append(view.key)
                 columns["text"].append(curve_name(scene, view, text))
@@ -247,8 +254,9 @@ def draw_by_step(
     draw(content, curves, from_zero=from_zero, band=band and not is_overlay, unit=unit, is_overlay=is_overlay)
     if is_overlay and every_run:
         _tell_runs(content, scene, curves)
-    content.sources |= marks(scene, kinds, every_run=every_run)
+    content.sources |= marks(scene, kinds, every_run=every_run, on_curves=True)
     content.data |= {"smoothing": scene.choices.smoothing, "window": scene.choices.window}
+    describe_x(content, scene)
     return content
 
 

@@ -8,9 +8,11 @@ from ... import metric_names as names, wording
 from ...analysis.finding import OF_THE_LOSS, Kind
 from ...history.buckets import Columns, thin
 from ...history.points import FIRST, LAST, Points, combine, resolve
+from ...history.restarts import RankAttempt
 from ...history.store import History, raw_points
 from ...history.summaries.logged import Logged
 from .. import theme
+from ..against import absence, with_defined_x
 from ..scene import Content, RunView, Scene
 from ..source import Source
 from .curves import EXACT_BUCKETS, curve_name, draw_by_step, exact_curve, run_styles
@@ -19,6 +21,7 @@ from .speed import unmeasured
 
 Finder = Callable[[History], str | None]  # runs may spell a metric differently
 
+NO_LOSS = ("No loss has been logged.", "pub.log(loss=loss)")
 _NO_NORMS = ("No norms are measured.", "tw.watch(pub, model, optimizer)")
 _UNITS = {"_ms": "ms", "_mb": "MB", "samples_per_sec": "samples/s"}
 
@@ -29,6 +32,12 @@ def loss_metric(history: History) -> str | None:
 
 def validation_metric(history: History) -> str | None:
     return history.role(names.VALIDATION_LOSS)
+
+
+def loss_metrics(scene: Scene) -> list[str]:
+    """What the runs on show call their loss, and then their validation loss."""
+    found = (find(view.history) for find in (loss_metric, validation_metric) for view in scene.views)
+    return list(dict.fromkeys(filter(None, found)))
 
 
 def named(metric: str) -> Finder:
@@ -47,6 +56,9 @@ def _plot(
     main_series: str = "",
 ) -> Content:
     """Curves of a main metric, and a dotted second one beside it. `earlier` are its former spellings."""
+    plotted = {find(view.history) for find in (main, second) if find for view in scene.views}
+    scene, remark = with_defined_x(scene, list(filter(None, plotted)))
+    content.note = "; ".join(filter(None, (content.note, remark)))
     lead, metric, curves = scene.views[0], main(scene.history), []
 
     def add(view: RunView, quantity: Logged, label: str, colour: str, dotted: bool = False) -> None:
@@ -98,9 +110,11 @@ def superseded_attempts(view: RunView, metric: str, most: int = LAST) -> dict[in
     """Each earlier attempt's replaced values, thinned to `most`."""
     (first, last), axis, history = view.steps, view.axis, view.history
     by_attempt: dict[int, list[Points]] = {}
+    attempts: dict[int, list[RankAttempt]] = {}
     for rank in history.ranks:
         for attempt in history.attempts(rank):
             points = resolve(raw_points(attempt, metric, max(first, attempt.superseded_from), last))
+            attempts.setdefault(history.attempt_number(attempt.stream), []).append(attempt)
             if len(points.steps):
                 by_attempt.setdefault(history.attempt_number(attempt.stream), []).append(points)
     curves = {}
@@ -109,7 +123,9 @@ def superseded_attempts(view: RunView, metric: str, most: int = LAST) -> dict[in
         steps, values, _ = thin(ranks.sum if metric in names.SUMMED_OVER_RANKS else ranks.mean, most)
         # The axis has these steps at the times of the attempt that replaced them.
         x = axis.x(steps) if axis.origin is None else np.interp(steps, clock.steps, clock.times) - axis.origin
-        curves[number] = {"x": x, "step": steps, "value": values}
+        x = axis.against.in_attempt(attempts[number], steps) if axis.against else x
+        if (has_x := np.isfinite(x)).any():
+            curves[number] = {"x": x[has_x], "step": steps[has_x], "value": values[has_x]}
     return curves
 
 
@@ -138,8 +154,8 @@ def _earlier_losses(scene: Scene) -> list[str]:
 
 
 def loss(scene: Scene) -> Content:
-    if not any(find(view.history) for view in scene.views for find in (loss_metric, validation_metric)):
-        return Content("Loss", empty=("No loss has been logged.", "pub.log(loss=loss)"))
+    if not loss_metrics(scene):
+        return Content("Loss", empty=NO_LOSS)
     content = Content("Loss", note=_over_ranks(scene))
     marked, earlier = (*OF_THE_LOSS, "loss_spike", "crash"), _earlier_losses(scene)
     return _plot(content, scene, loss_metric, validation_metric, marked, earlier, main_series="training")
@@ -161,11 +177,12 @@ def norms(scene: Scene) -> Content:
     return content
 
 
-def metric(name: str, scene: Scene) -> Content:
+def metric(name: str, scene: Scene, *, is_shown: bool = False) -> Content:
+    """One metric's plot. In a report, one that is not shown is there in case it is picked."""
     if not any(name in view.history.metrics for view in scene.views):
-        return Content(name, empty=("This metric has not been logged.", ""))
+        return Content(name, empty=(absence(scene, name), ""))
     content = Content(name, note=_over_ranks(scene, name))
-    is_spare = name not in (*scene.choices.metrics, loss_metric(scene.history))
+    is_spare = not is_shown and name not in (*scene.choices.metrics, loss_metric(scene.history))
     return _plot(content, scene, named(name), None, _kinds_about(name, scene), is_spare=is_spare)
 
 

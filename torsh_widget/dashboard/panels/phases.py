@@ -18,15 +18,16 @@ from .rank_styles import rank_colours
 from .time_spent import left_out_of_steps
 
 _MOST_BARS = 8
+NO_PHASES = ("No phase is timed.", "tw.watch(pub, model, optimizer)")
 
 
 def phases(scene: Scene) -> Content | None:
     history, steps = scene.history, steps_shown(scene)
     title = "Where each rank's step goes" if scene.has_several_ranks else "Where the step goes"
     if history.span(names.STEP_TIME) is None:
-        return None  # the throughput panel says what would time the steps
+        return None  # the Overview says what would time the steps
     if not (timing.work_phases(history) or timing.sees_waits(history)):
-        return Content(title, empty=("No phase is timed.", "tw.watch(pub, model, optimizer)"))
+        return Content(title, empty=NO_PHASES)
     steps = last_steps_taken(history) if steps.is_empty else steps
     spent, rest = timing.phase_means(history, steps.first, steps.last)
     counts = np.array([steps.counts_for(rank) for rank in history.ranks])

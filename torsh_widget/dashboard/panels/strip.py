@@ -5,6 +5,9 @@ from typing import Any
 from ... import metric_names as names
 from ...history.summaries import envelope
 from ...history.summaries.logged import Logged
+from ...run.telling import goes_by_its_loss, telling_metrics
+from ..against import absence
+from ..axis import USUAL_AXES
 from ..epochs import EVERY_STEP
 from ..scene import Scene
 from .learning import loss_metric
@@ -16,11 +19,14 @@ def _why_by_step(scene: Scene) -> str:
         return ""
     if any(view.state.lacks_past for view in lacking):
         return "by step until the history is in"
-    lack = lacking[0].axis.lack
+    lack, asked = lacking[0].axis.lack, scene.choices.x_axis
+    if asked not in USUAL_AXES and not scene.axis.against:
+        return f"by step: {absence(scene, asked)}"
+    what = "zoom by step" if scene.axis.against else "by step"
     alike = [view.label for view in lacking if view.axis.lack == lack]
     if len(alike) == len(scene.views):
-        return f"by step: {lack}"
-    return f"by step: {lack} in “{alike[0]}”" + (f" and {len(alike) - 1} more" if len(alike) > 1 else "")
+        return f"{what}: {lack}"
+    return f"{what}: {lack} in “{alike[0]}”" + (f" and {len(alike) - 1} more" if len(alike) > 1 else "")
 
 
 def _other_steps(scene: Scene) -> str:
@@ -35,9 +41,14 @@ def _other_steps(scene: Scene) -> str:
     return ""
 
 
+def _main_metric(scene: Scene) -> str:
+    telling = [] if goes_by_its_loss(scene.history) else telling_metrics([scene.views[0].state])
+    return next(iter(telling), loss_metric(scene.history) or names.STEP_TIME)
+
+
 def strip(scene: Scene) -> dict[str, Any]:
     reader, gaps = scene.views[0].summaries, scene.axis.gaps
-    quantity = Logged(loss_metric(scene.history) or names.STEP_TIME)
+    quantity = Logged(_main_metric(scene))
     curve = envelope.exact(reader.buckets_apart(quantity, scene.views[0].known_steps, 256, gaps)[0], gaps)
     return {
         "unit": scene.axis.unit,

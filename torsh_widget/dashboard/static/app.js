@@ -4,6 +4,7 @@ import { ignoreRepeatedClicks, make, setText } from "./dom.js";
 import { makeHeader } from "./header.js";
 import { makeLegend } from "./legend.js";
 import { makeWayBack, partOf } from "./opened.js";
+import { withHeadline } from "./own_screen.js";
 import { tellLeftOut } from "./runs.js";
 import { makeStrip } from "./strip.js";
 import { makeTabs } from "./tabs.js";
@@ -96,7 +97,7 @@ export function mount(host, link, { Bokeh, css }) {
       const shown = connection?.qualify(context.part("header")) ?? context.part("header");
       root.classList.toggle("stale", Boolean(shown.is_stale));
       wayBack.update();
-      header.update(shown);
+      header.update(withHeadline(shown, context));
       controls.update(shown);
       if (context.part("strip")) {
         strip.update(context.part("strip"));

@@ -52,7 +52,10 @@ export function makeCard(key, kind, context) {
   /** @param {import("./context.js").PickedPlot} [picked] What a card that is reused shows now. */
   function update(picked) {
     if (picked) element.dataset.panel = picked.key;
-    const sent = context.part(picked?.key ?? key) ?? (picked && { ...picked, empty: ["Pending…", ""] });
+    const sent =
+      picked?.content ??
+      context.part(picked?.key ?? key) ??
+      (picked && { ...picked, empty: ["Pending…", ""] });
     const shared = ["strip", "catalogue", "stored_runs", "events", "layer_map", "layer_cells"].map(
       context.part,
     );

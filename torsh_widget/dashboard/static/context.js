@@ -20,6 +20,7 @@
  * @property {boolean} no_plots
  * @property {string[]} headline
  * @property {(string | string[])[]} panels
+ * @property {string} linked
  * @property {string} opened
  * @property {string[]} group_by
  * @property {string[]} unticked
@@ -30,7 +31,7 @@
  * @typedef {{name: string, panels: Record<string, string>, arrangement: string, has_plot_controls: boolean,
  *   opens_while_waiting: boolean, picked_plots: boolean, opens_for: string | null}} Tab See `scene.py`.
  */
-/** @typedef {{key: string, title: string}} PickedPlot */
+/** @typedef {{key: string, title: string, content?: any}} PickedPlot */
 /** @typedef {{dark: boolean, text: string, ink: string, paper: string, font: string}} Theme */
 
 /**

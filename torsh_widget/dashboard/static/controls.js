@@ -1,5 +1,7 @@
 import { findTab } from "./context.js";
 import { button, make, setOptions, setText } from "./dom.js";
+import { makeEditor } from "./editor.js";
+import { metricsOnOffer } from "./own_screen.js";
 import { shiftWindow } from "./strip.js";
 import { stepsInView } from "./window.js";
 
@@ -21,7 +23,10 @@ const NEED_PYTHON = [
   "heat_metric",
   "layer",
   "superseded",
+  "headline",
+  "panels",
 ];
+const MOST_METRICS = 200;
 // The slider's travel goes to the weights near 1, where a small change matters most.
 const weightAt = (/** @type {number} */ position) => Number((1 - 10 ** (-3 * position)).toFixed(3));
 const positionOf = (/** @type {number} */ weight) => Math.log10(1 - weight) / -3;
@@ -30,6 +35,10 @@ const positionOf = (/** @type {number} */ weight) => Math.log10(1 - weight) / -3
 export function makeControls(context) {
   const axis = make("select");
   axis.ariaLabel = "x axis";
+  const [usualAxes, metricAxes] = [make("optgroup"), make("optgroup")];
+  [usualAxes.label, metricAxes.label] = ["Progress", "Metrics"];
+  axis.append(usualAxes, metricAxes);
+  const editor = makeEditor(context);
   axis.disabled = context.offline;
   axis.onchange = () => context.choose({ x_axis: axis.value });
   const [slider, weight] = [make("input"), make("span", "weight")];
@@ -76,8 +85,8 @@ export function makeControls(context) {
     if (context.offline) return note || (choices.follow ? "saved report" : "saved detail only");
     const drawn = header.drawn_for ?? choices;
     if (drawn.x_axis !== choices.x_axis) {
-      const [, shown] = AXES.find(([unit]) => unit === context.part("strip")?.unit) ?? AXES[0];
-      return `still by ${shown}: waiting for the kernel`;
+      const unit = context.part("strip")?.unit ?? "step";
+      return `still by ${AXES.find(([one]) => one === unit)?.[1] ?? unit}: waiting for the kernel`;
     }
     if (NEED_PYTHON.some((name) => JSON.stringify(drawn[name]) !== JSON.stringify(choices[name]))) {
       return "detail pending…";
@@ -85,12 +94,27 @@ export function makeControls(context) {
     return note || (header.route ?? "");
   }
 
+  /** A metric with the name of a usual axis cannot be chosen. @param {string} chosen */
+  function offerAxes(chosen) {
+    const metrics = [...new Set([...metricsOnOffer(context).slice(0, MOST_METRICS), chosen])]
+      .filter((name) => !AXES.some(([unit]) => unit === name))
+      .sort();
+    setOptions(usualAxes, AXES);
+    setOptions(
+      metricAxes,
+      metrics.map((name) => [name, name]),
+    );
+    metricAxes.hidden = !metrics.length;
+    if (axis.value !== chosen) axis.value = chosen;
+  }
+
   /** @param {any} header */
   function update(header) {
     const choices = context.choices();
     // They keep their room, or a narrow page would jump.
     element.style.visibility = findTab(context).has_plot_controls ? "" : "hidden";
-    setOptions(axis, AXES, choices.x_axis);
+    offerAxes(choices.x_axis);
+    editor.update();
     if (weightAt(slider.valueAsNumber) !== choices.smoothing)
       slider.value = String(positionOf(choices.smoothing));
     setText(weight, String(choices.smoothing));
@@ -110,5 +134,5 @@ export function makeControls(context) {
     setText(state, state.title);
   }
 
-  return { element, footer: [zoom, state, chip, superseded.element, follow], update };
+  return { element, footer: [zoom, state, chip, superseded.element, editor.element, follow], update };
 }

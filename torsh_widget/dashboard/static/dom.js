@@ -46,13 +46,13 @@ export function setChildren(parent, items, blank, update) {
 /** @param {Element} parent @param {number} index */
 export const childAt = (parent, index) => /** @type {HTMLElement} */ (parent.children[index]);
 
-/** @param {HTMLSelectElement} select @param {string[][]} options Value and label. @param {string} [chosen] */
+/** @param {HTMLSelectElement | HTMLOptGroupElement} select @param {string[][]} options Value and label. @param {string} [chosen] */
 export function setOptions(select, options, chosen) {
   setChildren(select, options, make("option"), (option, [value, label]) => {
     setText(option, label);
     if (option.getAttribute("value") !== value) option.setAttribute("value", value);
   });
-  if (chosen !== undefined && select.value !== chosen) select.value = chosen;
+  if (chosen !== undefined && "value" in select && select.value !== chosen) select.value = chosen;
 }
 
 /**

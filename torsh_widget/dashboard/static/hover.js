@@ -1,7 +1,7 @@
 // What a line plot tells of the point that is nearest to the pointer.
 
 import { make } from "./dom.js";
-import { clockLabel, dateLabel, durationLabel } from "./ticks.js";
+import { clockLabel, dateLabel, durationLabel, isMetric } from "./ticks.js";
 
 /** @typedef {import("./lines.js").Curve} Curve */
 /**
@@ -101,6 +101,10 @@ function xRow(axis, x, pixel) {
   const decimals = Math.max(0, Math.min(Math.ceil(-Math.log10(pixel)), 6));
   if (axis === "elapsed") return ["time", durationLabel(x, decimals)];
   if (axis === "wall") return ["clock", `${dateLabel(x * 1000)} ${clockLabel(x, decimals)}`];
+  if (isMetric(axis) && !(Number.isInteger(x) && Math.abs(x) < 2 ** 53)) {
+    const digits = Math.max(6, Math.min(Math.ceil(Math.log10(Math.abs(x) / pixel)) || 0, 15));
+    if (Math.abs(x) < 10 ** digits || Math.abs(x) >= 1e15) return [axis, valueLabel(x, digits)];
+  }
   const maximumFractionDigits = axis === "epoch" ? Math.max(decimals, 2) : 0;
   return [axis, x.toLocaleString("en-US", { maximumFractionDigits })];
 }
@@ -122,7 +126,7 @@ function rowsOf({ curves, smooth, unit, axis, jitters }, index, at, frame) {
   if (axis !== "step" || group) {
     const [label, text] = xRow(axis, x[at], (frame.x_range.end - frame.x_range.start) / frame.bbox.width);
     // Within a bucket, x is interpolated.
-    const isRough = (width > 1 && !last_step) || is_guess?.[at] || (group && group.bucket > 1);
+    const isRough = (width > 1 && !last_step && !isMetric(axis)) || is_guess?.[at] || (group && group.bucket > 1);
     rows.push([label, isRough ? `≈ ${text}` : text]);
   }
   rows.push([isMean || group ? "mean" : "value", withUnit(rounded(value[at], jitters ? 4 : 6))]);

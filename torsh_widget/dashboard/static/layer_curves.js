@@ -48,6 +48,6 @@ export function ofChosenLayer(content, context) {
     title,
     note: layer.label,
     legend: curve.value.every(Number.isFinite) ? [] : [[NOT_FINITE, bad]],
-    data: { ...content.data, curves: [curve], smoothing, is_overlay: false, caveats },
+    data: { ...content.data, curves: [curve], smoothing, is_overlay: false, caveats, own_x: undefined },
   };
 }

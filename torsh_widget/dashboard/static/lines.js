@@ -4,6 +4,7 @@ import { highlightOf } from "./highlight.js";
 import { makeTooltip, runAt } from "./hover.js";
 import { bandsOf, linesOf, pointsWhere } from "./line_sources.js";
 import { setStyleKey, stylesOf } from "./line_styles.js";
+import { onOwnX } from "./own_x.js";
 import { embedPlot } from "./plot.js";
 import { lacksDetail, whatDwarfs, whatIsLeftOut, whoIsMissing, whyEmpty } from "./remarks.js";
 import { openRun, runSelection } from "./runs.js";
@@ -191,7 +192,7 @@ function linePainter(context, log, { remark, ring }) {
       setText(remark, remarks.filter(Boolean).join("; "));
       remark.classList.toggle("alone", isEmpty);
       const { top, crosses } = markHeights(curves, remark, (share) => below(range, share, log));
-      const axis = data.seconds ? "elapsed" : context.part("strip").unit;
+      const axis = data.own_x ?? (data.seconds ? "elapsed" : context.part("strip").unit);
       const reach = log ? Number.POSITIVE_INFINITY : FURTHEST * (range.end - range.start);
       /** @param {number} value */
       const heightOf = (value) =>

@@ -65,16 +65,18 @@ export function embedPlot(body, figure, context, painter) {
   for (const model of owner.roots()[0].references()) if (model.name) named.set(model.name, model);
   /** @param {string} name */
   const find = (name) => named.get(name);
-  // Plots of a process's figures run over that rank's own clock, and are not zoomed.
-  const ownSeconds = () => content.data.seconds;
+  // Plots of a process's figures run over that rank's own clock, and some over a metric. They are not zoomed.
+  const ownUnit = () => content.data.own_x ?? (content.data.seconds ? "elapsed" : "");
+  const ownRange = ({ seconds, own_range } = content.data) =>
+    seconds ? [-seconds / 50, seconds * 1.02] : (own_range ?? [0, 1]);
 
   function setXAxis() {
     const range = find("x");
-    const next = ownSeconds() ? "elapsed" : context.part("strip").unit;
-    const [start, end] = ownSeconds() ? [-ownSeconds() / 50, ownSeconds() * 1.02] : xRange(context);
+    const next = ownUnit() || context.part("strip").unit;
+    const [start, end] = ownUnit() ? ownRange() : xRange(context);
     // The plot that is being dragged keeps its own range, or a pan of under one step would go nowhere.
     const shows = String(stepsOfRange(context, range.start, range.end));
-    const keeps = next === unit && !ownSeconds() && !context.choices().follow;
+    const keeps = next === unit && !ownUnit() && !context.choices().follow;
     if (!keeps || shows !== String(stepsInView(context))) range.setv({ start, end });
     if (unit !== next) find("x_ticks").change.emit();
     unit = next;
@@ -137,7 +139,7 @@ export function embedPlot(body, figure, context, painter) {
       const all = {
         ...content.sources,
         ...sources,
-        moment: { x: step === null || ownSeconds() ? [] : [xOf(context, step)] },
+        moment: { x: step === null || ownUnit() ? [] : [xOf(context, step)] },
         ...(restarts && { restarts: { ...columnsOf(RESTART, restarts.x), ...restarts } }),
         ...(found && { findings: { ...found, y: Array.from(found.x, () => top) } }),
       };
@@ -151,7 +153,8 @@ export function embedPlot(body, figure, context, painter) {
   }
 
   function onRangeChange() {
-    if (painting || !content || ownSeconds()) return;
+    if (painting || !content || content.data.seconds) return;
+    if (ownUnit()) return queueMicrotask(returnToWindow);
     const { start, end } = find("x");
     let [first, last] = stepsOfRange(context, start, end);
     if (!context.choices().window && end - start < drawnWidth * SAME_WIDTH) {
@@ -201,7 +204,7 @@ export function embedPlot(body, figure, context, painter) {
     pressedAt = event.clientX;
   };
   body.onclick = (event) => {
-    if (!views || ownSeconds() || Math.abs(event.clientX - pressedAt) > CLICK_SLACK) return;
+    if (!views || ownUnit() || Math.abs(event.clientX - pressedAt) > CLICK_SLACK) return;
     const [{ frame }, box] = [views.roots[0], body.getBoundingClientRect()];
     const [x, y] = [event.clientX - box.left, event.clientY - box.top];
     if (frame.bbox.contains(x, y)) painter.click(frame.x_scale.invert(x), frame.y_scale.invert(y), event);

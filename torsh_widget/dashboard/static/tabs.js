@@ -2,6 +2,8 @@ import { makeCard } from "./card.js";
 import { removeMetrics } from "./catalogue.js";
 import { findTab } from "./context.js";
 import { button, isSettling, make, makeSettling, setText } from "./dom.js";
+import { makeOverview } from "./overview.js";
+import { setPin } from "./own_screen.js";
 
 const FIRST_LINES =
   "with tw.Publisher(name) as pub:\n    for batch in pub.batches(loader):\n        pub.log(loss=loss)";
@@ -16,7 +18,8 @@ function makeTab({ name, panels, arrangement, picked_plots }, context) {
   const [tab, grid] = [button(name, () => context.choose({ tab: name })), make("div", "grid")];
   const page = make("div", `page ${arrangement}`, ...cards.map((card) => card.element));
   const settle = makeSettling(() => grid.querySelectorAll(".remove"));
-  if (picked_plots) page.append(grid);
+  const overview = "overview" in panels ? makeOverview(page, cards, context) : null;
+  if (picked_plots && !overview) page.append(grid);
   [tab.role, page.role, page.dataset.tab] = ["tab", "tabpanel", name];
 
   /** @param {boolean} isShown */
@@ -24,6 +27,7 @@ function makeTab({ name, panels, arrangement, picked_plots }, context) {
     if (isShown && page.hidden) for (const card of cards) card.opened();
     page.hidden = !isShown;
     if (!isShown) return;
+    if (overview) return overview.update();
     for (const card of cards) card.update();
     const picks = cards.flatMap((card) => card.picks());
     for (const plot of plots.splice(picks.length)) {
@@ -43,6 +47,10 @@ function makeTab({ name, panels, arrangement, picked_plots }, context) {
     /** @type {HTMLElement} */
     const remove = card.querySelector(".remove") ?? make("button", "remove", "×");
     if (!remove.parentNode) card.querySelector(".title")?.after(remove);
+    /** @type {HTMLButtonElement} */
+    const pin = card.querySelector(".pin") ?? make("button", "pin", "pin");
+    if (!pin.parentNode) remove.after(pin);
+    setPin(context, pin, metric);
     remove.ariaLabel = remove.title = `Remove ${metric}`;
     remove.onclick = (event) => {
       if (isSettling(event)) return;
@@ -51,7 +59,7 @@ function makeTab({ name, panels, arrangement, picked_plots }, context) {
     };
   }
 
-  return { name, tab, page, update, cards: () => [...cards, ...plots] };
+  return { name, tab, page, update, cards: () => [...cards, ...plots, ...(overview?.cards() ?? [])] };
 }
 
 /** The layout's tabs. A card is first drawn when its tab is opened. @param {import("./context.js").Context} context */

@@ -4,10 +4,14 @@
 const [MINUTE, HOUR, DAY] = [60_000, 3_600_000, 86_400_000];
 /** @type {[number, string][]} */
 const PREFIXES = [
+  [1e12, "T"],
   [1e9, "G"],
   [1e6, "M"],
   [1e3, "k"],
 ];
+
+/** Any other unit of x is a metric's name. @param {string} unit */
+export const isMetric = (unit) => !["step", "epoch", "elapsed", "wall", "samples"].includes(unit);
 
 /** Without the error of binary arithmetic. @param {number} value */
 const decimal = (value) => Number(value.toPrecision(15)) || 0;
@@ -42,6 +46,7 @@ export function makeTickers(Bokeh) {
     x(start, end, unit, count) {
       if (unit === "step") return ask(whole, start, end, count);
       if (unit === "wall") return clockTicks(start * 1000, end * 1000, count).map((tick) => tick / 1000);
+      if (isMetric(unit)) return ask(numbers, start, end, count);
       const from = Math.max(start, 0);
       if (from >= end) return [];
       if (unit === "elapsed")
@@ -63,10 +68,11 @@ export function makeTickers(Bokeh) {
   };
 }
 
-/** @param {number[]} ticks @param {boolean} [log] On a log scale each tick has a size of its own. */
-export function numberLabels(ticks, log = false) {
+/** @param {number[]} ticks @param {boolean} [log] On a log scale each tick has a size of its own.
+ * @param {number} [huge] From this size on, labels have exponents. */
+export function numberLabels(ticks, log = false, huge = 1e12) {
   const [largest, gap] = [Math.max(...ticks.map(Math.abs)), Math.abs(ticks[1] - ticks[0])];
-  const isExtreme = largest >= 1e12 || (log ? Math.min(...ticks) : largest) < 1e-3;
+  const isExtreme = largest >= huge || (log ? Math.min(...ticks) : largest) < 1e-3;
   const isWide = log && largest > 4 * Math.min(...ticks);
   return ticks.map(decimal).map((tick) => {
     if (tick && isExtreme) return tick.toExponential().replace("e+0", "").replace("e+", "e");
@@ -125,5 +131,5 @@ export function xLabels(ticks, unit) {
   if (unit === "wall") return wallLabels(ticks);
   return unit === "elapsed"
     ? ticks.map((tick) => durationLabel(tick, decimalsOf(ticks)))
-    : numberLabels(ticks);
+    : numberLabels(ticks, false, 1e15);
 }

@@ -72,7 +72,8 @@ export function setLink(context, button, link) {
   button.hidden = !link;
   if (!link) return;
   button.onclick = () => {
-    context.choose(link.choices);
+    // The Overview shows this panel even if it is not among the chosen. Steps alone are shown on the loss.
+    context.choose({ ...link.choices, linked: link.panel || (link.choices.metrics ? "" : "loss") });
     const root = /** @type {ShadowRoot} */ (button.getRootNode());
     const card = root.querySelector(`[data-panel="${CSS.escape(link.panel)}"]`);
     if (card) scrollToOnceShown(card);

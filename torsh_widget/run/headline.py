@@ -1,0 +1,86 @@
+"""The figures at the top of a run's summary: those that were asked for, or else the most telling."""
+
+import math
+from collections.abc import Sequence
+
+from .. import metric_names as names, wording
+from ..analysis.figures import Figures
+from ..history.points import LAST
+from ..history.store import History
+from ..history.summaries.logged import Logged
+from .state import RunState
+from .summed_ranks import figure_shortfall
+from .telling import goes_by_its_loss, not_logged, telling_metrics
+
+ROOM = 6  # figures in a row of the header
+_MOST_UNASKED = 4
+NOT_LOGGED = "not logged"
+
+
+def headline_figures(
+    state: RunState, now: Figures, step: int | None, headline: Sequence[str], room: int
+) -> dict[str, str]:
+    """Labels and values. The job's speed takes the room that the chosen metrics leave."""
+    history, speed = state.history, speed_figures(now, state.history, step)
+    if headline:
+        figures = {name: newest_text(state, name, step) for name in headline}
+        return figures | dict(list(speed.items())[: max(room - len(figures), 0)])
+    if goes_by_its_loss(history):
+        return _losses(now, history, step) | speed
+    unasked = usual_headline(state)[: room - len(speed)]
+    return {name: newest_text(state, name, step) for name in unasked} | speed
+
+
+def usual_headline(state: RunState) -> list[str]:
+    if goes_by_its_loss(state.history):
+        return list(filter(None, map(state.history.role, (names.LOSS, names.VALIDATION_LOSS))))
+    return telling_metrics([state])[:_MOST_UNASKED]
+
+
+def newest_text(state: RunState, name: str, step: int | None = None) -> str:
+    """A metric's newest value up to a step, as `Run.series` has it, or else a final figure of that name."""
+    history = state.history
+    if name not in history.metrics:
+        if name not in state.summary:
+            return "–" if state.lacks_past else NOT_LOGGED
+        value = state.summary[name] if step is None else None
+        return wording.number(value) if isinstance(value, float) else "–" if value is None else str(value)
+    span = history.span(name, until=LAST if step is None else step)
+    if span is None or span[1] < history.known_from:
+        return "–"
+    value = float(Logged(name).read(history, span[1], span[1]).mean.values[0])
+    is_count = math.isfinite(value) and value.is_integer() and 10 <= abs(value) < 1e9
+    return f"{value:,.0f}" if is_count else wording.number(value)
+
+
+def unknown_names(state: RunState, headline: Sequence[str]) -> list[str]:
+    """A sentence for each of these names that the run does not have."""
+    known, may_come = {*state.history.metrics, *state.summary}, not state.liveness().has_ended
+    if state.lacks_past or not known:
+        return []
+    return [not_logged(name, known, may_come=may_come) for name in headline if name not in known]
+
+
+def _losses(now: Figures, history: History, step: int | None) -> dict[str, str]:
+    figures = {}
+    if now.loss is not None:
+        metric = history.role(names.LOSS, LAST if step is None else step)
+        figures[names.loss_label(metric)] = wording.number(now.loss)
+    if now.validation_loss is not None:
+        label = names.validation_label(history.role(names.VALIDATION_LOSS) or "val_loss")
+        figures[label.replace("validation loss", "val loss")] = wording.number(now.validation_loss)
+    return figures
+
+
+def speed_figures(now: Figures, history: History, step: int | None) -> dict[str, str]:
+    figures = {}
+    if now.samples_per_second is not None:
+        some = figure_shortfall(history, now, step)
+        figures[f"samples/s, {some}" if some else "samples/s"] = wording.number(now.samples_per_second)
+    elif now.step_ms:
+        figures["steps/s"] = wording.number(1000 / now.step_ms)
+    if now.step_ms is not None:
+        figures["step time"] = wording.duration(now.step_ms / 1000)
+    if now.balance is not None:
+        figures["balance"] = wording.percent(now.balance)
+    return figures
