@@ -224,7 +224,12 @@ def _header(scene: Scene) -> dict[str, Any]:
 
 
 def _run_header(scene: Scene) -> dict[str, Any]:
-    summary = summarise(scene.views[0].state, with_findings=scene.with_findings, step=scene.choices.step, headline=scene.choices.headline)
+    summary = summarise(
+        scene.views[0].state,
+        with_findings=scene.with_findings,
+        step=scene.choices.step,
+        headline=scene.choices.headline,
+    )
     if scene.is_report:
         summary = snapshot.for_later(summary, scene.views[0].state)
     return {name: value for name, value in vars(summary).items() if name != "all_clear"} | {

@@ -44,6 +44,11 @@ class MetricX:
         self.span = self._history.span(metric)
         spans = filter(None, (reader.span, window))
         self._buckets = [reader.buckets(self._quantity, steps, _BUCKETS * detail)[0] for steps in spans]
+        self._asked = metric, window, detail
+
+    def __eq__(self, other: object) -> bool:
+        """While a history stays as it is, equal ones place its curves alike."""
+        return isinstance(other, MetricX) and (self._history, self._asked) == (other._history, other._asked)
 
     @cached_property
     def knots(self) -> tuple[Steps, Floats]:

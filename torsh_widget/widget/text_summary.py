@@ -110,7 +110,9 @@ def _texts(lineup: Lineup, choices: dict[str, Any], *, at_once: bool = False, fo
         if listing.is_of_sweep and key != choices.get("opened"):
             continue
         with state.held():
-            summary = summarise(state, with_findings=not (at_once and state.is_long), headline=choices.get("headline", ()))
+            summary = summarise(
+                state, with_findings=not (at_once and state.is_long), headline=choices.get("headline", ())
+            )
             if for_later:
                 summary = snapshot.for_later(summary, state)
         texts.append(dataclasses.replace(summary, name=names[key]).text())

@@ -118,8 +118,10 @@ def _means(view: RunView, buckets: Columns) -> dict[str, Any]:
     mean = np.clip(buckets["total"] / np.maximum(buckets["count"], 1), buckets["min"], buckets["max"])
     steps = {"step": buckets["first_step"], "last_step": buckets["last_step"]}
     means = _placed(view, steps | {"value": mean, "count": buckets["count"]})
-    means["x"] = (means["x"] + view.axis.x(means["last_step"])) / 2
-    return {name: column for name, column in means.items() if name not in steps}
+    against = view.axis.against
+    ends = against.at(means["last_step"])[0] if against else view.axis.x(means["last_step"])
+    means["x"] = (means["x"] + np.where(np.isfinite(ends), ends, means["x"])) / 2
+    return {name: column for name, column in means.items() if name not in (*steps, "unplaced")}
 
 
 def _buckets_of_a_run(scene: Scene, usual: int, *, is_spare: bool = False) -> int:

@@ -48,7 +48,7 @@ def _has_phases(scene: Scene) -> bool:
 
 def _speed_plots(scene: Scene) -> list[str]:
     """Those that have data. Of several runs, the plots of one run's ranks are not shown."""
-    is_timed, is_alone = names.STEP_TIME in scene.history.metrics, len(scene.views) == 1
+    is_timed, is_alone = names.STEP_TIME in scene.history.metrics, not scene.is_of_several
     shown = {
         "Throughput": _any_has(scene, names.STEP_TIME) or names.THROUGHPUT in scene.history.metrics,
         "Own time": is_timed and scene.has_several_ranks and is_alone,
@@ -83,7 +83,7 @@ def _hint(scene: Scene) -> tuple[str, str] | None:
         return None
     if not telling_metrics([scene.views[0].state]) and not learning.loss_metrics(scene):
         return learning.NO_LOSS
-    if not scene.live.workers or scene.views[0].state.report.route == "log" or len(scene.views) > 1:
+    if not scene.live.workers or scene.views[0].state.report.route == "log" or scene.is_of_several:
         return None  # another tool's log cannot be made to time its steps
     if not _speed_plots(scene):
         return NO_STEPS
@@ -165,6 +165,6 @@ def overview(scene: Scene) -> Content:
         "hint": (absence(scene, unknown[0]), "") if unknown and has_begun else _hint(scene),
         "colours": theme.SERIES,
         "most": {"panels": MOST_PANELS, "curves": MOST_CURVES, "headline": MOST_IN_HEADLINE},
-        "header": _header_of_a_report(scene) if scene.is_report and len(scene.views) == 1 else None,
+        "header": _header_of_a_report(scene) if scene.is_report and not scene.is_of_several else None,
     }
     return Content("Overview", data=data)

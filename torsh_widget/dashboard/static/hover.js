@@ -126,7 +126,8 @@ function rowsOf({ curves, smooth, unit, axis, jitters }, index, at, frame) {
   if (axis !== "step" || group) {
     const [label, text] = xRow(axis, x[at], (frame.x_range.end - frame.x_range.start) / frame.bbox.width);
     // Within a bucket, x is interpolated.
-    const isRough = (width > 1 && !last_step && !isMetric(axis)) || is_guess?.[at] || (group && group.bucket > 1);
+    const isRough =
+      (width > 1 && !last_step && !isMetric(axis)) || is_guess?.[at] || (group && group.bucket > 1);
     rows.push([label, isRough ? `≈ ${text}` : text]);
   }
   rows.push([isMean || group ? "mean" : "value", withUnit(rounded(value[at], jitters ? 4 : 6))]);

@@ -327,7 +327,10 @@ export function lines(body, tools, context) {
         plot = embedPlot(body, log ? "log_lines" : "lines", context, painter);
         isLog = log;
       }
-      const [chosen, styles] = [chosenContent(context, content), stylesOf(content.data.curves)];
+      const [chosen, styles] = [
+        chosenContent(context, onOwnX(content, context)),
+        stylesOf(content.data.curves),
+      ];
       setStyleKey(key, styles);
       data = { ...chosen.data, styles };
       plot.update({ ...chosen, data });

@@ -44,10 +44,12 @@ export function meaningOf(context, name) {
 export function setPin(context, button, metric) {
   const [panels, most] = [chosenPanels(context), context.part("overview")?.data?.most.panels ?? 0];
   const isPinned = panels.some((entry) => namesOf(entry).includes(metric));
-  const without = panels.flatMap(/** @returns {Entry[]} */ (entry) => {
-    const kept = namesOf(entry).filter((name) => name !== metric);
-    return kept.length > 1 ? [kept] : kept;
-  });
+  const without = panels.flatMap(
+    /** @returns {Entry[]} */ (entry) => {
+      const kept = namesOf(entry).filter((name) => name !== metric);
+      return kept.length > 1 ? [kept] : kept;
+    },
+  );
   button.ariaPressed = String(isPinned);
   button.ariaLabel = `Pin ${metric}`;
   button.disabled = isPinned ? !without.length : panels.length >= most;
