@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..errors import require
-from ..worker.interface import Publisher
+from ..worker.interface import Publisher, plain_config
 from .recorder import Recorder, harmless
 
 __all__ = ["TorshTracker"]
@@ -44,8 +44,8 @@ class TorshTracker(_tracking.GeneralTracker):  # type: ignore[misc,name-defined]
         if self._recorder.pub is None:
             self._recorder.begin(config=values)
         else:
-            remedy = "Call init_trackers before you use the tracker"
-            self._recorder.warner.warn("late", f"the config came too late to be recorded. {remedy}")
+            own = self._recorder.options["config"]  # the user's settings come first, as in `begin`
+            self._recorder.pub.config.update(plain_config(values) | own)
 
     @harmless
     def log(self, values: Mapping[str, Any], step: int | None = None, **options: Any) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from ..protocol.time_use import VALIDATION
+from .about.info import driver_info
 from .health.frames import innermost_frame
 from .launcher import is_disabled, is_set
 from .options import publisher_options
@@ -28,6 +29,7 @@ __all__ = [
     "WorkerHandle",
     "as_text",
     "clock",
+    "driver_info",
     "has_happened",
     "innermost_frame",
     "is_disabled",

@@ -84,6 +84,11 @@ def is_set(switch: str) -> bool:
     return os.environ.get(switch, "").strip().lower() not in ("", "0", "false", "no", "off")
 
 
+def is_on(switch: str) -> bool:
+    """For one that is on unless it is turned off."""
+    return is_set(switch) or not os.environ.get(switch, "").strip()
+
+
 def default_node_id(rank: int) -> str:
     return f"{socket.gethostname()}:{rank}"
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from ..errors import TorshWidgetError
 from ..protocol import folders
+from ..protocol.about import Info
 from ..protocol.labels import checked_tags
 from ..protocol.limits import MAX_RANKS, MAX_STEP
 from ..transport.addresses import Bind, stated_relay
@@ -37,6 +38,7 @@ class Options:
     relay: str | None = None
     stage: int | None = None
     tags: tuple[str, ...] = ()
+    info: bool | Info = True  # or what a driver has learned of its own command and code
 
 
 def publisher_options(name: str | None, given: dict[str, Any]) -> Options:
@@ -71,6 +73,7 @@ def publisher_options(name: str | None, given: dict[str, Any]) -> Options:
         relay=stated_relay(take("relay")),
         stage=None if (stage := take("stage")) is None else whole("stage", stage, limit=MAX_RANKS),
         tags=_checked_tags(take("tags")),
+        info=_checked_info(take("info")),
     )
     if unread:
         raise TypeError(f"Publisher got an unexpected keyword argument {next(iter(unread))!r}")
@@ -82,6 +85,12 @@ def _checked_tags(tags: Any) -> tuple[str, ...]:
         return () if tags is None else checked_tags(tags)
     except TorshWidgetError as error:
         raise ValueError(str(error)) from None  # as for every other bad argument
+
+
+def _checked_info(info: Any) -> bool | Info:
+    if info is not None and not isinstance(info, bool | Info):
+        raise ValueError(f"info must be True or False, not {info!r:.60}")
+    return launcher.is_on("TORSH_WIDGET_INFO") and (True if info is None else info)
 
 
 def named(options: Options) -> Options:

@@ -41,6 +41,7 @@ class Publisher:
         key: str | None = None,
         stage: int | None = None,
         tags: str | Iterable[str] = (),
+        info: bool = True,
     ) -> None:
         keywords = {key: value for key, value in locals().items() if key not in ("self", "name")}
         session = self._open(named(publisher_options(name, keywords)))

@@ -18,7 +18,7 @@ import zmq
 from .. import metric_names as names
 from ..errors import FormatError, TorshWidgetError
 from ..protocol import folders
-from ..protocol.claims import Claim, claim_attempt
+from ..protocol.claims import Claim, claim_attempt, read_claim
 from ..protocol.content import Goodbye, Hello
 from ..protocol.endpoint import Endpoint
 from ..transport.addresses import Bind
@@ -115,7 +115,6 @@ class Session:
         path = me.folder / str(journal)
         secret = self._find_secret()
         self.options = replace(me, secret=secret)  # where no repr shows it
-        self.about.secret = secret
         writer, keys = JournalWriter(path, self.warner), Keys.derive(secret)
         # Where there is room for only one of the two, the relay matters more.
         uplink = self._call_relay(keys, StreamOrigin(me.folder, journal, launch, marks), writer)
@@ -143,6 +142,10 @@ class Session:
         self._sender = Sender(
             journal, bodies, self.outbox, writer, keeper, server, uplink, peer_deaths, self.warner
         )
+        # Any subset of the ranks may log, so the first of them to start does the work for all.
+        claimed = read_claim(me.folder, attempt) if me.world > 1 else None
+        is_lead = me.world == 1 or me.rank == (0 if claimed is None else claimed.rank)
+        self.about.start(secret, me.info, is_lead=is_lead)
         if me.config_warning is not None:
             self.warner.warn("unreadable settings", me.config_warning)
         config = without_key(me.config, secret)

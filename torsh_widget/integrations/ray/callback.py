@@ -12,7 +12,7 @@ from ...protocol import folders
 from ...relay import Relay
 from ...transport.addresses import stated_relay
 from ...transport.keys import stated_secret, user_secret
-from ...worker.interface import is_disabled
+from ...worker.interface import driver_info, is_disabled, publisher_options as checked_options
 from ..recorder import Recorder, harmless
 from .checkpoints import Checkpoints
 from .rank import RayWorker
@@ -31,6 +31,8 @@ class TorshCallback(ControllerCallback, WorkerGroupCallback, WorkerCallback):
             options["dir"] = self._root  # workers have another working directory
         if not self._is_disabled:
             options["key"] = stated_secret(options.get("key")) or user_secret()
+            is_wanted = checked_options(name, {"info": options.get("info")}).info
+            options["info"] = is_wanted and driver_info(options["key"])
         options["relay"] = stated_relay(options.get("relay"))
         self._checkpoints = Checkpoints()
         self._relay: Relay | None = None

@@ -1,11 +1,8 @@
 """Keeping what belongs to no step until the sender asks for it."""
 
-from collections import deque
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any
-
-import msgspec
 
 from ...protocol.about import MAX_DEFINITIONS, About, Changes, Info, MetricDefinition
 from ...protocol.limits import MAX_NAME_CHARS
@@ -14,6 +11,7 @@ from ..outbox import clock
 from ..values.flatten import as_text
 from ..values.redaction import without_key
 from ..warn_once import WarnOnce
+from .info import InfoGatherer
 from .mappings import Config, Summary, note_inner_changes, still_on_device, take_changes
 
 _BETWEEN_CHANGES = 1.0  # seconds, so that a summary that is set at every step does not swell the journal
@@ -22,10 +20,10 @@ _NAMES_A_FRAME = 128
 
 class AboutNews:
     def __init__(self, options: Options, warner: WarnOnce) -> None:
-        self.secret = ""
+        self._secret = ""
         self.summary = Summary(warner, self._may_record)
         self.config = Config(warner, self._may_record, options.config)
-        self.info: deque[Info] = deque()
+        self._gatherer: InfoGatherer | None = None
         self._warner = warner
         self._tags = list(options.tags)
         self._defined: dict[tuple[str, str], MetricDefinition] = {}  # by pattern and field, the newest last
@@ -34,6 +32,15 @@ class AboutNews:
         self._next_changes = 0.0
         self._is_shut = False
         self._why_shut: str | None = None
+
+    def start(self, secret: str, info: bool | Info, *, is_lead: bool) -> None:
+        self._secret = secret
+        try:
+            if info is not False:
+                of_driver = None if info is True else info
+                self._gatherer = InfoGatherer(secret, self._warner, is_lead=is_lead, of_driver=of_driver)
+        except Exception as error:
+            self._warner.unexpected("learning what made the run", error)
 
     def shut(self, warning: str | None) -> None:
         """Record nothing from now on, with one warning if there is one to give."""
@@ -60,9 +67,10 @@ class AboutNews:
             self._defined[pattern, field] = MetricDefinition(pattern, **{field: value})
             self._to_define = list(self._defined.values())
 
-    @property
-    def awaits_device(self) -> bool:
-        return bool(still_on_device(self.summary))
+    def is_awaited(self, *, is_last: bool) -> bool:
+        """Whether a flush or a close has more to wait for."""
+        is_gathering = self._gatherer is not None and self._gatherer.is_awaited(is_last=is_last)
+        return is_gathering or bool(still_on_device(self.summary))
 
     def note_inner_changes(self) -> None:
         try:
@@ -71,11 +79,18 @@ class AboutNews:
         except Exception as error:  # the job may have put any object there
             self._warner.unexpected("reading the summary and the config", error)
 
-    def abandon(self) -> None:
-        """The attempt ends now."""
+    def last(self) -> About | None:
+        """For the frame that ends the attempt. It gives up on what is still to come."""
         for name in still_on_device(self.summary)[:1]:
             lost = f"the device had not computed {name!r:.80} by the end, so the summary lacks its last value"
             self._warner.warn("summary on device", lost, in_run=True)
+        if self._gatherer is not None:
+            self._gatherer.give_up()
+        return self._info()
+
+    def _info(self) -> About | None:
+        info = None if self._gatherer is None else self._gatherer.news()
+        return None if info is None else About(info=info)
 
     def first(self) -> About | None:
         """For the frame that names the run."""
@@ -83,9 +98,8 @@ class AboutNews:
 
     def take(self, *, at_once: bool) -> Iterator[About]:
         """Each is for a frame of its own."""
-        while self.info:
-            told = without_key(msgspec.to_builtins(self.info.popleft()), self.secret)
-            yield About(info=Info(**told))
+        if (info := self._info()) is not None:
+            yield info
         if not at_once and clock() < self._next_changes:
             return
         news = [About(summary=part) for part in self._in_parts(take_changes(self.summary))]
@@ -99,10 +113,10 @@ class AboutNews:
 
     def _in_parts(self, changes: Changes) -> Iterator[Changes]:
         if changes.removed:
-            yield Changes(removed=without_key(changes.removed, self.secret))
+            yield Changes(removed=without_key(changes.removed, self._secret))
         items = iter(changes.values.items())
         while part := dict(islice(items, _NAMES_A_FRAME)):
-            yield Changes(without_key(part, self.secret))
+            yield Changes(without_key(part, self._secret))
 
 
 def _fault_in_definition(pattern: Any, x: Any, best: Any) -> str | None:

@@ -1,6 +1,5 @@
 """The thread that samples the training thread."""
 
-import os
 import sys
 import threading
 from contextlib import suppress
@@ -16,7 +15,7 @@ from ...protocol.profile import (
 from ..health.frames import Call, calls_of
 from ..health.garbage import was_collecting
 from ..health.pauses import Pauses
-from ..launcher import is_set
+from ..launcher import is_on
 from ..outbox import Outbox, clock
 from ..steps.sample import Sample
 from ..steps.timer import StepTimer
@@ -34,7 +33,7 @@ _LONGEST_WAIT = 1.0
 def may_sample() -> bool:
     """Without a GIL, reading another thread's frames can crash the process."""
     has_gil = getattr(sys, "_is_gil_enabled", lambda: True)()
-    return has_gil and (is_set(_SWITCH) or not os.environ.get(_SWITCH, "").strip())
+    return has_gil and is_on(_SWITCH)
 
 
 class LineProfiler:

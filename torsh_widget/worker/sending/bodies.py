@@ -54,9 +54,8 @@ class BodyBuilder:
         body.about = self._about.first()
         return body, NO_STEPS
 
-    @property
-    def awaits_device(self) -> bool:
-        return self._outbox.awaits_device or self._about.awaits_device
+    def has_more_coming(self, *, is_last: bool) -> bool:
+        return self._outbox.awaits_device or self._about.is_awaited(is_last=is_last)
 
     def news(self, *, is_last: bool = False, is_flush: bool = False) -> Iterator[BodyWithSteps]:
         """Bodies for what was queued, or one for a heartbeat or a changed plan, or none."""
@@ -91,10 +90,11 @@ class BodyBuilder:
                 yield body, NO_STEPS
 
     def last(self, goodbye: Goodbye) -> BodyWithSteps:
+        about = self._about.last()
         if goodbye.error is not None:
             self._peer_deaths.look_once_more()
-        self._about.abandon()
         body = self._body(with_heartbeat=True)
+        body.about = about
         body.goodbye, body.time_use = goodbye, body.time_use or self._time_news.totals(is_exact=True)
         return body, NO_STEPS
 

@@ -214,7 +214,8 @@ class Sender:
                 if self._uplink is not None:
                     self._uplink.push()
                 is_overdue = time.monotonic() >= waiting_since + _DEVICE_WAIT
-                if not (wait_for_device and self._bodies.awaits_device) or is_overdue:
+                has_more = wait_for_device and self._bodies.has_more_coming(is_last=self._goodbye is not None)
+                if not has_more or is_overdue:
                     return
                 time.sleep(0.002)
         finally:

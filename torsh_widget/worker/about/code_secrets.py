@@ -1,0 +1,101 @@
+"""Keeping secrets out of recorded code and commands. In doubt it cuts, as a run is shown and shared."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+
+from ..values.redaction import is_secret, without_key, without_secrets
+
+_SHORTEST_FROM_ENVIRONMENT = 8
+_SECRET_FILE = re.compile(
+    r"(^|/)(\.env[^/]*|\.netrc|\.pypirc|\.npmrc|\.pgpass|\.htpasswd|\.git-credentials|kaggle\.json"
+    r"|id_(rsa|dsa|ecdsa|ed25519)|[^/]*\.(env|pem|key|p12|pfx|tfvars)|[^/]*(secret|credential)s?(\.\w+)?)$"
+    r"|(^|/)\.?(secrets?|ssh|aws)/",
+    re.IGNORECASE,
+)
+_HINT = re.compile(r"pass|secret|credential|auth|webhook|key|token|bearer|://", re.IGNORECASE)
+# As in `name = x`, `name: x`, `"name": x`, `environ["name"] = x`, `get("name", x)` and `ENV NAME x`.
+_NAMED = re.compile(
+    r"""(?<![\w.-])(?P<name>[\w.-]{1,100}+)(?:\\?["']\]?\s*+[=:,]|\s*+[?:]?[=:]|(?<=[A-Z]) (?=\S))(?!=)"""
+)
+_LOGIN = re.compile(r"(?i)(\blogin(\(| )|\bbearer )")
+_LITERAL = re.compile(r"""(["'])(?:\\.|(?!\1)[^\\])*+(\1|\\?$)""")
+_TOKEN = re.compile(
+    r"\b(hf_[A-Za-z]{30,}|sk-[\w-]{20,}|gh[pousr]_\w{30,}|github_pat_\w{30,}|glpat-[\w-]{20,}"
+    r"|xox[abprs]-[\w-]{10,}|A[KS]IA[A-Z0-9]{16}|AIza[\w-]{35}|(?<![\w-])eyJ[\w-]{10,}+\.[\w-]{10,}+\.[\w-]+)"
+    r"|(?<=hooks\.slack\.com/services/)\S+"
+)
+_KEY_BEGINS = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY( BLOCK)?-----")
+_KEY_LINE = re.compile(r"""[\s"']*+[A-Za-z0-9+/]{60,}+=*(\\n)?[\s"',\\]*+""")  # a hunk may begin within a key
+_VALUE_FOLLOWS = re.compile(r"""\s*([\w\[\] |]*=\s*)?(\(|\[|\\|[|>][-+]?|"{3}\\?|'{3}\\?)?\s*""")
+
+
+def is_secret_file(path: str) -> bool:
+    return _SECRET_FILE.search(path) is not None
+
+
+def is_secret_path(name: str, value: str) -> bool:
+    """For a name that may lead into nested settings, such as `logger.token`."""
+    return is_secret(name, value) or is_secret(name.rpartition(".")[2], value)
+
+
+class CodeRedactor:
+    def __init__(self, key: str) -> None:
+        self._key = key
+        self._known = [
+            value
+            for name, value in os.environ.copy().items()
+            if len(value) >= _SHORTEST_FROM_ENVIRONMENT and _HINT.search(name) and is_secret(name, value)
+        ]
+
+    def text(self, text: str) -> str:
+        """Without what is a secret by its shape, by its name, or by being in the environment."""
+        text = without_key(text, self._key)
+        for value in self._known:
+            text = text.replace(value, "…")
+        text = _TOKEN.sub("…", text)
+        return without_secrets(text) if _HINT.search(text) else text
+
+    def lines(self, lines: Iterable[str], *, is_code: bool) -> Iterator[str]:
+        """One for each. In code only text in quotes can be a secret, which keeps `token = next(words)`."""
+        is_in_key = False
+        value_below: int | None = None  # the indent of a secret's name whose value is on the next lines
+        in_quotes = ""
+        for line in lines:
+            indent = len(line) - len(line.lstrip())
+            if is_in_key or _KEY_LINE.fullmatch(line):
+                is_in_key = is_in_key and "-----END" not in line
+                yield "…"
+            elif begun := _KEY_BEGINS.search(line):
+                is_in_key = "-----END" not in line[begun.end() :]
+                yield self.text(line[: begun.end()]) + "…"
+            elif in_quotes:
+                in_quotes = "" if in_quotes in line else in_quotes
+                yield "…"
+            elif value_below is not None and indent > value_below:
+                yield line[:indent] + self.text(_cut(line[indent:], is_code))
+            elif (start := _start_of_secret(line)) is None:
+                value_below = None
+                yield self.text(line)
+            else:
+                rest = line[start:]
+                value_below = indent if _VALUE_FOLLOWS.fullmatch(rest) else None
+                in_quotes = next((mark for mark in ('"""', "'''") if rest.count(mark) % 2), "")
+                is_in_text = "#" in line[:start] or any(line[:start].count(mark) % 2 for mark in "\"'")
+                yield self.text(line[:start]) + self.text(_cut(rest, is_code and not is_in_text))
+
+
+def _start_of_secret(line: str) -> int | None:
+    if not _HINT.search(line) and "login" not in line:
+        return None
+    for named in _NAMED.finditer(line):
+        value = line[named.end() : named.end() + 200].strip(" \t\"',")
+        if is_secret_path(named["name"], value):
+            return named.end()
+    return login.end() if (login := _LOGIN.search(line)) else None
+
+
+def _cut(rest: str, is_code: bool) -> str:
+    if not is_code:
+        return rest if not rest.strip() else rest[: len(rest) - len(rest.lstrip())] + "…"
+    return _LITERAL.sub(r"\1…\1", rest)
