@@ -235,3 +235,20 @@ def test_a_loss_that_is_defined_to_rise_has_not_diverged():
         for each in (run, tw.load("job")):
             coverage = {check.subject: check.coverage for check in state_of(each).judgement().checks}
             assert (each.findings, coverage["divergence"]) == ([], "need not fall")
+
+
+@pytest.mark.parametrize(
+    ("a_pass", "final", "warns"), [([0.5], [0.9], True), ([0.5], [0.5], False), ([0.4, 0.6], [], False)]
+)
+def test_a_final_score_that_is_logged_gets_the_summary_as_its_remedy(a_pass, final, warns):
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        with tw.Publisher("job") as pub:
+            for _ in range(3):
+                for _ in pub.batches(range(2)):
+                    pub.log(loss=1.0)
+                for value in a_pass:
+                    pub.log(val_loss=1.0, val_acc=value)
+            for value in final:
+                pub.log(val_acc=value)
+        tw.load("job")
+    assert ["pub.summary['val_acc']" in str(one.message) for one in caught] == [True, True] * warns

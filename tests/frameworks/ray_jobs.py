@@ -131,7 +131,7 @@ def pytorch():
             midway.append((now.steps_done, now.total_steps, now.seconds_left))
         return midway
 
-    callback = TorshCallback("pytorch", key=KEY)
+    callback = TorshCallback("pytorch", key=KEY, tags="on ray")
     config = {"lr": 0.05, "num_epochs": 3, "folder": str(FOLDER), **SETTINGS}
     with tw.attach("pytorch", key=KEY) as run, ThreadPoolExecutor() as pool:
         fitting = pool.submit(fit, TorchTrainer, loop, "pytorch", callback, config)

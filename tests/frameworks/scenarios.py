@@ -86,7 +86,7 @@ class Scenarios:
         return result | {"made_a_run": made_a_run}
 
     def pickled(self):
-        callback, copies = self.adapter.Callback("pickled", key=KEY, node_id="sent"), []
+        callback, copies = self.adapter.Callback("pickled", key=KEY, node_id="sent", tags=iter(["copy"])), []
 
         def copy(steps_done):
             if steps_done == STEPS - 1:

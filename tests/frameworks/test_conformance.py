@@ -152,6 +152,10 @@ def test_a_copy_pickled_in_training_trains_with_the_same_options(jobs):
     )
     assert "pickled" in result["repr"]
     assert KEY not in result["repr"]
+    assert (jobs.run("pickled").tags, jobs.run("pickled").info["python"]) == (
+        ["copy"],
+        sys.version.split()[0],
+    )
 
 
 def test_no_well_formed_job_gives_a_warning(jobs):

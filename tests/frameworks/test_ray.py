@@ -56,6 +56,10 @@ def test_the_eta_after_a_restart_is_the_steps_left_at_the_new_pace(jobs, run):
     assert (total, seconds_left) == (48, pytest.approx((48 - done) * pace, rel=0.5))
 
 
+def test_the_command_is_the_drivers(run):
+    assert ("ray_jobs" in run.info["command"], run.info["launcher"], run.tags) == (True, "Ray", ["on ray"])
+
+
 def test_the_slow_loader_is_named(run):
     assert [(list(f.ranks), f.phase) for f in run.findings if f.kind == "straggler"] == [([1], "data")]
 

@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import torsh_widget as tw
+from torsh_widget.run.run import state_of
 
 STORED = Path(__file__).parent / "stored"
 
@@ -85,3 +86,25 @@ def test_a_sampled_run_keeps_its_lines_and_where_its_time_went():
     ]
     assert run.profile(ranks=1)["ms_per_step"].round(2).tolist() == [51.34, 2.87]
     assert run.time_spent[["waiting for data", "export"]].round(2).tolist() == [1.28, 0.5]
+
+
+def test_a_described_run_keeps_its_summary_settings_definitions_and_origin():
+    """It removed a figure and a setting after they were stored, and had an uncommitted change."""
+    run = tw.load("described", dir=STORED)
+    assert run.summary == {"test/acc": 0.1 + 0.2, "epochs": 3}
+    assert (run.config, run.tags) == ({"lr": 0.2, "parameters": 12}, ["base", "größe"])
+    assert (state_of(run).x_metric("val/score"), state_of(run).best_end("val/score")) == ("tokens", "min")
+    info = run.info
+    assert "-rate = 0.1\n+rate = 0.2\n" in info["git_diff"]
+    assert [info[key] for key in ("command", "git_commit", "git_branch", "git_untracked", "job_id")] == [
+        "python train.py --api-key '…'",
+        "704c239b9ec25144edaf8c9b90e748a74019adba",
+        "main",
+        ["notes.txt"],
+        "7",
+    ]
+
+
+def test_a_run_from_before_that_was_recorded_has_no_origin():
+    run = tw.load("version 2", dir=STORED)
+    assert (run.info, run.summary) == ({"command": None, "cwd": None, "git_commit": None}, {})

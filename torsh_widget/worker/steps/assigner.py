@@ -15,6 +15,7 @@ from ..outbox import LOGGED, Outbox
 from ..values.flatten import Deferred
 from .between_passes import BetweenPasses
 from .displaced import DisplacedLossWarning
+from .final_value import FinalValueWarning
 from .rerun import RerunWarning
 from .schedule import LoaderPass, Schedule
 from .timer import Row, StepTimer
@@ -46,6 +47,7 @@ class StepAssigner:
         self.rerun = RerunWarning(run_name, schedule, outbox.warner)
         self._between_passes = BetweenPasses(timer, outbox.warner)
         self._displaced = DisplacedLossWarning(outbox.warner)
+        self.final_value = FinalValueWarning(outbox.warner)
         self._epoch = 0  # the last that came with a loss
         self.queued: deque[Call | Turn] = deque()
         self.may_queue = MOST_QUEUED
@@ -131,6 +133,8 @@ class StepAssigner:
             self._displaced.note_loss(step)
         elif stated is None and before is not None and step > before:
             self._displaced.note_evaluation(kind, step)
+        if kind.is_evaluation:
+            self.final_value.note_evaluation(logged, numbers, step)
         if numbers:
             self._outbox.put(step, at, numbers, LOGGED)
             if STEP_TIME in numbers:

@@ -1,0 +1,92 @@
+"""What is cut from a recorded diff, and what is kept."""
+
+import pytest
+
+from torsh_widget.worker.about import diff
+from torsh_widget.worker.about.code_secrets import CodeRedactor
+
+KEY_LINE = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQChunter2xxxxxx"
+
+
+def patch(path, text):
+    lines = "".join(f"+{line}\n" for line in text.split("\n"))
+    return f"diff --git a/{path} b/{path}\n--- a/{path}\n+++ b/{path}\n@@ -0,0 +1 @@\n{lines}"
+
+
+def stored(*patches):
+    return diff.stored_diff("".join(patches), True, CodeRedactor("the run's key"))
+
+
+@pytest.mark.parametrize(
+    ("path", "text"),
+    [
+        ("a.py", 'API_KEY = "hunter2"'),
+        ("a.py", "self.password: str = 'with \\' hunter2'"),
+        ("a.py", 'os.environ["HF_TOKEN"] = "hunter2"'),
+        ("a.py", 'key = os.getenv("WANDB_API_KEY", "hunter2")'),
+        ("a.py", 'parser.add_argument("--api-key", default="hunter2")'),
+        ("a.py", 'wandb.login(key="hunter2")'),
+        ("a.py", 'load(name, token="hunter2")'),
+        ("a.py", 'settings = {"db": {"password": "hunter2"}}'),
+        ("a.py", 'headers = {"Authorization": "Bearer hunter2"}'),
+        ("a.py", 'SECRET = (\n    "hunter2"\n    "hunter2"\n)'),
+        ("a.py", 'SECRET = """\nhunter2\n"""'),
+        ("a.py", "# password: hunter2"),
+        ("a.py", 'os.system("tool --api-key hunter2")'),
+        ("a.py", 'url = "postgres://me:hunter2@host/db"'),
+        ("a.py", 'x = "sk-proj-hunter2hunter2hunter2"'),
+        ("a.py", 'x = "hunter2-of-the-environment"'),
+        ("a.yaml", "wandb:\n  api_key: hunter2"),
+        ("a.yaml", "password: |\n  hunter2\nlr: 1"),
+        ("a.toml", "db_password = hunter2 and hunter2"),
+        ("a.json", '{"hub_token":"hunter2"}'),
+        ("a.ipynb", '    "API_KEY = \\"hunter2\\"\\n",'),
+        ("a.ipynb", '    "os.environ[\\"HF_TOKEN\\"] = \\"hunter2\\"\\n",'),
+        ("run.sh", "export WANDB_API_KEY=hunter2"),
+        ("run.sh", "wandb login hunter2"),
+        ("run.sh", "python a.py \\\n  --hf-token hunter2"),
+        ("Dockerfile", "ENV HF_TOKEN hunter2"),
+        (".env", "ANYTHING=hunter2"),
+        ("deploy/.env.local", "X=hunter2"),
+        ("conf/secrets.yaml", "x: hunter2"),
+        ("notes.txt", "-----BEGIN OPENSSH PRIVATE KEY-----\nhunter2\n-----END OPENSSH PRIVATE KEY-----"),
+        ("notes.txt", KEY_LINE),
+    ],
+)
+def test_a_secret_is_cut_and_the_next_file_is_not(path, text, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "hunter2-of-the-environment")
+    result = stored(patch(path, text), patch("b.py", "lr = 0.1"))
+    assert "hunter2" not in result.text
+    assert "…" in result.text
+    assert result.text.endswith(patch("b.py", "lr = 0.1"))
+
+
+def test_the_line_that_a_hunks_heading_quotes_is_cut_too():
+    assert "hunter2" not in stored(patch("a.py", "x = 1").replace("+1 @@", '+1 @@ API_KEY = "hunter2"')).text
+
+
+def test_ordinary_code_stays_as_it_is():
+    code = """\
+token = next(words)
+pad_token = "<pad>"
+if token == "a":
+    key, value = pair
+max_tokens: int = 512
+def forward(self, query, key, value):
+url = "https://example.com/data"
+lr = 3e-4\r"""
+    assert stored(patch("a.py", code)) == (patch("a.py", code), False)
+
+
+def test_a_long_file_is_cut_and_cannot_crowd_out_a_short_one():
+    result = stored(patch("a.ipynb", "a line of output\n" * 20_000), patch("b.py", "lr = 0.1"))
+    assert result.is_cut
+    assert diff.MOST_CHARS - 100 < len(result.text) < diff.MOST_CHARS + 100
+    assert "this file's diff is cut" in result.text
+    assert result.text.endswith(patch("b.py", "lr = 0.1"))
+
+
+def test_too_many_files_are_cut():
+    result = stored(*(patch(f"{number}.py", "x") for number in range(300)))
+    assert (result.is_cut, result.text.count("diff --git")) == (True, 200)
+    assert result.text.endswith("further files are left out\n")
