@@ -26,6 +26,13 @@ def defined_x(scene: Scene, metric: str) -> str | None:
     return x if scene.choices.x_axis == "step" and x not in ("step", metric) else None
 
 
+def view_against(scene: Scene, view: RunView, metric: str | None) -> RunView:
+    """The run with its curves at a metric's values, or with None as it is."""
+    if metric is None or (view.axis.against and view.axis.against.metric == metric):
+        return view
+    return view._replace(axis=against_metric(view.summaries, metric, scene.choices.window, scene.detail))
+
+
 def with_defined_x(scene: Scene, metrics: list[str]) -> tuple[Scene, str]:
     """The scene in which to plot these metrics together, and a note if that is not as the job defined."""
     if (defined := {defined_x(scene, metric) for metric in metrics}) <= {None}:
@@ -35,10 +42,7 @@ def with_defined_x(scene: Scene, metrics: list[str]) -> tuple[Scene, str]:
     if not any(x in view.history.metrics for view in scene.views):
         return scene, f"by step: {absence(scene, x)}"
     turned = copy.copy(scene)
-    views = {
-        view.key: view._replace(axis=against_metric(view.summaries, x, scene.choices.window, scene.detail))
-        for view in scene.views
-    }
+    views = {view.key: view_against(scene, view, x) for view in scene.views}
     turned.views = list(views.values())
     turned.views_as_given = [views[view.key] for view in scene.views_as_given]
     turned.axis = turned.views[0].axis

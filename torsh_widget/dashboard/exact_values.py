@@ -19,6 +19,7 @@ from ..history.summaries.layer_figure import LayerFigure
 from ..history.summaries.logged import Logged
 from ..history.summaries.pyramid import joined
 from ..history.summaries.reader import Quantity
+from .against import view_against
 from .panels.learning import superseded_attempts
 from .panels.system import every_heartbeat
 from .quantities import BalancePercent, ByRank, StepsASecond
@@ -74,6 +75,7 @@ def answer(scene: Scene, request: Request) -> tuple[dict[str, Any], list[bytes]]
 def _series(
     scene: Scene, view: RunView, source: Source, request: Request, allowance: Allowance
 ) -> list[Series]:
+    view = view_against(scene, view, source.against)
     match source.kind:
         case "by_rank":
             found = _by_rank(view, source, allowance)
@@ -117,6 +119,8 @@ def curve_values(view: RunView, source: Source, smoothing: float, allowance: All
     if smoothing:
         finite, columns["smooth"] = np.isfinite(columns["value"]), np.full(len(columns["step"]), math.nan)
         columns["smooth"][finite] = view.summaries.smoothed(quantity, smoothing, columns["step"][finite])
+    if view.axis.against:  # NaN where the metric has no value
+        return columns | dict(zip(("x", "is_guess"), view.axis.against.at(columns["step"]), strict=True))
     return columns | {"x": view.axis.x(columns["step"])}
 
 

@@ -11,7 +11,7 @@ const LONGEST_NAME = 4096;
 const blankRow = make(
   "li",
   "",
-  make("span", "names"),
+  make("span", "entry"),
   ...["join", "↑", "↓", "×"].map((label) => make("button", "", label)),
 );
 

@@ -100,8 +100,9 @@ export function makeOverview(page, fixed, context) {
       before = element;
     }
     for (const [card, plot] of shown) card.update(plot);
-    if (!hint.parentNode) page.append(hint);
+    if (!hint.parentNode) page.after(hint);
     hint.hidden = !data?.hint;
+    hint.title = data?.hint?.join(" ") ?? "";
     for (const at of [0, 1]) setText(childAt(hint, at), data?.hint?.[at] ?? "");
     const count = [...shown.keys()].filter(
       ({ element }) => !element.hidden && !element.matches(".time_bar"),
