@@ -74,7 +74,7 @@ def test_every_tab_is_whole_at_368_pixels(browser, tmp_path):
     publish_resumed("resumed")
     page, monitor = open_report(browser, tmp_path / "report.html", "a rather long name", "resumed")
     monitor.element.evaluate("(element) => { element.style.width = '368px' }")
-    for tab in ("Overview", "Ranks", "Metrics", "System", "Events", "Runs"):
+    for tab in ("Overview", "Ranks", "Metrics", "System", "Events", "Details", "Runs"):
         monitor.open_tab(tab)
         wait_until(lambda tab=tab: monitor.is_drawn(tab))
         wait_until(lambda: not monitor.faults(), what=monitor.faults)

@@ -11,7 +11,7 @@ from ..ui.jobs import publish_ranks
 from ..waiting import wait_until
 from .lab import PATIENCE_MS, MonitorView
 
-TABS = ("Overview", "Ranks", "Metrics", "System", "Events", "Runs")
+TABS = ("Overview", "Ranks", "Metrics", "System", "Events", "Details", "Runs")
 LABEL_COLOUR = "(x) => x.document.roots()[0].left[0].major_label_text_color"
 OWN_PLOT = "plot = figure(height=60, name={0!r})\nplot.line([0, 1], [{1}, 0])\nshow(plot)"
 OWN_VALUES = """(name) => {

@@ -40,7 +40,7 @@ def test_nan_restarts_and_hostile_names(open_notebook):
         expect(monitor.locator(place)).to_contain_text(HOSTILE)
     expect(monitor.panel("own_time")).to_be_hidden()
     expect(monitor.element.get_by_role("tab")).to_have_text(
-        ["Overview", "Metrics", "System", "Events", "Runs"]
+        ["Overview", "Metrics", "System", "Events", "Details", "Runs"]
     )
     monitor.open_tab("Events")
     expect(monitor.panel("events")).to_contain_text(HOSTILE)

@@ -81,6 +81,7 @@ def parser() -> argparse.ArgumentParser:
     report = add("report", commands.report, "write runs as one offline HTML page", "demo --output demo.html")
     report.add_argument("names", metavar="NAME", type=_name, nargs="+", help=_RUN)
     report.add_argument("-o", "--output", default="report.html", help="the file (default: %(default)s)")
+    report.add_argument("--diff", action="store_true", help="include the code's uncommitted changes")
 
     tag = add("tag", managing.tag, "show or change a run's tags and note", 'demo baseline --note "Too slow."')
     tag.add_argument("name", metavar="NAME", type=_name, help="a run's name or folder, or a relay's run")

@@ -75,7 +75,7 @@ def report(options: Namespace) -> None:
     from ..widget.stored_lineup import stored_lineup
 
     states, listing = stored_lineup(options.names, options.dir, _read)
-    save_report(options.output, states, {}, listing)
+    save_report(options.output, states, {}, listing, diff=options.diff)
     for state in states:
         if state.lacks_past:
             complain(state.shortfall())

@@ -97,14 +97,14 @@ class Dashboard:
             drawn["header"]["notices"].insert(0, {"level": "error", "text": self._failure})
         return drawn
 
-    def offline_parts(self) -> dict[str, bytes]:
-        return parts.encode_all(self.offline_contents())
+    def offline_parts(self, *, with_diff: bool = False) -> dict[str, bytes]:
+        return parts.encode_all(self.offline_contents(with_diff=with_diff))
 
-    def offline_contents(self, *, is_coarse: bool = False) -> dict[str, Any]:
+    def offline_contents(self, *, is_coarse: bool = False, with_diff: bool = False) -> dict[str, Any]:
         """Every part, finer and over the whole run, for a page with no kernel to ask."""
         with self._locked():
             choices = msgspec.structs.replace(self._choices, window=None, step=None)
-            scene = self._scene(choices, is_report=True, is_coarse=is_coarse)
+            scene = self._scene(choices, is_report=True, is_coarse=is_coarse, with_diff=with_diff)
             return {"layout": _layout(self._tabs), **self._draw(scene, list(self._tabs), with_header=True)}
 
     def _scene(self, choices: Choices, **options: Any) -> Scene:
@@ -142,7 +142,8 @@ class Dashboard:
             live = state.liveness()
             statuses = [live.status, *((worker.status, is_silent(worker)) for worker in live.workers)]
             judgement = state.judgement() if with_findings else None
-            return state, statuses, condition(state), judgement, state.report, state.history.dropped.text()
+            told = state.report, state.history.dropped.text(), state.tags, state.note, state.labels_problem
+            return state, statuses, condition(state), judgement, told
 
         standings = [s.once(("standing", with_findings), partial(standing, s)) for s in self._states]
         return self._choices, self._listing, standings

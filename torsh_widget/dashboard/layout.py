@@ -7,6 +7,7 @@ from ..analysis.finding import OF_THE_LOSS, STOPS, Kind
 from .panels import events, layer_cells, layers, learning, speed
 from .panels.catalogue import catalogue
 from .panels.comparison import comparison
+from .panels.details import details
 from .panels.heat import heat_map
 from .panels.hot_lines import hot_lines, own_lines
 from .panels.layer_choice import sampled_view
@@ -83,6 +84,7 @@ TABS = {
         {events.KEY: Panel("events", events.events, shows=(*STOPS, "memory_growth", "running_out"))},
         has_plot_controls=False,
     ),
+    "Details": Tab({"details": Panel("details", details)}, has_plot_controls=False),
     # This tab is the way out of a mistyped name, so it opens while the run is awaited.
     "Runs": Tab(
         {"comparison": Panel("comparison", comparison)},

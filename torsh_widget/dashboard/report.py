@@ -25,16 +25,21 @@ _ROOM_FOR_OWN_PARTS = 24 << 20  # bytes, before compression
 
 
 def save_report(
-    path: PathLike, states: Sequence[RunState], choices: dict[str, Any], listing: Listing | None = None
+    path: PathLike,
+    states: Sequence[RunState],
+    choices: dict[str, Any],
+    listing: Listing | None = None,
+    *,
+    diff: bool = False,
 ) -> None:
     listing = (listing or listing_of(states))._replace(opening=0)
     rows = rows_now(listing, states)
     dashboard = Dashboard(*states)
     dashboard.show(states, listing)
     dashboard.choose(choices)
-    drawn, saved = dashboard.offline_parts(), _when_saved(rows)
+    drawn, saved = dashboard.offline_parts(with_diff=diff), _when_saved(rows)
     if len(rows) > 1:
-        own = _own_parts(states, listing, rows, choices)
+        own = _own_parts(states, listing, rows, choices, diff)
         drawn |= {name: part for of_run in own for name, part in of_run.items()}
         saved += _left_out(len(rows), len(states), len(own))
     contents = {
@@ -58,7 +63,7 @@ def save_report(
 
 
 def _own_parts(
-    states: Sequence[RunState], listing: Listing, rows: Sequence[RunRow], choices: dict[str, Any]
+    states: Sequence[RunState], listing: Listing, rows: Sequence[RunRow], choices: dict[str, Any], diff: bool
 ) -> list[dict[str, bytes]]:
     """Each run's own panels, for as many as there is room. The likeliest to be opened come first."""
     best = standings.best(rows, choices.get("headline", ()))
@@ -80,7 +85,8 @@ def _own_parts(
         dashboard.choose(
             choices if row.key == choices.get("opened") else choices | {"ranks": (), "layer": None}
         )
-        own.append(own_parts(row.key, dashboard.offline_contents(is_coarse=len(rows) > _FEW_RUNS)))
+        contents = dashboard.offline_contents(is_coarse=len(rows) > _FEW_RUNS, with_diff=diff)
+        own.append(own_parts(row.key, contents))
         room -= sum(map(len, own[-1].values()))
     return own
 

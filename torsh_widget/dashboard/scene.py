@@ -63,9 +63,11 @@ class Scene:
         with_findings: bool = True,
         listing: Listing | None = None,
         is_coarse: bool = False,
+        with_diff: bool = False,
     ) -> None:
         self.choices, self.tabs, self.is_report, self.with_findings = choices, tabs, is_report, with_findings
         self.detail = _REPORT_DETAIL if is_report and not is_coarse else 1
+        self.has_diffs = with_diff or not is_report  # a report is passed on, and a diff is private code
         self.asked_for = choices
         self.listing = listing = listing or listing_of(states)
         self.names = names = names_in(listing, states)

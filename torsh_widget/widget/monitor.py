@@ -22,6 +22,7 @@ from .controls import PUBLIC, TRAITS, Controls
 from .kernel import CellWatch, Execution, current_execution
 from .newest import NewestRun
 from .picker import Lineup, ShownRuns
+from .relabelling import Relabelling
 from .sweep_watch import SweepWatch
 from .text_summary import TextSummary, summary_text
 
@@ -71,6 +72,7 @@ class Monitor(Controls):
         self._cells = CellWatch(self._after_cell)
         self._bridge = Bridge(shown.lineup, self._choices(), self.send, self._fallback.tick, self._cells)
         self.observe(self._on_choice, list(TRAITS.values()))
+        self._relabelling = Relabelling()
         self.on_msg(self._on_message)
         self._told = shown.lineup
         self._answers, self._search = 0, ""
@@ -96,13 +98,18 @@ class Monitor(Controls):
         self._catch_up()
         return self._runs().first()
 
-    def save_html(self, path: PathLike) -> None:
-        """Write the widget as it is now to one interactive HTML file that works offline."""
+    def save_html(self, path: PathLike, *, diff: bool = False) -> None:
+        """Write the widget as it is now to one interactive HTML file that works offline.
+
+        The code's uncommitted changes are in it only with `diff`.
+        """
+        if not isinstance(diff, bool):  # "no" must not give the code away
+            raise TorshWidgetError(f"diff must be True or False, not {diff!r:.60}.")
         self._catch_up(with_sweeps=True)
         for run in self._runs().open_runs:
             await_history(run)
         states, listing = self._runs().lineup
-        save_report(path, states, self._choices(), listing)
+        save_report(path, states, self._choices(), listing, diff=diff)
 
     def close(self) -> None:
         """Stop updating and remove the widget. A `Run` that was passed in stays open."""
@@ -164,6 +171,9 @@ class Monitor(Controls):
             case {"type": "pick", "action": str(action), "which": str(which) | int(which)}:
                 attempt = message.get("attempt")
                 self._pick(action, which, attempt if isinstance(attempt, int) else None)
+            case {"type": "relabel", "id": str(request)}:
+                self._relabelling.store(request, message, self._runs().run_of)
+                self._tell_bridge(type="offer", relabelled=self._relabelling.answers)
             case {"type": "poll", "number": int(received)} if self._bridge is not None:
                 self._bridge.answer_poll(received)
             case {"type": "hello" | "painted"}:

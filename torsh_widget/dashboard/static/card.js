@@ -1,6 +1,7 @@
 import { bars } from "./bars.js";
 import { catalogue } from "./catalogue.js";
 import { comparison } from "./comparison.js";
+import { details } from "./details.js";
 import { childAt, make, setChildren, setText } from "./dom.js";
 import { events } from "./events.js";
 import { heat } from "./heat.js";
@@ -21,6 +22,7 @@ const VIEWS = {
   events,
   catalogue,
   comparison,
+  details,
   hot_lines: hotLines,
   time_bar: timeBar,
   layer_map: layerMap,
