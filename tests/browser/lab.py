@@ -57,7 +57,8 @@ FAULTS = """(root) => {
         const canvas = one.plot?.canvas_view.el.getBoundingClientRect() ?? box
         const misfit = Math.max(Math.abs(canvas.width - box.width), Math.abs(canvas.height - box.height))
         // A long name has a tooltip.
-        const mayBeCut = one.matches(".stack, select, .catalogue .name, .names button, .layer_lines .note")
+        const mayBeCut = one.matches(".figure .run, .way-back span") ||
+            one.matches(".stack, select, .catalogue .name, .names button, .layer_lines .note")
         const isCut = one.clientWidth && one.scrollWidth > one.clientWidth + 1 && !mayBeCut
         return isCut || box.right > frame.right + 1 || misfit > 1 || (one.plot && box.height < 100)
     }

@@ -49,7 +49,7 @@ def test_after_a_clean_resume_the_crash_is_in_events_with_its_time_and_attempt(b
     page.close()
 
 
-def test_show_brings_another_runs_straggler_forward_and_a_nan_its_first_step(open_notebook):
+def test_show_opens_the_run_of_a_straggler_and_a_nan_at_its_first_step(open_notebook):
     publish_ranks("limping", ranks=3, steps=600, slow_rank=1, slow_from=300)
     with tw.Publisher("diverged") as pub:
         for step in range(600):
@@ -62,6 +62,7 @@ def test_show_brings_another_runs_straggler_forward_and_a_nan_its_first_step(ope
     expect(monitor.locator(".top .name")).to_have_text("limping")
     expect(monitor.locator('tbody tr[aria-selected="true"] td').first).to_have_text("1")
     expect(monitor.panel("rank_table")).to_contain_text("steps 275–500")
+    monitor.press("All runs")
     monitor.open_tab("Events")
     monitor.locator(".event", has_text="became NaN").get_by_text("show", exact=True).click()
     expect(monitor.locator(".top .name")).to_have_text("diverged")
@@ -74,10 +75,16 @@ def test_every_tab_is_whole_at_368_pixels(browser, tmp_path):
     publish_resumed("resumed")
     page, monitor = open_report(browser, tmp_path / "report.html", "a rather long name", "resumed")
     monitor.element.evaluate("(element) => { element.style.width = '368px' }")
-    for tab in ("Overview", "Ranks", "Metrics", "System", "Events", "Details", "Runs"):
-        monitor.open_tab(tab)
-        wait_until(lambda tab=tab: monitor.is_drawn(tab))
-        wait_until(lambda: not monitor.faults(), what=monitor.faults)
+
+    def check(*tabs):
+        for tab in tabs:
+            monitor.open_tab(tab)
+            wait_until(lambda tab=tab: monitor.is_drawn(tab))
+            wait_until(lambda: not monitor.faults(), what=monitor.faults)
+
+    check("Overview", "Ranks", "Metrics", "Events", "Runs")
+    monitor.locator(".banner .run").first.click()
+    check("Overview", "Ranks", "Metrics", "System", "Events", "Details")
     expect(monitor.locator(".figure .value")).to_have_count(5)
     assert monitor.locator(".banner p").first.evaluate("(text) => text.scrollHeight <= text.clientHeight")
     page.close()

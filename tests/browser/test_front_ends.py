@@ -127,7 +127,7 @@ def test_at_600_pixels_nothing_is_cut_off(open_notebook):
     assert wait_until(monitor.curve)[0] == pytest.approx(2.0015)
     size = monitor.element.bounding_box()
     assert size["width"] == 600
-    for tab in TABS:
+    for tab in monitor.element.get_by_role("tab").all_inner_texts():
         monitor.open_tab(tab)
         wait_until(lambda tab=tab: monitor.is_drawn(tab) and not monitor.faults(), what=monitor.faults)
         assert monitor.element.bounding_box()["height"] == size["height"]

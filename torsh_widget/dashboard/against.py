@@ -30,7 +30,10 @@ def view_against(scene: Scene, view: RunView, metric: str | None) -> RunView:
     """The run with its curves at a metric's values, or with None as it is."""
     if metric is None or (view.axis.against and view.axis.against.metric == metric):
         return view
-    return view._replace(axis=against_metric(view.summaries, metric, scene.choices.window, scene.detail))
+    how = metric, scene.choices.window, scene.detail
+    return view._replace(
+        axis=view.state.once(("against", *how), lambda: against_metric(view.summaries, *how))
+    )
 
 
 def with_defined_x(scene: Scene, metrics: list[str]) -> tuple[Scene, str]:

@@ -1,6 +1,6 @@
 """Steps as another x: epochs, time, samples or a metric."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -55,6 +55,8 @@ class Axis(NamedTuple):
         return np.asarray(np.searchsorted(self.gaps, steps, "right"))
 
 
+AxisMaker = Callable[[SummaryReader, str, Span | None, int], Axis]  # `make_axis`, perhaps remembered
+
 BY_STEP = Axis("step", np.array([0.0, 1.0]), np.array([0.0, 1.0]))
 
 
@@ -65,9 +67,11 @@ def _along(values: Any, knots: Floats, images: Floats) -> Floats:
     return np.asarray(np.interp(values, knots, images) + beyond * slope)
 
 
-def make_axes(readers: Sequence[SummaryReader], kind: str, window: Span | None, detail: int) -> list[Axis]:
+def make_axes(
+    readers: Sequence[SummaryReader], kind: str, window: Span | None, detail: int, make: AxisMaker
+) -> list[Axis]:
     """Each run's axis. If one has too little to go by, all go by step. `window` is in the first's steps."""
-    axes = [make_axis(reader, kind, None if at else window, detail) for at, reader in enumerate(readers)]
+    axes = [make(reader, kind, None if at else window, detail) for at, reader in enumerate(readers)]
     if kind not in USUAL_AXES and not any(kind in reader.history.metrics for reader in readers):
         return [_by_step(reader, f"no {kind}") for reader in readers]
     if kind == "step" or len(axes) == 1:
@@ -76,7 +80,7 @@ def make_axes(readers: Sequence[SummaryReader], kind: str, window: Span | None, 
         in_view = _continued(axes, readers).x(window)
         for at, reader in enumerate(readers[1:], 1):
             first, last = np.clip(axes[at].step(in_view), -MAX_STEP, MAX_STEP)
-            axes[at] = make_axis(reader, kind, (int(first) - 1, int(last) + 1), detail)
+            axes[at] = make(reader, kind, (int(first) - 1, int(last) + 1), detail)
     if any(axis.lack for axis in axes):
         return [
             against_metric(reader, kind, window, detail)._replace(lack=axis.lack)

@@ -53,7 +53,7 @@ def all_clear_of(scene: Scene) -> Notice | None:
     if not scene.with_findings:
         return None
     clear = {view.label: view.state for view in scene.views if _is_clear(view.state)}
-    return all_clear(clear, of=len(scene.names)) if clear else None
+    return all_clear(clear, of=len(scene.names) + scene.listing.unread) if clear else None
 
 
 def _is_clear(state: RunState) -> bool:

@@ -21,6 +21,7 @@ class Listing(NamedTuple):
     sweep: str = ""  # the pattern or place that the runs are from, unless each was given by itself
     notices: Sequence[Notice] = ()  # of the list itself
     opening: int = 0  # runs that are about to be opened
+    unread: int = 0  # further runs, which have no row yet
 
     @property
     def is_of_sweep(self) -> bool:

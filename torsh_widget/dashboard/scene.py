@@ -19,7 +19,7 @@ from ..protocol.limits import MAX_STEP
 from ..run.state import RunState
 from ..run.sweep.row import RunRow
 from . import theme
-from .axis import Axis, make_axes
+from .axis import Axis, make_axes, make_axis
 from .choices import Choices
 from .listing import Listing, listing_of, names_in, rows_now
 from .source import Source
@@ -79,7 +79,11 @@ class Scene:
         runs = list(zip(listing.keys, states, strict=True))
 
         readers = [SummaryReader(state.history) for _, state in runs]
-        axes = make_axes(readers, choices.x_axis, choices.window, self.detail)
+
+        def axis_of(reader: SummaryReader, *how: Any) -> Axis:
+            return states[readers.index(reader)].once(("axis", *how), lambda: make_axis(reader, *how))
+
+        axes = make_axes(readers, choices.x_axis, choices.window, self.detail, axis_of)
         spans = [_extent(state, choices) for _, state in runs]
         ends = [axis.x(span) for axis, span in zip(axes, spans, strict=True)]
         self.whole = (min(float(end[0]) for end in ends), max(float(end[1]) for end in ends))

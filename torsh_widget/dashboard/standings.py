@@ -38,7 +38,7 @@ def trouble(row: RunRow) -> tuple[str, str] | None:
     """What is wrong with a run, in a word or two and in a sentence."""
     if row.verdict_severity in ("warning", "error"):
         return row.verdict.replace("_", " "), row.verdict_message
-    if row.problem:
+    if row.problem and row.status != "waiting":
         return "unreadable" if row.status == "unreadable" else "incomplete", row.problem
     word = row.condition or row.status
     return (word, f"Its status is “{word}”.") if row.status in _DOWN else None

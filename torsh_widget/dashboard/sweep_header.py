@@ -10,11 +10,13 @@ from . import standings
 from .scene import Scene
 
 _MOST_FIGURES = 5  # the best run's name takes the room of two
+_LONGEST_NAMES = 20
 _LONGEST_SETTING = 12
 
 
 def sweep_header(scene: Scene) -> dict[str, Any]:
     rows, listing = scene.rows, scene.listing
+    names = ", ".join(row.name for row in rows)
     statuses = {row.status for row in rows}
     status = "running" if any(row.is_live for row in rows) else "finished"
     if status == "running":
@@ -22,7 +24,7 @@ def sweep_header(scene: Scene) -> dict[str, Any]:
     else:
         word = "finished" if statuses == {"finished"} else "ended"
     return {
-        "name": listing.sweep or ", ".join(row.name for row in rows),
+        "name": listing.sweep or (names if len(names) <= _LONGEST_NAMES else "Comparison"),
         "status": status,
         "condition": word,
         "tally": standings.tally(rows),
@@ -34,6 +36,8 @@ def sweep_header(scene: Scene) -> dict[str, Any]:
 
 def _drawn(scene: Scene) -> str:
     drawn, listed = len(scene.views), len(scene.rows)
+    if scene.listing.unread:
+        return f"reading {wording.count(scene.listing.unread, 'more run')}…"
     if scene.listing.opening:
         return f"opening {wording.count(scene.listing.opening, 'more run')}…"
     return f"curves of {drawn:,} of {listed:,}" if drawn < listed else ""
@@ -44,7 +48,9 @@ def _figures(scene: Scene) -> dict[str, Any]:
     if (best := standings.best(scene.rows, scene.choices.headline)) is None:
         return {"figures": [("best run", "–")]}
     row, caveat = best.row, standings.caveat(best.row)
-    label = "best run so far" if any(one.is_live for one in scene.rows) else "best run"
+    label = (
+        "best run so far" if scene.listing.unread or any(one.is_live for one in scene.rows) else "best run"
+    )
     figures = [(f"{label} ({caveat})" if caveat else label, row.name), (f"its {best.label}", best.value)]
     for metric in scene.choices.headline:
         if metric != best.metric and metric in row.last:

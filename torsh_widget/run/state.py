@@ -151,14 +151,6 @@ class RunState:
         assert self.is_held_here
         self._answers = answers
 
-    @property
-    def attempt(self) -> int | None:
-        """The one attempt that the answers are about, if so."""
-        return None if self._view is None else self._view.number
-
-    def of_attempt(self, attempt: int) -> "RunState":
-        return RunState(self._sink, attempt)
-
     def liveness(self) -> Liveness:
         if self._view is None:
             return self.once("liveness", self._sink.liveness)

@@ -258,7 +258,10 @@ class Monitor(Controls):
     def __repr__(self) -> str:
         if self._shown is None:
             return "<closed Monitor>"
-        self._catch_up(with_sweeps=not self._shown.newest_of_relay())
+        self._catch_up()
+        if self._watch is not None and not self._shown.newest_of_relay():
+            execution = current_execution()
+            (self._watch.glance if execution and execution.is_attended else self._watch.catch_up)()
         news = printable(self._newest.news) if self._newest else ""
         return "\n".join(filter(None, (summary_text(self._shown.lineup, self._choices()), news)))
 

@@ -3,7 +3,7 @@
 import itertools
 import os
 import threading
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -25,7 +25,7 @@ from .offer import Offer
 from .sweep import Sweep
 
 MOST_OPEN = 100
-_MOST_ATTACHED = 8  # more names than this are a sweep, whose runs keep no thread once they have ended
+_MOST_ATTACHED = 8  # more runs than this are a sweep, whose runs keep no thread once they have ended
 
 
 class Lineup(NamedTuple):
@@ -67,7 +67,7 @@ class ShownRuns:
         self._front, self._unwanted, self._awaited = "", set[str](), 0
         self._offer = Offer()
         try:
-            self._take(list(_flat(targets)) or [None], format)
+            self._take(list(targets) or [None], format)
         except BaseException:
             self.close()
             raise
@@ -75,9 +75,11 @@ class ShownRuns:
 
     def _take(self, targets: list[Any], format: str | None) -> None:
         def is_of_sweep(target: Any) -> bool:
-            if isinstance(target, Run) or target is None or format is not None:
+            if target is None or format is not None:
                 return False
-            return is_several(target, self.root) or (len(targets) > _MOST_ATTACHED and _is_stored(target))
+            if isinstance(target, Run) or _is_stored(target):
+                return len(targets) > _MOST_ATTACHED or is_several(target, self.root)
+            return is_several(target, self.root)
 
         # Stored runs may stand beside a JSON stream. With no address at all, `attach` explains the format.
         has_remote = any(map(_is_remote, targets))
@@ -111,9 +113,9 @@ class ShownRuns:
     def _sweeps(self) -> list[Sweep]:
         return [source for source in self._sources if isinstance(source, Sweep)]
 
-    def unmatched(self) -> str:
-        """The targets that stand for no run at present."""
-        return ", ".join(sweep.title for sweep in self._sweeps() if not sweep.rows)
+    def missing(self) -> str:
+        """Why some target stands for no run at present, if so."""
+        return next(filter(None, (s.listed.problem or s.listed.missing() for s in self._sweeps())), "")
 
     def run_of(self, key: str) -> Run | None:
         """The open run of a row."""
@@ -133,11 +135,11 @@ class ShownRuns:
             target = source.targets[0]
             if not (_is_stored(target) and os.path.isdir(os.path.expanduser(target))):
                 source.poll(self._known())
+                while source.listed.unread:
+                    source.poll(self._known())
                 if (key := next((key for key in source.rows if key not in self._removed), None)) is not None:
                     self._first_key = key
-                    if source.needs_opening(key):
-                        source.open(key)
-                    return source.runs[key]
+                    return self._known().get(key) or source.handed_out(key)
             if not isinstance(target, str | os.PathLike):
                 return self._waiting()
             if self._whole is None or self._whole[0] is not source:
@@ -161,8 +163,12 @@ class ShownRuns:
             while self._dropped:
                 self._dropped.pop().close()
             self._find_new_sweeps()
-            for sweep in self._sweeps():
-                sweep.poll(self._known())
+            while not (is_stopped() or self._polled()):
+                # Which are the best is not known yet, so only enough are opened to have a screen.
+                for key, sweep in itertools.islice(self._wanted().items(), 2 if len(self._by_key) < 2 else 0):
+                    if key not in sweep.runs:
+                        sweep.open(key)
+                publish()
             wanted = self._wanted()
             for sweep in self._sweeps():
                 sweep.keep_only({key for key, owner in wanted.items() if owner is sweep})
@@ -176,6 +182,12 @@ class ShownRuns:
                     publish()
             self._awaited = 0
             publish()
+
+    def _polled(self) -> bool:
+        """False if there are runs left to read."""
+        for sweep in self._sweeps():
+            sweep.poll(self._known())
+        return not any(sweep.listed.unread for sweep in self._sweeps())
 
     def _known(self) -> dict[str, Run]:
         """The runs that were given one by one, by the key that a sweep has for them."""
@@ -249,7 +261,7 @@ class ShownRuns:
                 key = str(run_id(state_of(source)))
                 key += f".{len(rows)}" if key in rows else ""
                 rows[key], runs[key] = unread_row(key, self._name_of_attempt(source)), source
-        if not runs:
+        if is_waiting := not runs:
             run = self._waiting()
             key = str(run_id(state_of(run)))
             rows, runs = {key: unread_row(key)}, {key: run}
@@ -259,8 +271,9 @@ class ShownRuns:
             list(self._by_key),
             self._placed(rows),
             ", ".join(sweep.title for sweep in sweeps),
-            [Notice("warning", sweep.problem) for sweep in sweeps if sweep.problem],
+            [notice for sweep in sweeps if (notice := _notice_of(sweep, is_waiting=is_waiting))],
             self._awaited,
+            sum(sweep.listed.unread for sweep in sweeps),
         )
         before, self.lineup = vars(self).get("lineup"), Lineup(list(map(state_of, self.open_runs)), listing)
         return self.lineup != before
@@ -281,11 +294,8 @@ class ShownRuns:
         """Stands in for the runs of a sweep while there are none."""
         sweeps = self._sweeps()
         title = ", ".join(sweep.title for sweep in sweeps)
-        is_local = not any(is_address(target) for sweep in sweeps for target in sweep.targets)
-        if all(sweep.was_polled for sweep in sweeps) and not self._awaited:
-            text = f"Waiting for a run that matches {title!r}" + (f" in {self.root}." if is_local else ".")
-        else:
-            text = "Looking for the runs…"
+        are_empty = all(sweep.is_empty for sweep in sweeps)
+        text = " ".join(sweep.awaited for sweep in sweeps) if are_empty else "Looking for the runs…"
         if self._stand_in is None or self._stand_in[0] != text:
             self._stand_in = text, awaited(title, text)
         return self._stand_in[1]
@@ -390,11 +400,10 @@ def _attempt_of(run: Run, attempt: int) -> Run:
     return Run(state, None)
 
 
-def _flat(targets: Sequence[Any]) -> Iterator[Any]:
-    """A list that holds a `Run` is taken apart, since a sweep opens its runs itself."""
-    for target in targets:
-        is_mixed = isinstance(target, list | tuple) and any(isinstance(one, Run) for one in target)
-        yield from _flat(target) if is_mixed else [target]
+def _notice_of(sweep: Sweep, *, is_waiting: bool) -> Notice | None:
+    if sweep.listed.problem:
+        return Notice("warning", sweep.listed.problem)
+    return Notice("info", sweep.awaited) if sweep.is_empty and not is_waiting else None
 
 
 def _is_remote(target: Any) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import closing
 
-from ..errors import RunNotFoundError, TorshWidgetError
+from ..errors import RunNotFoundError
 from ..protocol.folders import checked_root
 from ..run.run import Run, await_history
 from ..run.sweep.run_set import is_several
@@ -17,10 +17,8 @@ def stored_lineup(names: Sequence[str], dir: str | None, read: Callable[[str, st
     targets = [name if are_many or is_several(name, root) else read(name, dir) for name in names]
     with closing(ShownRuns(tuple(targets), dir)) as shown:
         shown.refresh()
-        for notice in shown.lineup.listing.notices:
-            raise TorshWidgetError(notice.text)
-        if unmatched := shown.unmatched():
-            raise RunNotFoundError(f"No run matches {unmatched!r} in {root}.")
+        if missing := shown.missing():
+            raise RunNotFoundError(missing)
         for run in shown.open_runs:
             await_history(run)
         return shown.lineup

@@ -1,17 +1,19 @@
 """The runs that a pattern, a list, a folder or a relay stands for, and those of them that are open."""
 
+import os
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
-from .. import wording
 from ..errors import TorshWidgetError
 from ..run.opening import refused
 from ..run.run import Run, is_complete, state_of
 from ..run.sweep.row import RunRow
 from ..run.sweep.run_set import RunSet
+from ..transport.addresses import is_address
+
+_SLICE = 0.5  # seconds of reading, after which what has been read is shown
+_MOST_IN_TITLE = 3
 
 
 class Sweep:
@@ -21,27 +23,35 @@ class Sweep:
         self.targets = list(targets)
         self.rows: dict[str, RunRow] = {}
         self.runs: dict[str, Run] = {}
-        self.problem = ""
-        self.was_polled = False
-        self._set = RunSet(targets, root, key)
+        self._was_polled = False
+        self.listed = RunSet(targets, root, key)
         self._followed: set[str] = set()  # the open runs that have a thread
         self._read_at: dict[str, object] = {}  # how the others' rows stood when they were last compared
 
     @property
     def title(self) -> str:
-        return ", ".join(map(_title, self.targets))
+        are_named = all(isinstance(target, str | os.PathLike) for target in self.targets)
+        is_short = are_named and len(self.targets) <= _MOST_IN_TITLE
+        return ", ".join(map(str, self.targets)) if is_short else "chosen runs"
+
+    @property
+    def is_empty(self) -> bool:
+        return self._was_polled and not (self.rows or self.listed.unread)
+
+    @property
+    def awaited(self) -> str:
+        if not all(isinstance(target, str) for target in self.targets):
+            return self.listed.missing() or "No runs were given."
+        where = "" if any(map(is_address, self.targets)) else f" in {self.listed.home}"
+        return f"Waiting for a run that matches {self.title!r}{where}."
 
     def poll(self, known: Collection[str]) -> None:
         """`known` are open elsewhere, so they need no reading."""
         for key in [key for key in self._followed if is_complete(self.runs[key])]:
             self._followed.remove(key)
             self.runs[key].close()
-        try:
-            self._set.poll(skip={*known, *self._followed})
-            self.problem = ""
-        except TorshWidgetError as error:
-            self.problem = str(error)
-        self.rows, self.was_polled = {row.key: row for row in self._set.rows()}, True
+        self.listed.poll({*known, *self._followed}, _SLICE)
+        self.rows, self._was_polled = {row.key: row for row in self.listed.rows()}, True
 
     def needs_opening(self, key: str) -> bool:
         """Also a run that had ended, and was started again."""
@@ -58,7 +68,7 @@ class Sweep:
     def open(self, key: str) -> None:
         row = self.rows[key]
         try:
-            run = self._set.open(key)
+            run = self.listed.open(key)
         except TorshWidgetError as error:
             run = refused(row.name, error)
         self._read_at[key] = _extent(row)
@@ -69,7 +79,16 @@ class Sweep:
         self.runs = self.runs | {key: run}
 
     def open_attempt(self, key: str, attempt: int) -> Run:
-        return self._set.open(key, attempt=attempt)
+        run = self.listed.open(key, attempt)
+        if (error := state_of(run).report.error) is not None:
+            raise error
+        return run
+
+    def handed_out(self, key: str) -> Run:
+        """The user's own object, if the row was made of one."""
+        if self.needs_opening(key):
+            self.open(key)
+        return self.listed.given(key) or self.runs[key]
 
     def keep_only(self, keys: Collection[str]) -> None:
         others = {key: run for key, run in self.runs.items() if key not in keys}
@@ -82,14 +101,8 @@ class Sweep:
     def close(self) -> None:
         for run in self.runs.values():
             run.close()
-        self._set.close()
+        self.listed.close()
 
 
 def _extent(row: RunRow) -> object:
     return row.status, row.steps, row.attempts
-
-
-def _title(target: Any) -> str:
-    if isinstance(target, pd.DataFrame | list | tuple):
-        return "chosen runs" if len(target) != 1 else wording.count(1, "chosen run")
-    return str(target)

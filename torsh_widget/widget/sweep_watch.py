@@ -7,6 +7,7 @@ from collections.abc import Callable
 from .picker import ShownRuns
 
 _INTERVAL, _LONGEST_INTERVAL = 0.5, 5.0
+_MOMENT = 0.25
 _SHARE = 0.02  # of a core, since the kernel may be training
 
 
@@ -15,6 +16,7 @@ class SweepWatch:
         """`tell` is called after each change."""
         self._shown, self._tell, self._fail = shown, tell, fail
         self._wake = threading.Event()
+        self._has_looked = threading.Event()
         self._lock = threading.Lock()
         self._thread: threading.Thread | None = None
         self._is_closed = False
@@ -35,6 +37,14 @@ class SweepWatch:
         """Now, for a caller that needs every run."""
         if not self._is_closed and self._shown.may_change:
             self._shown.refresh(self._tell, lambda: self._is_closed)
+            self._has_looked.set()
+
+    def glance(self) -> None:
+        """The same for a cell that someone waits for. The first look, which can take long, gets a moment."""
+        if self._has_looked.is_set():
+            self.catch_up()
+        elif self._thread is not None:
+            self._has_looked.wait(_MOMENT)
 
     def close(self) -> None:
         with self._lock:

@@ -123,12 +123,13 @@ def _of_all(lineup: Lineup, choices: dict[str, Any], *, at_once: bool, for_later
     states, listing = lineup
     rows = rows_now(listing, states, with_findings=not (at_once and any(state.is_long for state in states)))
     goes_on = any(row.is_live for row in rows)
+    unread = f"{listing.unread:,} more to read" if listing.unread else ""
     when = "at that time" if for_later and goes_on else ""
-    lines = ["   ".join(filter(None, (listing.sweep, standings.tally(rows), when)))]
+    lines = ["   ".join(filter(None, (listing.sweep, standings.tally(rows), unread, when)))]
     if best := standings.best(rows, choices.get("headline", ())):
         caveat = standings.caveat(best.row)
         name = best.row.name + (f" ({caveat})" if caveat else "")
-        lines.append(f"Best{' so far' if goes_on else ''}: {name}, with {best.label} {best.value}")
+        lines.append(f"Best{' so far' if goes_on or unread else ''}: {name}, with {best.label} {best.value}")
     if listing.is_of_sweep:
         troubled = [f"{row.name}: {trouble[1]}" for row in rows if (trouble := standings.trouble(row))]
         lines += troubled[:_MOST_IN_TROUBLE]

@@ -169,7 +169,7 @@ def norms(scene: Scene) -> Content:
         return named(names.NORM_BEFORE)(history) or history.role(names.GRADIENT_NORM)
 
     synchronised = named(names.NORM_AFTER)
-    if not (local(scene.history) or synchronised(scene.history)):
+    if not any(local(view.history) or synchronised(view.history) for view in scene.views):
         return Content("Gradient norm", empty=unmeasured(scene, _NO_NORMS))
     content = Content("Gradient norm")
     _plot(

@@ -48,11 +48,11 @@ def _has_phases(scene: Scene) -> bool:
 
 def _speed_plots(scene: Scene) -> list[str]:
     """Those that have data. Of several runs, the plots of one run's ranks are not shown."""
-    is_timed, is_alone = names.STEP_TIME in scene.history.metrics, not scene.is_of_several
+    is_timed, is_alone = _any_has(scene, names.STEP_TIME), not scene.is_of_several
     shown = {
-        "Throughput": _any_has(scene, names.STEP_TIME) or names.THROUGHPUT in scene.history.metrics,
+        "Throughput": _any_has(scene, names.STEP_TIME, names.THROUGHPUT),
         "Own time": is_timed and scene.has_several_ranks and is_alone,
-        "Step time": is_timed and not scene.has_several_ranks,
+        "Step time": is_timed and not (scene.has_several_ranks and is_alone),
         "Phases": is_timed and _has_phases(scene) and is_alone,
     }
     return [name for name, has_data in shown.items() if has_data]
@@ -81,7 +81,9 @@ def _hint(scene: Scene) -> tuple[str, str] | None:
     """The one thing to say of what the job does not log."""
     if scene.choices.panels or scene.lacks_past or scene.history.span() is None:
         return None
-    if not telling_metrics([scene.views[0].state]) and not learning.loss_metrics(scene):
+    if not telling_metrics([view.state for view in scene.views[:_RUNS_ASKED]]) and not learning.loss_metrics(
+        scene
+    ):
         return learning.NO_LOSS
     if not scene.live.workers or scene.views[0].state.report.route == "log" or scene.is_of_several:
         return None  # another tool's log cannot be made to time its steps

@@ -28,7 +28,7 @@ NO_WAITS = ("Waits for other ranks are not measured.", "tw.watch(pub, model, opt
 
 def unmeasured(scene: Scene, advice: tuple[str, str]) -> tuple[str, str]:
     """Measurements come as a step ends, so until one has, there is no telling what the job lacks."""
-    if not scene.live.workers or scene.history.span() is not None:
+    if scene.is_of_several or not scene.live.workers or scene.history.span() is not None:
         return advice
     return "No step ended." if scene.live.has_ended else "No step has ended yet.", ""
 
@@ -48,7 +48,7 @@ def _runs_with(scene: Scene, metric: str) -> list[tuple[RunView, str, str]]:
 
 def throughput(scene: Scene) -> Content:
     timed = [view.history for view in scene.views if names.STEP_TIME in view.history.metrics]
-    if names.THROUGHPUT in scene.history.metrics and all(names.THROUGHPUT in run.metrics for run in timed):
+    if _runs_with(scene, names.THROUGHPUT) and all(names.THROUGHPUT in run.metrics for run in timed):
         unit, curves, whose = "samples/s", [], " of all ranks" if scene.has_several_ranks else ""
         for view, label, colour in _runs_with(scene, names.THROUGHPUT):
             if some := curve_shortfall(view.history, view.steps):
@@ -69,8 +69,9 @@ def throughput(scene: Scene) -> Content:
 
 
 def step_time(scene: Scene) -> Content | None:
-    """Stands in for the heat map in a job of one process."""
-    if scene.has_several_ranks or names.STEP_TIME not in scene.history.metrics:
+    """Stands in for the heat map in a job of one process, and for several runs."""
+    has_heat_map = scene.has_several_ranks and not scene.is_of_several
+    if has_heat_map or not _runs_with(scene, names.STEP_TIME):
         return None
     curves = [
         trend_curve(scene, view, Logged(names.STEP_TIME), *style)
@@ -119,7 +120,7 @@ def balance(scene: Scene) -> Content:
         return Content(
             "Load balance", empty=("Each stage has one rank, so there are no peers to compare.", "")
         )
-    within = ", in the least even stage" if stages.are_several else ""
+    within = ", in the least even stage" if any(stages_at(v.history).are_several for v in scene.views) else ""
     content = Content("Load balance", note=f"%, 100 is even{within}")
     draw_by_step(content, scene, curves, ("straggler", "imbalance"), from_zero=True, unit="%")
     content.data["reaches"] = [100]  # so that a poor balance looks poor

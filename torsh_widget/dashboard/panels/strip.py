@@ -2,7 +2,10 @@
 
 from typing import Any
 
+import numpy as np
+
 from ... import metric_names as names
+from ...history.buckets import Columns
 from ...history.summaries import envelope
 from ...history.summaries.logged import Logged
 from ...run.telling import goes_by_its_loss, telling_metrics
@@ -49,7 +52,9 @@ def _main_metric(scene: Scene) -> str:
 def strip(scene: Scene) -> dict[str, Any]:
     reader, gaps = scene.views[0].summaries, scene.axis.gaps
     quantity = Logged(_main_metric(scene))
-    curve = envelope.exact(reader.buckets_apart(quantity, scene.views[0].known_steps, 256, gaps)[0], gaps)
+    curve: Columns = {"step": np.empty(0), "value": np.empty(0)}
+    if not scene.is_of_several:  # one run's curve would pass for that of all
+        curve = envelope.exact(reader.buckets_apart(quantity, scene.views[0].known_steps, 256, gaps)[0], gaps)
     return {
         "unit": scene.axis.unit,
         "steps": scene.axis.steps,

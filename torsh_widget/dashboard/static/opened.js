@@ -16,7 +16,7 @@ export function partOf(parts, opened, name) {
  * @param {import("./context.js").Context} context @param {Map<string, any>} parts
  */
 export function makeWayBack(context, parts) {
-  const back = button("‹ All runs", () => openRun(context, ""), "back");
+  const back = button("All runs", () => openRun(context, ""), "back");
   const said = make("span");
   said.role = "status";
   const element = make("div", "way-back", back, said);
@@ -27,6 +27,7 @@ export function makeWayBack(context, parts) {
     if (parts.has(`${opened}\nheader`)) setText(said, all.tally ?? "");
     else if (context.offline) setText(said, "This report has no room for that run's own panels.");
     else setText(said, "The run opens once the kernel answers, which it cannot while a cell is running.");
+    said.title = said.textContent ?? "";
   }
 
   return { element, update };
