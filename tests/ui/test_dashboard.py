@@ -177,8 +177,7 @@ def test_in_a_comparison_there_is_no_panel_of_one_run():
     assert "System" not in screen["header"]["tabs"]
     assert [curve["label"] for curve in screen["throughput"]["data"]["curves"]] == ["fixed", "slow"]
     assert "only" not in screen["throughput"]["note"]
-    (_, results, _), _ = screen["comparison"]["data"]["sections"]
-    assert ["balance, last", "100%", "80%"] in results
+    assert ["balance, last", "100%", "80%"] in screen["comparison"]["data"]["results"]["rows"]
     assert screen_of("fixed")["communication"]["note"] == "ms"
 
 

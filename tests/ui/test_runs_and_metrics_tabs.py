@@ -10,8 +10,8 @@ from .test_dashboard import decode, draw
 def results_of(*names, **choices):
     dashboard = Dashboard(*(tw.load(name)._state for name in names))
     dashboard.choose(choices)
-    (_, rows, note), _ = draw(dashboard)["comparison"]["data"]["sections"]
-    return {label: cells for label, *cells in rows}, note
+    results = draw(dashboard)["comparison"]["data"]["results"]
+    return {label: cells for label, *cells in results["rows"]}, results["note"]
 
 
 def test_close_results_read_differently():

@@ -85,7 +85,6 @@ def _described(row: RunRow) -> dict[str, Any]:
         "tags": row.tags,
         "note": row.note,
         "attempts": row.attempts,
-        "totalSteps": row.total_steps,
     }
 
 

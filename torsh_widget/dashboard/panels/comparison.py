@@ -1,4 +1,4 @@
-"""How do the runs differ? Their last and best values, their settings, and which others there are."""
+"""A few runs' speed and results side by side. The page makes the leaderboard itself, from `row_parts.py`."""
 
 from collections.abc import Callable, Sequence
 
@@ -8,31 +8,30 @@ from ... import metric_names as names, wording
 from ...analysis.figures import Figures, latest_mean
 from ...history.summaries.logged import Logged
 from ...run.condition import condition
-from ...run.labels import run_id
 from ...run.summed_ranks import figure_shortfall
 from ..scene import AWAITS_HISTORY, Content, RunView, Scene
 from .catalogue import all_metrics, shown_metrics
 from .learning import loss_metric, named, validation_metric
-from .settings import ABSENT, Section, settings
 
+ABSENT = "–"
+_MOST_RUNS = 8
 _MOST_SCORES = 6  # beside the losses and what the Metrics tab plots
 _MOST_RATES = 3
 
 
 def comparison(scene: Scene) -> Content:
     runs = scene.views_as_given
-    heads = [(run.label, run.colour, run_id(run.state)) for run in runs]
-    configs, labels = [run.state.config for run in runs], [run.label for run in runs]
-    of_logs = any(run.state.report.route == "log" for run in runs)
-    sections = [_results(scene, runs), settings(configs, labels, of_logs=of_logs)]
-    return Content("Runs", data={"runs": heads, "sections": [tuple(section) for section in sections]})
+    if not len(runs) == len(scene.colours) <= _MOST_RUNS:
+        return Content("Runs", data={"results": None})
+    rows, note = _results(scene, runs)
+    heads = [(run.label, run.colour) for run in runs]
+    return Content("Runs", data={"results": {"runs": heads, "rows": rows, "note": note}})
 
 
-def _results(scene: Scene, runs: Sequence[RunView]) -> Section:
+def _results(scene: Scene, runs: Sequence[RunView]) -> tuple[list[list[str]], str]:
+    """The rows, and what they leave out."""
     if not all(run.state.shows_the_present for run in runs):
-        return Section(
-            "Results", [["status", *(condition(run.state).word for run in runs)]], AWAITS_HISTORY[0]
-        )
+        return [["status", *(condition(run.state).word for run in runs)]], AWAITS_HISTORY[0]
     nows = [run.state.progress() for run in runs]
     rows = [
         ["status", *(condition(run.state).word for run in runs)],
@@ -76,7 +75,7 @@ def _results(scene: Scene, runs: Sequence[RunView]) -> Section:
         them = "it" if left_out == 1 else "them"
         remedy = "" if scene.is_report else f" Pick {them} on the Metrics tab to add {them}."
         notes.append(f"Not listed: {wording.count(left_out, 'more metric')}.{remedy}")
-    return Section("Results", [row for row in rows if set(row[1:]) != {ABSENT}], " ".join(notes))
+    return [row for row in rows if set(row[1:]) != {ABSENT}], " ".join(notes)
 
 
 def _learning_rates(runs: Sequence[RunView]) -> dict[str, list[str | None]]:
@@ -117,7 +116,9 @@ def _cells(values: Sequence[float | None], usual: Callable[[float], str], unit: 
 
 
 def _last_and_best(label: str, runs: Sequence[RunView], metrics: Sequence[str | None]) -> list[list[str]]:
-    bests = [_extreme(run, name, names.best_end(name or "")) for run, name in zip(runs, metrics, strict=True)]
+    bests = [
+        _extreme(run, name, run.state.best_end(name or "")) for run, name in zip(runs, metrics, strict=True)
+    ]
     return _last_and(label, runs, metrics, "best", bests)
 
 

@@ -8,6 +8,7 @@ from bokeh.embed import json_item
 from .heat import heat_figure
 from .layers import layer_figure
 from .lines import line_figure
+from .results import result_figure
 
 
 @cache
@@ -17,5 +18,6 @@ def serialised() -> dict[str, Any]:
         "log_lines": line_figure(log=True),
         "heat": heat_figure(),
         "layer_map": layer_figure(),
+        "results": result_figure(),
     }
     return {name: json_item(figure) for name, figure in figures.items()}

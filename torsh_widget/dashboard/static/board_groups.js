@@ -1,6 +1,6 @@
 // Runs that share some settings, and the mean and spread of their results.
 import { findSetting } from "./board_rows.js";
-import { cellOf, compareCells, isNumeric, numberOf, settingText } from "./board_values.js";
+import { cellOf, compareCells, isNumeric, isText, numberOf, settingText } from "./board_values.js";
 
 /** @typedef {import("./board_rows.js").Row} Row */
 /** @typedef {import("./board_rows.js").Board} Board */
@@ -9,10 +9,10 @@ import { cellOf, compareCells, isNumeric, numberOf, settingText } from "./board_
 /** @typedef {{key: string, label: string, colour: string, place: number, values: MaybeCell[], rows: Row[]}} Group */
 /** @typedef {{mean: MaybeCell, spread: number | undefined, count: number, lacking: number, nans: number}} Figures */
 
-const SEED = /(^|[^a-z])(seeds?|random_?state|rng)($|[^a-z])|[a-z]Seed|^(SEED|Seed)/;
+const SEED = /(^|[^a-z])(seeds?|random_?state|rng)($|[^a-z])/;
 
 /** @param {Column} column */
-export const isSeed = (column) => SEED.test(column.name) || SEED.test(column.name.toLowerCase());
+export const isSeed = ({ name }) => SEED.test(name.replace(/(?<=[a-z])(?=[A-Z])/g, "_").toLowerCase());
 /** @param {Board} board */
 export const settingsThatDiffer = (board) =>
   [...board.columns.values()].filter((column) => column.kind === "config" && column.differs);
@@ -90,10 +90,15 @@ export function mixedSettings(board, rows) {
  */
 export function allButTheSeed(board) {
   const differing = settingsThatDiffer(board);
-  const isEachOwn = (/** @type {Column} */ { id, count }) =>
-    count > 2 &&
-    new Set(board.rows.map((row) => row.cells.get(id)).filter((cell) => cell !== undefined)).size === count;
+  if (!differing.some(isSeed)) return [];
+  /** @param {Column} setting */
+  function isEachOwn({ id }) {
+    const texts = board.rows.map((row) => row.cells.get(id)).filter(isText);
+    return texts.length > 2 && new Set(texts).size === board.rows.length;
+  }
   const others = differing.filter((column) => !isSeed(column) && !isEachOwn(column));
-  const helps = differing.some(isSeed) && makeGroups(board, others).length < board.rows.length;
-  return helps ? others : [];
+  // Runs that differ in nothing else are one group, which any setting that they share can name.
+  const shared = [...board.columns.values()].filter(({ kind, differs }) => kind === "config" && !differs);
+  const settings = others.length ? others : shared.slice(0, 1);
+  return makeGroups(board, settings).length < board.rows.length ? settings : [];
 }

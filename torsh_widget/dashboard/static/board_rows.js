@@ -16,7 +16,6 @@ import { inWordOrder, textCell } from "./board_values.js";
  * @property {string[]} tags
  * @property {string} note
  * @property {number[]} attempts
- * @property {number | null} totalSteps
  * @property {number} place Among all rows.
  * @property {string} colour
  * @property {Map<string, Cell>} cells By the ids of their columns.

@@ -17,6 +17,7 @@ import { compareCells } from "./board_values.js";
  * @property {string[]} [removed]
  * @property {string[]} [expanded] Groups.
  * @property {string} [selected] A run.
+ * @property {boolean} [beside] A few runs are shown side by side.
  * @property {boolean} [plot]
  * @property {string} [x] The plot's setting.
  * @property {string} [y] Its result.
@@ -108,7 +109,7 @@ function rank(board, setup, groupBy, main) {
     order,
     groupValue,
   );
-  return { board, result, sort: order.at(0), rows, groups, groupedBy: settings, unknown, problems };
+  return { board, main: board.columns.get(main), result, sort: order.at(0), rows, groups, groupedBy: settings, unknown, problems };
 }
 
 /** The same object until it changes. @param {Context} context */

@@ -77,12 +77,12 @@ const formats = [];
  */
 export function resultWriter(cells) {
   const numbers = Float64Array.from(new Set(cells.filter((cell) => typeof cell === "number"))).sort();
-  if (numbers.every(Number.isInteger) && numbers.every(Number.isSafeInteger))
+  if (numbers.every(Number.isSafeInteger))
     return (cell) => (typeof cell === "number" ? cell.toLocaleString("en-US") : settingText(cell));
   /** @param {number} at @param {number} digits */
   const isApart = (at, digits) =>
     [numbers[at - 1], numbers[at + 1]].every(
-      (other) => other?.toPrecision(digits) !== numbers[at].toPrecision(digits),
+      (other) => other === undefined || rounded(other, digits) !== rounded(numbers[at], digits),
     );
   /** @param {number} at @param {number} least */
   function digitsFor(at, least) {

@@ -1,4 +1,5 @@
 import { bars } from "./bars.js";
+import { standings } from "./board_standings.js";
 import { catalogue } from "./catalogue.js";
 import { comparison } from "./comparison.js";
 import { details } from "./details.js";
@@ -64,7 +65,7 @@ export function makeCard(key, kind, context) {
     const inputs = [
       sent,
       ...shared,
-      runSelection(context),
+      runSelection(context), kind === "comparison" && standings(context),
       JSON.stringify(context.choices()),
       context.theme(),
     ];

@@ -1,97 +1,103 @@
-import { button, childAt, isSettling, make, makeSettling, setChildren, setOptions, setText } from "./dom.js";
+// The leaderboard's card, which puts its parts together.
+import { shownColumns } from "./board_columns.js";
+import { makeBoardControls } from "./board_controls.js";
+import { saveTable } from "./board_csv.js";
+import { settingsThatDiffer } from "./board_groups.js";
+import { makeResultPlot, usualSetting } from "./board_plot.js";
+import { makeSelected } from "./board_selected.js";
+import { setUp, setupOf, standings } from "./board_standings.js";
+import { makeTable } from "./board_table.js";
+import { counted } from "./board_values.js";
+import { winnerLine } from "./board_words.js";
+import { button, make, setText } from "./dom.js";
+import { makePicker } from "./run_picker.js";
+import { MOST_DRAWN, runSelection } from "./runs.js";
+import { makeSideBySide } from "./side_by_side.js";
 
-/** @typedef {[heading: string, rows: string[][], note: string]} Section */
-/** @typedef {[label: string, colour: string, id: number]} ShownRun */
-/** @typedef {{runs?: string[][], shown?: string[], note?: string, problem?: string, answers?: number}} Offer */
+// With this many runs and this much room, the plot is there without being asked for.
+const [PLOT_RUNS, PLOT_WIDTH] = [5, 900];
 
-const blankTable = make(
-  "table",
-  "",
-  make("thead", "", make("tr")),
-  make("tbody"),
-  make("caption", "note", make("span")),
-);
-const blankHead = make("th", "", make("i"), make("span"), make("button", "", "×"));
-
-/** Lets a long name wrap between its parts, and not within a word. @param {HTMLElement} cell @param {string} text */
-function setWrappable(cell, text) {
-  if (cell.textContent === text) return;
-  const parts = text.split(/(?<=[/_])|(?=\.[a-z])/i);
-  cell.replaceChildren(...parts.flatMap((part) => [make("wbr"), part]).slice(1));
+/** What the table leaves out or cannot do. @param {import("./context.js").Context} context @param {boolean} isOutOfOrder */
+function notesOn(context, isOutOfOrder) {
+  const [ranked, setup, { tooMany }] = [standings(context), setupOf(context), runSelection(context)];
+  const shown = new Set(shownColumns(ranked, setup));
+  const unshown = settingsThatDiffer(ranked.board).filter((setting) => !shown.has(setting)).length;
+  const notes = [
+    ...ranked.unknown.map((name) => `Not grouped by “${name}”: no run has that setting.`),
+    ranked.groups.length && "Each group has its mean ± standard deviation.",
+    unshown && `Not shown: ${counted(unshown, "setting")} in which runs differ.`,
+    tooMany && `The plots draw the first ${MOST_DRAWN} ticked runs, and not the other ${tooMany.toLocaleString("en-US")}.`,
+    isOutOfOrder && "The order is held while you are in the table.",
+  ];
+  return notes.filter(Boolean).join(" ");
 }
 
 /** @type {import("./context.js").ViewMaker} */
 export function comparison(body, tools, context) {
-  const [tables, picker, problem] = [make("div", "scroll"), make("select"), make("div", "failure")];
-  const [note, pending] = [make("div", "note"), make("div", "note pending", "Waiting for the kernel…")];
-  /** @type {Offer} */
-  let offer = {};
-  let shownIds = "";
-  /** @param {MouseEvent} event @param {string} action @param {string | number} which */
-  function pick(event, action, which) {
-    if (isSettling(event)) return;
-    pending.hidden = false;
-    context.send({ type: "pick", action, which });
-  }
-  const listRuns = () => context.send({ type: "list_runs" });
-  const add = button("Compare", (event) => pick(event, "add", picker.value), "toggle");
-  const change = button("Switch", (event) => pick(event, "switch", picker.value), "toggle");
-  const settle = makeSettling(() => [add, change, ...tables.querySelectorAll("button")]);
-  picker.ariaLabel = "Stored runs";
-  picker.onfocus = listRuns;
-  pending.hidden = true;
-  body.append(tables, note, pending, problem);
-  if (!context.offline) {
-    tools.append(picker, add, change);
-    listRuns();
+  const picker = makePicker(context, () => selected.kernelButtons);
+  const selected = makeSelected(context, picker.pick);
+  const [controls, table, beside] = [makeBoardControls(context), makeTable(context, draw), makeSideBySide()];
+  const plotButton = button("Plot", () => setUp(context, { plot: !isOn(plotButton), beside: false }), "toggle");
+  const besideButton = button("Side by side", () => setUp(context, { beside: !isOn(besideButton) }), "toggle");
+  const save = button("CSV", () => saveTable(standings(context)), "toggle");
+  const isOn = (/** @type {HTMLElement} */ toggle) => toggle.ariaPressed === "true";
+  const [count, winner, notes] = [make("span", "count"), make("div", "leader"), make("div", "note notes")];
+  const bar = make("div", "board-controls", ...controls.elements, plotButton, besideButton, save);
+  const panes = make("div", "panes", table.element);
+  plotButton.title = "A result against a setting";
+  besideButton.title = "Speed, balance and learning rates too";
+  save.ariaLabel = save.title = "Save the table as CSV";
+  count.role = "status";
+  tools.before(count);
+  tools.append(...picker.tools);
+  body.append(bar, winner, panes, beside.element, selected.element, notes, ...picker.notes);
+  /** @type {ReturnType<typeof makeResultPlot> | undefined} */
+  let plot;
+  /** @type {import("./side_by_side.js").Results | null} */
+  let results = null;
+
+  /** @param {import("./board_standings.js").Standings} ranked */
+  function drawWinner(ranked) {
+    const problem = { text: ranked.problems.join(" "), isDoubtful: true };
+    const { text, isDoubtful } = problem.text ? problem : winnerLine(ranked);
+    // A sentence that took another line would move the table under the pointer.
+    winner.style.height = table.isHeld() ? `${winner.getBoundingClientRect().height}px` : "";
+    winner.classList.toggle("doubtful", isDoubtful);
+    setText(winner, text);
   }
 
-  /** @param {HTMLElement} table @param {Section} section @param {ShownRun[]} runs @param {boolean} removes */
-  function fill(table, [heading, rows, leftOut], runs, removes) {
-    const heads = childAt(childAt(table, 0), 0);
-    /** @type {ShownRun[]} */
-    const columns = [[heading, "", -1], ...runs];
-    setChildren(heads, columns, blankHead, (cell, [label, colour, id], index) => {
-      childAt(cell, 0).style.background = colour;
-      setWrappable(childAt(cell, 1), label);
-      const remove = childAt(cell, 2);
-      remove.hidden = !index || !removes;
-      remove.ariaLabel = `Remove ${label}`;
-      remove.onclick = (event) => pick(event, "remove", id);
-    });
-    setChildren(childAt(table, 1), rows, make("tr"), (line, cells) => {
-      setChildren(line, cells, make("td"), setWrappable);
-    });
-    setText(childAt(childAt(table, 2), 0), leftOut);
-  }
-
-  function updatePicker() {
-    const others = (offer.runs ?? []).filter(([key]) => !offer.shown?.includes(key));
-    // A new run goes on top of the list, and must not take the place of the one that was picked.
-    const [picked] = others.find(([key]) => key === picker.value) ?? others[0] ?? [""];
-    const none = offer.runs ? "no other stored run" : "list pending…";
-    setOptions(picker, others.length ? others : [["", none]], picked);
-    add.disabled = change.disabled = !others.length;
-    setText(note, offer.note ?? "");
-    setText(problem, offer.problem ?? "");
+  function draw() {
+    const [ranked, setup] = [standings(context), setupOf(context)];
+    const [all, passed] = [ranked.board.rows.length, ranked.rows.length];
+    const isBeside = Boolean(results && all > 1 && setup.beside);
+    const hasRoom = all >= PLOT_RUNS && body.clientWidth >= PLOT_WIDTH;
+    plotButton.hidden = !usualSetting(ranked);
+    besideButton.hidden = !results;
+    const hasPlot = !plotButton.hidden && !isBeside && (setup.plot ?? hasRoom);
+    [plotButton.ariaPressed, besideButton.ariaPressed] = [String(hasPlot), String(isBeside)];
+    body.classList.toggle("alone", all < 2);
+    bar.hidden = winner.hidden = count.hidden = all < 2;
+    panes.hidden = isBeside || !all;
+    beside.element.hidden = !results || (all > 1 && !isBeside);
+    const runs = (passed < all ? `${passed.toLocaleString("en-US")} of ` : "") + counted(all, "run");
+    setText(count, ranked.groups.length ? `${runs} in ${counted(ranked.groups.length, "group")}` : runs);
+    if (results) beside.update(results);
+    if (all > 1) controls.update();
+    if (all > 1) drawWinner(ranked);
+    selected.update();
+    if (hasPlot && !plot) panes.append((plot = makeResultPlot(context)).element);
+    if (plot) plot.element.hidden = !hasPlot;
+    if (hasPlot) plot?.update();
+    setText(notes, notesOn(context, !panes.hidden && table.update()));
+    picker.update();
   }
 
   return {
-    opened: listRuns,
-    /** @param {{data: {runs: ShownRun[], sections: Section[]}}} content */
-    update({ data: { runs, sections } }) {
-      const answered = offer.answers;
-      offer = context.part("stored_runs") ?? {};
-      if (offer.answers !== answered) pending.hidden = true;
-      updatePicker();
-      tables.style.setProperty("--runs", String(runs.length));
-      const filled = sections.filter(([, rows, leftOut]) => rows.length || leftOut);
-      setChildren(tables, filled, blankTable, (table, section, index) => {
-        fill(table, section, runs, !index && runs.length > 1 && !context.offline);
-      });
-      const ids = String(runs.map(([, , id]) => id));
-      if ((shownIds && ids !== shownIds) || offer.answers !== answered) settle();
-      shownIds = ids;
+    opened: picker.listRuns,
+    remove: () => plot?.remove(),
+    update({ data }) {
+      results = data.results;
+      draw();
     },
   };
 }

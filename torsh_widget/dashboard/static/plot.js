@@ -2,7 +2,7 @@ import { dateLabel, makeTickers, numberLabels, xLabels } from "./ticks.js";
 import { showSteps, stepsInView, stepsOfRange, wholeRun, xOf, xRange } from "./window.js";
 
 /** @param {import("./context.js").Theme} theme */
-const tooltipStyle = ({ paper, ink, text, font }) => `
+export const tooltipStyle = ({ paper, ink, text, font }) => `
   :host {
     --background-color: ${paper};
     --color: ${ink};
