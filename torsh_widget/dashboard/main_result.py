@@ -1,39 +1,68 @@
 """Which result ranks runs, until the viewer picks one."""
 
-import math
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from itertools import chain
 from typing import Literal, NamedTuple
 
 from .. import metric_names as names
 from ..run.sweep.row import RunRow
+from ..run.telling import rewards
 
+_NO_SCORE = 30
 _OF_TRAINING = re.compile(r"(?<![a-z])(train|training)(?![a-z])", re.IGNORECASE)
 _COST = re.compile(r"time|seconds|latency|duration|throughput|per_sec|_ms$|_s$", re.IGNORECASE)
 
 
-def claim(row: RunRow, kind: str, name: str) -> int | None:
-    """The lower, the stronger. None for what the job did not report itself, such as its memory."""
-    if kind != "summary" and name not in row.logged:
-        return None
-    end = row.best_end.get(name)
-    if end is None or _COST.search(name):
-        return 30 if kind == "summary" else 31
-    is_held_out = name == row.validation_loss or names.has_held_out((name,))
-    is_loss = name in (row.loss, row.validation_loss) or names.is_loss(name)
-    is_defined = end != names.best_end(name)
-    is_score = not (is_loss or _OF_TRAINING.search(name))
-    if kind == "summary":
-        return (1 if is_loss else 0) if is_held_out else 2 if is_score or is_defined else 15
-    # A validation's best is the checkpoint that one keeps. The best of noisy training values is luck.
-    second_choice = 10 * ((kind == "best") != is_held_out)
-    if is_held_out:
-        return second_choice + (3 if not is_loss else 4 if name == row.validation_loss else 5)
-    if is_defined or names.is_reward(name):
-        return second_choice + 6
-    return second_choice + (7 if name == row.loss else 9 if is_loss else 8)
+class _Names(NamedTuple):
+    """What a row's claims depend on. A sweep's runs mostly have the same."""
+
+    logged: tuple[str, ...]
+    summary: tuple[str, ...]
+    best: tuple[str, ...]
+    ends: tuple[tuple[str, Literal["min", "max"]], ...]
+    loss: str | None
+    validation_loss: str | None
+
+
+def _names(row: RunRow) -> _Names:
+    ends = tuple(row.best_end.items())
+    return _Names(row.logged, tuple(row.summary), tuple(row.best), ends, row.loss, row.validation_loss)
+
+
+def claims_of(row: RunRow) -> Mapping[tuple[str, str], int]:
+    """By kind and name. The lower, the stronger. What was only measured, such as the memory, has none."""
+    return _claims(_names(row))
+
+
+@lru_cache(maxsize=64)
+def _claims(own: _Names) -> Mapping[tuple[str, str], int]:
+    ends, has_best, outcomes = dict(own.ends), set(own.best), rewards(own.logged)
+
+    def claim(kind: str, name: str, place: int) -> int:
+        if name not in ends or _COST.search(name):
+            return _NO_SCORE if kind == "summary" else _NO_SCORE + 1 + place
+        is_held_out = name == own.validation_loss or names.has_held_out((name,))
+        is_loss = name in (own.loss, own.validation_loss) or names.is_loss(name)
+        is_defined = ends[name] != names.best_end(name)
+        if kind == "summary":
+            is_score = is_defined or not (is_loss or _OF_TRAINING.search(name))
+            return (1 if is_loss else 0) if is_held_out else 2 if is_score else 15
+        # A validation's best is the checkpoint that one keeps. The best of noisy training values is luck.
+        second_choice = 10 * ((kind == "best") != is_held_out)
+        if is_held_out:
+            return second_choice + (3 if not is_loss else 4 if name == own.validation_loss else 5)
+        if is_defined or name in outcomes:
+            return second_choice + 6
+        return second_choice + (7 if name == own.loss else 9 if is_loss else 8)
+
+    claims = {("summary", name): claim("summary", name, 0) for name in own.summary}
+    for place, name in enumerate(own.logged):
+        kinds = ("last", "best") if name in has_best else ("last",)
+        claims |= {(kind, name): claim(kind, name, place) for kind in kinds}
+    return claims
 
 
 class Result(NamedTuple):
@@ -49,22 +78,18 @@ class Result(NamedTuple):
 
 def main_result(rows: Sequence[RunRow], headline: Sequence[str] = ()) -> Result | None:
     """The strongest claim among those that half of the finished runs have. A headline comes before all."""
-    claims: dict[tuple[str, str], float] = {}
+    claims: dict[tuple[str, str], int] = {}
     ends: dict[str, set[Literal["min", "max"]]] = defaultdict(set)
-    alike = {(r.logged, tuple(r.summary), tuple(r.last), tuple(r.best), *r.best_end.items()): r for r in rows}
-    for row in alike.values():  # a sweep's runs mostly log the same names
-        for kind in ("summary", "last", "best"):
-            for name in getattr(row, kind):
-                own = claim(row, kind, name)
-                claims[kind, name] = min(claims.get((kind, name), math.inf), math.inf if own is None else own)
-        for name, end in row.best_end.items():
+    for own in set(map(_names, rows)):
+        for column, claim in _claims(own).items():
+            claims[column] = min(claims.get(column, claim), claim)
+        for name, end in own.ends:
             ends[name].add(end)
-    results = [
+    reported = [
         Result(kind, name, min(ends[name]) if len(ends[name]) == 1 else None)
         for kind, name in sorted(claims, key=lambda column: (claims[column], column[1], column[0]))
     ]
-    named = [result for name in headline for result in results if result.name == name and result.end]
-    reported = [result for result in results if claims[result.kind, result.name] < math.inf]
+    named = [result for name in headline for result in reported if result.name == name and result.end]
     judged = [row for row in rows if row.status == "finished"] or rows
     common = (r for r in named + reported if 2 * sum(r.of(row) is not None for row in judged) >= len(judged))
     any_at_all = (result for result in reported if any(result.of(row) is not None for row in rows))

@@ -11,7 +11,7 @@ import msgspec
 
 from ..run.sweep.row import RunRow
 from . import theme
-from .main_result import claim, main_result
+from .main_result import claims_of, main_result
 from .scene import Scene
 
 KEY = "run_rows"
@@ -57,10 +57,11 @@ class RowParts:
         columns: dict[tuple[str, str, str | None, int | None], int] = {}
         described = []
         for row, (place, colour) in zip(rows, marks, strict=True):
-            cells = [
-                (columns.setdefault((kind, name, *_meaning(row, kind, name)), len(columns)), _cell(value))
-                for kind, name, value in _values(row)
-            ]
+            claims, cells = claims_of(row), []
+            for kind, name, value in _values(row):
+                end = row.best_end.get(name) if kind in ("summary", "last", "best") else None
+                column = kind, name, end, claims.get((kind, name))
+                cells.append((columns.setdefault(column, len(columns)), _cell(value)))
             described.append(_described(row) | {"place": place, "colour": colour, "cells": cells})
         text = msgspec.json.encode({"columns": list(columns), "rows": described})
         return _Slice(rows, marks, msgspec.Raw(text))
@@ -89,23 +90,11 @@ def _described(row: RunRow) -> dict[str, Any]:
 
 
 def _values(row: RunRow) -> Iterator[tuple[str, str, Any]]:
-    """The user's metrics come before the measured ones, in the order that the columns are offered in."""
     for name, figure in (("steps", row.steps), ("started", row.started), ("seconds", row.seconds)):
         if figure is not None:
             yield "run", name, figure
-    yield from (("config", name, value) for name, value in row.config.items())
-    yield from (("summary", name, value) for name, value in row.summary.items())
-    for name in dict.fromkeys([*row.logged, *row.last]):
-        for kind, values in (("last", row.last), ("best", row.best), ("best_step", row.best_step)):
-            if name in values:
-                yield kind, name, values[name]
-
-
-def _meaning(row: RunRow, kind: str, name: str) -> tuple[str | None, int | None]:
-    """Which end of a result is best, and its claim to be the main one."""
-    if kind not in ("summary", "last", "best"):
-        return None, None
-    return row.best_end.get(name), claim(row, kind, name)
+    for kind in ("config", "summary", "last", "best", "best_step"):
+        yield from ((kind, name, value) for name, value in getattr(row, kind).items())
 
 
 def _cell(value: Any) -> float | str:

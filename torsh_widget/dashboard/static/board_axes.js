@@ -14,7 +14,13 @@ function ofCategories(cells) {
   const values = [...new Set(cells)].sort((a, b) => compareCells(a, b));
   const [places, write] = [new Map(values.map((cell, at) => [cell, at])), settingWriter(values)];
   const ticks = new Map(values.map((cell, at) => [at, write(cell)]));
-  return { kind: "categories", place: (cell) => places.get(cell) ?? 0, start: -0.5, end: values.length - 0.5, ticks };
+  return {
+    kind: "categories",
+    place: (cell) => places.get(cell) ?? 0,
+    start: -0.5,
+    end: values.length - 0.5,
+    ticks,
+  };
 }
 
 /** @param {any} Bokeh @param {number[]} numbers @param {boolean} isSetting @returns {Axis} */
@@ -45,12 +51,17 @@ function ofNumbers(Bokeh, numbers, isSetting) {
 
 /** @param {any} Bokeh @param {number} start @param {number} end @param {boolean} areWhole @returns {number[]} */
 function linearTicks(Bokeh, start, end, areWhole) {
-  const ticker = new (Bokeh.Models.get("BasicTicker"))({ num_minor_ticks: 0, min_interval: areWhole ? 1 : 0 });
+  const ticker = new (Bokeh.Models.get("BasicTicker"))({
+    num_minor_ticks: 0,
+    min_interval: areWhole ? 1 : 0,
+  });
   return ticker.get_ticks_no_defaults(start, end, 0, 5).major;
 }
 
 /** @param {any} Bokeh @param {Cell[]} cells @param {boolean} isSetting @returns {Axis} */
 export function axisOf(Bokeh, cells, isSetting) {
   const numbers = cells.filter((cell) => typeof cell === "number");
-  return cells.length && numbers.length === cells.length ? ofNumbers(Bokeh, numbers, isSetting) : ofCategories(cells);
+  return cells.length && numbers.length === cells.length
+    ? ofNumbers(Bokeh, numbers, isSetting)
+    : ofCategories(cells);
 }

@@ -43,7 +43,10 @@ export function shownColumns(ranked, { added = [], removed = [] }) {
 
 /** Long values keep the part in which they differ from the one that is most like them. @param {MaybeCell[]} cells @returns {Writer} */
 export function settingWriter(cells) {
-  const long = [...new Set(cells)].map(settingText).filter((text) => text.length > LONGEST_VALUE).sort();
+  const long = [...new Set(cells)]
+    .map(settingText)
+    .filter((text) => text.length > LONGEST_VALUE)
+    .sort();
   const places = new Map(long.map((text, at) => [text, at]));
   return (cell) => {
     const text = settingText(cell);

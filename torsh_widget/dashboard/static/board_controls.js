@@ -59,7 +59,12 @@ function exampleFor(board) {
 /** @param {import("./context.js").Context} context */
 export function makeBoardControls(context) {
   const filter = make("input");
-  [filter.type, filter.ariaLabel, filter.title, filter.spellcheck] = ["search", "Filter the runs", SYNTAX, false];
+  [filter.type, filter.ariaLabel, filter.title, filter.spellcheck] = [
+    "search",
+    "Filter the runs",
+    SYNTAX,
+    false,
+  ];
   let typed = "";
   filter.oninput = () => {
     typed = filter.value;
@@ -91,19 +96,29 @@ export function makeBoardControls(context) {
     });
     return [...strays, ...options];
   });
-  const seeds = button("", () => {
-    const settings = context.choices().group_by.length ? [] : allButTheSeed(standings(context).board);
-    context.choose({ group_by: settings.map((setting) => setting.name) });
-  }, "toggle seeds");
+  const seeds = button(
+    "",
+    () => {
+      const settings = context.choices().group_by.length ? [] : allButTheSeed(standings(context).board);
+      context.choose({ group_by: settings.map((setting) => setting.name) });
+    },
+    "toggle seeds",
+  );
 
   const columns = makeMenu("Columns", () => {
     const [ranked, setup] = [standings(context), setupOf(context)];
     const shown = new Set(shownColumns(ranked, setup));
-    const offered = [...ranked.board.columns.values()].filter(({ id, count }) => id !== "name" && (count || id === "verdict"));
+    const offered = [...ranked.board.columns.values()].filter(
+      ({ id, count }) => id !== "name" && (count || id === "verdict"),
+    );
     return [...new Set([...[...shown].slice(1), ...offered])].map((column) => {
       const isOn = shown.has(column);
-      const [added, removed] = [setup.added, setup.removed].map((ids = []) => ids.filter((id) => id !== column.id));
-      const change = isOn ? { added, removed: [...removed, column.id] } : { added: [...added, column.id], removed };
+      const [added, removed] = [setup.added, setup.removed].map((ids = []) =>
+        ids.filter((id) => id !== column.id),
+      );
+      const change = isOn
+        ? { added, removed: [...removed, column.id] }
+        : { added: [...added, column.id], removed };
       const hint = column.kind === "config" && !column.differs ? "same in all" : "";
       return { label: column.id, hint, isOn, pick: () => setUp(context, change) };
     });

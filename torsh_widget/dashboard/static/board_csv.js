@@ -16,8 +16,16 @@ export function saveTable(ranked) {
   const { board, rows, groups, groupedBy } = ranked;
   const columns = [...board.columns.values()];
   if (!groups.length) {
-    const lines = rows.map((row) => columns.map(({ id }) => (id === "verdict" ? row.verdict : fileValue(row.cells.get(id)))));
-    return download(csvFile(columns.map(({ id }) => id), lines), "runs.csv");
+    const lines = rows.map((row) =>
+      columns.map(({ id }) => (id === "verdict" ? row.verdict : fileValue(row.cells.get(id)))),
+    );
+    return download(
+      csvFile(
+        columns.map(({ id }) => id),
+        lines,
+      ),
+      "runs.csv",
+    );
   }
   const results = columns.filter(isResult).map(({ id }) => id);
   const names = results.flatMap((id) => [`${id}.mean`, `${id}.std`, `${id}.count`]);

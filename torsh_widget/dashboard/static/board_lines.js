@@ -36,7 +36,12 @@ export function setTick(tick, rows, label, { context, ranked, unticked }) {
   tick.checked = ticked > 0 && ticked === rows.length;
   tick.indeterminate = ticked > 0 && ticked < rows.length;
   tick.ariaLabel = tick.title = label;
-  tick.onchange = () => tickRuns(context, rows.map((row) => row.key), tick.checked);
+  tick.onchange = () =>
+    tickRuns(
+      context,
+      rows.map((row) => row.key),
+      tick.checked,
+    );
 }
 
 export function makeLine() {
@@ -81,7 +86,10 @@ function ofGroup(group, column, { ranked }) {
     nans && `${nans} NaN left out`,
     lacking && `${lacking} with no value`,
   ];
-  const after = [spread !== undefined && ` ± ${rounded(spread, 3)}`, count < rows.length && ` (${count} of ${rows.length})`];
+  const after = [
+    spread !== undefined && ` ± ${rounded(spread, 3)}`,
+    count < rows.length && ` (${count} of ${rows.length})`,
+  ];
   return {
     text: writeMean(mean),
     after: after.filter(Boolean).join(""),
@@ -125,7 +133,8 @@ export function drawLine(element, { row, group }, drawing) {
     setUp(context, { expanded: isOpen || !group ? others : [...others, group.key] });
   }
   name.onclick = () => (row ? openRun(context, row.key) : choose());
-  element.onclick = ({ target }) => void (/** @type {Element} */ (target).closest("button, input") || choose());
+  element.onclick = ({ target }) =>
+    void (/** @type {Element} */ ((target).closest("button, input") || choose()));
   element.onkeydown = ({ key, target }) => void (key === "Enter" && target === element && choose());
   setChildren(element, columns, blankCell, (cell, column, at) => {
     const shown = !at ? null : row ? ofRun(row, column, drawing) : group && ofGroup(group, column, drawing);

@@ -34,19 +34,27 @@ export function makeMenu(label, itemsNow) {
     items = itemsNow().sort((a, b) => placeOf(a) - placeOf(b));
     const found = items.filter((item) => item.label.toLowerCase().includes(search.value.toLowerCase()));
     if (!places.size) search.hidden = items.length <= FEW;
-    setChildren(list, found.slice(0, MOST_LISTED), blankItem, (entry, { label: text, hint = "", isOn, pick }) => {
-      setText(childAt(entry, 0), text);
-      setText(childAt(entry, 1), hint);
-      entry.role = isOn === undefined ? "menuitem" : "menuitemcheckbox";
-      entry.ariaChecked = isOn === undefined ? null : String(isOn);
-      entry.ariaLabel = entry.title = text;
-      entry.onclick = () => {
-        pick();
-        if (isOn === undefined) close();
-      };
-    });
+    setChildren(
+      list,
+      found.slice(0, MOST_LISTED),
+      blankItem,
+      (entry, { label: text, hint = "", isOn, pick }) => {
+        setText(childAt(entry, 0), text);
+        setText(childAt(entry, 1), hint);
+        entry.role = isOn === undefined ? "menuitem" : "menuitemcheckbox";
+        entry.ariaChecked = isOn === undefined ? null : String(isOn);
+        entry.ariaLabel = entry.title = text;
+        entry.onclick = () => {
+          pick();
+          if (isOn === undefined) close();
+        };
+      },
+    );
     const more = found.length - MOST_LISTED;
-    setText(rest, more > 0 ? `${more.toLocaleString("en-US")} more: search for them.` : found.length ? "" : "None.");
+    setText(
+      rest,
+      more > 0 ? `${more.toLocaleString("en-US")} more: search for them.` : found.length ? "" : "None.",
+    );
   }
 
   function close() {

@@ -23,7 +23,8 @@ const GOLDEN = (Math.sqrt(5) - 1) / 2;
 export function usualSetting({ board }) {
   const settings = settingsThatDiffer(board);
   const others = settings.filter((setting) => !isSeed(setting));
-  const isNumber = (/** @type {Column} */ { id }) => board.rows.some((row) => typeof row.cells.get(id) === "number");
+  const isNumber = (/** @type {Column} */ { id }) =>
+    board.rows.some((row) => typeof row.cells.get(id) === "number");
   const isRate = (/** @type {Column} */ { name }) => /(^|[._/])(lr|learning_rate)$/i.test(name);
   return others.find(isRate) ?? others.find(isNumber) ?? others.at(0) ?? settings.at(0);
 }
@@ -88,7 +89,8 @@ export function makeResultPlot(context) {
     };
     const logs = [xAxis.kind === "log" && "x", yAxis.kind === "log" && "y"].filter(Boolean);
     const missing = [
-      placed.length < ranked.rows.length && `${counted(ranked.rows.length - placed.length, "run")} with no ${setting.name}`,
+      placed.length < ranked.rows.length &&
+        `${counted(ranked.rows.length - placed.length, "run")} with no ${setting.name}`,
       rows.length < placed.length && `${counted(placed.length - rows.length, "run")} with no finite result`,
     ].filter(Boolean);
     const notes = [
@@ -106,8 +108,16 @@ export function makeResultPlot(context) {
     const setting = columns.get(setup.x ?? "") ?? usualSetting(ranked);
     const result = columns.get(setup.y ?? "") ?? ranked.result ?? results.at(0);
     const settings = new Set([...settingsThatDiffer(ranked.board), ...(setting ? [setting] : [])]);
-    setOptions(across, [...settings].map(({ id, name }) => [id, name]), setting?.id);
-    setOptions(up, results.map((column) => [column.id, columnTitle(column)]), result?.id);
+    setOptions(
+      across,
+      [...settings].map(({ id, name }) => [id, name]),
+      setting?.id,
+    );
+    setOptions(
+      up,
+      results.map((column) => [column.id, columnTitle(column)]),
+      result?.id,
+    );
     if (!views) return;
     const inputs = [ranked, setting, result, context.theme()];
     if (inputs.some((input, at) => input !== drawnFrom[at])) {
@@ -136,7 +146,10 @@ export function makeResultPlot(context) {
     const { selected, expanded = [] } = setupOf(context);
     const row = level.at((level.findIndex(({ key }) => key === selected) + 1) % level.length);
     const group = row && standings(context).groups.find(({ rows }) => rows.includes(row));
-    setUp(context, { selected: row?.key ?? "", ...(group && { expanded: [...new Set([...expanded, group.key])] }) });
+    setUp(context, {
+      selected: row?.key ?? "",
+      ...(group && { expanded: [...new Set([...expanded, group.key])] }),
+    });
   };
 
   function saved() {
@@ -168,7 +181,11 @@ export function makeResultPlot(context) {
     Object.assign(body, { plot: views.roots[0] });
     update();
   }
-  for (const [name, side] of /** @type {const} */ ([["x", "below"], ["y", "left"]])) setAxis(name, side, axisOf(context.Bokeh, [], false));
+  for (const [name, side] of /** @type {const} */ ([
+    ["x", "below"],
+    ["y", "left"],
+  ]))
+    setAxis(name, side, axisOf(context.Bokeh, [], false));
   context.Bokeh.embed.add_document_standalone(owner, body).then(start).catch(context.fail);
   return { element, update, remove };
 }

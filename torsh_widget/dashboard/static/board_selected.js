@@ -12,9 +12,22 @@ export function makeSelected(context, pick) {
   let key = "";
   const open = button("Open", () => openRun(context, key), "toggle");
   const only = button("Draw only this", () => tickOnly(context, [key]), "toggle");
-  const earlier = button("Compare attempt", (event) => pick(event, "attempt", key, { attempt: Number(attempts.value) }), "toggle");
+  const earlier = button(
+    "Compare attempt",
+    (event) => pick(event, "attempt", key, { attempt: Number(attempts.value) }),
+    "toggle",
+  );
   const remove = button("Remove", (event) => pick(event, "remove", key), "toggle");
-  const element = make("div", "selected", make("div", "words", name, words), open, only, earlier, attempts, remove);
+  const element = make(
+    "div",
+    "selected",
+    make("div", "words", name, words),
+    open,
+    only,
+    earlier,
+    attempts,
+    remove,
+  );
   attempts.ariaLabel = "Attempt to compare";
 
   function update() {
@@ -28,7 +41,10 @@ export function makeSelected(context, pick) {
     setText(name, row.name);
     const sentences = [row.message, row.problem, row.note && `Note: ${row.note}`].filter(Boolean);
     setText(words, isAlone ? `has ${row.attempts.length} attempts.` : sentences.join(" "));
-    setOptions(attempts, row.attempts.map((number) => [String(number), String(number)]));
+    setOptions(
+      attempts,
+      row.attempts.map((number) => [String(number), String(number)]),
+    );
     earlier.hidden = attempts.hidden = !hasEarlier;
     open.hidden = only.hidden = isAlone;
     remove.hidden = isAlone || context.offline;

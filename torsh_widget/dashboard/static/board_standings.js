@@ -109,7 +109,17 @@ function rank(board, setup, groupBy, main) {
     order,
     groupValue,
   );
-  return { board, main: board.columns.get(main), result, sort: order.at(0), rows, groups, groupedBy: settings, unknown, problems };
+  return {
+    board,
+    main: board.columns.get(main),
+    result,
+    sort: order.at(0),
+    rows,
+    groups,
+    groupedBy: settings,
+    unknown,
+    problems,
+  };
 }
 
 /** The same object until it changes. @param {Context} context */

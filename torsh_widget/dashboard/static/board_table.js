@@ -80,7 +80,8 @@ export function makeTable(context, released) {
 
   function drawLines() {
     const inView = Math.floor(element.scrollTop / LINE_HEIGHT);
-    const count = lines.length > ALWAYS_DRAWN ? Math.ceil(element.clientHeight / LINE_HEIGHT) + 2 * MARGIN : lines.length;
+    const count =
+      lines.length > ALWAYS_DRAWN ? Math.ceil(element.clientHeight / LINE_HEIGHT) + 2 * MARGIN : lines.length;
     const first = Math.max(Math.min(inView - MARGIN, lines.length - count), 0);
     const shown = lines.slice(first, first + count);
     const keys = new Set(shown.map((line) => line.key));
@@ -113,7 +114,8 @@ export function makeTable(context, released) {
   function reveal(key) {
     const top = LINE_HEIGHT * lines.findIndex((line) => line.row && line.row.key === key);
     const room = element.clientHeight - head.offsetHeight - LINE_HEIGHT;
-    if (top >= 0 && (top < element.scrollTop || top > element.scrollTop + room)) element.scrollTop = top - room / 2;
+    if (top >= 0 && (top < element.scrollTop || top > element.scrollTop + room))
+      element.scrollTop = top - room / 2;
   }
 
   element.onscroll = () => void (lines.length > ALWAYS_DRAWN && drawLines());

@@ -42,7 +42,11 @@ export const unfinishedIn = (rows) => tally(rows.map((row) => doubtAbout({ ...ro
 /** What a group's mean rests on, beside its runs' status. @param {Standings} ranked @param {Group} group */
 export function remarksOn({ board, result }, { rows }) {
   const mixed = mixedSettings(board, rows).map((setting) => setting.name);
-  const remarks = [tally(rows.map(verdictText)), gapsIn(rows, result), mixed.length && `differ in ${some(mixed)}`];
+  const remarks = [
+    tally(rows.map(verdictText)),
+    gapsIn(rows, result),
+    mixed.length && `differ in ${some(mixed)}`,
+  ];
   return remarks.filter(Boolean).join("; ");
 }
 
@@ -53,7 +57,10 @@ export const doubtAboutGroup = ({ rows }, result) =>
 /** The best of these values, if the direction is known. @param {MaybeCell[]} cells @param {Column} column */
 export function bestOf(cells, { end }) {
   const numbers = end ? cells.filter((cell) => isNumeric(cell) && cell !== "NaN") : [];
-  return numbers.reduce((best, cell) => (compareCells(cell, best, end === "max") < 0 ? cell : best), numbers[0]);
+  return numbers.reduce(
+    (best, cell) => (compareCells(cell, best, end === "max") < 0 ? cell : best),
+    numbers[0],
+  );
 }
 
 /** The line above the table. @param {Standings} ranked @returns {{text: string, isDoubtful: boolean}} */

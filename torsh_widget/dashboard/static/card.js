@@ -65,7 +65,8 @@ export function makeCard(key, kind, context) {
     const inputs = [
       sent,
       ...shared,
-      runSelection(context), kind === "comparison" && standings(context),
+      runSelection(context),
+      kind === "comparison" && standings(context),
       JSON.stringify(context.choices()),
       context.theme(),
     ];

@@ -26,7 +26,8 @@ function notesOn(context, isOutOfOrder) {
     ...ranked.unknown.map((name) => `Not grouped by “${name}”: no run has that setting.`),
     ranked.groups.length && "Each group has its mean ± standard deviation.",
     unshown && `Not shown: ${counted(unshown, "setting")} in which runs differ.`,
-    tooMany && `The plots draw the first ${MOST_DRAWN} ticked runs, and not the other ${tooMany.toLocaleString("en-US")}.`,
+    tooMany &&
+      `The plots draw the first ${MOST_DRAWN} ticked runs, and not the other ${tooMany.toLocaleString("en-US")}.`,
     isOutOfOrder && "The order is held while you are in the table.",
   ];
   return notes.filter(Boolean).join(" ");
@@ -37,8 +38,16 @@ export function comparison(body, tools, context) {
   const picker = makePicker(context, () => selected.kernelButtons);
   const selected = makeSelected(context, picker.pick);
   const [controls, table, beside] = [makeBoardControls(context), makeTable(context, draw), makeSideBySide()];
-  const plotButton = button("Plot", () => setUp(context, { plot: !isOn(plotButton), beside: false }), "toggle");
-  const besideButton = button("Side by side", () => setUp(context, { beside: !isOn(besideButton) }), "toggle");
+  const plotButton = button(
+    "Plot",
+    () => setUp(context, { plot: !isOn(plotButton), beside: false }),
+    "toggle",
+  );
+  const besideButton = button(
+    "Side by side",
+    () => setUp(context, { beside: !isOn(besideButton) }),
+    "toggle",
+  );
   const save = button("CSV", () => saveTable(standings(context)), "toggle");
   const isOn = (/** @type {HTMLElement} */ toggle) => toggle.ariaPressed === "true";
   const [count, winner, notes] = [make("span", "count"), make("div", "leader"), make("div", "note notes")];

@@ -44,7 +44,11 @@ export function makePicker(context, otherButtons) {
     const others = unshown.filter(([, name]) => name.toLowerCase().includes(search.value.toLowerCase()));
     // A new run goes on top of the list, and must not take the place of the one that was picked.
     const [picked] = others.find(([key]) => key === picker.value) ?? others[0] ?? [""];
-    const none = !offer.runs ? "list pending…" : search.value ? "no other run matches" : "no other stored run";
+    const none = !offer.runs
+      ? "list pending…"
+      : search.value
+        ? "no other run matches"
+        : "no other stored run";
     setOptions(picker, others.length ? others : [["", none]], picked);
     add.disabled = change.disabled = !others.length;
     search.hidden &&= unshown.length <= FEW_RUNS && !offer.note;
