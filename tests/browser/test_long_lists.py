@@ -38,7 +38,8 @@ def test_scores_follow_the_losses_and_eight_runs_break_no_word(browser, tmp_path
         assert (titles[:3], titles[-40:]) == (["loss", "val/acc", "tokens"], families)
 
         monitor.open_tab("Runs")
-        expect(monitor.locator(".comparison th span")).to_have_text(["Results", *runs])
-        assert monitor.locator(".comparison").evaluate(BROKEN_WORDS) == []
-        monitor.locator(".comparison th").last.scroll_into_view_if_needed()
-        expect(monitor.locator(".comparison td").first).to_be_in_viewport(ratio=0.99)
+        monitor.press("Side by side")
+        expect(monitor.locator(".beside th span")).to_have_text(["Results", *runs])
+        assert monitor.locator(".beside").evaluate(BROKEN_WORDS) == []
+        monitor.locator(".beside th").last.scroll_into_view_if_needed()
+        expect(monitor.locator(".beside td").first).to_be_in_viewport(ratio=0.99)

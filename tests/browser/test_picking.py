@@ -27,18 +27,20 @@ def test_a_double_click_and_two_clicks_during_a_cell_count_once(open_notebook, t
     monitor.element.get_by_role("button", name="log", exact=True).dblclick()
     assert notebook.evaluate("monitor.log_y")
     monitor.open_tab("Runs")
-    shown = monitor.locator(".comparison th span")
+    shown = monitor.locator(".board td button")
     monitor.element.get_by_role("button", name="Compare").dblclick(delay=300)
-    expect(shown).to_have_text(["Results", "a", "b", "c", "d"])
-    monitor.element.get_by_label("Remove b").dblclick(delay=300)
-    expect(shown).to_have_text(["Results", "a", "c", "d"])
+    expect(shown).to_have_text(["a", "b", "c", "d"])
+    monitor.locator('.board td[data-column="status"]').nth(1).click()
+    monitor.element.get_by_role("button", name="Remove", exact=True).dblclick(delay=300)
+    expect(shown).to_have_text(["a", "c", "d"])
 
     notebook.run(1, wait=False)
-    for name in ("Remove c", "Remove c", "Compare", "Compare"):
+    monitor.locator('.board td[data-column="status"]').nth(1).click()
+    for name in ("Remove", "Remove", "Compare", "Compare"):
         monitor.press(name)
     expect(monitor.locator(".comparison .pending")).to_be_visible()
     gate.touch()
-    expect(shown).to_have_text(["Results", "a", "d", "e"])
+    expect(shown).to_have_text(["a", "d", "e"])
     assert notebook.evaluate("[run.name for run in monitor._shown.runs]") == ["a", "d", "e"]
     expect(monitor.locator(".comparison .pending")).to_be_hidden()
 

@@ -36,7 +36,7 @@ def test_a_report_works_offline(browser, tmp_path):
         monitor.element.get_by_label("smoothing").fill("0.5")
         assert wait_until(lambda monitor=monitor: monitor.curve(source="smooth"))[0] == monitor.curve()[0]
         monitor.open_tab("Runs")
-        expect(monitor.locator(".comparison .body")).to_contain_text(HOSTILE)
+        expect(monitor.locator(".board")).to_contain_text(HOSTILE)
         assert page.title() == f"{HOSTILE}, other"
         assert page.evaluate("window.hacked") is None
         assert all(url.startswith(("file:", "blob:", "data:")) for url in requests)

@@ -6,7 +6,7 @@ import { makeTickers, numberLabels } from "./ticks.js";
 /** @typedef {import("./board_values.js").Cell} Cell */
 /** @typedef {{kind: string, place: (cell: Cell) => number, start: number, end: number, ticks: Map<number, string>}} Axis */
 
-const [WIDE_SETTING, WIDE_RESULT] = [30, 1000]; // the ratio of the ends from which the scale is logarithmic
+const [WIDE_SETTING, WIDE_RESULT] = [30, 100]; // the ratio of the ends from which the scale is logarithmic
 const [FEW_VALUES, SHORT_LABEL, MARGIN] = [7, 6, 0.08];
 
 /** @param {Cell[]} cells @returns {Axis} */

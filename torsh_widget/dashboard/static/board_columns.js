@@ -1,5 +1,5 @@
 // Which columns the leaderboard shows, and how each writes its cells.
-import { figuresOf, settingsThatDiffer } from "./board_groups.js";
+import { figuresOf, outputSettings, settingsThatDiffer } from "./board_groups.js";
 import { isResult } from "./board_rows.js";
 import { hasMean } from "./board_standings.js";
 import { isText, plainText, resultWriter, settingText } from "./board_values.js";
@@ -19,18 +19,21 @@ const OFFERED = ["name", "status", "verdict"];
 const styles = new WeakMap();
 
 /** @param {Standings} ranked */
-function usualColumns({ board, main }) {
+function usualColumns({ board, main, groupedBy }) {
   const has = (/** @type {string} */ id) => Boolean(board.columns.get(id)?.count);
   const results = [...board.columns.values()].filter((column) => isResult(column) && column.claim < Infinity);
   const ids = (/** @type {Column[]} */ columns) => columns.map((column) => column.id);
   if (board.rows.length < 2) return [...OFFERED, ...["tags"].filter(has)];
+  const settings = settingsThatDiffer(board).slice(0, MOST_SETTINGS);
+  const outputs = settings.filter((setting) => outputSettings(board).includes(setting));
   return [
     ...OFFERED,
     ...ids(main ? [main] : []),
-    ...ids(settingsThatDiffer(board).slice(0, MOST_SETTINGS)),
+    ...ids(settings.filter((setting) => !groupedBy.includes(setting) && !outputs.includes(setting))),
     ...["tags"].filter(has),
     ...ids(results.slice(0, MOST_RESULTS)),
     ...["steps"].filter(has),
+    ...ids(outputs),
   ];
 }
 

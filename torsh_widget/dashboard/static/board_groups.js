@@ -10,12 +10,33 @@ import { cellOf, compareCells, isNumeric, isText, numberOf, settingText } from "
 /** @typedef {{mean: MaybeCell, spread: number | undefined, count: number, lacking: number, nans: number}} Figures */
 
 const SEED = /(^|[^a-z])(seeds?|random_?state|rng)($|[^a-z])/;
+const OF_OUTPUT =
+  /(^|[._/])(out|output|log|logging|save|run|exp|experiment|checkpoint|ckpt|work|result)s?[._]?(dir|path|name|id|folder)?$/i;
 
 /** @param {Column} column */
 export const isSeed = ({ name }) => SEED.test(name.replace(/(?<=[a-z])(?=[A-Z])/g, "_").toLowerCase());
+
+/** Whether each run has a text of its own for it. @param {Board} board @param {Column} setting */
+const isEachOwn = ({ rows }, { id }) =>
+  rows.length > 2 && new Set(rows.map((row) => row.cells.get(id)).filter(isText)).size === rows.length;
+/** @type {WeakMap<Board, {choices: Column[], outputs: Column[]}>} */
+const differing = new WeakMap();
+
+/** The name or folder of a run's output differs too, but says nothing of how it trained. @param {Board} board */
+function differencesIn(board) {
+  let found = differing.get(board);
+  if (!found) {
+    const all = [...board.columns.values()].filter((column) => column.kind === "config" && column.differs);
+    const outputs = all.filter((column) => OF_OUTPUT.test(column.name) && isEachOwn(board, column));
+    differing.set(board, (found = { outputs, choices: all.filter((column) => !outputs.includes(column)) }));
+  }
+  return found;
+}
+
 /** @param {Board} board */
-export const settingsThatDiffer = (board) =>
-  [...board.columns.values()].filter((column) => column.kind === "config" && column.differs);
+export const settingsThatDiffer = (board) => [...differencesIn(board).choices, ...differencesIn(board).outputs];
+/** @param {Board} board */
+export const outputSettings = (board) => differencesIn(board).outputs;
 
 /** @param {Board} board @param {string[]} names */
 export function groupingBy(board, names) {
@@ -80,7 +101,7 @@ export function sharedCell(rows, id) {
 export function mixedSettings(board, rows) {
   const differ = (/** @type {Column} */ { id }) =>
     rows.some((row) => row.cells.get(id) !== rows[0].cells.get(id));
-  return settingsThatDiffer(board).filter((column) => !isSeed(column) && differ(column));
+  return differencesIn(board).choices.filter((column) => !isSeed(column) && differ(column));
 }
 
 /**
@@ -89,14 +110,9 @@ export function mixedSettings(board, rows) {
  * @param {Board} board
  */
 export function allButTheSeed(board) {
-  const differing = settingsThatDiffer(board);
-  if (!differing.some(isSeed)) return [];
-  /** @param {Column} setting */
-  function isEachOwn({ id }) {
-    const texts = board.rows.map((row) => row.cells.get(id)).filter(isText);
-    return texts.length > 2 && new Set(texts).size === board.rows.length;
-  }
-  const others = differing.filter((column) => !isSeed(column) && !isEachOwn(column));
+  const { choices } = differencesIn(board);
+  if (!choices.some(isSeed)) return [];
+  const others = choices.filter((column) => !isSeed(column) && !isEachOwn(board, column));
   // Runs that differ in nothing else are one group, which any setting that they share can name.
   const shared = [...board.columns.values()].filter(({ kind, differs }) => kind === "config" && !differs);
   const settings = others.length ? others : shared.slice(0, 1);

@@ -49,9 +49,9 @@ export function makeResultPlot(context) {
 
   /** @param {"x" | "y"} name @param {string} side @param {import("./board_axes.js").Axis} axis */
   function setAxis(name, side, { start, end, ticks }) {
-    find(`${name}_ticks`).setv({ args: { ticks: [...ticks.keys()] }, major_code: "return ticks" });
-    const label = (/** @type {number} */ tick) => ticks.get(tick) ?? "";
-    find(`${side}_labels`).setv({ args: { label }, code: "return label(tick)" });
+    const args = { places: [...ticks.keys()], labels: [...ticks.values()] };
+    find(`${name}_ticks`).setv({ args, major_code: "return places" });
+    find(`${side}_labels`).setv({ args, code: "return labels[places.indexOf(tick)] ?? ''" });
     find(name).setv({ start, end });
   }
 

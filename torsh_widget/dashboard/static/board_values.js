@@ -61,7 +61,7 @@ export function settingText(cell) {
 export function rounded(number, digits = LEAST_DIGITS) {
   if (!Number.isFinite(number) || digits >= MOST_DIGITS) return plainText(cellOf(number));
   const size = Math.abs(number);
-  if (size && (size < 1e-4 || size >= 1e15)) return number.toExponential(digits - 1).replace("e+", "e");
+  if (size && (size < 1e-4 || size >= 1e7)) return number.toExponential(digits - 1).replace("e+", "e");
   if (size >= 10 ** (digits - 1)) return Math.round(number).toLocaleString("en-US");
   const options = { minimumSignificantDigits: digits, maximumSignificantDigits: digits };
   return number ? (formats[digits] ??= new Intl.NumberFormat("en-US", options)).format(number) : "0";

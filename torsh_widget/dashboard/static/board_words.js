@@ -86,10 +86,10 @@ export function winnerLine({ board, rows, groups, result }) {
   const level = entries.filter((entry) => entry.cell === best);
   const first = level.find((entry) => !entry.doubt) ?? level[0];
   const among = rows.length < board.rows.length ? " of these" : "";
-  const by = `${groups.length ? "the mean of " : ""}${columnTitle(result)}`;
+  const by = `${groups.length ? "mean of " : ""}${result.id}`;
   const tie = level.length > 1 ? `, level with ${counted(level.length - 1, "other")}` : "";
   const way = result.end === "max" ? "highest" : "lowest";
-  let text = `Best${among} by ${by} (${way}): ${first.label}, ${write(best)}${tie}`;
+  let text = `Best${among}: ${first.label}, with the ${way} ${by}, ${write(best)}${tie}`;
   if (first.doubt) {
     const sound = entries.filter((entry) => !entry.doubt);
     const next = bestOf(cellsOf(sound), result);

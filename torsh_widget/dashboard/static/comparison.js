@@ -20,7 +20,7 @@ const [PLOT_RUNS, PLOT_WIDTH] = [5, 900];
 /** What the table leaves out or cannot do. @param {import("./context.js").Context} context @param {boolean} isOutOfOrder */
 function notesOn(context, isOutOfOrder) {
   const [ranked, setup, { tooMany }] = [standings(context), setupOf(context), runSelection(context)];
-  const shown = new Set(shownColumns(ranked, setup));
+  const shown = new Set([...shownColumns(ranked, setup), ...ranked.groupedBy]);
   const unshown = settingsThatDiffer(ranked.board).filter((setting) => !shown.has(setting)).length;
   const notes = [
     ...ranked.unknown.map((name) => `Not grouped by “${name}”: no run has that setting.`),
