@@ -246,7 +246,9 @@ def test_runs_are_overlaid_compared_and_picked(open_notebook):
     assert monitor.curve("loss", 1) == tw.load("fast rate").series("loss").to_dict()
 
     monitor.open_tab("Runs")
-    rates, best = (monitor.locator(f'.board td[data-column="{id}"]') for id in ("config.optimizer.lr", "best.loss"))
+    rates, best = (
+        monitor.locator(f'.board td[data-column="{id}"]') for id in ("config.optimizer.lr", "best.loss")
+    )
     expect(rates).to_have_text(["0.3", "0.1"])
     expect(monitor.locator('.board [data-column="config.seed"]')).to_have_count(0)
     expect(best).to_have_text(["1.100", "6.100"])

@@ -10,8 +10,12 @@ import pytest
 from playwright.sync_api import expect
 
 import torsh_widget as tw
+from torsh_widget.dashboard.listing import Listing
+from torsh_widget.dashboard.report import save_report
 
+from ..ui.test_row_parts import ended_row
 from ..waiting import wait_until
+from .lab import MonitorView
 
 STEPS = 40
 RATES, OPTIMIZERS, SEEDS = (0.001, 0.01, 0.1), ("plain", "momentum"), (0, 1, 2)
@@ -109,7 +113,9 @@ def test_a_sweep_is_ranked_sorted_and_filtered_as_pandas_does_it(report, sweep):
         expect(board.names).to_have_text(list(ranked.query(query).name))
         expect(board.count).to_have_text(f"{len(ranked.query(query))} of 18 runs")
     saved = board.saved()
-    assert list(saved["last.val_loss"]) == pytest.approx(list(ranked.query(query)["last.val_loss"]), rel=1e-12)
+    assert list(saved["last.val_loss"]) == pytest.approx(
+        list(ranked.query(query)["last.val_loss"]), rel=1e-12
+    )
 
     for typed, why in {
         "rate=1": "No run has a setting",
@@ -137,11 +143,13 @@ def test_groups_have_the_mean_and_spread_of_pandas_and_a_point_selects_its_run(r
 
     points = board.points()
     runs = sweep.set_index("name").loc[points["name"]]
-    assert (points["x"], points["y"]) == (pytest.approx(np.log10(runs.lr)), list(runs["best.val_loss"]))
+    assert points["x"] == pytest.approx(list(np.log10(runs.lr)))
+    assert points["y"] == pytest.approx(list(np.log10(runs["best.val_loss"])))
+    expect(board.locator(".against .note")).to_have_text("Log scale in x and y.")
     worst = runs["best.val_loss"].idxmax()
     plot = board.locator(".against .body")
     script = "({plot: {frame}}, [x, y]) => ({x: frame.x_scale.compute(x), y: frame.y_scale.compute(y)})"
-    place = [math.log10(runs.lr[worst]), runs["best.val_loss"].max()]
+    place = [math.log10(runs.lr[worst]), math.log10(runs["best.val_loss"].max())]
     plot.click(position=plot.evaluate(script, place))
     expect(board.locator('tr[aria-selected="true"] button')).to_have_text(worst)
     expect(board.locator(".selected b")).to_have_text(worst)
@@ -210,3 +218,57 @@ def test_one_run_has_no_controls(report):
     expect(board.names).to_have_text(["only"])
     expect(board.filter).to_be_hidden()
     expect(board.locator(".beside")).to_contain_text("0.250")
+
+
+def test_of_5000_runs_only_those_in_view_are_in_the_page(browser, tmp_path):
+    rows = [ended_row(number) for number in range(5000)]
+    states = [tw.load(finish("open"))._state]
+    save_report(tmp_path / "report.html", states, {}, Listing(rows, [rows[0].key], sweep="*"))
+    with browser.new_page(offline=True) as page:
+        page.goto((tmp_path / "report.html").as_uri())
+        board = Board(MonitorView(page.locator(".torsh-monitor")))
+        expect(board.count).to_have_text("5,000 runs")
+        expect(board.names.first).to_have_text("run 4999")
+        expect(board.locator(".notes")).to_contain_text("first 100 ticked runs, and not the other 4,900")
+        board.locator(".board").evaluate("(box) => box.scrollTo(0, box.scrollHeight)")
+        expect(board.line("run 0")).to_be_in_viewport()
+        assert board.names.count() < 60
+        board.filter.fill("seed=3")
+        expect(board.count).to_have_text("1,000 of 5,000 runs")
+        expect(board.line("run 4998")).to_be_in_viewport()
+
+
+def test_live_rows_stay_under_the_pointer_and_choices_reach_the_kernel(open_notebook, tmp_path):
+    for value in (0.2, 0.5):
+        with tw.Publisher("try/old", dir=tmp_path, config={"lr": 0.1}) as pub:
+            pub.log(step=0, loss=1.0, val_acc=value)
+    notebook = open_notebook(
+        f"import torsh_widget as tw\nmonitor = tw.Monitor('try/*', dir={str(tmp_path)!r})\nmonitor"
+    )
+    with tw.Publisher("try/new", dir=tmp_path, config={"lr": 0.2}) as pub:
+        pub.log(step=0, loss=1.0, val_acc=0.4)
+        notebook.run(0)
+        board = Board(notebook.monitor())
+        expect(board.column("best.val_acc")).to_have_text(["0.5000", "0.4000"])
+        board.column("status").first.hover()
+        pub.log(step=1, loss=1.0, val_acc=0.6)
+        expect(board.column("best.val_acc")).to_have_text(["0.5000", "0.6000"])
+        expect(board.leader).to_contain_text("but: still running")
+        board.filter.hover()
+        expect(board.names).to_have_text(["try/new", "try/old"])
+
+    ticks = board.locator(".board td input")
+    board.card.get_by_label("Draw all of these runs").uncheck()
+    expect(ticks.last).not_to_be_checked()
+    board.column("status").last.click()
+    board.monitor.press("Draw only this")
+    expect(ticks.last).to_be_checked()
+    wait_until(lambda: notebook.evaluate("[key[-3:] for key in monitor._unticked]") == ["new"])
+    board.monitor.press("Compare attempt")
+    expect(board.names).to_have_text(["try/new", "try/old", "try/old (attempt 0)"])
+    expect(board.column("best.val_acc").last).to_have_text("0.2000")
+    board.pick("Group by", "lr")
+    wait_until(lambda: notebook.evaluate("monitor.group_by") == ["lr"])
+    notebook.evaluate("setattr(monitor, 'group_by', [])")
+    board.card.get_by_role("button", name="try/new").click()
+    expect(board.monitor.locator(".top .name")).to_have_text("try/new")

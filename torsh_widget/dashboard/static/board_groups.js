@@ -34,7 +34,10 @@ function differencesIn(board) {
 }
 
 /** @param {Board} board */
-export const settingsThatDiffer = (board) => [...differencesIn(board).choices, ...differencesIn(board).outputs];
+export const settingsThatDiffer = (board) => [
+  ...differencesIn(board).choices,
+  ...differencesIn(board).outputs,
+];
 /** @param {Board} board */
 export const outputSettings = (board) => differencesIn(board).outputs;
 

@@ -134,7 +134,7 @@ export function drawLine(element, { row, group }, drawing) {
   }
   name.onclick = () => (row ? openRun(context, row.key) : choose());
   element.onclick = ({ target }) =>
-    void (/** @type {Element} */ ((target).closest("button, input") || choose()));
+    void (/** @type {Element} */ (target.closest("button, input") || choose()));
   element.onkeydown = ({ key, target }) => void (key === "Enter" && target === element && choose());
   setChildren(element, columns, blankCell, (cell, column, at) => {
     const shown = !at ? null : row ? ofRun(row, column, drawing) : group && ofGroup(group, column, drawing);

@@ -9,7 +9,6 @@ import { counted, settingText } from "./board_values.js";
 import { columnTitle } from "./board_words.js";
 import { make, setOptions, setText } from "./dom.js";
 import { tooltipStyle } from "./plot.js";
-import { makePlotControls } from "./plot_controls.js";
 
 /** @typedef {import("./board_rows.js").Row} Row */
 /** @typedef {import("./board_rows.js").Column} Column */
@@ -162,7 +161,7 @@ export function makeResultPlot(context) {
       table: () => ({ columns: ["name", ...ids], rows: lines.reverse() }),
     };
   }
-  element.append(makePlotControls(element, body, context, saved).element);
+  Object.assign(element, { saved });
 
   function remove() {
     isRemoved = true;
