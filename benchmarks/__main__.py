@@ -27,6 +27,7 @@ TABLE = {
     "latency": ("latency", "measure_run"),
     "pixels": ("latency", "measure_pixels"),
     "finished": ("finished_cost", "measure"),
+    "curves": ("many_curves", "measure"),
     "soak": ("soak", "measure"),
 }
 NEED_PEERS = {"log", "start", "latency", "pixels"}

@@ -12,11 +12,11 @@ EPOCH = 1_700_000_000.0
 class Script:
     """One attempt of one rank, a frame a call."""
 
-    def __init__(self, rank=0, world=1, attempt=0, *, name="job", started=EPOCH, **plan):
+    def __init__(self, rank=0, world=1, attempt=0, *, name="job", started=EPOCH, config=None, **plan):
         self.journal = JournalName(attempt, rank, world, stream=1 + rank + 1000 * attempt)
         self.frames = []
         self._plan = Plan(**plan)
-        self._add(hello=Hello(name, f"node{rank}", "host", started), pulse=Heartbeat(started))
+        self._add(hello=Hello(name, f"node{rank}", "host", started, config or {}), pulse=Heartbeat(started))
 
     def rows(self, steps, times=None, *, measured=False, **columns):
         steps = np.array(steps, "<i8")

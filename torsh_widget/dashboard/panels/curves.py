@@ -6,7 +6,7 @@ from typing import Any, Concatenate, NamedTuple, ParamSpec, cast
 
 import numpy as np
 
-from ...history.buckets import Columns
+from ...history.buckets import Columns, bucket_width
 from ...history.points import LAST
 from ...history.restarts import first_step_of
 from ...history.summaries import envelope, skipped
@@ -60,19 +60,20 @@ def _kept(
     def kept(scene: Scene, view: RunView, /, *args: _Options.args, **options: _Options.kwargs) -> Curve:
         if len(scene.views) == 1 or scene.is_report:
             return make(scene, view, *args, **options)
-        basis = (
-            view.steps,
-            view.key,
-            view.label,
-            _buckets_of_a_run(scene, EXACT_BUCKETS),
-            len(scene.views) > _FEW_RUNS,
-        )
+        basis = view.key, view.label, _buckets_in_view(scene, view), len(scene.views) > _FEW_RUNS
         last: list[Any] = view.state.once((make, *args, *options.items()), list)
         if not last or last[0] != basis or not all(map(_is_same, last[1], view.axis)):
             last[:] = basis, view.axis, make(scene, view, *args, **options)
         return cast(Curve, last[2])
 
     return kept
+
+
+def _buckets_in_view(scene: Scene, view: RunView) -> object:
+    """It stays the same while a longer run grows."""
+    (first, last), (start, end) = view.steps, view.summaries.span
+    mosts = (_buckets_of_a_run(scene, usual) for usual in (EXACT_BUCKETS, _TREND_BUCKETS))
+    return max(first, start), min(last, end), [bucket_width(first, last, most) for most in mosts]
 
 
 def _is_same(one: Any, other: Any) -> bool:
@@ -98,7 +99,7 @@ def exact_curve(
     if not len(steps):
         return curve
     rows, past = int(buckets["count"].sum()), min(int(steps[0]) - view.summaries.span[0], skipped.MEMORY)
-    if rows > len(steps) and len(scene.views) > 1:
+    if rows > len(steps) and scene.is_of_several:
         curve = curve._replace(means=_means(view, buckets) | {"past": past})
     if rows == len(steps) and not past:
         return curve
@@ -162,12 +163,12 @@ def _placed(view: RunView, columns: Columns) -> Columns:
 
 def run_styles(scene: Scene, label: str = "") -> list[tuple[RunView, str, str]]:
     """Each run with the label and colour of its main curve. Alone, a run needs no name."""
-    return [(view, view.label if len(scene.views) > 1 else label, view.colour) for view in scene.views]
+    return [(view, view.label if scene.is_of_several else label, view.colour) for view in scene.views]
 
 
 def curve_name(scene: Scene, view: RunView, *parts: str) -> str:
     """A curve's whole name, which begins with its run's if several are shown."""
-    return " · ".join(filter(None, (view.label if len(scene.views) > 1 else "", *parts)))
+    return " · ".join(filter(None, (view.label if scene.is_of_several else "", *parts)))
 
 
 def trend_note(unit: str, curves: Sequence[Curve]) -> str:
@@ -205,7 +206,7 @@ def marks(
                 columns["step"].append(step)
                 columns["run"].append(view.key)
                 columns["text"].append(curve_name(scene, view, text))
-                columns["colour"].append(view.colour if len(scene.views) > 1 else colour)
+                columns["colour"].append(view.colour if scene.is_of_several else colour)
     return {"restarts": restarts, "findings": findings}
 
 
@@ -252,7 +253,7 @@ def draw_by_step(
     every_run: bool = True,
 ) -> Content:
     """Curves over the shared x axis, with restarts and findings of these kinds marked."""
-    is_overlay = len(scene.views) > 1
+    is_overlay = scene.is_of_several
     draw(content, curves, from_zero=from_zero, band=band and not is_overlay, unit=unit, is_overlay=is_overlay)
     if is_overlay and every_run:
         _tell_runs(content, scene, curves)

@@ -72,7 +72,7 @@ def _plot(
         if (name := main(view.history)) is not None:
             add(view, Logged(name), label, colour)
         if second is not None and (name := second(view.history)) is not None:
-            style = (name, theme.ORANGE) if len(scene.views) == 1 else ("", colour)
+            style = ("", colour) if scene.is_of_several else (name, theme.ORANGE)
             add(view, Logged(name), *style, dotted=True)
     for name in earlier:
         add(lead, Logged(name), name, lead.colour)

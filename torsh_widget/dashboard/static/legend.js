@@ -121,8 +121,8 @@ export function makeLegend(context) {
 
   function update() {
     const selection = runSelection(context);
-    element.hidden =
-      selection.total < 2 || Boolean(context.choices().opened) || !findTab(context).has_plot_controls;
+    // An opened run's header has no tally.
+    element.hidden = !context.part("header").tally || !findTab(context).has_plot_controls;
     if (element.hidden) return bringForward(-1);
     if (selection !== drawnFor) fill(selection);
     drawnFor = selection;
