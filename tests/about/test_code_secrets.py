@@ -78,6 +78,11 @@ lr = 3e-4\r"""
     assert stored(patch("a.py", code)) == (patch("a.py", code), False)
 
 
+@pytest.mark.parametrize("line", ['"""As in token = 1."""', 'if "-----BEGIN PRIVATE KEY-----" in text:'])
+def test_a_mention_does_not_hide_the_rest_of_the_file(line):
+    assert stored(patch("a.py", f"{line}\nlr = 0.1")).text.endswith("+lr = 0.1\n")
+
+
 def test_a_long_file_is_cut_and_cannot_crowd_out_a_short_one():
     result = stored(patch("a.ipynb", "a line of output\n" * 20_000), patch("b.py", "lr = 0.1"))
     assert result.is_cut

@@ -82,7 +82,7 @@ def test_the_newest_wins_in_any_order_and_with_repeats():
         for frame in (*order, sent[0]):
             history.add(frame)
         assert about.summary_of(history) == {"a": 2, "c": 3}
-        assert history.attempt_index.defined.best_end("m") == "max"
+        assert history.defined.best_end("m") == "max"
         assert about.info_of(history) == {"command": "x", "cwd": None, "git_commit": None, "devices": ["GPU"]}
 
 

@@ -118,6 +118,12 @@ def test_a_change_after_the_end_names_the_remedy_which_works():
     assert tw.load("job", attempt=1).summary == {"test_acc": 0.9}
 
 
+def test_a_publisher_with_no_name_in_the_script_lasts_for_the_assignment():
+    train()
+    tw.Publisher("job").summary["test_acc"] = 0.9
+    wait_until(lambda: tw.load("job").summary == {"test_acc": 0.9} and tw.load("job").status == "finished")
+
+
 def test_a_rerun_begins_with_no_summary_and_no_tags():
     train(summary={"test_acc": 0.9}, tags="first")
     train(summary={"n": 1}, tags=["second"])

@@ -1,6 +1,5 @@
 """The x axis and the best end of each metric, as the job defined them."""
 
-from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from typing import TypeVar
 
@@ -13,8 +12,10 @@ _Value = TypeVar("_Value")
 class DefinedMetrics:
     """A metric's own name comes before any pattern, and a later pattern before an earlier one."""
 
-    def __init__(self, oldest_first: Iterable[MetricDefinition]) -> None:
-        newest_first = [*oldest_first][::-1]
+    def __init__(self, told: list[list[MetricDefinition]]) -> None:
+        """`told` has each worker's definitions. In it, and in each of them, the last counts."""
+        self.told = told
+        newest_first = [one for of_worker in reversed(told) for one in reversed(of_worker)]
         self._axes: dict[str, str] = {}
         self._ends: dict[str, End] = {}
         for one in newest_first:

@@ -8,7 +8,6 @@ from itertools import groupby
 
 from .. import metric_names as names
 from ..protocol.folders import attempt_numbers
-from .defined_metrics import DefinedMetrics
 from .partial_restarts import PartialRestart
 from .points import LAST
 from .storage.table import Table
@@ -99,12 +98,6 @@ class AttemptIndex:
             return self.launches
         _, anew = min(reversed(stepped), key=lambda pair: pair[0])
         return self.launches[self.launches.index(anew) :]
-
-    @cached_property
-    def defined(self) -> DefinedMetrics:
-        """Where the ranks of an attempt differ, the lowest counts."""
-        launches = (sorted(launch, key=lambda stream: -stream.rank) for launch in self.since_last_rerun)
-        return DefinedMetrics(one for launch in launches for stream in launch for one in stream.about.defined)
 
     @cached_property
     def restart_steps(self) -> list[int]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from ..protocol.drops import DropCounts
+from .defined_metrics import DefinedMetrics
 from .grid import Grid, blank, grid_of
 from .points import FIRST, LAST, NO_POINTS, Combined, Points, RawPoints, alone, combine, resolve
 from .recent import KEPT_ROWS, RecentGrids
@@ -37,6 +38,7 @@ class History:
         self.summaries = SummaryStore()
         self._roles: dict[tuple[str, int], str | None] = {}  # by role and training
         self._most_rows = 1
+        self._defined, self._defined_at = DefinedMetrics([]), -1
         self.known_from = (
             FIRST  # an earlier value cannot count as the newest, since later ones may be missing
         )
@@ -72,6 +74,17 @@ class History:
         if (key := (role, index.training_at(at))) not in self._roles:
             self._roles[key] = metric_in_role(role, index.training_ranks[: key[1] + 1], index.attempts)
         return self._roles[key]
+
+    @property
+    def defined(self) -> DefinedMetrics:
+        """Where the ranks of an attempt differ, the lowest counts."""
+        if self._defined_at != self.version:
+            launches = self.attempt_index.since_last_rerun
+            defining = ([stream for stream in launch if stream.about.defined] for launch in launches)
+            told = [s.about.defined for streams in defining for s in sorted(streams, key=lambda s: -s.rank)]
+            self._defined = self._defined if told == self._defined.told else DefinedMetrics(told)
+            self._defined_at = self.version
+        return self._defined
 
     def attempt_number(self, stream: Stream) -> int:
         return self.attempt_index.number_of[stream]

@@ -106,7 +106,7 @@ class Stream:
         return before != self._basis()
 
     def _basis(self) -> object:
-        return self.plan.first_step, self.started, self.hello is None, self.about.defined, self.only_told
+        return self.plan.first_step, self.started, self.hello is None, self.only_told
 
     @property
     def only_told(self) -> bool:

@@ -273,12 +273,12 @@ class RunState:
     def best_end(self, metric: str) -> Literal["min", "max"] | None:
         """As the job defined it, or else as the name says."""
         with self.held():
-            return self.history.attempt_index.defined.best_end(metric)
+            return self.history.defined.best_end(metric)
 
     def x_metric(self, metric: str) -> str | None:
         """The metric against which the job asked for this one to be plotted."""
         with self.held():
-            return self.history.attempt_index.defined.x_metric(metric)
+            return self.history.defined.x_metric(metric)
 
     def shortfall(self) -> str:
         return (

@@ -10,6 +10,7 @@ from typing import Any, Literal, Self
 from ..protocol import folders
 from ..records.translation import Record
 from . import launcher
+from .about.mapping import RecordedMapping, assign
 from .options import STEP_LIMIT, Options, named, publisher_options, whole
 from .outbox import clock
 from .session import Session
@@ -70,20 +71,20 @@ class Publisher:
     @property
     def summary(self) -> MutableMapping[str, Any]:
         """Final figures that belong to no step, as in `pub.summary["test_acc"] = 0.95`."""
-        return self._session.about.summary
+        return RecordedMapping(self._session.about.summary, self)
 
     @summary.setter
     def summary(self, values: Any) -> None:
-        _assign(self.summary, values)
+        assign(self._session.about.summary, values)
 
     @property
     def config(self) -> MutableMapping[str, Any]:
         """The job's settings. `update` takes whatever `config=` does, for those that are learned later."""
-        return self._session.about.config
+        return RecordedMapping(self._session.about.config, self)
 
     @config.setter
     def config(self, values: Any) -> None:
-        _assign(self.config, values)
+        assign(self._session.about.config, values)
 
     def define(
         self, name_or_pattern: str, *, x: str | None = None, best: Literal["min", "max"] | None = None
@@ -232,14 +233,6 @@ class Publisher:
 
     def __repr__(self) -> str:
         return f"<Publisher {self._name!r} at {self.address or 'no address'}>"
-
-
-def _assign(mapping: MutableMapping[str, Any], values: Any) -> None:
-    """`|=` assigns the mapping to itself."""
-    if values is not mapping:
-        for name in list(mapping):
-            del mapping[name]
-        mapping.update(values)
 
 
 def session_of(pub: Publisher) -> Session:

@@ -74,7 +74,8 @@ class RuleEngine:
     def _evaluate(self, history: History, live: Liveness, limits: Thresholds) -> Judgement:
         roles = [history.role(role, step) for step in (FIRST, *history.restart_steps()) for role in _ROLES]
         rates = [lowest_rank(history, rate) for rate in roles[len(_ROLES) - 1 :: len(_ROLES)]]
-        premises = history, limits, roles, rates, work_phases(history), all_stages(history)
+        rising = list(filter(history.defined.is_maximised, roles))
+        premises = history, limits, roles, rates, rising, work_phases(history), all_stages(history)
         if premises != self._premises:
             self._scans = {}
         self._premises = None  # an interrupted call must leave no half-updated cache

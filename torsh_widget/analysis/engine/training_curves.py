@@ -24,7 +24,7 @@ class TrainingCurves:
 
     def advanced(self, page: Page) -> Self:
         loss, validation, rate = map(page.role, (names.LOSS, names.VALIDATION_LOSS, names.LEARNING_RATE))
-        is_maximised = page.history.attempt_index.defined.is_maximised  # these rules take a rise for trouble
+        is_maximised = page.history.defined.is_maximised  # these rules take a rise for trouble
         loss, validation = (None if is_maximised(metric) else metric for metric in (loss, validation))
         (steps, losses), (evaluated, results) = page.mean(loss), page.mean(validation)
         of_loss, of_validation = self.loss, self.validation

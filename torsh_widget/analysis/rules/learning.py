@@ -27,7 +27,7 @@ class Learning(StepRule):
 
     def checks(self, job: Job) -> list[Check]:
         history = job.history
-        rises = history.attempt_index.defined.is_maximised
+        rises = history.defined.is_maximised
         blind = [overfitting] if rises(history.role(names.VALIDATION_LOSS)) else []
         if rises(history.role(names.LOSS)):
             blind = [judge for judge in _JUDGES if judge is not learning_rate]

@@ -2,11 +2,13 @@
 
 import os
 import re
+import time
 from collections.abc import Iterable, Iterator
 
 from ..values.redaction import is_secret, without_key, without_secrets
 
 _SHORTEST_FROM_ENVIRONMENT = 8
+_LONGEST_TURN = 0.001  # seconds
 _SECRET_FILE = re.compile(
     r"(^|/)(\.env[^/]*|\.netrc|\.pypirc|\.npmrc|\.pgpass|\.htpasswd|\.git-credentials|kaggle\.json"
     r"|id_(rsa|dsa|ecdsa|ed25519)|[^/]*\.(env|pem|key|p12|pfx|tfvars)|[^/]*(secret|credential)s?(\.\w+)?)$"
@@ -27,6 +29,7 @@ _TOKEN = re.compile(
 )
 _KEY_BEGINS = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY( BLOCK)?-----")
 _KEY_LINE = re.compile(r"""[\s"']*+[A-Za-z0-9+/]{60,}+=*(\\n)?[\s"',\\]*+""")  # a hunk may begin within a key
+_LONG_TEXT = re.compile(r"""(?:[\w\[\] |]*+=)?\s*+[a-z]{0,2}("{3}|'{3})""")
 _VALUE_FOLLOWS = re.compile(r"""\s*([\w\[\] |]*=\s*)?(\(|\[|\\|[|>][-+]?|"{3}\\?|'{3}\\?)?\s*""")
 
 
@@ -61,8 +64,9 @@ class CodeRedactor:
         is_in_key = False
         value_below: int | None = None  # the indent of a secret's name whose value is on the next lines
         in_quotes = ""
-        for line in lines:
+        for line in _sharing_the_gil(lines):
             indent = len(line) - len(line.lstrip())
+            is_in_key = is_in_key and (len(line.split()) < 3 or "-----END" in line)  # or else it is prose
             if is_in_key or _KEY_LINE.fullmatch(line):
                 is_in_key = is_in_key and "-----END" not in line
                 yield "…"
@@ -79,10 +83,21 @@ class CodeRedactor:
                 yield self.text(line)
             else:
                 rest = line[start:]
-                value_below = indent if _VALUE_FOLLOWS.fullmatch(rest) else None
-                in_quotes = next((mark for mark in ('"""', "'''") if rest.count(mark) % 2), "")
+                value_below = indent if _VALUE_FOLLOWS.fullmatch(rest[:100]) else None
+                opened = _LONG_TEXT.match(rest)
+                in_quotes = opened[1] if opened and rest.count(opened[1]) == 1 else ""
                 is_in_text = "#" in line[:start] or any(line[:start].count(mark) % 2 for mark in "\"'")
                 yield self.text(line[:start]) + self.text(_cut(rest, is_code and not is_in_text))
+
+
+def _sharing_the_gil(lines: Iterable[str]) -> Iterator[str]:
+    """Python would make the training thread wait 5 ms for it, each time that it asks."""
+    since = time.perf_counter()
+    for line in lines:
+        yield line
+        if time.perf_counter() - since > _LONGEST_TURN:
+            time.sleep(0)
+            since = time.perf_counter()
 
 
 def _start_of_secret(line: str) -> int | None:

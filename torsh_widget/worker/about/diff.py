@@ -1,13 +1,12 @@
 """Turning git's patch into a text that is bounded and has no secrets."""
 
-import re
 from typing import NamedTuple
 
 from .code_secrets import CodeRedactor, is_secret_file
 
 MOST_CHARS = 100_000
 _MOST_FILES = 200
-_FILE_BEGINS = re.compile(r"^(?=diff --git )", re.MULTILINE)
+_TITLE = "diff --git "
 _CODE = (".py", ".pyi", ".rs", ".js", ".ts", ".c", ".cc", ".cpp", ".cu", ".h")
 
 
@@ -18,7 +17,8 @@ class Diff(NamedTuple):
 
 def stored_diff(patch: str, is_whole: bool, redactor: CodeRedactor) -> Diff:
     """Small files stay whole, so that a notebook's outputs cannot crowd out a change to the model."""
-    files = list(filter(None, _FILE_BEGINS.split(patch, _MOST_FILES + 1)))
+    pieces = ("\n" + patch.removesuffix("\n")).split("\n" + _TITLE, _MOST_FILES + 1)
+    files = [f"{_TITLE}{piece}\n" for piece in pieces[1:]]
     files, is_whole = files[:_MOST_FILES], is_whole and len(files) <= _MOST_FILES
     room, shares = MOST_CHARS, {}
     for done, place in enumerate(sorted(range(len(files)), key=lambda place: len(files[place]))):
@@ -33,7 +33,7 @@ def stored_diff(patch: str, is_whole: bool, redactor: CodeRedactor) -> Diff:
 
 def _of_file(patch: str, most_chars: int, redactor: CodeRedactor) -> Diff:
     title, _, rest = patch.partition("\n")
-    old, _, new = title.removeprefix("diff --git ").replace('"', "").removeprefix("a/").rpartition(" b/")
+    old, _, new = title.removeprefix(_TITLE).replace('"', "").removeprefix("a/").rpartition(" b/")
     if is_secret_file(old) or is_secret_file(new):
         return Diff(f"{title}\n… the changes to this file are left out, as it may hold secrets\n", False)
     # Half a line could hold half a secret, which nothing would recognise.

@@ -12,7 +12,7 @@ from ..values.flatten import as_text
 from ..values.redaction import without_key
 from ..warn_once import WarnOnce
 from .info import InfoGatherer
-from .mappings import Config, Summary, note_inner_changes, still_on_device, take_changes
+from .stores import ConfigStore, SummaryStore
 
 _BETWEEN_CHANGES = 1.0  # seconds, so that a summary that is set at every step does not swell the journal
 _NAMES_A_FRAME = 128
@@ -21,8 +21,8 @@ _NAMES_A_FRAME = 128
 class AboutNews:
     def __init__(self, options: Options, warner: WarnOnce) -> None:
         self._secret = ""
-        self.summary = Summary(warner, self._may_record)
-        self.config = Config(warner, self._may_record, options.config)
+        self.summary = SummaryStore(warner, self._may_record)
+        self.config = ConfigStore(warner, self._may_record, options.config)
         self._gatherer: InfoGatherer | None = None
         self._warner = warner
         self._tags = list(options.tags)
@@ -70,18 +70,18 @@ class AboutNews:
     def is_awaited(self, *, is_last: bool) -> bool:
         """Whether a flush or a close has more to wait for."""
         is_gathering = self._gatherer is not None and self._gatherer.is_awaited(is_last=is_last)
-        return is_gathering or bool(still_on_device(self.summary))
+        return is_gathering or bool(self.summary.waiting)
 
     def note_inner_changes(self) -> None:
         try:
-            note_inner_changes(self.summary)
-            note_inner_changes(self.config)
+            self.summary.note_inner_changes()
+            self.config.note_inner_changes()
         except Exception as error:  # the job may have put any object there
             self._warner.unexpected("reading the summary and the config", error)
 
     def last(self) -> About | None:
         """For the frame that ends the attempt. It gives up on what is still to come."""
-        for name in still_on_device(self.summary)[:1]:
+        for name in list(self.summary.waiting)[:1]:
             lost = f"the device had not computed {name!r:.80} by the end, so the summary lacks its last value"
             self._warner.warn("summary on device", lost, in_run=True)
         if self._gatherer is not None:
@@ -102,8 +102,8 @@ class AboutNews:
             yield info
         if not at_once and clock() < self._next_changes:
             return
-        news = [About(summary=part) for part in self._in_parts(take_changes(self.summary))]
-        news += [About(config=part) for part in self._in_parts(take_changes(self.config))]
+        news = [About(summary=part) for part in self._in_parts(self.summary.take_changes())]
+        news += [About(config=part) for part in self._in_parts(self.config.take_changes())]
         if (defined := self._to_define) != self._sent_defined:
             self._sent_defined = defined
             news.append(About(defined=defined))
