@@ -59,6 +59,7 @@ def costs(notebook: Notebook, count: int, rounds: int) -> dict[str, float]:
         pub.log(step=STEPS, loss=1.0, batch_time_ms=20.0)
         notebook.set_cells([f"import torsh_widget as tw\nmonitor = tw.Monitor('{sweep}/*')\nmonitor"])
         notebook.run(0)
+        monitor.open_tab("Overview")
         wait_until(lambda: monitor.model("loss", "lines", "({data}) => data.x.length") == count, timeout=300)
         found = {"An update": median_of(update)}
     wait_until(lambda: "running" not in monitor.locator(".monitor").inner_text())

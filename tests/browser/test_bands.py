@@ -223,6 +223,7 @@ def test_a_band_follows_live_runs_and_the_legend_while_a_cell_runs(open_notebook
             pub.log(step=0, loss=at)
             pub.flush()
         notebook.run(0)
+        monitor.open_tab("Overview")
         wait_for_mean({0: 0.5})
         notebook.run(1, wait=False)
         wait_until(notebook.is_running_a_cell)
