@@ -31,5 +31,6 @@ class Choices(msgspec.Struct, frozen=True):
     opened: str = ""  # of several runs, the one whose own panels are shown
     group_by: tuple[str, ...] = ()  # settings
     unticked: tuple[str, ...] = ()
+    filtered_out: tuple[str, ...] = ()  # by the leaderboard's filter, which only the page can read
     left_out: tuple[str, ...] = ()  # the page does not draw these: unticked, filtered out, or too many
     leaderboard: dict[str, Any] = {}  # its order, filter and columns, which only the page reads

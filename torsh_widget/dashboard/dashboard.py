@@ -31,7 +31,7 @@ _HIDDEN_TAB_INTERVAL = 2.0
 _RANKS_A_SECOND = 200  # a wide job's hidden tabs wait longer, or they would hold up the shown one
 _MOST_ANSWERS = 2000  # that are kept of one run
 # Only the page acts on these. Some change at each keystroke, and some hold thousands of keys.
-_OF_THE_PAGE: dict[str, Any] = {"leaderboard": {}, "left_out": (), "unticked": ()}
+_OF_THE_PAGE: dict[str, Any] = {"leaderboard": {}, "left_out": (), "unticked": (), "filtered_out": ()}
 
 
 class Dashboard:
@@ -111,10 +111,10 @@ class Dashboard:
         return Scene(self._states, choices, tabs=self._tabs, listing=self._listing, **options)
 
     @contextmanager
-    def scene(self) -> Iterator[Scene]:
+    def scene(self, *, is_fine: bool = False) -> Iterator[Scene]:
         """The runs as they are chosen, held still, for a reader of more than the screen shows."""
         with self._locked():
-            yield self._scene(self._choices)
+            yield self._scene(self._choices, is_report=is_fine)
 
     @contextmanager
     def _locked(self) -> Iterator[None]:

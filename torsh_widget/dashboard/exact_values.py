@@ -1,7 +1,7 @@
 """Every value behind a plot, where the plot itself is drawn from summaries. See `static/plot_values.js`."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -20,6 +20,7 @@ from ..history.summaries.logged import Logged
 from ..history.summaries.pyramid import joined
 from ..history.summaries.reader import Quantity
 from .against import view_against
+from .dashboard import Dashboard
 from .panels.learning import superseded_attempts
 from .panels.system import every_heartbeat
 from .quantities import BalancePercent, ByRank, StepsASecond
@@ -35,6 +36,8 @@ class TooManyValuesError(TorshWidgetError):
 
 class Request(msgspec.Struct):
     sources: list[Source]
+    window: tuple[int, int] | None
+    x_axis: str
     smoothing: float = 0.0
     layers: list[tuple[int, str]] = []  # of the map, by rank and name
 
@@ -58,7 +61,24 @@ class Allowance:
             raise TooManyValuesError(f"over {self._most:,} values are in view")
 
 
-def answer(scene: Scene, request: Request) -> tuple[dict[str, Any], list[bytes]]:
+def answer(dashboard: Dashboard, message: dict[str, Any], reply: Callable[..., None]) -> None:
+    """A first reply goes out at once, so that the page can tell a long reading from a busy kernel."""
+    reply([])
+    try:
+        request = msgspec.convert(message, Request)
+        dashboard.choose({"window": request.window, "x_axis": request.x_axis})
+        with dashboard.scene() as scene:
+            described, buffer = _packed(scene, request)
+            lacks_past = scene.lacks_past
+    except TooManyValuesError as error:
+        reply([], problem=f"{error}. Zoom in, or use run.export")
+    except Exception as error:  # the page is waiting, and has its own points to fall back on
+        reply([], problem=f"the kernel could not read them ({error})")
+    else:
+        reply([buffer], series=described, lacks_past=lacks_past)
+
+
+def _packed(scene: Scene, request: Request) -> tuple[list[dict[str, Any]], bytes]:
     """What each series is, and one buffer of float64 with their columns in that order."""
     views, allowance = {view.key: view for view in scene.views}, Allowance(MOST_VALUES)
     described, arrays = [], bytearray()
@@ -69,7 +89,7 @@ def answer(scene: Scene, request: Request) -> tuple[dict[str, Any], list[bytes]]
             layout = {"asked": asked, "columns": list(columns), "length": len(columns["step"])}
             described.append(layout | {"source": msgspec.to_builtins(own)})
             arrays += np.array(list(columns.values()), "<f8").tobytes()
-    return {"series": described, "lacks_past": scene.lacks_past}, [bytes(arrays)]
+    return described, bytes(arrays)
 
 
 def _series(
@@ -119,8 +139,12 @@ def curve_values(view: RunView, source: Source, smoothing: float, allowance: All
     if smoothing:
         finite, columns["smooth"] = np.isfinite(columns["value"]), np.full(len(columns["step"]), math.nan)
         columns["smooth"][finite] = view.summaries.smoothed(quantity, smoothing, columns["step"][finite])
-    if view.axis.against:  # NaN where the metric has no value
-        return columns | dict(zip(("x", "is_guess"), view.axis.against.at(columns["step"]), strict=True))
+    if view.axis.gaps:
+        columns["attempt"] = view.axis.attempt(columns["step"])
+    if view.axis.against:
+        return {name: one for name, one in view.axis.against.placed(columns).items() if name != "unplaced"}
+    if view.axis.guessed:
+        columns["is_guess"] = view.axis.is_guess(columns["step"])
     return columns | {"x": view.axis.x(columns["step"])}
 
 

@@ -46,7 +46,7 @@ class RowParts:
         index = {
             "slices": sorted(self._made),
             "main": f"{main.kind}.{main.name}" if main else "",
-            "colours": list(map(theme.run_colour, range(_GROUP_COLOURS))),
+            "colours": group_colours(),
         }
         return {KEY: index} | {key: made.text for key, made in self._made.items()}
 
@@ -61,10 +61,14 @@ class RowParts:
             for kind, name, value in _values(row):
                 end = row.best_end.get(name) if kind in ("summary", "last", "best") else None
                 column = kind, name, end, claims.get((kind, name))
-                cells.append((columns.setdefault(column, len(columns)), _cell(value)))
+                cells.append((columns.setdefault(column, len(columns)), cell_of(value)))
             described.append(_described(row) | {"place": place, "colour": colour, "cells": cells})
         text = msgspec.json.encode({"columns": list(columns), "rows": described})
         return _Slice(rows, marks, msgspec.Raw(text))
+
+
+def group_colours() -> list[str]:
+    return list(map(theme.run_colour, range(_GROUP_COLOURS)))
 
 
 def _slice_key(row: RunRow) -> str:
@@ -97,7 +101,7 @@ def _values(row: RunRow) -> Iterator[tuple[str, str, Any]]:
         yield from ((kind, name, value) for name, value in getattr(row, kind).items())
 
 
-def _cell(value: Any) -> float | str:
+def cell_of(value: Any) -> float | str:
     """A number that the page can hold exactly, or else JSON, in which 1, "1" and true stay apart."""
     if isinstance(value, float) and math.isfinite(value):
         return float(value)

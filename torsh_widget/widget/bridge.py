@@ -76,6 +76,10 @@ class Bridge:
                 received = number
         self._transmit({}, number=received, ends_poll=True)
 
+    def reply(self, buffers: list[bytes], **message: object) -> None:
+        """Answers a question of the page's, from the calling thread."""
+        self._send(message | self._pulse(), buffers)
+
     def close(self) -> None:
         self._closed = True
         self._wake.set()

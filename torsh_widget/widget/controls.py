@@ -75,6 +75,7 @@ class Controls(anywidget.AnyWidget):
     )
     _opened = traitlets.Unicode().tag(sync=True)
     _unticked = traitlets.List(traitlets.Unicode()).tag(sync=True)
+    _filtered_out = traitlets.List(traitlets.Unicode()).tag(sync=True)
     _left_out = traitlets.List(traitlets.Unicode()).tag(sync=True)
     _leaderboard = traitlets.Dict().tag(sync=True)
 

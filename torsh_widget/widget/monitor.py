@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import traitlets
 from IPython.display import display
 
-from ..dashboard import parts
+from ..dashboard import exact_values, parts
+from ..dashboard.dashboard import Dashboard
 from ..dashboard.report import save_report
+from ..dashboard.screen import alone
 from ..errors import TorshWidgetError
 from ..protocol.folders import PathLike, checked_root
 from ..run.opening import Target
@@ -25,6 +27,9 @@ from .picker import Lineup, ShownRuns
 from .relabelling import Relabelling
 from .sweep_watch import SweepWatch
 from .text_summary import TextSummary, summary_text
+
+if TYPE_CHECKING:
+    from ..dashboard.standalone.figure import Figure
 
 _made_by_cells: dict["Monitor", Execution] = {}
 
@@ -105,11 +110,16 @@ class Monitor(Controls):
         """
         if not isinstance(diff, bool):  # "no" must not give the code away
             raise TorshWidgetError(f"diff must be True or False, not {diff!r:.60}.")
-        self._catch_up(with_sweeps=True)
-        for run in self._runs().open_runs:
-            await_history(run)
+        self._await_runs()
         states, listing = self._runs().lineup
         save_report(path, states, self._choices(), listing, diff=diff)
+
+    def figure(self, metric: str) -> "Figure":
+        """A metric's plot as it is now, as an ordinary Bokeh figure that holds its data."""
+        from ..dashboard.standalone.figure import metric_figure  # bokeh.plotting is slow to import
+
+        self._await_runs()
+        return metric_figure(self._dashboard(), metric, hidden={*self._unticked, *self._filtered_out})
 
     def close(self) -> None:
         """Stop updating and remove the widget. A `Run` that was passed in stays open."""
@@ -134,6 +144,21 @@ class Monitor(Controls):
         if self._shown is None:
             raise TorshWidgetError("This Monitor was closed when its cell ran again. Use the new one.")
         return self._shown
+
+    def _await_runs(self) -> None:
+        self._catch_up(with_sweeps=True)
+        for run in self._runs().open_runs:
+            await_history(run)
+
+    def _dashboard(self) -> Dashboard:
+        """Of the runs on the screen, for the calling thread: the bridge's is its own."""
+        states, listing = self._runs().lineup
+        if self._opened in listing.keys:
+            states, listing = alone(states, listing, self._opened)
+        dashboard = Dashboard(*states)
+        dashboard.show(states, listing)
+        dashboard.choose(self._choices())
+        return dashboard
 
     def _catch_up(self, *, with_sweeps: bool = False) -> None:
         if (newest := self._newest) is not None:
@@ -176,6 +201,8 @@ class Monitor(Controls):
                 self._tell_bridge(type="offer", relabelled=self._relabelling.answers)
             case {"type": "poll", "number": int(received)} if self._bridge is not None:
                 self._bridge.answer_poll(received)
+            case {"type": "values", "id": str(asked), "request": dict(request)} if self._bridge is not None:
+                exact_values.answer(self._dashboard(), request, partial(self._bridge.reply, values=asked))
             case {"type": "hello" | "painted"}:
                 self._tell_bridge(**message)
 

@@ -25,6 +25,8 @@ def curve_source(scene: Scene, view: RunView, quantity: Quantity, *, is_whole: b
         case Logged(metric, None) if len(view.history.spans(metric)) > 1:
             how = "sum" if metric in names.SUMMED_OVER_RANKS else "mean"
             return source("logged", metric=metric, meaning=f"{how} over ranks")
+        case Logged(metric, None):
+            return source("logged", metric=metric, rank=min(view.history.spans(metric), default=None))
         case Logged(metric, rank):
             return source("logged", metric=metric, rank=rank)
         case LayerFigure(rank, layer, figure):

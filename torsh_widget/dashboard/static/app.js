@@ -2,6 +2,7 @@ import { watchConnection } from "./connection.js";
 import { makeControls } from "./controls.js";
 import { ignoreRepeatedClicks, make, setText } from "./dom.js";
 import { makeHeader } from "./header.js";
+import { askForValues } from "./kernel_values.js";
 import { makeLegend } from "./legend.js";
 import { makeWayBack, partOf } from "./opened.js";
 import { withHeadline } from "./own_screen.js";
@@ -47,6 +48,7 @@ export function mount(host, link, { Bokeh, css }) {
       connection?.expectAnswer();
       link.send(message);
     },
+    askForValues: (request) => askForValues(link, request),
     theme: () => theme,
     choices: () =>
       /** @type {any} */ (Object.fromEntries(choices.map((one) => [one, model.get(nameOf(one))]))),

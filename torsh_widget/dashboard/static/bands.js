@@ -2,6 +2,11 @@
 
 /** @typedef {{x: Float64Array, value: Float64Array, attempt?: Float64Array}} Member Its x does not fall. */
 
+const LEAST_GRID = 1024;
+
+/** The most points that a mean of these needs. @param {Member[]} members */
+export const gridSize = (members) => Math.max(LEAST_GRID, ...members.map(({ x }) => 2 * x.length));
+
 /** Every x of every member. Of too many it is an even share, and the members' ends. @param {Member[]} members @param {number} most */
 function commonGrid(members, most) {
   const all = new Set();

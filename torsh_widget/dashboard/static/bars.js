@@ -1,6 +1,7 @@
 import { toggleRank } from "./context.js";
 import { childAt, make, setChildren, setText } from "./dom.js";
 import { steadyOrder, useColour } from "./rank_list.js";
+import { savedBars } from "./saved_maps.js";
 
 /** @typedef {{rank: number, values: number[], total: string, colour: string | null}} Bar */
 
@@ -52,5 +53,5 @@ export function bars(body, _tools, context) {
     });
   }
 
-  return { update };
+  return { update, saved: () => savedBars(current, body.classList.contains("by-phase")) };
 }

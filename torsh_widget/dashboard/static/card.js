@@ -10,6 +10,7 @@ import { hotLines } from "./hot_lines.js";
 import { ofChosenLayer } from "./layer_curves.js";
 import { layerMap } from "./layer_map.js";
 import { lines } from "./lines.js";
+import { makePlotControls } from "./plot_controls.js";
 import { runSelection } from "./runs.js";
 import { table } from "./table.js";
 import { timeBar } from "./time_bar.js";
@@ -49,11 +50,27 @@ export function makeCard(key, kind, context) {
   /** @type {import("./context.js").View | undefined} */
   let view;
 
+  /** @type {ReturnType<typeof makePlotControls> | undefined} */
+  let controls;
+  /** @type {any} */
+  let shown;
+
+  function describe() {
+    const saved = /** @type {import("./context.js").Saved} */ (view?.saved?.());
+    return {
+      title: shown.title,
+      legend: shown.legend,
+      ...saved,
+      notes: [...(saved.notes ?? []), shown.note],
+    };
+  }
+
   /** @type {unknown[]} */
   let drawnFrom = [];
 
   /** @param {import("./context.js").PickedPlot} [picked] What a card that is reused shows now. */
   function update(picked) {
+    if (picked && element.dataset.panel !== picked.key) controls?.reset();
     if (picked) element.dataset.panel = picked.key;
     const sent =
       picked?.content ??
@@ -74,6 +91,8 @@ export function makeCard(key, kind, context) {
     drawnFrom = inputs;
     const content = kind === "layer_lines" && sent ? ofChosenLayer(sent, context) : sent;
     element.hidden = !content;
+    shown = content;
+    if (!content || content.empty) controls?.reset();
     if (!content) return;
     setText(title, content.title);
     setText(note, content.note ?? "");
@@ -93,8 +112,18 @@ export function makeCard(key, kind, context) {
       view ??= VIEWS[kind](body, tools, context);
       view.update(content);
     }
+    if (view?.saved && !controls) {
+      controls = makePlotControls(element, body, context, describe);
+      caption.after(controls.element);
+    }
+    if (controls) controls.element.hidden = body.hidden;
+  }
+
+  function remove() {
+    controls?.reset();
+    view?.remove?.();
   }
 
   const picks = () => view?.picks?.() ?? [];
-  return { element, update, picks, opened: () => view?.opened?.(), remove: () => view?.remove?.() };
+  return { element, update, picks, opened: () => view?.opened?.(), remove };
 }

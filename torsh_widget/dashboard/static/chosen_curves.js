@@ -1,6 +1,6 @@
 // What a line plot draws of the curves that it was sent: the ticked runs, or the means of their groups.
 
-import { meanAndBand } from "./bands.js";
+import { gridSize, meanAndBand } from "./bands.js";
 import { runSelection } from "./runs.js";
 import { smoothed, smoothedMeans } from "./smoothing.js";
 
@@ -16,8 +16,6 @@ import { smoothed, smoothedMeans } from "./smoothing.js";
  * @property {Float64Array} least
  * @property {Float64Array} is_interpolated
  */
-
-const LEAST_GRID = 1024;
 
 /** @type {WeakMap<Curve, {weight: number, column: Float64Array}>} */
 const lastSmoothed = new WeakMap();
@@ -51,7 +49,7 @@ function crossesOf(member, colour) {
 function groupCurves(data, members, weight, { label, name, colour, size }) {
   // A thinned curve has its buckets' extremes, whose mean is not the mean of the values.
   const plain = members.map((curve) => curve.means ?? curve);
-  const most = Math.max(LEAST_GRID, ...plain.map(({ x }) => 2 * x.length));
+  const most = gridSize(plain);
   const raw = meanAndBand(plain, most);
   const smoothMembers = members.map((curve, at) => {
     const own = smoothOf(data, curve, weight);

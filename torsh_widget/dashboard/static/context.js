@@ -24,6 +24,7 @@
  * @property {string} opened
  * @property {string[]} group_by
  * @property {string[]} unticked
+ * @property {string[]} filtered_out
  * @property {string[]} left_out
  * @property {Record<string, any>} leaderboard
  */
@@ -40,10 +41,30 @@
  * @property {boolean} offline True in a saved report, which has no kernel to ask.
  * @property {(key: string) => any} part
  * @property {(message: object) => void} send
+ * @property {(request: object) => Promise<import("./kernel_values.js").Answer>} askForValues
  * @property {() => Choices} choices
  * @property {(change: Partial<Choices>) => void} choose
  * @property {() => Theme} theme
  * @property {(error: unknown) => void} fail
+ */
+
+/** @typedef {[label: string, colour: string, dash?: number[]]} LegendEntry With a dash, its swatch is a line. */
+/**
+ * @typedef {object} Table
+ * @property {string[]} columns
+ * @property {Iterable<import("./files.js").Cell[]>} rows
+ * @property {string} [suffix] Of the file's name, and
+ * @property {string} [caveat] on the screen: how it falls short.
+ */
+/**
+ * @typedef {object} Saved What a plot's files hold, beside what its body shows.
+ * @property {string} [title] By default the card's, as is
+ * @property {LegendEntry[]} [legend]
+ * @property {string[]} axes The titles of x and y.
+ * @property {string[]} [notes]
+ * @property {HTMLElement} [key] A scale of colours.
+ * @property {() => Node[]} [beneath] Shapes for what the page paints on a canvas of its own.
+ * @property {(say: (text: string) => void) => Table | Promise<Table>} table
  */
 
 /**
@@ -51,7 +72,7 @@
  * @property {(content: any) => void} update
  * @property {() => void} [opened] Its tab has been opened again.
  * @property {() => PickedPlot[]} [picks] The plots to show beside it. The page decides, as Python may be busy.
- * @property {() => any} [drawn] The curves that a line plot has on screen.
+ * @property {() => Saved} [saved] A view that has this can be enlarged and saved.
  * @property {() => void} [remove]
  */
 

@@ -1,6 +1,7 @@
 import { toggleRank } from "./context.js";
 import { make, setOptions, setText } from "./dom.js";
 import { embedPlot } from "./plot.js";
+import { savedHeat } from "./saved_maps.js";
 
 /** @param {number} number */
 export const whole = (number) => number.toLocaleString("en-US");
@@ -41,7 +42,8 @@ export function heat(body, tools, context) {
   picker.ariaLabel = "Metric of the heat map";
   picker.disabled = context.offline;
   picker.onchange = () => context.choose({ heat_metric: picker.selectedIndex ? picker.value : null });
-  tools.append(make("span", "scale", low, ramp, high));
+  const key = make("span", "scale", low, ramp, high);
+  tools.append(key);
   /** @type {any} */
   let current;
   /** @param {number} rank */
@@ -80,6 +82,7 @@ export function heat(body, tools, context) {
 
   return {
     remove: plot.remove,
+    saved: () => savedHeat(current, body, key, context),
     update(content) {
       current = content;
       const { own, choosable, scale } = content.data;

@@ -22,6 +22,7 @@ export function ofChosenLayer(content, context) {
   const step = Float64Array.from(points, (point) => point.step);
   const x = step.map((one) => along(one, map.knots[0], map.knots[1]));
   const [bad] = map.palettes.bad;
+  const own = { kind: "layer", metric: figure, rank: layer.rank, layer: layer.name };
   const curve = {
     x,
     step,
@@ -33,6 +34,8 @@ export function ofChosenLayer(content, context) {
     dotted: true,
     skipped: null,
     width: samples.width,
+    source: { ...context.part("layer_map").source, ...own, meaning: map.meanings[figure] },
+    isRounded: true,
   };
   const isThinned = columns.some(({ count }) => count > 1);
   // A mean needs every earlier value. Saying that it has been made keeps the plot from making a wrong one.

@@ -125,27 +125,37 @@ function striped(pen, colour) {
 }
 
 /**
- * @param {HTMLCanvasElement} canvas @param {Row[]} rows @param {Cell[][]} cells For each model. @param {Scale} scale
+ * The cells that have a value, and the stretches to clear afterwards.
+ * @param {Row[]} rows @param {Cell[][]} cells For each model. @param {Scale} scale
  * @param {number[][]} holes The pixels between which the job did not train.
  */
+export function cellBoxes(rows, cells, scale, holes) {
+  const boxes = rows.flatMap((row) =>
+    cells[row.layers[0].model].flatMap((cell) => {
+      const [shown, { top, bottom }] = [scale.shown(row, cell), row];
+      return shown
+        ? { left: cell.left, right: cell.right, top, bottom, isSpaced: bottom - top >= SPACED_ROW, shown }
+        : [];
+    }),
+  );
+  // The cells at a hole's ends keep their least width.
+  const gaps = holes
+    .map(([left, right]) => [left + NARROWEST_CELL, right])
+    .filter(([left, right]) => left < right);
+  return { boxes, gaps };
+}
+
+/** @param {HTMLCanvasElement} canvas @param {Row[]} rows @param {Cell[][]} cells @param {Scale} scale @param {number[][]} holes */
 export function paintCells(canvas, rows, cells, scale, holes) {
   const device = (/** @type {number} */ pixels) => Math.round(pixels * devicePixelRatio);
   [canvas.width, canvas.height] = [device(canvas.clientWidth), device(canvas.clientHeight)];
   const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
-  const stripes = striped(pen, scale.bad);
-  for (const row of rows) {
-    const top = device(row.top);
-    const height = device(row.bottom) - top - (row.bottom - row.top < SPACED_ROW ? 0 : 1);
-    for (const cell of cells[row.layers[0].model]) {
-      const shown = scale.shown(row, cell);
-      if (!shown) continue;
-      pen.fillStyle = Number.isNaN(shown.value) ? stripes : scale.colourOf(shown);
-      pen.fillRect(device(cell.left), top, device(cell.right) - device(cell.left), height);
-    }
+  const [stripes, { boxes, gaps }] = [striped(pen, scale.bad), cellBoxes(rows, cells, scale, holes)];
+  for (const { left, right, top, bottom, isSpaced, shown } of boxes) {
+    pen.fillStyle = Number.isNaN(shown.value) ? stripes : scale.colourOf(shown);
+    const height = device(bottom) - device(top) - (isSpaced ? 1 : 0);
+    pen.fillRect(device(left), device(top), device(right) - device(left), height);
   }
-  // The cells at a hole's ends keep their least width.
-  for (const [left, right] of holes) {
-    const [start, end] = [device(left + NARROWEST_CELL), device(right)];
-    if (start < end) pen.clearRect(start, 0, end - start, canvas.height);
-  }
+  for (const [left, right] of gaps)
+    pen.clearRect(device(left), 0, device(right) - device(left), canvas.height);
 }

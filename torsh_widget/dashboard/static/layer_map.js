@@ -8,6 +8,7 @@ import { cellsOf, makeScale, NARROWEST_CELL, paintCells, rowsOf } from "./layer_
 import { makeLabels } from "./layer_labels.js";
 import { cellTooltip, makeKey } from "./layer_words.js";
 import { embedPlot } from "./plot.js";
+import { savedLayerMap } from "./saved_maps.js";
 
 /** @typedef {import("./layer_cells.js").Layer} Layer */
 
@@ -161,6 +162,10 @@ export function layerMap(body, tools, context) {
     remove() {
       size.disconnect();
       plot.remove();
+    },
+    saved() {
+      if (!drawn) throw new Error("the map is not drawn yet.");
+      return savedLayerMap(content, drawn, { body, canvas, key: key.element, count }, context);
     },
     update(next) {
       content = next;

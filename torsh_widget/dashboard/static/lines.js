@@ -8,6 +8,7 @@ import { onOwnX } from "./own_x.js";
 import { embedPlot } from "./plot.js";
 import { lacksDetail, whatDwarfs, whatIsLeftOut, whoIsMissing, whyEmpty } from "./remarks.js";
 import { openRun, runSelection } from "./runs.js";
+import { savedLines } from "./saved_lines.js";
 import { below, rangeOf, usualHighs } from "./scaling.js";
 import { stepOf, stepsInView } from "./window.js";
 
@@ -307,6 +308,8 @@ export function lines(body, tools, context) {
   let isLog = false;
   /** @type {any} */
   let data;
+  /** @type {any} */
+  let current;
   const key = make("span", "styles");
   tools.append(key);
   const highlight = highlightOf(context);
@@ -317,8 +320,9 @@ export function lines(body, tools, context) {
       highlight.listeners.delete(emphasise);
       plot?.remove();
     },
-    drawn: () => drawnOf(context, data),
+    saved: () => savedLines(current, drawnOf(context, data), body, context),
     update(content) {
+      current = content;
       // Times and rates are read against zero, so they stay linear.
       const log = context.choices().log_y && !content.data.from_zero;
       if (!plot || log !== isLog) {

@@ -69,13 +69,18 @@ export function runSelection(context) {
 
 /** Of more runs than can be open at once, tells the kernel which it need not open. @param {Context} context */
 export function tellLeftOut(context) {
-  const [selection, { board }] = [runSelection(context), standings(context)];
+  const [selection, { board, rows }] = [runSelection(context), standings(context)];
   if (context.offline || !board.rows.length) return;
   lastLeftOut(context, [selection], () => {
     const drawn = new Set(selection.runs.filter((run) => run.isTicked).map((run) => run.key));
     const keys = board.rows.length > MOST_DRAWN ? board.rows.map((row) => row.key) : [];
     const left_out = keys.filter((key) => !drawn.has(key));
     if (JSON.stringify(left_out) !== JSON.stringify(context.choices().left_out)) context.choose({ left_out });
+    // For `monitor.figure`.
+    const passing = new Set(rows);
+    const filtered_out = board.rows.filter((row) => !passing.has(row)).map((row) => row.key);
+    if (JSON.stringify(filtered_out) !== JSON.stringify(context.choices().filtered_out))
+      context.choose({ filtered_out });
   });
 }
 

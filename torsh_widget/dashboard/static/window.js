@@ -76,6 +76,7 @@ export function setLink(context, button, link) {
     context.choose({ ...link.choices, linked: link.panel || (link.choices.metrics ? "" : "loss") });
     const root = /** @type {ShadowRoot} */ (button.getRootNode());
     const card = root.querySelector(`[data-panel="${CSS.escape(link.panel)}"]`);
+    card?.dispatchEvent(new Event("wanted", { bubbles: true }));
     if (card) scrollToOnceShown(card);
   };
 }
