@@ -84,9 +84,9 @@ def open_notebook(browser, lab, idle_notebooks):
 def report(browser, tmp_path):
     pages, errors = [], []
 
-    def open_report(*names, **choices):
+    def open_report(*names, diff=False, **choices):
         path = tmp_path / f"{len(pages)}.html"
-        save_report(path, [tw.load(name)._state for name in names], choices)
+        save_report(path, [tw.load(name)._state for name in names], choices, diff=diff)
         pages.append(page := browser.new_page(offline=True, timezone_id=ZONE))
         page.on("pageerror", lambda error: errors.append(error))
         page.goto(path.as_uri())

@@ -137,6 +137,15 @@ def test_the_cache_goes_with_the_run(cli, tmp_path, monkeypatch):
     assert len(list((tmp_path / "cache").glob("*/index"))) == 1
 
 
+def test_a_deleted_runs_rows_leave_the_cache(cli, tmp_path):
+    for name in ("doomed", "spared"):
+        train(name)
+    assert len(tw.runs()) == len(tw.compare("*")) == 2
+    cli("delete", "doomed", "--yes")
+    cached = [(b"doomed" in data, b"spared" in data) for data in files(tmp_path / "cache").values()]
+    assert cached == [(False, True)] * 2
+
+
 @pytest.mark.parametrize("name", ["swee", "sweep*", "sweep/", ".", "..", "../elsewhere/far", "link", "PATH"])
 def test_only_exact_names_in_the_folder_are_taken(cli, runs_dir, tmp_path, name):
     train("sweep")

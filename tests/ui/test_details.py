@@ -10,8 +10,11 @@ import pytest
 import torsh_widget as tw
 from torsh_widget.cli import main
 from torsh_widget.dashboard.dashboard import Dashboard
+from torsh_widget.dashboard.listing import rows_now
 from torsh_widget.dashboard.panels.side_by_side import flattened, table
 
+from ..relays import serving_relay
+from ..waiting import wait_until
 from .edited_jobs import Repository
 from .test_dashboard import decode, draw
 
@@ -79,7 +82,10 @@ def test_a_report_holds_the_diff_only_if_asked(edited, tmp_path, names):
         monitor.close()
     for options in ([], ["--diff"]):
         assert main(["report", *names, "--dir", str(edited), "-o", str(path), *options]) == 0
-        assert (b"drop = 222" in all_in(path), b"uncommitted changes" in all_in(path)) == (bool(options), True)
+        assert (b"drop = 222" in all_in(path), b"uncommitted changes" in all_in(path)) == (
+            bool(options),
+            True,
+        )
 
 
 @pytest.mark.parametrize("others", [0, 1])
@@ -94,6 +100,33 @@ def test_anothers_tag_redraws_a_run_at_rest(others):
     tw.load("a").tags.append("new")
     part = decode(dashboard.parts()["details"])["data"]
     assert others or part["tags"] == ["new"]
+
+
+@pytest.mark.parametrize("is_relayed", [False, True])
+def test_a_run_of_a_sweep_is_tagged_from_the_page(runs_dir, is_relayed):
+    for name in ("sweep/a", "sweep/b"):
+        with tw.Publisher(name) as pub:
+            pub.log(loss=1.0)
+    with serving_relay("tcp://127.0.0.1:*", runs_dir) as relay:
+        monitor = tw.Monitor(f"{relay.address}/sweep/*" if is_relayed else "sweep/*")
+        try:
+            shown = monitor._runs()
+            wait_until(lambda: len(shown.lineup[1].keys) == 2)
+            key = next(row.key for row in shown.lineup[1].rows if row.name == "sweep/b")
+            for request in ({"id": "1", "key": key}, {"id": "2", "key": "gone"}):
+                monitor._on_message(None, {"type": "relabel", "add": ["best"], "note": "n"} | request, [])
+            assert monitor._relabelling.answers == {"1": "", "2": "This Monitor no longer has that run open."}
+            assert (shown.run_of(key).tags, tw.load("sweep/b").note) == (["best"], "n")
+            tw.load("sweep/a").tags.append("theirs")
+
+            def tags():
+                states, listing = shown.lineup
+                return [row.tags for row in rows_now(listing, states)], [state.tags for state in states]
+
+            wanted = [("theirs",), ("best",)], [["theirs"], ["best"]]
+            wait_until(lambda: tags() == wanted, what=tags)
+        finally:
+            monitor.close()
 
 
 def test_settings_that_differ_look_different():

@@ -13,9 +13,11 @@ from ..protocol import folders, labels, relabelling
 from ..protocol.claims import is_being_started
 from ..transport.addresses import is_address
 from ..worker.stored_workers import StoredWorker, stored_workers
-from .catalogue import read_folder
+from .catalogue import StoredRun, read_folder
 from .condition import condition
 from .opening import not_found
+from .row_cache import RowCache
+from .sweep.row import RunRow
 
 _WATCH_SECONDS = 3.0  # in which a live worker writes several heartbeats
 _GLANCE = 0.1
@@ -107,12 +109,11 @@ def rename(old: str, new: str, root: Path) -> None:
     for taken in (root / spelling for spelling in folders.folder_spellings(new)):
         if os.path.lexists(taken):
             raise TorshWidgetError(f"Cannot rename {old!r} to {new!r}: {taken} already exists.")
-    cache = _cache_of(run.folder)
+    _drop_caches(run.folder)
     try:
         run.folder.rename(target)  # this fails too, if a job has just made that folder and written to it
     except OSError as error:
         raise TorshWidgetError(f"Cannot rename {old!r} to {new!r}: {error.strerror}.") from None
-    cache.delete()
 
 
 def delete(run: EndedRun) -> list[str]:
@@ -122,7 +123,7 @@ def delete(run: EndedRun) -> list[str]:
         raise TorshWidgetError(f"The run {run.name!r} has changed meanwhile, and was not deleted.")
     if is_being_started(run.folder) or sum(p.lstat().st_size for p in _own_files(run.folder)) != run.size:
         raise TorshWidgetError(f"The run {run.name!r} was written to meanwhile, and was not deleted.")
-    _cache_of(run.folder).delete()
+    _drop_caches(run.folder)
     try:
         for path in _own_files(run.folder):
             path.unlink(missing_ok=True)
@@ -133,5 +134,7 @@ def delete(run: EndedRun) -> list[str]:
     return others
 
 
-def _cache_of(folder: Path) -> RunCache:
-    return RunCache(str(folder.resolve()), 0)
+def _drop_caches(folder: Path) -> None:
+    RunCache(str(folder.resolve()), 0).delete()
+    for kind in (StoredRun, RunRow):
+        RowCache(str(folder.parent), kind).forget(str(folder))

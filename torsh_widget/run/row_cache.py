@@ -52,6 +52,13 @@ class RowCache(Generic[_Row]):
             with suppress(OSError):
                 self._file.write_index(msgspec.msgpack.encode(self._saved), [], [])
 
+    def forget(self, place: str) -> None:
+        """The run was deleted or renamed, and its settings and note are to go with it."""
+        entries = self._read()
+        if self._file is not None and entries.pop(os.fsencode(place), None) is not None:
+            with suppress(OSError):
+                self._file.write_index(msgspec.msgpack.encode(entries), [], [])
+
     def _read(self) -> _Entries:
         content = None if self._file is None else self._file.read_index()
         with suppress(msgspec.DecodeError):
