@@ -63,7 +63,8 @@ class Sweep:
         self._read_at[key] = _extent(row)
         with state.held():
             attempts = tuple(state.history.attempt_index.numbers)
-            return (state.liveness().status, state.progress().steps_done, attempts) != _extent(row)
+            labels = tuple(state.tags), state.note  # a relay's run that was closed hears of no change
+            return (state.liveness().status, state.progress().steps_done, attempts, *labels) != _extent(row)
 
     def open(self, key: str) -> None:
         row = self.rows[key]
@@ -105,4 +106,4 @@ class Sweep:
 
 
 def _extent(row: RunRow) -> object:
-    return row.status, row.steps, row.attempts
+    return row.status, row.steps, row.attempts, row.tags, row.note
