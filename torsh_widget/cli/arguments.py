@@ -74,6 +74,22 @@ def parser() -> argparse.ArgumentParser:
     status.add_argument("-f", "--follow", action="store_true", help="keep showing it until the job ends")
     status.add_argument("--json", action="store_true", help="print JSON; with --follow, one object a line")
 
+    purpose = "rank runs by their results, beside the settings that differ"
+    compare = add("compare", commands.compare, purpose, "'sweep/*' --group-by lr")
+    targets = f"{_RUN}, a pattern, or a folder or relay of runs (default: every run)"
+    compare.add_argument("targets", metavar="TARGET", type=_name, nargs="*", default=[], help=targets)
+    compare.add_argument("--sort", metavar="COLUMN", help="a result, the best first, or a setting")
+    compare.add_argument("--reverse", action="store_true", help="sort the other way")
+    for option, metavar, text in (
+        ("--group-by", "SETTING", "give the mean, spread and count for each value; may be repeated"),
+        ("--show", "COLUMN", "add a result or a setting to the table; may be repeated"),
+    ):
+        compare.add_argument(option, metavar=metavar, action="append", default=[], help=text)
+    forms = compare.add_mutually_exclusive_group()
+    forms.add_argument("--json", action="store_true", help="print every column as JSON")
+    forms.add_argument("--csv", action="store_true", help="print every column as CSV")
+    compare.intermixes = True
+
     export = add("export", commands.export, "write a run's history to a file", "demo demo.csv")
     export.add_argument("name", metavar="NAME", type=_name, help=_RUN)
     export.add_argument("output", metavar="FILE", help="a name that ends in .csv, .jsonl or .parquet")
@@ -102,7 +118,7 @@ def parser() -> argparse.ArgumentParser:
     relay = add("relay", commands.relay, purpose, "--bind tcp://0.0.0.0:5570 --dir /data/runs")
     relay.add_argument("--bind", required=True, metavar="ADDRESS", help="where to listen, as tcp://HOST:PORT")
 
-    for user in (listing, export, status, report, tag, rename, delete, relay):
+    for user in (listing, compare, export, status, report, tag, rename, delete, relay):
         user.add_argument("--dir", help="where runs live (default: TORSH_WIDGET_DIR, or your data folder)")
     return main
 

@@ -60,6 +60,12 @@ def status(options: Namespace) -> int:
     return EXIT_CODES[run.status]
 
 
+def compare(options: Namespace) -> None:
+    from . import comparing
+
+    comparing.compare(options)
+
+
 def export(options: Namespace) -> None:
     from ..run.run import state_of
 

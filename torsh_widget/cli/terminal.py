@@ -31,9 +31,9 @@ def _console(width: int | None = None) -> Console:
     return Console(width=width, color_system="standard" if has_colour else None, force_terminal=on_screen)
 
 
-def show(*parts: Text | Table) -> None:
+def show(*parts: Text | Table, width: int | None = None) -> None:
     """Prints by itself, since rich would end the program with its own exit code on a closed pipe."""
-    console = _console(_NO_LIMIT)
+    console = _console(width or _NO_LIMIT)
     with console.capture() as capture:
         console.print(Group(*parts))
     print("\n".join(map(str.rstrip, capture.get().splitlines())), flush=True)

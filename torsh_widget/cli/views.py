@@ -50,7 +50,7 @@ def _listed(run: StoredRun) -> list[Text]:
     seen = f"{run.ranks - run.absent_ranks:,} of " if run.ranks and run.absent_ranks else ""
     return [
         text(run.name, "bold"),
-        _styled(run.condition, run.condition),
+        styled(run.condition, run.condition),
         text("-" if run.steps is None else f"{run.steps:,}{total}"),
         text("-" if run.loss is None else wording.number(run.loss)),
         text(f"{seen}{run.ranks:,}" if run.ranks else "-"),
@@ -74,7 +74,7 @@ def _labels(run: Run) -> list[Text]:
 def headline(summary: RunSummary) -> Text:
     return spaced(
         text(summary.name, "bold"),
-        _styled(summary.condition, summary.condition),
+        styled(summary.condition, summary.condition),
         *map(text, summary.position),
         text() if summary.fraction is None else bar(summary.fraction) + text(f" {summary.percent}"),
         text(summary.timing),
@@ -88,7 +88,7 @@ def figures(summary: RunSummary) -> Text:
 
 def notice(told: Notice) -> Text:
     mark = symbol(*_MARKS.get(told.level, ("▲", "!")))
-    return _styled(f"{mark} ", told.level) + text(told.text)
+    return styled(f"{mark} ", told.level) + text(told.text)
 
 
 def _ranks(run: Run) -> list[Text | Table]:
@@ -113,7 +113,7 @@ def _ranks(run: Run) -> list[Text | Table]:
 def _cell(row: RankRow, index: int) -> Text:
     value, shown = row.cells[index]
     is_nan = COLUMNS[index] == "NaN" and value is not None
-    return _styled(shown, row.status if COLUMNS[index] == "state" else "error" if is_nan else "")
+    return styled(shown, row.status if COLUMNS[index] == "state" else "error" if is_nan else "")
 
 
 def _concern(row: RankRow) -> tuple[bool, bool, bool, float, float]:
@@ -122,7 +122,7 @@ def _concern(row: RankRow) -> tuple[bool, bool, bool, float, float]:
     return is_gone, is_stalled, nan is not None, float(slowest or 0), float(own_time or 0)
 
 
-def _styled(content: str, condition: str) -> Text:
+def styled(content: str, condition: str) -> Text:
     return text(content, _STYLES.get(condition, ""))
 
 

@@ -3,7 +3,6 @@
 import json
 import math
 import os
-import re
 import secrets
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -21,7 +20,6 @@ from .queries import MetricTable
 from .state import RunState
 
 _CELLS_AT_ONCE = 1 << 21
-_NEEDS_QUOTES = re.compile(r'[",;|\t\r\n ]')
 _NOT_FINITE = {"nan": '"NaN"', "inf": '"Infinity"', "-inf": '"-Infinity"'}
 
 
@@ -82,11 +80,8 @@ def _parts(state: RunState, metrics: list[str]) -> Iterator[MetricTable]:
 
 
 def _write_csv(path: Path, labels: list[str], parts: Iterator[MetricTable]) -> None:
-    def quoted(cell: str) -> str:
-        return '"{}"'.format(cell.replace('"', '""')) if _NEEDS_QUOTES.search(cell) else cell
-
     with path.open("w", encoding="utf-8", newline="") as file:
-        file.write(",".join(quoted(spellings.escape(label)) for label in labels) + "\n")
+        file.write(",".join(spellings.quoted(spellings.escape(label)) for label in labels) + "\n")
         for part in parts:
             for step, rank, time, values, is_logged in _rows(part):
                 cells = (

@@ -48,6 +48,7 @@ _OTHER_COUNTER = re.compile(
     r"(?:_(?:total|num|number|count|idx|id|index|no|done|sampled|trained|lifetime))*"
 )
 _YEAR_1990 = 6.3e8
+_NEEDS_QUOTES = re.compile(r'[",;|\t\r\n ]')
 _FORMULA_STARTS = tuple("=+-@'＝＋－＠")  # noqa: RUF001 - spreadsheets take the full-width signs too
 
 
@@ -88,6 +89,11 @@ def is_exported(columns: Iterable[str]) -> bool:
 def escape(name: str) -> str:
     """A CSV header cell that a spreadsheet shows as text, and that no reader trims."""
     return f"'{name}" if not name or name != name.strip() or name.startswith(_FORMULA_STARTS) else name
+
+
+def quoted(cell: str) -> str:
+    """One cell of a CSV file, whichever delimiter a reader assumes."""
+    return '"{}"'.format(cell.replace('"', '""')) if _NEEDS_QUOTES.search(cell) else cell
 
 
 def unescape(cell: str) -> str:
