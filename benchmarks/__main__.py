@@ -37,6 +37,7 @@ SCALE = {
     "slow": "slow_job",
     "metrics": "many_metrics",
     "csv": "large_csv",
+    "runs": "many_runs",
     "findings": "findings_cost",
     "cluster": "cluster_load",
 }

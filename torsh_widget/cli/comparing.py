@@ -26,9 +26,8 @@ def compare(options: Namespace) -> None:
     home, found = read_once(_runs_among(options.targets, options.dir), options.dir, None)
     rows = [row for row, _ in found]
     if not rows and not (options.json or options.csv):
-        say(
-            f"There are no runs in {options.targets[0] if options.targets else home}. To make one, run: {PROGRAM} demo"
-        )
+        where = options.targets[0] if options.targets else home
+        say(f"There are no runs in {where}. To make one, run: {PROGRAM} demo")
         return
     ranking = Ranking(rows, options.group_by, options.sort, options.reverse)
     if options.json or options.csv:

@@ -83,7 +83,7 @@ def leaderboard(ranking: Ranking, shown: Sequence[str], width: int | None) -> li
 def _fitted(
     columns: dict[str, _Column], by_need: list[str], needed: list[str], width: int | None
 ) -> dict[str, int]:
-    """The width of each column that there is room for. A long name is folded, since its end tells it apart."""
+    """The width of each column that there is room for. A long name is folded, and never cut."""
     widths = {name: columns[name].width for name in by_need}
     if width is None:
         return widths

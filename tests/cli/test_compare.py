@@ -1,0 +1,142 @@
+"""`torsh-widget compare`."""
+
+import csv
+import io
+import json
+import math
+from fnmatch import fnmatchcase
+
+import pandas as pd
+import pytest
+
+import torsh_widget as tw
+
+from ..streams import Script
+
+SCORES = {
+    (0.1, 0): 0.91231,
+    (0.1, 1): 0.91234,
+    (0.5, 0): 0.95,
+    (0.5, 1): 0.5,
+    (2.0, 0): math.nan,
+    (2.0, 1): 0.2,
+}
+
+
+@pytest.fixture(scope="module")
+def stored(tmp_path_factory):
+    root = tmp_path_factory.mktemp("sweep")
+    for (lr, seed), score in SCORES.items():
+        config = {
+            "opt": {"lr": lr},
+            "seed": seed,
+            "same": "everywhere",
+            "data": f"/a/long/path/to/shard-{seed}",
+        }
+        with tw.Publisher(f"s/{lr}-{seed}", config=config, dir=root) as pub:
+            pub.log(loss=lr + seed + 0 * score, val_acc=score, step=0)
+    return root
+
+
+@pytest.fixture
+def compare(cli, stored, monkeypatch):
+    monkeypatch.delenv("COLUMNS", raising=False)
+
+    def run(*arguments):
+        code, out, errors = cli("compare", "--dir", str(stored), *arguments)
+        assert (code, errors) == (0, "")
+        return out
+
+    return run
+
+
+def order(out):
+    return [record["name"].removeprefix("s/") for record in json.loads(out)]
+
+
+def test_the_best_is_first_and_marked_with_digits_that_tell_runs_apart(compare):
+    head, *lines = compare("s/*").splitlines()
+    assert {"opt.lr", "seed", "best.val_acc", "last.loss"} <= set(head.split())
+    assert "same" not in head
+    assert [line.split()[:2] for line in lines if line.startswith("*")] == [["*", "s/0.5-0"], ["*", "The"]]
+    assert fnmatchcase(lines[1], "*s/0.1-1*0.91234*")
+    assert fnmatchcase(lines[2], "*s/0.1-0*0.91231*")
+    assert fnmatchcase(lines[5], "*s/2.0-0*non_finite*")
+
+
+def test_sorting(compare):
+    assert order(compare("--json", "--sort", "loss"))[:3] == ["0.1-0", "0.5-0", "0.1-1"]
+    assert order(compare("--json", "--sort", "last.val_acc", "--reverse"))[::5] == ["2.0-1", "2.0-0"]
+    assert order(compare("s/2*", "--sort", "opt.lr", "s/0.1*", "--json")) == [
+        "0.1-0",
+        "0.1-1",
+        "2.0-0",
+        "2.0-1",
+    ]
+    assert "* The lowest last.loss." in compare("--sort", "loss")
+
+
+def test_groups_agree_with_pandas(compare, stored):
+    groups = pd.read_csv(io.StringIO(compare("--group-by", "opt.lr", "--csv")), index_col="config.opt.lr")
+    expected = tw.compare(dir=stored).groupby("config.opt.lr")["last.val_acc"].agg(["mean", "std", "count"])
+    pd.testing.assert_frame_equal(
+        groups.filter(like="last.val_acc").set_axis(expected.columns, axis=1), expected
+    )
+    lines = compare("--group-by", "opt.lr").splitlines()
+    assert fnmatchcase(lines[1], "[*]*0.1*2*0.912 ± 2.1e-05*")
+    assert fnmatchcase(lines[3], "*2.0*2*1 non_finite*0.200 (1 of 2)*")
+
+
+@pytest.mark.parametrize("width", [50, 72])
+def test_it_fits_the_terminal_and_says_what_gave_way(compare, monkeypatch, width):
+    monkeypatch.setenv("COLUMNS", str(width))
+    out = compare()
+    assert max(map(len, out.splitlines())) <= width
+    assert "0.91234" in out
+    assert fnmatchcase(out, "*Not shown:*config.data*")
+
+
+def test_a_column_can_be_asked_for(compare):
+    assert {"same", "last.val_acc"} <= set(
+        compare("--show", "same", "--show", "last.val_acc").split("\n")[0].split()
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "message"),
+    [
+        (["x/*"], 1, "No run matches 'x/*'"),
+        (["--sort", "val_ac"], 1, "Did you mean 'val_acc'?"),
+        (["--group-by", "lr"], 1, "No run has the setting 'lr'"),
+        (["--group-by", "seed", "--sort", "name"], 1, "Groups are sorted by"),
+        (["--csv", "--json"], 2, "not allowed with"),
+    ],
+)
+def test_bad_arguments(cli, stored, arguments, code, message):
+    result = cli("compare", "--dir", str(stored), *arguments)
+    assert result[:2] == (code, "")
+    assert message in result[2]
+
+
+def test_what_a_shell_expands(cli, stored, tmp_path):
+    (tmp_path / "README.md").write_text("About the sweep\n")
+    code, out, errors = cli("compare", *map(str, [*stored.iterdir(), tmp_path / "README.md"]), "--json")
+    assert (code, len(order(out))) == (0, len(SCORES))
+    assert "README.md is left out" in errors
+
+
+def test_text_stays_text_and_numbers_stay_exact(cli):
+    with tw.Publisher("=1+1", config={"x": "@a;\x1b[2J", "n": -(2**60) - 1}) as pub:
+        pub.log(a=-math.inf, b=0.1 + 0.2, c=math.nan)
+    (row,) = csv.DictReader(io.StringIO(cli("compare", "--csv")[1]))
+    cells = [row[name] for name in ("name", "config.x", "config.n", "last.a", "last.b", "last.c")]
+    assert cells == ["'=1+1", "'@a;\x1b[2J", str(-(2**60) - 1), "-1e999", "0.30000000000000004", "nan"]
+    assert json.loads(cli("compare", "--json")[1])[0]["last.c"] is None
+    assert "\x1b" not in cli("compare", "--show", "x")[1] + cli("compare", "--json")[1]
+
+
+def test_no_runs_and_an_unreadable_one(cli, runs_dir):
+    assert "There are no runs" in cli("compare")[1]
+    assert json.loads(cli("compare", "--json")[1]) == []
+    Script().write(runs_dir / "bad", b"not a journal" * 20)
+    assert fnmatchcase(cli("compare")[1], "*bad*unreadable*bad: No frame of*")
