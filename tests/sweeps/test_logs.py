@@ -7,6 +7,7 @@ import pytest
 
 import torsh_widget as tw
 from torsh_widget.run.sweep.run_set import RunSet, is_several
+from torsh_widget.sources.files import run_search
 
 from ..logs.test_folders import FOLDERS, TABLE, fill
 from .jobs import names, write_events
@@ -95,6 +96,19 @@ def test_the_results_of_add_hparams_are_the_summary(tmp_path):
         ["trial2", 2, 0.5],
         ["whole", 3, 0.75],
     ]
+    assert tw.load(tmp_path / "search" / "whole").summary == {"accuracy": 0.75}
+
+
+def test_a_folder_of_data_with_the_name_of_a_run_is_not_searched_through(tmp_path, runs_dir, monkeypatch):
+    monkeypatch.chdir(fill(tmp_path, {f"train/{number}.txt": "0 0.5 0.5" for number in range(30)}))
+    monkeypatch.setattr(run_search, "_MOST_GLIMPSED", 10)
+    monkeypatch.setattr(run_search, "_MOST_ENTRIES", 20)
+    assert not is_several("train", runs_dir)
+    with pytest.raises(tw.RunNotFoundError):
+        tw.compare("train")
+    fill(tmp_path, {"train/a/metrics.csv": TABLE})
+    with pytest.raises(tw.TorshWidgetError, match="over 20 files"):
+        tw.compare("train")
 
 
 def test_logs_are_followed_as_they_appear_and_grow(tmp_path):

@@ -91,7 +91,8 @@ def test_rows_lead_to_their_own_folder(sweep, tmp_path, listing):
         [r for _, r in table.iterrows()],
     ):
         assert list(tw.compare(rows)["last.loss"]) == [10, 11]
-    assert list(tw.compare(table.iloc[1])["last.loss"]) == [11]
+    for row in (table.iloc[1], table.set_index("name").iloc[1]):
+        assert list(tw.compare(row)["last.loss"]) == [11]
     assert names(table.iloc[:0]) == []
     with pytest.raises(tw.TorshWidgetError, match="Keep the column 'name'"):
         tw.compare(table[["status"]])

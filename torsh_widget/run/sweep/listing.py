@@ -14,7 +14,7 @@ from ... import wording
 from ...errors import TorshWidgetError
 from ...protocol import folders
 from ...sources.files.detect import is_log
-from ...sources.files.run_search import FoundRun, runs_under
+from ...sources.files.run_search import FoundRun, first_runs_under, runs_under
 from ...transport.addresses import address_and_run, is_address
 from ..opening import locator, not_found
 from .members import changed_at
@@ -22,7 +22,7 @@ from .on_relay import RelayLink
 from .places import Place
 from .targets import Named, is_pattern, matcher
 
-_QUICK = 0.05  # seconds of work. A search that takes longer is made more rarely
+_QUICK = 0.05  # seconds of work
 _REST = 20  # times as long as it took
 _MOST_NAMED = 5
 _SHORTENED = re.compile(r"%-[0-9a-f]{16}\Z")  # the folder of a very long name, which only the run can tell
@@ -43,7 +43,7 @@ class Listing:
         self._home = (target.home if isinstance(target, Named) else None) or home
         self.found = Found()
         self._is_settled = False
-        self._rest_until = 0.0
+        self._searches: dict[object, tuple[float, list[Place]]] = {}
         self._entries: tuple[int | None, list[Place]] = None, []  # that fit a pattern, and the folder's time
 
     @property
@@ -56,14 +56,18 @@ class Listing:
 
     def look(self) -> None:
         """Raises `TorshWidgetError`, and then keeps what it had found."""
-        if self._is_settled or time.monotonic() < self._rest_until:
-            return
-        began = time.thread_time()
-        try:
+        if not self._is_settled:
             self.found = self._find()
-        finally:
+
+    def _searched(self, what: object, search: Callable[[], list[Place]]) -> list[Place]:
+        """A search that takes long is made more rarely."""
+        rest_until, places = self._searches.get(what, (0.0, []))
+        if time.monotonic() >= rest_until:
+            began = time.thread_time()
+            places = search()
             work = time.thread_time() - began
-            self._rest_until = time.monotonic() + (_REST * work if work > _QUICK else 0.0)
+            self._searches[what] = time.monotonic() + (_REST * work if work > _QUICK else 0.0), places
+        return places
 
     def _find(self) -> Found:
         target, home = self._target, self._home
@@ -79,7 +83,12 @@ class Listing:
         if target is None:
             return self._fitting("*", root)._replace(missing=str)
         name = target.text
-        if (folder := locator(name, root)()) is not None:
+        try:
+            folder = locator(name, root)()
+        except TorshWidgetError:  # its row says why it cannot be read
+            own = folders.run_folder(root, name)
+            folder = own if _may_be_run(str(own)) else Path(os.path.abspath(os.path.expanduser(name)))
+        if folder is not None:
             self._is_settled = True
             return Found([Place(str(folder), name)], None, True, lambda: not_found(name, root))
         # A table of logs that has lost its mark names them from their folder.
@@ -98,11 +107,9 @@ class Listing:
                 raise TorshWidgetError(not_found(given, path))
             self._is_settled = True
             return Found([Place(str(path), "/".join(path.parts[-2:]), is_log=True)], is_awaited=True)
-        runs = runs_under([path]) if os.path.isdir(path) else []
-        if not runs and is_log(path):  # events under other names
-            runs = [FoundRun(path)]
-        self._is_settled = runs == [FoundRun(path, is_log=False)]
-        return Found([_place_of(run, path) for run in runs]) if runs else None
+        places = self._searched(path, lambda: _places_under(path))
+        self._is_settled = [(place.where, place.is_log) for place in places] == [(str(path), False)]
+        return Found(places, missing=lambda: f"There is no run in {path}.") if places else None
 
     def _fitting(self, pattern: str, root: Path) -> Found:
         """Runs by their names, and failing that, logs in that folder or files and folders by their paths."""
@@ -119,9 +126,11 @@ class Listing:
             )
         places = self._entries[1]
         if not any(_may_be_run(place.where) for place in places):
-            logs = [] if any(map(_may_be_run, _paths_in(root))) else runs_under([root])
-            places = [place for run in logs if fits.match((place := _place_of(run, root)).name)]
-            if not places and self._target is not None and (by_path := _by_path(pattern)):
+            has_runs = any(map(_may_be_run, _paths_in(root)))
+            logs = [] if has_runs else self._searched(root, lambda: _places_under(root))
+            places = [place for place in logs if fits.match(place.name)]
+            may_be_paths = not places and self._target is not None
+            if may_be_paths and (by_path := self._searched(pattern, lambda: _by_path(pattern))):
                 return Found(by_path)
         return Found(places, fits, missing=lambda: _no_match(pattern, _names_in(root), f"in {root}"))
 
@@ -144,6 +153,13 @@ class Listing:
         fits, names = matcher(name or "*"), {folder: folders.run_name(folder) for folder in reversed(listed)}
         places = [place(one, own) for one, own in names.items() if fits.match(own) or _SHORTENED.search(one)]
         return Found(places, fits, missing=missing)
+
+
+def _places_under(folder: Path) -> list[Place]:
+    if not (os.path.isdir(folder) and (first_runs_under(folder) or is_log(folder))):
+        return []
+    runs = runs_under([folder]) or [FoundRun(folder)]  # its events may have other names
+    return [_place_of(run, folder) for run in runs]
 
 
 def _place_of(run: FoundRun, top: Path) -> Place:
@@ -215,7 +231,7 @@ def _no_match(pattern: str, known: list[str], where: str) -> str:
 
 def holds_several(path: Path) -> bool:
     """Whether a folder is one of runs, and not one run or one log that `attach` takes as it is."""
-    runs = runs_under([path]) if os.path.isdir(path) else []
+    runs = first_runs_under(path) if os.path.isdir(path) else []
     return len(runs) > 1 or any(not run.is_log and run.path != path for run in runs)
 
 

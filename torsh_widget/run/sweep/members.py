@@ -20,7 +20,7 @@ from ..row_cache import RowCache, files_stamp, folder_stamp, is_settled
 from ..run import Run, borrowed, catch_up, state_of
 from ..state import RunState
 from .places import Place
-from .row import RunRow, row_of, unreadable_row, with_results
+from .row import RunRow, row_of, row_of_results, unreadable_row
 
 _COARSEST_CLOCK = 3.0  # seconds within which a file system may give two changes one time
 
@@ -193,8 +193,8 @@ class LogMember(StoredMember):
                 raise
         finally:
             if self._log is not None and self._has_only_results:
-                row = RunRow(self.place.key, self.place.name, "finished", "log ended")
-                self.row = with_results(row, self._log.report.config, self._log.report.results)
+                report = self._log.report
+                self.row = row_of_results(self.place.key, self.place.name, report.config, report.results)
                 self._followed, self._stamp = None, stamp
             self._log = None if self._followed is None else self._log
 
@@ -202,10 +202,6 @@ class LogMember(StoredMember):
     def _has_only_results(self) -> bool:
         """As a search leaves that calls nothing but `add_hparams`."""
         return self._log is not None and not self._log.has_rows and bool(self._log.report.results)
-
-    def _row_of(self, state: RunState) -> RunRow:
-        row = super()._row_of(state)
-        return row if self._log is None else with_results(row, {}, self._log.report.results)
 
     def rest(self) -> None:
         self._followed = self._log = None
@@ -263,7 +259,8 @@ def loaded(state: RunState) -> Run:
 def changed_at(path: str | Path) -> int | None:
     """0 if there is no such file, and None if another change could yet get the same time."""
     try:
-        changed = os.stat(path).st_ctime_ns
+        status = os.stat(path)
     except (OSError, ValueError):
         return 0
+    changed = max(status.st_ctime_ns, status.st_mtime_ns)
     return changed if abs(time.time() - changed / 1e9) > _COARSEST_CLOCK else None

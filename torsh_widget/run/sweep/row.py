@@ -101,15 +101,10 @@ def unreadable_row(key: str, name: str, error: Exception) -> RunRow:
     return RunRow(key, name, "unreadable", "unreadable", problem=why)
 
 
-def with_results(row: RunRow, config: Mapping[str, Any], results: Mapping[str, float]) -> RunRow:
-    """With what a log tells beside its rows."""
-    ends = {name: end for name in results if (end := names.best_end(name))}
-    return msgspec.structs.replace(
-        row,
-        config=row.config | dotted(config),
-        summary={**results, **row.summary},
-        best_end=ends | row.best_end,
-    )
+def row_of_results(key: str, name: str, config: Mapping[str, Any], results: dict[str, float]) -> RunRow:
+    """Of a log that has no step."""
+    ends = {result: end for result in results if (end := names.best_end(result))}
+    return RunRow(key, name, "finished", "log ended", config=dotted(config), summary=results, best_end=ends)
 
 
 def _last_values(history: History) -> dict[str, float]:

@@ -90,6 +90,8 @@ def is_table_of_runs(table: pd.DataFrame) -> bool:
 def _series(series: "pd.Series[Any]") -> Iterator[Target]:
     if series.name not in ("name", "folder") and "name" in series.index:
         yield from _rows(series, series.to_frame().T)
+    elif isinstance(series.name, str) and "status" in series.index:  # a row of a table indexed by name
+        yield from _rows(series, pd.DataFrame({"name": [series.name]}))
     elif series.index.name == "name" and series.name != "name":  # as the best of each, by name
         yield from _rows(series, series.index.to_frame(index=False))
     else:

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from ... import metric_names as names
 from ...protocol import frames
+from ...protocol.about import About, Changes
 from ...protocol.content import Block, Body, Goodbye, Heartbeat, Hello, Plan, Reports
 from ...protocol.limits import MAX_NAME_CHARS, MAX_RANKS
 from .. import spellings
@@ -37,6 +38,7 @@ class _Stream:
     world: int
     hello: Hello
     reports: Reports = field(default_factory=Reports)  # as last sent
+    results: dict[str, float] = field(default_factory=dict)  # likewise
     id: int = field(default_factory=lambda: secrets.randbits(63))
     count: int = 0
 
@@ -98,7 +100,7 @@ class FrameBuilder:
                 yield stream.frame((int(steps.min()), int(steps.max())), blocks=[block])
 
     def late_news(self, is_final: bool) -> Iterator[frames.Frame]:
-        """The settings and reports that the log gave after the last row."""
+        """The settings, results and reports that the log gave after the last row."""
         if is_final and self._assigner is not None:
             self._assigner.tell_of_last_rows()
         config, records = self._report.config, self._report.records
@@ -106,6 +108,10 @@ class FrameBuilder:
             if repr(stream.hello.config) != repr(config):  # as text, so that NaN equals NaN
                 stream.hello = replace(stream.hello, config=dict(config))
                 yield stream.frame(hello=stream.hello)
+            if repr(stream.results) != repr(results := self._report.results):
+                changes = Changes(results, [name for name in stream.results if name not in results])
+                stream.results = results
+                yield stream.frame(about=About(summary=changes))
             if stream.reports is not records:
                 stream.reports = records
                 yield stream.frame(reports=records)

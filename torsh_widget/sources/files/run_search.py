@@ -16,7 +16,7 @@ from .folder_search import looks_like_log, own_logs
 from .subfolders import is_split, run_of
 
 _DEEPEST = 8
-_MOST_ENTRIES = 500_000
+_MOST_ENTRIES, _MOST_GLIMPSED = 500_000, 2_000
 
 
 class FoundRun(NamedTuple):
@@ -27,8 +27,19 @@ class FoundRun(NamedTuple):
 
 def runs_under(paths: Iterable[Path]) -> list[FoundRun]:
     """The runs that these files and folders are or hold, in the order of their names, with 2 before 10."""
-    search = _Search()
-    return sorted((run for path in paths for run in search.runs(path, 0)), key=lambda run: in_order(run.path))
+    search = _Search(_MOST_ENTRIES, _MOST_ENTRIES)
+    found = [run for path in paths for run in search.runs(path, 0)]
+    if search.stopped_at is not None:
+        raise TorshWidgetError(
+            f"The search for runs has met over {_MOST_ENTRIES:,} files, at {search.stopped_at}, which is the "
+            "limit. Give a folder nearer to the runs."
+        )
+    return sorted(found, key=lambda run: in_order(run.path))
+
+
+def first_runs_under(folder: Path) -> list[FoundRun]:
+    """As many as a short search finds, since a folder that was not meant may be one of data."""
+    return _Search(_MOST_GLIMPSED, _MOST_GLIMPSED // 2).runs(folder, 0)
 
 
 def in_order(name: object) -> str:
@@ -36,8 +47,10 @@ def in_order(name: object) -> str:
 
 
 class _Search:
-    def __init__(self) -> None:
-        self._entries = 0
+    def __init__(self, most_entries: int, widest: int) -> None:
+        self.stopped_at: Path | None = None
+        self._room = most_entries
+        self._widest = widest  # entries of one folder
 
     def runs(self, folder: Path, depth: int) -> list[FoundRun]:
         try:
@@ -69,14 +82,13 @@ class _Search:
 
     def _list(self, folder: Path, depth: int) -> tuple[list[str], list[Path]]:
         files, folders = [], []
+        room = min(self._room, self._widest)
         with os.scandir(folder) as entries:
-            for entry in entries:
-                self._entries += 1
-                if self._entries > _MOST_ENTRIES:
-                    raise TorshWidgetError(
-                        f"The search for runs has met over {_MOST_ENTRIES:,} files, at {folder}, which is "
-                        "the limit. Give a folder nearer to the runs."
-                    )
+            for count, entry in enumerate(entries):
+                if count >= room:
+                    self.stopped_at = self.stopped_at or folder
+                    break
+                self._room -= 1
                 if entry.is_file():
                     files.append(entry.name)
                 elif entry.is_dir(follow_symlinks=not depth) and not entry.name.startswith("."):
