@@ -1,6 +1,5 @@
 """Every way to name some runs."""
 
-import os
 import shutil
 
 import pandas as pd
@@ -154,13 +153,11 @@ def test_an_unreadable_run_says_why_beside_the_others(sweep, runs_dir):
     assert "problem" not in tw.compare("lr0")
 
 
-@pytest.mark.skipif(os.geteuid() == 0, reason="root can read everything")
-def test_a_forbidden_folder_is_a_row(sweep, runs_dir):
-    (runs_dir / "sweep%2Fa").chmod(0)
-    try:
-        assert "Permission denied" in tw.compare("sweep/*").set_index("name")["problem"]["sweep/a"]
-    finally:
-        (runs_dir / "sweep%2Fa").chmod(0o700)
+def test_a_folder_that_cannot_be_listed_is_a_row(sweep, runs_dir):
+    (runs_dir / "loop").symlink_to("loop")
+    for table in (tw.compare("l[or][o0]*"), tw.compare("lr0", "loop")):
+        assert list(table["status"]) == ["finished", "unreadable"]
+        assert "symbolic links" in table["problem"][1]
 
 
 def test_which_targets_take_a_set(sweep, runs_dir):
