@@ -13,6 +13,7 @@ import tempfile
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+import nbformat
 from PIL import Image
 
 from ..frameworks.launching import TORCHRUN
@@ -25,6 +26,7 @@ STYLE = """
     :root { --jp-ui-font-family: Inter, system-ui, sans-serif !important }
     .jp-cell-toolbar { display: none !important }
 """
+SWEEP = DOCS.parent / "notebooks" / "sweep.ipynb"
 SIXTH_EPOCH_OR_LATER = re.compile(r"epoch ([6-9]|\d\d)/")
 
 
@@ -78,9 +80,21 @@ def tour(camera):
         both.element.scroll_into_view_if_needed()
         wait_until(lambda: both.curve(index=1), timeout=60)
         camera.save("two-runs", both)
-        both.open_tab("Runs")
-        wait_until(lambda: both.element.get_by_text("no other stored run").count())
-        camera.save("runs-tab", both, "Runs")
+
+
+def sweep(camera):
+    cells = [cell.source for cell in nbformat.read(SWEEP, as_version=4).cells if cell.cell_type == "code"]
+    with camera.notebook(cells) as notebook:
+        for text in ("def train(", "tw.Monitor(", "itertools.product("):
+            notebook.run(cell_with(text, cells))
+        monitor = notebook.monitor()
+        monitor.locator(".top .status").get_by_text("finished").wait_for()
+        monitor.element.scroll_into_view_if_needed()
+        camera.save("leaderboard", monitor, "Runs")
+        notebook.run(cell_with("monitor.group_by", cells))
+        monitor.open_tab("Overview")
+        wait_until(lambda: monitor.source("panel:loss", "band")["x"])
+        camera.save("groups", monitor)
 
 
 def resumed_job(camera):
@@ -137,7 +151,7 @@ def slow_line(camera):
         camera.save("hot-lines", monitor, "Ranks")
 
 
-SCENES = {scene.__name__: scene for scene in (tour, resumed_job, demo, layers, slow_line)}
+SCENES = {scene.__name__: scene for scene in (tour, sweep, resumed_job, demo, layers, slow_line)}
 
 
 def main(folder, names):

@@ -1,7 +1,8 @@
-"""The leaderboard in a saved report, checked against pandas."""
+"""The leaderboard, in a notebook and in a saved report, checked against pandas."""
 
 import math
 import re
+from contextlib import closing
 from itertools import product
 
 import numpy as np
@@ -26,7 +27,7 @@ def train(name, lr, optimizer, seed):
     random = np.random.default_rng(seed)
     inputs = random.normal(size=(200, 4))
     targets = inputs @ [1.0, -2.0, 0.5, 3.0] + random.normal(size=200) / 4
-    weights, speed, held_out = np.zeros(4), np.zeros(4), []
+    weights, speed, losses, held_out = np.zeros(4), np.zeros(4), [], []
     config = {"lr": lr, "opt": {"name": optimizer}, "seed": seed, "width": 4, "out": f"/results/{name}"}
     with tw.Publisher(name, config=config, tags=["first"] if seed == 0 else []) as pub:
         for step in range(STEPS):
@@ -35,8 +36,9 @@ def train(name, lr, optimizer, seed):
             speed = (0.5 if optimizer == "momentum" else 0) * speed + inputs[batch].T @ errors / 8
             weights -= lr * speed
             held_out.append(float(np.mean((inputs[150:] @ weights - targets[150:]) ** 2)))
-            pub.log(step=step, loss=float(np.mean(errors**2)), val_loss=held_out[-1])
-    results = {"best.val_loss": min(held_out), "last.val_loss": held_out[-1]}
+            losses.append(float(np.mean(errors**2)))
+            pub.log(step=step, loss=losses[-1], val_loss=held_out[-1])
+    results = {"best.val_loss": min(held_out), "last.val_loss": held_out[-1], "losses": losses}
     return {"name": name, "lr": lr, "optimizer": optimizer, "seed": seed, **results}
 
 
@@ -85,12 +87,28 @@ class Board:
         return wait_until(lambda: self.locator(".against .body").evaluate(script, source))
 
 
+@pytest.fixture(params=["notebook", "report"])
+def board(request, sweep, runs_dir, browser, tmp_path):
+    """The sweep's leaderboard, with a kernel or with no network at all."""
+    if request.param == "notebook":
+        cell = f"import torsh_widget as tw\ntw.Monitor('fit-*', dir={str(runs_dir)!r})"
+        notebook = request.getfixturevalue("open_notebook")(cell)
+        notebook.run(0)
+        expect(notebook.monitor().locator(".top .position")).to_contain_text("18 finished")
+        yield Board(notebook.monitor())
+        return
+    with closing(tw.Monitor("fit-*")) as monitor:
+        monitor.save_html(tmp_path / "sweep.html")
+    with browser.new_page(offline=True) as page:
+        page.goto((tmp_path / "sweep.html").as_uri())
+        yield Board(MonitorView(page.locator(".torsh-monitor")))
+
+
 def numbers(cells):
     return [float(text.replace(",", "")) for text in cells.all_inner_texts()]
 
 
-def test_a_sweep_is_ranked_sorted_and_filtered_as_pandas_does_it(report, sweep):
-    board = Board(report(*sweep.name))
+def test_a_sweep_is_ranked_sorted_and_filtered_as_pandas_does_it(board, sweep):
     ranked = sweep.sort_values("best.val_loss")
     expect(board.names).to_have_text(list(ranked.name))
     assert numbers(board.column("best.val_loss")) == pytest.approx(list(ranked["best.val_loss"]), rel=1e-3)
@@ -130,8 +148,7 @@ def test_a_sweep_is_ranked_sorted_and_filtered_as_pandas_does_it(report, sweep):
     expect(board.names).to_have_text(list(ranked.query("optimizer == 'plain'").name))
 
 
-def test_groups_have_the_mean_and_spread_of_pandas_and_a_point_selects_its_run(report, sweep):
-    board = Board(report(*sweep.name))
+def test_groups_have_the_mean_and_spread_of_pandas_and_a_point_selects_its_run(board, sweep):
     board.monitor.press("Group all but the seed")
     groups = sweep.groupby(["lr", "optimizer"])["best.val_loss"].agg(["mean", "std"]).sort_values("mean")
     expect(board.names).to_have_text([f"lr={lr}, opt.name={name}" for lr, name in groups.index])
@@ -157,6 +174,12 @@ def test_groups_have_the_mean_and_spread_of_pandas_and_a_point_selects_its_run(r
     board.card.get_by_label("Setting of the plot").select_option("config.opt.name")
     board.filter.fill("seed=1")
     wait_until(lambda: sorted(map(round, board.points()["x"])) == [0, 0, 0, 1, 1, 1])
+
+    board.filter.fill("lr=0.01 opt.name=plain")
+    board.monitor.open_tab("Overview")
+    seeds = sweep.query("lr == 0.01 and optimizer == 'plain'")
+    means = pd.DataFrame(list(seeds["losses"])).mean().to_dict()
+    wait_until(lambda: board.monitor.curve() == pytest.approx(means, rel=1e-12))
 
 
 def test_values_that_differ_look_different_and_what_is_no_number_comes_last(report):
