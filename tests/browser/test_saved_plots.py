@@ -22,32 +22,31 @@ SVG = "{http://www.w3.org/2000/svg}"
 FORMULA = '=cmd|"损失", <b>\x07'
 
 
-def download(monitor, panel, kind):
-    card = monitor.panel(panel)
+def download(card, kind):
     card.get_by_role("button", name="Save").click()
     with card.page.expect_download() as started:
         card.get_by_role("button", name=kind).click()
     return started.value.suggested_filename, started.value.path().read_bytes()
 
 
-def csv_of(monitor, panel):
-    name, data = download(monitor, panel, "CSV")
+def csv_of(card):
+    name, data = download(card, "CSV")
     assert data.startswith(b"\xef\xbb\xbf")
     exactly = dict.fromkeys(("value", "drawn_value", "low"), lambda text: float(text or "nan"))
     return name, pd.read_csv(io.BytesIO(data), converters=exactly)
 
 
-def svg_of(monitor, panel):
+def svg_of(card):
     """Its words, and the colours of its shapes."""
-    root = ElementTree.fromstring(download(monitor, panel, "SVG")[1])
+    root = ElementTree.fromstring(download(card, "SVG")[1])
     assert not [*root.iter(f"{SVG}image"), *root.iter(f"{SVG}foreignObject")]
     paints = {one.get(side, "").replace(" ", "") for one in root.iter() for side in ("fill", "stroke")}
     colours = {ImageColor.getrgb(paint)[:3] for paint in paints if paint.startswith(("#", "rgb("))}
     return " | ".join(text.text or "" for text in root.iter(f"{SVG}text")), colours
 
 
-def pixels_of(monitor, panel):
-    return np.asarray(Image.open(io.BytesIO(download(monitor, panel, "PNG")[1])).convert("RGBA")).astype(int)
+def pixels_of(card):
+    return np.asarray(Image.open(io.BytesIO(download(card, "PNG")[1])).convert("RGBA")).astype(int)
 
 
 def has_colour(pixels, colour):
@@ -100,24 +99,24 @@ def test_the_kernel_gives_every_value_and_a_busy_one_is_owned_up_to(open_noteboo
     notebook.run(0)
     monitor = notebook.monitor()
     wait_until(lambda: 0 < len(monitor.curve()) < 2000)
-    name, table = csv_of(monitor, "loss")
+    name, table = csv_of(monitor.panel("loss"))
     assert (name, set(table["run"]), set(table["meaning"])) == ("Loss.csv", {"exact"}, {"logged"})
     np.testing.assert_array_equal(table["value"], values)
     np.testing.assert_allclose(table["smoothed_0.5"][:3000], table["value"][:3000].ewm(alpha=0.5).mean())
 
     notebook.evaluate("setattr(monitor, 'window', (1000, 2500))")
     wait_until(lambda: monitor.range()[0] > 999)
-    assert csv_of(monitor, "loss")[1]["value"].tolist() == values[1000:2501]
+    assert csv_of(monitor.panel("loss"))[1]["value"].tolist() == values[1000:2501]
 
     notebook.evaluate("setattr(monitor, 'x_axis', 'tokens')")
     expect(monitor.panel("loss").locator(".body")).to_have_attribute("data-unit", "tokens")
-    assert csv_of(monitor, "loss")[1]["plotted_tokens"].tolist() == [
+    assert csv_of(monitor.panel("loss"))[1]["plotted_tokens"].tolist() == [
         7 * step**2 for step in range(1000, 2501)
     ]
 
     limit = "setattr(tw.dashboard.exact_values, 'MOST_VALUES', {})"
     notebook.evaluate(limit.format(1000))
-    name, _ = csv_of(monitor, "loss")
+    name, _ = csv_of(monitor.panel("loss"))
     notebook.evaluate(limit.format(1_000_000))
     assert name == "Loss-as-drawn.csv"
     expect(monitor.panel("loss").get_by_role("status")).to_contain_text("over 1,000 values are in view")
@@ -125,8 +124,8 @@ def test_the_kernel_gives_every_value_and_a_busy_one_is_owned_up_to(open_noteboo
     notebook.run(1, wait=False)
     wait_until(notebook.is_running_a_cell)
     try:
-        assert "steps 1,000 to 2,500" in svg_of(monitor, "loss")[0]
-        name, table = csv_of(monitor, "loss")
+        assert "steps 1,000 to 2,500" in svg_of(monitor.panel("loss"))[0]
+        name, table = csv_of(monitor.panel("loss"))
     finally:
         go_on.touch()
     assert name == "Loss-as-drawn.csv"
@@ -146,33 +145,33 @@ def test_maps_and_trends_give_the_values_behind_their_cells(open_notebook, lab):
     monitor, run = notebook.monitor(), tw.load("ranks")
     wait_until(lambda: monitor.is_drawn("Overview"))
     logged = run.history().sort_values(["rank", "step"])
-    own = csv_of(monitor, "own_time")[1]
+    own = csv_of(monitor.panel("own_time"))[1]
     assert own[["rank", "step"]].to_numpy().tolist() == logged[["rank", "step"]].to_numpy().tolist()
     assert own["value"].tolist() == (logged["batch_time_ms"] - logged["communication_time_ms"]).tolist()
-    rates = csv_of(monitor, "throughput")[1]
+    rates = csv_of(monitor.panel("throughput"))[1]
     assert rates["value"].tolist() == run.series("throughput_samples_per_sec").tolist()
-    loss = csv_of(monitor, "loss")[1]
+    loss = csv_of(monitor.panel("loss"))[1]
     assert loss["low"].tolist() == run.series("loss", rank=0).tolist()
     assert set(loss["meaning"]) == {"mean over ranks"}
-    phases = csv_of(monitor, "phases")[1].set_index(["rank", "phase"])["mean_ms_per_step"]
+    phases = csv_of(monitor.panel("phases"))[1].set_index(["rank", "phase"])["mean_ms_per_step"]
     assert (phases[1, "data"], phases[0, "wait"]) == (35, 32)
     monitor.open_tab("System")
     wait_until(lambda: monitor.is_drawn("System"))
-    name, memory = csv_of(monitor, "memory")
+    name, memory = csv_of(monitor.panel("memory"))
     assert (name, set(memory["rank"])) == ("Memory.csv", {0, 1, 2})
 
     notebook.run(1)
     monitor, samples = notebook.monitor(1), tw.load("deep").layers()
     monitor.open_tab("Layers")
     wait_until(lambda: monitor.is_drawn("Layers"))
-    assert csv_of(monitor, "update_ratio")[1]["value"].tolist() == (
+    assert csv_of(monitor.panel("update_ratio"))[1]["value"].tolist() == (
         samples[samples["layer"] == names[0]]["update_ratio"].tolist()
     )
     monitor.element.get_by_label("Search the layers").fill("blocks.1")
-    table = csv_of(monitor, "layer_map")[1].set_index(["layer", "step"])["value"]
+    table = csv_of(monitor.panel("layer_map"))[1].set_index(["layer", "step"])["value"]
     wanted = samples[samples["layer"].str.startswith("blocks.1")].set_index(["layer", "step"])
     assert table.to_dict() == wanted["gradient_norm"].to_dict()
-    words, colours = svg_of(monitor, "layer_map")
+    words, colours = svg_of(monitor.panel("layer_map"))
     assert all(text in words for text in ("Gradient norm by layer", "4 of 8 layers", *names[4:], "×10"))
     assert ImageColor.getrgb(theme.LAYER_PALETTES["change"][0][32]) in colours
 
@@ -180,7 +179,7 @@ def test_maps_and_trends_give_the_values_behind_their_cells(open_notebook, lab):
 def test_a_report_saves_pictures_that_stand_alone(report):
     publish_ranks("ranks", ranks=3, steps=600, slow_rank=1, slow_from=301)
     monitor = report("ranks", smoothing=0.6, log_y=True, ranks=[1], window=(100, 500), follow=False)
-    words, colours = svg_of(monitor, "loss")
+    words, colours = svg_of(monitor.panel("loss"))
     for text in (
         "Loss",
         "ranks",
@@ -193,21 +192,23 @@ def test_a_report_saves_pictures_that_stand_alone(report):
     ):
         assert text in words
     assert {ImageColor.getrgb(theme.BLUE), ImageColor.getrgb(theme.RANKS[1])} <= colours
-    assert all(text in svg_of(monitor, "own_time")[0] for text in ("Own time by rank", "| rank |", " ms"))
-    assert all(text in svg_of(monitor, "phases")[0] for text in ("rank 2", "77 ms", "wait"))
+    assert all(
+        text in svg_of(monitor.panel("own_time"))[0] for text in ("Own time by rank", "| rank |", " ms")
+    )
+    assert all(text in svg_of(monitor.panel("phases"))[0] for text in ("rank 2", "77 ms", "wait"))
 
-    pixels, body = pixels_of(monitor, "phases"), monitor.panel("phases").locator(".body").bounding_box()
+    pixels, body = pixels_of(monitor.panel("phases")), monitor.panel("phases").locator(".body").bounding_box()
     assert pixels.shape[1] > 2 * body["width"]
     assert has_colour(pixels, theme.ORANGE)
     assert pixels[0, 0].tolist() == [255, 255, 255, 255]
     monitor.element.page.emulate_media(color_scheme="dark")
     expect(monitor.locator(".monitor.dark")).to_be_visible()
-    pixels = pixels_of(monitor, "throughput")
+    pixels = pixels_of(monitor.panel("throughput"))
     assert pixels[0, 0].tolist() == [17, 17, 17, 255]
     assert (pixels[..., 3] == 255).all()
     assert has_colour(pixels[: 3 * len(pixels) // 4], theme.BLUE)
 
-    name, cells = csv_of(monitor, "own_time")
+    name, cells = csv_of(monitor.panel("own_time"))
     assert name == "Own-time-by-rank-as-drawn.csv"
     assert (cells["last_step"] > cells["step"]).all()
     expect(monitor.panel("own_time").get_by_role("status")).to_contain_text("a report holds no more")
@@ -219,13 +220,13 @@ def test_names_stay_text_and_hidden_runs_stay_out(report):
     monitor = report(FORMULA, "-shown", "hidden")
     monitor.locator('.tick[aria-label="hidden"]').click()
     wait_until(lambda: not monitor.curve(index=2))
-    name, table = csv_of(monitor, "loss")
+    name, table = csv_of(monitor.panel("loss"))
     assert name == "Loss.csv"
     assert table.groupby("run")["value"].agg(list).to_dict() == {
         f"'{FORMULA}": noise(30),
         "'-shown": noise(30, 1),
     }
-    words, colours = svg_of(monitor, "loss")
+    words, colours = svg_of(monitor.panel("loss"))
     assert FORMULA[:-1] in words
     assert "hidden" not in words
     assert ImageColor.getrgb(theme.run_colour(2)) not in colours
@@ -246,7 +247,7 @@ def test_the_page_its_file_and_the_figure_agree_on_groups(browser, tmp_path):
         monitor = MonitorView(page.locator(".torsh-monitor"))
         monitor.open_tab("Overview")
         wait_until(lambda: monitor.is_drawn("Overview"))
-        table, words = csv_of(monitor, "loss")[1], svg_of(monitor, "loss")[0]
+        table, words = csv_of(monitor.panel("loss"))[1], svg_of(monitor.panel("loss"))[0]
         drawn, colours = monitor.curve(source="smooth"), monitor.source("loss", "smooth")["colour"]
 
     assert table[table["run"] == "a1"]["value"].tolist() == noise(23, 1)
@@ -261,3 +262,22 @@ def test_the_page_its_file_and_the_figure_agree_on_groups(browser, tmp_path):
         assert label in words
         assert plot.select(name=f"{label} ({runs} runs)")[0].glyph.line_color in (colour, None)
     assert math.isclose(drawn[5], table_of(plot, "lr=1e-5 (3 runs)")["smooth"][5.0], rel_tol=1e-12)
+
+
+def test_a_result_against_a_setting_is_enlarged_and_saved(browser, tmp_path):
+    for seed in range(5):
+        publish(f"sweep/{seed}", noise(10, seed), lr=10.0**-seed)
+    widget = tw.Monitor("sweep/*")
+    widget.save_html(tmp_path / "sweep.html")
+    widget.close()
+    with browser.new_page(offline=True) as page:
+        page.goto((tmp_path / "sweep.html").as_uri())
+        plot = page.locator(".against")
+        wait_until(lambda: plot.locator(".body").evaluate("(body) => body.plot?.is_idle"))
+        plot.get_by_role("button", name="Enlarge").click()
+        wait_until(lambda: plot.bounding_box() == page.locator('[data-tab="Runs"]').bounding_box())
+        table, words = csv_of(plot)[1].set_index("name"), svg_of(plot)[0]
+    wanted = tw.compare("sweep/*").set_index("name").loc[table.index, table.columns]
+    assert table.shape == (5, 2)
+    np.testing.assert_allclose(table, wanted.astype(float), rtol=1e-15)
+    assert all(text in words for text in ("against lr", "| lr |", "sweep/4", "Log scale in x"))

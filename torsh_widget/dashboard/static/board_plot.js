@@ -9,6 +9,7 @@ import { counted, settingText } from "./board_values.js";
 import { columnTitle } from "./board_words.js";
 import { make, setOptions, setText } from "./dom.js";
 import { tooltipStyle } from "./plot.js";
+import { makePlotControls } from "./plot_controls.js";
 
 /** @typedef {import("./board_rows.js").Row} Row */
 /** @typedef {import("./board_rows.js").Column} Column */
@@ -16,6 +17,7 @@ import { tooltipStyle } from "./plot.js";
 
 const REACH = 12; // in pixels, from a click to its point
 const SCATTER = 0.3; // of a category's room, so that its runs do not hide each other
+const MOST_NAMED = 24; // in a saved picture
 const GOLDEN = (Math.sqrt(5) - 1) / 2;
 
 /** Of the settings that differ, a number that is no seed tells the most. @param {Standings} ranked */
@@ -154,17 +156,30 @@ export function makeResultPlot(context) {
   function saved() {
     const ids = [drawn.setting?.id ?? "", drawn.result?.id ?? ""];
     const lines = drawn.rows.map((row) => [row.name, ...ids.map((id) => fileValue(row.cells.get(id)))]);
+    const { groups } = standings(context);
+    const shown = new Set(drawn.rows);
+    const named = groups.length
+      ? groups.filter(({ rows }) => rows.some((row) => shown.has(row)))
+      : drawn.rows.map(({ name, colour }) => ({ label: name, colour })).reverse();
     return {
       title: `${drawn.titles[1]} against ${drawn.titles[0]}`,
       axes: drawn.titles,
-      notes: note.textContent ? [note.textContent] : [],
+      legend: named
+        .slice(0, MOST_NAMED)
+        .map(({ label, colour }) => /** @type {[string, string]} */ ([label, colour])),
+      notes: [
+        note.textContent ?? "",
+        named.length > MOST_NAMED ? `The legend names the first ${MOST_NAMED}.` : "",
+      ],
       table: () => ({ columns: ["name", ...ids], rows: lines.reverse() }),
     };
   }
-  Object.assign(element, { saved });
+  const controls = makePlotControls(element, body, context, saved);
+  body.before(controls.element);
 
   function remove() {
     isRemoved = true;
+    controls.reset();
     if (!views) return;
     const { documents } = context.Bokeh;
     views.clear();
@@ -186,5 +201,5 @@ export function makeResultPlot(context) {
   ]))
     setAxis(name, side, axisOf(context.Bokeh, [], false));
   context.Bokeh.embed.add_document_standalone(owner, body).then(start).catch(context.fail);
-  return { element, update, remove };
+  return { element, update, remove, hide: controls.reset };
 }

@@ -97,6 +97,7 @@ export function comparison(body, tools, context) {
     if (hasPlot && !plot) panes.append((plot = makeResultPlot(context)).element);
     if (plot) plot.element.hidden = !hasPlot;
     if (hasPlot) plot?.update();
+    else plot?.hide();
     setText(notes, notesOn(context, !panes.hidden && table.update()));
     picker.update();
   }

@@ -67,7 +67,7 @@ export function pictureOf({ title, axes, notes = [], legend = [], key, beneath =
 
   const bold = { fill: theme.ink, "font-weight": 600 };
   write(wrapped(title, `600 ${TITLE_SIZE}px ${theme.font}`, room), MARGIN, TITLE_SIZE, bold);
-  write(wrapped(notes.filter(Boolean).join("; "), font, room), MARGIN, TEXT_SIZE);
+  write(wrapped(notes.filter(Boolean).join("; ").replaceAll(".; ", ". "), font, room), MARGIN, TEXT_SIZE);
   y = Math.round(y + 4);
   shapes.push(moved(left, y, [...beneath(), ...bokehShapes(body), ...traced(body, LEFT_OUT)]));
   const upright = {
