@@ -6,7 +6,7 @@ import statistics
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ..dashboard.main_result import claim, main_result
+from ..dashboard.main_result import claims_of, main_result
 from ..errors import TorshWidgetError
 from ..run.sweep.row import RunRow
 from ..run.sweep.table import cells_of, columns_of, hashable, order_of
@@ -84,7 +84,7 @@ class Ranking:
         """The lower, the more a result tells. It is infinite for what was only measured."""
         kind, _, name = column.partition(".")
         row = next((row for row in self.rows if name in getattr(row, kind)), None)
-        return math.inf if row is None or (own := claim(row, kind, name)) is None else own
+        return math.inf if row is None else claims_of(row).get((kind, name), math.inf)
 
     def best(self, column: str) -> float | None:
         values = [value for line in self.lines if (value := line.number(column)) is not None]
