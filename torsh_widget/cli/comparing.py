@@ -84,7 +84,7 @@ def _as_json(ranking: Ranking) -> str:
 
 def _as_csv(ranking: Ranking) -> str:
     columns, records = _records(ranking)
-    lines = [columns, *([record.get(name) for name in columns] for record in records)]
+    lines: list[list[Any]] = [columns, *([record.get(name) for name in columns] for record in records)]
     return "\n".join(",".join(map(_csv_cell, line)) for line in lines)
 
 

@@ -12,7 +12,7 @@ from ..analysis.stages import all_stages
 from ..errors import TorshWidgetError
 from ..history.buckets import Columns
 from ..history.layers import FIGURES, layer_samples, layer_span
-from ..history.points import NO_POINTS, Floats
+from ..history.points import NO_POINTS, Floats, Steps
 from ..history.store import History
 from ..history.summaries.layer_buckets import parts_of
 from ..history.summaries.layer_figure import LayerFigure
@@ -148,7 +148,7 @@ def curve_values(view: RunView, source: Source, smoothing: float, allowance: All
     return columns | {"x": view.axis.x(columns["step"])}
 
 
-def _placed(view: RunView, parts: Sequence[tuple[Floats, Floats]]) -> Columns:
+def _placed(view: RunView, parts: Sequence[tuple[Steps | Floats, Floats]]) -> Columns:
     steps, values = (np.concatenate(column) for column in zip(*parts, strict=True))
     order = steps.argsort(kind="stable")
     return {"step": steps[order], "value": values[order], "x": view.axis.x(steps[order])}

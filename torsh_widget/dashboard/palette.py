@@ -37,7 +37,7 @@ def _oklab(light: Floats) -> Floats:
 
 @cache
 def further_colours(taken: tuple[str, ...]) -> list[str]:
-    grid = np.indices((18, 18, 18)).reshape(3, -1).T * 15.0
+    grid = np.indices((18, 18, 18)).reshape(3, -1).T.astype(np.float64) * 15
     luminance, chroma = _linear(grid) @ _TO_LUMINANCE, np.hypot(*_oklab(_linear(grid)).T[1:])
     fits = (np.clip(luminance, *_LUMINANCE) == luminance) & (np.clip(chroma, *_CHROMA) == chroma)
     levels = np.vstack([[list(bytes.fromhex(colour[1:])) for colour in taken], grid[fits]])

@@ -22,9 +22,11 @@ class Pieces:
 
     def encode(self, contents: dict[str, Any]) -> dict[str, bytes]:
         """The pieces, then the parts that point to them, then the pieces that the page may forget."""
-        pieces, whole = {}, {}
+        pieces: dict[str, bytes] = {}
+        whole = {}
         for key, content in contents.items():
-            before, now = self._of_parts.get(key, {}), {}
+            before = self._of_parts.get(key, {})
+            now: dict[object, tuple[_Piece, object]] = {}
             whole[key] = parts.encode(self._cut(content, before, now))
             self._of_parts[key] = now
             pieces |= dict(piece for piece, _ in now.values())

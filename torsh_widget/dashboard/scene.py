@@ -97,7 +97,7 @@ class Scene:
             self._by_key[key] = RunView(state, state.history, reader, colour, axis, steps, label, key)
         self.views_as_given = list(self._by_key.values())
         self._lead_with(self.views_as_given[0])
-        self.has_several_ranks = any(map(_has_several_ranks, self.views))
+        self.has_several_ranks: bool = any(map(_has_several_ranks, self.views))
 
     def view_of(self, key: str) -> RunView | None:
         """None for a run that is listed, but not open."""

@@ -39,7 +39,8 @@ class EndedRun(NamedTuple):
 def ended_runs(names: Sequence[str], root: Path, verb: str) -> list[EndedRun]:
     """The runs of exactly these names. It raises if any is not there, or may still be written."""
     found = {_folder_of(name, root, verb): name for name in names}
-    runs, unseen = [], {}
+    runs = []
+    unseen: dict[str, list[StoredWorker]] = {}
     for folder, name in found.items():
         journals, state = folders.journals_in(folder), read_folder(folder, is_brief=True)
         word = "unreadable" if state.report.error else condition(state).word

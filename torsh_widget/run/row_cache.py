@@ -73,7 +73,7 @@ def stamp_of(facts: object) -> bytes:
 def files_stamp(paths: Iterable[str | Path]) -> bytes:
     """Changes when any of the files does, also by a copy that keeps times. Raises `OSError`."""
     facts = []
-    for path in sorted(map(os.fspath, paths)):
+    for path in sorted(map(str, paths)):
         with suppress(FileNotFoundError):
             status = os.stat(path)
             facts.append((path, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))

@@ -13,8 +13,10 @@ def result_figure() -> models.Plot:
     ticker: Any = models.CustomJSTicker(name="y_ticks")
     plot = blank_figure(models.LinearAxis(ticker=ticker), models.LinearScale())
     plot.toolbar.update(tools=[], active_scroll=None)
-    plot.below[0].major_label_policy = models.NoOverlap(min_distance=6)
-    plot.add_layout(models.Grid(axis=plot.left[0], dimension=1, grid_line_color=theme.GREY + "30"))
+    x_axis: Any = plot.below[0]
+    y_axis: Any = plot.left[0]
+    x_axis.major_label_policy = models.NoOverlap(min_distance=6)
+    plot.add_layout(models.Grid(axis=y_axis, dimension=1, grid_line_color=theme.GREY + "30"))
     point = models.Scatter(x="x", y="y", size=8, fill_color="colour", fill_alpha="fill", line_color="colour")
     point.line_width = 1.5
     points = add_glyph(plot, "points", "x y colour fill name setting result doubt", point)

@@ -1,10 +1,11 @@
 """One metric's plot, drawn with `bokeh.plotting`, so that it can be restyled as any other figure."""
 
 from collections.abc import Set
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from bokeh import models
+from bokeh.models.annotations import Legend, LegendItem, Title
 from bokeh.plotting import figure
 
 from ...errors import TorshWidgetError
@@ -43,18 +44,18 @@ def metric_figure(dashboard: Dashboard, metric: str, *, hidden: Set[str]) -> Fig
     if is_zoomed:
         plot.x_range = models.Range1d(*(ends * x_scale).tolist())
     if notes:
-        look = {"text_font_style": "normal", "text_font_size": "11px", "text_color": "#667080"}
-        plot.add_layout(models.Title(text="; ".join(notes), name="notes", **look), "below")
+        look: Any = {"text_font_style": "normal", "text_font_size": "11px", "text_color": "#667080"}
+        plot.add_layout(Title(text="; ".join(notes), name="notes", **look), "below")
     plot.grid.grid_line_color, plot.grid.grid_line_alpha = theme.GREY, 0.2
 
     items = []
     for line in lines:
         scaled = line._replace(columns=line.columns | {"x": line.columns["x"] * x_scale})
-        items.append(models.LegendItem(label=line.label, renderers=_draw(plot, scaled, choices.log_y)))
+        items.append(LegendItem(label=line.label, renderers=_draw(plot, scaled, choices.log_y)))
     if len(broken := np.unique(np.concatenate([np.empty(0), *(line.not_finite for line in lines)]))):
         marks = plot.vspan(x=broken * x_scale, line_color=theme.RED, line_dash="dotted", name="NaN or ∞")
-        items.append(models.LegendItem(label="NaN or ∞", renderers=[marks]))
-    legend = models.Legend(items=items, click_policy="hide", location="top_left", border_line_color=None)
+        items.append(LegendItem(label="NaN or ∞", renderers=[marks]))
+    legend = Legend(items=items, click_policy="hide", location="top_left", border_line_color=None)
     legend.update(
         ncols=-(-len(items) // _LEGEND_ROWS) or 1,
         label_text_font_size="12px",
@@ -65,9 +66,9 @@ def metric_figure(dashboard: Dashboard, metric: str, *, hidden: Set[str]) -> Fig
     curves = [one for one in plot.renderers if isinstance(one.glyph, models.Line)]
     x_row = ("x", "@x{%F %T}") if x_unit == "wall" else ("x", "@x{0,0.[000]}")
     rows = [("", "$name"), x_row, ("value", "@value{%.6g}")]
-    formatters = {"@value": "printf"} | ({"@x": "datetime"} if x_unit == "wall" else {})
+    formatters: Any = {"@value": "printf"} | ({"@x": "datetime"} if x_unit == "wall" else {})
     plot.add_tools(models.HoverTool(renderers=curves, tooltips=rows, formatters=formatters, limit=1))
-    return plot
+    return cast(Figure, plot)
 
 
 def _draw(plot: Any, line: Line, log: bool) -> list[Any]:
@@ -85,7 +86,7 @@ def _draw(plot: Any, line: Line, log: bool) -> list[Any]:
         renderers.append(plot.line("x", "smooth", source=source, line_width=2, **look))
     drawn = np.pad(np.isfinite(columns["value"]), 1)
     if len(alone := np.flatnonzero(drawn[1:-1] & ~drawn[:-2] & ~drawn[2:])):
-        view = models.CDSView(filter=models.IndexFilter(alone.tolist()))
+        view = models.CDSView(filter=models.IndexFilter(indices=alone.tolist()))
         renderers.append(plot.scatter("x", "value", source=source, view=view, size=5, **look))
     return renderers
 

@@ -133,8 +133,9 @@ export function drawLine(element, { row, group }, drawing) {
     setUp(context, { expanded: isOpen || !group ? others : [...others, group.key] });
   }
   name.onclick = () => (row ? openRun(context, row.key) : choose());
-  element.onclick = ({ target }) =>
-    void (/** @type {Element} */ (target.closest("button, input") || choose()));
+  element.onclick = ({ target }) => {
+    if (target instanceof Element && !target.closest("button, input")) choose();
+  };
   element.onkeydown = ({ key, target }) => void (key === "Enter" && target === element && choose());
   setChildren(element, columns, blankCell, (cell, column, at) => {
     const shown = !at ? null : row ? ofRun(row, column, drawing) : group && ofGroup(group, column, drawing);

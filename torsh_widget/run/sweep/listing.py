@@ -92,7 +92,7 @@ class Listing:
             self._is_settled = True
             return Found([Place(str(folder), name)], None, True, lambda: not_found(name, root))
         # A table of logs that has lost its mark names them from their folder.
-        for path in (name, *([root / name] if target.is_row else [])):
+        for path in [name, str(root / name)] if target.is_row else [name]:
             if found := self._at(Path(os.path.abspath(os.path.expanduser(path))), name):
                 return found
         if is_pattern(name) and not target.is_row:

@@ -146,8 +146,10 @@ class RunSet:
     def close(self) -> None:
         self._is_closed = True  # this ends a long poll
         with self._lock:
-            for holder in (*self._members.values(), *self._given.values(), *self._links.values()):
-                holder.close()
+            for member in (*self._members.values(), *self._given.values()):
+                member.close()
+            for link in self._links.values():
+                link.close()
             self._rows, self._members, self._given, self._wanted = [], {}, {}, []
 
     def _member(self, key: str) -> Member:
@@ -293,7 +295,8 @@ class RunSet:
 
     def _named(self, rows: list[RunRow]) -> list[RunRow]:
         """Runs of one name also get what differs: their place, or else a number. An attempt says which."""
-        places, details = [self._members[row.key].place for row in rows], {}
+        places = [self._members[row.key].place for row in rows]
+        details: dict[int, str] = {}
         alike: dict[str, list[int]] = {}
         for index, row in enumerate(rows):
             alike.setdefault(row.name, []).append(index)

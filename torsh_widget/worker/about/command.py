@@ -41,7 +41,8 @@ def notebook_path() -> Path | None:
 
 def command_line(notebook: Path | None, redactor: CodeRedactor) -> str:
     words = _words() if notebook is None else ["jupyter", "execute", str(notebook)]
-    kept, length = [], 0
+    kept: list[str] = []
+    length = 0
     for before, word in pairwise(["", *words]):
         if (length := length + len(word) + 1) > _LONGEST_COMMAND:
             return f"{shlex.join(kept)} … (cut at {_LONGEST_COMMAND:,} characters)"

@@ -78,7 +78,9 @@ class InfoGatherer:
             job_id=job_id,
         )
         if self._of_driver is None:
-            cwd, script, notebook = (path and str(path) for path in (self._cwd, self._script, self._notebook))
+            cwd, script, notebook = (
+                str(path) if path else None for path in (self._cwd, self._script, self._notebook)
+            )
             line = command.command_line(self._notebook, self._redacting())
             yield Info(command=line, cwd=cwd, script=script, notebook=notebook)
         if self._is_lead:
@@ -98,7 +100,8 @@ class InfoGatherer:
 
 def driver_info(key: str) -> Info:
     """The command and code of a process whose workers run elsewhere. It waits as long as a close does."""
-    gatherer, told = InfoGatherer(key, WarnOnce(), is_lead=True), {}
+    gatherer = InfoGatherer(key, WarnOnce(), is_lead=True)
+    told: dict[str, Any] = {}
     try:
         while gatherer.is_awaited(is_last=True):
             told |= _known(gatherer.news() or Info())

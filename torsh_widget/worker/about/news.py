@@ -56,7 +56,7 @@ class AboutNews:
             self._warner.warn(("define", fault), f"define() was ignored: {fault}")
             return
         pattern = as_text(pattern)
-        given = {"x": x and as_text(x), "best": best and as_text(best)}
+        given: dict[str, Any] = {"x": x and as_text(x), "best": best and as_text(best)}
         for field, value in given.items():
             if value is None or not self._may_record():
                 continue
