@@ -169,7 +169,8 @@ class LogMember(StoredMember):
     _log: Log | None = None  # while it is being read
 
     def _new_log(self) -> Log:
-        return Log(Path(self.place.where), self.place.name, [Path(one) for one in self.place.without])
+        without = [Path(one) for one in self.place.without]
+        return Log(Path(self.place.where), self.place.name, without, is_one_run=True)
 
     def _quick_sign(self) -> object:
         return changed_at(self.place.where)
@@ -201,7 +202,7 @@ class LogMember(StoredMember):
     @property
     def _has_only_results(self) -> bool:
         """As a search leaves that calls nothing but `add_hparams`."""
-        return self._log is not None and not self._log.has_rows and bool(self._log.report.results)
+        return self._log is not None and not self._log.has_rows and self._log.report.has_results
 
     def rest(self) -> None:
         self._followed = self._log = None

@@ -12,19 +12,24 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ...errors import require
 from ...protocol.limits import MAX_STEP
 from ..spellings import EXPORTED_KEYS
 from .hparams import PLUGIN, Hparams
+from .placeholders import is_result
 from .reader import CELLS_A_GROUP, Cells, ParseReport, RowGroup, StartOver
 from .subfolders import Folder, follows_training, prefix_of, run_of
 from .tail import Tail
+from .trainer_folder import SETTINGS_TAGS, has_launches, settings_in, without_launch
 
 _HEADER, _CHECKSUM = struct.Struct("<QI"), struct.Struct("<I")
 _LARGEST_RECORD = 1 << 30
 _CHUNK = 1 << 16  # every file of a folder holds one at a time
 _EVENTS_A_GROUP = CELLS_A_GROUP // 4
 _MOST_ENTRIES = 20_000  # of a folder that is searched
+_MOST_HELD = 200  # events at step 0, which a later record may show to be placeholders
 _MOST_RESULTS = 10  # that are quoted
 
 
@@ -94,6 +99,10 @@ class _EventFile:
         self.prefix = ""  # of its names within the run
         self.hparams = Hparams()
         self.results: list[_Event] = []  # held back for as long as they are the file's only values
+        self.trainer_settings: dict[str, Any] = {}
+        self.curves_end: dict[str, float] = {}  # by tag, the time of its last value
+        self._doubles: set[str] = set()  # the tags whose values are not stored as float32
+        self._early: list[_Event] = []  # at step 0, and passed on only because nothing followed yet
         self._name = path.name
         self._tail = Tail(path)
         self._library = library
@@ -106,6 +115,39 @@ class _EventFile:
 
     def events(self, is_final: bool) -> Iterator[_Event]:
         """With a pause before each chunk, since a file may hold much that is no scalar."""
+        held: list[_Event] = []
+        for event in self._with_placeholders(is_final):
+            if event.is_pause:
+                yield event
+            elif event.step == 0 and event.values and len(held) < _MOST_HELD:
+                held.append(event)
+            else:
+                if held or self._early:
+                    yield from self._released(held)
+                    held, self._early = [], []
+                yield event
+        released = list(self._released(held))
+        self._early = (self._early + released)[-_MOST_HELD:]
+        yield from released
+
+    def _released(self, held: list[_Event]) -> Iterator[_Event]:
+        def real(event: _Event) -> dict[str, float]:
+            is_placeholder = self.hparams.is_placeholder
+            return {tag: v for tag, v in event.values.items() if not is_placeholder(tag, v, event.record)}
+
+        if any(len(real(event)) < len(event.values) for event in self._early):
+            raise StartOver
+        return (event._replace(values=values) for event in held if (values := real(event)))
+
+    def final_results(self, curves_end: dict[str, float]) -> Iterator[tuple[str, float]]:
+        """A float32 gets the shortest digits that stand for it, so that 0.6 is 0.6 again."""
+        for event in self.results:
+            for tag, value in event.values.items():
+                if is_result(tag, value, event.time, curves_end):
+                    is_exact = tag in self._doubles or value.is_integer()
+                    yield tag, value if is_exact else float(str(np.float32(value)))
+
+    def _with_placeholders(self, is_final: bool) -> Iterator[_Event]:
         for record in self._records():
             if record is None:
                 yield self._pause
@@ -137,12 +179,17 @@ class _EventFile:
             if kind == "simple_value":
                 yield name, value.simple_value
             elif value.metadata.plugin_data.plugin_name == PLUGIN:
-                self.hparams.take(self._library.parse_hparams(value.metadata.plugin_data.content))
+                data = self._library.parse_hparams(value.metadata.plugin_data.content)
+                self.hparams.take(data, self._count)
+            elif name in SETTINGS_TAGS and value.tensor.string_val:
+                self.trainer_settings |= settings_in(name, value.tensor.string_val[0])
             elif kind == "tensor":
                 plugin = self._plugins.setdefault(name, value.metadata.plugin_data.plugin_name)
                 if plugin in ("scalars", "") and all(dim.size == 1 for dim in value.tensor.tensor_shape.dim):
                     array = self._library.as_array(value.tensor)
                     if array.dtype.kind not in "OSUc":
+                        if array.dtype != np.float32:
+                            self._doubles.add(name)
                         yield name, float(array.item())
 
     def _records(self) -> Iterator[bytes | None]:
@@ -195,9 +242,11 @@ def _is_purge(event: Any) -> bool:
 class EventsReader:
     """Reads one event file, or all under a folder. A sub-folder's name prefixes its metrics."""
 
-    def __init__(self, path: Path, report: ParseReport, without: Collection[Path] = ()) -> None:
-        """`without` are the sub-folders to leave out."""
-        self._path, self._without = path, without
+    def __init__(
+        self, path: Path, report: ParseReport, without: Collection[Path] = (), is_one_run: bool = False
+    ) -> None:
+        """`without` are the sub-folders to leave out. If it `is_one_run`, a Trainer's launches are joined."""
+        self._path, self._without, self._is_one_run = path, without, is_one_run
         self._report = report
         self._library = _TensorBoard()
         self._files: dict[Path, _EventFile] = {}
@@ -220,6 +269,8 @@ class EventsReader:
                     if event.time < read_until.get(run, -math.inf):  # its writer flushed after the others
                         raise StartOver
                 by_run[run].append(event)
+                for tag in event.values:
+                    file.curves_end[tag] = event.time
                 self._newest[run] = event.time
             self._note_hparams(folders)
             for run, own in by_run.items():
@@ -262,8 +313,10 @@ class EventsReader:
             raise StartOver
         self._report.progress.total = sum(path.stat().st_size for path in paths)
         root = Path(os.path.commonpath([path.parent for path in paths] or [self._path]))
+        is_joined = self._is_one_run and has_launches(self._path)
         for path in paths:
-            folder = path.parent.relative_to(root).parts
+            folder = path.parent.relative_to(self._path if is_joined else root).parts
+            folder = without_launch(folder) if is_joined else folder
             if path not in self._files:
                 self._files[path] = _EventFile(path, len(self._files), folder, self._library, self._report)
             elif self._files[path].folder != folder:
@@ -277,17 +330,40 @@ class EventsReader:
             is_attached = not file.hparams.has_curves and file.folder[:-1] in folders
             runs[file.folder] = run_of(file.folder[:-1] if is_attached else file.folder, None, folders)
         sets = Counter(runs.values())
-        config: dict[str, Any] = {}
+        config, curves_end = self._trainers_settings(), self._curves_end() if files else {}
         results: dict[str, float] = {}
         quoted = []
         for file in files:
-            prefix = prefix_of(runs[file.folder] if sets[runs[file.folder]] == 1 else file.folder)
+            owner = runs[file.folder] if sets[runs[file.folder]] == 1 else file.folder
+            prefix = prefix_of(owner)
             config |= {prefix + name: value for name, value in file.hparams.settings.items()}
-            own = [(prefix + tag, value) for event in file.results for tag, value in event.values.items()]
+            own = [(prefix + tag, value) for tag, value in file.final_results(curves_end.get(owner, {}))]
             results.update(own)
             quoted += [f"{name} = {value:.7g}" for name, value in own]
-        self._report.config, self._report.note = config or self._report.config_beside, _results_note(quoted)
-        self._report.results = results
+        if not any(file.hparams.settings for file in files):
+            config |= self._report.config_beside
+        self._report.config, self._report.note = config, _results_note(quoted)
+        self._report.results, self._report.has_results = results, any(file.results for file in files)
+
+    def _trainers_settings(self) -> dict[str, Any]:
+        """Of each run's last launch that logged. One that died before that has made none of the results."""
+        logged = (file for file in self._files.values() if file.trainer_settings and file.curves_end)
+        last = {
+            file.run or (): file for file in sorted(logged, key=lambda file: max(file.curves_end.values()))
+        }
+        return {
+            prefix_of(run) + name: value
+            for run, file in last.items()
+            for name, value in file.trainer_settings.items()
+        }
+
+    def _curves_end(self) -> dict[Folder, dict[str, float]]:
+        by_run: defaultdict[Folder, dict[str, float]] = defaultdict(dict)
+        for file in self._files.values():
+            for tag, time in file.curves_end.items():
+                ends = by_run[file.run or ()]
+                ends[tag] = max(time, ends.get(tag, time))
+        return by_run
 
 
 def _results_note(results: list[str]) -> str:

@@ -2,6 +2,9 @@
 
 from typing import Any
 
+from .placeholders import is_plainly_placeholder, may_be_placeholder
+from .settings import safe_settings
+
 PLUGIN = "hparams"
 
 
@@ -16,15 +19,27 @@ class Hparams:
         self.settings: dict[str, Any] = {}
         self.has_curves = False
         self._awaited: set[str] = set()
+        self._declared_at: dict[str, int] = {}  # by tag, the last record that declared it
 
-    def take(self, data: Any) -> None:
+    def take(self, data: Any, record: int) -> None:
         """`data` is an `HParamsPluginData`."""
-        self._awaited.update(info.name.tag for info in data.experiment.metric_infos)
+        declared = [info.name.tag for info in data.experiment.metric_infos]
+        self._awaited.update(declared)
+        self._declared_at |= dict.fromkeys(declared, record)
+        settings = {}
         for name, setting in sorted(data.session_start_info.hparams.items()):
             if (kind := setting.WhichOneof("kind")) in ("number_value", "string_value", "bool_value"):
                 value = getattr(setting, kind)
                 is_whole = kind == "number_value" and value.is_integer() and abs(value) < 2**53
-                self.settings[name] = int(value) if is_whole else value
+                settings[name] = int(value) if is_whole else value
+        self.settings |= safe_settings(settings)
+
+    def is_placeholder(self, tag: str, value: float, record: int) -> bool:
+        """For a curve's value at step 0. Lightning writes its placeholders first, and then declares them."""
+        if tag not in self._declared_at:
+            return False
+        is_declared_later = record < self._declared_at[tag]
+        return may_be_placeholder(value) if is_declared_later else is_plainly_placeholder(tag, value)
 
     def note_values(self, tags: set[str]) -> None:
         self.has_curves = self.has_curves or not tags <= self._awaited

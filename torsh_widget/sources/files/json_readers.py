@@ -22,6 +22,7 @@ from ..json_values import leaves
 from .json_series import download_records, is_download, is_sacred, sacred_records
 from .number_parser import is_empty, number
 from .reader import Cells, ParseReport, Progress, RowGroup, StartOver, Unfinished
+from .settings import safe_settings
 from .tail import Lines, is_whole, text_decoder
 
 _TOO_DEEP = f"it is nested more than {MAX_NESTING} deep, which is the limit."
@@ -203,4 +204,4 @@ class JsonDocumentReader:
         report.is_complete = (count("global_step") or 0) >= (report.total_steps or math.inf)
         report.config = {name: state[name] for name in _TRAINER_PLAN + _TRAINER_INTERVALS if count(name)}
         if isinstance(trial := state.get("trial_name"), str):
-            report.config["trial_name"] = well_formed(trial)
+            report.config |= safe_settings({"trial_name": well_formed(trial)})

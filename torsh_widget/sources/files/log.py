@@ -23,9 +23,19 @@ _MOST_READINGS = 20  # in one pass; a file that is rewritten faster than it can 
 class Log:
     """Turns a file, a folder or a DataFrame into frames, and starts over if it changes."""
 
-    def __init__(self, source: Path | pd.DataFrame, name: str = "", without: Collection[Path] = ()) -> None:
-        """`without` are the sub-folders whose events are those of other runs."""
-        self._source, self._without = source, frozenset(without)
+    def __init__(
+        self,
+        source: Path | pd.DataFrame,
+        name: str = "",
+        without: Collection[Path] = (),
+        *,
+        is_one_run: bool = False,
+    ) -> None:
+        """`without` are the sub-folders whose events are those of other runs.
+
+        If it `is_one_run`, as in a set of runs, a Trainer's launches are joined and give no prefix.
+        """
+        self._source, self._without, self._is_one_run = source, frozenset(without), is_one_run
         if isinstance(source, Path):
             self.name, self._label = "/".join(source.parts[-1 if source.is_dir() else -2 :]), str(source)
         else:
@@ -95,7 +105,8 @@ class Log:
         if self._reader is not None and identity != self._identity:
             raise StartOver
         if self._reader is None and found is not None:
-            options = {"without": self._without} if found.func is EventsReader else {}
+            of_events = {"without": self._without, "is_one_run": self._is_one_run}
+            options = of_events if found.func is EventsReader else {}
             self._reader, self._identity = found(self.report, **options), identity
         if found is not None and isinstance(source, Path):
             self._read_settings(beside=found.args[0])

@@ -133,6 +133,7 @@ class ParseReport:
     config: dict[str, Any] = field(default_factory=dict)
     config_beside: dict[str, Any] = field(default_factory=dict)  # from a file of settings next to the log
     results: dict[str, float] = field(default_factory=dict)  # final figures that belong to no step
+    has_results: bool = False  # even if all are placeholders
     total_steps: int | None = None
     total_epochs: int | None = None
     nodes: dict[int, str] = field(default_factory=dict)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from .. import spellings
 from .reader import Column, ParseReport, RowGroup
+from .settings import safe_settings
 
 _TRAINING = frozenset({"train", "training", "fit", "trn", "tr"})
 _EVALUATION = re.compile(r"(val|valid|validat\w+|eval|evaluat\w+|dev|test|testing|hold_?out)([\W_\d].*)?")
@@ -82,7 +83,8 @@ def _take_ray_settings(group: RowGroup, report: ParseReport) -> None:
                 by_trial.setdefault(trials.get(row), cell)
             differs = len(set(by_trial.values())) > 1
             for trial, cell in by_trial.items():
-                report.config[(f"trial_{trial}/" if differs else "") + name.removeprefix("config/")] = cell
+                for setting, value in safe_settings({name.removeprefix("config/"): cell}).items():
+                    report.config[(f"trial_{trial}/" if differs else "") + setting] = value
 
 
 def _pop_cells(group: RowGroup, name: str) -> dict[int, float | str]:

@@ -14,6 +14,7 @@ from .detect import detect
 from .events import event_files, glance_at, has_events
 from .folder_search import looks_like_log, own_logs
 from .subfolders import is_split, run_of
+from .trainer_folder import has_launches
 
 _DEEPEST = 8
 _MOST_ENTRIES, _MOST_GLIMPSED = 500_000, 2_000
@@ -71,7 +72,7 @@ class _Search:
                 else [FoundRun(folder)]
             )
         own = own_logs(folder, files, folders, detect)
-        if own.speak_for_all:
+        if own.speak_for_all or (folders and has_launches(folder)):
             return [FoundRun(folder)]
         inner = [run for path in folders if depth < _DEEPEST for run in self.runs(path, depth + 1)]
         # Console output beside other logs is taken to be of the same jobs.
