@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import math
+from contextlib import suppress
 from fnmatch import fnmatchcase
 
 import pandas as pd
@@ -140,3 +141,16 @@ def test_no_runs_and_an_unreadable_one(cli, runs_dir):
     assert json.loads(cli("compare", "--json")[1]) == []
     Script().write(runs_dir / "bad", b"not a journal" * 20)
     assert fnmatchcase(cli("compare")[1], "*bad*unreadable*bad: No frame of*")
+
+
+def test_the_footer_tells_what_is_amiss_with_the_marked_runs(cli):
+    for lr, seed, score in [(1, 0, 0.95), (1, 1, None), (1, 2, None), (2, 0, 0.9), (2, 1, 0.9), (3, 0, 0.1)]:
+        with suppress(KeyError), tw.Publisher(f"{lr}-{seed}", config={"lr": lr}) as pub:
+            pub.log(loss=1.0 if score else 0.5)
+            if score is None:
+                raise KeyError
+            pub.summary["test_acc"] = score
+    grouped = " ".join(cli("compare", "--group-by", "lr")[1].split())
+    assert "But: 2 crash among the 3 marked runs; the mean is of only 1 of 3 runs." in grouped
+    assert "But: 2 crash among the 2 marked runs." in cli("compare", "--sort", "last.loss")[1]
+    assert "But" not in cli("compare")[1]

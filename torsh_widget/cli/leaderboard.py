@@ -10,6 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from .. import wording
+from ..dashboard.standings import caveat
 from ..run.sweep.row import RunRow
 from ..run.sweep.table import hashable, order_of
 from .ranking import Line, Ranking, Spread
@@ -181,12 +182,27 @@ def _result(name: str, ranking: Ranking) -> _Column:
     return _Column(name, cells, is_numeric=True)
 
 
+def _caveats(ranking: Ranking, column: str) -> list[str]:
+    """What to know before the mark is believed. The footer says already if the results may yet change."""
+    best = ranking.best(column)
+    rows = [row for line in ranking.lines if line.number(column) == best for row in line.rows]
+    counts = Counter(word for word in map(caveat, rows) if word not in ("", "running"))
+    found = ", ".join(word if len(rows) == 1 else f"{count:,} {word}" for word, count in counts.most_common())
+    doubts = [found if len(rows) == 1 else f"{found} among the {len(rows):,} marked runs"] if found else []
+    kind, _, name = column.partition(".")
+    values = (getattr(row, kind).get(name) for row in rows)
+    if (known := sum(type(value) in (int, float) and value == value for value in values)) < len(rows):
+        doubts.append(f"the mean is of only {known:,} of {len(rows):,} runs")
+    return [f"  But: {'; '.join(doubts)}."] if doubts else []
+
+
 def _notes(ranking: Ranking, is_marked: bool, unshown: list[str]) -> list[str]:
     notes = []
     if is_marked and ranking.judged_by:
         end = "lowest" if ranking.end(ranking.judged_by) == "min" else "highest"
         so_far = " so far" if any(row.is_live for row in ranking.rows) else ""
         notes.append(f"* The {end} {'mean ' if ranking.grouped_by else ''}{ranking.judged_by}{so_far}.")
+        notes += _caveats(ranking, ranking.judged_by)
     if ranking.grouped_by:
         notes.append(f"Results are a group's mean {symbol('±', '+-')} its standard deviation.")
     if unshown:
