@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 from weakref import WeakKeyDictionary
 
+from ..history.reopening import is_relaunch
 from ..history.store import History
 from ..history.stream import Stream
 from .endings import has_timed_out, is_echo
@@ -84,11 +85,10 @@ def liveness(history: History, now: float, limits: Thresholds = _DEFAULTS) -> Li
         workers = [
             w for w in workers if w.stream.attempt == newest.attempt or w.is_alive or w.stream in early
         ]
-        only_added = index.trainings[-1] is not index.launches[-1]
-        if only_added and all(w.status == "finished" for w in workers if w.stream.attempt == newest.attempt):
-            # An evaluation that went well says nothing of how the training fares.
-            workers = [_worker(history, stream, now, limits) for stream in index.trainings[-1]]
-            newest = index.trainings[-1][-1]
+        if index.trainings[-1] is not index.launches[-1]:
+            training = [_worker(history, stream, now, limits) for stream in index.trainings[-1]]
+            if _is_over_and_aside([w for w in workers if w.stream.attempt == newest.attempt], training):
+                workers, newest = training, index.trainings[-1][-1]
     world = max(newest.world, len(workers))
     statuses = {worker.status for worker in workers}
     if "stalled" in statuses and any(has_trained(worker.stream) for worker in workers):
@@ -104,6 +104,15 @@ def liveness(history: History, now: float, limits: Thresholds = _DEFAULTS) -> Li
     if is_short and min(worker.silence for worker in workers) < limits.late_rank_seconds:
         status, has_ended = "running", False
     return Liveness(status, workers, world, has_ended)
+
+
+def _is_over_and_aside(added: list[Worker], training: list[Worker]) -> bool:
+    """An evaluation that has ended says nothing of how the training fares. A dead relaunch does."""
+    if all(worker.status == "finished" for worker in added):
+        return True
+    is_sound = not any(worker.status in ("failed", "lost") for worker in training)
+    launches = [worker.stream for worker in added], [worker.stream for worker in training]
+    return is_sound and all(worker.has_ended for worker in added) and not is_relaunch(*launches)
 
 
 def _is_bystander(worker: Worker) -> bool:

@@ -10,6 +10,7 @@ from .. import metric_names as names
 from ..protocol.folders import attempt_numbers
 from .partial_restarts import PartialRestart
 from .points import LAST
+from .reopening import has_crashed, leaves_training
 from .storage.table import Table
 from .stream import Stream
 
@@ -136,6 +137,7 @@ def _mark_additions(launches: list[list[Stream]], attempts: list[RankAttempt]) -
         of_stream[attempt.stream].append(attempt)
     earlier: set[str] = set()
     undecided: set[Stream] = set()
+    training: list[Stream] = []  # the last launch that took a step
     for launch in launches if len(launches) > 1 else ():
         own = [attempt for stream in launch for attempt in of_stream[stream]]
         tables = [table for attempt in own for table in attempt.tables]
@@ -143,8 +145,15 @@ def _mark_additions(launches: list[list[Stream]], attempts: list[RankAttempt]) -
         updates_weights = any(name in attempt.by_metric for attempt in own for name in _TRAINING_TIMES)
         purges = any(stream.hello and stream.hello.purges for stream in launch)
         only_told = launch is not launches[0] and not tables and any(stream.only_told for stream in launch)
-        if not only_told and (updates_weights or purges or names.is_training(logged, earlier)):
+        # An evaluation that crashes amid its batches has timed some, and logged nothing yet.
+        broke_off = has_crashed(launch) and any(map(names.is_training_loss, earlier))
+        is_blank = not (logged or updates_weights or purges) and (not tables or broke_off)
+        is_aside = only_told or (
+            is_blank and leaves_training(launch, training, is_newest=launch is launches[-1])
+        )
+        if not is_aside and (updates_weights or purges or names.is_training(logged, earlier)):
             earlier |= logged
+            training = training if first_step_of(launch) is None else launch
         else:
             for attempt in own:
                 attempt.only_adds = True

@@ -113,6 +113,10 @@ class Stream:
         """Whether it has ended with no step, and changed the summary or the settings."""
         return self.goodbye is not None and self.plan.first_step is None and self.about.has_changes
 
+    @property
+    def states_length(self) -> bool:
+        return bool(self.plan.total_steps or self.plan.total_epochs)
+
     def note_rows(self, number: int, step: int) -> None:
         """Frames from this number on, which were just taken, have rows from this step on."""
         first, last = self.received.stretch_with(number)

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from .. import wording
-from ..history.restarts import first_step_of
+from ..history.reopening import has_crashed, has_finished, is_relaunch
+from ..history.restarts import AttemptIndex, first_step_of
 from ..history.store import History
 from ..history.stream import Stream
 from ..protocol.about import Info
@@ -27,18 +28,36 @@ def _from_last_training(history: History) -> list[list[Stream]]:
 
 
 def config_of(history: History) -> dict[str, Any]:
+    """The settings that made the results. An attempt that died with no step has made none."""
     index = history.attempt_index
-    told = [s for s in index.streams if (s.hello and s.hello.config) or s.about.config.values]
+    stepped = [launch for launch in index.trainings if first_step_of(launch) is not None]
+    trained = {stream for launch in stepped or index.trainings for stream in launch}
+    settled = trained.union(*(launch for launch in index.launches if not stepped or has_finished(launch)))
+    counting = [stream for stream in index.streams if stream in settled]
+    config = _settled_config(index, counting, trained)
+    newest = index.launch(-1)
+    if (
+        settled.isdisjoint(newest)
+        and stepped
+        and not (has_crashed(newest) or is_relaunch(newest, stepped[-1]))
+    ):
+        # It is still open or was killed, so it may add names but change none.
+        for stream in reversed(_highest_rank_first(newest)):
+            config |= {
+                name: value for name, value in stream.about.config.values.items() if name not in config
+            }
+    return config
+
+
+def _settled_config(index: AttemptIndex, streams: list[Stream], trained: set[Stream]) -> dict[str, Any]:
+    told = [s for s in streams if (s.hello and s.hello.config) or s.about.config.values]
     if not told:
         return {}
-    trained = {stream for launch in index.trainings for stream in launch}
     first = min(told, key=lambda s: (s not in trained, -index.number_of[s], s.rank))
     config = first.about.config.applied_to(first.hello.config if first.hello else {})
     for stream in reversed(_highest_rank_first(index.launch(index.number_of[first]))):
         config |= {name: value for name, value in stream.about.config.values.items() if name not in config}
-    for stream in _highest_rank_first(
-        s for s in index.streams if index.number_of[s] > index.number_of[first]
-    ):
+    for stream in _highest_rank_first(s for s in streams if index.number_of[s] > index.number_of[first]):
         config = stream.about.config.applied_to(config)
     return config
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -122,21 +123,34 @@ class RuleEngine:
         self, of_steps: Judgement, history: History, live: Liveness, limits: Thresholds
     ) -> Judgement:
         found, checks = list(of_steps.found), list(of_steps.checks)
-        current = {worker.stream for worker in live.workers}
+        current, newest = {worker.stream for worker in live.workers}, set(history.attempt_index.launch(-1))
         attempts: dict[int, list[Stream]] = defaultdict(list)  # the current one is `LAST`
         for stream in sorted(self._scans, key=lambda stream: stream.rank):
             attempts[LAST if stream in current else stream.attempt].append(stream)
         for key, streams in sorted(attempts.items()):
             number = max(map(history.attempt_number, streams))
             own = [one.finding for one in of_steps.found if one.attempt <= number <= one.last_attempt]
+            is_aside = key != LAST and current.isdisjoint(newest) and not newest.isdisjoint(streams)
             for index, rule in enumerate(self._worker_rules):
                 workers = {stream: self._scans[stream].rules[index] for stream in streams}
                 attempt = Attempt(history, live if key == LAST else None, own, limits)
                 new = rule.findings(attempt, workers)
                 checks += rule.checks(attempt, workers) if key == LAST else []
-                found += [Found(one, number, number, key != LAST, is_of_workers=True) for one in new]
+                for one in new:
+                    if is_aside and one.kind in ("crash", "lost", "hang") and one.severity == "error":
+                        found.append(_of_untrained_attempt(one, number))
+                    else:
+                        found.append(Found(one, number, number, key != LAST, is_of_workers=True))
                 own = own + new
         return Judgement(found, checks)
+
+
+def _of_untrained_attempt(finding: Finding, number: int) -> Found:
+    """The run keeps the training's status, so this is the alarm until a later attempt."""
+    message = (
+        f"Attempt {number} did not train, so the results and the status are the training's. {finding.message}"
+    )
+    return Found(replace(finding, message=message, active=True), number, number, False, is_of_workers=True)
 
 
 def _without_effects(judgement: Judgement, history: History, limits: Thresholds) -> Judgement:

@@ -1,0 +1,32 @@
+"""Telling a job that reopened a finished run, as to evaluate it, from one that meant to train it again."""
+
+from .stream import Stream
+
+
+def is_relaunch(launch: list[Stream], training: list[Stream]) -> bool:
+    """Whether it states a length of training, or has all the names of the training's settings."""
+    known = _setting_names(training)
+    return any(stream.states_length for stream in launch) or bool(known and known <= _setting_names(launch))
+
+
+def has_finished(launch: list[Stream]) -> bool:
+    return all(stream.has_finished for stream in launch)
+
+
+def has_crashed(launch: list[Stream]) -> bool:
+    return any(stream.goodbye and stream.goodbye.error is not None for stream in launch)
+
+
+def leaves_training(launch: list[Stream], training: list[Stream], *, is_newest: bool) -> bool:
+    """For an attempt with no sign of training: whether a finished training still speaks for the run.
+
+    The newest may yet begin to train. If it is a relaunch that died, its failure is the run's.
+    """
+    if not training or not all(stream.goodbye for stream in training) or has_crashed(training):
+        return False
+    has_ended = has_crashed(launch) or all(stream.goodbye for stream in launch)
+    return not is_newest or (has_ended and not is_relaunch(launch, training))
+
+
+def _setting_names(launch: list[Stream]) -> set[str]:
+    return {name for stream in launch if stream.hello for name in stream.hello.config}
