@@ -14,7 +14,7 @@ def patch(path, text):
 
 
 def stored(*patches):
-    return diff.stored_diff("".join(patches), True, CodeRedactor("the run's key"))
+    return diff.stored_diff(diff.split_patch("".join(patches), 1000), True, CodeRedactor("the run's key"))
 
 
 @pytest.mark.parametrize(
@@ -51,6 +51,23 @@ def stored(*patches):
         ("conf/secrets.yaml", "x: hunter2"),
         ("notes.txt", "-----BEGIN OPENSSH PRIVATE KEY-----\nhunter2\n-----END OPENSSH PRIVATE KEY-----"),
         ("notes.txt", KEY_LINE),
+        ("a.py", 'p.add_argument(\n    "--api_key",\n    type=str,\n    default="hunter2",\n)'),
+        ("a.py", 'p.add_argument("-k", "--api-key", type=str,\n               default="hunter2")'),
+        ("a.py", 'os.getenv(\n    "HF_TOKEN",\n    "hunter2",\n)'),
+        ("a.py", 'get(url, auth=("me", "hunter2"))'),
+        ("a.py", 'session = HTTPBasicAuth("me", "hunter2")'),
+        ("a.py", 'config = dict(wandb=dict(key="hunter2"))'),
+        ("a.py", 'config = {\n    "wandb": {\n        "key": "hunter2",\n    },\n}'),
+        ("run.sh", "python a.py --api-key \\\n   hunter2"),
+        ("run.sh", "python a.py \\\n  --api-key \\\n  hunter2 \\\n  --lr 1"),
+        ("run.sh", "python a.py --opts wandb.api_key hunter2"),
+        ("a.yaml", "tok: ${oc.env:HF_TOKEN,hunter2}"),
+        ("a.yaml", "env:\n  - name: WANDB_API_KEY\n    value: hunter2"),
+        ("a.yaml", "env: [{name: WANDB_API_KEY, value: hunter2}]"),
+        ("a.yaml", "args:\n  - --api-key\n  - hunter2"),
+        ("a.yaml", "wandb:\n  project: x\n\n  key: hunter2"),
+        ("a.json", '{\n  "name": "HF_TOKEN",\n  "value": "hunter2"\n}'),
+        ("a.toml", '[wandb]\nproject = "x"\nkey = "hunter2"'),
     ],
 )
 def test_a_secret_is_cut_and_the_next_file_is_not(path, text, monkeypatch):
@@ -63,6 +80,30 @@ def test_a_secret_is_cut_and_the_next_file_is_not(path, text, monkeypatch):
 
 def test_the_line_that_a_hunks_heading_quotes_is_cut_too():
     assert "hunter2" not in stored(patch("a.py", "x = 1").replace("+1 @@", '+1 @@ API_KEY = "hunter2"')).text
+
+
+def test_both_the_old_and_the_new_value_below_a_name_are_cut():
+    hunk = patch("run.sh", "x").replace("+x\n", " run --api-key \\\n-hunter2\n+hunter3\n echo done\n")
+    assert stored(hunk).text.endswith("\n-…\n+…\n echo done\n")
+
+
+@pytest.mark.parametrize(
+    ("path", "text"),
+    [
+        ("a.yaml", "wandb:\n  project: x\ndata:\n  key: image\n  tokenizer: gpt2\nauth: false"),
+        (
+            "a.yaml",
+            "- name: MAX_TOKENS\n  value: 5\nroot: ${oc.env:DATA,/data}\nid: sk-learn-baseline-of-the-week",
+        ),
+        (
+            "a.py",
+            'add(\n    "--api-key",\n    help="Yours",\n)\nadd(\n    "--data",\n    default="mnist",\n)',
+        ),
+        ("run.sh", "run --max-tokens \\\n  512 --sort-key \\\n  length"),
+    ],
+)
+def test_innocent_settings_beside_such_names_stay(path, text):
+    assert stored(patch(path, text)).text == patch(path, text)
 
 
 def test_ordinary_code_stays_as_it_is():
@@ -93,5 +134,7 @@ def test_a_long_file_is_cut_and_cannot_crowd_out_a_short_one():
 
 def test_too_many_files_are_cut():
     result = stored(*(patch(f"{number}.py", "x") for number in range(300)))
+    crowded = stored(*(patch(f"{number}.csv", "x") for number in range(300)), patch("z.py", "lr = 0.1"))
+    assert patch("z.py", "lr = 0.1") in crowded.text
     assert (result.is_cut, result.text.count("diff --git")) == (True, 200)
     assert result.text.endswith("further files are left out\n")

@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import textwrap
+import time
 import types
 
 import nbclient
@@ -18,7 +19,7 @@ import pytest
 
 import torsh_widget as tw
 from torsh_widget.run.run import state_of
-from torsh_widget.worker.about import git as git_questions, info as gathering
+from torsh_widget.worker.about import info as gathering, question
 
 from ..waiting import wait_until
 
@@ -190,7 +191,7 @@ def test_the_repository_is_left_alone(repo, tmp_path):
 
 
 def test_a_huge_diff_and_many_untracked_files_are_cut(repo, monkeypatch):
-    monkeypatch.setattr(git_questions, "_MOST_BYTES", 300_000)
+    monkeypatch.setattr(question, "_MOST_BYTES", 300_000)
     repo.write("model.py", "x = 1\n" * 200_000)
     for number in range(60):
         repo.write(f"{number:02}.txt", "")
@@ -202,6 +203,110 @@ def test_a_huge_diff_and_many_untracked_files_are_cut(repo, monkeypatch):
     assert "cut" in info["git_diff"][-100:]
     assert "cut" in info["git_warning"]
     assert info["git_untracked"][-2:] == ["48.txt", "… and 11 more"]
+
+
+def test_huge_files_do_not_hide_the_small_ones_after_them(repo, monkeypatch):
+    monkeypatch.setattr(question, "_MOST_BYTES", 300_000)
+    huge = ['a "[1]".ipynb', "n é.ipynb"]
+    for name in [*huge, "z.py"]:
+        repo.write(name, "")
+    repo.commit()
+    for name in huge:
+        repo.write(name, "some output\n" * 50_000)
+    repo.write("model.py", "lr = 0.2\n")
+    repo.write("z.py", "depth = 3\n")
+    diff = brief_job()["git_diff"]
+    assert ("+lr = 0.2\n" in diff, diff.endswith("+depth = 3\n")) == (True, True)
+    assert (diff.count("diff --git"), diff.count("this file's diff is cut")) == (4, 2)
+
+
+def test_the_edits_in_a_submodule_are_recorded(repo, tmp_path):
+    library = Repository(tmp_path / "library")
+    library.write("layers.py", "width = 1\n")
+    library.commit()
+    repo.git("-c", "protocol.file.allow=always", "submodule", "add", library.path, "lib")
+    repo.git("config", "submodule.lib.ignore", "dirty")
+    repo.commit()
+    repo.write("lib/layers.py", 'width = 2\nAPI_KEY = "hunter2"\n')
+    info = brief_job()
+    assert info["git_diff"].startswith("diff --git a/lib/layers.py b/lib/layers.py\n")
+    assert info["git_diff"].endswith('-width = 1\n+width = 2\n+API_KEY = "…"\n')
+    assert "git_warning" not in info
+
+
+def test_a_commit_made_while_the_job_starts_is_not_its_commit(repo):
+    repo.write("train.py", "import model\nprint(flush=True)\ninput()\n" + JOB)
+    repo.write(".gitignore", "__pycache__\n")
+    ran = repo.commit()
+    with subprocess.Popen([sys.executable, "train.py"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as job:
+        job.stdout.readline()
+        next_second = int(time.time()) + 1.1  # the reflog has whole seconds
+        wait_until(lambda: time.time() > next_second)
+        repo.git("checkout", "-b", "next")
+        repo.write("model.py", "lr = 0.9\n")
+        later = repo.commit()
+        job.communicate(b"\n")
+    info = tw.load("job").info
+    assert (info["git_commit"], info["git_branch"]) == (ran, "trunk")
+    assert "may not be what ran: model.py changed after the process started" in info["git_warning"]
+    assert f"HEAD moved to {later[:7]}" in info["git_warning"]
+    assert info["git_diff"].endswith(
+        "+lr = 0.9\n… this file changed after the process started, so what ran may differ\n"
+    )
+
+
+SWEEP = """
+    import importlib, os, pathlib, sys, torsh_widget as tw
+    sys.dont_write_bytecode = False
+    import model
+
+    def job(name):
+        with tw.Publisher(name) as pub:
+            pub.log(loss=1.0)
+
+    job("before")
+    pathlib.Path("plot.py").write_text("never_imported = 2")
+    job("unrelated")
+    pathlib.Path("model.py").write_text("lr = 0.55")
+    job("edited")
+    importlib.reload(model)
+    job("reloaded")
+    pathlib.Path("model.py").write_text("lr = 0.1\\n")
+    job("undone")
+    """
+
+
+@pytest.mark.parametrize(
+    ("first_line", "doubted"),
+    [("", ["edited", "reloaded", "undone"]), ("import sys; sys.ps1 = '>'", ["edited", "undone"])],
+    ids=["script", "interactive"],
+)
+def test_an_edit_to_loaded_code_during_a_sweep_is_told(repo, first_line, doubted):
+    repo.write("sweep.py", first_line + textwrap.dedent(SWEEP))
+    repo.write("plot.py", "")
+    repo.commit()
+    python("sweep.py")
+    infos = {name: tw.load(name).info for name in ("before", "unrelated", "edited", "reloaded", "undone")}
+    warning = "The commit and the diff may not be what ran: model.py changed after the process started."
+    assert {
+        name: info["git_warning"] for name, info in infos.items() if "git_warning" in info
+    } == dict.fromkeys(doubted, warning)
+    assert "b/model.py\n… this file changed after" in infos["undone"]["git_diff"]
+
+
+@pytest.mark.parametrize("words", [["src/train.py"], ["./src/train.py"], ["-m", "src.train"]])
+def test_the_folder_is_that_of_the_command_also_after_chdir(repo, words, monkeypatch):
+    monkeypatch.setenv("PWD", str(repo.path))
+    repo.write("src/train.py", "import os; os.chdir('src')\n" + JOB)
+    python(*words, "--opts", "WANDB.API_KEY", "hunter2")
+    info = tw.load("job").info
+    assert (info["cwd"], shlex.split(info["command"])[-1]) == (str(repo.path), "…")
+
+
+def test_a_token_is_cut_from_the_summary_under_any_name():
+    with tw.Publisher("job") as pub:
+        pub.summary.update(who="hf_" + "aB3" * 11, wandb={"key": "hunter2"}, data={"key": "image"})
+    assert tw.load("job").summary == {"who": "…", "wandb/key": "…", "data/key": "image"}
 
 
 def test_a_git_that_hangs_holds_up_no_step_and_is_ended_with_its_children(repo, monkeypatch):

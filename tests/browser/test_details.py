@@ -90,6 +90,32 @@ def test_the_ticked_runs_are_compared_offline(browser, report, tmp_path):
     assert ["commit", repository.commit] in rows_of(panel)
 
 
+def test_what_is_not_known_of_a_file_is_not_called_unchanged(browser, report, tmp_path):
+    repository = Repository(tmp_path / "code")
+    with tw.Publisher("bare", info=False) as pub:
+        pub.log(loss=1.0)
+    (extra := repository.path / "extra.txt").write_text("a longer line than the others have\n")
+    repository.train("untracked", 0.1, "drop = 1")
+    repository.git("add", extra.name)
+    repository.train("small", 0.1, "drop = 1")
+    for number in range(210):
+        (repository.path / f"{number}.py").write_text("")
+    repository.git("add", ".")
+    repository.train("crowded", 0.1, "drop = 1")
+
+    panel = open_details(report("bare", "untracked", "small", "crowded", diff=True))
+    fold = panel.locator("details", has_text="extra.txt")
+    fold.evaluate("(fold) => { fold.open = true; }")
+    cells = fold.locator("td")
+    expect(cells).to_contain_text(
+        ["not recorded", "git did not track", "+a longer line", "files are left out"]
+    )
+    lefts = "(cells) => cells.map((cell) => Math.round(cell.getBoundingClientRect().left))"
+    assert cells.evaluate_all(lefts) == panel.locator("thead").last.locator("th").evaluate_all(lefts)
+    expect(panel.locator(".caution")).to_contain_text("The diff is not whole")
+    expect(open_details(report("bare", "small"))).not_to_contain_text("What made them")
+
+
 def test_many_runs_are_summed_up_by_value(report):
     for seed in range(8):
         with tw.Publisher(f"r{seed}", config={"seed": seed, "amp": seed == 7, "lr": 0.1}) as pub:

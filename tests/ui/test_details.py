@@ -11,6 +11,7 @@ import torsh_widget as tw
 from torsh_widget.cli import main
 from torsh_widget.dashboard.dashboard import Dashboard
 from torsh_widget.dashboard.listing import rows_now
+from torsh_widget.dashboard.panels.details import _as_logged, _extent
 from torsh_widget.dashboard.panels.side_by_side import flattened, table
 
 from ..relays import serving_relay
@@ -127,6 +128,22 @@ def test_a_run_of_a_sweep_is_tagged_from_the_page(runs_dir, is_relayed):
             wait_until(lambda: tags() == wanted, what=tags)
         finally:
             monitor.close()
+
+
+@pytest.mark.parametrize(
+    ("mark", "extent"),
+    [
+        ("… the changes to this file are left out, as it may hold secrets", "1 file, at least +1 −0"),
+        ("… the diff is cut here, and any further files are left out", "at least 1 file, +1 −0"),
+        ("… this file changed after the process started, so what ran may differ", "1 file, +1 −0"),
+    ],
+)
+def test_only_a_count_that_may_be_short_says_so(mark, extent):
+    assert _extent(f"diff --git a/x b/x\n@@ -0,0 +1 @@\n+x\n{mark}\n") == extent
+
+
+def test_a_logged_number_has_the_digits_that_it_was_given():
+    assert list(map(_as_logged, [0.6000000238418579, 0.1234567891, 2.0**30])) == [0.6, 0.1234567891, 2.0**30]
 
 
 def test_settings_that_differ_look_different():

@@ -56,6 +56,35 @@ def test_a_command_line_as_a_list_loses_only_its_secrets():
     assert plain_config({"argv": argv}) == {"argv": [*argv[:2], "…", *argv[3:]]}
 
 
+@pytest.mark.parametrize(
+    ("given", "stored"),
+    [
+        ({"wandb": {"key": "hunter2", "project": "x"}}, {"wandb": {"project": "x"}}),
+        ({"wandb": {"init": {"key": "a81f0c3e99d2b7741f05"}}}, {"wandb": {"init": {}}}),
+        ({"opts": ["WANDB.API_KEY", "hunter", "LR", "1"]}, {"opts": ["WANDB.API_KEY", "…", "LR", "1"]}),
+        ({"env": [{"name": "HF_TOKEN", "value": "x"}]}, {"env": [{"name": "HF_TOKEN", "value": "…"}]}),
+        ({"auth": ("me", "hunter2")}, {}),
+        ({"who": "hf_" + "aB3" * 11, "x": ["sk-" + "aB3" * 16]}, {"who": "…", "x": ["…"]}),
+        ({"tok": "${oc.env:HF_TOKEN,hunter2}"}, {"tok": "${oc.env:HF_TOKEN,…}"}),
+    ],
+)
+def test_a_secret_is_known_by_its_place_or_its_shape(given, stored):
+    assert plain_config(given) == stored
+
+
+def test_innocent_settings_in_such_places_are_kept():
+    kept = {
+        "data": {"key": "image"},
+        "wandb": {"watch": {"key": "loss"}},
+        "pass_on": ["HF_TOKEN", "WANDB_API_KEY", "api_key", "lr"],
+        "opts": ["MODEL.MAX_TOKENS", "512", "DATA.KEY", "image"],
+        "use_auth": True,
+        "model": "sk-learn-baseline-of-the-week",
+        "hint": "set the HF_TOKEN environment variable",
+    }
+    assert plain_config(kept) == kept
+
+
 def test_a_dataclass_loses_only_its_secrets():
     @dataclass
     class Arguments:

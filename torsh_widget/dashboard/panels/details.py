@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from ... import wording
 from ...run.state import RunState
 from ..scene import Content, RunView, Scene
@@ -14,6 +16,7 @@ _CHANGES = "uncommitted changes"
 _ROOM_FOR_DIFFS = 4 << 20  # characters, of all runs or attempts
 _MOST_ATTEMPTS = 100
 _HUNK = re.compile(r"^@@.*\n((?:[-+ \\].*\n?|\n)*)", re.MULTILINE)
+_MARK = re.compile(r"^…[^,\n]*", re.MULTILINE)  # see `worker/about/diff.py`
 
 Info = Mapping[str, Any]
 
@@ -24,7 +27,7 @@ def details(scene: Scene) -> Content:
     settings = [run.state.once(("settings", of_logs), partial(_settings, run.state, of_logs)) for run in runs]
     data = {
         "settings": table(settings, only_differing=scene.is_of_several)._asdict(),
-        "summary": table([flattened(run.state.summary) for run in runs], only_differing=False)._asdict(),
+        "summary": table([_summary(run.state) for run in runs], only_differing=False)._asdict(),
     }
     note = "may be incomplete until the history is in" if scene.lacks_past else ""
     if scene.is_of_several:
@@ -34,6 +37,19 @@ def details(scene: Scene) -> Content:
 
 def _settings(state: RunState, of_logs: bool) -> dict[Path, Value]:
     return flattened(state.config, of_logs=of_logs)
+
+
+def _summary(state: RunState) -> dict[Path, Value]:
+    if state.report.route != "log":
+        return flattened(state.summary)
+    return flattened({name: _as_logged(value) for name, value in state.summary.items()})
+
+
+def _as_logged(value: Any) -> Any:
+    """TensorBoard keeps 32 bits, so that 0.6 comes back as 0.6000000238418579."""
+    if isinstance(value, float) and abs(value) < 1 << 24 and float(np.float32(value)) == value:
+        return float(str(np.float32(value)))
+    return value
 
 
 def _of_one(scene: Scene, run: RunView) -> dict[str, Any]:
@@ -66,6 +82,7 @@ def _of_several(scene: Scene, runs: Sequence[RunView]) -> dict[str, Any]:
     return {
         "keys": [run.key for run in runs],
         "info": origin._replace(rows=list(map(_told_apart, origin.rows)))._asdict(),
+        "untracked": [info.get("git_untracked", []) for info in infos],
         "doubts": [info.get("git_warning", "") for info in infos],
         "diffs": _diffs(scene, infos),
     }
@@ -119,8 +136,10 @@ def _extent(diff: str) -> str:
         return "none"
     lines = "\n" + "\n".join(_HUNK.findall(diff))
     files, added, removed = f"\n{diff}".count("\ndiff --git "), lines.count("\n+"), lines.count("\n-")
-    is_cut = "\n…" in diff
-    return f"{'at least ' if is_cut else ''}{wording.count(files, 'file')}, +{added:,} −{removed:,}"
+    lacks_files = "… the diff is cut here" in (marks := _MARK.findall(diff))
+    lacks_lines = not lacks_files and any("changed after" not in mark for mark in marks)
+    counts = wording.count(files, "file"), f"+{added:,} −{removed:,}"
+    return f"{'at least ' if lacks_files else ''}{counts[0]}, {'at least ' if lacks_lines else ''}{counts[1]}"
 
 
 def _diffs(scene: Scene, infos: Sequence[Info]) -> dict[str, Any]:

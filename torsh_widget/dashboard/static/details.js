@@ -16,6 +16,7 @@ import { runSelection } from "./runs.js";
  * @property {import("./diffs.js").Diffs} diffs
  */
 
+const ORIGIN = "What made it";
 const blankFact = make("tr", "", make("td"), make("td"));
 
 /** @param {string} heading @param {...Node} tools */
@@ -29,6 +30,7 @@ function makeFacts(heading, ...tools) {
     setChildren(rows, facts, blankFact, (row, [name, text, hasChanged]) => {
       setText(childAt(row, 0), name);
       setText(childAt(row, 1), text);
+      row.classList.toggle("caution", heading === ORIGIN && name === "caution");
       row.classList.toggle("changed", Boolean(hasChanged));
     });
     setText(note, remark);
@@ -54,7 +56,7 @@ function makeSteady(className) {
 function makeOne(context) {
   const [labels, picker, diff] = [makeLabels(context), make("select"), makeSteady("diff")];
   const [summary, settings] = [makeFacts("Summary"), makeFacts("Settings")];
-  const origin = makeFacts("What made it", picker);
+  const origin = makeFacts(ORIGIN, picker);
   const left = make("div", "", labels.element, summary.element, settings.element);
   const element = make("div", "of-one", left, make("div", "", origin.element, diff.element));
   picker.ariaLabel = "Attempt";

@@ -10,6 +10,7 @@ import { button, make } from "./dom.js";
  * @property {Table} settings
  * @property {Table} summary
  * @property {Table} info
+ * @property {string[][]} untracked
  * @property {string[]} doubts
  * @property {import("./diffs.js").Diffs} diffs
  */
@@ -78,20 +79,26 @@ export function drawDifferences(data, ticked, open) {
     else if (recorded.length > 1 && !unlike.length)
       notes.push(`No difference in the recorded ${what}. What was not recorded may differ.`);
     if (without.length) notes.push(`No record of the ${what} of ${named(without)}.`);
-    return make("div", "part", tableOf(heading, unlike, recorded), ...notes.map(note));
+    const compared = recorded.length > 1 ? [tableOf(heading, unlike, recorded)] : [];
+    return make("div", "part", ...compared, ...notes.map(note));
   }
 
   function changes() {
     const { texts, which, withheld, why } = data.diffs;
     const doubts = [...new Set(runs.map(({ at }) => data.doubts[at]).filter(Boolean))].map((doubt) => {
-      return note(`${named(runs.filter(({ at }) => data.doubts[at] === doubt))}: ${doubt}`);
+      const whose = named(runs.filter(({ at }) => data.doubts[at] === doubt));
+      return make("div", "note caution", `${whose}: ${doubt}`);
     });
     const row = data.info.rows.find(([name]) => name === "uncommitted changes");
     const known = runs.filter(({ at }) => (row?.[2][at] ?? null) !== null);
     if (new Set(known.map(({ at }) => row?.[2][at])).size < 2) return doubts;
     if (known.some(({ at }) => withheld[at])) return [...doubts, note(why)];
     if (!isFew) return [...doubts, note(`Tick up to ${MOST_COLUMNS} runs to see how their changes differ.`)];
-    const columns = known.map((run) => ({ head: () => headOf(run), diff: texts[which[run.at] ?? -1] ?? "" }));
+    const columns = runs.map((run) => ({
+      head: () => headOf(run),
+      diff: known.includes(run) ? (texts[which[run.at] ?? -1] ?? "") : null,
+      untracked: data.untracked?.[run.at] ?? [],
+    }));
     return [...doubts, make("div", "part", make("h4", "", "Changes that differ"), ...drawUnshared(columns))];
   }
 

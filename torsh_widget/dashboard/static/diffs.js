@@ -5,6 +5,9 @@ import { make } from "./dom.js";
 /** @typedef {{head: string, lines: string[]}} Hunk */
 
 const OPEN_UP_TO = 60; // lines, above which files are folded at first
+// The job marks with "…" what it has left out, or is not sure of. See `worker/about/diff.py`.
+const FILES_LEFT_OUT = /^… the diff is cut here.*\n?/m;
+const UNSURE = /^(…|Binary files )/;
 
 /** Each file's hunks. What precedes its first hunk, such as a new mode, is a hunk too. @param {string} diff */
 function parse(diff) {
@@ -20,6 +23,7 @@ function parse(diff) {
       files.set(name, hunks);
       hunks.push({ head: "", lines: isFile ? [] : [line] });
     } else if (line.startsWith("@@")) hunks.push({ head: line, lines: [] });
+    else if (line.startsWith("…")) hunks.push({ head: "", lines: [line] });
     else if (hunks[hunks.length - 1].head || !/^(index|---|\+\+\+) /.test(line))
       hunks[hunks.length - 1].lines.push(line);
   }
@@ -58,9 +62,26 @@ export function drawDiff(diff) {
   return files.map(([name, hunks]) => foldable(name, isShort, () => drawHunks(hunks)));
 }
 
-/** For each file, the hunks that not every run has. @param {{head: () => Node, diff: string}[]} runs */
-export function drawUnshared(runs) {
-  const parsed = runs.map(({ diff }) => parse(diff));
+/** @typedef {{head: () => Node, diff: string | null, untracked: string[]}} Changed `diff` is null if unknown. */
+
+/** Why a run has no hunk of its own in a file. @param {Changed} run @param {string} name @param {Hunk[]} [hunks] */
+function whyNone({ diff, untracked }, name, hunks) {
+  if (diff === null) return "Its changes were not recorded.";
+  if (hunks && isUnsure(hunks)) return "Not recorded in full. What is recorded, all share.";
+  if (hunks) return "Only the changes that all share.";
+  if (untracked.some((path) => path === name || (path.endsWith("/") && name.startsWith(path))))
+    return "Not known: git did not track this file.";
+  if (FILES_LEFT_OUT.test(diff)) return "Not known: files are left out of this run's diff.";
+  return "No uncommitted change to this file.";
+}
+
+/** @param {Hunk[]} hunks */
+const isUnsure = (hunks) => linesOf(hunks).some((line) => UNSURE.test(line));
+
+/** For each file, the hunks that not every run has. @param {Changed[]} columns */
+export function drawUnshared(columns) {
+  const runs = columns.filter(({ diff }) => diff !== null);
+  const parsed = runs.map(({ diff }) => parse((diff ?? "").replace(FILES_LEFT_OUT, "")));
   const names = [...new Set(parsed.flatMap((files) => [...files.keys()]))];
   // A change further up moves a hunk, so its line numbers count only if nothing else differs.
   const unshared = names.map((name) => {
@@ -77,17 +98,21 @@ export function drawUnshared(runs) {
   const isShort = linesOf(differing.flatMap(({ own }) => own.flat())).length <= OPEN_UP_TO * runs.length;
   const drawn = differing.map(({ name, own }) => {
     const lines = own.map((hunks) => new Set(linesOf(hunks)));
-    /** @param {Hunk[]} hunks @param {number} at */
-    const column = (hunks, at) => {
-      const lack = parsed[at].has(name) ? "Only the changes that all share." : "No change to this file.";
-      const block = drawHunks(hunks, (line) => lines.every((others) => others.has(line)));
-      return make("div", "", runs[at].head(), hunks.length ? block : make("div", "note", lack));
+    /** @param {Changed} run */
+    const column = (run) => {
+      const at = runs.indexOf(run);
+      const block = own[at]?.length
+        ? drawHunks(own[at], (line) => lines.every((others) => others.has(line)))
+        : make("div", "note", whyNone(run, name, parsed[at]?.get(name)));
+      return make("td", "", run.head(), block);
     };
-    return foldable(name, isShort, () => make("div", "abreast", ...own.map(column)));
+    // As a table, it has the columns of the tables above it.
+    return foldable(name, isShort, () =>
+      make("table", "", make("tr", "", make("td"), ...columns.map(column))),
+    );
   });
   const others = unshared.filter((file) => !differing.includes(file)).map(({ name }) => name);
-  // The job marks with "…" what it has left out of a file's changes.
-  const cut = others.filter((name) => linesOf(parsed[0].get(name) ?? []).some((line) => line[0] === "…"));
+  const cut = others.filter((name) => isUnsure(parsed[0].get(name) ?? []));
   const alike = others.filter((name) => !cut.includes(name));
   /** @param {string} words @param {string[]} files */
   const listed = (words, files) =>

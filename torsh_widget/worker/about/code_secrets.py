@@ -5,7 +5,8 @@ import re
 import time
 from collections.abc import Iterable, Iterator
 
-from ..values.redaction import is_secret, without_key, without_secrets
+from ..values.redaction import is_secret, may_name_secret, without_key, without_secrets
+from .secret_places import SecretPlaces
 
 _SHORTEST_FROM_ENVIRONMENT = 8
 _LONGEST_TURN = 0.001  # seconds
@@ -15,18 +16,7 @@ _SECRET_FILE = re.compile(
     r"|(^|/)\.?(secrets?|ssh|aws)/",
     re.IGNORECASE,
 )
-_HINT = re.compile(r"pass|secret|credential|auth|webhook|key|token|bearer|://", re.IGNORECASE)
-# As in `name = x`, `name: x`, `"name": x`, `environ["name"] = x`, `get("name", x)` and `ENV NAME x`.
-_NAMED = re.compile(
-    r"""(?<![\w.-])(?P<name>[\w.-]{1,100}+)(?:\\?["']\]?\s*+[=:,]|\s*+[?:]?[=:]|(?<=[A-Z]) (?=\S))(?!=)"""
-)
-_LOGIN = re.compile(r"(?i)(\blogin(\(| )|\bbearer )")
 _LITERAL = re.compile(r"""(["'])(?:\\.|(?!\1)[^\\])*+(\1|\\?$)""")
-_TOKEN = re.compile(
-    r"\b(hf_[A-Za-z]{30,}|sk-[\w-]{20,}|gh[pousr]_\w{30,}|github_pat_\w{30,}|glpat-[\w-]{20,}"
-    r"|xox[abprs]-[\w-]{10,}|A[KS]IA[A-Z0-9]{16}|AIza[\w-]{35}|(?<![\w-])eyJ[\w-]{10,}+\.[\w-]{10,}+\.[\w-]+)"
-    r"|(?<=hooks\.slack\.com/services/)\S+"
-)
 _KEY_BEGINS = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY( BLOCK)?-----")
 _KEY_LINE = re.compile(r"""[\s"']*+[A-Za-z0-9+/]{60,}+=*(\\n)?[\s"',\\]*+""")  # a hunk may begin within a key
 _LONG_TEXT = re.compile(r"""(?:[\w\[\] |]*+=)?\s*+[a-z]{0,2}("{3}|'{3})""")
@@ -37,18 +27,13 @@ def is_secret_file(path: str) -> bool:
     return _SECRET_FILE.search(path) is not None
 
 
-def is_secret_path(name: str, value: str) -> bool:
-    """For a name that may lead into nested settings, such as `logger.token`."""
-    return is_secret(name, value) or is_secret(name.rpartition(".")[2], value)
-
-
 class CodeRedactor:
     def __init__(self, key: str) -> None:
         self._key = key
         self._known = [
             value
             for name, value in os.environ.copy().items()
-            if len(value) >= _SHORTEST_FROM_ENVIRONMENT and _HINT.search(name) and is_secret(name, value)
+            if len(value) >= _SHORTEST_FROM_ENVIRONMENT and may_name_secret(name) and is_secret(name, value)
         ]
 
     def text(self, text: str) -> str:
@@ -56,14 +41,14 @@ class CodeRedactor:
         text = without_key(text, self._key)
         for value in self._known:
             text = text.replace(value, "…")
-        text = _TOKEN.sub("…", text)
-        return without_secrets(text) if _HINT.search(text) else text
+        return without_secrets(text)
 
     def lines(self, lines: Iterable[str], *, is_code: bool) -> Iterator[str]:
         """One for each. In code only text in quotes can be a secret, which keeps `token = next(words)`."""
         is_in_key = False
         value_below: int | None = None  # the indent of a secret's name whose value is on the next lines
         in_quotes = ""
+        places = SecretPlaces()
         for line in _sharing_the_gil(lines):
             indent = len(line) - len(line.lstrip())
             is_in_key = is_in_key and (len(line.split()) < 3 or "-----END" in line)  # or else it is prose
@@ -78,7 +63,7 @@ class CodeRedactor:
                 yield "…"
             elif value_below is not None and indent > value_below:
                 yield line[:indent] + self.text(_cut(line[indent:], is_code))
-            elif (start := _start_of_secret(line)) is None:
+            elif (start := places.start_in(line)) is None:
                 value_below = None
                 yield self.text(line)
             else:
@@ -98,16 +83,6 @@ def _sharing_the_gil(lines: Iterable[str]) -> Iterator[str]:
         if time.perf_counter() - since > _LONGEST_TURN:
             time.sleep(0)
             since = time.perf_counter()
-
-
-def _start_of_secret(line: str) -> int | None:
-    if not _HINT.search(line) and "login" not in line:
-        return None
-    for named in _NAMED.finditer(line):
-        value = line[named.end() : named.end() + 200].strip(" \t\"',")
-        if is_secret_path(named["name"], value):
-            return named.end()
-    return login.end() if (login := _LOGIN.search(line)) else None
 
 
 def _cut(rest: str, is_code: bool) -> str:

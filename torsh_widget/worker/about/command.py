@@ -11,7 +11,8 @@ from pathlib import Path
 import psutil
 
 from ..health.stacks import current_shell, is_library
-from .code_secrets import CodeRedactor, is_secret_path
+from ..values.redaction import is_secret_argument, is_secret_path
+from .code_secrets import CodeRedactor
 
 _LONGEST_COMMAND = 10_000
 _CHILD_OF_PYTHON = "from multiprocessing.spawn import", "from multiprocessing.forkserver import"
@@ -29,6 +30,21 @@ def script_path() -> Path | None:
         return None
     path = Path(os.path.realpath(file))
     return None if path.parent == Path(os.path.realpath(Path(sys.executable).parent)) else path
+
+
+def starting_folder() -> Path | None:
+    """Where the command was given, as far as that can be told after an `os.chdir`."""
+    file = getattr(sys.modules.get("__main__"), "__file__", None)
+    typed = _target(sys.orig_argv)
+    # Python made the script's path absolute by putting that folder before it.
+    if isinstance(file, str) and typed and os.path.isabs(file) and file.endswith(os.sep + typed):
+        return Path(file.removesuffix(typed))
+    with suppress(OSError):  # it may have been deleted
+        here, of_shell = os.getcwd(), os.path.realpath(os.environ.get("PWD", "."))
+        is_module = typed is not None and ("-m", typed) in pairwise(sys.orig_argv) and script_path()
+        # For a module, Python put that folder on its path.
+        return Path(of_shell if is_module and of_shell in sys.path and here not in sys.path else here)
+    return None
 
 
 def notebook_path() -> Path | None:
@@ -52,8 +68,7 @@ def command_line(notebook: Path | None, redactor: CodeRedactor) -> str:
 
 def _without_secret(before: str, word: str, redactor: CodeRedactor) -> str:
     name, sign, value = word.partition("=")
-    follows_option = before.startswith("-") and "=" not in before and not word.startswith("-")
-    if follows_option and is_secret_path(before, word):
+    if is_secret_argument(before, word):
         return "…"
     if sign and value and name.split() == [name] and is_secret_path(name, value):
         return f"{name}=…"

@@ -2,83 +2,23 @@
 
 import os
 import re
-import shutil
-import subprocess
-import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
-
-import psutil
 
 from ... import wording
 from ...protocol.about import Info
-from ...transport.descriptors import has_free_descriptors
+from . import since_start
+from .changes import ChangesQuestion
 from .code_secrets import CodeRedactor
-from .diff import stored_diff
+from .diff import path_of, stored_diff
+from .question import Question
 
 _LONGEST_RUN = 30.0  # seconds
-_MOST_BYTES = 8 << 20  # of an answer
 _MOST_UNTRACKED = 50
-_SPARE_FILES = 64  # the job's come first
+_MOST_NAMED = 5
 _HEAD = re.compile(r"(?P<commit>[0-9a-f]{40,64})\n(?:refs/heads/(?P<branch>.+)|.*)\n")
-_QUIETLY = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "GIT_NO_LAZY_FETCH": "1"}
-# A git hook, or `git bisect run`, may have pointed these at another repository.
-_NOT_INHERITED = "GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY"
-_OPTIONS = "-c", "core.fsmonitor=", "-c", "core.quotePath=false", "--literal-pathspecs"
-
-
-class _Question:
-    """It answers into a file. A pipe would stay open in any loader's worker that is forked meanwhile."""
-
-    def __init__(self, command: list[str]) -> None:
-        environment = {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
-        self.is_whole = True
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115 (`end` closes it)
-        try:
-            # Without `close_fds`, Python spawns the program and needs no pipe of its own either.
-            self._process = subprocess.Popen(
-                command,
-                stdin=subprocess.DEVNULL,
-                stdout=self._file,
-                stderr=subprocess.DEVNULL,
-                env=environment | _QUIETLY,
-                close_fds=False,
-            )
-        except BaseException:
-            self._file.close()
-            raise
-
-    def is_answered(self) -> bool:
-        return self._process.poll() is not None or os.fstat(self._file.fileno()).st_size > _MOST_BYTES
-
-    def answer(self) -> str | None:
-        """None if git failed."""
-        code = self._process.poll()
-        self._kill()
-        self._file.seek(0)
-        data = self._file.read(_MOST_BYTES + 1)
-        self.end()
-        self.is_whole = len(data) <= _MOST_BYTES
-        return data.decode(errors="backslashreplace") if code == 0 or not self.is_whole else None
-
-    def end(self) -> None:
-        self._kill()
-        self._file.close()
-
-    def _kill(self) -> None:
-        if self._process.poll() is not None:
-            return
-        filters = []
-        with suppress(psutil.Error, OSError):
-            filters = psutil.Process(self._process.pid).children(recursive=True)
-        self._process.kill()
-        for process in filters:
-            with suppress(psutil.Error):
-                process.kill()
-        with suppress(subprocess.TimeoutExpired):  # a disk that hangs can hold it
-            self._process.wait(0.2)
+_UNTRACKED = "ls-files", "-z", "-o", "--exclude-standard", "--directory", "--no-empty-directory"
 
 
 def repository_of(folder: Path) -> Path | None:
@@ -89,30 +29,23 @@ class GitQuestions:
     def __init__(self, root: Path, script: Path | None) -> None:
         self._script = script and script.relative_to(root).as_posix()
         self._root, self._deadline = root, time.monotonic() + _LONGEST_RUN
-        self._open: dict[str, _Question] = {}
+        self._open: dict[str, Question] = {}
+        self._changes: ChangesQuestion | None = None
         self._warnings: list[str] = []
-        # Unlike `git diff`, these never rewrite the index, nor call a program to show a file.
-        questions = {
-            "commit": ["rev-parse", "HEAD", "--symbolic-full-name", "HEAD", "--"],
-            "diff": ["diff-index", "--patch", "--no-ext-diff", "--no-textconv", "HEAD", "--"],
-            "untracked files": [
-                "ls-files",
-                "-z",
-                "-o",
-                "--exclude-standard",
-                "--directory",
-                "--no-empty-directory",
-            ],
+        self._earlier_commit: str | None = None  # that of the process's start, if it is not the one recorded
+        self._has_commit = False
+        questions: dict[str, tuple[str, ...]] = {
+            "commit": ("rev-parse", "HEAD", "--symbolic-full-name", "HEAD", "--"),
+            "untracked files": _UNTRACKED,
         }
+        if not since_start.is_interactive():
+            questions["reflog"] = since_start.REFLOG
         if self._script:
-            questions["script"] = ["ls-files", "--", self._script]
+            questions["script"] = ("ls-files", "--", f":(literal){self._script}")
         try:
-            if (git := shutil.which("git")) is None:
-                raise FileNotFoundError("it is not installed")
-            if not has_free_descriptors(_SPARE_FILES):
-                raise OSError("too few file descriptors are free")
             for subject, arguments in questions.items():
-                self._open[subject] = _Question([git, "-C", str(root), *_OPTIONS, *arguments])
+                self._open[subject] = Question(root, *arguments)
+            self._changes = ChangesQuestion(root, "HEAD")
         except OSError as error:
             self.end()
             self._warnings.append(f"The commit and the diff are unknown, as git cannot be run: {error}.")
@@ -120,39 +53,79 @@ class GitQuestions:
 
     @property
     def is_done(self) -> bool:
-        return not self._open
+        return not self._open and self._changes is None
 
     @property
     def awaits_commit(self) -> bool:
         return "commit" in self._open
 
     def news(self, redactor: CodeRedactor) -> Iterator[Info]:
-        for subject in list(self._open):
-            is_next = subject == "commit" or not self.awaits_commit  # without one, the rest means nothing
-            if is_next and (question := self._open.get(subject)) and question.is_answered():
-                del self._open[subject]
-                yield from self._read(subject, question.answer(), question.is_whole, redactor)
+        if self.awaits_commit:
+            yield from self._read_head()
+        if not self.awaits_commit:  # without one, the rest means nothing
+            for subject, question in list(self._open.items()):
+                if question.is_answered():
+                    del self._open[subject]
+                    yield from self._read(subject, question.answer(), question.is_whole)
         if time.monotonic() > self._deadline:
             self.give_up()
+        if self._has_commit and (changes := self._changes) and changes.is_answered():
+            self._changes = None
+            yield from self._read_changes(changes, redactor)
         if len(self._warnings) > self._told_warnings:
             self._told_warnings = len(self._warnings)
             yield Info(git_warning=" ".join(self._warnings))
 
-    def _read(
-        self, subject: str, answer: str | None, is_whole: bool, redactor: CodeRedactor
-    ) -> Iterator[Info]:
-        if subject == "commit":
-            if head := _HEAD.match(answer or ""):
-                yield Info(git_root=str(self._root), git_commit=head["commit"], git_branch=head["branch"])
-            else:
-                self.end()
-                self._warnings.append(f"Git gave no commit for {self._root}: it has none, or git refuses it.")
-        elif answer is None:
+    def _read_head(self) -> Iterator[Info]:
+        subjects = [subject for subject in ("commit", "reflog") if subject in self._open]
+        if not all(self._open[subject].is_answered() for subject in subjects):
+            return
+        answers = {subject: self._open.pop(subject).answer() or "" for subject in subjects}
+        if not (head := _HEAD.match(answers["commit"])):
+            self.end()
+            self._warnings.append(f"Git gave no commit for {self._root}: it has none, or git refuses it.")
+            return
+        commit, branch = now = head["commit"], head["branch"]
+        then = since_start.head_at(since_start.process_start(), answers.get("reflog", ""), *now)
+        if self._script:
+            commit, branch = then
+        elif then[0] != commit:  # an installed program may serve for days, and load code as it goes
+            self._earlier_commit = then[0]
+        self._has_commit = True
+        yield Info(git_root=str(self._root), git_commit=commit, git_branch=branch)
+        if commit != now[0] and self._changes is not None:
+            self._warnings.append(
+                f"HEAD moved to {now[0][:7]} after the process started. The commit is that of its start, "
+                "and the diff leads from there to the files as they were when the run began."
+            )
+            self._changes.end()
+            try:
+                self._changes = ChangesQuestion(self._root, commit)
+            except OSError as error:
+                self._changes = None
+                self._warnings.append(f"The diff is unknown, as git cannot be run: {error}.")
+
+    def _read_changes(self, changes: ChangesQuestion, redactor: CodeRedactor) -> Iterator[Info]:
+        files = changes.files
+        late = since_start.changed_since(since_start.process_start(), self._root, map(path_of, files))
+        if late:
+            more = [f"{len(late) - _MOST_NAMED:,} more"] if len(late) > _MOST_NAMED else []
+            named = wording.joined(late[:_MOST_NAMED] + more, "and")
+            at = f" at commit {self._earlier_commit[:7]}" if self._earlier_commit else ""
+            self._warnings.insert(
+                0,
+                f"The commit and the diff may not be what ran: {named} changed after the process started{at}.",
+            )
+        if not files and not changes.is_whole:
+            self._warnings.append("Git failed to tell of the diff.")
+            return
+        diff = stored_diff(files, changes.is_whole, redactor, late)
+        self._warnings += ["The diff is not whole: what is cut is marked."] if diff.is_cut else []
+        yield Info(git_diff=diff.text)
+
+    def _read(self, subject: str, answer: str | None, is_whole: bool) -> Iterator[Info]:
+        if answer is None:
             self._warnings.append(f"Git failed to tell of the {subject}.")
-        elif subject == "diff":
-            diff = stored_diff(answer, is_whole, redactor)
-            self._warnings += ["The diff is too long, so parts of it are cut."] if diff.is_cut else []
-            yield Info(git_diff=diff.text)
         elif subject == "untracked files":
             count = answer.count("\0")
             listed = count if count <= _MOST_UNTRACKED else _MOST_UNTRACKED - 1
@@ -164,10 +137,18 @@ class GitQuestions:
             )
 
     def give_up(self) -> None:
-        if self._open:
-            self._warnings.append(f"Git was too slow to tell of the {wording.joined([*self._open], 'and')}.")
+        """What there is of the diff is still told."""
+        changes = self._changes
+        missing = [subject for subject in self._open if subject != "reflog"]
+        if missing := missing + (["diff"] if changes else []):
+            self._warnings.append(f"Git was too slow to tell of the {wording.joined(missing, 'and')}.")
         self.end()
+        if changes and changes.files:
+            self._changes = changes
 
     def end(self) -> None:
         while self._open:
             self._open.popitem()[1].end()
+        if self._changes is not None:
+            self._changes.end()
+            self._changes = None

@@ -4,7 +4,6 @@ import platform
 import socket
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -30,9 +29,7 @@ class InfoGatherer:
         self._began = time.monotonic()
         self._redactor: CodeRedactor | None = None
         self._parts: list[Callable[[], Iterator[Info]]] = [self._of_process, self._of_git, self._of_devices]
-        self._cwd: Path | None = None
-        with suppress(OSError):  # it may have been deleted
-            self._cwd = Path.cwd()
+        self._cwd = command.starting_folder()
         self._script, self._notebook = command.script_path(), command.notebook_path()
         code = self._script or self._notebook
         folder = self._cwd if code is None else code.parent

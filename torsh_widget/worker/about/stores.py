@@ -9,7 +9,7 @@ from ...protocol.about import MAX_SUMMARY_NAMES, Changes
 from ...protocol.limits import MAX_NAME_CHARS
 from ..values.config import read_config
 from ..values.flatten import as_text
-from ..values.redaction import is_secret, without_secrets
+from ..values.redaction import is_secret, without_named_secret, without_secrets
 from ..warn_once import WarnOnce
 from .results import Result, flat
 
@@ -168,9 +168,13 @@ class SummaryStore(Store):
 
 def _without_secrets(name: str, value: Any) -> Any:
     if type(value) is str:
-        return "…" if is_secret(name, value) else without_secrets(value)
+        *within, last = name.split("/")
+        is_hidden = is_secret(name, value) or is_secret(last, value, within)
+        return "…" if is_hidden else without_secrets(value)
     if type(value) is dict:
-        return {key: _without_secrets(key, item) for key, item in value.items()}
+        return without_named_secret(
+            {key: _without_secrets(f"{name}/{key}", item) for key, item in value.items()}
+        )
     return [_without_secrets(name, item) for item in value] if type(value) is list else value
 
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from ..warn_once import WarnOnce
 from .flatten import as_text
-from .redaction import is_secret, is_secret_argument, without_secrets
+from .redaction import is_secret, is_secret_argument, without_named_secret, without_secrets
 from .settings_objects import (
     Members,
     declared_members,
@@ -90,14 +90,15 @@ class _ConfigReader:
 
         def add(key: object, get: Callable[[], Any]) -> None:
             self._path[-1] = name = as_text(key)
-            if not is_secret(name, None) and not _is_wrapped_secret(item := get()):
+            within = self._path[:-1]
+            if not is_secret(name, None, within) and not _is_wrapped_secret(item := get()):
                 copy = self._plain(item)
-                if not is_secret(name, item):
+                if not is_secret(name, item, within):
                     plain[name] = copy
 
         for key, get in members:
             self._guarded("?", partial(add, key, get))
-        return plain
+        return without_named_secret(plain)
 
     def _list(self, items: Sequence[Any]) -> list[Any]:
         plain: list[Any] = [_LEFT_OUT] * len(items)
