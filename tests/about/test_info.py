@@ -8,7 +8,6 @@ import socket
 import subprocess
 import sys
 import textwrap
-import time
 import types
 
 import nbclient
@@ -20,6 +19,7 @@ import pytest
 import torsh_widget as tw
 from torsh_widget.run.run import state_of
 from torsh_widget.worker.about import info as gathering, question
+from torsh_widget.worker.about.since_start import head_at_start
 
 from ..waiting import wait_until
 
@@ -235,14 +235,11 @@ def test_the_edits_in_a_submodule_are_recorded(repo, tmp_path):
 
 
 def test_a_commit_made_while_the_job_starts_is_not_its_commit(repo):
-    repo.write("train.py", "import model\nprint(flush=True)\ninput()\n" + JOB)
+    repo.write("train.py", "import model, torsh_widget.worker.publisher\nprint(flush=True)\ninput()\n" + JOB)
     repo.write(".gitignore", "__pycache__\n")
     ran = repo.commit()
     with subprocess.Popen([sys.executable, "train.py"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as job:
         job.stdout.readline()
-        next_second = int(time.time()) + 1.1  # the reflog has whole seconds
-        wait_until(lambda: time.time() > next_second)
-        repo.git("checkout", "-b", "next")
         repo.write("model.py", "lr = 0.9\n")
         later = repo.commit()
         job.communicate(b"\n")
@@ -252,6 +249,15 @@ def test_a_commit_made_while_the_job_starts_is_not_its_commit(repo):
     assert f"HEAD moved to {later[:7]}" in info["git_warning"]
     assert info["git_diff"].endswith(
         "+lr = 0.9\n… this file changed after the process started, so what ran may differ\n"
+    )
+
+
+def test_the_reflog_gives_the_branch_of_the_start(tmp_path):
+    reflog = "ccc HEAD@{9999999999} commit: x\nbbb HEAD@{9999999998} checkout: moving from trunk to next\n"
+    assert head_at_start(reflog, tmp_path / "log", "ccc", "next") == ("ccc", "next")
+    assert head_at_start(reflog + "aaa HEAD@{1} commit: x", tmp_path / "log", "ccc", "next") == (
+        "aaa",
+        "trunk",
     )
 
 

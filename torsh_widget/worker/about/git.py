@@ -17,7 +17,7 @@ from .question import Question
 _LONGEST_RUN = 30.0  # seconds
 _MOST_UNTRACKED = 50
 _MOST_NAMED = 5
-_HEAD = re.compile(r"(?P<commit>[0-9a-f]{40,64})\n(?:refs/heads/(?P<branch>.+)|.*)\n")
+_HEAD = re.compile(r"(?P<commit>[0-9a-f]{40,64})\n(?:refs/heads/(?P<branch>.+)|.*)\n(?P<log>.*)")
 _UNTRACKED = "ls-files", "-z", "-o", "--exclude-standard", "--directory", "--no-empty-directory"
 
 
@@ -35,7 +35,7 @@ class GitQuestions:
         self._earlier_commit: str | None = None  # that of the process's start, if it is not the one recorded
         self._has_commit = False
         questions: dict[str, tuple[str, ...]] = {
-            "commit": ("rev-parse", "HEAD", "--symbolic-full-name", "HEAD", "--"),
+            "commit": ("rev-parse", "HEAD", "--symbolic-full-name", "HEAD", "--git-path", "logs/HEAD", "--"),
             "untracked files": _UNTRACKED,
         }
         if not since_start.is_interactive():
@@ -86,7 +86,7 @@ class GitQuestions:
             self._warnings.append(f"Git gave no commit for {self._root}: it has none, or git refuses it.")
             return
         commit, branch = now = head["commit"], head["branch"]
-        then = since_start.head_at(since_start.process_start(), answers.get("reflog", ""), *now)
+        then = since_start.head_at_start(answers.get("reflog", ""), self._root / head["log"], *now)
         if self._script:
             commit, branch = then
         elif then[0] != commit:  # an installed program may serve for days, and load code as it goes
@@ -107,14 +107,15 @@ class GitQuestions:
 
     def _read_changes(self, changes: ChangesQuestion, redactor: CodeRedactor) -> Iterator[Info]:
         files = changes.files
-        late = since_start.changed_since(since_start.process_start(), self._root, map(path_of, files))
+        late = since_start.changed_files(self._root, map(path_of, files))
         if late:
             more = [f"{len(late) - _MOST_NAMED:,} more"] if len(late) > _MOST_NAMED else []
             named = wording.joined(late[:_MOST_NAMED] + more, "and")
             at = f" at commit {self._earlier_commit[:7]}" if self._earlier_commit else ""
             self._warnings.insert(
                 0,
-                f"The commit and the diff may not be what ran: {named} changed after the process started{at}.",
+                "The commit and the diff may not be what ran: "
+                f"{named} changed after the process started{at}.",
             )
         if not files and not changes.is_whole:
             self._warnings.append("Git failed to tell of the diff.")

@@ -27,7 +27,7 @@ def is_interactive() -> bool:
     return current_shell() is not None or hasattr(sys, "ps1")
 
 
-def process_start() -> float:
+def _process_start() -> float:
     """A forked process runs the code that its parent has loaded."""
     try:
         process = psutil.Process()
@@ -42,18 +42,20 @@ def process_start() -> float:
     return min(start + _TICK, _IMPORTED)
 
 
-def head_at(start: float, reflog: str, commit: str, branch: str | None) -> tuple[str, str | None]:
-    """The commit and branch of that time, or else those given. The reflog has whole seconds."""
-    then = branch
+def head_at_start(reflog: str, log: Path, commit: str, branch: str | None) -> tuple[str, str | None]:
+    """The commit and branch of that time, or else those given."""
+    start, then = _process_start(), branch
     for place, (target, second, left) in enumerate(_MOVE.findall(reflog)):
-        if int(second) <= start:
+        # The reflog has whole seconds, but its file has the exact time of the newest move.
+        is_just_after = not place and log.is_file() and start < _changed_at(log) < int(second) + 1.1
+        if int(second) <= start and not is_just_after:
             return (target, then) if place else (commit, branch)
         if left:
             then = None if _DETACHED.fullmatch(left) else left
     return commit, branch
 
 
-def changed_since(start: float, root: Path, in_diff: Iterable[str]) -> list[str]:
+def changed_files(root: Path, in_diff: Iterable[str]) -> list[str]:
     """The repository's files that the job may have read before they last changed."""
     if is_interactive():
         files = [file for file, compiled in _loaded(root) if compiled and not _is_reloaded(file, compiled)]
@@ -63,6 +65,7 @@ def changed_since(start: float, root: Path, in_diff: Iterable[str]) -> list[str]
         named = [Path(os.path.realpath(word)) for word in sys.argv[:1] if word.endswith(".py")]
         named += [root / path for path in in_diff if path.endswith(SETTINGS)]
         files += [file for file in named if file.is_relative_to(root) and os.path.exists(file)]
+    start = _process_start()
     paths = {file.relative_to(root).as_posix() for file in files if _changed_at(file) > start}
     return sorted(path for path in paths if not _GENERATED.search(path))
 
