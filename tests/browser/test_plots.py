@@ -243,7 +243,7 @@ def test_marks_and_dots_in_an_overlay_can_be_told_apart(report, runs_dir):
     rows = dict(zip(crosses["colour"], crosses["y"], strict=True))
     assert list(rows) == monitor.source("loss", "lines")["colour"][:2]
     upper, lower = (body.evaluate(PIXEL, [450, y])["y"] for y in rows.values())
-    assert monitor.panel("loss").locator(".remark").bounding_box()["height"] + 4 < upper < lower - 8
+    assert 4 < upper < lower - 8
     assert hover(monitor, 450, crosses["y"][-1])[0] == "broken · loss"
 
     low, high = monitor.range(axis="y")

@@ -123,7 +123,9 @@ def test_a_group_is_the_mean_and_deviation_of_its_ticked_runs(monitor, smoothing
         name: tw.load(name).series("loss").ewm(alpha=1 - smoothing).mean() for name in ("a0", "a1", "a2")
     }
     frame = pd.DataFrame(curves).interpolate("index", limit_area="inside")
-    table = table_of(plot, "lr=1e-5 (3 runs)")
+    whole, fewer = table_of(plot, "lr=1e-5 (3 runs)"), table_of(plot, "lr=1e-5 (3 runs), fewer runs")
+    assert (set(whole["count"]), set(fewer["count"])) == ({3}, {1, 2})
+    table = pd.concat([whole, fewer])
     np.testing.assert_allclose(table["smooth" if smoothing else "value"], frame.mean(axis=1), rtol=1e-12)
     np.testing.assert_allclose(table["high"], frame.mean(axis=1) + frame.std(axis=1), rtol=1e-12)
     assert table["count"].tolist() == frame.count(axis=1).tolist()
@@ -143,6 +145,53 @@ def test_past_the_limit_it_thins_keeps_the_spikes_and_says_so(monitor, monkeypat
     assert "thinned to buckets of 16 steps" in notes_of(plot)
 
 
+def test_one_seed_does_not_pass_for_its_group_and_a_band_keeps_the_range_above_zero(monitor):
+    publish("failed", [90.0] * 5, lr=1)
+    publish("lucky", [1.0] * 6, lr=1)
+    plot = monitor("failed", "lucky", group_by=["lr"]).figure("loss")
+    assert table_of(plot, "lr=1 (2 runs)")["value"].tolist() == [45.5] * 5
+    line, dot = (one.glyph for one in plot.renderers if one.name == "lr=1 (2 runs), fewer runs")
+    assert dot.fill_alpha == 0 < dot.line_alpha == line.line_alpha < 0.4
+    assert notes_of(plot) == "mean ± 1 SD; fewer runs where faint"
+    assert plot.y_range.start == 0
+
+
+def test_it_takes_what_a_panel_takes(monitor, runs_dir):
+    logged = {"train/loss": noise(900), "val/loss": noise(900, 1), "val/acc": noise(900, 2)}
+    times = noise(900, 3)
+    for name in "ab":
+        script = Script(name=name, config={"lr": 1}).rows(range(900), batch_time_ms=times, **logged)
+        script.goodbye().write(runs_dir / name)
+    one, both = monitor("a"), monitor("a", "b")
+    for entry, metrics in (
+        ("Loss", {"train/loss", "val/loss"}),
+        ("val/*", {"val/acc", "val/loss"}),
+        (["Loss", "val/*"], set(logged)),
+    ):
+        plot = one.figure(entry)
+        assert sorted(labels_of(plot)) == sorted(metrics)
+        assert all(table_of(plot, name)["value"].tolist() == logged[name] for name in metrics)
+        assert len({line_of(plot, name).glyph.line_color for name in metrics}) == len(metrics)
+
+        plot = both.figure(entry)
+        assert sorted(labels_of(plot)) == sorted(f"{run} · {name}" for run in "ab" for name in metrics)
+        assert len({tuple(line_of(plot, f"b · {name}").glyph.line_dash) for name in metrics}) == len(metrics)
+    both.group_by = ["lr"]
+    assert table_of(both.figure("Loss"), "lr=1 (2 runs) · val/loss")["value"].tolist() == logged["val/loss"]
+    plot = one.figure("Step time")
+    assert table_of(plot, "a")["value"].tolist() == times
+    assert (plot.yaxis[0].axis_label, notes_of(plot)) == ("Step time (ms)", "ms")
+
+
+def test_metrics_with_different_x_are_not_joined(monitor):
+    with tw.Publisher("one") as pub:
+        pub.define("score", x="tokens")
+        for step in range(5):
+            pub.log(step=step, loss=1.0, score=2.0, tokens=7 * step)
+    with pytest.raises(tw.TorshWidgetError, match="“loss” is against step, “score” is against tokens"):
+        monitor("one").figure(["loss", "score"])
+
+
 def test_mistakes_are_named(monitor):
     for name in "ab":
         publish(name, noise(5), learning_rate=0.1)
@@ -150,7 +199,17 @@ def test_mistakes_are_named(monitor):
     with pytest.raises(tw.TorshWidgetError, match=r"“los” has not been logged\. Did you mean “loss”"):
         widget.figure("los")
     with pytest.raises(tw.TorshWidgetError, match="takes the name of a metric"):
-        widget.figure(["loss"])
+        widget.figure(["loss", 3])
+    with pytest.raises(tw.TorshWidgetError, match="No metric matches “val/\\*”"):
+        widget.figure(["loss", "val/*"])
+    with pytest.raises(tw.TorshWidgetError, match="“Phases” is not a line plot"):
+        widget.figure("Phases")
+    widget.x_axis = "tokns"
+    with pytest.raises(tw.TorshWidgetError, match=r"x_axis: “tokns” has not .* Did you mean “tokens”"):
+        widget.figure("loss")
+    widget.x_axis = "epoch"
+    assert "by step: no epoch data" in notes_of(widget.figure("loss"))
+    widget.x_axis = "step"
     widget.group_by = ["learningrate"]
     with pytest.raises(tw.TorshWidgetError, match="Did you mean 'learning_rate'"):
         widget.figure("loss")

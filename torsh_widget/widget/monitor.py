@@ -114,8 +114,8 @@ class Monitor(Controls):
         states, listing = self._runs().lineup
         save_report(path, states, self._choices(), listing, diff=diff)
 
-    def figure(self, metric: str) -> "Figure":
-        """A metric's plot as it is now, as an ordinary Bokeh figure that holds its data."""
+    def figure(self, metric: str | Sequence[str]) -> "Figure":
+        """A plot as it is now, as an ordinary Bokeh figure with its data. It takes an entry of `panels`."""
         from ..dashboard.standalone.figure import metric_figure  # bokeh.plotting is slow to import
 
         self._await_runs()

@@ -22,6 +22,7 @@ from .curve_source import curve_source
 EXACT_BUCKETS = 512
 _TREND_BUCKETS = 256
 _MOST_VALUES_READ = 1 << 20  # for one curve of a live view, of all ranks together
+_WHOLE_PER_BUCKET = 4  # among several runs, a curve with so few values is not thinned
 _FEW_RUNS = 8
 _SHARES = 32  # a live plot has at most the points of so many lone runs
 
@@ -87,7 +88,11 @@ def exact_curve(
     """Logged values only, with every spike and NaN. A spare curve is in a report in case it is picked."""
     gaps, most = view.axis.gaps, _buckets_of_a_run(scene, EXACT_BUCKETS, is_spare=is_spare)
     buckets, width = view.summaries.buckets_apart(quantity, view.steps, most, gaps)
-    columns = _placed(view, envelope.exact(buckets, gaps))
+    points = envelope.exact(buckets, gaps)
+    if scene.is_of_several and _is_better_whole(view, buckets, width, len(points["step"]), most):
+        buckets, width = view.summaries.buckets_of_width(quantity, view.steps, 1), 1
+        points = envelope.exact(buckets, gaps)
+    columns = _placed(view, points)
     finite = np.isfinite(columns["value"])
     steps, values = columns["step"][finite], columns["value"][finite]
     if weight := scene.choices.smoothing:
@@ -112,6 +117,12 @@ def exact_curve(
         runs = view.summaries.skipped(quantity, steps, width)
         return curve._replace(skipped=runs | {"sums": runs["sums"].tobytes(), "weights": skipped.WEIGHTS})
     return curve._replace(skipped=skipped.from_means(buckets, steps, values))
+
+
+def _is_better_whole(view: RunView, buckets: Columns, width: int, drawn: int, most: int) -> bool:
+    """Few values cost no more than their buckets' extremes and means, and make a group's mean exact."""
+    values = int(buckets["count"].sum()) + width * int((~np.isfinite(buckets["bad"])).sum())  # at most
+    return width > 1 and drawn < values <= _WHOLE_PER_BUCKET * most and len(view.history.stages()) == 1
 
 
 def _means(view: RunView, buckets: Columns) -> dict[str, Any]:

@@ -23,6 +23,7 @@ Finder = Callable[[History], str | None]  # runs may spell a metric differently
 
 NO_LOSS = ("No loss has been logged.", "pub.log(loss=loss)")
 _NO_NORMS = ("No norms are measured.", "tw.watch(pub, model, optimizer)")
+_MOST_NAMED = 4
 _UNITS = {"_ms": "ms", "_mb": "MB", "samples_per_sec": "samples/s"}
 
 
@@ -56,9 +57,10 @@ def _plot(
     main_series: str = "",
 ) -> Content:
     """Curves of a main metric, and a dotted second one beside it. `earlier` are its former spellings."""
-    plotted = {find(view.history) for find in (main, second) if find for view in scene.views}
-    scene, remark = with_defined_x(scene, list(filter(None, plotted)))
-    content.note = "; ".join(filter(None, (content.note, remark)))
+    found = (find(view.history) for find in (main, second) if find for view in scene.views)
+    plotted = list(dict.fromkeys(filter(None, found)))
+    scene, remark = with_defined_x(scene, plotted)
+    content.note = "; ".join(filter(None, (_unnamed(scene, content.title, plotted), content.note, remark)))
     lead, metric, curves = scene.views[0], main(scene.history), []
 
     def add(view: RunView, quantity: Logged, label: str, colour: str, dotted: bool = False) -> None:
@@ -88,6 +90,14 @@ def _plot(
             "superseded", lead.key, lead.label, metric, meaning="superseded", against=against
         )
     return content
+
+
+def _unnamed(scene: Scene, title: str, metrics: list[str]) -> str:
+    """The legend of several runs names the runs, so the note names the metrics that the title does not."""
+    if not scene.is_of_several or set(metrics) <= {title, title.lower(), names.NORM_BEFORE, names.NORM_AFTER}:
+        return ""
+    more = len(metrics) - _MOST_NAMED
+    return ", ".join(metrics[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
 
 
 def _second_series(metric: str) -> str:

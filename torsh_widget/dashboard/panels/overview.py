@@ -133,6 +133,12 @@ def _why_none(scene: Scene, name: str) -> str:
     return f"No metric matches “{name}”." if {"*", "?"} & set(name) else absence(scene, name)
 
 
+def meaning_of(scene: Scene, name: str) -> tuple[list[str], str]:
+    """The metrics that a name in `panels` stands for, or why there are none. A built-in plot has neither."""
+    metrics = _found(scene, [name]).get(name)
+    return metrics or [], _why_none(scene, name) if metrics == [] else ""
+
+
 def _header_of_a_report(scene: Scene) -> dict[str, Any]:
     """With these the page can change the headline by itself."""
     state = scene.views[0].state

@@ -16,7 +16,7 @@ from ..scene import Scene
 from .learning import loss_metric
 
 
-def _why_by_step(scene: Scene) -> str:
+def why_by_step(scene: Scene) -> str:
     lacking = [view for view in scene.views_as_given if view.axis.lack]
     if not lacking:
         return ""
@@ -61,7 +61,7 @@ def strip(scene: Scene) -> dict[str, Any]:
         "xs": scene.axis.xs,
         "is_guessed": any(view.axis.guessed == EVERY_STEP for view in scene.views),
         "is_continued": scene.axis.is_continued,
-        "axis_note": _why_by_step(scene) or _other_steps(scene),
+        "axis_note": why_by_step(scene) or _other_steps(scene),
         "whole": scene.whole,
         "x": scene.axis.x(curve["step"]),
         "value": curve["value"],

@@ -36,14 +36,16 @@ def line_figure(*, log: bool) -> models.Plot:
     add_glyph(
         plot,
         "dots",
-        "x value colour marker size",
+        "x value colour marker size fill_alpha alpha",
         models.Scatter(
             x="x",
             y="value",
             marker="marker",
             size="size",
             fill_color="colour",
+            fill_alpha="fill_alpha",
             line_color="colour",
+            line_alpha="alpha",
             line_width=1.5,
             name="dots_glyph",
         ),

@@ -1,6 +1,6 @@
-"""One metric's plot, drawn with `bokeh.plotting`, so that it can be restyled as any other figure."""
+"""One plot, drawn with `bokeh.plotting`, so that it can be restyled as any other figure."""
 
-from collections.abc import Set
+from collections.abc import Sequence, Set
 from typing import Any, cast
 
 import numpy as np
@@ -16,33 +16,39 @@ from .lines import Line, lines_of
 
 Figure = figure
 _X_TITLES = {"elapsed": "elapsed time (s)", "wall": "time (UTC)"}
-_FAINT, _BAND = 0.28, 0.18
+_FAINT, _FEWER, _BAND = 0.28, 0.35, 0.18
+_DASHES = ((), (6, 3), (2, 3), (8, 3, 2, 3), (13, 3), (3, 6), (7, 2, 2, 2, 2, 2), (2, 2, 2, 7))  # in pixels
 _WIDTH, _HEIGHT = 760, 400  # of the frame, which a long legend must not squeeze
 _LEGEND_ROWS = 20
 
 
-def metric_figure(dashboard: Dashboard, metric: str, *, hidden: Set[str]) -> Figure:
+def metric_figure(dashboard: Dashboard, metric: str | Sequence[str], *, hidden: Set[str]) -> Figure:
     """`hidden` has the keys of the runs to leave out."""
-    if not isinstance(metric, str):
-        raise TorshWidgetError(f"figure takes the name of a metric, not {metric!r:.60}.")
+    names = [metric] if isinstance(metric, str) else metric
+    if not isinstance(names, Sequence) or not names or not all(isinstance(name, str) for name in names):
+        raise TorshWidgetError(
+            f"figure takes the name of a metric, a pattern, or a list of them, not {metric!r:.60}."
+        )
     with dashboard.scene(is_fine=True) as scene:
-        lines, x_unit, y_unit, notes = lines_of(scene, metric, hidden)
+        lines, x_unit, y_title, is_log, notes = lines_of(scene, names, hidden)
         choices = scene.choices
         is_zoomed = choices.window is not None and x_unit == scene.axis.unit
         ends = scene.axis.x(np.add(choices.window or (0, 0), (-0.5, 0.5)))
     x_scale = 1000 if x_unit == "wall" else 1  # Bokeh's dates are in milliseconds
     plot: Any = figure(
-        title=metric,
+        title=", ".join(names),
         frame_width=_WIDTH,
         frame_height=_HEIGHT,
         x_axis_label=_X_TITLES.get(x_unit, x_unit),
-        y_axis_label=f"{metric} ({y_unit})" if y_unit else metric,
+        y_axis_label=y_title,
         x_axis_type="datetime" if x_unit == "wall" else "linear",
-        y_axis_type="log" if choices.log_y else "linear",
+        y_axis_type="log" if is_log else "linear",
         tools="pan,box_zoom,wheel_zoom,reset,save",
     )
     if is_zoomed:
         plot.x_range = models.Range1d(*(ends * x_scale).tolist())
+    if not is_log:
+        _keep_to_the_sign(plot.y_range, lines)
     if notes:
         look: Any = {"text_font_style": "normal", "text_font_size": "11px", "text_color": "#667080"}
         plot.add_layout(Title(text="; ".join(notes), name="notes", **look), "below")
@@ -51,8 +57,9 @@ def metric_figure(dashboard: Dashboard, metric: str, *, hidden: Set[str]) -> Fig
     items = []
     for line in lines:
         scaled = line._replace(columns=line.columns | {"x": line.columns["x"] * x_scale})
-        items.append(LegendItem(label=line.label, renderers=_draw(plot, scaled, choices.log_y)))
-    if len(broken := np.unique(np.concatenate([np.empty(0), *(line.not_finite for line in lines)]))):
+        items.append(LegendItem(label=line.label, renderers=_draw(plot, scaled, is_log)))
+    not_finite = (curve["x"][~np.isfinite(curve["value"])] for line in lines for curve in line.logged)
+    if len(broken := np.unique(np.concatenate([np.empty(0), *not_finite]))):
         marks = plot.vspan(x=broken * x_scale, line_color=theme.RED, line_dash="dotted", name="NaN or ∞")
         items.append(LegendItem(label="NaN or ∞", renderers=[marks]))
     legend = Legend(items=items, click_policy="hide", location="top_left", border_line_color=None)
@@ -71,23 +78,46 @@ def metric_figure(dashboard: Dashboard, metric: str, *, hidden: Set[str]) -> Fig
     return cast(Figure, plot)
 
 
+def _keep_to_the_sign(y_range: Any, lines: list[Line]) -> None:
+    """One run's spike takes a group's band far across zero. The range does not follow where no run went."""
+    logged = np.concatenate([np.empty(0), *(curve["value"] for line in lines for curve in line.logged)])
+    groups = [line.columns for line in lines if line.size]
+    if not (logged < 0).any() and any((group["low"] < 0).any() for group in groups):
+        y_range.start = 0
+    if not (logged > 0).any() and any((group["high"] > 0).any() for group in groups):
+        y_range.end = 0
+
+
 def _draw(plot: Any, line: Line, log: bool) -> list[Any]:
-    """The renderers of one line. Each has its label as its name."""
+    """The renderers of one line. Where a group lacks runs it has others, whose name and data are apart."""
+    if not line.size:
+        return _draw_part(plot, line, log, 1)
+    renderers, is_whole = [], line.columns["count"] == line.size
+    for rows, label, alpha in ((is_whole, line.label, 1), (~is_whole, f"{line.label}, fewer runs", _FEWER)):
+        if rows.any():
+            part = line._replace(label=label, columns={name: one[rows] for name, one in line.columns.items()})
+            renderers += _draw_part(plot, part, log, alpha)
+    return renderers
+
+
+def _draw_part(plot: Any, line: Line, log: bool, alpha: float) -> list[Any]:
+    """Each renderer has the label as its name."""
     look, renderers = {"color": line.colour, "name": line.label}, []
     if outlines := _outlines(line.columns, log):
         xs, ys = zip(*outlines, strict=True)
-        renderers.append(plot.patches(list(xs), list(ys), fill_alpha=_BAND, line_color=None, **look))
+        renderers.append(plot.patches(list(xs), list(ys), fill_alpha=_BAND * alpha, line_color=None, **look))
     columns = _apart(line.columns)
     source, is_smoothed = models.ColumnDataSource(columns), "smooth" in columns
-    renderers.append(
-        plot.line("x", "value", source=source, line_width=1.5, alpha=_FAINT if is_smoothed else 1, **look)
-    )
+    stroke = look | {"source": source, "line_dash": _DASHES[line.style % len(_DASHES)]}
+    raw_alpha = alpha * (_FAINT if is_smoothed else 1)
+    renderers.append(plot.line("x", "value", line_width=1.5, alpha=raw_alpha, **stroke))
     if is_smoothed:
-        renderers.append(plot.line("x", "smooth", source=source, line_width=2, **look))
+        renderers.append(plot.line("x", "smooth", line_width=2, alpha=alpha, **stroke))
     drawn = np.pad(np.isfinite(columns["value"]), 1)
     if len(alone := np.flatnonzero(drawn[1:-1] & ~drawn[:-2] & ~drawn[2:])):
         view = models.CDSView(filter=models.IndexFilter(indices=alone.tolist()))
-        renderers.append(plot.scatter("x", "value", source=source, view=view, size=5, **look))
+        dot = {"size": 5, "line_alpha": alpha, "fill_alpha": 1 if alpha == 1 else 0}
+        renderers.append(plot.scatter("x", "value", source=source, view=view, **dot, **look))
     return renderers
 
 

@@ -1,6 +1,7 @@
 // What a line plot tells of the point that is nearest to the pointer.
 
 import { make } from "./dom.js";
+import { hasFewer } from "./line_sources.js";
 import { clockLabel, dateLabel, durationLabel, isMetric } from "./ticks.js";
 
 /** @typedef {import("./lines.js").Curve} Curve */
@@ -97,7 +98,7 @@ export function runAt(shown, frame, sx, sy) {
 }
 
 /** @param {string} axis @param {number} x @param {number} pixel The x that a pixel spans. @returns {string[]} */
-function xRow(axis, x, pixel) {
+export function xRow(axis, x, pixel) {
   const decimals = Math.max(0, Math.min(Math.ceil(-Math.log10(pixel)), 6));
   if (axis === "elapsed") return ["time", durationLabel(x, decimals)];
   if (axis === "wall") return ["clock", `${dateLabel(x * 1000)} ${clockLabel(x, decimals)}`];
@@ -175,12 +176,13 @@ function neighboursOf({ curves, smooth, jitters }, [nearest, ...others]) {
       curves[index].series === curves[nearest.index].series && Math.abs(x - nearest.x) <= 2 * POINT_REACH,
   );
   const cells = beside.slice(0, MOST_NEIGHBOURS).flatMap(({ index, at }) => {
-    const [swatch, { name, label: own, colour, value }] = [make("i"), curves[index]];
+    const [swatch, { name, label: own, colour, value, group }] = [make("i"), curves[index]];
     swatch.style.background = colour;
     const drawn = Number.isFinite(value[at]) ? (smooth[index] ?? value)[at] : value[at];
     const label = make("span", "curve", swatch, own ?? name);
     label.style.fontWeight = "400";
-    return [label, make("span", "bk-tooltip-row-value", valueLabel(drawn, jitters ? 3 : 4))];
+    const fewer = group && hasFewer(curves[index], at) ? ` (${group.count[at]} of ${group.size} runs)` : "";
+    return [label, make("span", "bk-tooltip-row-value", valueLabel(drawn, jitters ? 3 : 4) + fewer)];
   });
   const more = beside.length - MOST_NEIGHBOURS;
   if (more > 0) cells.push(make("span", "bk-tooltip-row-label", `and ${more} more`));

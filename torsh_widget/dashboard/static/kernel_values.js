@@ -10,6 +10,7 @@ const [TICKS_IF_BUSY, TICKS_TO_HEAR, TICKS_TO_READ] = [8, 60, 1200];
  * @property {Record<string, ArrayLike<number> | undefined> & Record<"step" | "x" | "value", ArrayLike<number>>} columns
  * @property {number} [asked] The place of the source that it answers.
  * @property {string} [group]
+ * @property {(at: number) => string} [caveatAt] Goes before the meaning of one row.
  */
 /** @typedef {{series?: Series[], lacks_past?: boolean, problem?: string}} Answer */
 

@@ -4,12 +4,15 @@
 /** @typedef {(value: number) => number} HeightOf NaN for a value that cannot be drawn. */
 /** @typedef {{curve: Curve, column: Float64Array | undefined, alpha: number}} Stroke */
 
-const FEWER = 0.4; // of a group's alpha, where some of its runs have no value
+export const FEWER = 0.35; // of a group's alpha, where some of its runs have no value
+
+/** Whether a point of a group's mean lacks some of its runs. @param {Curve} curve @param {number} at */
+export const hasFewer = ({ group }, at) => group !== undefined && group.count[at] < group.size;
 
 /**
  * Columns of the points that pass a test.
  * @param {Curve[]} curves @param {(curve: Curve, at: number, index: number) => boolean} test
- * @param {Record<string, (curve: Curve, index: number) => unknown>} styles More columns, which go by the curve.
+ * @param {Record<string, (curve: Curve, index: number, at: number) => unknown>} styles More columns.
  */
 export function pointsWhere(curves, test, styles) {
   /** @type {{curve: Curve, index: number, at: number}[]} */
@@ -21,7 +24,7 @@ export function pointsWhere(curves, test, styles) {
   const column = (name) => found.map(({ curve, at }) => curve[name][at]);
   const styled = Object.entries(styles).map(([name, of]) => [
     name,
-    found.map(({ curve, index }) => of(curve, index)),
+    found.map(({ curve, index, at }) => of(curve, index, at)),
   ]);
   return { x: column("x"), step: column("step"), value: column("value"), ...Object.fromEntries(styled) };
 }
@@ -54,7 +57,7 @@ export function linesOf(strokes, heightOf, styles) {
       const { group } = curve;
       if (!column || (isFewer && !group?.count.some((count) => count < group.size))) return [];
       const heights = column.map((value, at) =>
-        !group || isFewer === group.count[at] < group.size ? heightOf(value) : Number.NaN,
+        isFewer === hasFewer(curve, at) ? heightOf(value) : Number.NaN,
       );
       return [{ curve, heights, alpha: isFewer ? alpha * FEWER : alpha }];
     }),

@@ -1,12 +1,12 @@
 import { chosenContent, smoothOf } from "./chosen_curves.js";
-import { make, setText } from "./dom.js";
+import { make } from "./dom.js";
 import { highlightOf } from "./highlight.js";
 import { makeTooltip, runAt } from "./hover.js";
-import { bandsOf, linesOf, pointsWhere } from "./line_sources.js";
+import { bandsOf, FEWER, hasFewer, linesOf, pointsWhere } from "./line_sources.js";
 import { setStyleKey, stylesOf } from "./line_styles.js";
 import { onOwnX } from "./own_x.js";
 import { embedPlot } from "./plot.js";
-import { lacksDetail, whatDwarfs, whatIsLeftOut, whoIsMissing, whyEmpty } from "./remarks.js";
+import { lacksDetail, showRemark, whatDwarfs, whatIsLeftOut, whoIsMissing, whyEmpty } from "./remarks.js";
 import { openRun, runSelection } from "./runs.js";
 import { savedLines } from "./saved_lines.js";
 import { below, rangeOf, usualHighs } from "./scaling.js";
@@ -46,28 +46,24 @@ const SEE_THROUGH = 0.75;
 // A canvas drops a line that goes much further than this many heights of the plot beyond it.
 const FURTHEST = 1000;
 // In pixels: a plot's borders, the least height of its frame, and the height of a row of marks.
-const [TOP_BORDER, BORDERS, LOWEST_FRAME, MARK_ROW] = [6, 28, 120, 11];
+const [BORDERS, LOWEST_FRAME, MARK_ROW] = [28, 120, 11];
+const FIRST_MARK = 0.04; // of the frame, from its top
 const MOST_MARK_ROWS = 4;
 
 /**
- * The heights of the marks: below the remark, and with a row for each run's crosses, so that none is hidden.
- * @param {Curve[]} curves @param {HTMLElement} remark @param {(share: number) => number} heightAt
+ * The heights of the marks, with a row for each run's crosses, so that none is hidden.
+ * @param {Curve[]} curves @param {HTMLElement} body @param {(share: number) => number} heightAt
  */
-function markHeights(curves, remark, heightAt) {
+function markHeights(curves, body, heightAt) {
   const isBroken = (/** @type {Curve} */ curve) => !curve.value.every(Number.isFinite);
   const rows = [...new Set(curves.filter(isBroken).map((curve) => curve.cross_colour))];
-  const hasRemark = Boolean(remark.textContent) && !remark.classList.contains("alone");
   // Measuring makes the browser lay the page out, so the usual plot does without.
-  const frame = hasRemark || rows.length > 1 ? (remark.parentElement?.clientHeight ?? 0) - BORDERS : 0;
-  const pixel = 1 / Math.max(frame, LOWEST_FRAME);
-  const first = hasRemark
-    ? (Math.max(remark.offsetHeight, 15) - TOP_BORDER + MARK_ROW / 2 + 1) * pixel
-    : 0.04;
+  const pixel = 1 / Math.max(rows.length > 1 ? body.clientHeight - BORDERS : 0, LOWEST_FRAME);
   const rowOf = (/** @type {Curve} */ curve) =>
     Math.max(rows.indexOf(curve.cross_colour), 0) % MOST_MARK_ROWS;
   return {
-    top: heightAt(first),
-    crosses: curves.map((curve) => heightAt(first + rowOf(curve) * MARK_ROW * pixel)),
+    top: heightAt(FIRST_MARK),
+    crosses: curves.map((curve) => heightAt(FIRST_MARK + rowOf(curve) * MARK_ROW * pixel)),
   };
 }
 
@@ -81,8 +77,16 @@ function valuesIn({ x }, values, [start, end]) {
 
 /** The edges of a band that the y range makes room for. @param {Curve} curve @param {boolean} log */
 function edgesOf({ low, high, group }, log) {
+  if (!group) return [low, high];
   // A mean less a deviation can be as good as zero, which is many decades below any run.
-  return [log && group ? low?.map((edge, at) => Math.max(edge, group.least[at])) : low, high];
+  if (log) return [low?.map((edge, at) => Math.max(edge, group.least[at])), high];
+  // One run's spike takes the band far across zero, where no run has been.
+  const has = (/** @type {number} */ sign) =>
+    group.members.some(({ value }) => value.some((one) => one * sign > 0));
+  return [
+    has(-1) ? low : low?.map((edge) => Math.max(edge, 0)),
+    has(1) ? high : high?.map((edge) => Math.min(edge, 0)),
+  ];
 }
 
 /**
@@ -103,7 +107,10 @@ function emphasised({ curves, smooth, heightOf, floor, styles }, keys, find) {
       ? { value: smooth.some(Boolean) ? FAINTER / 2 : FAINTER }
       : { field: "alpha" };
     find("smooth_glyph").line_alpha = dims ? { value: FAINTER } : { field: "alpha" };
-    find("dots_glyph").setv({ fill_alpha: dims ? FAINTER : 1, line_alpha: dims ? FAINTER : 1 });
+    find("dots_glyph").setv({
+      fill_alpha: dims ? { value: FAINTER } : { field: "fill_alpha" },
+      line_alpha: dims ? { value: FAINTER } : { field: "alpha" },
+    });
   }
   return {
     front: linesOf([...members, ...strokes], heightOf, styles),
@@ -113,10 +120,10 @@ function emphasised({ curves, smooth, heightOf, floor, styles }, keys, find) {
 
 /**
  * @param {import("./context.js").Context} context @param {boolean} log
- * @param {{remark: HTMLElement, ring: HTMLElement}} overlays
+ * @param {{body: HTMLElement, remark: HTMLElement, ring: HTMLElement}} elements
  * @returns {import("./plot.js").Painter & {emphasise: () => void}}
  */
-function linePainter(context, log, { remark, ring }) {
+function linePainter(context, log, { body, remark, ring }) {
   /** @param {number | undefined} value */
   const drawable = (value) => value !== undefined && Number.isFinite(value) && (!log || value > 0);
   /** @type {import("./hover.js").Shown | undefined} */
@@ -177,9 +184,10 @@ function linePainter(context, log, { remark, ring }) {
       const groups = curves.flatMap((curve) =>
         curve.group ? [{ ...curve.group, counts: inView(curve, curve.group.count) }] : [],
       );
+      // The edges of a run's band are values that it logged. Those of a group's are not.
       const withBands = raw.map(({ name, values }, index) => ({
         name,
-        values: values.concat(...edges[index]),
+        values: curves[index].group ? values : values.concat(...edges[index]),
       }));
       const remarks = isEmpty
         ? [data.lack || (isUnknown ? lack : whyEmpty(values, Boolean(choices.window) && !data.seconds))]
@@ -190,9 +198,8 @@ function linePainter(context, log, { remark, ring }) {
             isEstimate ? "smoothing is approximate" : "",
             ...(data.caveats ?? []),
           ];
-      setText(remark, remarks.filter(Boolean).join("; "));
-      remark.classList.toggle("alone", isEmpty);
-      const { top, crosses } = markHeights(curves, remark, (share) => below(range, share, log));
+      showRemark(remark, body, remarks.filter(Boolean).join("; "), isEmpty);
+      const { top, crosses } = markHeights(curves, body, (share) => below(range, share, log));
       const axis = data.own_x ?? (data.seconds ? "elapsed" : context.part("strip").unit);
       const reach = log ? Number.POSITIVE_INFINITY : FURTHEST * (range.end - range.start);
       /** @param {number} value */
@@ -234,6 +241,8 @@ function linePainter(context, log, { remark, ring }) {
         colour: (curve) => curve.colour,
         marker: (curve) => (isDash(curve) ? "dash" : "circle"),
         size: (curve) => (isDash(curve) ? 8 : 4),
+        fill_alpha: (curve, _, at) => (hasFewer(curve, at) ? 0 : 1),
+        alpha: (curve, _, at) => (hasFewer(curve, at) ? FEWER : 1),
       });
       const bad = pointsWhere(curves, (curve, at) => !Number.isFinite(curve.value[at]), {
         colour: (curve) => curve.cross_colour,
@@ -264,7 +273,7 @@ function linePainter(context, log, { remark, ring }) {
     },
 
     click(x, y) {
-      const { frame } = /** @type {any} */ (ring.parentElement).plot;
+      const { frame } = /** @type {any} */ (body).plot;
       const run = shown && runAt(shown, frame, frame.x_scale.compute(x), frame.y_scale.compute(y));
       if (run) return openRun(context, run);
       if (context.offline) return;
@@ -300,7 +309,7 @@ export function lines(body, tools, context) {
   body.addEventListener("pointermove", hideRing, { capture: true });
   body.addEventListener("pointerleave", hideRing);
   hideRing();
-  body.append(overlays.remark, overlays.ring);
+  body.append(overlays.ring);
   /** @type {ReturnType<typeof embedPlot> | undefined} */
   let plot;
   /** @type {ReturnType<typeof linePainter> | undefined} */
@@ -320,14 +329,15 @@ export function lines(body, tools, context) {
       highlight.listeners.delete(emphasise);
       plot?.remove();
     },
-    saved: () => savedLines(current, drawnOf(context, data), body, context),
+    saved: () =>
+      savedLines(current, { ...drawnOf(context, data), remark: overlays.remark.textContent }, body, context),
     update(content) {
       current = content;
       // Times and rates are read against zero, so they stay linear.
       const log = context.choices().log_y && !content.data.from_zero;
       if (!plot || log !== isLog) {
         plot?.remove();
-        painter = linePainter(context, log, overlays);
+        painter = linePainter(context, log, { body, ...overlays });
         plot = embedPlot(body, log ? "log_lines" : "lines", context, painter);
         isLog = log;
       }

@@ -63,7 +63,7 @@ function tidy(series, { range: [start, end], steps, unit, request }, valueName) 
     ...numbers("high", "high"),
     ...numbers("runs", "count"),
     ...numbers(`smoothed_${request?.smoothing}`, "smooth"),
-    ["meaning", (one) => one.source.meaning],
+    ["meaning", (one, at) => (one.caveatAt?.(at) ?? "") + one.source.meaning],
   ];
   function* rows() {
     for (const one of series) {

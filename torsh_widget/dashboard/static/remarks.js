@@ -1,9 +1,21 @@
 // What a line plot says of the values that it does not show.
 
+import { setText } from "./dom.js";
 import { valueLabel } from "./hover.js";
 
 const MOST_NAMED = 2;
 const DWARFING = 20; // times the size of the middle run, as in `scaling.js`
+
+/**
+ * A remark has a line of its own above the plot, where it hides no data. That of an empty plot fills the plot.
+ * @param {HTMLElement} remark @param {HTMLElement} body @param {string} text @param {boolean} isEmpty
+ */
+export function showRemark(remark, body, text, isEmpty) {
+  setText(remark, text);
+  remark.classList.toggle("alone", isEmpty);
+  if (isEmpty && remark.parentElement !== body) body.append(remark);
+  if (!isEmpty && remark.nextElementSibling !== body) body.before(remark);
+}
 
 /**
  * Whether the view may have points that the page has not got: it was drawn for other steps, or more coarsely.
@@ -76,7 +88,8 @@ export function whoIsMissing(groups) {
     const least = Math.min(short.get(label)?.least ?? size, ...counts);
     if (least < size) short.set(label, { least, size });
   }
-  const named = [...short].map(([label, { least, size }]) => `${label} (${least} of ${size})`);
-  if (!named.length) return "";
-  return `fewer runs where faint: ${named.length > MOST_NAMED ? `${named.length} groups` : named.join(", ")}`;
+  if (!short.size) return "";
+  const [[label, { least, size }]] = [...short].sort(([, one], [, other]) => one.least - other.least);
+  const fewest = `${least} of ${size}`;
+  return `fewer runs where faint: ${short.size > 1 ? `down to ${fewest}` : `${label} (${fewest})`}`;
 }

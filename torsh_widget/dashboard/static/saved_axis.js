@@ -1,9 +1,26 @@
+import { xRow } from "./hover.js";
+import { runSelection } from "./runs.js";
 import { dateLabel } from "./ticks.js";
+import { xOf } from "./window.js";
 
 const MOST_MARKS = 4;
+const FINENESS = 100; // the ends of a zoom are told to one part in so many
 
 /** @param {{run_name: string}} source */
 export const whose = ({ run_name }) => `run “${run_name}”`;
+
+/**
+ * The zoom in words. Over another x, several runs each show steps of their own, so it is told in that x.
+ * @param {import("./context.js").Context} context @param {number[]} window @param {boolean} hasOwnX
+ */
+function zoomOf(context, window, hasOwnX) {
+  const { unit, is_guessed } = context.part("strip");
+  if (hasOwnX || unit === "step" || runSelection(context).total < 2)
+    return `steps ${window.map((step) => step.toLocaleString("en-US")).join(" to ")}`;
+  const ends = window.map((step) => xOf(context, step));
+  const [[label, first], [, last]] = ends.map((x) => xRow(unit, x, (ends[1] - ends[0]) / FINENESS));
+  return `${label} ${is_guessed ? "≈ " : ""}${first} to ${last}`;
+}
 
 /**
  * A Bokeh plot's x axis and its marks as they are now, in the words of a saved file.
@@ -19,9 +36,7 @@ export function xAxisOf(body, context, ownUnit) {
     ["elapsed", () => "elapsed time"],
     ["wall", () => `time in ${timeZone}, from ${dateLabel(start * 1000, true)}`],
   ]);
-  const steps = (ownUnit === "elapsed" ? null : window)
-    ?.map((step) => step.toLocaleString("en-US"))
-    .join(" to ");
+  const zoom = window && ownUnit !== "elapsed" ? zoomOf(context, window, Boolean(ownUnit)) : "";
   /** @param {string} name @param {string} sign */
   function marks(name, sign) {
     const { x, text } = body.plot.model.document.get_model_by_name(name).data;
@@ -34,6 +49,6 @@ export function xAxisOf(body, context, ownUnit) {
     unit,
     range: [start, end],
     title: titles.get(unit)?.() ?? body.dataset.unit ?? unit,
-    notes: [steps ? `steps ${steps}` : "", marks("findings", "▼"), marks("restarts", "dashed:")],
+    notes: [zoom, marks("findings", "▼"), marks("restarts", "dashed:")],
   };
 }

@@ -60,6 +60,7 @@ function groupSeries(group, members, unit) {
       ? source
       : qualified(source, group.bucket > 1 ? `from means over ${group.bucket} steps` : "as drawn"),
     group: group.label,
+    caveatAt: (at) => (count[at] < group.size ? `only ${count[at]} of ${group.size} runs: ` : ""),
     columns: { step, x, value, low, high, count, smooth },
   };
 }
@@ -145,20 +146,21 @@ export function savedLines(content, drawn, body, context) {
     finish,
   };
   const runs = new Set(curves.map((curve) => curve.source.run_name));
+  const metrics = new Set(curves.map(({ source }) => source.kind === "logged" && source.metric));
   const widest = Math.max(...curves.map((curve) => (curve.source.is_whole ? 1 : curve.width)));
   return {
-    axes: [axis.title, data.unit || content.title],
+    axes: [axis.title, data.unit || (metrics.size === 1 && [...metrics][0]) || content.title],
     legend: legendOf(content, drawn, context),
     notes: [
       runs.size === 1 ? whose(curves[0].source) : "",
       ...axis.notes,
       log_y && !data.from_zero ? "log scale" : "",
-      isSmoothed ? `smoothing ${smoothing}, over the faint raw values` : "",
-      groups.length ? "mean of each group's runs, ± 1 standard deviation" : "",
+      isSmoothed ? `smoothing ${smoothing}, raw behind` : "",
+      groups.length ? "mean ± 1 SD" : "",
       widest > 1 && !data.from_zero && !groups.length
         ? `extremes of each ${widest.toLocaleString("en-US")} steps`
         : "",
-      body.querySelector(".remark")?.textContent ?? "",
+      drawn.remark,
     ],
     table: (say) => tableOf(context, plotted, say),
   };

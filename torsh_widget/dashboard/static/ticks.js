@@ -5,7 +5,7 @@ const [MINUTE, HOUR, DAY] = [60_000, 3_600_000, 86_400_000];
 /** @type {[number, string][]} */
 const PREFIXES = [
   [1e12, "T"],
-  [1e9, "G"],
+  [1e9, "B"],
   [1e6, "M"],
   [1e3, "k"],
 ];
