@@ -26,7 +26,7 @@ PIXEL = "({plot: {frame}}, [x, y]) => ({x: frame.x_scale.compute(x), y: frame.y_
 EVERY_SEVENTH = """({data}) => data.x.map(
     (x, curve) => [x, data.value[curve]].map((column) => [...column].filter((_, at) => at % 7 === 0))
 )"""
-SIZES = {"k": 1e3, "M": 1e6, "G": 1e9, "d": 86_400, "h": 3_600, "min": 60, "s": 1, "": 1}
+SIZES = {"k": 1e3, "M": 1e6, "B": 1e9, "d": 86_400, "h": 3_600, "min": 60, "s": 1, "": 1}
 
 
 def write(folder, losses, **more):
