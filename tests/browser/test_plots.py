@@ -113,9 +113,9 @@ def test_hover_names_the_nearest_curve(report, runs_dir):
         )
         script.rows([9, 19], val_loss=level + 0.7).goodbye().write(runs_dir / name)
     monitor = report("low", "high", x_axis="epoch", smoothing=0.5)
-    assert hover(monitor, 1.5, 2.1) == [
+    assert hover(monitor, 1.5, 2.1)[:10] == [
         *["high · loss", "step", "15", "epoch", "1.5"],
-        *["value", "2.15", "smoothed", "2.14"],
+        *["value", "2.15", "smoothed", "2.14", "low"],
     ]
     assert hover(monitor, 0.1, 0.4)[:7] == ["low · loss", "step", "1", "epoch", "0.1", "value", "0.343333"]
     assert hover(monitor, 1.6, 1.1)[:3] == ["low · val_loss", "step", "19"]
