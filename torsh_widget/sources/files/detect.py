@@ -16,7 +16,8 @@ from .columnar import ParquetReader
 from .console import ConsoleReader
 from .console_context import metric_lines
 from .delimited import DelimitedReader, find_header, names_a_step, table_lines
-from .events import EventsReader, event_files, is_event_file
+from .event_file import is_event_file
+from .events import EventsReader, event_files
 from .folder_search import logs_in
 from .json_readers import JsonDocumentReader, JsonLinesReader
 from .reader import ParseReport, Reader

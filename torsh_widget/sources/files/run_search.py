@@ -11,7 +11,8 @@ from typing import NamedTuple
 from ...errors import TorshWidgetError
 from ...protocol.folders import is_journal
 from .detect import detect
-from .events import event_files, glance_at, has_events
+from .event_file import glance_at
+from .events import event_files, has_events
 from .folder_search import looks_like_log, own_logs
 from .subfolders import is_split, run_of
 from .trainer_folder import has_launches
