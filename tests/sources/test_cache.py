@@ -39,7 +39,7 @@ def small_runs_are_cached(monkeypatch):
     monkeypatch.setattr(checksums, "BLOCK_BYTES", 1 << 12)
     monkeypatch.setattr(pyramid, "_WORTH_SAVING", 4)
     monkeypatch.setattr(checkpoints, "_PAGE_CELLS", 1 << 9)
-    monkeypatch.setattr("torsh_widget.dashboard.scene.run_id", lambda state: 0)
+    monkeypatch.setattr("torsh_widget.dashboard.listing.run_id", lambda state: 0)
 
 
 @pytest.fixture
