@@ -36,8 +36,10 @@ function drawHunks(hunks, isShared = () => false) {
   for (const { head, lines } of hunks.filter((hunk) => hunk.lines.length)) {
     if (head) block.append(make("span", "place", head));
     for (const line of lines) {
-      const kind = { "+": "added", "-": "removed" }[line[0]] ?? "";
-      block.append(make("span", kind && isShared(line) ? `${kind} shared` : kind, line || " "));
+      const kind = { "+": "added", "-": "removed", "…": "unsure" }[line[0]] ?? "";
+      block.append(
+        make("span", kind && kind !== "unsure" && isShared(line) ? `${kind} shared` : kind, line || " "),
+      );
     }
   }
   return block;
