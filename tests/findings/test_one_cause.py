@@ -26,6 +26,15 @@ def test_the_climb_before_a_nan_is_told_in_its_finding(length):
     assert "validation data" not in finding.message
 
 
+@pytest.mark.parametrize(("growth", "length"), [(4, 500), (4, 60), (1.5, 1500), (30, 200)])
+@pytest.mark.parametrize("ends_in_nan", [True, False])
+def test_a_loss_that_rose_at_once_was_only_good_at_its_start(growth, length, ends_in_nan):
+    loss = 1.2 * float(growth) ** np.arange(length)
+    (finding,) = findings_of({"loss": np.append(loss, [np.inf] * 50 * ends_in_nan)})
+    assert "from about 1.20 to" in finding.message
+    assert "start again" in finding.message
+
+
 def test_so_is_a_slow_climb():
     (finding,) = findings_of({"loss": broken(noisy(falling() + 9 * ramp(1000, 2500), 0), 2500)})
     assert (finding.kind, "had climbed" in finding.message) == ("non_finite", True)

@@ -106,6 +106,18 @@ def lows(curve: Curve) -> list[tuple[float, float, int]]:
     return found
 
 
+def has_exploded(curve: Curve, level: float) -> bool:
+    """Whether a level is so far above the loss's start that it is no good one, however long it lasted."""
+    return not curve.begins_at_zero and level > _EXPLOSION * float(curve.head.values[0])
+
+
+def sound_level(curve: Curve, low: float) -> float:
+    """What the loss climbed from. If it rose at once, even its lowest smoothed level is part of the climb."""
+    first, opening = float(curve.head.values[0]), curve.levels[: curve.window + 1]
+    has_only_risen = 2 * first < low and opening[0] <= low < opening[-1] / 2 and not curve.begins_at_zero
+    return first if has_only_risen or has_exploded(curve, low) else low
+
+
 def _level_above(curve: Curve, best: float, error: float, place: int, share: float) -> float | None:
     """The latest level, if the curve's end is clearly above a best one."""
     least, newest = best + least_rise(curve, best, share), curve.tail.values
@@ -155,7 +167,7 @@ def _is_habit(curve: Curve, level: float, latest: int) -> bool:
 
 def climb_from(history: History, curve: Curve, best: float, level: float) -> Climb | None:
     """A climb to the curve's end, with the exact step at which the loss left its best level."""
-    cells, last = curve.cells, len(curve.cells.values) - 1
+    cells, last, best = curve.cells, len(curve.cells.values) - 1, sound_level(curve, best)
     good = good_level(curve, best, level)
     place = int(np.flatnonzero(curve.levels <= good).max(initial=0))
     reach = curve.window // 2 + 1

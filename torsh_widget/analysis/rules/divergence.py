@@ -9,11 +9,13 @@ from ..engine import phrases
 from ..engine.checks import Check, check
 from ..engine.climbs import (
     Climb,
+    climb_from,
     find_blow_up,
     find_climb,
     find_onset,
     find_wild_climb,
     good_level,
+    has_exploded,
     is_grave,
     least_that_matters,
 )
@@ -111,6 +113,8 @@ def _of_jump(curves: TrainingCurves, job: Job, jump: Jump) -> Climb | None:
     loss = curves.loss
     gap = (jump.last_step - jump.first_step) // (jump.length - 1)
     level = jump.peak if jump.is_back else loss.latest(min(jump.length, 5))
+    if not jump.is_back and curves.must_fall(job.history) and has_exploded(loss, jump.before):
+        return climb_from(job.history, loss, min(jump.before, float(loss.levels.min())), level)
     good = good_level(loss, jump.before, jump.peak)
     onset = find_onset(job.history, loss, jump.first_step - _LOOK_BACK * gap, jump.first_step, good)
     return onset and Climb(str(loss.metric), *onset, jump.last_step, jump.before, level, jump.is_back)

@@ -11,7 +11,7 @@ from ...history.grid import Flags, Grid, union
 from ...history.store import History
 from ..engine import phrases
 from ..engine.checks import Check, check, has_peers
-from ..engine.climbs import Climb, climb_from, least_rise, lows
+from ..engine.climbs import Climb, climb_from, least_rise, sound_level
 from ..engine.curve import Curve, median, noise
 from ..engine.episodes import Episodes, Evidence
 from ..engine.first_mover import what_moved_first
@@ -114,7 +114,8 @@ class NonFinite(StepRule):
         before = loss.tail.values[: loss.tail.lasts.searchsorted(evidence.first_step, "right")]
         if not len(before) or loss.lowest < 0 or loss.last_step > evidence.last_step:
             return breakdown
-        best, level = lows(loss)[-1][0], max(float(before[-1]), median(before[-3:]))
+        best = sound_level(loss, float(loss.levels.min()))
+        level = max(float(before[-1]), median(before[-3:]))
         doubt = best * np.expm1(_NOISE_MARGIN * max(noise(loss.head.values), noise(before[:-3])))
         rise = max(least_rise(loss, best, job.limits.divergence_share), doubt)
         if not level - best > rise:
