@@ -34,6 +34,13 @@ def digits_to_tell_apart(values: Iterable[float]) -> int:
     return next(enough, _MOST_DIGITS)
 
 
+def settings(values: Sequence[object]) -> list[str]:
+    """As they were typed. Numbers that were drawn or computed are rounded, and still differ."""
+    long = {value for value in values if isinstance(value, float) and float(f"{value:.6g}") != value}
+    digits = max(digits_to_tell_apart(value for value in values if isinstance(value, float)), 4)
+    return [number(v, digits) if isinstance(v, float) and v in long else str(v) for v in values]
+
+
 def percent(share: float) -> str:
     """A whole percentage. Only all is 100%, and only none is 0%."""
     text = f"{share:.0%}"

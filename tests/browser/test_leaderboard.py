@@ -231,7 +231,7 @@ def test_no_run_or_group_passes_for_the_best_without_a_word(report):
     expect(board.column("status")).to_have_text(["4 runs: 1 failed", "1 run"])
     expect(board.column("verdict").first).to_contain_text("1 NaN, 1 with no value; differ in depth")
     expect(board.leader).to_contain_text("but: 1 failed")
-    expect(board.locator(".notes")).to_contain_text("Not grouped by “rate”")
+    expect(board.leader).to_contain_text("Not grouped by “rate”")
     board.monitor.press("lr=1")
     expect(board.names).to_have_text(["lr=1", "crashed", "sound", "broken", "silent", "no lr"])
 
@@ -278,7 +278,7 @@ def test_live_rows_stay_under_the_pointer_and_choices_reach_the_kernel(open_note
         expect(board.column("best.val_acc")).to_have_text(["0.5000", "0.6000"])
         expect(board.leader).to_contain_text("but: still running")
         board.filter.hover()
-        expect(board.names).to_have_text(["try/new", "try/old"])
+        expect(board.names).to_have_text(["new", "old"])
 
     ticks = board.locator(".board td input")
     board.card.get_by_label("Draw all of these runs").uncheck()
@@ -288,7 +288,7 @@ def test_live_rows_stay_under_the_pointer_and_choices_reach_the_kernel(open_note
     expect(ticks.last).to_be_checked()
     wait_until(lambda: notebook.evaluate("[key[-3:] for key in monitor._unticked]") == ["new"])
     board.monitor.press("Compare attempt")
-    expect(board.names).to_have_text(["try/new", "try/old", "try/old (attempt 0)"])
+    expect(board.names).to_have_text(["new", "old", "old (attempt 0)"])
     expect(board.column("best.val_acc").last).to_have_text("0.2000")
     board.pick("Group by", "lr")
     wait_until(lambda: notebook.evaluate("monitor.group_by") == ["lr"])

@@ -108,7 +108,7 @@ def test_a_column_can_be_asked_for(compare):
     [
         (["x/*"], 1, "No run matches 'x/*'"),
         (["--sort", "val_ac"], 1, "Did you mean 'val_acc'?"),
-        (["--group-by", "lr"], 1, "No run has the setting 'lr'"),
+        (["--group-by", "rate"], 1, "No run has the setting 'rate'"),
         (["--group-by", "seed", "--sort", "name"], 1, "Groups are sorted by"),
         (["--csv", "--json"], 2, "not allowed with"),
     ],

@@ -5,6 +5,7 @@ import pytest
 import torsh_widget as tw
 from torsh_widget.run.state import RunState
 from torsh_widget.run.summary import summarise
+from torsh_widget.run.sweep.row import row_of
 from torsh_widget.sources.sink import Sink
 
 from ..streams import Script
@@ -97,6 +98,13 @@ def test_a_hang_that_ends_stays_one_finding_live_and_loaded():
     for frame in [frame for script in scripts for frame in script.frames][::-1]:
         feed(backwards, [frame]).findings()
     assert state_of(scripts).findings() == backwards.findings() == [finding]
+
+
+def test_a_hang_is_a_row_s_verdict_only_until_it_ends():
+    assert row_of(state_of(hung(30)), "key", "job").verdict == "hang"
+    scripts = [script.rows(range(40, 60), batch_time_ms=50).pulse(step=59) for script in hung(30)]
+    row = row_of(state_of(scripts), "key", "job")
+    assert (row.status, row.verdict) == ("running", "")
 
 
 def test_without_waits_the_places_are_given_and_no_culprit():

@@ -125,7 +125,7 @@ def _about_groups(lines: Sequence[Line]) -> dict[str, _Column]:
     def trouble(row: RunRow) -> str:
         if row.verdict and row.verdict_severity != "info":
             return row.verdict
-        return "" if row.status == "finished" else row.status
+        return "pruned" if row.condition == "pruned" else "" if row.status == "finished" else row.status
 
     counts = [Counter(filter(None, map(trouble, line.rows))).most_common() for line in lines]
     troubles = [text(", ".join(f"{count} {word}" for word, count in own), "yellow") for own in counts]
@@ -134,17 +134,15 @@ def _about_groups(lines: Sequence[Line]) -> dict[str, _Column]:
 
 
 def _setting(name: str, lines: Sequence[Line]) -> _Column:
-    def written(line: Line) -> str:
+    def written(line: Line, plain: str) -> str:
         if name not in line.cells:
             return _ABSENT
         value = line.cells[name]
         return (
-            json.dumps(value, ensure_ascii=False, default=repr)
-            if isinstance(value, list | dict)
-            else str(value)
+            json.dumps(value, ensure_ascii=False, default=repr) if isinstance(value, list | dict) else plain
         )
 
-    texts = list(map(written, lines))
+    texts = list(map(written, lines, wording.settings([line.cells.get(name) for line in lines])))
     short = {own: own if len(own) <= _WIDEST_SETTING else _shortened(own) for own in texts}
     if len(set(short.values())) == len(short):
         texts = [short[own] for own in texts]
@@ -200,7 +198,7 @@ def _notes(ranking: Ranking, is_marked: bool, unshown: list[str]) -> list[str]:
     notes = []
     if is_marked and ranking.judged_by:
         end = "lowest" if ranking.end(ranking.judged_by) == "min" else "highest"
-        so_far = " so far" if any(row.is_live for row in ranking.rows) else ""
+        so_far = " so far" if any(row.goes_on for row in ranking.rows) else ""
         notes.append(f"* The {end} {'mean ' if ranking.grouped_by else ''}{ranking.judged_by}{so_far}.")
         notes += _caveats(ranking, ranking.judged_by)
     if ranking.grouped_by:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from ..dashboard.main_result import claims_of, main_result
 from ..errors import TorshWidgetError
 from ..run.sweep.row import RunRow
-from ..run.sweep.table import cells_of, columns_of, hashable, order_of
+from ..run.sweep.table import cells_of, columns_of, hashable, order_of, setting_named
 
 FIXED = ("name", "status", "verdict", "tags")
 _RESULTS = ("summary", "last", "best")
@@ -38,6 +38,7 @@ class Ranking:
         self, rows: Sequence[RunRow], group_by: Sequence[str], sort: str | None, reverse: bool
     ) -> None:
         self.rows, self.columns = rows, columns_of(rows)
+        self._settings = {name for row in rows for name in row.config}
         self.lines = [
             Line([row], {name: getattr(row, name) for name in FIXED} | cells)
             for row, cells in zip(rows, cells_of(rows), strict=True)
@@ -65,13 +66,16 @@ class Ranking:
             return f"config.{name}"
         if kinds := [kind for kind in _RESULTS if f"{kind}.{name}" in self.columns]:
             return min((f"{kind}.{name}" for kind in kinds), key=self.weakness)
+        if (setting := setting_named(name, self._settings)) is not None:
+            return f"config.{setting}"
         raise TorshWidgetError(f"No run has {name!r:.100}. {_hint(name, [*FIXED, *self.columns])}")
 
     def _setting(self, name: str) -> str:
+        if name in ("status", "verdict", "tags") and name not in self._settings:
+            return name
+        if (setting := setting_named(name, self._settings)) is not None:
+            return f"config.{setting}"
         settings = [column for column in self.columns if column.startswith("config.")]
-        for column in (f"config.{name}", name):
-            if column in (*settings, "status", "verdict", "tags"):
-                return column
         raise TorshWidgetError(f"No run has the setting {name!r:.100}. {_hint(name, settings)}")
 
     def end(self, column: str) -> str | None:

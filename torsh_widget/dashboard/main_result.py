@@ -90,7 +90,7 @@ def main_result(rows: Sequence[RunRow], headline: Sequence[str] = ()) -> Result 
         for kind, name in sorted(claims, key=lambda column: (claims[column], column[1], column[0]))
     ]
     named = [result for name in headline for result in reported if result.name == name and result.end]
-    judged = [row for row in rows if row.status == "finished"] or rows
+    judged = [row for row in rows if row.status == "finished" and row.condition != "pruned"] or rows
     common = (r for r in named + reported if 2 * sum(r.of(row) is not None for row in judged) >= len(judged))
     any_at_all = (result for result in reported if any(result.of(row) is not None for row in rows))
     return next(chain(common, any_at_all), None)

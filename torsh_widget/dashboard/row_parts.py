@@ -13,6 +13,7 @@ from ..run.sweep.row import RunRow
 from . import theme
 from .main_result import claims_of, main_result
 from .scene import Scene
+from .varied_settings import labelling_settings
 
 KEY = "run_rows"
 # Only a slice that has changed is sent again. Live rows have their own, as they change all the time.
@@ -47,6 +48,7 @@ class RowParts:
             "slices": sorted(self._made),
             "main": f"{main.kind}.{main.name}" if main else "",
             "colours": group_colours(),
+            "labelling": labelling_settings(rows),
         }
         return {KEY: index} | {key: made.text for key, made in self._made.items()}
 
@@ -82,7 +84,8 @@ def _described(row: RunRow) -> dict[str, Any]:
         "name": row.name,
         "status": row.status,
         "condition": row.condition or row.status,
-        "isLive": row.is_live,
+        "goesOn": row.goes_on,
+        "hasDiverged": row.has_diverged,
         "verdict": row.verdict,
         "severity": row.verdict_severity,
         "message": row.verdict_message,

@@ -27,11 +27,7 @@ def tally(rows: Sequence[RunRow]) -> str:
 
 
 def _standing(row: RunRow) -> str:
-    has_diverged = row.verdict == "divergence" or (row.verdict, row.verdict_severity) == (
-        "non_finite",
-        "error",
-    )
-    return "diverged" if has_diverged else row.condition or row.status
+    return "diverged" if row.has_diverged else row.condition or row.status
 
 
 def trouble(row: RunRow) -> tuple[str, str] | None:

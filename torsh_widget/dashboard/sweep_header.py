@@ -1,37 +1,37 @@
 """The header of several runs, which speaks for all of them."""
 
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections.abc import Sequence
 from typing import Any
 
 from .. import wording
 from ..run.sweep.row import RunRow
 from . import standings
 from .scene import Scene
+from .varied_settings import varied_settings
 
 _MOST_FIGURES = 5  # the best run's name takes the room of two
 _LONGEST_NAMES = 20
-_LONGEST_SETTING = 12
+_GOING = "running", "stalled", "disconnected", "snapshot", "interrupted", "paused"  # by precedence
 
 
 def sweep_header(scene: Scene) -> dict[str, Any]:
     rows, listing = scene.rows, scene.listing
     names = ", ".join(row.name for row in rows)
-    statuses = {row.status for row in rows}
-    status = "running" if any(row.is_live for row in rows) else "finished"
-    if status == "running":
-        word = next((one for one in ("running", "stalled") if one in statuses), "waiting")
-    else:
-        word = "finished" if statuses == {"finished"} else "ended"
     return {
         "name": listing.sweep or (names if len(names) <= _LONGEST_NAMES else "Comparison"),
-        "status": status,
-        "condition": word,
+        "status": "running" if any(row.is_live for row in rows) else "finished",
+        "condition": _condition(rows),
         "tally": standings.tally(rows),
         "position": [standings.tally(rows)],
         "timing": _drawn(scene),
         **_figures(scene),
     }
+
+
+def _condition(rows: Sequence[RunRow]) -> str:
+    if going := {row.condition or row.status for row in rows if row.goes_on}:
+        return next((word for word in _GOING if word in going), "waiting")
+    return "finished" if all(row.status == "finished" or row.condition == "done" for row in rows) else "ended"
 
 
 def _drawn(scene: Scene) -> str:
@@ -49,22 +49,15 @@ def _figures(scene: Scene) -> dict[str, Any]:
         return {"figures": [("best run", "–")]}
     row, caveat = best.row, standings.caveat(best.row)
     label = (
-        "best run so far" if scene.listing.unread or any(one.is_live for one in scene.rows) else "best run"
+        "best run so far" if scene.listing.unread or any(one.goes_on for one in scene.rows) else "best run"
     )
     figures = [(f"{label} ({caveat})" if caveat else label, row.name), (f"its {best.label}", best.value)]
     for metric in scene.choices.headline:
         if metric != best.metric and metric in row.last:
             figures.append((f"its last {metric}", wording.number(row.last[metric])))
-    figures += [(name, str(row.config[name])) for name in _varied(scene.rows, row)]
-    return {"figures": figures[:_MOST_FIGURES], "figure_runs": [row.key]}
-
-
-def _varied(rows: Sequence[RunRow], best: RunRow) -> Iterator[str]:
-    """The best run's settings in which others differ."""
-    short = (name for name, value in best.config.items() if len(str(value)) <= _LONGEST_SETTING)
-    varied = (
-        name
-        for name in short
-        if any(row.config.get(name, best.config[name]) != best.config[name] for row in rows)
-    )
-    return islice(varied, _MOST_FIGURES)
+    varied = varied_settings(scene.rows, row)
+    figures += [(name, wording.settings([row.config[name]])[0]) for name in varied]
+    if len(figures) > _MOST_FIGURES:
+        rest = figures[_MOST_FIGURES - 1 :]
+        figures[_MOST_FIGURES - 1 :] = [(f"{len(rest):,} more", ", ".join(map("=".join, rest)))]
+    return {"figures": figures, "figure_runs": [row.key]}

@@ -123,6 +123,7 @@ class Goodbye(Struct, omit_defaults=True):
     error: str | None = None
     traceback: str | None = None
     signal: Annotated[int, Meta(ge=1, le=64)] | None = None  # whose handler raised the error
+    pruned: bool = False  # a search stopped this trial on purpose
 
 
 class Body(Struct, omit_defaults=True, gc=False):

@@ -58,6 +58,9 @@ def _otherwise(live: Liveness, state: RunState) -> Condition:
         return Condition("out of contact")
     if live.status == "failed" and was_interrupted(live.failed[0].stream):
         return Condition("interrupted")
+    if live.status == "finished" and any(w.stream.goodbye and w.stream.goodbye.pruned for w in live.workers):
+        steps = wording.count(state.progress().steps_done or 0, "step")
+        return Condition("pruned", f"The search pruned this trial after {steps}.")
     if live.status == "finished" and (now := state.progress()).ended_early and not _never_updated(live):
         done = f"after {now.steps_done or 0:,} of its {now.total_steps or 0:,} steps"
         done = done if now.total_steps else f"in epoch {now.epoch_number} of {now.total_epochs}"

@@ -103,9 +103,22 @@ def _notices(state: RunState, with_findings: bool) -> list[Notice]:
 
 
 def main_finding(state: RunState) -> Notice | None:
-    """The finding that the banner tells first, unless the run has got over it by a restart."""
-    told = in_order(_main_findings(state.judgement().found, state.liveness()))
-    return next((notice for notice in told if notice.found and not notice.is_past), None)
+    """The finding that the banner tells first, unless the run has got over it."""
+    for notice in in_order(_main_findings(state.judgement().found, state.liveness())):
+        if notice.found and not notice.is_past and (notice.is_alarm or notice.found.finding.active):
+            return notice
+    return None
+
+
+def has_diverged(state: RunState) -> bool:
+    """Whether the loss blew up and stayed so, whatever then ended the run."""
+    has_ended = state.liveness().has_ended
+    found = (one.finding for one in state.judgement().found if not one.is_earlier)
+    return any(
+        finding.kind in ("divergence", "non_finite") and finding.severity == "error"
+        for finding in found
+        if finding.active or has_ended
+    )
 
 
 def _loading(state: RunState) -> Notice:

@@ -122,7 +122,7 @@ def _texts(lineup: Lineup, choices: dict[str, Any], *, at_once: bool = False, fo
 def _of_all(lineup: Lineup, choices: dict[str, Any], *, at_once: bool, for_later: bool) -> str:
     states, listing = lineup
     rows = rows_now(listing, states, with_findings=not (at_once and any(state.is_long for state in states)))
-    goes_on = any(row.is_live for row in rows)
+    goes_on = any(row.goes_on for row in rows)
     unread = f"{listing.unread:,} more to read" if listing.unread else ""
     when = "at that time" if for_later and goes_on else ""
     lines = ["   ".join(filter(None, (listing.sweep, standings.tally(rows), unread, when)))]

@@ -315,6 +315,9 @@ def _goodbye(now: float, error: BaseException | None, secret: str) -> Goodbye:
         error = None if error.code in (None, 0) else error.__context__ or error
     if error is None or isinstance(error, GeneratorExit):
         return Goodbye(now)
+    # Optuna stops a trial with an exception. It goes by name, since Optuna need not be installed.
+    if any(kind.__name__ in ("TrialPruned", "Pruned") for kind in type(error).__mro__):
+        return Goodbye(now, pruned=True)
     summary, details = (
         as_text(without_secrets(without_key(with_cell_names("".join(lines)), secret)))
         for lines in (traceback.format_exception_only(error), traceback.format_exception(error))

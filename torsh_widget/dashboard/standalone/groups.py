@@ -13,6 +13,7 @@ from ...errors import TorshWidgetError
 from ...history.buckets import Columns
 from ...history.points import Floats
 from ...run.sweep.row import RunRow
+from ...run.sweep.table import setting_named
 from ..row_parts import cell_of, group_colours
 
 _LEAST_GRID = 1024
@@ -43,9 +44,8 @@ def groups_of(rows: Sequence[RunRow], group_by: Sequence[str]) -> list[Group]:
 
 
 def _setting(name: str, known: set[str]) -> str:
-    for spelling in (name, name.removeprefix("config.")):
-        if spelling in known:
-            return spelling
+    if (setting := setting_named(name, known)) is not None:
+        return setting
     similar = difflib.get_close_matches(name, known)
     hint = f" Did you mean {similar[0]!r}?" if similar else ""
     raise TorshWidgetError(f"group_by names {name!r}, but no run has that setting.{hint}")

@@ -2,7 +2,7 @@
 import { figuresOf, outputSettings, settingsThatDiffer } from "./board_groups.js";
 import { isResult } from "./board_rows.js";
 import { hasMean } from "./board_standings.js";
-import { isText, plainText, resultWriter, settingText } from "./board_values.js";
+import { isText, plainText, resultWriter, typedWriter } from "./board_values.js";
 import { bestOf } from "./board_words.js";
 import { clockLabel, dateLabel, durationLabel } from "./ticks.js";
 
@@ -46,13 +46,14 @@ export function shownColumns(ranked, { added = [], removed = [] }) {
 
 /** Long values keep the part in which they differ from the one that is most like them. @param {MaybeCell[]} cells @returns {Writer} */
 export function settingWriter(cells) {
+  const write = typedWriter(cells);
   const long = [...new Set(cells)]
-    .map(settingText)
+    .map(write)
     .filter((text) => text.length > LONGEST_VALUE)
     .sort();
   const places = new Map(long.map((text, at) => [text, at]));
   return (cell) => {
-    const text = settingText(cell);
+    const text = write(cell);
     const at = places.get(text);
     if (at === undefined) return text;
     const [before, after] = [long[at - 1], long[at + 1]].map((other = "") => {

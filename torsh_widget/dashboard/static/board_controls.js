@@ -30,6 +30,7 @@ function countsOf(values) {
 function termsOf(board) {
   const labels = countsOf([
     ...board.rows.map((row) => termFor("status", ":", row.condition)),
+    ...board.rows.filter((row) => row.hasDiverged).map(() => "status:diverged"),
     ...board.rows.map((row) => termFor("verdict", ":", row.verdict || "none")),
     ...board.rows.flatMap((row) => row.tags.map((tag) => termFor("tag", ":", tag))),
   ]);
@@ -92,14 +93,15 @@ export function makeBoardControls(context) {
       });
     const strays = unknown.map((name) => {
       const pick = () => context.choose({ group_by: group_by.filter((other) => other !== name) });
-      return { label: name, hint: "in no run", isOn: true, pick };
+      return { label: name, hint: "names no one setting", isOn: true, pick };
     });
     return [...strays, ...options];
   });
   const seeds = button(
     "",
     () => {
-      const settings = context.choices().group_by.length ? [] : allButTheSeed(standings(context).board);
+      const { board, groupedBy } = standings(context);
+      const settings = groupedBy.length ? [] : allButTheSeed(board);
       context.choose({ group_by: settings.map((setting) => setting.name) });
     },
     "toggle seeds",
@@ -125,15 +127,15 @@ export function makeBoardControls(context) {
   });
 
   function update() {
-    const [{ board, problems }, { group_by, leaderboard }] = [standings(context), context.choices()];
+    const [{ board, problems, groupedBy }, { leaderboard }] = [standings(context), context.choices()];
     // The choice may lag behind the keys, and must not undo them.
     if (typed !== (leaderboard.filter ?? "")) filter.value = typed = leaderboard.filter ?? "";
     filter.placeholder = `Filter: a word, ${exampleFor(board)}status:running`;
     filter.ariaInvalid = String(problems.length > 0);
-    groups.opener.classList.toggle("on", group_by.length > 0);
-    const suggested = group_by.length ? [] : allButTheSeed(board);
-    seeds.hidden = !group_by.length && !suggested.length;
-    setText(seeds, group_by.length ? "Ungroup" : "Group all but the seed");
+    groups.opener.classList.toggle("on", groupedBy.length > 0);
+    const suggested = groupedBy.length ? [] : allButTheSeed(board);
+    seeds.hidden = !groupedBy.length && !suggested.length;
+    setText(seeds, groupedBy.length ? "Ungroup" : "Group all but the seed");
     seeds.title = suggested.length ? `Group by ${suggested.map((setting) => setting.name).join(", ")}` : "";
     for (const menu of [terms, groups, columns]) menu.update();
   }

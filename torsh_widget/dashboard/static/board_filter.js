@@ -1,5 +1,5 @@
 // The leaderboard's filter: terms such as `lr<0.01`, `tag:baseline` or plain words, which must all hold.
-import { findSetting, isResult } from "./board_rows.js";
+import { findSetting, isResult, nestedSettings } from "./board_rows.js";
 import { cellOf, compareCells, isNumeric, isText, plainText, settingText } from "./board_values.js";
 
 /** @typedef {import("./board_rows.js").Row} Row */
@@ -11,15 +11,19 @@ const QUOTED = String.raw`"(?:[^"\\]|\\.)*"`;
 const VALUE = String.raw`${QUOTED}|\[[^\]]*\]|[^\s",<>=]+`;
 const COMPARISON = String.raw`(${QUOTED}|[^\s"<>=!:]+)\s*(<=|>=|!=|==|[=<>:])\s*((?:${VALUE})(?:,(?:${VALUE}))*)`;
 const TERM = new RegExp(String.raw`(-?)(?:${COMPARISON}|(${QUOTED}|\S+))(?=\s|$)`, "g");
+const LEAST_ROUNDED = 3; // digits, or `lr=0.1` would find 0.14
+const MOST_OFFERED = 12;
 const EXAMPLE = "Write a word, or a term such as lr<0.01, tag:baseline or status:running";
 /** @type {Record<string, (order: number) => boolean>} */
 const ORDERS = { "<": (at) => at < 0, "<=": (at) => at <= 0, ">": (at) => at > 0, ">=": (at) => at >= 0 };
+/** The header counts these by this word. @param {Row} row */
+const diverged = (row) => (row.hasDiverged ? ["diverged"] : []);
 /** @type {Map<string, (row: Row) => string[]>} */
 const LABELS = new Map([
   ["tag", (row) => row.tags],
   ["tags", (row) => row.tags],
-  ["status", (row) => [row.status, row.condition]],
-  ["verdict", (row) => [row.verdict || "none"]],
+  ["status", (row) => [row.status, row.condition, ...diverged(row)]],
+  ["verdict", (row) => [row.verdict || "none", ...diverged(row)]],
 ]);
 /** @type {WeakMap<Row, string>} */
 const searched = new WeakMap();
@@ -39,7 +43,7 @@ const loose = (text) => text.toLowerCase().replaceAll("_", " ");
 function wordsOf(row) {
   if (!searched.has(row)) {
     const settings = [...row.cells].filter(([id, cell]) => id.startsWith("config.") && isText(cell));
-    const own = [row.name, row.status, row.condition, row.verdict, row.note, ...row.tags];
+    const own = [row.name, row.status, row.condition, row.verdict, ...diverged(row), row.note, ...row.tags];
     searched.set(row, loose([...own, ...settings.map(([, cell]) => plainText(cell))].join("\n")));
   }
   return searched.get(row) ?? "";
@@ -66,14 +70,23 @@ function equalTo(typed) {
 /** @param {Cell} cell */
 const isWord = (cell) => !["true", "false", "null"].includes(String(cell));
 
+/** A number may be typed as the table rounds it. @param {string} typed @returns {(cell: Cell) => boolean} */
+function roundingTo(typed) {
+  const digits = typed.replace(/e.*|\D/gi, "").replace(/^0+/, "").length;
+  if (digits < LEAST_ROUNDED || digits > 17) return () => false;
+  return (cell) =>
+    typeof cell === "number" &&
+    !Number.isSafeInteger(cell) &&
+    Number(cell.toPrecision(digits)) === Number(typed);
+}
+
 /** A bare metric stands for the column that ranks best, and a nested setting may go by its last part. @param {Board} board @param {string} name */
 function findColumn(board, name) {
-  const columns = [...board.columns.values()];
-  const nested = columns.filter((column) => column.kind === "config" && column.name.endsWith(`.${name}`));
   const found =
     board.columns.get(name) ??
     findSetting(board, name) ??
-    (nested.length === 1 ? nested[0] : columns.find((column) => isResult(column) && column.name === name));
+    [...board.columns.values()].find((column) => isResult(column) && column.name === name);
+  const nested = nestedSettings(board, name);
   if (found) return found;
   if (nested.length) return `“${name}” could be ${nested.map((column) => column.name).join(" or ")}`;
   return `No run has a setting or a result “${name}”`;
@@ -99,8 +112,8 @@ function comparison(board, name, sign, values) {
   }
   const tests = values.map((value) => {
     // YAML reads 1e-3 as text, and nobody would think of quoting it here.
-    const asTyped = equalTo(value);
-    return board.rows.some(ofCell(asTyped)) ? asTyped : equalTo(JSON.stringify(value));
+    const [asTyped, asText] = [equalTo(value), equalTo(JSON.stringify(value))];
+    return [asTyped, asText].find((test) => board.rows.some(ofCell(test))) ?? roundingTo(value);
   });
   const isEqual = ofCell((cell) => tests.some((test) => test(cell)));
   return sign === "!=" ? (row) => !isEqual(row) : isEqual;
@@ -142,6 +155,15 @@ export function parseFilter(board, text) {
     else tests.push(not ? (row) => !holds(row) : holds);
   }
   return { passes: (/** @type {Row} */ row) => tests.every((test) => test(row)), problems };
+}
+
+/** The words that the statuses, verdicts or tags of a filter could have. @param {Board} board @param {string} text */
+export function labelsOnOffer(board, text) {
+  const asked = new Set([...text.matchAll(TERM)].map((term) => term[2]?.toLowerCase()));
+  return [...LABELS].flatMap(([name, labels]) => {
+    const known = asked.has(name) ? [...new Set(board.rows.flatMap(labels))].sort() : [];
+    return known.length ? `For ${name} they have ${known.slice(0, MOST_OFFERED).join(", ")}.` : [];
+  });
 }
 
 /** The term that keeps the runs with this value. @param {string} name @param {string} sign @param {string} value */

@@ -1,17 +1,15 @@
 // Runs that share some settings, and the mean and spread of their results.
 import { findSetting } from "./board_rows.js";
-import { cellOf, compareCells, isNumeric, isText, numberOf, settingText } from "./board_values.js";
+import { cellOf, compareCells, isNumeric, isText, numberOf, typedWriter } from "./board_values.js";
 
 /** @typedef {import("./board_rows.js").Row} Row */
 /** @typedef {import("./board_rows.js").Board} Board */
 /** @typedef {import("./board_rows.js").Column} Column */
 /** @typedef {import("./board_values.js").MaybeCell} MaybeCell */
-/** @typedef {{key: string, label: string, colour: string, place: number, values: MaybeCell[], rows: Row[]}} Group */
+/** @typedef {{key: string, label: string, brief: string, colour: string, place: number, values: MaybeCell[], rows: Row[]}} Group */
 /** @typedef {{mean: MaybeCell, spread: number | undefined, count: number, lacking: number, nans: number}} Figures */
 
 const SEED = /(^|[^a-z])(seeds?|random_?state|rng)($|[^a-z])/;
-const OF_OUTPUT =
-  /(^|[._/])(out|output|log|logging|save|run|exp|experiment|checkpoint|ckpt|work|result)s?[._]?(dir|path|name|id|folder)?$/i;
 
 /** @param {Column} column */
 export const isSeed = ({ name }) => SEED.test(name.replace(/(?<=[a-z])(?=[A-Z])/g, "_").toLowerCase());
@@ -27,7 +25,7 @@ function differencesIn(board) {
   let found = differing.get(board);
   if (!found) {
     const all = [...board.columns.values()].filter((column) => column.kind === "config" && column.differs);
-    const outputs = all.filter((column) => OF_OUTPUT.test(column.name) && isEachOwn(board, column));
+    const outputs = all.filter((column) => board.labelling.includes(column.name));
     differing.set(board, (found = { outputs, choices: all.filter((column) => !outputs.includes(column)) }));
   }
   return found;
@@ -52,17 +50,19 @@ export function groupingBy(board, names) {
 export function makeGroups(board, settings) {
   /** @type {Map<string, Group>} */
   const groups = new Map();
+  const writers = settings.map(({ id }) => typedWriter(board.rows.map((row) => row.cells.get(id))));
   for (const row of settings.length ? board.rows : []) {
     const values = settings.map((setting) => row.cells.get(setting.id));
     const key = JSON.stringify(values);
     if (!groups.has(key)) {
       const words = settings.map(({ name }, at) =>
-        values[at] === undefined ? `no ${name}` : `${name}=${settingText(values[at])}`,
+        values[at] === undefined ? `no ${name}` : `${name}=${writers[at](values[at])}`,
       );
       const [place, label] = [groups.size, words.join(", ")];
       groups.set(key, {
         key,
         label,
+        brief: values.map((value, at) => writers[at](value) || "–").join(", "),
         colour: board.colours[place % board.colours.length],
         place,
         values,

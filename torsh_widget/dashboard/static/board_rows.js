@@ -1,5 +1,6 @@
 // The rows of all runs and the columns that they have, from the slices that `row_parts.py` sends.
 import { inWordOrder, textCell } from "./board_values.js";
+import { shortNames } from "./short_names.js";
 
 /** @typedef {import("./board_values.js").Cell} Cell */
 /**
@@ -8,7 +9,8 @@ import { inWordOrder, textCell } from "./board_values.js";
  * @property {string} name
  * @property {string} status
  * @property {string} condition
- * @property {boolean} isLive
+ * @property {boolean} goesOn
+ * @property {boolean} hasDiverged
  * @property {string} verdict
  * @property {string} severity
  * @property {string} message
@@ -30,7 +32,15 @@ import { inWordOrder, textCell } from "./board_values.js";
  * @property {number} count Of the runs that have it.
  * @property {boolean} differs
  */
-/** @typedef {{rows: Row[], columns: Map<string, Column>, colours: string[]}} Board */
+/**
+ * @typedef {object} Board
+ * @property {Row[]} rows
+ * @property {Map<string, Column>} columns
+ * @property {string[]} colours
+ * @property {string[]} labelling Settings that only label a run; see `varied_settings.py`.
+ * @property {Map<string, {full: string, short: string}>} names By key. A short one lacks what all share.
+ * @property {string} shared What that is.
+ */
 /** @typedef {Column & {ends: Set<string>, first: Cell | undefined}} Tally */
 /** @typedef {{rows: Row[], tallies: Tally[]}} Slice */
 
@@ -41,8 +51,15 @@ const slices = new WeakMap();
 
 /** @param {Column} column */
 export const isResult = (column) => RESULTS.includes(column.kind);
-/** @param {Row} row */
-export const verdictText = (row) => row.verdict.replaceAll("_", " ");
+/** The crash that ends a diverged run does not hide that it diverged. @param {Row} row */
+export function verdictText({ verdict, hasDiverged }) {
+  const isUntold = hasDiverged && !["divergence", "non_finite"].includes(verdict);
+  return verdict.replaceAll("_", " ") + (isUntold ? " and diverged" : "");
+}
+/** A verdict that the banner counts as trouble, or "". @param {Row} row */
+export const troubleText = (row) => (row.severity === "info" ? "" : verdictText(row));
+/** @param {Board} board @param {Row} row */
+export const shortName = ({ names }, row) => names.get(row.key)?.short ?? row.name;
 
 /** @param {string} kind @param {string} name @returns {Tally} */
 function newTally(kind, name) {
@@ -73,8 +90,8 @@ function readSlice(part) {
   return { rows, tallies };
 }
 
-/** @param {any[]} parts @param {string[]} colours @returns {Board} */
-export function readBoard(parts, colours) {
+/** @param {any[]} parts @param {string[]} colours @param {string[]} labelling @returns {Board} */
+export function readBoard(parts, colours, labelling) {
   const read = parts.map((part) => slices.get(part) ?? slices.set(part, readSlice(part)).get(part));
   const rows = read.flatMap((slice) => slice?.rows ?? []).sort((a, b) => a.place - b.place);
   /** @type {Map<string, Tally>} */
@@ -101,18 +118,35 @@ export function readBoard(parts, colours) {
   const ordered = [...all.values()].sort(
     (a, b) => section(a) - section(b) || (section(a) && (a.claim - b.claim || inWordOrder(a.id, b.id))),
   );
-  return { rows, columns: new Map(ordered.map((column) => [column.id, column])), colours };
+  const { short, shared } = shortNames(rows.map((row) => row.name));
+  const names = new Map(rows.map((row, at) => [row.key, { full: row.name, short: short[at] }]));
+  const columns = new Map(ordered.map((column) => [column.id, column]));
+  return { rows, columns, colours, labelling, names, shared };
 }
 
-/** The setting of this name, with or without "config.". @param {Board} board @param {string} name */
-export function findSetting({ columns }, name) {
-  const found = [columns.get(`config.${name}`), columns.get(name)];
-  return found.find((column) => column?.kind === "config");
+/** The nested settings whose last parts are this name. @param {Board} board @param {string} name */
+export function nestedSettings({ columns }, name) {
+  const ending = `.${name.replace(/^config\./, "")}`;
+  return [...columns.values()].filter((column) => column.kind === "config" && column.name.endsWith(ending));
 }
+
+/** As `setting_named` in Python: with or without "config.", or by its last parts. @param {Board} board @param {string} name */
+export function findSetting(board, name) {
+  const found = [board.columns.get(`config.${name}`), board.columns.get(name)];
+  const nested = nestedSettings(board, name);
+  return found.find((column) => column?.kind === "config") ?? (nested.length === 1 ? nested[0] : undefined);
+}
+
+/** How a run stands, unless it has ended well. @param {Row} row */
+export function stateOf({ condition, problem }) {
+  const hasEndedWell = ["finished", "done", "log ended"].includes(condition);
+  const state = hasEndedWell ? "" : condition === "running" ? "still running" : condition;
+  return [state, problem && condition !== "unreadable" && "not read whole"].filter(Boolean).join(", ");
+}
+
+/** Its trouble, less what its status has said: "lost" is both. @param {Row} row */
+export const furtherTrouble = (row) =>
+  row.verdict === row.condition ? (row.hasDiverged ? "diverged" : "") : troubleText(row);
 
 /** Why a run's result may not stand, in a few words, or "". @param {Row} row */
-export function doubtAbout(row) {
-  const hasEndedWell = ["finished", "done", "log ended"].includes(row.condition);
-  const state = hasEndedWell ? "" : row.condition === "running" ? "still running" : row.condition;
-  return [state, verdictText(row), row.problem && "not read whole"].filter(Boolean).join(", ");
-}
+export const doubtAbout = (row) => [stateOf(row), furtherTrouble(row)].filter(Boolean).join(", ");

@@ -1,5 +1,5 @@
 // The leaderboard as the viewer has set it up: which runs and groups, in which order.
-import { parseFilter } from "./board_filter.js";
+import { labelsOnOffer, parseFilter } from "./board_filter.js";
 import { figuresOf, groupingBy, makeGroups, sharedCell } from "./board_groups.js";
 import { isResult, readBoard } from "./board_rows.js";
 import { compareCells } from "./board_values.js";
@@ -49,9 +49,9 @@ export const setUp = (context, change) => context.choose({ leaderboard: { ...set
 
 /** @param {Context} context */
 function boardOf(context) {
-  const { slices = [], colours = [] } = context.part("run_rows") ?? {};
+  const { slices = [], colours = [], labelling = [] } = context.part("run_rows") ?? {};
   const parts = slices.map(context.part).filter(Boolean);
-  return lastBoard(context, parts, () => readBoard(parts, colours));
+  return lastBoard(context, parts, () => readBoard(parts, colours, labelling));
 }
 
 /** The worst verdict is the first. @param {Row} row @param {Column} column */
@@ -119,6 +119,7 @@ function rank(board, setup, groupBy, main) {
     groupedBy: settings,
     unknown,
     problems,
+    hints: rows.length ? [] : labelsOnOffer(board, setup.filter ?? ""),
   };
 }
 

@@ -12,6 +12,8 @@ import { childAt, make, setChildren, setText } from "./dom.js";
 
 const LINE_HEIGHT = 25; // as in `comparison.css`
 const [ALWAYS_DRAWN, MARGIN] = [100, 12];
+const NARROW = 560; // pixels, as in `narrow.css`
+const [WIDEST_NAME, NAME_SHARE, LETTER_WIDTH] = [310, 0.32, 7]; // as in `comparison.css`
 const blankHead = make("th", "", make("div", "", make("button", "", make("small"), make("span"))));
 
 /** @param {import("./board_standings.js").Standings} ranked @param {string[]} expanded @returns {Line[]} */
@@ -22,6 +24,11 @@ function linesOf({ rows, groups }, expanded) {
     { key: `group ${group.key}`, group },
     ...(open.has(group.key) ? group.rows.map((row) => ({ key: `run ${row.key}`, row, group })) : []),
   ]);
+}
+
+/** Where few columns are in view, the result that ranks comes right after the name. @param {Column[]} columns @param {Column} [result] */
+function resultFirst([name, ...others], result) {
+  return [name, ...others.filter((one) => one === result), ...others.filter((one) => one !== result)];
 }
 
 /** Each line stays where it was, also one that the filter no longer passes. @param {Line[]} before @param {Line[]} wanted @param {import("./board_rows.js").Row[]} all */
@@ -72,6 +79,10 @@ export function makeTable(context, released) {
       setText(childAt(button, 0), columnTitle(column).slice(0, -column.name.length));
       setText(childAt(button, 1), column.id === "seconds" ? "wall time" : column.name);
       button.ariaLabel = button.title = `Sort by ${column.id}`;
+      if (column.id === "name") {
+        const settings = ranked.groupedBy.map((setting) => setting.name).join(", ");
+        setText(childAt(button, 0), drawing.isBrief ? settings : settings ? "" : ranked.board.shared);
+      }
       button.disabled = ranked.board.rows.length < 2;
       button.onclick = () => sortBy(column);
     });
@@ -101,7 +112,8 @@ export function makeTable(context, released) {
   /** A column only ever widens, so that changing figures do not push the others to and fro. */
   function keepWidths() {
     const boxes = [...head.children].map((cell) => childAt(cell, 0));
-    const now = drawing.columns.map((column) => column.id).join() + drawing.ranked.groupedBy.length;
+    const now =
+      drawing.columns.map((column) => column.id).join() + drawing.ranked.groupedBy.length + drawing.isBrief;
     if (now !== headings) for (const box of boxes) box.style.minWidth = "";
     headings = now;
     table.style.minWidth = "0";
@@ -138,12 +150,18 @@ export function makeTable(context, released) {
     const holds = isHeld() && now === asked && lines.length > 0;
     const wanted = linesOf(ranked, setup.expanded ?? []);
     lines = holds ? heldInPlace(lines, wanted, ranked.board.rows) : wanted;
+    const width = element.closest(".comparison")?.clientWidth || Infinity;
+    const usual = shownColumns(ranked, setup);
+    const room = Math.min(WIDEST_NAME, NAME_SHARE * width) / LETTER_WIDTH;
+    const isBrief = ranked.groups.some((group) => group.label.length > room);
     const columns = holds
       ? drawing.columns.map((column) => ranked.board.columns.get(column.id) ?? column)
-      : shownColumns(ranked, setup);
+      : width < NARROW
+        ? resultFirst(usual, ranked.result)
+        : usual;
     if (!asked.startsWith(order)) element.scrollTop = 0;
     asked = now;
-    drawing = { context, ranked, columns, unticked: new Set(unticked) };
+    drawing = { context, ranked, columns, unticked: new Set(unticked), isBrief };
     drawHead();
     drawLines();
     keepWidths();
@@ -152,5 +170,12 @@ export function makeTable(context, released) {
     return lines.some((line, at) => line.key !== wanted[at]?.key);
   }
 
-  return { element, update, isHeld };
+  let lastWidth = 0;
+  const resizes = new ResizeObserver(([{ contentRect }]) => {
+    if (drawing && contentRect.width && contentRect.width !== lastWidth) window.setTimeout(released);
+    lastWidth = contentRect.width;
+  });
+  resizes.observe(element);
+
+  return { element, update, isHeld, remove: () => resizes.disconnect() };
 }

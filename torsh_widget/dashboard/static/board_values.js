@@ -6,7 +6,7 @@
  */
 
 const ODD_NUMBER = /^(NaN|-?Infinity|-?\d+)$/;
-const [LEAST_DIGITS, MOST_DIGITS] = [4, 17];
+const [LEAST_DIGITS, MOST_TYPED, MOST_DIGITS] = [4, 6, 17];
 export const inWordOrder = new Intl.Collator("en", { numeric: true }).compare;
 
 /** @param {MaybeCell} cell */
@@ -99,6 +99,19 @@ export function resultWriter(cells) {
     const at = places.get(cell);
     return rounded(cell, at === undefined ? usual : digitsFor(at, usual));
   };
+}
+
+/**
+ * Writes a column's settings as they were typed. Numbers that were drawn or computed are rounded, and still differ.
+ * @param {MaybeCell[]} cells
+ * @returns {(cell: MaybeCell) => string}
+ */
+export function typedWriter(cells) {
+  /** @param {MaybeCell} cell */
+  const isLong = (cell) =>
+    typeof cell === "number" && !Number.isInteger(cell) && Number(cell.toPrecision(MOST_TYPED)) !== cell;
+  const write = cells.some(isLong) ? resultWriter(cells) : settingText;
+  return (cell) => (isLong(cell) ? write(cell) : settingText(cell));
 }
 
 /** @param {number} count @param {string} noun */

@@ -1,6 +1,6 @@
 // What the leaderboard says of its best run and of its groups, so that no figure passes for more than it is.
 import { figuresOf, mixedSettings } from "./board_groups.js";
-import { doubtAbout, verdictText } from "./board_rows.js";
+import { doubtAbout, furtherTrouble, nestedSettings, shortName, stateOf, verdictText } from "./board_rows.js";
 import { compareCells, counted, isNumeric, resultWriter } from "./board_values.js";
 
 /** @typedef {import("./board_rows.js").Row} Row */
@@ -37,7 +37,7 @@ function gapsIn(rows, result) {
 }
 
 /** @param {Row[]} rows */
-export const unfinishedIn = (rows) => tally(rows.map((row) => doubtAbout({ ...row, verdict: "" })));
+export const unfinishedIn = (rows) => tally(rows.map(stateOf));
 
 /** What a group's mean rests on, beside its runs' status. @param {Standings} ranked @param {Group} group */
 export function remarksOn({ board, result }, { rows }) {
@@ -52,7 +52,7 @@ export function remarksOn({ board, result }, { rows }) {
 
 /** Why a group's mean may not stand, or "". @param {Group} group @param {Column} result */
 export const doubtAboutGroup = ({ rows }, result) =>
-  [unfinishedIn(rows), tally(rows.map(verdictText)), gapsIn(rows, result)].filter(Boolean).join(", ");
+  [unfinishedIn(rows), tally(rows.map(furtherTrouble)), gapsIn(rows, result)].filter(Boolean).join(", ");
 
 /** The best of these values, if the direction is known. @param {MaybeCell[]} cells @param {Column} column */
 export function bestOf(cells, { end }) {
@@ -63,42 +63,76 @@ export function bestOf(cells, { end }) {
   );
 }
 
-/** The line above the table. @param {Standings} ranked @returns {{text: string, isDoubtful: boolean}} */
-export function winnerLine({ board, rows, groups, result }) {
+/** The groups, or else the runs, with their results, and the best of them. @param {Standings} ranked */
+export function leaders({ board, rows, groups, result }) {
+  const entries = !result
+    ? []
+    : groups.length
+      ? groups.map((group) => ({
+          label: group.label,
+          brief: group.brief,
+          rows: group.rows,
+          cell: figuresOf(group.rows, result.id).mean,
+          doubt: doubtAboutGroup(group, result),
+        }))
+      : rows.map((row) => ({
+          label: shortName(board, row),
+          brief: "",
+          rows: [row],
+          cell: row.cells.get(result.id),
+          doubt: doubtAbout(row),
+        }));
+  /** @param {typeof entries} own */
+  function bestAmong(own) {
+    const best =
+      result &&
+      bestOf(
+        own.map((entry) => entry.cell),
+        result,
+      );
+    return own.filter((entry) => best !== undefined && entry.cell === best);
+  }
+  const level = bestAmong(entries);
+  return {
+    first: level.find((entry) => !entry.doubt) ?? level.at(0),
+    others: level.length - 1,
+    firstSound: bestAmong(entries.filter((entry) => !entry.doubt)).at(0),
+    write: resultWriter(entries.map((entry) => entry.cell)),
+  };
+}
+
+/** @param {Standings} ranked */
+export const whyNotGrouped = ({ board, unknown }) =>
+  unknown.map((name) => {
+    const nested = nestedSettings(board, name).map((setting) => setting.name);
+    return `Not grouped by “${name}”: ${nested.length ? `it could be ${nested.join(" or ")}` : "no run has that setting"}.`;
+  });
+
+/** The line above the table. @param {Standings} ranked @returns {{text: string, isDoubtful: boolean, title?: string}} */
+export function winnerLine(ranked) {
+  const { board, rows, groups, result, hints } = ranked;
   const plain = (/** @type {string} */ text) => ({ text, isDoubtful: false });
-  if (!rows.length) return plain("No run passes the filter.");
+  if (!rows.length) return plain(["No run passes the filter.", ...hints].join(" "));
   if (!result) return plain("No run has a result yet.");
   if (!result.end) {
     const remedy = `pub.define(${JSON.stringify(result.name)}, best="max") or "min" says it`;
     return plain(`No best is marked: it is not known which way ${result.name} is better. ${remedy}.`);
   }
-  const entries = groups.length
-    ? groups.map((group) => ({
-        label: group.label,
-        cell: figuresOf(group.rows, result.id).mean,
-        doubt: doubtAboutGroup(group, result),
-      }))
-    : rows.map((row) => ({ label: row.name, cell: row.cells.get(result.id), doubt: doubtAbout(row) }));
-  const cellsOf = (/** @type {typeof entries} */ own) => own.map((entry) => entry.cell);
-  const [best, write] = [bestOf(cellsOf(entries), result), resultWriter(cellsOf(entries))];
-  if (best === undefined) return plain(`None of these runs has a number for ${columnTitle(result)}.`);
+  const { first, others, firstSound, write } = leaders(ranked);
+  if (!first) return plain(`None of these runs has a number for ${columnTitle(result)}.`);
 
-  const level = entries.filter((entry) => entry.cell === best);
-  const first = level.find((entry) => !entry.doubt) ?? level[0];
   const among = rows.length < board.rows.length ? " of these" : "";
   const by = `${groups.length ? "mean of " : ""}${result.id}`;
-  const tie = level.length > 1 ? `, level with ${counted(level.length - 1, "other")}` : "";
+  const tie = others ? `, level with ${counted(others, "other")}` : "";
   const way = result.end === "max" ? "highest" : "lowest";
-  let text = `Best${among}: ${first.label}, with the ${way} ${by}, ${write(best)}${tie}`;
+  let text = `Best${among}: ${first.label}, with the ${way} ${by}, ${write(first.cell)}${tie}`;
   if (first.doubt) {
-    const sound = entries.filter((entry) => !entry.doubt);
-    const next = bestOf(cellsOf(sound), result);
-    const runnerUp = next !== undefined && sound.find((entry) => entry.cell === next);
     text += `, but: ${first.doubt}.`;
-    if (runnerUp) text += ` Best that finished with no finding: ${runnerUp.label}, ${write(next)}.`;
+    if (firstSound)
+      text += ` Best that finished with no finding: ${firstSound.label}, ${write(firstSound.cell)}.`;
   } else {
-    const live = rows.filter((row) => row.isLive).length;
+    const live = rows.filter((row) => row.goesOn).length;
     text += live ? `. ${counted(live, "run")} may yet change that.` : ".";
   }
-  return { text, isDoubtful: Boolean(first.doubt) };
+  return { text, isDoubtful: Boolean(first.doubt), title: groups.length ? "" : first.rows[0].name };
 }

@@ -8,7 +8,7 @@ import { makeSelected } from "./board_selected.js";
 import { setUp, setupOf, standings } from "./board_standings.js";
 import { makeTable } from "./board_table.js";
 import { counted } from "./board_values.js";
-import { winnerLine } from "./board_words.js";
+import { whyNotGrouped, winnerLine } from "./board_words.js";
 import { button, make, setText } from "./dom.js";
 import { makePicker } from "./run_picker.js";
 import { MOST_DRAWN, runSelection } from "./runs.js";
@@ -23,7 +23,6 @@ function notesOn(context, isOutOfOrder) {
   const shown = new Set([...shownColumns(ranked, setup), ...ranked.groupedBy]);
   const unshown = settingsThatDiffer(ranked.board).filter((setting) => !shown.has(setting)).length;
   const notes = [
-    ...ranked.unknown.map((name) => `Not grouped by “${name}”: no run has that setting.`),
     ranked.groups.length && "Each group has its mean ± standard deviation.",
     unshown && `Not shown: ${counted(unshown, "setting")} in which runs differ.`,
     tooMany &&
@@ -67,12 +66,14 @@ export function comparison(body, tools, context) {
 
   /** @param {import("./board_standings.js").Standings} ranked */
   function drawWinner(ranked) {
-    const problem = { text: ranked.problems.join(" "), isDoubtful: true };
-    const { text, isDoubtful } = problem.text ? problem : winnerLine(ranked);
+    const problem = { text: ranked.problems.join(" "), isDoubtful: true, title: "" };
+    const { text, isDoubtful, title = "" } = problem.text ? problem : winnerLine(ranked);
+    const ungrouped = whyNotGrouped(ranked);
     // A sentence that took another line would move the table under the pointer.
     winner.style.height = table.isHeld() ? `${winner.getBoundingClientRect().height}px` : "";
-    winner.classList.toggle("doubtful", isDoubtful);
-    setText(winner, text);
+    winner.classList.toggle("doubtful", isDoubtful || ungrouped.length > 0);
+    winner.title = title;
+    setText(winner, [...ungrouped, text].join(" "));
   }
 
   function draw() {
@@ -104,7 +105,10 @@ export function comparison(body, tools, context) {
 
   return {
     opened: picker.listRuns,
-    remove: () => plot?.remove(),
+    remove() {
+      plot?.remove();
+      table.remove();
+    },
     update({ data }) {
       results = data.results;
       draw();

@@ -1,9 +1,11 @@
+import { withStandings } from "./board_header.js";
+import { standings } from "./board_standings.js";
 import { button, childAt, make, setChildren, setText } from "./dom.js";
 import { openRun } from "./runs.js";
 import { setLink } from "./window.js";
 
 /** @typedef {[text: string, key: string]} Word With the key of a run, it opens that run. */
-/** @typedef {{level: string, text: string, words?: Word[], link?: import("./window.js").Link | null}} Notice */
+/** @typedef {{level: string, text: string, words?: Word[], is_all_clear?: boolean, link?: import("./window.js").Link | null}} Notice */
 
 const NO_FIGURES = ["loss", "samples/s", "step time"].map((label) => [label, "–"]);
 /** @type {WeakMap<HTMLElement, string>} */
@@ -56,12 +58,37 @@ export function makeHeader(context) {
 
   /** @param {HTMLElement} element @param {Word[]} words */
   function setWords(element, words) {
-    const said = JSON.stringify(words);
+    const { names } = standings(context).board;
+    const shown = words.map(([text, key]) => {
+      const { full = "", short = "" } = names.get(key) ?? {};
+      return {
+        key,
+        text,
+        full,
+        short: text === full ? short : text.replace(`“${full}”`, () => `“${short}”`),
+      };
+    });
+    const said = JSON.stringify(shown);
     if (lastWords.get(element) === said) return;
     lastWords.set(element, said);
     element.replaceChildren(
-      ...words.map(([text, key]) => (key ? button(text, () => openRun(context, key), "run") : text)),
+      ...shown.map(({ key, text, full, short }) => {
+        if (!key) return text;
+        return Object.assign(
+          button(short, () => openRun(context, key), "run"),
+          { ariaLabel: text, title: full },
+        );
+      }),
     );
+  }
+
+  /** The all-clear names a few runs in quotes. @param {Notice} notice */
+  function textOf({ text, is_all_clear }) {
+    if (!is_all_clear || !text.includes("“")) return text;
+    const names = new Map(
+      [...standings(context).board.names.values()].map(({ full, short }) => [full, short]),
+    );
+    return text.replace(/“(.*?)”/g, (_, name) => `“${names.get(name) ?? name}”`);
   }
 
   /** @param {Notice[]} notices */
@@ -69,14 +96,15 @@ export function makeHeader(context) {
     banner.dataset.level = notices[0]?.level ?? "";
     setChildren(message, notices, blankLine, (line, notice) => {
       line.dataset.level = notice.level;
-      setWords(childAt(line, 1), notice.words ?? [[notice.text, ""]]);
+      setWords(childAt(line, 1), notice.words ?? [[textOf(notice), ""]]);
       setLink(context, childAt(line, 2), notice.link);
     });
     offerMore();
   }
 
-  /** @param {any} header */
-  function update(header) {
+  /** @param {any} sent */
+  function update(sent) {
+    const header = withStandings(sent, context);
     element.dataset.status = header.condition ?? "";
     element.classList.toggle("several", Boolean(header.tally));
     setText(name, header.name);

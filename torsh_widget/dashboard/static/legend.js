@@ -116,8 +116,14 @@ export function makeLegend(context) {
     tally.disabled = drawn === runs.length || tooMany > 0;
     const why = tooMany ? `Only the first ${drawn} in the table of runs are drawn.` : "";
     tally.title = tally.disabled ? why : "Show the hidden runs";
-    unfold.hidden = entries.length <= FEW_ENTRIES;
+    offerUnfolding();
   }
+
+  function offerUnfolding() {
+    const isCut = list.scrollHeight > list.clientHeight + 2;
+    unfold.hidden = entries.length <= FEW_ENTRIES && !isCut && unfold.ariaExpanded !== "true";
+  }
+  new ResizeObserver(() => window.setTimeout(offerUnfolding)).observe(list);
 
   function update() {
     const selection = runSelection(context);

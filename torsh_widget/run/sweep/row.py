@@ -13,7 +13,7 @@ from ...history.store import History
 from ...history.summaries.logged import Logged
 from ...history.summaries.reader import SummaryReader
 from ..condition import condition
-from ..notices import main_finding
+from ..notices import has_diverged, main_finding
 from ..state import RunState
 from ..telling import most_telling
 
@@ -47,6 +47,12 @@ class RunRow(msgspec.Struct, frozen=True):
     best_step: dict[str, int] = {}
     best_end: dict[str, Literal["min", "max"]] = {}  # for metrics, and for the names in `summary`
     summary: dict[str, Any] = {}
+    has_diverged: bool = False  # also where a crash that followed is the verdict
+
+    @property
+    def goes_on(self) -> bool:
+        """A notebook's Publisher that was left open is live, but after its last step no more is expected."""
+        return self.is_live and self.condition != "done"
 
 
 def row_of(state: RunState, key: str, name: str) -> RunRow:
@@ -78,6 +84,7 @@ def row_of(state: RunState, key: str, name: str) -> RunRow:
             verdict=main.found.finding.kind if main and main.found else "",
             verdict_severity=main.level if main else "",
             verdict_message=main.text if main else "",
+            has_diverged=not state.is_loading and has_diverged(state),
             steps=now.steps_done,
             total_steps=now.total_steps,
             started=min(starts, default=None),

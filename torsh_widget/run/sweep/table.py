@@ -1,12 +1,13 @@
 """`compare`: many runs as one DataFrame."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ...errors import TorshWidgetError
 from ...protocol import folders
 from ...protocol.folders import PathLike
 from .places import Place, mark
@@ -38,6 +39,19 @@ def cells_of(rows: Sequence[RunRow]) -> list[dict[str, Any]]:
     """Each row's settings and results by their columns. What a run lacks is left out."""
     parts = ("config", "last", "best", "summary")
     return [{f"{p}.{name}": v for p in parts for name, v in getattr(row, p).items()} for row in rows]
+
+
+def setting_named(name: str, known: Collection[str]) -> str | None:
+    """With or without "config.". A nested one may go by its last parts, if no other has the same."""
+    bare = name.removeprefix("config.")
+    if exact := [spelling for spelling in (name, bare) if spelling in known]:
+        return exact[0]
+    nested = sorted(setting for setting in known if setting.endswith(f".{bare}"))
+    if len(nested) > 1:
+        raise TorshWidgetError(
+            f"{name!r:.100} could be {' or '.join(map(repr, nested))}: give the whole name."
+        )
+    return nested[0] if nested else None
 
 
 def columns_of(rows: Sequence[RunRow]) -> list[str]:
