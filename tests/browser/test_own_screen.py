@@ -7,6 +7,7 @@ import torsh_widget as tw
 
 from ..streams import Script
 from ..waiting import wait_until
+from .test_saved_plots import csv_of
 
 TRILLION = 10**12
 
@@ -83,7 +84,7 @@ def test_a_report_is_rearranged_with_no_kernel(report):
     add(monitor, "Plots", "nothing")
     expect(monitor.locator(".editor")).to_contain_text("“nothing” is not in this report.")
     add(monitor, "Header", "acc")
-    expect(monitor.locator(".figure").nth(1)).to_have_text("acc0.990")
+    expect(monitor.locator(".figure").nth(2)).to_have_text("acc0.990")
     monitor.element.page.keyboard.press("Escape")
     expect(monitor.locator(".editor")).to_be_hidden()
     assert not monitor.faults()
@@ -119,3 +120,54 @@ def test_a_findings_link_brings_its_plot_until_the_zoom_ends(report, runs_dir):
     wait_until(lambda: monitor.source("loss", "findings")["x"] == [200])
     monitor.press("show all")
     expect(titles(monitor)).to_have_text(["acc"])
+
+
+def test_enter_as_it_is_typed_adds_a_plot_and_breaks_a_notes_line(open_notebook):
+    publish("typed")
+    notebook = open_notebook('import torsh_widget as tw\nm = tw.Monitor("typed", panels="loss")\nm')
+    notebook.run(0)
+    monitor, keyboard = notebook.monitor(), notebook.page.keyboard
+    monitor.press("edit")
+    monitor.element.get_by_label("Add to Plots").click()
+    keyboard.type("lr\n")
+    wait_until(lambda: notebook.evaluate("m.panels") == ["loss", "lr"])
+    monitor.open_tab("Details")
+    expect(monitor.locator(".edit > button")).to_be_hidden()
+    expect(monitor.locator(".editor")).to_be_hidden()
+    monitor.element.get_by_label("Add a tag").click()
+    keyboard.type("best\n")
+    monitor.element.get_by_label("Note", exact=True).click()
+    keyboard.type("one\ntwo")
+    keyboard.press("Control+Enter")
+    wait_until(lambda: notebook.evaluate("[m.run.tags, m.run.note]") == [["best"], "one\ntwo"])
+
+
+def test_a_new_metric_joins_the_loss_past_the_plots_of_speed(report):
+    publish("job")
+    monitor = report("job", panels=["Loss", "Throughput"])
+    monitor.press("edit")
+    refused = monitor.element.get_by_label("Join Throughput to the plot above")
+    expect(refused).to_have_attribute("title", "Not possible: this built-in plot cannot be shared")
+    add(monitor, "Plots", "acc")
+    monitor.press("Join acc to Loss")
+    expect(titles(monitor)).to_have_text(["loss, acc", "Throughput"])
+
+
+def test_a_mean_of_several_values_is_not_called_logged(open_notebook):
+    with tw.Publisher("episodes") as pub:
+        pub.define("reward", x="samples")
+        for step, reward in [(0, 1), (1, 2), (1, 3), (1, 7), (2, 5)]:
+            pub.log(step=step, reward=reward, samples=10)
+        for step in range(20_000):
+            pub.log(step=step // 2 if step < 2 else step, loss=step)
+    notebook = open_notebook('import torsh_widget as tw\ntw.Monitor("episodes", panels=["reward", "loss"])')
+    notebook.run(0)
+    monitor = notebook.monitor()
+    wait_until(lambda: list(monitor.curve("panel:reward").values()) == [1, 4, 5])
+    table = csv_of(monitor.panel("panel:reward"))[1]
+    assert list(table.meaning) == ["logged", "mean of the 3 values logged at this step", "logged"]
+    assert list(table.plotted_samples) == list(tw.load("episodes").series("samples").cumsum())
+    monitor.panel("panel:reward").locator(".body").hover()
+    expect(notebook.page.locator(".bk-tooltip-content:visible")).to_contain_text("mean of 3 values4")
+    meanings = csv_of(monitor.panel("panel:loss"))[1].meaning.value_counts().to_dict()
+    assert meanings == {"logged": 19_998, "mean of the 2 values logged at this step": 1}

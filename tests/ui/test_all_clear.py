@@ -17,6 +17,7 @@ from torsh_widget.run.summary import summarise
 
 from ..findings.jobs import Job, state_of
 from ..streams import Script
+from ..waiting import wait_until
 from .test_dashboard import draw
 
 LEARNING = "divergence, failure to learn, overfitting, a collapsed learning rate"
@@ -190,3 +191,53 @@ def test_total_epochs_with_no_epoch_is_explained_beside_the_all_clear():
     assert hint[1].startswith("total_epochs gives no progress or ETA")
     assert clear[0] == "calm"
     assert len(banner(state_of([Script(total_epochs=3).rows(range(50), loss=1.0, epoch=0)]))) == 1
+
+
+def result_job(name, values, **others):
+    return Script().rows(range(len(values)), **{name: values}, **others)
+
+
+@pytest.mark.parametrize("name", ["episode_return", "reward", "val/acc", "pass@1"])
+@pytest.mark.parametrize(("since", "has_ended"), [(150, False), (150, True), (299, True), (0, False)])
+def test_a_main_result_that_stays_nan_is_trouble(name, since, has_ended):
+    script = result_job(name, np.where(np.arange(300) < since, 0.5, np.nan), entropy=0.5)
+    [(level, text)] = banner(state_of([script.goodbye() if has_ended else script]))
+    assert level == "warning"
+    assert f"no finite value since step {since}," in text
+
+
+@pytest.mark.parametrize("name", ["entropy", "iou/class_7"])
+def test_another_metric_that_is_still_nan_is_not_over(name):
+    script = healthy().rows(range(300), **{name: np.where(np.arange(300) < 150, 0.5, np.nan)})
+    [(level, text)] = banner(state_of([script.goodbye()]))
+    assert (level, "and over" in text) == ("info", False)
+    assert text.startswith(f"Still NaN or infinite at the last value: “{name}”. No sign of slow input")
+
+
+def test_a_return_that_is_nan_whenever_no_episode_ended_is_no_alarm():
+    for steps, words in [(301, "Minor, and over: non finite"), (305, "Still NaN")]:
+        script = result_job("episode_return", np.where(np.arange(steps) % 10, np.nan, 1.0))
+        [(level, text)] = banner(state_of([script.goodbye()]))
+        assert (level, words in text) == ("info", True)
+    assert banner(state_of([result_job("episode_return", [np.nan] * 20)]))[0][0] == "info"
+
+
+def test_a_streak_of_nan_is_counted_across_updates():
+    with tw.Publisher("job") as pub, tw.attach("job") as run:
+        for step, value in enumerate([1.0, math.nan, math.nan, 1.0, *[math.nan] * 5]):
+            pub.log(step=step, reward=value)
+            wait_until(lambda step=step: "reward" in run.metrics and len(run.series("reward")) > step)
+            assert ("warning" in {one.severity for one in run.findings}) == (step == 8)
+
+
+@pytest.mark.parametrize(("name", "has_loss"), [("reward", True), ("avg_return", True), ("acc", False)])
+def test_a_job_that_goes_by_a_reward_or_a_score_gets_no_tick(name, has_loss):
+    script = healthy() if has_loss else Script().pulse(step=0, idle=0.01)
+    script.rows(range(300), **{name: np.linspace(0.8, 0.02, 300)})
+    [(level, text)] = banner(state_of([script.goodbye()]))
+    assert (level, "failure to learn" in text) == ("info", False)
+    assert text.startswith(f"Whether it is learning was not judged, as no rule reads the course of “{name}”.")
+
+
+def test_a_score_beside_a_loss_keeps_the_tick():
+    assert banner(state_of([healthy().rows(range(300), val_acc=0.9).goodbye()]))[0][0] == "calm"

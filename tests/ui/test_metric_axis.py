@@ -148,3 +148,29 @@ def test_a_live_point_gets_its_x_when_that_arrives_or_changes():
         wait_until(lambda: positions(draw(dashboard)) == {0: 0, 10: 100, 15: 200})
         pub.log(step=20, tokens=500)  # repeats are averaged
         wait_until(lambda: positions(draw(dashboard)) == {0: 0, 10: 100, 15: 250})
+
+
+@pytest.mark.parametrize("x", ["samples", "epoch", "Epoch", "elapsed", "wall", "global_step", "tokens"])
+def test_a_name_is_the_same_x_whether_it_is_defined_or_chosen(x):
+    with tw.Publisher("job") as pub:
+        pub.define("acc", x=x)
+        for step in range(30):
+            values = {"loss": 1.0, "acc": 0.5, "samples": 32 if step < 15 else 64, "tokens": step * 7}
+            pub.log(values | {"global_step": step, "epoch": step // 10})
+    defined, chosen = screen_of("job"), screen_of("job", x_axis=x)
+    assert positions(defined, "metric:acc") == positions(chosen, "metric:acc")
+    assert positions(defined) == {step: step for step in range(30)}
+    assert chosen["strip"]["axis_note"] == ""
+    assert defined["metric:acc"]["data"].get("own_x", "step") == chosen["strip"]["unit"]
+    assert "logged" not in defined["metric:acc"].get("note", "")
+    last = {"samples": 15 * 96, "epoch": 2.9, "global_step": 29}
+    if x in last:
+        assert positions(defined, "metric:acc")[29] == pytest.approx(last[x])
+
+
+def test_a_defined_axis_that_the_run_cannot_have_says_why():
+    with tw.Publisher("job") as pub:
+        pub.define("*", x="samples")
+        for step in range(5):
+            pub.log(step=step, loss=1.0)
+    assert screen_of("job")["loss"]["note"] == "by step: no samples data"

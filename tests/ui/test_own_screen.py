@@ -6,7 +6,8 @@ import pytest
 import traitlets
 
 import torsh_widget as tw
-from torsh_widget.run.telling import most_telling, rewards
+from torsh_widget.analysis.results import rewards
+from torsh_widget.run.telling import most_telling
 
 from ..streams import Script
 from .jobs import publish_ranks
@@ -156,3 +157,42 @@ def test_a_bad_value_is_refused_and_changes_nothing(monitor, trait, value, cause
     with pytest.raises(traitlets.TraitError, match=cause):
         setattr(monitor, trait, value)
     assert getattr(monitor, trait) == before
+
+
+def test_a_timed_job_shows_its_score_among_four_plots_and_in_the_header():
+    with tw.Publisher("job") as pub:
+        for epoch in range(3):
+            for batch in pub.batches(range(10)):
+                pub.log(loss=1 / (1 + batch), acc=0.1)
+            pub.log({"val/acc": epoch / 4})
+    screen = screen_of("job")
+    assert screen["overview"]["data"]["usual"] == ["Loss", "val/acc", "Throughput", "Phases"]
+    assert figures(screen)["val/acc"] == "0.500"
+
+
+@pytest.mark.parametrize(("name", "key"), [("Throughput", "throughput"), ("Step time", "step_time")])
+def test_a_metric_named_as_a_usual_plot_does_not_take_its_place(runs_dir, name, key):
+    script = Script().rows(range(30), loss=1.0, **{name: 3.0})
+    script.rows(range(30), measured=True, batch_time_ms=5.0).goodbye().write(runs_dir / "job")
+    data = screen_of("job")["overview"]["data"]
+    assert len(set(data["usual"])) == len(data["usual"])
+    assert dict(data["built_in"])[f"{name} (built in)"] == key
+    assert f"{name} (built in)" in data["usual"]
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [(999_999_999, "999,999,999"), (2.38e9, "2.38G"), (3e11, "300G"), (999.9e9, "1.00T"), (2e15, "2.00e+15")],
+)
+def test_a_large_count_reads_as_on_the_axis(runs_dir, value, text):
+    write(runs_dir / "job", [], tokens=value, loss=3e9)
+    assert figures(screen_of("job", headline=["tokens", "loss"])) == {"tokens": text, "loss": "3.00e+09"}
+
+
+def test_a_curve_counts_the_values_of_each_step_in_the_attempt_that_stands(runs_dir):
+    Script().rows([0, 1, 1, 2, 2, 2], loss=1.0).rows([0], loss=1.0, acc=0.5).goodbye().write(runs_dir / "job")
+    Script(attempt=1).rows([2, 3, 3], loss=1.0).goodbye().write(runs_dir / "job")
+    screen = screen_of("job")
+    assert screen["loss"]["data"]["curves"][0]["averaged"] == [2, 2, 1, 2]
+    assert screen["loss"]["note"] == "mean where a step has several values"
+    assert "averaged" not in screen["metric:acc"]["data"]["curves"][0]

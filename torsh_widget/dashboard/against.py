@@ -6,7 +6,8 @@ import numpy as np
 
 from .. import wording
 from ..run.telling import not_logged
-from .axis import USUAL_AXES, against_metric
+from .axis import USUAL_AXES, against_metric, axis_named, make_axis
+from .epochs import EVERY_STEP
 from .metric_x import MetricX
 from .scene import Content, RunView, Scene
 
@@ -23,14 +24,20 @@ def absence(scene: Scene, metric: str) -> str:
 def defined_x(scene: Scene, metric: str) -> str | None:
     """The x that the job gave a metric. An axis that the viewer has chosen goes before it."""
     x = next(filter(None, (view.state.x_metric(metric) for view in scene.views)), None)
-    return x if scene.choices.x_axis == "step" and x not in ("step", metric) else None
+    if x is None or scene.choices.x_axis != "step":
+        return None
+    x = axis_named(x, [view.history for view in scene.views])
+    return None if x in ("step", metric) else x
 
 
 def view_against(scene: Scene, view: RunView, metric: str | None) -> RunView:
-    """The run with its curves at a metric's values, or with None as it is."""
-    if metric is None or (view.axis.against and view.axis.against.metric == metric):
+    """The run with its curves at a metric's values or on a usual axis, or with None as it is."""
+    if metric is None or view.axis.own_x == metric:
         return view
     how = metric, scene.choices.window, scene.detail
+    if metric in USUAL_AXES:
+        axis = view.state.once(("axis", *how), lambda: make_axis(view.summaries, *how))
+        return view._replace(axis=axis._replace(is_own=not axis.lack))
     return view._replace(
         axis=view.state.once(("against", *how), lambda: against_metric(view.summaries, *how))
     )
@@ -42,10 +49,13 @@ def with_defined_x(scene: Scene, metrics: list[str]) -> tuple[Scene, str]:
         return scene, ""
     if len(defined) > 1 or (x := defined.pop()) is None:
         return scene, "by step, as their own x axes differ"
-    if not any(x in view.history.metrics for view in scene.views):
+    if x not in USUAL_AXES and not any(x in view.history.metrics for view in scene.views):
         return scene, f"by step: {absence(scene, x)}"
-    turned = copy.copy(scene)
     views = {view.key: view_against(scene, view, x) for view in scene.views}
+    if lacking := next((view for view in views.values() if view.axis.lack), None):
+        whose = f" in “{lacking.label}”" if scene.is_of_several else ""
+        return scene, f"by step: {lacking.axis.lack}{whose}"
+    turned = copy.copy(scene)
     turned.views = list(views.values())
     turned.views_as_given = [views[view.key] for view in scene.views_as_given]
     turned.axis = turned.views[0].axis
@@ -54,7 +64,11 @@ def with_defined_x(scene: Scene, metrics: list[str]) -> tuple[Scene, str]:
 
 def describe_x(content: Content, scene: Scene) -> None:
     """Names the x of a line plot, and says what it could not place."""
-    content.data["axis"] = scene.axis.unit
+    content.data["axis"] = "step" if scene.axis.is_own else scene.axis.unit
+    if scene.axis.is_own:
+        content.data["own_x"] = unit = scene.axis.unit
+        is_guessed = any(view.axis.guessed == EVERY_STEP for view in scene.views)
+        content.note = "; ".join(filter(None, (content.note, f"against {'≈' if is_guessed else ''}{unit}")))
     if (against := scene.axis.against) is None:
         return
     curves, name = content.data["curves"], against.metric
@@ -62,8 +76,7 @@ def describe_x(content: Content, scene: Scene) -> None:
     xs = [(view, x) for view in scene.views if (x := view.axis.against)]
     notes, caveats = [], []
     if scene.axis.unit == "step":
-        # In quotes, a metric is not taken for the axis of that name.
-        content.data["own_x"] = f"“{name}”" if name in USUAL_AXES and name != "epoch" else name
+        content.data["own_x"] = name
         content.data["x_turns"] = any((np.diff(curve["x"]) < 0).any() for curve in curves)
         notes.append(f"against {name}")
     if lacking := [f"“{view.label}”" for view, x in xs if x.span is None]:

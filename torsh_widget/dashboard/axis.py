@@ -40,6 +40,12 @@ class Axis(NamedTuple):
     is_continued: bool = False  # past the run's end, the steps are another run's
     # The metric at whose values curves lie. If it cannot stand for the steps, all else goes by step.
     against: MetricX | None = None
+    is_own: bool = False  # it is one plot's, as the job defined it, and all else goes by step
+
+    @property
+    def own_x(self) -> str | None:
+        """The x of the curves, where the scene's axis need not give it."""
+        return self.against.metric if self.against else self.unit if self.is_own else None
 
     def x(self, steps: Any) -> Floats:
         return np.asarray(steps, np.float64) if self.unit == "step" else _along(steps, self.steps, self.xs)
@@ -67,10 +73,19 @@ def _along(values: Any, knots: Floats, images: Floats) -> Floats:
     return np.asarray(np.interp(values, knots, images) + beyond * slope)
 
 
+def axis_named(name: str, histories: Sequence[History]) -> str:
+    """A name that a job logs as its step or its epoch, such as `global_step`, stands for that axis."""
+    if name in USUAL_AXES or any(name in history.metrics for history in histories):
+        return name
+    step, epoch = names.position_keys((name,))
+    return "step" if step else "epoch" if epoch else name
+
+
 def make_axes(
     readers: Sequence[SummaryReader], kind: str, window: Span | None, detail: int, make: AxisMaker
 ) -> list[Axis]:
     """Each run's axis. If one has too little to go by, all go by step. `window` is in the first's steps."""
+    kind = axis_named(kind, [reader.history for reader in readers])
     axes = [make(reader, kind, None if at else window, detail) for at, reader in enumerate(readers)]
     if kind not in USUAL_AXES and not any(kind in reader.history.metrics for reader in readers):
         return [_by_step(reader, f"no {kind}") for reader in readers]

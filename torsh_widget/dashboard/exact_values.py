@@ -13,6 +13,7 @@ from ..errors import TorshWidgetError
 from ..history.buckets import Columns
 from ..history.layers import FIGURES, layer_samples, layer_span
 from ..history.points import NO_POINTS, Floats, Steps
+from ..history.repeats import may_repeat, values_averaged
 from ..history.store import History
 from ..history.summaries.layer_buckets import parts_of
 from ..history.summaries.layer_figure import LayerFigure
@@ -43,7 +44,7 @@ class Request(msgspec.Struct):
 
 
 class Series(NamedTuple):
-    """Its columns are "step", "x" and "value", and perhaps "smooth", "low" and "high"."""
+    """Its columns are "step", "x" and "value", and perhaps "smooth", "low", "high" and "averaged"."""
 
     source: Source
     columns: Columns
@@ -136,6 +137,11 @@ def curve_values(view: RunView, source: Source, smoothing: float, allowance: All
     )
     if source.meaning != "mean over ranks":
         del columns["low"], columns["high"]
+    if source.kind == "logged" and source.rank is not None:
+        whose = history, source.metric, source.rank
+        if parts and may_repeat(*whose, *view.steps):
+            counts = [values_averaged(*whose, part["step"].astype(np.int64)) for part in parts]
+            columns["averaged"] = np.concatenate(counts)
     if smoothing:
         finite, columns["smooth"] = np.isfinite(columns["value"]), np.full(len(columns["step"]), math.nan)
         columns["smooth"][finite] = view.summaries.smoothed(quantity, smoothing, columns["step"][finite])

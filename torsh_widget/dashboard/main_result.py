@@ -8,8 +8,8 @@ from itertools import chain
 from typing import Literal, NamedTuple
 
 from .. import metric_names as names
+from ..analysis.results import rewards
 from ..run.sweep.row import RunRow
-from ..run.telling import rewards
 
 _NO_SCORE = 30
 _OF_TRAINING = re.compile(r"(?<![a-z])(train|training)(?![a-z])", re.IGNORECASE)

@@ -19,4 +19,4 @@ class Source(msgspec.Struct, frozen=True):
     meaning: str = "logged"  # what one value is
     is_whole: bool = False  # the drawing has every value of `window`, as it is
     window: tuple[int, int] | None = None
-    against: str | None = None  # the metric at whose values it lies
+    against: str | None = None  # the metric at whose values it lies, or its plot's own axis

@@ -1,18 +1,24 @@
 """The all-clear: what the rules checked and found no sign of, in which runs, and what they cannot judge."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
-from .. import wording
+from .. import metric_names as names, wording
 from ..analysis.engine import phrases
 from ..analysis.engine.checks import Coverage
+from ..analysis.results import main_results, own_metrics
+from ..history.summaries.logged import Logged
 from .condition import condition
 from .notices import Notice, kind_in_words
 from .start_up import absent_ranks, standstill
 from .state import RunState
+from .telling import goes_by_its_loss, telling_metrics
 
 _MOST_NAMES = 3
+_OF_LEARNING = {"divergence", "not_learning", "overfitting"}
+_UNJUDGED = "whether it is learning was not judged, as no rule reads the course of"
 _LEVEL = "the loss is level, as a trained model's may be, so no verdict on"
 
 
@@ -27,14 +33,25 @@ def all_clear(runs: Mapping[str, RunState], *, of: int = 1) -> Notice:
     """For the clear runs, by name, out of so many that are shown."""
     by_coverage: dict[Coverage, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     minor: dict[str, list[str]] = defaultdict(list)
+    unjudged: dict[str, list[str]] = defaultdict(list)
+    broken: dict[str, list[str]] = defaultdict(list)
     unclaimed = set()
     for name, state in runs.items():
         judgement = state.judgement()
         found = {one.finding.kind: one.finding for one in judgement.found if not one.is_earlier}
+        still = state.once("not finite", partial(_not_finite, state)) if "non_finite" in found else []
+        if still:
+            broken[_named(still, "and", "metrics")].append(name)
         for finding in found.values():
-            minor[kind_in_words(finding)].append(name)
+            if not (still and finding.kind == "non_finite"):
+                minor[kind_in_words(finding)].append(name)
+        if result := state.once("unjudged result", partial(_unjudged_result, state)):
+            unjudged[f"“{result}”"].append(name)
         for subject, kinds, coverage in judgement.checks if state.progress().has_begun else ():
             is_found = not found.keys().isdisjoint(kinds)
+            if result and _OF_LEARNING.issuperset(kinds):  # one sentence speaks for these
+                unclaimed.add(subject)
+                continue
             if not is_found:
                 by_coverage[coverage][subject].append(name)
             if is_found or coverage != "checked":
@@ -48,6 +65,11 @@ def all_clear(runs: Mapping[str, RunState], *, of: int = 1) -> Notice:
         sentences = [f"No sign of {wording.joined(checked, 'or')}{scope}{so_far}."]
     else:
         sentences = [f"Nothing {'could' if has_ended else 'can'} be judged{scope}."]
+    # What takes the tick away comes first, so that it is read.
+    sentences[:0] = [
+        *_caveats(runs, "still NaN or infinite at the last value:", broken, "and"),
+        *_caveats(runs, _UNJUDGED, unjudged, "or"),
+    ]
     for lead, subjects, last in (
         ("minor, and over:", minor, "and"),
         ("too {} to judge", by_coverage["too early"], "or"),
@@ -58,7 +80,27 @@ def all_clear(runs: Mapping[str, RunState], *, of: int = 1) -> Notice:
     ):
         sentences += _caveats(runs, lead, subjects, last)
     is_calm = checked and len(runs) == of and all(map(_is_wholly_seen, runs.values()))
-    return Notice("calm" if is_calm else "info", " ".join(sentences))
+    return Notice("calm" if is_calm and not (broken or unjudged) else "info", " ".join(sentences))
+
+
+def _not_finite(state: RunState) -> list[str]:
+    """The metrics whose newest value is NaN or infinite."""
+    history = state.history
+    norms = {names.NORM_BEFORE, names.NORM_AFTER} & history.metrics.keys()
+    spans = {metric: history.span(metric) for metric in sorted(own_metrics(history) | norms)}
+    return [
+        metric
+        for metric, span in spans.items()
+        if span and not math.isfinite(Logged(metric).read(history, span[1], span[1]).total[0])
+    ]
+
+
+def _unjudged_result(state: RunState) -> str | None:
+    """The reward or score by which a job goes, where it is not the loss that the rules read."""
+    if goes_by_its_loss(state.history):
+        return None
+    others = (metric for metric in telling_metrics([state]) if not names.is_learning_rate(metric))
+    return next(iter(main_results(state.history) or others), None)
 
 
 def _caveats(
@@ -66,8 +108,8 @@ def _caveats(
 ) -> Iterator[str]:
     """A sentence for each set of runs, with their names first: "leaks in “a”" would read as a finding."""
     groups = defaultdict(list)
-    for subject, names in subjects.items():
-        groups[tuple(names)].append(subject)
+    for subject, whose_runs in subjects.items():
+        groups[tuple(whose_runs)].append(subject)
     for whose, group in sorted(groups.items(), key=lambda item: -len(item[0])):
         have_ended = all(runs[name].liveness().has_ended for name in whose)
         where = "" if len(whose) == len(runs) else f"for {_named(list(whose), 'and')}, "
@@ -90,8 +132,8 @@ def _scope(runs: Mapping[str, RunState], shown: int) -> str:
         some = f"any of the {shown:,}" if len(runs) == shown else f"{len(runs):,} of the {shown:,}"
         in_part = sum(map(bool, parts))
         return f" in {some} runs" + (f" ({in_part:,} judged only in part)" if in_part else "")
-    names = [f"“{name}”" + (part and f" ({part.strip()})") for name, part in zip(runs, parts, strict=True)]
-    return f" in {wording.joined(names, 'or')}"
+    named = [f"“{name}”" + (part and f" ({part.strip()})") for name, part in zip(runs, parts, strict=True)]
+    return f" in {wording.joined(named, 'or')}"
 
 
 def _part(state: RunState) -> str:
@@ -103,9 +145,7 @@ def _part(state: RunState) -> str:
     return ranks + (" since the restart" if now.attempts > 1 else "")
 
 
-def _named(names: list[str], last: str) -> str:
-    return (
-        wording.joined([f"“{name}”" for name in names], last)
-        if len(names) <= _MOST_NAMES
-        else f"{len(names)} runs"
-    )
+def _named(some: list[str], last: str, noun: str = "runs") -> str:
+    if len(some) > _MOST_NAMES:
+        return f"{len(some):,} {noun}"
+    return wording.joined([f"“{name}”" for name in some], last)

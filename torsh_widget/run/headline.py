@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from .. import metric_names as names, wording
 from ..analysis.figures import Figures
+from ..analysis.results import main_results
 from ..history.points import LAST
 from ..history.store import History
 from ..history.summaries.logged import Logged
@@ -14,6 +15,7 @@ from .telling import goes_by_its_loss, not_logged, telling_metrics
 
 ROOM = 6  # figures in a row of the header
 _MOST_UNASKED = 4
+_PREFIXES = ((1e12, "T"), (1e9, "G"))  # as on the axes
 NOT_LOGGED = "not logged"
 
 
@@ -26,14 +28,18 @@ def headline_figures(
         figures = {name: newest_text(state, name, step) for name in headline}
         return figures | dict(list(speed.items())[: max(room - len(figures), 0)])
     if goes_by_its_loss(history):
-        return _losses(now, history, step) | speed
+        figures = _losses(now, history, step)
+        if len(figures) + len(speed) < room:
+            figures |= {name: newest_text(state, name, step) for name in main_results(history)[:1]}
+        return figures | speed
     unasked = usual_headline(state)[: room - len(speed)]
     return {name: newest_text(state, name, step) for name in unasked} | speed
 
 
 def usual_headline(state: RunState) -> list[str]:
     if goes_by_its_loss(state.history):
-        return list(filter(None, map(state.history.role, (names.LOSS, names.VALIDATION_LOSS))))
+        losses = filter(None, map(state.history.role, (names.LOSS, names.VALIDATION_LOSS)))
+        return [*losses, *main_results(state.history)[:1]]
     return telling_metrics([state])[:_MOST_UNASKED]
 
 
@@ -44,11 +50,21 @@ def newest_text(state: RunState, name: str, step: int | None = None) -> str:
         if name not in state.summary:
             return "–" if state.lacks_past else NOT_LOGGED
         value = state.summary[name] if step is None else None
-        return wording.number(value) if isinstance(value, float) else "–" if value is None else str(value)
+        if isinstance(value, float) or (type(value) is int and 10 <= abs(value) < 1e15):
+            return _figure(name, float(value))
+        return "–" if value is None else str(value)
     span = history.span(name, until=LAST if step is None else step)
     if span is None or span[1] < history.known_from:
         return "–"
-    value = float(Logged(name).read(history, span[1], span[1]).mean.values[0])
+    return _figure(name, float(Logged(name).read(history, span[1], span[1]).mean.values[0]))
+
+
+def _figure(name: str, value: float) -> str:
+    """A count is whole, and from a billion on it has a prefix. A loss of that size is no count."""
+    rounded = abs(float(f"{value:.3g}"))
+    if abs(value) >= 1e9 and rounded < 1e15 and not names.is_loss(name):
+        size, prefix = next(one for one in _PREFIXES if rounded >= one[0])
+        return f"{value / size:#.3g}".rstrip(".") + prefix
     is_count = math.isfinite(value) and value.is_integer() and 10 <= abs(value) < 1e9
     return f"{value:,.0f}" if is_count else wording.number(value)
 

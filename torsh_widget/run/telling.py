@@ -6,53 +6,27 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from .. import metric_names as names, wording
+from ..analysis.results import PACE, RETURN, is_outcome, own_metrics, rewards
 from ..history.store import History
 from .state import RunState
 
-_RETURN = re.compile(r"(^|_)(returns?|ep_ret)(_(mean|avg))?$")
-# A figure about the reward, or a part of it, does not tell whether an agent learns.
-_ABOUT_A_REWARD = re.compile(
-    r"(^|_)(std|var|variance|min|max|len|length|frac|scale|coef|weight|clip|kl|non_score|penalty|time|ms"
-    r"|loss|norm|acc|accuracies|margins?|chosen|rejected)(_|$)"
-)
-_PLAIN = {"train", "charts", "rollout", "objective", "env", "runners", "ep", "episode", "episodic", "mean"}
 _BESIDE_A_REWARD = re.compile(r"(^|_)((ep|episode|episodic|completions?)(_mean)?_(len|length)|kl)(_mean)?$")
 _COUNT = re.compile(
     r"^((n|num|total|global|train|env|current)_)*((time)?steps?|iter(ation)?s?|epochs?|episodes?|updates|tokens)$"
     r"|(^|_)(n|num|count|seen|timesteps|iterations?|total_(steps|episodes|tokens)|(steps|episodes)_total"
     r"|(global|env)_steps?|flos|pid|seed|clip_range)(_|$)"
 )
-_PACE = re.compile(r"(^|_)(time|timers?|timestamp|runtime|elapsed|seconds|fps|sps|per_sec(ond)?|perf)(_|$)")
 _MOST_LOOKED_AT = 200  # metrics, for what the job has defined about them
 _LONGEST_COMPARED = 200  # characters; finding near names takes the square of it
-
-
-@lru_cache(maxsize=1 << 14)
-def _is_outcome(name: str) -> bool:
-    """An agent's reward or return itself."""
-    words = names.spelling(name)
-    return bool(names.is_reward(name) or _RETURN.search(words)) and not _ABOUT_A_REWARD.search(words)
 
 
 @lru_cache(maxsize=1 << 14)
 def _is_bookkeeping(name: str) -> bool:
     """It counts or times the job, and says nothing of what it has learned."""
     words = names.spelling(name)
-    if names.is_loss(name) or _is_outcome(name):
+    if names.is_loss(name) or is_outcome(name):
         return False
-    return bool(_PACE.search(words) or (_COUNT.search(words) and not names.best_end(name)))
-
-
-def rewards(metrics: Iterable[str]) -> list[str]:
-    """The main reward of the training, then that of the evaluation. A job that is no agent has none."""
-
-    def qualifiers(name: str) -> tuple[int, int, str]:
-        words = names.spelling(name).split("_")
-        return len(set(words) - _PLAIN), len(words), name
-
-    found = sorted(filter(_is_outcome, metrics), key=qualifiers)
-    kinds = ([name for name in found if names.is_evaluation(name) == held_out] for held_out in (False, True))
-    return [kind[0] for kind in kinds if kind]
+    return bool(PACE.search(words) or (_COUNT.search(words) and not names.best_end(name)))
 
 
 def most_telling(metrics: Iterable[str]) -> list[str]:
@@ -75,7 +49,7 @@ def _most_telling(metrics: frozenset[str]) -> tuple[str, ...]:
             kind = 7
         elif names.is_learning_rate(name):
             kind = 6
-        elif outcomes and (names.is_reward(name) or _RETURN.search(words)):
+        elif outcomes and (names.is_reward(name) or RETURN.search(words)):
             kind = 5
         elif is_score:
             kind = 2
@@ -87,15 +61,10 @@ def _most_telling(metrics: frozenset[str]) -> tuple[str, ...]:
     return tuple(sorted(metrics, key=place))
 
 
-def _own_metrics(history: History) -> frozenset[str]:
-    """What the job logged itself, less its position and its timings."""
-    return frozenset(history.metrics.keys() - history.measured - names.MEASURED)
-
-
 def goes_by_its_loss(history: History) -> bool:
     """Whether it has a loss, and is no agent, whose reward tells more."""
     has_loss = history.role(names.LOSS) or history.role(names.VALIDATION_LOSS)
-    return bool(has_loss) and not _has_rewards(_own_metrics(history))
+    return bool(has_loss) and not _has_rewards(own_metrics(history))
 
 
 @lru_cache(maxsize=128)
@@ -105,7 +74,7 @@ def _has_rewards(metrics: frozenset[str]) -> bool:
 
 def telling_metrics(states: Sequence[RunState]) -> list[str]:
     """Those worth showing unasked. One whose best end the job has defined comes right after the main ones."""
-    metrics = frozenset().union(*(_own_metrics(state.history) for state in states))
+    metrics = frozenset().union(*(own_metrics(state.history) for state in states))
     ranked = _most_telling(metrics)[:_MOST_LOOKED_AT]
     axes = {state.x_metric(name) for state in states for name in ranked if state.x_metric(name) != name}
     defined = [name for name in ranked if not names.best_end(name) and any(s.best_end(name) for s in states)]

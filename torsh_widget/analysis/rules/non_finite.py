@@ -21,9 +21,12 @@ from ..engine.windows import Indices
 from ..finding import SEVERITIES, Finding, Severity
 from ..first_layer import first_layer
 from ..nan_origin import nan_origin
+from ..results import main_results
 
 _MOST_SKIPPED_STEPS = 20  # a loss scaler that looks for its scale overflows several times in a row
 _MOST_OF_OTHERS = 5
+# A mean over no finished episode is NaN too, so a running job's result gets so many values to come back in.
+_GRACE, _GRACE_AT_FIRST = 3, 100
 _NOISE_MARGIN = 4.5
 _STALE = "call optimizer.zero_grad(), as the gradients were piling up"
 _RESUME = "resume from a checkpoint before it"
@@ -34,6 +37,23 @@ class _First(NamedTuple):
     value: float
     ranks: list[int]
     logged_by: int  # ranks, at that step
+
+
+class _Streak(NamedTuple):
+    """The values in a row, up to a metric's newest, that are not finite."""
+
+    length: int = 0
+    since: int = 0  # the step of the first
+    longest_over: int = 0  # of the earlier streaks, from which it came back
+
+    def extended(self, grid: Grid) -> "_Streak":
+        finite = np.flatnonzero(~_broken(grid).any(axis=1))
+        if not len(finite):
+            since = int(grid.steps[0]) if len(grid.steps) and not self.length else self.since
+            return _Streak(self.length + len(grid.steps), since, self.longest_over)
+        over = int(np.diff(finite, prepend=-1 - self.length).max()) - 1
+        rest = grid.steps[finite[-1] + 1 :]
+        return _Streak(len(rest), int(rest[0]) if len(rest) else 0, max(self.longest_over, over))
 
 
 class Breakdown(NamedTuple):
@@ -53,6 +73,7 @@ class NonFinite(StepRule):
     training: Episodes = field(default_factory=lambda: Episodes(enough=1, patience=10))
     validation: Episodes = field(default_factory=lambda: Episodes(enough=1, patience=0))
     others: dict[str, Evidence] = field(default_factory=dict)  # by metric, of the whole run
+    streaks: dict[str, _Streak] = field(default_factory=dict)  # of the same metrics
     loss: Curve = field(default_factory=Curve)
     last_step: int = 0
     judged: int = 0  # steps of the attempt
@@ -63,16 +84,21 @@ class NonFinite(StepRule):
         training = [loss, names.NORM_BEFORE, page.role(names.GRADIENT_NORM), names.NORM_AFTER]
         of_training = _advanced(self.training, page, training)
         of_validation = _advanced(self.validation, page, [validation])
-        others = dict(self.others)
+        others, streaks = dict(self.others), dict(self.streaks)
+        unsettled = {metric for metric, streak in streaks.items() if streak.length}
         for metric in page.maybe_broken(besides=[*training, validation]):
             if evidence := _of_metric(page, metric):
                 others[metric] = others[metric].then(evidence) if metric in others else evidence
+                unsettled.add(metric)
+        for metric in sorted(unsettled):
+            streaks[metric] = streaks.get(metric, _Streak()).extended(page.grid(metric))
         new = of_training.seen - self.training.seen + of_validation.seen - self.validation.seen
         return replace(
             self,
             training=of_training,
             validation=of_validation,
             others=others,
+            streaks=streaks,
             loss=self.loss.extended(loss, *page.mean(loss)),
             last_step=page.last,
             judged=page.counted(self.judged, new),
@@ -86,18 +112,26 @@ class NonFinite(StepRule):
         every = [_of_training(evidence) for evidence in self.training.counted(job.is_running)]
         advice = "check the validation data, and that none of its shards is empty"
         every += [Breakdown(one, "warning", advice) for one in self.validation.counted(job.is_running)]
-        every += [self._of_other(job, metric) for metric in sorted(self.others)]
+        results = main_results(job.history) if self.others else []
+        every += [self._of_other(job, metric, metric in results) for metric in sorted(self.others)]
         told = _without_followers(every, job.history)
         minor = [one for one in told if one.evidence.first_detail.metric in self.others]
         minor.sort(key=lambda one: -SEVERITIES.index(one.severity))
         told = [one for one in told if one.evidence.first_detail.metric not in self.others]
         return [describe(self._with_climb(one, job), job) for one in told + minor[:_MOST_OF_OTHERS]]
 
-    def _of_other(self, job: Job, metric: str) -> Breakdown:
+    def _of_other(self, job: Job, metric: str, is_result: bool) -> Breakdown:
         evidence, span = self.others[metric], job.history.span(metric, until=self.last_step)
         evidence = evidence._replace(active=job.is_running and bool(span and span[1] == evidence.last_step))
         if not names.is_loss(metric):
-            return Breakdown(evidence, "info", "check how it is computed, as a division by zero may do that")
+            advice, streak = (
+                "check how it is computed, as a division by zero may do that",
+                self.streaks[metric],
+            )
+            if not (is_result and span and _is_lost(streak, metric, span[0], job.is_running)):
+                return Breakdown(evidence, "info", advice)
+            lost = f"this result of the job has had no finite value since step {streak.since:,}"
+            return Breakdown(evidence, "warning", f"{lost}, so {advice}")
         if names.is_evaluation(metric):
             return Breakdown(evidence, "warning", "check its data, and that none of its shards is empty")
         # Beside a total that stays finite, a part may just have had nothing to average.
@@ -121,6 +155,17 @@ class NonFinite(StepRule):
         if not level - best > rise:
             return breakdown
         return breakdown._replace(climb=climb_from(job.history, loss, best, level))
+
+
+def _is_lost(streak: _Streak, metric: str, first_step: int, is_running: bool) -> bool:
+    """Whether a result has stayed away for far longer than it ever did and came back."""
+    if not is_running:
+        grace = 0
+    elif streak.since == first_step:
+        grace = _GRACE if names.is_evaluation(metric) else _GRACE_AT_FIRST
+    else:
+        grace = 0 if names.is_evaluation(metric) else _GRACE
+    return streak.length > max(grace, 2 * streak.longest_over)
 
 
 def describe(breakdown: Breakdown, job: Job) -> Finding:

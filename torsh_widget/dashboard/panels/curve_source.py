@@ -19,7 +19,7 @@ def curve_source(scene: Scene, view: RunView, quantity: Quantity, *, is_whole: b
         run_name=view.label,
         is_whole=is_whole and not view.state.lacks_past,
         window=scene.choices.window,
-        against=view.axis.against.metric if view.axis.against else None,
+        against=view.axis.own_x,
     )
     match quantity:
         case Logged(metric, None) if len(view.history.spans(metric)) > 1:

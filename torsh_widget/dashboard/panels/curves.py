@@ -7,7 +7,8 @@ from typing import Any, Concatenate, NamedTuple, ParamSpec, cast
 import numpy as np
 
 from ...history.buckets import Columns, bucket_width
-from ...history.points import LAST
+from ...history.points import LAST, Steps
+from ...history.repeats import may_repeat, values_averaged
 from ...history.restarts import first_step_of
 from ...history.summaries import envelope, skipped
 from ...history.summaries.reader import Quantity
@@ -23,6 +24,7 @@ EXACT_BUCKETS = 512
 _TREND_BUCKETS = 256
 _MOST_VALUES_READ = 1 << 20  # for one curve of a live view, of all ranks together
 _WHOLE_PER_BUCKET = 4  # among several runs, a curve with so few values is not thinned
+_MOST_STEPS_COUNTED = 1 << 14  # of one curve, to tell how many values each is the mean of
 _FEW_RUNS = 8
 _SHARES = 32  # a live plot has at most the points of so many lone runs
 
@@ -36,6 +38,7 @@ class Curve(NamedTuple):
     - "smooth", at the chosen smoothing
     - "attempt": neighbours that differ in it are not joined
     - "is_guess": its x rests on a guess, such as an epoch's length
+    - "averaged": how many values were logged at the step, or 0 if they were not counted
     - "last_step": a point is the mean of the steps from "step" to this one
     """
 
@@ -100,6 +103,7 @@ def exact_curve(
         columns["smooth"][finite] = view.summaries.smoothed(quantity, weight, steps)
     is_whole = bool(width == 1 or (finite.all() and buckets["count"].sum() == len(steps)))
     source = curve_source(scene, view, quantity, is_whole=is_whole)
+    columns |= _averaged(view, source, columns["step"], int(buckets["count"].sum()))
     curve = Curve(label, colour, columns, width, source=source, run=view.key)
     if not len(steps):
         return curve
@@ -123,6 +127,18 @@ def _is_better_whole(view: RunView, buckets: Columns, width: int, drawn: int, mo
     """Few values cost no more than their buckets' extremes and means, and make a group's mean exact."""
     values = int(buckets["count"].sum()) + width * int((~np.isfinite(buckets["bad"])).sum())  # at most
     return width > 1 and drawn < values <= _WHOLE_PER_BUCKET * most and len(view.history.stages()) == 1
+
+
+def _averaged(view: RunView, source: Source, steps: Steps, rows: int) -> Columns:
+    """The column "averaged", unless each point of one rank's curve is a single logged value."""
+    if source.kind != "logged" or source.rank is None:
+        return {}
+    if not may_repeat(view.history, source.metric, source.rank, *view.steps):
+        return {}
+    if rows > _MOST_STEPS_COUNTED:
+        return {"averaged": np.zeros(len(steps), np.int64)}
+    counts = values_averaged(view.history, source.metric, source.rank, steps)
+    return {"averaged": counts} if (counts > 1).any() else {}
 
 
 def _means(view: RunView, buckets: Columns) -> dict[str, Any]:
@@ -270,6 +286,8 @@ def draw_by_step(
         _tell_runs(content, scene, curves)
     content.sources |= marks(scene, kinds, every_run=every_run, on_curves=True)
     content.data |= {"smoothing": scene.choices.smoothing, "window": scene.choices.window}
+    if any(np.any(curve.columns.get("averaged", 0) > 1) for curve in curves):
+        content.note = "; ".join(filter(None, (content.note, "mean where a step has several values")))
     describe_x(content, scene)
     return content
 

@@ -85,9 +85,8 @@ def _plot(
     draw_by_step(content, scene, curves, kinds, from_zero=False, band=metric is not None, unit=_unit(metric))
     if metric is not None and scene.choices.superseded:
         content.sources["superseded"] = _superseded(lead, metric)
-        against = lead.axis.against.metric if lead.axis.against else None
         content.source = Source(
-            "superseded", lead.key, lead.label, metric, meaning="superseded", against=against
+            "superseded", lead.key, lead.label, metric, meaning="superseded", against=lead.axis.own_x
         )
     return content
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from ... import metric_names as names
 from ...analysis import timing
+from ...analysis.results import main_results
 from ...run import headline
 from ...run.summary import summarise
 from ...run.telling import goes_by_its_loss, telling_metrics
@@ -42,6 +43,15 @@ def _any_has(scene: Scene, *metrics: str) -> bool:
     return any(metric in view.history.metrics for view in scene.views for metric in metrics)
 
 
+def _built_in_name(scene: Scene, name: str) -> str:
+    """A metric of the same name goes before it, so the plot then needs another."""
+    return f"{name} (built in)" if _any_has(scene, name) else name
+
+
+def _built_in(scene: Scene) -> dict[str, str]:
+    return {_built_in_name(scene, name): key for name, key in BUILT_IN.items()}
+
+
 def _has_phases(scene: Scene) -> bool:
     return bool(timing.work_phases(scene.history) or timing.sees_waits(scene.history))
 
@@ -63,8 +73,8 @@ def _usual(scene: Scene) -> list[Entry]:
         return ["Loss", "Throughput"]  # these say what is awaited
     asked = scene.views[:_RUNS_ASKED]
     losses, speed, main = learning.loss_metrics(scene), _speed_plots(scene), set(main_metrics(scene))
-    loss: Entry = "Loss"
-    if len({defined_x(scene, metric) for metric in losses}) > 1 or (_any_has(scene, "Loss") and losses):
+    loss: Entry = _built_in_name(scene, "Loss")
+    if len({defined_x(scene, metric) for metric in losses}) > 1:
         loss = tuple(losses)
     others = [
         loss if name in losses else name
@@ -74,6 +84,13 @@ def _usual(scene: Scene) -> list[Entry]:
     is_by_loss = any(goes_by_its_loss(view.history) for view in asked)
     plots = list(dict.fromkeys([*[loss] * is_by_loss, *others, *[loss] * bool(losses)]))
     room = _FULL_PAGE if is_by_loss and speed else _CROWDED_PAGE
+    scores = [name for view in asked for name in main_results(view.history) if name in others]
+    if is_by_loss and scores:
+        plots = list(dict.fromkeys([loss, scores[0], *plots]))
+        # Step time and throughput tell much the same, and the header has both.
+        if len(speed) + 2 > room:
+            speed.remove("Step time" if "Step time" in speed else "Throughput")
+    speed = [_built_in_name(scene, name) for name in speed]
     return [*plots[: room - len(speed)], *speed] or list(all_metrics(scene)[:_FULL_PAGE])
 
 
@@ -104,11 +121,11 @@ def _matching(pattern: str, metrics: tuple[str, ...]) -> list[str]:
 
 def _found(scene: Scene, entries: tuple[Entry, ...] | list[Entry]) -> dict[str, list[str]]:
     """The metrics that each name or pattern stands for. A built-in plot is left out."""
-    metrics = tuple(all_metrics(scene))
+    metrics, built_in = tuple(all_metrics(scene)), _built_in(scene)
     return {
         name: [name] if name in metrics else _matching(name, metrics)
         for name in _names(entries)
-        if name in metrics or name not in BUILT_IN
+        if name in metrics or name not in built_in
     }
 
 
@@ -165,7 +182,8 @@ def overview(scene: Scene) -> Content:
     data = {
         "usual": usual,
         "usual_headline": headline.usual_headline(scene.views[0].state),
-        "built_in": list(BUILT_IN.items()),
+        "built_in": list(_built_in(scene).items()),
+        "losses": learning.loss_metrics(scene),
         "found": [
             (name, metrics[:MOST_CURVES], len(metrics), "" if metrics else _why_none(scene, name))
             for name, metrics in found.items()

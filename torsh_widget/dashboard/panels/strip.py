@@ -10,7 +10,7 @@ from ...history.summaries import envelope
 from ...history.summaries.logged import Logged
 from ...run.telling import goes_by_its_loss, telling_metrics
 from ..against import absence
-from ..axis import USUAL_AXES
+from ..axis import USUAL_AXES, axis_named
 from ..epochs import EVERY_STEP
 from ..scene import Scene
 from .learning import loss_metric
@@ -22,7 +22,8 @@ def why_by_step(scene: Scene) -> str:
         return ""
     if any(view.state.lacks_past for view in lacking):
         return "by step until the history is in"
-    lack, asked = lacking[0].axis.lack, scene.choices.x_axis
+    lack = lacking[0].axis.lack
+    asked = axis_named(scene.choices.x_axis, [view.history for view in scene.views])
     if asked not in USUAL_AXES and not scene.axis.against:
         return f"by step: {absence(scene, asked)}"
     what = "zoom by step" if scene.axis.against else "by step"

@@ -86,6 +86,10 @@ export function mount(host, link, { Bokeh, css }) {
   shell.attachShadow({ mode: "open" }).append(make("style", "", css), root);
   // Or the notebook would take Enter and the arrows for its own shortcuts.
   shell.dataset.lmSuppressShortcuts = "true";
+  // JupyterLab cancels a line break that it hears of in a cell, and with it Enter in a form or a note.
+  root.addEventListener("beforeinput", (event) => {
+    if (event.inputType === "insertLineBreak") event.stopPropagation();
+  });
   const summary = `.torsh-summary-${CSS.escape(model.get("_widget_id") ?? "")}`;
   const hideSummary = `${summary}, .jp-OutputArea-child:has(${summary}) { display: none !important; }`;
   host.replaceChildren(make("style", "", hideSummary + NO_WHITE_BACKGROUND), shell);

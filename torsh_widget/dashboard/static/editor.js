@@ -1,10 +1,12 @@
 // Changes the header's metrics and the Overview's plots, without code.
 
+import { findTab } from "./context.js";
 import { button, childAt, make, setChildren, setText } from "./dom.js";
 import { chosenHeadline, chosenPanels, meaningOf, metricsOnOffer, namesOf } from "./own_screen.js";
 
 /** @typedef {import("./context.js").Context} Context */
 /** @typedef {import("./own_screen.js").Entry} Entry */
+/** @typedef {[string, Entry[] | string, number]} Action A button's name, its result or why it has none, and the row that its entry goes to. */
 
 const MOST_SUGGESTIONS = 200;
 const LONGEST_NAME = 4096;
@@ -80,14 +82,34 @@ function makeList(context, choice, heading, placeholder) {
     setChildren(suggestions, names.slice(0, MOST_SUGGESTIONS), make("option"), setText);
   }
 
-  /** What joining a plot to the one above makes, or splitting one of several. @param {Entry[]} entries @param {number} at */
-  function regrouped(entries, at) {
+  /** An entry's metrics and patterns, or none if it is a plot of speed. @param {Entry} entry @returns {string[]} */
+  function joinable(entry) {
+    const keys = namesOf(entry).map((name) => meaningOf(context, name).key);
+    if (keys.some((key) => key && key !== "loss")) return [];
+    return namesOf(entry).flatMap((name, at) => (keys[at] ? context.part("overview").data.losses : [name]));
+  }
+
+  /** Splits a plot of several, or joins one to the nearest above that can take it. @param {Entry[]} entries @param {number} at @returns {Action} */
+  function regrouping(entries, at) {
     const [{ most }, names] = [context.part("overview").data, namesOf(entries[at])];
-    if (names.length > 1)
-      return entries.length + names.length - 1 <= most.panels && spliced(entries, at, 1, ...names);
-    const both = [...new Set([...namesOf(entries[at - 1] ?? []), ...names])];
-    const fits = both.length <= most.curves && !both.some((name) => meaningOf(context, name).key);
-    return at > 0 && fits && spliced(entries, at - 1, 2, both);
+    const label = names.join(", ");
+    if (names.length > 1) {
+      const fits = entries.length + names.length - 1 <= most.panels;
+      const result = fits ? spliced(entries, at, 1, ...names) : `there is room for ${most.panels} plots`;
+      return [`Split ${label}`, result, at];
+    }
+    const to = entries
+      .slice(0, at)
+      .map((entry) => joinable(entry).length > 0)
+      .lastIndexOf(true);
+    const own = joinable(entries[at]);
+    const target = own.length && to >= 0 && to < at - 1 ? namesOf(entries[to]).join(", ") : "the plot above";
+    const name = `Join ${label} to ${target}`;
+    if (!own.length) return [name, "this built-in plot cannot be shared", at];
+    if (to < 0) return [name, "no plot of metrics is above it", at];
+    const both = [...new Set([...joinable(entries[to]), ...own])];
+    if (both.length > most.curves) return [name, `a plot has room for ${most.curves} metrics`, at];
+    return [name, spliced(spliced(entries, at, 1), to, 1, both), to];
   }
 
   function update() {
@@ -98,24 +120,21 @@ function makeList(context, choice, heading, placeholder) {
       childAt(row, 0).title = label;
       setText(childAt(row, 1), isJoined ? "split" : "join");
       childAt(row, 1).hidden = !isOfPlots;
-      /** @type {[string, Entry[] | false, number][]} Each button's name, result, and the row that its entry goes to. */
+      /** @type {Action[]} */
       const actions = [
-        [
-          isJoined ? `Split ${label}` : `Join ${label} to the plot above`,
-          isOfPlots && regrouped(entries, at),
-          at,
-        ],
-        [`Move ${label} up`, at > 0 && swapped(entries, at - 1), at - 1],
-        [`Move ${label} down`, at < entries.length - 1 && swapped(entries, at), at + 1],
-        [`Remove ${label}`, entries.length > 1 && spliced(entries, at, 1), at],
+        isOfPlots ? regrouping(entries, at) : ["", "", at],
+        [`Move ${label} up`, at > 0 ? swapped(entries, at - 1) : "it is the first", at - 1],
+        [`Move ${label} down`, at < entries.length - 1 ? swapped(entries, at) : "it is the last", at + 1],
+        [`Remove ${label}`, entries.length > 1 ? spliced(entries, at, 1) : "it is the only one", at],
       ];
       actions.forEach(([name, result, to], place) => {
-        const control = childAt(row, place + 1);
-        control.ariaLabel = control.title = name;
+        const [control, isRefused] = [childAt(row, place + 1), typeof result === "string"];
+        control.ariaLabel = name;
+        control.title = isRefused ? `Not possible: ${result}` : name;
         // A disabled button would lose the keyboard's focus.
-        control.ariaDisabled = String(!result);
+        control.ariaDisabled = String(isRefused);
         control.onclick = () => {
-          if (!result) return;
+          if (typeof result === "string") return;
           childAt(childAt(rows, Math.min(to, result.length - 1)), place + 1).focus();
           choose(result);
         };
@@ -157,6 +176,10 @@ export function makeEditor(context) {
   function update() {
     const data = context.part("overview")?.data;
     toggle.disabled = !data;
+    // On another tab it would change plots that are out of sight. It keeps its room, so that nothing moves.
+    const isOnOverview = "overview" in findTab(context).panels;
+    element.style.visibility = isOnOverview ? "" : "hidden";
+    if (!isOnOverview && !sheet.hidden) return open(false);
     if (sheet.hidden || !data) return;
     // A report of several runs has their header as it was saved.
     lists[0].element.hidden = context.offline && !data.header;

@@ -131,7 +131,9 @@ function rowsOf({ curves, smooth, unit, axis, jitters }, index, at, frame) {
       (width > 1 && !last_step && !isMetric(axis)) || is_guess?.[at] || (group && group.bucket > 1);
     rows.push([label, isRough ? `≈ ${text}` : text]);
   }
-  rows.push([isMean || group ? "mean" : "value", withUnit(rounded(value[at], jitters ? 4 : 6))]);
+  const averaged = group ? 1 : (curves[index].averaged?.[at] ?? 1);
+  const single = averaged === 1 ? "value" : averaged ? `mean of ${averaged} values` : "value or step's mean";
+  rows.push([isMean || group ? "mean" : single, withUnit(rounded(value[at], jitters ? 4 : 6))]);
   if (Number.isFinite(mean)) rows.push(["smoothed", withUnit(rounded(mean, 4))]);
   if (group) {
     const { count, size, deviation, bucket, is_interpolated } = group;

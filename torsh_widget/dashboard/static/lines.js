@@ -23,6 +23,7 @@ import { stepOf, stepsInView } from "./window.js";
  * @property {Float64Array} [attempt]
  * @property {Float64Array} [last_step]
  * @property {Float64Array} [is_guess]
+ * @property {Float64Array} [averaged]
  * @property {import("./smoothing.js").Skipped | null} skipped
  * @property {string} name
  * @property {string} colour

@@ -39,6 +39,14 @@ export function hasWhole({ is_whole, window: drawn }, context) {
 /** @param {Source} source @param {string} shortfall */
 export const qualified = (source, shortfall) => ({ ...source, meaning: `${shortfall} (${source.meaning})` });
 
+/** A step's value is "logged" only if it was the one value of that step. @param {Series} series @param {number} at */
+function meaningAt({ source: { meaning }, columns }, at) {
+  const count = columns.averaged?.[at] ?? 1;
+  if (count === 1) return meaning;
+  const mean = count ? `mean of the ${count} values` : "the value, or the mean of the values,";
+  return meaning.replace("logged", `${mean} logged at this step`);
+}
+
 /** @param {Series[]} series @param {Plotted} plotted @param {string} valueName */
 function tidy(series, { range: [start, end], steps, unit, request }, valueName) {
   /** @typedef {[string, (one: Series, at: number) => import("./files.js").Cell]} Column */
@@ -63,7 +71,7 @@ function tidy(series, { range: [start, end], steps, unit, request }, valueName) 
     ...numbers("high", "high"),
     ...numbers("runs", "count"),
     ...numbers(`smoothed_${request?.smoothing}`, "smooth"),
-    ["meaning", (one, at) => (one.caveatAt?.(at) ?? "") + one.source.meaning],
+    ["meaning", (one, at) => (one.caveatAt?.(at) ?? "") + meaningAt(one, at)],
   ];
   function* rows() {
     for (const one of series) {

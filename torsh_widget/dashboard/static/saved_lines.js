@@ -26,11 +26,21 @@ const showsRanks = (curve, data) =>
 
 /** One curve as the page has it. @param {any} curve @param {Float64Array | undefined} smooth @param {boolean} isWhole @param {any} data @returns {Series} */
 function drawnSeries(curve, smooth, isWhole, data) {
-  const { source, step, x, value, last_step, low, high, attempt, is_guess } = curve;
+  const { source, step, x, value, last_step, low, high, attempt, is_guess, averaged } = curve;
   const hasBand = last_step || (isWhole && showsRanks(curve, data));
   return {
     source: isWhole ? source : qualified(source, shortfallOf(curve)),
-    columns: { step, x, value, last_step, attempt, is_guess, smooth, ...(hasBand && { low, high }) },
+    columns: {
+      step,
+      x,
+      value,
+      last_step,
+      attempt,
+      is_guess,
+      averaged,
+      smooth,
+      ...(hasBand && { low, high }),
+    },
   };
 }
 

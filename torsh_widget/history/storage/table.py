@@ -3,6 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -129,6 +130,13 @@ class Table:
             return Points(steps[inside], values[inside], times[inside]) if inside.any() else None
         rows = slice(start, stop)
         return Points(steps[rows], values[rows], times[rows]) if start < stop else None
+
+    def ascends(self, first: int, last: int) -> bool:
+        """Whether a range is known to have one row a step. No row is read for it."""
+        near = self._near(first, last)
+        shapes = [chunk.shape for chunk in self._chunks[near.start : near.stop]]
+        are_apart = all(one.max_step < later.min_step for one, later in pairwise(shapes))
+        return are_apart and all(shape.is_ordered for shape in shapes)
 
     def bounds(self, first: int, last: int) -> tuple[int, int] | None:
         """The lowest and highest step within a range."""
