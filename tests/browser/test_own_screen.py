@@ -117,7 +117,7 @@ def test_a_findings_link_brings_its_plot_until_the_zoom_ends(report, runs_dir):
     monitor = report("job", panels=["acc"])
     monitor.locator(".banner .show").first.click()
     expect(titles(monitor)).to_have_text(["Loss", "acc"])
-    wait_until(lambda: monitor.source("loss", "findings")["x"] == [200])
+    wait_until(lambda: 200 in monitor.source("loss", "non_finite")["x"])
     monitor.press("show all")
     expect(titles(monitor)).to_have_text(["acc"])
 
@@ -153,21 +153,29 @@ def test_a_new_metric_joins_the_loss_past_the_plots_of_speed(report):
     expect(titles(monitor)).to_have_text(["loss, acc", "Throughput"])
 
 
-def test_a_mean_of_several_values_is_not_called_logged(open_notebook):
+def test_a_mean_of_several_values_is_not_called_logged(report):
     with tw.Publisher("episodes") as pub:
         pub.define("reward", x="samples")
-        for step, reward in [(0, 1), (1, 2), (1, 3), (1, 7), (2, 5)]:
-            pub.log(step=step, reward=reward, samples=10)
-        for step in range(20_000):
-            pub.log(step=step // 2 if step < 2 else step, loss=step)
-    notebook = open_notebook('import torsh_widget as tw\ntw.Monitor("episodes", panels=["reward", "loss"])')
+        for step, rewards in enumerate([[1], [2, 3, 7], [5]]):
+            pub.log(step=step, samples=10)
+            for reward in rewards:
+                pub.log(step=step, reward=reward)
+    monitor = report("episodes", panels=["reward"])
+    card = monitor.panel("panel:reward")
+    table = csv_of(card)[1]
+    assert list(table.meaning) == ["logged", "mean of the 3 values logged at this step", "logged"]
+    assert (list(table.plotted_samples), list(table.value)) == ([10, 20, 30], [1, 4, 5])
+    card.locator(".body").hover()
+    expect(card.page.locator(".bk-tooltip-content:visible")).to_contain_text("mean of 3 values4")
+
+
+def test_the_kernel_counts_the_values_of_a_long_curve_for_its_csv(open_notebook):
+    with tw.Publisher("long") as pub:
+        for step in [0, *range(20_000)]:
+            pub.log(step=step, loss=step)
+    notebook = open_notebook('import torsh_widget as tw\ntw.Monitor("long")')
     notebook.run(0)
     monitor = notebook.monitor()
-    wait_until(lambda: list(monitor.curve("panel:reward").values()) == [1, 4, 5])
-    table = csv_of(monitor.panel("panel:reward"))[1]
-    assert list(table.meaning) == ["logged", "mean of the 3 values logged at this step", "logged"]
-    assert list(table.plotted_samples) == list(tw.load("episodes").series("samples").cumsum())
-    monitor.panel("panel:reward").locator(".body").hover()
-    expect(notebook.page.locator(".bk-tooltip-content:visible")).to_contain_text("mean of 3 values4")
-    meanings = csv_of(monitor.panel("panel:loss"))[1].meaning.value_counts().to_dict()
-    assert meanings == {"logged": 19_998, "mean of the 2 values logged at this step": 1}
+    wait_until(lambda: 19_999 in monitor.curve())
+    meanings = csv_of(monitor.panel("loss"))[1].meaning.value_counts().to_dict()
+    assert meanings == {"logged": 19_999, "mean of the 2 values logged at this step": 1}

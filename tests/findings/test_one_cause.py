@@ -100,7 +100,7 @@ def test_other_metrics_get_a_note(last, active):
 
 
 def test_a_note_hides_no_later_nan_of_the_loss():
-    findings = findings_of({"loss": broken(falling(), 900), "precision": broken(falling(), 5)})
+    findings = findings_of({"loss": broken(falling(), 900), "entropy": broken(falling(), 5)})
     assert [(finding.severity, finding.first_step) for finding in findings] == [("info", 5), ("error", 900)]
 
 

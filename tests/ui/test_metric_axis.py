@@ -112,7 +112,7 @@ def test_a_metric_that_no_run_has_leaves_the_steps_under_their_own_name(runs_dir
 
 
 def test_a_finding_is_marked_at_its_own_x(runs_dir):
-    loss = np.where(STEPS < 70, 1.0, np.nan)
+    loss = np.where(STEPS == 70, 9.0, 1 + np.sin(STEPS) / 100)
     Script().rows(STEPS, loss=loss, lr=np.abs(STEPS - 50)).goodbye().write(runs_dir / "job")
     marks = screen_of("job", x_axis="lr")["loss"]["sources"]["findings"]
     assert (marks["step"], marks["x"]) == ([70], [20])

@@ -58,7 +58,10 @@ class Controls(anywidget.AnyWidget):
     smoothing = traitlets.Float(0.0, min=0.0, max=0.999, help="The weight of the past in the mean").tag(
         sync=True
     )
-    x_axis = traitlets.Any("step", help="step, epoch, elapsed, wall, samples, or a metric").tag(sync=True)
+    # `Any` would let None past the check.
+    x_axis: Any = traitlets.TraitType("step", help="step, epoch, elapsed, wall, samples, or a metric").tag(
+        sync=True
+    )
     log_y = traitlets.Bool(False).tag(sync=True)
     metrics = traitlets.List(traitlets.Unicode(), help="What the Metrics tab plots").tag(sync=True)
     ranks = traitlets.List(traitlets.CInt(min=0), help="The ranks that get curves of their own").tag(
