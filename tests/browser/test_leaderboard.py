@@ -252,7 +252,7 @@ def test_of_5000_runs_only_those_in_view_are_in_the_page(browser, tmp_path):
         board = Board(MonitorView(page.locator(".torsh-monitor")))
         expect(board.count).to_have_text("5,000 runs")
         expect(board.names.first).to_have_text("run 4999")
-        expect(board.locator(".notes")).to_contain_text("first 100 ticked runs, and not the other 4,900")
+        expect(board.locator(".notes")).to_contain_text("4,999 of 5,000 ticked runs not drawn: this report")
         board.locator(".board").evaluate("(box) => box.scrollTo(0, box.scrollHeight)")
         expect(board.line("run 0")).to_be_in_viewport()
         assert board.names.count() < 60

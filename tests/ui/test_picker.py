@@ -3,7 +3,8 @@ from contextlib import closing
 import pytest
 
 import torsh_widget as tw
-from torsh_widget.widget.picker import MOST_OPEN, ShownRuns
+from torsh_widget.widget.shown import ShownRuns
+from torsh_widget.widget.wanted import MOST_OPEN
 
 from ..relays import serving_relay
 from ..waiting import wait_until

@@ -11,7 +11,7 @@ import zmq
 import torsh_widget as tw
 from torsh_widget.run.labels import run_id, run_labels
 from torsh_widget.widget import offer
-from torsh_widget.widget.picker import ShownRuns
+from torsh_widget.widget.shown import ShownRuns
 
 from ..waiting import wait_until
 from .test_picker import publish

@@ -14,8 +14,8 @@ from torsh_widget.dashboard.dashboard import Dashboard
 from torsh_widget.dashboard.screen import Screen
 from torsh_widget.history.summaries.reader import SummaryReader
 from torsh_widget.protocol import folders
-from torsh_widget.widget import picker
-from torsh_widget.widget.picker import ShownRuns
+from torsh_widget.widget import wanted
+from torsh_widget.widget.shown import ShownRuns
 
 from ..relays import serving_relay
 from ..waiting import wait_until
@@ -138,7 +138,7 @@ def test_header_and_banner_speak_for_all():
 
 
 def test_of_too_many_the_wanted_are_open_and_the_others_are_not_vouched_for(monkeypatch):
-    monkeypatch.setattr(picker, "MOST_OPEN", 2)
+    monkeypatch.setattr(wanted, "MOST_OPEN", 2)
     for name, floor in (("a", 0.3), ("b", 0.1), ("c", 0.2)):
         train(name, floor)
     train("n", 0.0, diverges=True)
@@ -266,7 +266,8 @@ def test_a_relay_lists_all_its_runs_with_the_newest_opened(tmp_path):
 
 
 def test_a_report_says_what_it_has_no_room_for(tmp_path, monkeypatch):
-    monkeypatch.setattr(picker, "MOST_OPEN", 2)
+    monkeypatch.setattr(wanted, "MOST_OPEN", 2)
+    monkeypatch.setattr(wanted, "MOST_IN_REPORT", 2)
     monkeypatch.setattr(report, "_ROOM_FOR_OWN_PARTS", 1)
     for name in "abc":
         publish(name, 1.0)

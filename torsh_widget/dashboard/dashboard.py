@@ -1,5 +1,6 @@
 """The whole screen as named parts, each redrawn only when it may have changed."""
 
+import math
 import time
 import traceback
 from collections.abc import Hashable, Iterator, Mapping, Sequence
@@ -42,8 +43,8 @@ class Dashboard:
         self._rows = RowParts()
         self._states: Sequence[RunState] = ()
         self._answers: dict[RunState, tuple[object, dict[Hashable, object]]] = {}
-        self.show(states)
         self._choices = Choices()
+        self.show(states)
         self._failure: str | None = None
         self.start_over()
 
@@ -60,6 +61,8 @@ class Dashboard:
     def show(self, states: Sequence[RunState], listing: Listing | None = None) -> None:
         if states != self._states:
             self._tabs_read: set[str] = set()  # whose summaries have been made
+            if self._choices.group_by:  # a hidden tab would have only some of a group's new members
+                self._drawn = dict.fromkeys(self._tabs, (object(), -math.inf))
         self._states, self._listing = states, listing or listing_of(states)
         self._answers = {state: self._answers[state] for state in states if state in self._answers}
 

@@ -22,6 +22,7 @@ class Listing(NamedTuple):
     notices: Sequence[Notice] = ()  # of the list itself
     opening: int = 0  # runs that are about to be opened
     unread: int = 0  # further runs, which have no row yet
+    is_growing: bool = False  # runs have come during a cell, and the list was not read since that ended
 
     @property
     def is_of_sweep(self) -> bool:

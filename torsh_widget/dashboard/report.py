@@ -32,7 +32,7 @@ def save_report(
     *,
     diff: bool = False,
 ) -> None:
-    listing = (listing or listing_of(states))._replace(opening=0)
+    listing = (listing or listing_of(states))._replace(opening=0, is_growing=False)
     rows = rows_now(listing, states)
     dashboard = Dashboard(*states)
     dashboard.show(states, listing)

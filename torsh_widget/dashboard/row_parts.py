@@ -1,5 +1,6 @@
 """Every run's row, for the page to sort, filter and group. See `static/board_rows.js`."""
 
+import hashlib
 import json
 import math
 import operator
@@ -49,6 +50,7 @@ class RowParts:
             "main": f"{main.kind}.{main.name}" if main else "",
             "colours": group_colours(),
             "labelling": labelling_settings(rows),
+            "open": list(scene.listing.keys),
         }
         return {KEY: index} | {key: made.text for key, made in self._made.items()}
 
@@ -73,6 +75,11 @@ def group_colours() -> list[str]:
     return list(map(theme.run_colour, range(_GROUP_COLOURS)))
 
 
+def lot_of(key: str) -> int:
+    """A run's place in a random order. It owes nothing to settings or results, and stays as runs come."""
+    return int.from_bytes(hashlib.blake2b(key.encode(errors="replace"), digest_size=6).digest(), "big")
+
+
 def _slice_key(row: RunRow) -> str:
     spread = zlib.crc32(row.key.encode(errors="replace"))
     return f"{KEY}:live {spread % _LIVE_SLICES}" if row.is_live else f"{KEY}:{spread % _SLICES}"
@@ -81,6 +88,7 @@ def _slice_key(row: RunRow) -> str:
 def _described(row: RunRow) -> dict[str, Any]:
     return {
         "key": row.key,
+        "lot": lot_of(row.key),
         "name": row.name,
         "status": row.status,
         "condition": row.condition or row.status,

@@ -17,10 +17,14 @@ _GOING = "running", "stalled", "disconnected", "snapshot", "interrupted", "pause
 def sweep_header(scene: Scene) -> dict[str, Any]:
     rows, listing = scene.rows, scene.listing
     names = ", ".join(row.name for row in rows)
+    status, word = "running" if any(row.is_live for row in rows) else "finished", _condition(rows)
+    # The runs that are not listed yet may be training.
+    if status == "finished" and (listing.unread or listing.is_growing):
+        status, word = "waiting", "loading" if listing.unread else "waiting"
     return {
         "name": listing.sweep or (names if len(names) <= _LONGEST_NAMES else "Comparison"),
-        "status": "running" if any(row.is_live for row in rows) else "finished",
-        "condition": _condition(rows),
+        "status": status,
+        "condition": word,
         "tally": standings.tally(rows),
         "position": [standings.tally(rows)],
         "timing": _drawn(scene),
@@ -40,7 +44,10 @@ def _drawn(scene: Scene) -> str:
         return f"reading {wording.count(scene.listing.unread, 'more run')}…"
     if scene.listing.opening:
         return f"opening {wording.count(scene.listing.opening, 'more run')}…"
-    return f"curves of {drawn:,} of {listed:,}" if drawn < listed else ""
+    if drawn < listed:
+        return f"curves of {drawn:,} of {listed:,}"
+    is_between_runs = scene.listing.is_growing and not any(row.is_live for row in scene.rows)
+    return "the running cell may start more" if is_between_runs else ""
 
 
 def _figures(scene: Scene) -> dict[str, Any]:

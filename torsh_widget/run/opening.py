@@ -57,6 +57,15 @@ def attach(
         route = _remote_route(addresses, name, secret, is_json=format is not None)
     else:
         route = _stored_route(target, folders.checked_root(dir), secret)
+    return _attached(route, attempt)
+
+
+def follow_folder(folder: Path, secret: str | None, attempt: int | None) -> Run:
+    """For a run of a sweep. Its row came from its journal, so a refused key must not blank it."""
+    return _attached(_stored_route(folder, folder.parent, secret, key_must_work=False), attempt)
+
+
+def _attached(route: Route, attempt: int | None) -> Run:
     state, feed = _follow(route, attempt)
     run = Run(state, feed)
     # A relay's other journals may still be on their way.
@@ -132,7 +141,7 @@ def _check_format(format: object, addresses: list[str], name: str | None, key: s
         raise TorshWidgetError('format="json" takes no key: a plain PUB socket is not encrypted.')
 
 
-def _stored_route(target: object, root: Path, secret: str | None) -> Route:
+def _stored_route(target: object, root: Path, secret: str | None, *, key_must_work: bool = True) -> Route:
     name = None if target is None else _name_or_path(target)
     if name is not None and os.path.dirname(name) and os.path.isfile(name) and not is_log(Path(name)):
         raise RunNotFoundError(not_found(name, root))
@@ -153,7 +162,7 @@ def _stored_route(target: object, root: Path, secret: str | None) -> Route:
         return log
 
     log = None if name is None else LogFollower(sink, find_log, is_a_guess=is_bare)
-    return FolderRoute(sink, find_folder, secret, log)
+    return FolderRoute(sink, find_folder, secret, log, key_must_work=key_must_work)
 
 
 def load(target: PathLike | pd.DataFrame, *, dir: PathLike | None = None, attempt: int | None = None) -> Run:

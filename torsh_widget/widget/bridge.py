@@ -13,8 +13,8 @@ from ..run import snapshot
 from ..run.state import RunState
 from .controls import TRAITS
 from .kernel import CellWatch
+from .lineup import Lineup
 from .pacing import IN_FLIGHT, Pacing
-from .picker import Lineup
 
 _TICK = 0.25
 _GLANCE = 0.04  # seconds between two checks for new data, which cost next to nothing
@@ -128,6 +128,8 @@ class Bridge:
                 self._start_over(with_code=not message.get("has_code"))
             case {"type": "choose", "choices": dict(choices)}:
                 self._dashboard.choose(choices)
+                self._rest_until, self._is_behind = 0.0, True
+            case {"type": "hurry"}:
                 self._rest_until, self._is_behind = 0.0, True
             case {"type": "show", "lineup": Lineup(states, listing)}:
                 self._states = states

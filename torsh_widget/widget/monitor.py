@@ -22,11 +22,13 @@ from ..wording import printable
 from .bridge import Bridge
 from .controls import PUBLIC, TRAITS, Controls
 from .kernel import CellWatch, Execution, current_execution
+from .lineup import Lineup
 from .newest import NewestRun
-from .picker import Lineup, ShownRuns
 from .relabelling import Relabelling
+from .shown import ShownRuns
 from .sweep_watch import SweepWatch
 from .text_summary import TextSummary, summary_text
+from .wanted import Wishes
 
 if TYPE_CHECKING:
     from ..dashboard.standalone.figure import Figure
@@ -82,9 +84,7 @@ class Monitor(Controls):
         self._told = shown.lineup
         self._answers, self._search = 0, ""
         self._newest_key = ""  # of a relay's runs, the one that was opened unasked
-        self._watch = SweepWatch(
-            shown, self._tell_of_runs, lambda error: self._tell_bridge(type="error", error=error)
-        )
+        self._watch = SweepWatch(shown, self._cells, self._tell_of_runs, self._tell_bridge)
         self._want_runs()
         self._watch.look()
         may_be_relay = (
@@ -111,8 +111,8 @@ class Monitor(Controls):
         if not isinstance(diff, bool):  # "no" must not give the code away
             raise TorshWidgetError(f"diff must be True or False, not {diff!r:.60}.")
         self._await_runs()
-        states, listing = self._runs().lineup
-        save_report(path, states, self._choices(), listing, diff=diff)
+        with self._runs().for_report() as (states, listing):
+            save_report(path, states, self._choices(), listing, diff=diff)
 
     def figure(self, metric: str | Sequence[str]) -> "Figure":
         """A plot as it is now, as an ordinary Bokeh figure with its data. It takes an entry of `panels`."""
@@ -168,6 +168,8 @@ class Monitor(Controls):
 
     def _after_cell(self) -> None:
         execution = current_execution()
+        if (watch := self._watch) is not None:
+            watch.after_cell()
         self._catch_up(with_sweeps=execution is not None and not execution.is_attended)
         self._fallback.after_cell()
 
@@ -185,7 +187,11 @@ class Monitor(Controls):
         self._want_runs()
 
     def _want_runs(self) -> None:
-        if self._watch is not None and self._runs().want(self._opened, [*self._left_out, *self._unticked]):
+        hidden = frozenset([*self._unticked, *self._filtered_out])
+        wishes = Wishes(
+            self._opened, hidden.union(self._left_out), hidden, tuple(self.group_by), tuple(self.headline)
+        )
+        if self._watch is not None and self._runs().want(wishes):
             self._watch.look()
 
     def _on_message(self, widget: object, message: Any, buffers: object) -> None:

@@ -10,7 +10,7 @@ from ..run.condition import condition
 from ..run.run import state_of
 from ..run.starts import FolderStarts, RelayStarts
 from ..run.state import RunState
-from .picker import ShownRuns
+from .shown import ShownRuns
 
 _INTERVAL = 0.5
 _PATIENCE = 3.0  # a callback of the run that is being closed must not wait for ever for the move

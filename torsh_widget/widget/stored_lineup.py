@@ -7,7 +7,9 @@ from ..errors import RunNotFoundError
 from ..protocol.folders import checked_root
 from ..run.run import Run, await_history
 from ..run.sweep.run_set import is_several
-from .picker import MOST_OPEN, Lineup, ShownRuns
+from .lineup import Lineup
+from .shown import ShownRuns
+from .wanted import MOST_OPEN
 
 
 def stored_lineup(names: Sequence[str], dir: str | None, read: Callable[[str, str | None], Run]) -> Lineup:
@@ -21,4 +23,5 @@ def stored_lineup(names: Sequence[str], dir: str | None, read: Callable[[str, st
             raise RunNotFoundError(missing)
         for run in shown.open_runs:
             await_history(run)
-        return shown.lineup
+        with shown.for_report() as lineup:
+            return lineup

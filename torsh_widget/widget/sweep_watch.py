@@ -4,7 +4,8 @@ import threading
 import time
 from collections.abc import Callable
 
-from .picker import ShownRuns
+from .kernel import CellWatch
+from .shown import ShownRuns
 
 _INTERVAL, _LONGEST_INTERVAL = 0.5, 5.0
 _MOMENT = 0.25
@@ -12,9 +13,12 @@ _SHARE = 0.02  # of a core, since the kernel may be training
 
 
 class SweepWatch:
-    def __init__(self, shown: ShownRuns, tell: Callable[[], None], fail: Callable[[Exception], None]) -> None:
+    def __init__(
+        self, shown: ShownRuns, cells: CellWatch, tell: Callable[[], None], tell_bridge: Callable[..., None]
+    ) -> None:
         """`tell` is called after each change."""
-        self._shown, self._tell, self._fail = shown, tell, fail
+        self._shown, self._cells, self._tell, self._tell_bridge = shown, cells, tell, tell_bridge
+        self._cells_ended = self._cells_seen = 0
         self._wake = threading.Event()
         self._has_looked = threading.Event()
         self._lock = threading.Lock()
@@ -33,11 +37,23 @@ class SweepWatch:
                 self._thread = threading.Thread(target=self._run, name="torsh_widget sweep", daemon=True)
                 self._thread.start()
 
+    def after_cell(self) -> None:
+        """The pauses that spared the cell's training are over, for this thread and for the drawing."""
+        self._cells_ended += 1
+        if self._shown.may_change:
+            self._tell_bridge(type="hurry")
+            self.look()
+
     def catch_up(self) -> None:
         """Now, for a caller that needs every run."""
         if not self._is_closed and self._shown.may_change:
-            self._shown.refresh(self._tell, lambda: self._is_closed)
+            ended = self._cells_ended
+            afresh, in_cell = ended != self._cells_seen, self._cells.is_running and self._has_looked.is_set()
+            self._shown.refresh(self._tell, lambda: self._is_closed, in_cell=in_cell, afresh=afresh)
+            self._cells_seen = ended
             self._has_looked.set()
+            if afresh:
+                self._tell_bridge(type="hurry")
 
     def glance(self) -> None:
         """The same for a cell that someone waits for. The first look, which can take long, gets a moment."""
@@ -60,7 +76,7 @@ class SweepWatch:
             try:
                 self.catch_up()
             except Exception as error:  # no thread dies unseen
-                self._fail(error)
+                self._tell_bridge(type="error", error=error)
             self._wake.wait(min(max((time.thread_time() - began) / _SHARE, _INTERVAL), _LONGEST_INTERVAL))
 
     def _goes_on(self) -> bool:

@@ -18,7 +18,8 @@ from ..run.condition import condition
 from ..run.state import RunState
 from ..run.summary import summarise
 from .kernel import current_execution
-from .picker import Lineup, ShownRuns
+from .lineup import Lineup
+from .shown import ShownRuns
 
 _FIRST_PAUSE = 2.0  # the page's first update comes first
 _STATUS_INTERVAL = 1.0

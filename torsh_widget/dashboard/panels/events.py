@@ -7,6 +7,7 @@ from ... import wording
 from ...analysis.finding import Finding
 from ...run.earlier_trouble import is_interrupt
 from ...run.timeline import Event, timeline
+from .. import standings
 from ..banner import all_clear_of
 from ..links import is_superseded, link_to, ranks_to_choose, step_link
 from ..scene import Content, RunView, Scene
@@ -22,17 +23,43 @@ def events(scene: Scene) -> Content:
     of_runs = [[(view, event) for event in reversed(_timeline(scene, view))] for view in scene.views_as_given]
     # Merging keeps each run's own order, whatever the clocks say.
     every = list(heapq.merge(*of_runs, key=lambda pair: pair[1].time or 0, reverse=True))
-    if not every:
+    unopened = _of_unopened(scene)
+    if not every and not unopened:
         return Content("Events", empty=("No job has been seen yet, so nothing has been checked.", ""))
     # What is still wrong is never among those that are left out.
-    shown = (
-        every[:_MOST_EVENTS] + [pair for pair in every[_MOST_EVENTS:] if _is_active(pair[1])][:_MOST_EVENTS]
-    )
+    older = [pair for pair in every[_MOST_EVENTS:] if _is_active(pair[1])]
+    if scene.is_of_several:  # nor do the starts and ends of many runs push out their findings
+        older = [pair for pair in every[_MOST_EVENTS:] if pair[1].found is not None]
+        kept = set(map(id, sorted(older, key=lambda pair: not _is_active(pair[1]))[:_MOST_EVENTS]))
+        older = [pair for pair in older if id(pair) in kept]
+    shown = every[:_MOST_EVENTS] + older[:_MOST_EVENTS]
     note = "newest first" + (f"; {len(shown):,} of {len(every):,}" if len(shown) < len(every) else "")
-    rows = [_row(scene, view, event) for view, event in shown]
+    if len(scene.views) < len(scene.names):
+        note += (
+            f"; the events of {len(scene.views):,} of {len(scene.names):,} runs, "
+            "and only the main trouble of each of the others"
+        )
+        if len(unopened) > _MOST_EVENTS:
+            note += f" ({_MOST_EVENTS} of {len(unopened):,})"
+    rows = [_row(scene, view, event) for view, event in shown] + unopened[:_MOST_EVENTS]
     if (clear := all_clear_of(scene)) is not None:
         rows.insert(0, {"level": clear.level, "text": clear.text, "style": "verdict"})
     return Content("Events", note=note, data=rows)
+
+
+def _of_unopened(scene: Scene) -> list[dict[str, Any]]:
+    """A run that is not open has only its row, which does not say when its trouble began."""
+    return [
+        {
+            "level": "warning" if row.verdict_severity == "warning" else "error",
+            "kind": trouble[0],
+            "run": scene.names[row.key],
+            "text": trouble[1],
+            "style": "event",
+        }
+        for row in scene.listing.rows
+        if scene.view_of(row.key) is None and (trouble := standings.trouble(row))
+    ]
 
 
 def _timeline(scene: Scene, view: RunView) -> list[Event]:

@@ -56,7 +56,8 @@ def lines_of(scene: Scene, names: Sequence[str], hidden: Set[str]) -> Lines:
     if (drawn := len({view.key for view in scene.views} - hidden)) < (
         wanted := len(scene.names.keys() - hidden)
     ):
-        notes.append(f"{drawn} of {wanted:,} runs")
+        sample = "a random sample of each group, " if choices.group_by else ""
+        notes.append(f"{sample}{drawn} of {wanted:,} runs")
     if scene.lacks_past:
         notes.append("the history is not all in")
 

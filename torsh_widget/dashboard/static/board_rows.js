@@ -18,6 +18,7 @@ import { shortNames } from "./short_names.js";
  * @property {string[]} tags
  * @property {string} note
  * @property {number[]} attempts
+ * @property {number} lot Its place in a random order.
  * @property {number} place Among all rows.
  * @property {string} colour
  * @property {Map<string, Cell>} cells By the ids of their columns.

@@ -113,7 +113,7 @@ function marksOf(marks, colours) {
  */
 export function chosenContent(context, content) {
   const { data, sources } = content;
-  const { runs, groups, total } = runSelection(context);
+  const { runs, groups, total, shortfall } = runSelection(context);
   if (total < 2 || !data.curves.some((/** @type {Curve} */ curve) => curve.run)) return content;
   const ticked = new Map(runs.filter((run) => run.isTicked).map((run) => [run.key, run.colour]));
   /** @type {Curve[]} */
@@ -125,6 +125,7 @@ export function chosenContent(context, content) {
   const curves = isGrouped ? grouped(data, singles, groups, context.choices().smoothing) : singles;
   const bucket = Math.max(...curves.map((curve) => curve.group?.bucket ?? 1));
   const caveats = [
+    shortfall,
     bucket > 1 && !data.from_zero && `bands of means over ${bucket.toLocaleString("en-US")} steps`,
     groups.length > 0 && !isGrouped && "not grouped, as x turns back",
   ];
@@ -143,7 +144,7 @@ export function chosenContent(context, content) {
       ...data,
       curves,
       singles,
-      lack: singles.length ? "" : lack,
+      lack: singles.length ? "" : ticked.size ? [lack, shortfall].join(" ").trim() : shortfall || lack,
       caveats: [...(data.caveats ?? []), ...caveats],
     },
   };

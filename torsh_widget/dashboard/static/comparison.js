@@ -11,7 +11,7 @@ import { counted } from "./board_values.js";
 import { whyNotGrouped, winnerLine } from "./board_words.js";
 import { button, make, setText } from "./dom.js";
 import { makePicker } from "./run_picker.js";
-import { MOST_DRAWN, runSelection } from "./runs.js";
+import { runSelection } from "./runs.js";
 import { makeSideBySide } from "./side_by_side.js";
 
 // With this many runs and this much room, the plot is there without being asked for.
@@ -19,14 +19,13 @@ const [PLOT_RUNS, PLOT_WIDTH] = [5, 900];
 
 /** What the table leaves out or cannot do. @param {import("./context.js").Context} context @param {boolean} isOutOfOrder */
 function notesOn(context, isOutOfOrder) {
-  const [ranked, setup, { tooMany }] = [standings(context), setupOf(context), runSelection(context)];
+  const [ranked, setup, { shortfall }] = [standings(context), setupOf(context), runSelection(context)];
   const shown = new Set([...shownColumns(ranked, setup), ...ranked.groupedBy]);
   const unshown = settingsThatDiffer(ranked.board).filter((setting) => !shown.has(setting)).length;
   const notes = [
     ranked.groups.length && "Each group has its mean ± standard deviation.",
     unshown && `Not shown: ${counted(unshown, "setting")} in which runs differ.`,
-    tooMany &&
-      `The plots draw the first ${MOST_DRAWN} ticked runs, and not the other ${tooMany.toLocaleString("en-US")}.`,
+    shortfall && `In the plots: ${shortfall}.`,
     isOutOfOrder && "The order is held while you are in the table.",
   ];
   return notes.filter(Boolean).join(" ");

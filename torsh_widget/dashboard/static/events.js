@@ -32,7 +32,10 @@ export function events(body, _tools, context) {
         row.className = event.style;
         row.dataset.level = event.level;
         setTime(childAt(moment, 0), event.time);
-        setText(childAt(moment, 1), event.style === "event" ? `attempt ${event.attempt}` : "");
+        setText(
+          childAt(moment, 1),
+          event.style === "event" && "attempt" in event ? `attempt ${event.attempt}` : "",
+        );
         setText(childAt(label, 0), event.kind ?? "");
         setText(childAt(label, 1), event.when ?? "");
         setText(text, event.run ? `“${event.run}”: ${event.text}` : event.text);

@@ -6,7 +6,7 @@ import { highlightRuns } from "./highlight.js";
 import { openRun, runSelection, tickOnly, tickRuns } from "./runs.js";
 import { shortNames } from "./short_names.js";
 
-/** @typedef {{label: string, colour: string, place: number, members: import("./runs.js").ListedRun[], size?: number}} Entry */
+/** @typedef {{label: string, colour: string, place: number, members: import("./runs.js").ListedRun[], size?: number, keys?: string[]}} Entry */
 
 const FEW_ENTRIES = 8;
 const HOW = "Click to hide or show. With Shift, show only this.";
@@ -21,7 +21,7 @@ const blankEntry = make(
 );
 
 /** @param {Entry} entry */
-const keysOf = (entry) => entry.members.map((run) => run.key);
+const keysOf = (entry) => entry.keys ?? entry.members.map((run) => run.key);
 
 /** @param {import("./context.js").Context} context */
 export function makeLegend(context) {
@@ -84,7 +84,7 @@ export function makeLegend(context) {
   };
 
   /** @param {import("./runs.js").Selection} selection */
-  function fill({ runs, groups, total, tooMany }) {
+  function fill({ runs, groups, total, shortfall }) {
     entries = groups.length ? [...groups] : runs.map((run) => ({ ...run, members: [run] }));
     // The table's order moves as results come in.
     entries.sort((one, other) => one.place - other.place);
@@ -113,9 +113,8 @@ export function makeLegend(context) {
     band.hidden = !groups.length;
     const [some, all] = [drawn, total].map((count) => count.toLocaleString("en-US"));
     setText(tally, `${drawn === total ? all : `${some} of ${all}`} runs`);
-    tally.disabled = drawn === runs.length || tooMany > 0;
-    const why = tooMany ? `Only the first ${drawn} in the table of runs are drawn.` : "";
-    tally.title = tally.disabled ? why : "Show the hidden runs";
+    tally.disabled = drawn === runs.length;
+    tally.title = tally.disabled ? shortfall : "Show the hidden runs";
     offerUnfolding();
   }
 

@@ -59,6 +59,9 @@ class Listing:
         if not self._is_settled:
             self.found = self._find()
 
+    def end_rests(self) -> None:
+        self._searches = {}
+
     def _searched(self, what: object, search: Callable[[], list[Place]]) -> list[Place]:
         """A search that takes long is made more rarely."""
         rest_until, places = self._searches.get(what, (0.0, []))

@@ -15,7 +15,7 @@ from ...sources.files.log import Log
 from ...sources.relay.questions import PATIENCE
 from ...sources.sink import Sink
 from ..catalogue import folder_reader, note_if_unreadable, read_folder
-from ..opening import attach, follow_log, read_log
+from ..opening import follow_folder, follow_log, read_log
 from ..row_cache import RowCache, files_stamp, folder_stamp, is_settled
 from ..run import Run, borrowed, catch_up, state_of
 from ..state import RunState
@@ -134,6 +134,10 @@ class StoredMember(Member):
 
 
 class FolderMember(StoredMember):
+    def __init__(self, place: Place, cache: RowCache[RunRow], secret: str | None) -> None:
+        super().__init__(place, cache)
+        self._secret = secret
+
     def _quick_sign(self) -> object:
         return changed_at(self.place.where)
 
@@ -160,7 +164,7 @@ class FolderMember(StoredMember):
         folder = Path(self.place.where)
         if self._has_ended:
             return loaded(read_folder(folder, attempt=attempt))
-        return attach(folder, attempt=attempt)
+        return follow_folder(folder, self._secret, attempt)
 
 
 class LogMember(StoredMember):

@@ -64,6 +64,9 @@ class RelayLink:
         if time.monotonic() >= self._list_at:
             self._listed = None
 
+    def end_rests(self) -> None:
+        self._list_at = 0.0
+
     def has(self, place: bytes) -> bool:
         name = os.fsdecode(place).removeprefix(f"{self.address}/")
         return "%-" in name or any(folder in self.next_older for folder in folder_spellings(name))

@@ -71,6 +71,10 @@ def row_of(state: RunState, key: str, name: str) -> RunRow:
             attempts=tuple(history.attempt_index.numbers),
             config=dotted(state.config),
         )
+        if report.error is not None and not history.streams:
+            return msgspec.structs.replace(
+                row, status="unreadable", condition="unreadable", problem=faults[0]
+            )
         if not state.shows_the_present:
             return row
         last, summary = _last_values(history), dotted(state.summary)

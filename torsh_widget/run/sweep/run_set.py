@@ -113,6 +113,13 @@ class RunSet:
             before, self._rows, self._basis = self._rows, self._named(list(self._in_order())), basis
             return self._rows != before
 
+    def end_rests(self) -> None:
+        """The next poll also makes the searches that are slow, and so are made more rarely."""
+        with self._lock:
+            for searcher in (*self._wanted, *self._links.values()):
+                if isinstance(searcher, Listing | RelayLink):
+                    searcher.end_rests()
+
     def rows(self) -> list[RunRow]:
         """As of the last poll, in the order of the targets. A pattern's are the oldest first."""
         return list(self._rows)
@@ -228,7 +235,9 @@ class RunSet:
             self._caches[home] = RowCache(home, RunRow)
         if link is not None:
             return RelayMember(place, self._caches[home], link)
-        return (LogMember if place.is_log else FolderMember)(place, self._caches[home])
+        if place.is_log:
+            return LogMember(place, self._caches[home])
+        return FolderMember(place, self._caches[home], self._secret)
 
     def _refresh(self, skip: Collection[str], deadline: float) -> None:
         due, saved_at = [], time.monotonic()

@@ -20,11 +20,21 @@ from .reader import FolderReader
 
 _LONG_BACKLOG = 16 << 20  # bytes, which take about a quarter of a second
 _FIRST_SLICE, _SLICE = 1.0, 0.3  # seconds of reading, after which a round ends
+_KEY_REFUSED = (
+    "The job refused this key, so it is followed in its journal. Give both sides the same secret, in "
+    "TORSH_WIDGET_KEY or as key=."
+)
 
 
 class FolderRoute(WorkerRoute):
     def __init__(
-        self, sink: Sink, locate: Callable[[], Path | None], secret: str | None, log: LogFollower | None
+        self,
+        sink: Sink,
+        locate: Callable[[], Path | None],
+        secret: str | None,
+        log: LogFollower | None,
+        *,
+        key_must_work: bool = True,
     ) -> None:
         """`locate` gives the run's folder once it exists. Until then, `log` is followed."""
         super().__init__(sink, secret)
@@ -32,7 +42,7 @@ class FolderRoute(WorkerRoute):
         self._reader = FolderReader(Sink(sink.report.label), locate)
         self._present: Present | None = None
         self._has_begun = False
-        self._log = log
+        self._log, self._key_must_work = log, key_must_work
         self._unreachable: set[int] = set()
 
     def round(self, is_awaited: bool, should_stop: Callable[[], bool]) -> PollResult:
@@ -134,7 +144,10 @@ class FolderRoute(WorkerRoute):
         }
         for peer in self._peers:
             if isinstance(peer.diagnosis.error, KeyRefusedError) and self._secret is not None:
-                self.sink.report.error = peer.diagnosis.error  # a key that the user chose is meant to work
+                if self._key_must_work:
+                    self.sink.report.error = peer.diagnosis.error
+                else:
+                    self.sink.report.remark = _KEY_REFUSED
             if peer.expected is not None and (peer.diagnosis.error or peer.has_other_run or peer.is_relay):
                 self._unreachable.add(peer.expected)
                 self._disconnect(peer)
