@@ -8,12 +8,14 @@ from playwright.sync_api import expect
 
 import torsh_widget as tw
 from torsh_widget.dashboard.sampling import sample_of_groups
+from torsh_widget.run.sweep.run_set import read_once
 from torsh_widget.widget import wanted
 
 from ..streams import Script
 from ..waiting import wait_until
 from .lab import MonitorView
 from .test_bands import entry
+from .test_leaderboard import Board
 
 RUNS = 120
 
@@ -32,6 +34,7 @@ def sweep(runs_dir):
 
 def sampled(table, setting, rows):
     keys = sample_of_groups(rows, [setting], (), wanted.MOST_OPEN)
+    assert len(keys) == wanted.MOST_OPEN
     return table.loc[[row.name for row in rows if row.key in keys]]
 
 
@@ -41,7 +44,7 @@ def drawn(monitor):
 
 def expect_means(monitor, table, setting):
     means = pytest.approx(sorted(table.groupby(setting)["loss"].mean()))
-    wait_until(lambda: drawn(monitor) == means)
+    wait_until(lambda: drawn(monitor) == means, what=lambda: (drawn(monitor), means))
 
 
 def saved(browser, path, **traits):
@@ -59,14 +62,18 @@ def remark(monitor):
 
 def filter_by(monitor, text):
     monitor.open_tab("Runs")
-    monitor.element.get_by_placeholder("Filter").fill(text)
+    Board(monitor).filter.fill(text)
+    monitor.open_tab("Overview")
+
+
+def group_by(monitor, setting):
+    monitor.open_tab("Runs")
+    Board(monitor).pick("Group by", setting)
     monitor.open_tab("Overview")
 
 
 def test_every_group_is_a_random_sample_and_is_hidden_whole(open_notebook, sweep, runs_dir):
-    with closing(tw.Monitor("run*")) as local:
-        repr(local)
-        rows = local._shown.lineup.listing.rows
+    rows = [row for row, _ in read_once(["run*"], runs_dir, None)[1]]
     notebook = open_notebook(
         f"import torsh_widget as tw\ntw.Monitor('run*', dir={str(runs_dir)!r}, group_by=['half'])"
     )
@@ -91,11 +98,7 @@ def test_a_report_has_the_curves_for_another_filter_and_grouping(browser, sweep,
         filter_by(monitor, "last.loss>110")
         wait_until(lambda: drawn(monitor) == list(range(111, 121)))
         filter_by(monitor, "")
-        monitor.open_tab("Runs")
-        monitor.element.get_by_role("button", name="Group by").click()
-        monitor.element.get_by_role("checkbox", name="width").check()
-        page.keyboard.press("Escape")
-        monitor.open_tab("Overview")
+        group_by(monitor, "width")
         expect_means(monitor, sampled(sweep, "width", rows), "width")
 
 
@@ -112,11 +115,7 @@ def test_a_report_draws_no_group_of_which_it_has_only_the_best(browser, sweep, t
         expect(remark(monitor)).to_contain_text("10 of 10 ticked runs not drawn: this report had no room")
         expect(monitor.locator(".run-legend .entry")).to_have_count(0)
         filter_by(monitor, "last.loss<81")
-        monitor.open_tab("Runs")
-        monitor.element.get_by_role("button", name="Group by").click()
-        monitor.element.get_by_role("checkbox", name="half").check()
-        page.keyboard.press("Escape")
-        monitor.open_tab("Overview")
+        group_by(monitor, "half")
         expect_means(monitor, sweep[sweep["half"] == 0], "half")
         expect(remark(monitor)).to_contain_text("1 of 2 groups not drawn: this report had no room")
         expect(monitor.locator(".run-legend .entry")).to_have_count(1)

@@ -3,8 +3,8 @@ from contextlib import closing
 import pytest
 
 import torsh_widget as tw
+from torsh_widget.widget import picker
 from torsh_widget.widget.shown import ShownRuns
-from torsh_widget.widget.wanted import MOST_OPEN
 
 from ..relays import serving_relay
 from ..waiting import wait_until
@@ -35,14 +35,15 @@ def test_the_runs_beside_the_shown_one_are_offered(name_it, tmp_path):
         assert {name for _, name in shown.offer()} == {"shown", "beside"}
 
 
-def test_one_run_too_many_is_refused_with_the_reason():
+def test_one_run_too_many_is_refused_with_the_reason(monkeypatch):
+    monkeypatch.setattr(picker, "MOST_OPEN", 3)
     publish("again", 1.0)
     publish("ninth", 1.0)
-    with closing(ShownRuns((tw.load("again"),) * MOST_OPEN)) as shown:
+    with closing(ShownRuns((tw.load("again"),) * 3)) as shown:
         shown.offer()
         with pytest.raises(tw.TorshWidgetError, match="Remove one"):
             shown.pick("add", "ninth")
-        assert len(shown.runs) == MOST_OPEN
+        assert len(shown.runs) == 3
 
 
 @pytest.mark.slow

@@ -19,7 +19,7 @@ def sweep_header(scene: Scene) -> dict[str, Any]:
     names = ", ".join(row.name for row in rows)
     status, word = "running" if any(row.is_live for row in rows) else "finished", _condition(rows)
     # The runs that are not listed yet may be training.
-    if status == "finished" and (listing.unread or listing.is_growing):
+    if word in ("finished", "ended") and (listing.unread or listing.is_growing):
         status, word = "waiting", "loading" if listing.unread else "waiting"
     return {
         "name": listing.sweep or (names if len(names) <= _LONGEST_NAMES else "Comparison"),
@@ -46,7 +46,7 @@ def _drawn(scene: Scene) -> str:
         return f"opening {wording.count(scene.listing.opening, 'more run')}…"
     if drawn < listed:
         return f"curves of {drawn:,} of {listed:,}"
-    is_between_runs = scene.listing.is_growing and not any(row.is_live for row in scene.rows)
+    is_between_runs = scene.listing.is_growing and not any(row.goes_on for row in scene.rows)
     return "the running cell may start more" if is_between_runs else ""
 
 
