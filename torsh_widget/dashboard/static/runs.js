@@ -84,7 +84,7 @@ function shortfallOfGroups(groups, wanted, drawn, whyLacking) {
 
 /** @param {Row[]} ticked @param {Set<Row>} drawn @param {string} whyLacking */
 function shortfallOfRuns(ticked, drawn, whyLacking) {
-  const reach = drawn.size < MOST_DRAWN ? 0 : ticked.findLastIndex((row) => drawn.has(row)) + 1;
+  const reach = drawn.size < MOST_DRAWN ? 0 : ticked.indexOf([...drawn][MOST_DRAWN - 1]) + 1;
   const lacking = ticked.slice(0, reach || undefined).length - drawn.size;
   const first = `only the first ${share(MOST_DRAWN, ticked.length)} ticked runs, in the table's order`;
   return [
