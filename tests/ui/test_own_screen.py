@@ -182,7 +182,7 @@ def test_a_metric_named_as_a_usual_plot_does_not_take_its_place(runs_dir, name, 
 
 @pytest.mark.parametrize(
     ("value", "text"),
-    [(999_999_999, "999,999,999"), (2.38e9, "2.38G"), (3e11, "300G"), (999.9e9, "1.00T"), (2e15, "2.00e+15")],
+    [(999_999_999, "999,999,999"), (2.38e9, "2.38B"), (3e11, "300B"), (999.9e9, "1.00T"), (2e15, "2.00e+15")],
 )
 def test_a_large_count_reads_as_on_the_axis(runs_dir, value, text):
     write(runs_dir / "job", [], tokens=value, loss=3e9)

@@ -15,7 +15,7 @@ from .telling import goes_by_its_loss, not_logged, telling_metrics
 
 ROOM = 6  # figures in a row of the header
 _MOST_UNASKED = 4
-_PREFIXES = ((1e12, "T"), (1e9, "G"))  # as on the axes
+_PREFIXES = ((1e12, "T"), (1e9, "B"))  # as on the axes
 NOT_LOGGED = "not logged"
 
 
