@@ -53,6 +53,9 @@ BASE_URL = "/user/first.last@lab"  # as on JupyterHub
 FAULTS = """(root) => {
     const frame = root.getBoundingClientRect()
     const isFaulty = (one) => {
+        // The leaderboard scrolls sideways, so only its box has to fit.
+        const board = one.closest(".board")
+        if (board) return board.getBoundingClientRect().right > frame.right + 1
         const box = one.getBoundingClientRect()
         const canvas = one.plot?.canvas_view.el.getBoundingClientRect() ?? box
         const misfit = Math.max(Math.abs(canvas.width - box.width), Math.abs(canvas.height - box.height))
