@@ -19,7 +19,7 @@ EXPECTED = {
         "Measured: ",
     ],
     "divergence.ipynb": ["'blocks.1.linear2' moved first", "Where: blocks.1.linear2", "Divergences: 0"],
-    "sweep.ipynb": ["divergence", "Winner: lr=0.", "width=64\n", "over 3 seeds"],
+    "sweep.ipynb": ["Winner: lr=0.1, width=", "Test accuracy: 0.9", "over 3 seeds"],
     "history_tour.ipynb": ["31234", "\nTrue\n"],
 }
 

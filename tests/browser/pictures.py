@@ -88,7 +88,8 @@ def sweep(camera):
         for text in ("def train(", "tw.Monitor(", "itertools.product("):
             notebook.run(cell_with(text, cells))
         monitor = notebook.monitor()
-        monitor.locator(".top .status").get_by_text("finished").wait_for()
+        monitor.locator(".top .position").get_by_text("24 runs").wait_for()
+        wait_until(lambda: monitor.locator(".against .body").evaluate("(body) => body.plot?.is_idle"))
         monitor.element.scroll_into_view_if_needed()
         camera.save("leaderboard", monitor, "Runs")
         notebook.run(cell_with("monitor.group_by", cells))
