@@ -85,6 +85,15 @@ def test_a_timed_job_keeps_its_four_plots():
     assert (data["usual"], data["hint"]) == (["Loss", "Throughput", "Own time", "Phases"], None)
 
 
+def test_a_score_takes_no_plot_from_a_job_of_several_ranks(runs_dir):
+    for rank in range(2):
+        script = Script(rank=rank, world=2).rows(range(30), loss=1.0, val_acc=0.5)
+        script.rows(range(30), measured=True, batch_time_ms=5.0, communication_time_ms=1.0)
+        script.goodbye().write(runs_dir / "job")
+    usual = screen_of("job")["overview"]["data"]["usual"]
+    assert usual == ["Loss", "val_acc", "Throughput", "Own time", "Phases"]
+
+
 def test_the_headline_has_the_series_own_values_also_at_a_step():
     publish_ranks("two", ranks=2, steps=10)
     run, headline = tw.load("two"), ["throughput_samples_per_sec", "loss"]

@@ -88,8 +88,9 @@ def _usual(scene: Scene) -> list[Entry]:
     if is_by_loss and scores:
         plots = list(dict.fromkeys([loss, scores[0], *plots]))
         # Step time and throughput tell much the same, and the header has both.
-        if len(speed) + 2 > room:
-            speed.remove("Step time" if "Step time" in speed else "Throughput")
+        if len(speed) + 2 > room and "Step time" in speed:
+            speed.remove("Step time")
+        room = max(room, len(speed) + 2)
     speed = [_built_in_name(scene, name) for name in speed]
     return [*plots[: room - len(speed)], *speed] or list(all_metrics(scene)[:_FULL_PAGE])
 
