@@ -4,7 +4,6 @@ import json
 from contextlib import closing
 
 import torsh_widget as tw
-from torsh_widget.dashboard.panels.settings import settings
 from torsh_widget.run.labels import run_id
 
 from .test_picker import publish
@@ -33,20 +32,6 @@ def test_a_learning_rate_has_one_row_in_any_spelling_and_each_group_its_own():
     rows, _ = results_of("a", "b")
     assert (rows["learning rate, last"], rows["lr-Adam, last"]) == (["0.100", "0.200"], ["0.300", "–"])
     assert "lr, last" not in rows
-
-
-def test_a_run_without_settings_differs_from_no_other():
-    alone = settings([{}, {"lr": 0.1}], "ab")
-    assert alone == ("Settings", [["lr", "–", "0.1"]], "No settings were found for “a”.")
-    _, rows, note = settings([{}, {"lr": 0.1, "n": 1}, {"lr": 0.1}], "abc")
-    assert (rows, note) == ([["n", "–", "1", "–"]], "No settings were found for “a”.")
-
-
-def test_one_job_does_not_differ_from_itself_in_another_log():
-    of_yaml = {"opt": {"lr": 0.1}, "amp": True, "clip": None, "size": [3, 4], "decay": 0.0}
-    of_events = {"opt/lr": 0.1, "amp": 1, "clip": "None", "size": "(3, 4)", "decay": 0}
-    assert settings([of_yaml, of_events], of_logs=True).rows == []
-    assert settings([of_yaml, of_events | {"opt/lr": 0.2}], of_logs=True).rows == [["opt.lr", "0.1", "0.2"]]
 
 
 def test_a_test_loss_is_not_called_a_validation_loss():

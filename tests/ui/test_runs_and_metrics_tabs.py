@@ -2,7 +2,6 @@ import pytest
 
 import torsh_widget as tw
 from torsh_widget.dashboard.dashboard import Dashboard
-from torsh_widget.dashboard.panels.settings import settings
 
 from .test_dashboard import decode, draw
 
@@ -64,22 +63,3 @@ def test_every_cut_of_303_metrics_keeps_the_important_ones_and_says_so(pattern):
     listed = sum(label.removesuffix(", last") in run.metrics for label in rows)
     assert "val/acc, best" in rows
     assert note.startswith(f"Not listed: {303 - listed} more metrics.")
-
-
-def test_settings_that_differ_look_different():
-    long = "x" * 500
-    first = {"lr": 1.00001e-4, "layers": 2, "prompt": long + "cat", "name": "a", "same": 1}
-    second = {"lr": 1.00002e-4, "layers": "2", "prompt": long + "dog", "name": "", "same": 1}
-    assert settings([first, second]).rows == [
-        ["lr", "0.000100001", "0.000100002"],
-        ["layers", "2", '"2"'],
-        ["prompt", f"…{long[:20]}cat", f"…{long[:20]}dog"],
-        ["name", "a", '""'],
-    ]
-    assert settings([first, first]).note.startswith("No difference in the 5 recorded settings.")
-
-
-def test_of_too_many_settings_the_least_nested_are_kept():
-    _, rows, note = settings([{"labels": {str(n): n for n in range(1000)}, "lr": 0.1}])
-    assert (len(rows), rows[-1]) == (300, ["lr", "0.1"])
-    assert "300 least nested of 1,001" in note

@@ -8,7 +8,7 @@ import { setUp, setupOf, standings } from "./board_standings.js";
 import { counted, settingText } from "./board_values.js";
 import { columnTitle } from "./board_words.js";
 import { make, setOptions, setText } from "./dom.js";
-import { tooltipStyle } from "./plot.js";
+import { discard, tooltipStyle } from "./plot.js";
 import { makePlotControls } from "./plot_controls.js";
 
 /** @typedef {import("./board_rows.js").Row} Row */
@@ -180,11 +180,7 @@ export function makeResultPlot(context) {
   function remove() {
     isRemoved = true;
     controls.reset();
-    if (!views) return;
-    const { documents } = context.Bokeh;
-    views.clear();
-    owner.clear();
-    if (documents.includes(owner)) documents.splice(documents.indexOf(owner), 1);
+    if (views) discard(context.Bokeh, owner, views);
     views = undefined;
   }
 

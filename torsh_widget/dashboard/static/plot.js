@@ -191,11 +191,7 @@ export function embedPlot(body, figure, context, painter) {
 
   function remove() {
     removed = true;
-    if (!views) return;
-    const { documents } = context.Bokeh;
-    views.clear();
-    owner.clear();
-    if (documents.includes(owner)) documents.splice(documents.indexOf(owner), 1);
+    if (views) discard(context.Bokeh, owner, views);
     views = undefined;
   }
 
@@ -221,4 +217,11 @@ export function embedPlot(body, figure, context, painter) {
       paint();
     },
   };
+}
+
+/** Bokeh lists every document, which would keep its data alive. @param {any} Bokeh @param {any} owner @param {any} views */
+export function discard({ documents }, owner, views) {
+  views.clear();
+  owner.clear();
+  if (documents.includes(owner)) documents.splice(documents.indexOf(owner), 1);
 }
