@@ -1,5 +1,7 @@
 """An attempt that dies without training takes nothing from the training, and its death is still told."""
 
+import subprocess
+import sys
 from contextlib import suppress
 
 import pytest
@@ -75,6 +77,14 @@ def test_a_relaunch_that_dies_is_a_failure_and_its_settings_are_not_those_of_the
     with tw.Publisher("job") as pub:
         pub.summary["test_acc"] = 0.6
     assert row("status", "config.lr") == ["failed" if error else "finished", 0.1]
+
+
+@pytest.mark.parametrize(("script", "status"), [("train.py", "failed"), ("evaluate.py", "finished")])
+def test_with_no_settings_only_another_script_is_no_relaunch(script, status, tmp_path):
+    for name, work, code in (("train.py", "pub.log(loss=1.0)", 0), (script, "raise KeyError", 1)):
+        (tmp_path / name).write_text(f"import torsh_widget as tw\nwith tw.Publisher('job') as pub: {work}")
+        assert subprocess.run([sys.executable, tmp_path / name], check=False).returncode == code
+    assert row("status", "verdict") == [status, "crash"]
 
 
 def test_a_relaunch_has_the_row_only_from_its_first_step():

@@ -273,7 +273,7 @@ SWEEP = """
     job("before")
     pathlib.Path("plot.py").write_text("never_imported = 2")
     job("unrelated")
-    pathlib.Path("model.py").write_text("lr = 0.55")
+    pathlib.Path("model.py").write_text("lr = 0.5555")  # Python misses a quick edit of the same size
     job("edited")
     importlib.reload(model)
     job("reloaded")

@@ -4,9 +4,16 @@ from .stream import Stream
 
 
 def is_relaunch(launch: list[Stream], training: list[Stream]) -> bool:
-    """Whether it states a length of training, or has all the names of the training's settings."""
-    known = _setting_names(training)
-    return any(stream.states_length for stream in launch) or bool(known and known <= _setting_names(launch))
+    """Whether it states a length of training, or has all the names of the training's settings.
+
+    A training with no settings is told by its script. Where nothing tells, a failure must not be hidden.
+    """
+    if any(stream.states_length for stream in launch):
+        return True
+    if known := _setting_names(training):
+        return known <= _setting_names(launch)
+    own, trained = _scripts(launch), _scripts(training)
+    return has_crashed(launch) and not (own and trained and own.isdisjoint(trained))
 
 
 def has_finished(launch: list[Stream]) -> bool:
@@ -30,3 +37,7 @@ def leaves_training(launch: list[Stream], training: list[Stream], *, is_newest: 
 
 def _setting_names(launch: list[Stream]) -> set[str]:
     return {name for stream in launch if stream.hello for name in stream.hello.config}
+
+
+def _scripts(launch: list[Stream]) -> set[str]:
+    return {script for stream in launch if (script := stream.about.info.values.get("script"))}
