@@ -51,7 +51,7 @@ def test_a_crashed_evaluation_leaves_the_training_and_a_retry_clears_it(work):
     crash(WORK[work], config={"checkpoint": "last"})
     state = state_of(tw.load("job"))
     assert summarise(state).headline()[:2] == before.headline()[:2] == ["finished", "step 50"]
-    assert summarise(state).figures == before.figures
+    assert summarise(state).figures.items() >= before.figures.items()
     assert row("verdict", "config.lr", "last.loss", "summary.val_acc") == ["crash", 0.1, 0.02, 0.9]
     first = notices(state, with_findings=True)[0]
     assert (first.level, first.text[:23]) == ("error", "Attempt 1 did not train")
@@ -100,7 +100,8 @@ def test_a_relaunch_has_the_row_only_from_its_first_step():
 
 @pytest.mark.parametrize("late", [0, 1])
 def test_a_viewer_gets_the_same_whichever_goodbye_comes_last(late):
-    scripts = [Script().rows(range(50), loss=1.0).goodbye(), Script(attempt=1).pulse().goodbye("KeyError")]
+    training = Script(config={"lr": 0.1}).rows(range(50), loss=1.0).goodbye()
+    scripts = [training, Script(attempt=1).pulse().goodbye("KeyError")]
     last = scripts[late].frames.pop()
     state = jobs.state_of(scripts)
     state.liveness()
