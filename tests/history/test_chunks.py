@@ -257,7 +257,7 @@ def without_skipped(part):
 def test_a_first_draw_reads_the_rows_in_few_passes_and_is_as_from_memory(runs_dir, reads, monkeypatch):
     for script in troubled(0).scripts(range(0, 900, 10)):
         script.write(runs_dir / "job")
-    monkeypatch.setattr("torsh_widget.dashboard.scene.run_id", lambda state: 0)
+    monkeypatch.setattr("torsh_widget.dashboard.listing.run_id", lambda state: 0)
     from_memory = without_skipped(draw(Dashboard(tw.load("job")._state)))
     with sizes(1 << 11, 1 << 17):
         run = tw.load("job")

@@ -69,7 +69,7 @@ def test_the_command_line_page_has_every_usage_option_and_default():
             assert f"`{line}`" in section
             continue
         assert all(f"`{option}" in section for option in options.split() if option.startswith("-")), line
-        assert default in ("None", "False") or default.strip("'") in section, line
+        assert default in ("None", "False", "[]") or default.strip("'") in section, line
 
 
 def test_the_publishers_page_has_the_usual_names_in_their_order():

@@ -147,7 +147,8 @@ def _mark_additions(launches: list[list[Stream]], attempts: list[RankAttempt]) -
         only_told = launch is not launches[0] and not tables and any(stream.only_told for stream in launch)
         # An evaluation that crashes amid its batches has timed some, and logged nothing yet.
         broke_off = has_crashed(launch) and any(map(names.is_training_loss, earlier))
-        is_blank = not (logged or updates_weights or purges) and (not tables or broke_off)
+        has_no_step = not tables and first_step_of(launch) is None
+        is_blank = not (logged or updates_weights or purges) and (has_no_step or (bool(tables) and broke_off))
         is_aside = only_told or (
             is_blank and leaves_training(launch, training, is_newest=launch is launches[-1])
         )
