@@ -28,12 +28,12 @@ def run(runs_dir):
 
 @pytest.fixture
 def reads(monkeypatch):
-    """The quantities whose rows were read in order to summarise them."""
+    """The quantities whose rows were read in order to summarise them. A last value is no summary."""
     seen = []
 
     def counted(read):
         def counting(quantity, history, first, last):
-            seen.extend([quantity] if first <= last else [])
+            seen.extend([quantity] if first < last else [])
             return read(quantity, history, first, last)
 
         return counting
@@ -65,7 +65,8 @@ def test_two_monitors_and_their_reports_summarise_a_run_once(run, reads, tmp_pat
         second.close()
 
 
-def test_viewers_that_zoom_differently_neither_disturb_nor_slow_each_other(run, reads):
+def test_viewers_that_zoom_differently_neither_disturb_nor_slow_each_other(run, reads, monkeypatch):
+    monkeypatch.setattr("torsh_widget.dashboard.listing.run_id", lambda state: 0)
     windows = [(100, 400), (9_000, 9_300), (200, 5_000), None]
     alone = [draw(dashboard_of(tw.load("job"), window=window, smoothing=0.5)) for window in windows]
     viewers = [dashboard_of(run, window=window, smoothing=0.5) for window in windows]

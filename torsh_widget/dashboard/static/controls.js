@@ -36,7 +36,7 @@ export function makeControls(context) {
   const axis = make("select");
   axis.ariaLabel = "x axis";
   const [usualAxes, metricAxes] = [make("optgroup"), make("optgroup")];
-  [usualAxes.label, metricAxes.label] = ["Progress", "Metrics"];
+  [usualAxes.label, metricAxes.label] = ["Progress", "A metric"];
   axis.append(usualAxes, metricAxes);
   const editor = makeEditor(context);
   axis.disabled = context.offline;
