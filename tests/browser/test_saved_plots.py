@@ -251,7 +251,7 @@ def test_the_page_its_file_and_the_figure_agree_on_groups(browser, tmp_path):
         drawn, colours = monitor.curve(source="smooth"), monitor.source("loss", "smooth")["colour"]
 
     assert table[table["run"] == "a1"]["value"].tolist() == noise(23, 1)
-    assert "standard deviation" in words
+    assert "mean ± 1 SD" in words
     means = table[table["run"].isna()].rename(columns={"smoothed_0.3": "smooth", "runs": "count"})
     for label, colour, runs in zip(("lr=1e-5", 'lr="1"'), colours, (3, 2), strict=False):
         own, theirs = (
