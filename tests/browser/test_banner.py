@@ -108,5 +108,6 @@ def test_an_events_button_chooses_all_its_ranks_and_a_lone_line_offers_no_less(o
     expect(monitor.locator(".banner .line")).to_have_count(1)
     expect(monitor.locator(".more")).to_be_hidden()
     monitor.open_tab("Events")
+    expect(monitor.panel("events")).to_contain_text("finished after")  # this row moves the others
     monitor.press("ranks 4–6")
     expect(monitor.locator('tbody tr[aria-selected="true"]')).to_have_count(3)

@@ -177,4 +177,4 @@ def test_the_tab_of_a_pipeline_fits_any_width(report, runs_dir, width):
     monitor.element.page.set_viewport_size({"width": width, "height": 1000})
     layers = LayerMap(monitor, 24)
     expect(layers.tooltip(15, 13)).to_contain_text(f"rank 1 · {NAMES[1]}step11")
-    wait_until(lambda: monitor.faults() == [], timeout=10)
+    wait_until(lambda: monitor.faults() == [], timeout=10, what=monitor.faults)

@@ -254,10 +254,9 @@ def test_the_page_its_file_and_the_figure_agree_on_groups(browser, tmp_path):
     assert "mean ± 1 SD" in words
     means = table[table["run"].isna()].rename(columns={"smoothed_0.3": "smooth", "runs": "count"})
     for label, colour, runs in zip(("lr=1e-5", 'lr="1"'), colours, (3, 2), strict=False):
-        own, theirs = (
-            means[means["group"] == label].set_index("step"),
-            table_of(plot, f"{label} ({runs} runs)"),
-        )
+        own, name = means[means["group"] == label].set_index("step"), f"{label} ({runs} runs)"
+        parts = [table_of(plot, part) for part in (name, f"{name}, fewer runs") if plot.select(name=part)]
+        theirs = pd.concat(parts).sort_index()
         np.testing.assert_allclose(own[list(theirs)], theirs, rtol=1e-12)
         assert label in words
         assert plot.select(name=f"{label} ({runs} runs)")[0].glyph.line_color in (colour, None)

@@ -123,12 +123,16 @@ export function makeLegend(context) {
     unfold.hidden = entries.length <= FEW_ENTRIES && !isCut && unfold.ariaExpanded !== "true";
   }
   new ResizeObserver(() => window.setTimeout(offerUnfolding)).observe(list);
+  const tellHeight = () =>
+    element.parentElement?.style.setProperty("--legend", `${element.getBoundingClientRect().height}px`);
+  new ResizeObserver(() => window.setTimeout(tellHeight)).observe(element);
 
   function update() {
     const selection = runSelection(context);
     // An opened run's header has no tally.
-    element.hidden = !context.part("header").tally || !findTab(context).has_plot_controls;
+    element.hidden = !context.part("header").tally;
     if (element.hidden) return bringForward(-1);
+    if (element.classList.toggle("yielded", !findTab(context).has_plot_controls)) bringForward(-1);
     if (selection !== drawnFor) fill(selection);
     drawnFor = selection;
   }
