@@ -13,6 +13,7 @@ import pytest
 import torsh_widget as tw
 
 from ..streams import Script
+from ..ui.test_standings import TrialPruned
 
 SCORES = {
     (0.1, 0): 0.91231,
@@ -154,3 +155,32 @@ def test_the_footer_tells_what_is_amiss_with_the_marked_runs(cli):
     assert "But: 2 crash among the 3 marked runs; the mean is of only 1 of 3 runs." in grouped
     assert "But: 2 crash among the 2 marked runs." in cli("compare", "--sort", "last.loss")[1]
     assert "But" not in cli("compare")[1]
+
+
+def test_the_state_tells_pruned_and_early_ends_from_finished(cli):
+    with suppress(TrialPruned), tw.Publisher("a") as pub:
+        pub.log(loss=3.0)
+        raise TrialPruned
+    for name, total, loss in (("b", 50, 2.0), ("c", 1, 1.0)):
+        with tw.Publisher(name, total_steps=total) as pub:
+            pub.log(loss=loss)
+    saved = pd.read_csv(io.StringIO(cli("compare", "--csv", "--sort", "name")[1]))
+    for table in (tw.compare().sort_values("name"), saved):
+        assert list(table["status"]) == ["finished"] * 3
+        assert list(table["state"]) == ["pruned", "ended early", "finished"]
+    assert "1 ended early" in cli("compare", "--group-by", "status")[1]
+    groups = json.loads(cli("compare", "--group-by", "state", "--json")[1])
+    assert [group["state"] for group in groups] == ["finished", "ended early", "pruned"]
+
+
+def test_sorted_by_a_result_with_no_direction_no_run_is_marked_and_no_number_is_halved(cli):
+    for number in range(2):
+        with tw.Publisher(
+            f"t{number}", config={"rates": [0.12345, 0.5, 0.25, 987654, 0.125 + number]}
+        ) as pub:
+            pub.log(loss=1.0 + number)
+            pub.summary["objective"] = number
+    out = cli("compare", "--sort", "objective")[1]
+    assert "*" not in out
+    assert 'No best objective is marked: it is not known which way is better. pub.define("objective"' in out
+    assert "987654, 0.125]" in out

@@ -64,7 +64,7 @@ def test_the_header_tells_of_settings_that_it_has_no_room_for():
     assert header_of()["figures"][2:] == [
         ["optim.lr", "0.3000"],
         ["model.width", "8"],
-        ["3 more", "decay=0.2, optimizer=kind 2, seed=2"],
+        ["decay, optimizer, seed", "3 more"],
     ]
 
 

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -10,6 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from .. import wording
+from ..dashboard.main_result import why_no_direction
 from ..dashboard.standings import caveat
 from ..run.sweep.row import RunRow
 from ..run.sweep.table import hashable, order_of
@@ -23,6 +25,7 @@ _NARROWEST_NAME = 12
 _GAP = 2
 _MOST_NAMED = 5
 _ABSENT = "-"
+_NUMBER = re.compile(r"-?\d{1,20}(\.\d{1,20})?(e[+-]?\d{1,3})?")
 
 
 class _Column(NamedTuple):
@@ -125,7 +128,7 @@ def _about_groups(lines: Sequence[Line]) -> dict[str, _Column]:
     def trouble(row: RunRow) -> str:
         if row.verdict and row.verdict_severity != "info":
             return row.verdict
-        return "pruned" if row.condition == "pruned" else "" if row.status == "finished" else row.status
+        return "" if row.state in ("finished", "done", "log ended") else row.state
 
     counts = [Counter(filter(None, map(trouble, line.rows))).most_common() for line in lines]
     troubles = [text(", ".join(f"{count} {word}" for word, count in own), "yellow") for own in counts]
@@ -152,7 +155,11 @@ def _setting(name: str, lines: Sequence[Line]) -> _Column:
 
 def _shortened(setting: str) -> str:
     half = _WIDEST_SETTING // 2
-    return f"{setting[: half - 1]}{symbol('…', '~')}{setting[-half:]}"
+    head, tail = half - 1, len(setting) - half
+    for number in _NUMBER.finditer(setting):  # half of one would read as another
+        head = number.start() if number.start() < head < number.end() else head
+        tail = number.start() if number.start() < tail < number.end() else tail
+    return f"{setting[:head]}{symbol('…', '~')}{setting[tail:]}" if tail > head else setting
 
 
 def _result(name: str, ranking: Ranking) -> _Column:
@@ -201,6 +208,9 @@ def _notes(ranking: Ranking, is_marked: bool, unshown: list[str]) -> list[str]:
         so_far = " so far" if any(row.goes_on for row in ranking.rows) else ""
         notes.append(f"* The {end} {'mean ' if ranking.grouped_by else ''}{ranking.judged_by}{so_far}.")
         notes += _caveats(ranking, ranking.judged_by)
+    elif ranking.judged_by and not ranking.end(ranking.judged_by):
+        name = ranking.judged_by.partition(".")[2]
+        notes.append(f"No best {name} is marked: {why_no_direction(ranking.rows, name)}")
     if ranking.grouped_by:
         notes.append(f"Results are a group's mean {symbol('±', '+-')} its standard deviation.")
     if unshown:

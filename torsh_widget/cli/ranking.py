@@ -11,7 +11,7 @@ from ..errors import TorshWidgetError
 from ..run.sweep.row import RunRow
 from ..run.sweep.table import cells_of, columns_of, hashable, order_of, setting_named
 
-FIXED = ("name", "status", "verdict", "tags")
+FIXED = ("name", "status", "verdict", "tags", "state")
 _RESULTS = ("summary", "last", "best")
 
 
@@ -54,9 +54,10 @@ class Ranking:
                     f"Groups are sorted by a result or by a setting of --group-by, not {sort!r}."
                 )
         if self.order is not None:
-            self._sort(self.order, reverse)
-        # The best is that of the result that was asked for, if it has a direction.
-        self.judged_by = self.order if self.order and self.end(self.order) else self.main
+            # Under "status" the printed table has each run's state.
+            self._sort("state" if self.order == "status" and not self.grouped_by else self.order, reverse)
+        # The best is that of the result that was asked for. With no direction it has none.
+        self.judged_by = self.order if self.order and self.order.partition(".")[0] in _RESULTS else self.main
 
     def column(self, name: str) -> str:
         """A setting or a metric may be given without its prefix."""
@@ -71,7 +72,7 @@ class Ranking:
         raise TorshWidgetError(f"No run has {name!r:.100}. {_hint(name, [*FIXED, *self.columns])}")
 
     def _setting(self, name: str) -> str:
-        if name in ("status", "verdict", "tags") and name not in self._settings:
+        if name in FIXED[1:] and name not in self._settings:
             return name
         if (setting := setting_named(name, self._settings)) is not None:
             return f"config.{setting}"

@@ -1,5 +1,6 @@
 """Which result ranks runs, until the viewer picks one."""
 
+import json
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -76,8 +77,8 @@ class Result(NamedTuple):
         return value if type(value) in (int, float) and value == value else None
 
 
-def main_result(rows: Sequence[RunRow], headline: Sequence[str] = ()) -> Result | None:
-    """The strongest claim among those that half of the finished runs have. A headline comes before all."""
+def _reported(rows: Sequence[RunRow]) -> list[Result]:
+    """The strongest claim first."""
     claims: dict[tuple[str, str], int] = {}
     ends: dict[str, set[Literal["min", "max"]]] = defaultdict(set)
     for own in set(map(_names, rows)):
@@ -85,15 +86,54 @@ def main_result(rows: Sequence[RunRow], headline: Sequence[str] = ()) -> Result 
             claims[column] = min(claims.get(column, claim), claim)
         for name, end in own.ends:
             ends[name].add(end)
-    reported = [
+    return [
         Result(kind, name, min(ends[name]) if len(ends[name]) == 1 else None)
         for kind, name in sorted(claims, key=lambda column: (claims[column], column[1], column[0]))
     ]
+
+
+def main_result(rows: Sequence[RunRow], headline: Sequence[str] = ()) -> Result | None:
+    """The strongest claim among those that half of the finished runs have. A headline comes before all."""
+    reported = _reported(rows)
     named = [result for name in headline for result in reported if result.name == name and result.end]
     judged = [row for row in rows if row.status == "finished" and row.condition != "pruned"] or rows
     common = (r for r in named + reported if 2 * sum(r.of(row) is not None for row in judged) >= len(judged))
     any_at_all = (result for result in reported if any(result.of(row) is not None for row in rows))
     return next(chain(common, any_at_all), None)
+
+
+def headline_results(rows: Sequence[RunRow], headline: Sequence[str]) -> list[Result]:
+    """The column of each name that some run has, whether or not it can rank."""
+    if not headline:
+        return []
+    measured = [Result("last", name, None) for name in headline if any(name in row.last for row in rows)]
+    strongest = {result.name: result for result in reversed(_reported(rows) + measured)}
+    return [strongest[name] for name in headline if name in strongest]
+
+
+def why_no_headline_ranks(rows: Sequence[RunRow], headline: Sequence[str], main: Result | None) -> str:
+    """Empty if one does."""
+    if not headline or main is None or main.name in headline:
+        return ""
+    if not (found := headline_results(rows, headline)):
+        return f"Not ranked by “{headline[0]}”: no run has it."
+    result = found[0]
+    if not (count := sum(result.of(row) is not None for row in rows)):
+        return f"Not ranked by “{result.name}”: no run has a number for it."
+    if not any((result.kind, result.name) in claims_of(row) for row in rows):
+        why = "it was measured, and is no result of the job."
+    elif result.end is None:
+        why = why_no_direction(rows, result.name)
+    else:
+        why = f"under half of the finished runs have it ({count:,} of all {len(rows):,})."
+    return f"Not ranked by “{result.name}”: {why} A click on its column sorts by it."
+
+
+def why_no_direction(rows: Sequence[RunRow], name: str) -> str:
+    if any(name in row.best_end for row in rows):
+        return "the runs disagree on which way is better. Give pub.define the same best= in all."
+    call = f'pub.define({json.dumps(name, ensure_ascii=False)}, best="min")'
+    return f'it is not known which way is better. {call} or "max" in the job says it.'
 
 
 def best_row(rows: Sequence[RunRow], result: Result) -> RunRow | None:

@@ -12,9 +12,9 @@ import msgspec
 
 from ..run.sweep.row import RunRow
 from . import theme
-from .main_result import claims_of, main_result
+from .main_result import claims_of, headline_results, main_result, why_no_headline_ranks
 from .scene import Scene
-from .varied_settings import labelling_settings
+from .varied_settings import labelling_settings, repeating_settings
 
 KEY = "run_rows"
 # Only a slice that has changed is sent again. Live rows have their own, as they change all the time.
@@ -44,10 +44,14 @@ class RowParts:
             key: self._slice(key, [rows[at] for at in own], [(at, colours[rows[at].key]) for at in own])
             for key, own in places.items()
         }
-        main = main_result(rows, scene.choices.headline)
+        headline = scene.choices.headline
+        main = main_result(rows, headline)
         index = {
             "slices": sorted(self._made),
             "main": f"{main.kind}.{main.name}" if main else "",
+            "headline": [f"{result.kind}.{result.name}" for result in headline_results(rows, headline)],
+            "unranked": why_no_headline_ranks(rows, headline, main),
+            "repeats": repeating_settings(rows),
             "colours": group_colours(),
             "labelling": labelling_settings(rows),
             "open": list(scene.listing.keys),

@@ -60,11 +60,13 @@ def _figures(scene: Scene) -> dict[str, Any]:
     )
     figures = [(f"{label} ({caveat})" if caveat else label, row.name), (f"its {best.label}", best.value)]
     for metric in scene.choices.headline:
-        if metric != best.metric and metric in row.last:
+        if metric != best.metric and type(row.summary.get(metric)) in (int, float):
+            figures.append((f"its {metric}", wording.number(row.summary[metric])))
+        elif metric != best.metric and metric in row.last:
             figures.append((f"its last {metric}", wording.number(row.last[metric])))
     varied = varied_settings(scene.rows, row)
     figures += [(name, wording.settings([row.config[name]])[0]) for name in varied]
     if len(figures) > _MOST_FIGURES:
         rest = figures[_MOST_FIGURES - 1 :]
-        figures[_MOST_FIGURES - 1 :] = [(f"{len(rest):,} more", ", ".join(map("=".join, rest)))]
+        figures[_MOST_FIGURES - 1 :] = [(", ".join(name for name, _ in rest), f"{len(rest):,} more")]
     return {"figures": figures, "figure_runs": [row.key]}

@@ -1,5 +1,5 @@
 // Which columns the leaderboard shows, and how each writes its cells.
-import { figuresOf, outputSettings, settingsThatDiffer } from "./board_groups.js";
+import { differIn, figuresOf, outputSettings, settingsThatDiffer } from "./board_groups.js";
 import { isResult } from "./board_rows.js";
 import { hasMean } from "./board_standings.js";
 import { isText, plainText, resultWriter, typedWriter } from "./board_values.js";
@@ -19,20 +19,25 @@ const OFFERED = ["name", "status", "verdict"];
 const styles = new WeakMap();
 
 /** @param {Standings} ranked */
-function usualColumns({ board, main, groupedBy }) {
+function usualColumns({ board, main, headline, groups, groupedBy }) {
   const has = (/** @type {string} */ id) => Boolean(board.columns.get(id)?.count);
   const results = [...board.columns.values()].filter((column) => isResult(column) && column.claim < Infinity);
   const ids = (/** @type {Column[]} */ columns) => columns.map((column) => column.id);
   if (board.rows.length < 2) return [...OFFERED, ...["tags"].filter(has)];
   const settings = settingsThatDiffer(board).slice(0, MOST_SETTINGS);
   const outputs = settings.filter((setting) => outputSettings(board).includes(setting));
+  const choices = settings.filter((setting) => !groupedBy.includes(setting) && !outputs.includes(setting));
+  // A group's line can only say "3 values" for these, so the results come first.
+  const mixed = choices.filter((setting) => groups.some(({ rows }) => differIn(rows, setting)));
   return [
     ...OFFERED,
     ...ids(main ? [main] : []),
-    ...ids(settings.filter((setting) => !groupedBy.includes(setting) && !outputs.includes(setting))),
+    ...ids(headline),
+    ...ids(choices.filter((setting) => !mixed.includes(setting))),
     ...["tags"].filter(has),
     ...ids(results.slice(0, MOST_RESULTS)),
     ...["steps"].filter(has),
+    ...ids(mixed),
     ...ids(outputs),
   ];
 }
@@ -42,6 +47,13 @@ export function shownColumns(ranked, { added = [], removed = [] }) {
   const wanted = new Set([...usualColumns(ranked), ...(ranked.board.rows.length > 1 ? added : [])]);
   const kept = [...wanted].filter((id) => id === "name" || !removed.includes(id));
   return kept.flatMap((id) => ranked.board.columns.get(id) ?? []);
+}
+
+/** The ends of the number that a cut here would part, or else this place twice. @param {string} text @param {number} place */
+function numberAround(text, place) {
+  for (const { index, 0: number } of text.matchAll(/-?\d{1,20}(\.\d{1,20})?(e[+-]?\d{1,3})?/g))
+    if (index < place && place < index + number.length) return [index, index + number.length];
+  return [place, place];
 }
 
 /** Long values keep the part in which they differ from the one that is most like them. @param {MaybeCell[]} cells @returns {Writer} */
@@ -62,8 +74,8 @@ export function settingWriter(cells) {
       return shared;
     });
     const parting = Math.max(before, after);
-    const start = parting < LONGEST_VALUE ? 0 : Math.min(parting - LEAD, text.length - LONGEST_VALUE);
-    const end = start + LONGEST_VALUE;
+    const from = parting < LONGEST_VALUE ? 0 : Math.min(parting - LEAD, text.length - LONGEST_VALUE);
+    const [start, end] = [numberAround(text, from)[0], numberAround(text, from + LONGEST_VALUE)[1]];
     return `${start ? "…" : ""}${text.slice(start, end)}${end < text.length ? "…" : ""}`;
   };
 }

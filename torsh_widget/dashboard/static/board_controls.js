@@ -1,7 +1,7 @@
 // The controls above the leaderboard: its filter, grouping and columns.
 import { shownColumns } from "./board_columns.js";
 import { termFor } from "./board_filter.js";
-import { allButTheSeed, settingsThatDiffer } from "./board_groups.js";
+import { allButTheSeed, repeatsInWords, settingsThatDiffer } from "./board_groups.js";
 import { makeMenu } from "./board_menu.js";
 import { findSetting } from "./board_rows.js";
 import { setUp, setupOf, standings } from "./board_standings.js";
@@ -12,6 +12,7 @@ import { button, make, setText } from "./dom.js";
 /** @typedef {import("./board_menu.js").Item} Item */
 
 const MOST_VALUES = 20; // of one setting, to offer as filters
+const LONGEST_EXAMPLE = 24; // letters of a setting's name
 const SYNTAX = [
   "Words are looked for in names, tags, notes and settings. All terms must hold.",
   "lr=0.01   lr<0.01   lr=0.1,0.01   lr!=0.1   best.val_acc>0.9",
@@ -48,11 +49,19 @@ function termsOf(board) {
   return [...labels, ...settings];
 }
 
+/** The header counts a diverged run as only that, whatever its status. @param {Board} board @param {string} term */
+function divergedAmong({ rows }, term) {
+  const { length } = rows.filter((row) => row.hasDiverged && termFor("status", ":", row.condition) === term);
+  return length ? `, ${length.toLocaleString("en-US")} diverged` : "";
+}
+
 /** @param {Board} board */
 function exampleFor(board) {
   for (const { id, name } of settingsThatDiffer(board)) {
     const cell = board.rows[0].cells.get(id);
-    if (typeof cell === "number") return `${termFor(name, "<=", plainText(cell))}, `;
+    if (typeof cell !== "number" || name.length > LONGEST_EXAMPLE) continue;
+    const short = Number.isInteger(cell) ? cell : Number(cell.toPrecision(2));
+    return `${termFor(name, "<=", plainText(short))}, `;
   }
   return "";
 }
@@ -75,7 +84,7 @@ export function makeBoardControls(context) {
   const terms = makeMenu("Filter by", () =>
     termsOf(standings(context).board).map(([term, count]) => ({
       label: term,
-      hint: counted(count, "run"),
+      hint: counted(count, "run") + divergedAmong(standings(context).board, term),
       pick: () => setUp(context, { filter: `${filter.value} ${term}`.trim() }),
     })),
   );
@@ -135,7 +144,7 @@ export function makeBoardControls(context) {
     groups.opener.classList.toggle("on", groupedBy.length > 0);
     const suggested = groupedBy.length ? [] : allButTheSeed(board);
     seeds.hidden = !groupedBy.length && !suggested.length;
-    setText(seeds, groupedBy.length ? "Ungroup" : "Group all but the seed");
+    setText(seeds, groupedBy.length ? "Ungroup" : `Group all but the ${repeatsInWords(board)}`);
     seeds.title = suggested.length ? `Group by ${suggested.map((setting) => setting.name).join(", ")}` : "";
     for (const menu of [terms, groups, columns]) menu.update();
   }

@@ -22,7 +22,7 @@ const diverged = (row) => (row.hasDiverged ? ["diverged"] : []);
 const LABELS = new Map([
   ["tag", (row) => row.tags],
   ["tags", (row) => row.tags],
-  ["status", (row) => [row.status, row.condition, ...diverged(row)]],
+  ["status", (row) => [row.condition, ...diverged(row)]],
   ["verdict", (row) => [row.verdict || "none", ...diverged(row)]],
 ]);
 /** @type {WeakMap<Row, string>} */
@@ -43,7 +43,7 @@ const loose = (text) => text.toLowerCase().replaceAll("_", " ");
 function wordsOf(row) {
   if (!searched.has(row)) {
     const settings = [...row.cells].filter(([id, cell]) => id.startsWith("config.") && isText(cell));
-    const own = [row.name, row.status, row.condition, row.verdict, ...diverged(row), row.note, ...row.tags];
+    const own = [row.name, row.condition, row.verdict, ...diverged(row), row.note, ...row.tags];
     searched.set(row, loose([...own, ...settings.map(([, cell]) => plainText(cell))].join("\n")));
   }
   return searched.get(row) ?? "";

@@ -9,10 +9,14 @@ import { cellOf, compareCells, isNumeric, isText, numberOf, typedWriter } from "
 /** @typedef {{key: string, label: string, brief: string, colour: string, place: number, values: MaybeCell[], rows: Row[]}} Group */
 /** @typedef {{mean: MaybeCell, spread: number | undefined, count: number, lacking: number, nans: number}} Figures */
 
-const SEED = /(^|[^a-z])(seeds?|random_?state|rng)($|[^a-z])/;
+/** A seed, or the like of one, such as a fold. @param {Board} board @param {Column} column */
+export const isRepeat = ({ repeats }, { name }) => repeats.has(name);
 
-/** @param {Column} column */
-export const isSeed = ({ name }) => SEED.test(name.replace(/(?<=[a-z])(?=[A-Z])/g, "_").toLowerCase());
+/** Such as "seed", or "fold and seed". @param {Board} board */
+export function repeatsInWords(board) {
+  const words = differencesIn(board).choices.flatMap(({ name }) => board.repeats.get(name) ?? []);
+  return [...new Set(words)].join(" and ") || "seed";
+}
 
 /** Whether each run has a text of its own for it. @param {Board} board @param {Column} setting */
 const isEachOwn = ({ rows }, { id }) =>
@@ -20,7 +24,7 @@ const isEachOwn = ({ rows }, { id }) =>
 /** @type {WeakMap<Board, {choices: Column[], outputs: Column[]}>} */
 const differing = new WeakMap();
 
-/** The name or folder of a run's output differs too, but says nothing of how it trained. @param {Board} board */
+/** A run's output folder or a flag such as `resume` differs too, but says nothing of how it trained. @param {Board} board */
 function differencesIn(board) {
   let found = differing.get(board);
   if (!found) {
@@ -100,12 +104,12 @@ export function sharedCell(rows, id) {
   return rows.every((row) => compareCells(row.cells.get(id), first) === 0) ? first : undefined;
 }
 
-/** The settings, beside a seed, in which these runs differ. @param {Board} board @param {Row[]} rows */
-export function mixedSettings(board, rows) {
-  const differ = (/** @type {Column} */ { id }) =>
-    rows.some((row) => row.cells.get(id) !== rows[0].cells.get(id));
-  return differencesIn(board).choices.filter((column) => !isSeed(column) && differ(column));
-}
+/** @param {Row[]} rows @param {Column} column */
+export const differIn = (rows, { id }) => rows.some((row) => row.cells.get(id) !== rows[0].cells.get(id));
+
+/** The settings, beside a seed or a fold, in which these runs differ. @param {Board} board @param {Row[]} rows */
+export const mixedSettings = (board, rows) =>
+  differencesIn(board).choices.filter((column) => !isRepeat(board, column) && differIn(rows, column));
 
 /**
  * The settings that make groups of one run's seeds, or none. Text that is each run's own, such as its folder,
@@ -114,8 +118,8 @@ export function mixedSettings(board, rows) {
  */
 export function allButTheSeed(board) {
   const { choices } = differencesIn(board);
-  if (!choices.some(isSeed)) return [];
-  const others = choices.filter((column) => !isSeed(column) && !isEachOwn(board, column));
+  if (!choices.some((column) => isRepeat(board, column))) return [];
+  const others = choices.filter((column) => !isRepeat(board, column) && !isEachOwn(board, column));
   // Runs that differ in nothing else are one group, which any setting that they share can name.
   const shared = [...board.columns.values()].filter(({ kind, differs }) => kind === "config" && !differs);
   const settings = others.length ? others : shared.slice(0, 1);

@@ -1,12 +1,14 @@
 // What the header of several runs takes from the leaderboard, which only the page has as the viewer set it up.
 import { figuresOf } from "./board_groups.js";
 import { standings } from "./board_standings.js";
-import { rounded } from "./board_values.js";
+import { rounded, wholeValues } from "./board_values.js";
 import { columnTitle, leaders } from "./board_words.js";
+import { runSelection } from "./runs.js";
 
 /** @typedef {import("./board_standings.js").Standings} Standings */
 
 const LONGEST_NAME = 22; // letters. A longer one would be cut just where its values are
+const LONGEST_VALUES = 30;
 
 /** While runs are grouped, the best single run is only a lucky seed. @param {Standings} ranked */
 function bestGroup(ranked) {
@@ -22,11 +24,20 @@ function bestGroup(ranked) {
     isLong && `by ${groupedBy.map((setting) => setting.name).join(", ")}`,
   ];
   return [
-    [label.filter(Boolean).join(" "), isLong ? first.brief : first.label],
+    [label.filter(Boolean).join(" "), isLong ? wholeValues(first.brief, LONGEST_VALUES) : first.label],
     [`its mean ${result.kind === "summary" ? result.name : columnTitle(result)}`, write(first.cell)],
     ["standard deviation", spread === undefined ? "–" : rounded(spread, 3)],
     ["runs", count < first.rows.length ? `${count} of ${first.rows.length}` : String(count)],
   ];
+}
+
+/** The kernel counts the runs that it has open, and only the page knows which it draws. @param {import("./context.js").Context} context */
+function curvesDrawn(context) {
+  const drawn = runSelection(context).runs.filter((run) => run.isTicked).length;
+  const { length } = standings(context).rows;
+  return drawn < length
+    ? `curves of ${drawn.toLocaleString("en-US")} of ${length.toLocaleString("en-US")}`
+    : "";
 }
 
 /** @param {any} header @param {import("./context.js").Context} context */
@@ -35,5 +46,6 @@ export function withStandings(header, context) {
   const ranked = standings(context);
   const grouped = ranked.groups.length ? { figures: bestGroup(ranked), figure_runs: [] } : {};
   const ungrouped = ranked.unknown.length ? `not grouped by “${ranked.unknown.join("”, “")}”` : "";
-  return { ...header, ...grouped, timing: [header.timing, ungrouped].filter(Boolean).join(", ") };
+  const timing = header.timing?.startsWith("curves of") ? curvesDrawn(context) : header.timing;
+  return { ...header, ...grouped, timing: [timing, ungrouped].filter(Boolean).join(", ") };
 }

@@ -3,7 +3,7 @@ import { styleOf } from "./board_columns.js";
 import { figuresOf, sharedCell } from "./board_groups.js";
 import { doubtAbout, shortName } from "./board_rows.js";
 import { hasMean, setUp, setupOf } from "./board_standings.js";
-import { counted, plainText, rounded } from "./board_values.js";
+import { counted, plainText, rounded, wholeValues } from "./board_values.js";
 import { doubtAboutGroup, remarksOn, tally, unfinishedIn } from "./board_words.js";
 import { childAt, make, setChildren, setText } from "./dom.js";
 import { openRun, tickRuns } from "./runs.js";
@@ -18,6 +18,7 @@ import { openRun, tickRuns } from "./runs.js";
  * @property {import("./board_standings.js").Standings} ranked
  * @property {Column[]} columns The name's is the first.
  * @property {Set<string>} unticked
+ * @property {number} room For a name, in letters.
  * @property {boolean} isBrief Groups go by their values alone, and the heading names the settings.
  */
 /** @typedef {{text: string, after?: string, title?: string, level?: string, isBest?: boolean, doubt?: string}} Shown */
@@ -113,14 +114,15 @@ function setCell(element, column, { text, after = "", title = "", level = "", is
 
 /** @param {HTMLElement} element @param {Line} line @param {Drawing} drawing */
 export function drawLine(element, { row, group }, drawing) {
-  const { context, columns, ranked, isBrief } = drawing;
+  const { context, columns, ranked, isBrief, room } = drawing;
   const { selected, expanded = [] } = setupOf(context);
   const [tick, swatch, name] = [0, 1, 2].map((at) => childAt(childAt(childAt(element, 0), 0), at));
   const [label, rows] = row ? [row.name, [row]] : [group?.label ?? "", group?.rows ?? []];
   const isOpen = Boolean(group && expanded.includes(group.key));
   setTick(/** @type {HTMLInputElement} */ (tick), rows, `Draw ${label}`, drawing);
   swatch.style.background = group?.colour ?? row?.colour ?? "";
-  setText(childAt(name, 0), row ? shortName(ranked.board, row) : isBrief && group ? group.brief : label);
+  const groupName = isBrief && group ? wholeValues(group.brief, room) : label;
+  setText(childAt(name, 0), row ? shortName(ranked.board, row) : groupName);
   name.ariaLabel = label;
   name.title = row ? `Open ${label}` : label;
   name.ariaExpanded = row ? null : String(isOpen);

@@ -2,7 +2,7 @@
 import { axisOf } from "./board_axes.js";
 import { styleOf } from "./board_columns.js";
 import { fileValue } from "./board_csv.js";
-import { isSeed, settingsThatDiffer } from "./board_groups.js";
+import { isRepeat, outputSettings, settingsThatDiffer } from "./board_groups.js";
 import { doubtAbout, isResult } from "./board_rows.js";
 import { setUp, setupOf, standings } from "./board_standings.js";
 import { counted, settingText } from "./board_values.js";
@@ -20,14 +20,21 @@ const SCATTER = 0.3; // of a category's room, so that its runs do not hide each 
 const MOST_NAMED = 24; // in a saved picture
 const GOLDEN = (Math.sqrt(5) - 1) / 2;
 
-/** Of the settings that differ, a number that is no seed tells the most. @param {Standings} ranked */
+/** Of the settings that differ, a number that most runs have and that is no seed tells the most. @param {Standings} ranked */
 export function usualSetting({ board }) {
   const settings = settingsThatDiffer(board);
-  const others = settings.filter((setting) => !isSeed(setting));
+  /** @param {Column} setting */
+  function spreadsRuns({ id, count }) {
+    const values = new Set(board.rows.flatMap((row) => row.cells.get(id) ?? []));
+    return values.size > 1 && 2 * count >= board.rows.length;
+  }
+  const choices = settings.filter((setting) => !outputSettings(board).includes(setting));
+  const common = choices.filter(spreadsRuns);
+  const others = common.filter((setting) => !isRepeat(board, setting));
   const isNumber = (/** @type {Column} */ { id }) =>
     board.rows.some((row) => typeof row.cells.get(id) === "number");
   const isRate = (/** @type {Column} */ { name }) => /(^|[._/])(lr|learning_rate)$/i.test(name);
-  return others.find(isRate) ?? others.find(isNumber) ?? others.at(0) ?? settings.at(0);
+  return others.find(isRate) ?? others.find(isNumber) ?? others.at(0) ?? common.at(0) ?? settings.at(0);
 }
 
 /** @param {import("./context.js").Context} context */

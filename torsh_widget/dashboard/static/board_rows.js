@@ -39,6 +39,7 @@ import { shortNames } from "./short_names.js";
  * @property {Map<string, Column>} columns
  * @property {string[]} colours
  * @property {string[]} labelling Settings that only label a run; see `varied_settings.py`.
+ * @property {Map<string, string>} repeats Settings that only repeat a run, each with its word: "seed" or "fold".
  * @property {Map<string, {full: string, short: string}>} names By key. A short one lacks what all share.
  * @property {string} shared What that is.
  */
@@ -91,8 +92,8 @@ function readSlice(part) {
   return { rows, tallies };
 }
 
-/** @param {any[]} parts @param {string[]} colours @param {string[]} labelling @returns {Board} */
-export function readBoard(parts, colours, labelling) {
+/** @param {any[]} parts @param {any} index What `row_parts.py` says of all rows. @returns {Board} */
+export function readBoard(parts, { colours = [], labelling = [], repeats = [] }) {
   const read = parts.map((part) => slices.get(part) ?? slices.set(part, readSlice(part)).get(part));
   const rows = read.flatMap((slice) => slice?.rows ?? []).sort((a, b) => a.place - b.place);
   /** @type {Map<string, Tally>} */
@@ -122,7 +123,7 @@ export function readBoard(parts, colours, labelling) {
   const { short, shared } = shortNames(rows.map((row) => row.name));
   const names = new Map(rows.map((row, at) => [row.key, { full: row.name, short: short[at] }]));
   const columns = new Map(ordered.map((column) => [column.id, column]));
-  return { rows, columns, colours, labelling, names, shared };
+  return { rows, columns, colours, labelling, repeats: new Map(repeats), names, shared };
 }
 
 /** The nested settings whose last parts are this name. @param {Board} board @param {string} name */

@@ -22,6 +22,7 @@ import { compareCells } from "./board_values.js";
  * @property {string} [x] The plot's setting.
  * @property {string} [y] Its result.
  */
+/** @typedef {{main: string, headline: string[], unranked: string}} Ranker Columns, and why no headline ranks. */
 /** @typedef {ReturnType<typeof rank>} Standings */
 
 const SEVERITIES = ["error", "warning", "info"];
@@ -49,9 +50,9 @@ export const setUp = (context, change) => context.choose({ leaderboard: { ...set
 
 /** @param {Context} context */
 function boardOf(context) {
-  const { slices = [], colours = [], labelling = [] } = context.part("run_rows") ?? {};
-  const parts = slices.map(context.part).filter(Boolean);
-  return lastBoard(context, parts, () => readBoard(parts, colours, labelling));
+  const index = context.part("run_rows") ?? {};
+  const parts = (index.slices ?? []).map(context.part).filter(Boolean);
+  return lastBoard(context, parts, () => readBoard(parts, index));
 }
 
 /** The worst verdict is the first. @param {Row} row @param {Column} column */
@@ -86,8 +87,8 @@ function sorted(items, order, valueIn) {
   return keyed.map(({ item }) => item);
 }
 
-/** @param {import("./board_rows.js").Board} board @param {Setup} setup @param {string[]} groupBy @param {string} main */
-function rank(board, setup, groupBy, main) {
+/** @param {import("./board_rows.js").Board} board @param {Setup} setup @param {string[]} groupBy @param {Ranker} ranker */
+function rank(board, setup, groupBy, { main, headline, unranked }) {
   const result = board.columns.get(setup.result ?? "") ?? board.columns.get(main);
   const chosen = board.columns.get(setup.sort?.[0] ?? "");
   /** @type {[Column, boolean][]} */
@@ -112,6 +113,8 @@ function rank(board, setup, groupBy, main) {
   return {
     board,
     main: board.columns.get(main),
+    headline: headline.flatMap((id) => board.columns.get(id) ?? []),
+    unranked: result?.id === main ? unranked : "",
     result,
     sort: order.at(0),
     rows,
@@ -126,7 +129,8 @@ function rank(board, setup, groupBy, main) {
 /** The same object until it changes. @param {Context} context */
 export function standings(context) {
   const [board, { group_by, leaderboard }] = [boardOf(context), context.choices()];
-  const main = context.part("run_rows")?.main ?? "";
-  const asked = JSON.stringify([leaderboard.filter, leaderboard.sort, leaderboard.result, group_by, main]);
-  return lastStandings(context, [board, asked], () => rank(board, leaderboard, group_by, main));
+  const { main = "", headline = [], unranked = "" } = context.part("run_rows") ?? {};
+  const ranker = { main, headline, unranked };
+  const asked = JSON.stringify([leaderboard.filter, leaderboard.sort, leaderboard.result, group_by, ranker]);
+  return lastStandings(context, [board, asked], () => rank(board, leaderboard, group_by, ranker));
 }

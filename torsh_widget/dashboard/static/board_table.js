@@ -161,7 +161,7 @@ export function makeTable(context, released) {
         : usual;
     if (!asked.startsWith(order)) element.scrollTop = 0;
     asked = now;
-    drawing = { context, ranked, columns, unticked: new Set(unticked), isBrief };
+    drawing = { context, ranked, columns, unticked: new Set(unticked), isBrief, room };
     drawHead();
     drawLines();
     keepWidths();

@@ -114,5 +114,12 @@ export function typedWriter(cells) {
   return (cell) => (isLong(cell) ? write(cell) : settingText(cell));
 }
 
+/** As many of these values as fit, since half a number would read as another. @param {string} list @param {number} room In letters. */
+export function wholeValues(list, room) {
+  if (list.length <= room) return list;
+  const end = Math.max(list.lastIndexOf(", ", room - 3), list.indexOf(", "));
+  return end < 0 ? list : `${list.slice(0, end)}, …`;
+}
+
 /** @param {number} count @param {string} noun */
 export const counted = (count, noun) => `${count.toLocaleString("en-US")} ${noun}${count === 1 ? "" : "s"}`;

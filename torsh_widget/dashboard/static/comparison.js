@@ -9,6 +9,7 @@ import { setUp, setupOf, standings } from "./board_standings.js";
 import { makeTable } from "./board_table.js";
 import { counted } from "./board_values.js";
 import { whyNotGrouped, winnerLine } from "./board_words.js";
+import { watchEdges } from "./cut_numbers.js";
 import { button, make, setText } from "./dom.js";
 import { makePicker } from "./run_picker.js";
 import { runSelection } from "./runs.js";
@@ -36,6 +37,7 @@ export function comparison(body, tools, context) {
   const picker = makePicker(context, () => selected.kernelButtons);
   const selected = makeSelected(context, picker.pick);
   const [controls, table, beside] = [makeBoardControls(context), makeTable(context, draw), makeSideBySide()];
+  const edges = [table.element, beside.element].map(watchEdges);
   const plotButton = button(
     "Plot",
     () => setUp(context, { plot: !isOn(plotButton), beside: false }),
@@ -67,12 +69,12 @@ export function comparison(body, tools, context) {
   function drawWinner(ranked) {
     const problem = { text: ranked.problems.join(" "), isDoubtful: true, title: "" };
     const { text, isDoubtful, title = "" } = problem.text ? problem : winnerLine(ranked);
-    const ungrouped = whyNotGrouped(ranked);
+    const unheeded = [...whyNotGrouped(ranked), ranked.unranked].filter(Boolean);
     // A sentence that took another line would move the table under the pointer.
     winner.style.height = table.isHeld() ? `${winner.getBoundingClientRect().height}px` : "";
-    winner.classList.toggle("doubtful", isDoubtful || ungrouped.length > 0);
+    winner.classList.toggle("doubtful", isDoubtful || unheeded.length > 0);
     winner.title = title;
-    setText(winner, [...ungrouped, text].join(" "));
+    setText(winner, [...unheeded, text].join(" "));
   }
 
   function draw() {
@@ -99,6 +101,7 @@ export function comparison(body, tools, context) {
     if (hasPlot) plot?.update();
     else plot?.hide();
     setText(notes, notesOn(context, !panes.hidden && table.update()));
+    for (const edge of edges) edge.update();
     picker.update();
   }
 
@@ -107,6 +110,7 @@ export function comparison(body, tools, context) {
     remove() {
       plot?.remove();
       table.remove();
+      for (const edge of edges) edge.remove();
     },
     update({ data }) {
       results = data.results;

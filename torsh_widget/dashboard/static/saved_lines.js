@@ -8,8 +8,7 @@ import { whose, xAxisOf } from "./saved_axis.js";
 /** @typedef {import("./context.js").LegendEntry} LegendEntry */
 
 const OVER_RANKS = "mean over ranks";
-const OF_GROUP =
-  "mean of the group's runs, interpolated between their points; low and high are one standard deviation away";
+const OF_GROUP = "mean of the group's runs; low and high are one standard deviation away";
 
 /** How the points of a curve fall short of its values. @param {any} curve */
 function shortfallOf({ source, width, last_step, isRounded }) {
@@ -57,7 +56,7 @@ function exactMean(group, members) {
 
 /** @param {any} group @param {Series[] | null} members If they are exact. @param {string} unit @returns {Series} */
 function groupSeries(group, members, unit) {
-  const { x, value, low, high, count, smooth } = members ? exactMean(group, members) : group;
+  const { x, value, low, high, count, smooth, is_interpolated } = members ? exactMean(group, members) : group;
   const source = {
     ...group.members[0].source,
     run_name: "",
@@ -70,7 +69,9 @@ function groupSeries(group, members, unit) {
       ? source
       : qualified(source, group.bucket > 1 ? `from means over ${group.bucket} steps` : "as drawn"),
     group: group.label,
-    caveatAt: (at) => (count[at] < group.size ? `only ${count[at]} of ${group.size} runs: ` : ""),
+    caveatAt: (at) =>
+      (count[at] < group.size ? `only ${count[at]} of ${group.size} runs: ` : "") +
+      (is_interpolated[at] ? "some runs interpolated between their points: " : ""),
     columns: { step, x, value, low, high, count, smooth },
   };
 }

@@ -5,6 +5,10 @@ import { showSteps, stepOf, stepsInView, xOf } from "./window.js";
 const SVG = "http://www.w3.org/2000/svg";
 const GRIP = 7;
 const FEW_STEPS = 8;
+// For several runs, which have no one curve.
+const RULER = Array.from({ length: 39 }, (_, at) => `M${25 * (at + 1)},100v-${at % 4 === 3 ? 40 : 18}`).join(
+  "",
+);
 /** @type {Record<string, number[]>} How far a key moves each end of the window, in quarters of it. */
 const SHIFTS = { ArrowLeft: [-1, -1], ArrowRight: [1, 1], "+": [1, -1], "=": [1, -1], "-": [-2, 2] };
 
@@ -102,7 +106,7 @@ export function makeStrip(context) {
         const isJoined = index > 0 && attempt[at] === attempt[all[index - 1]];
         return `${isJoined ? "L" : "M"}${(1000 * share(x[at])).toFixed(1)},${(90 - 80 * height).toFixed(1)}`;
       });
-    path.setAttribute("d", moves.join(""));
+    path.setAttribute("d", moves.join("") || RULER);
     const [first, last] = stepsInView(context);
     const [left, right] = [first, last].map((step) => Math.max(0, Math.min(share(xOf(context, step)), 1)));
     marker.style.left = `${100 * left}%`;

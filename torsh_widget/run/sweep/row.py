@@ -50,6 +50,11 @@ class RunRow(msgspec.Struct, frozen=True):
     has_diverged: bool = False  # also where a crash that followed is the verdict
 
     @property
+    def state(self) -> str:
+        """The word on the screen."""
+        return self.condition or self.status
+
+    @property
     def goes_on(self) -> bool:
         """A notebook's Publisher that was left open is live, but after its last step no more is expected."""
         return self.is_live and self.condition != "done"
