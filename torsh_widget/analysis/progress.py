@@ -83,6 +83,8 @@ def progress(history: History, live: Liveness) -> Progress:
         # The last epoch may have logged nothing, and it is not always plain whether epochs count from 0.
         ended_early = epoch + 2 < total_epochs and all(w.stream.goodbye for w in live.workers)
 
+    reopenings = index.reopenings
+    trainings = [launch for launch in index.trainings if index.number_of[launch[0]] not in reopenings]
     seconds_left = None
     if live.status == "running" and total_steps and steps_done is not None and steps_done <= total_steps:
         pace = next((pace for attempt in attempts if (pace := _seconds_a_step(attempt)) is not None), None)
@@ -99,8 +101,8 @@ def progress(history: History, live: Liveness) -> Progress:
         seconds_left=seconds_left,
         ranks=list(dict.fromkeys(attempt.rank for attempt in attempts)),
         has_begun=has_rows and (is_own or live.status not in ("failed", "lost")),
-        attempts=len(index.trainings),
-        elapsed_in_all=_elapsed([stream for launch in index.trainings for stream in launch]),
+        attempts=len(trainings),
+        elapsed_in_all=_elapsed([stream for launch in trainings for stream in launch]),
         is_complete=is_complete,
         ended_early=ended_early,
     )

@@ -54,7 +54,8 @@ class TimeSpent(NamedTuple):
 class _Launch:
     """One attempt of the whole job."""
 
-    def __init__(self, streams: list[Stream], ranks: list[RankAttempt], is_newest: bool) -> None:
+    def __init__(self, number: int, streams: list[Stream], ranks: list[RankAttempt], is_newest: bool) -> None:
+        self.number = number
         ranks = sorted(ranks, key=lambda one: one.rank)
         self.ranks, self.is_sampled = _spread(ranks, MOST_RANKS), len(ranks) > MOST_RANKS
         self.trains = not all(one.only_adds for one in ranks)
@@ -112,7 +113,9 @@ def _kept(history: History) -> tuple[StepSums, list[_Launch]]:
     own = timing.own_phases(history)
     sums = history.summary(("step sums", *sorted(own)), partial(StepSums, own))
     sums.catch_up(history)
-    return sums, history.summary(("launches", *sorted(own)), partial(_launches, history))
+    launches = history.summary(("launches", *sorted(own)), partial(_launches, history))
+    reopenings = history.attempt_index.reopenings
+    return sums, [launch for launch in launches if launch.number not in reopenings]
 
 
 def _launches(history: History) -> list[_Launch]:
@@ -120,7 +123,7 @@ def _launches(history: History) -> list[_Launch]:
     for attempt in index.attempts:
         ranks[index.number_of[attempt.stream]].append(attempt)
     return [
-        _Launch(streams, ranks[number], streams is index.launches[-1])
+        _Launch(number, streams, ranks[number], streams is index.launches[-1])
         for number, streams in zip(index.numbers, index.launches, strict=True)
     ]
 

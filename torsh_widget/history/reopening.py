@@ -24,6 +24,10 @@ def has_crashed(launch: list[Stream]) -> bool:
     return any(stream.goodbye and stream.goodbye.error is not None for stream in launch)
 
 
+def has_summary(launch: list[Stream]) -> bool:
+    return any(stream.about.summary.values for stream in launch)
+
+
 def leaves_training(launch: list[Stream], training: list[Stream], *, is_newest: bool) -> bool:
     """For an attempt with no sign of training: whether a finished training still speaks for the run.
 

@@ -10,7 +10,7 @@ from .. import metric_names as names
 from ..protocol.folders import attempt_numbers
 from .partial_restarts import PartialRestart
 from .points import LAST
-from .reopening import has_crashed, leaves_training
+from .reopening import has_crashed, has_finished, has_summary, is_relaunch, leaves_training
 from .storage.table import Table
 from .stream import Stream
 
@@ -73,6 +73,28 @@ class AttemptIndex:
         adding = {attempt.stream for attempt in self.attempts if attempt.only_adds}
         return [launch for launch in self.launches if not adding.issuperset(launch)]
 
+    @property
+    def reopenings(self) -> set[int]:
+        """The numbers of the attempts that are no restart, so that the job was not down before them.
+
+        One that shows no sign of training after a finished training is among them, though it may yet train.
+        """
+        ranks_of = dict(zip(map(id, self.trainings), self.training_ranks, strict=True))
+        numbers, training = set(), None
+        for number, launch in self._by_number.items():
+            if training is None:
+                is_reopening = False
+            elif (ranks := ranks_of.get(id(launch))) is None:
+                is_reopening = has_finished(launch) or not _means_to_train(launch, training)
+            else:
+                is_idle = first_step_of(launch) is None and not any(one.tables for one in ranks)
+                is_reopening = is_idle and has_finished(training) and not _means_to_train(launch, training)
+            if is_reopening:
+                numbers.add(number)
+            elif id(launch) in ranks_of and (training is None or first_step_of(launch) is not None):
+                training = launch
+        return numbers
+
     @cached_property
     def _starts(self) -> list[int | None]:
         return [first_step_of(launch) for launch in self.trainings]
@@ -107,6 +129,10 @@ class AttemptIndex:
 
 def first_step_of(launch: list[Stream]) -> int | None:
     return min((step for stream in launch if (step := stream.plan.first_step) is not None), default=None)
+
+
+def _means_to_train(launch: list[Stream], training: list[Stream]) -> bool:
+    return is_relaunch(launch, training) and (has_crashed(launch) or not has_summary(launch))
 
 
 def _by_subfolder(attempts: list[RankAttempt]) -> Iterable[list[RankAttempt]]:
@@ -145,10 +171,11 @@ def _mark_additions(launches: list[list[Stream]], attempts: list[RankAttempt]) -
         updates_weights = any(name in attempt.by_metric for attempt in own for name in _TRAINING_TIMES)
         purges = any(stream.hello and stream.hello.purges for stream in launch)
         only_told = launch is not launches[0] and not tables and any(stream.only_told for stream in launch)
-        # An evaluation that crashes amid its batches has timed some, and logged nothing yet.
-        broke_off = has_crashed(launch) and any(map(names.is_training_loss, earlier))
+        # An evaluation times its batches and logs nothing, if it crashes or its result goes to the summary.
+        only_timed = bool(tables) and (has_crashed(launch) or has_summary(launch))
+        may_evaluate = only_timed and any(map(names.is_training_loss, earlier))
         has_no_step = not tables and first_step_of(launch) is None
-        is_blank = not (logged or updates_weights or purges) and (has_no_step or (bool(tables) and broke_off))
+        is_blank = not (logged or updates_weights or purges) and (has_no_step or may_evaluate)
         is_aside = only_told or (
             is_blank and leaves_training(launch, training, is_newest=launch is launches[-1])
         )

@@ -114,6 +114,11 @@ class Stream:
         return self.goodbye is not None and self.plan.first_step is None and self.about.has_changes
 
     @property
+    def standing(self) -> object:
+        """What decides whether an attempt with no loss counts as training."""
+        return self.goodbye, self.states_length, bool(self.about.summary.values)
+
+    @property
     def states_length(self) -> bool:
         return bool(self.plan.total_steps or self.plan.total_epochs)
 

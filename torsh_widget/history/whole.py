@@ -55,12 +55,12 @@ class WholeHistory(History):
             assert batch.blocks is None
             new = [one for one in batch.bodies if one[0] not in stream.received]
             return sum(self.add_batch(single(batch.stream, *one)) for one in new)
-        origins, standing = stream.checks.nan_origins, (stream.goodbye, stream.states_length)
+        origins, standing = stream.checks.nan_origins, stream.standing
         if stream.update(batch.numbers, batch.bodies) or self._overturns_a_restart(stream):
             self._start_over()
         index = self._attempt_index
-        if index is not None and index.undecided and standing != (stream.goodbye, stream.states_length):
-            self._start_over()  # these decide whether an attempt with no loss counts as training
+        if index is not None and index.undecided and standing != stream.standing:
+            self._start_over()
         self.version += 1
         if origins is not stream.checks.nan_origins:  # the findings of their steps tell of them
             for origin in (one for one in stream.checks.nan_origins if one not in origins):

@@ -7,6 +7,7 @@ from ..history.restarts import first_step_of
 from ..history.spans import Span, attempt_span
 from ..history.store import History
 from .about import outdated_summary
+from .overwritten import overwrite_text, overwrites
 from .replaced_steps import kept_steps
 
 _MOST_NAMES = 3
@@ -36,7 +37,12 @@ def attempt_notices(history: History) -> list[str]:
             f"This attempt began again at step {starts[-1][1]:,}, and replaces the earlier steps. "
             + _how_to_open(kept_steps(history, before_newest=True))
         )
-    if index.launches and index.trainings[-1] is not (launch := index.launches[-1]):
+    overwritten = overwrites(history)
+    for number, found in list(overwritten.items())[-_MOST_NAMES:]:
+        has_remedy = any("pub.summary" in text for stream in index.launch(number) for text in stream.warnings)
+        notices.append(overwrite_text(number, found, with_remedy=not has_remedy))
+    launch = index.launches[-1] if index.launches else None
+    if launch and index.trainings[-1] is not launch and index.numbers[-1] not in overwritten:
         adding = [attempt for attempt in index.attempts if attempt.stream in launch]
         added = sorted(
             {name for attempt in adding for table in attempt.tables_of(None) for name in table.names}

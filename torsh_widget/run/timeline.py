@@ -56,12 +56,21 @@ def timeline(history: History, live: Liveness, findings: list[Found]) -> list[Ev
 def _of_attempts(history: History, live: Liveness, parts: dict[int, list[RankAttempt]]) -> Iterator[Event]:
     missing = missing_steps(history) if history.known_from == FIRST else {}
     current = {worker.stream for worker in live.workers}
+    reopenings = history.attempt_index.reopenings
     reached: int | None = None  # the last step of the trainings so far
     for number, own in sorted(parts.items()):
         streams = list(dict.fromkeys(part.stream for part in own))
         first = first_step_of(streams)
         last = max((span[1] for part in own if (span := attempt_span(part, None))), default=None)
         started = min((stream.started for stream in streams if stream.started is not None), default=None)
+        is_over = live.has_ended or current.isdisjoint(streams)
+        how = _how_it_ended(streams) if is_over else None
+        if number in reopenings:
+            text = f"Attempt {number} reopened the run, with no training."
+            yield Event(number, _START, started, None, "reopened", "info", text)
+            if how:
+                yield Event(number, _END, _ended_at(streams), None, "end", "info", f"Attempt {number} {how}.")
+            continue
         only_adds = all(part.only_adds for part in own)
         kind = "start" if number == min(parts) else "restart"
         text = _start_text(number, streams[0].world, first, reached, only_adds)
@@ -71,8 +80,7 @@ def _of_attempts(history: History, live: Liveness, parts: dict[int, list[RankAtt
             yield Event(number, _START, started, first, "missing steps", "warning", text)
         if not only_adds and last is not None:
             reached = last
-        is_over = live.has_ended or current.isdisjoint(streams)
-        if is_over and (how := _how_it_ended(streams)):
+        if how:
             when = "before its first step" if last is None else f"after step {last:,}"
             text = f"Attempt {number} {how} {when}."
             yield Event(number, _END, _ended_at(streams), last, "end", "info", text)
@@ -81,7 +89,7 @@ def _of_attempts(history: History, live: Liveness, parts: dict[int, list[RankAtt
 def _start_text(number: int, world: int, first: int | None, reached: int | None, only_adds: bool) -> str:
     text = f"Attempt {number} began" + (f" with {wording.count(world, 'rank')}" if world > 1 else "")
     if only_adds:
-        return f"{text}, and only adds metrics."
+        return f"{text}, and has not trained."
     if first is None or reached is None or first > reached:
         return f"{text}."
     text += f", and supersedes what was logged from step {first:,} on."

@@ -238,7 +238,7 @@ class Session:
             try:
                 self.profiler.stop()
                 self.begin_timing().finish()
-                self.assigner.final_value.check_at_end()
+                self.assigner.check_at_end()
             except Exception as failure:
                 self.warner.unexpected("ending the last step", failure)
             self.about.note_inner_changes()

@@ -16,7 +16,7 @@ KEY = "events"
 
 _MOST_EVENTS = 200
 _LONGEST_BUTTON = 16
-_MILESTONES = "start", "end"  # every run has these, so they are drawn quietly
+_MILESTONES = "start", "reopened", "end"  # these are no trouble, so they are drawn quietly
 
 
 def events(scene: Scene) -> Content:

@@ -102,16 +102,21 @@ def _remark(scene: Scene, figure: str, measured: dict[int, Columns]) -> str:
 
 
 def _launch_starts(index: AttemptIndex) -> _Starts:
-    """By attempt, the worker that began first on its lowest rank's host, and its seconds after attempt 0."""
+    """By attempt, the worker that began first on its lowest rank's host, and its seconds after attempt 0.
+
+    The wait before a reopening is no time of the job's, so that one follows on from what came before it.
+    """
     starts: _Starts = {}
-    seconds, previous = 0.0, None
+    seconds, end, previous, reopenings = 0.0, 0.0, None, index.reopenings
     for number, launch in zip(index.numbers, index.launches, strict=True):
         if not (heard := [stream for stream in launch if stream.heartbeat]):
             continue
         host = _host(min(heard, key=attrgetter("rank")))
         first = min((stream for stream in heard if _host(stream) == host), key=_began)
         seconds += 0.0 if previous is None else max(_began(first) - _began(previous), 0.0)
-        starts[number], previous = (first, seconds), first
+        start = min(seconds, end) if number in reopenings else seconds
+        starts[number], previous = (first, start), first
+        end = max(end, start + first.heartbeats[-1].time - _began(first))
     return starts
 
 
@@ -125,7 +130,8 @@ def _began(stream: Stream) -> float:
 
 def _restarts(scene: Scene, starts: _Starts) -> Columns:
     index = scene.history.attempt_index
-    later = [launch for launch in index.trainings[1:] if index.number_of[launch[0]] in starts]
+    restarts = starts.keys() - index.reopenings
+    later = [launch for launch in index.trainings[1:] if index.number_of[launch[0]] in restarts]
     steps = (first_step_of(launch) for launch in later)
     return {
         "x": np.array([starts[index.number_of[launch[0]]][1] for launch in later]),

@@ -57,7 +57,8 @@ def time_spent(scene: Scene) -> Content | None:
         pieces.append({"share": seconds / whole, "colour": colour, "tip": tip})
         if part in named and seconds / whole >= 0.01:
             legend.append((f"{labels[part]} {share}", colour))
-    attempts = len(scene.history.attempt_index.launches)
+    index = scene.history.attempt_index
+    attempts = len(index.launches) - len(index.reopenings)
     note = wording.duration(whole) + (f" over {attempts:,} attempts" if attempts > 1 else "")
     stopped = sum(spent.seconds.get(part, 0.0) for part in (parts.PAUSED, parts.DOWNTIME))
     if (ran := wording.duration(whole - stopped)) != wording.duration(whole):  # which is what the header says

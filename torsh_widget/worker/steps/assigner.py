@@ -18,6 +18,7 @@ from .displaced import DisplacedLossWarning
 from .final_value import FinalValueWarning
 from .rerun import RerunWarning
 from .schedule import LoaderPass, Schedule
+from .stepless import SteplessWarning
 from .timer import Row, StepTimer
 
 MOST_QUEUED = 256
@@ -47,7 +48,8 @@ class StepAssigner:
         self.rerun = RerunWarning(run_name, schedule, outbox.warner)
         self._between_passes = BetweenPasses(timer, outbox.warner)
         self._displaced = DisplacedLossWarning(outbox.warner)
-        self.final_value = FinalValueWarning(outbox.warner)
+        self._final_value = FinalValueWarning(outbox.warner)
+        self._stepless = SteplessWarning(schedule, outbox.warner)
         self._epoch = 0  # the last that came with a loss
         self.queued: deque[Call | Turn] = deque()
         self.may_queue = MOST_QUEUED
@@ -134,7 +136,7 @@ class StepAssigner:
         elif stated is None and before is not None and step > before:
             self._displaced.note_evaluation(kind, step)
         if kind.is_evaluation:
-            self.final_value.note_evaluation(logged, numbers, step)
+            self._final_value.note_evaluation(logged, numbers, step)
         if numbers:
             self._outbox.put(step, at, numbers, LOGGED)
             if STEP_TIME in numbers:
@@ -143,6 +145,12 @@ class StepAssigner:
             self._outbox.put_deferred(step, at, on_device, LOGGED)
         if self.rerun.is_due:
             self.rerun.check(logged)
+            self._stepless.note(logged, step, is_stated=stated is not None)
+
+    def check_at_end(self) -> None:
+        self._final_value.check_at_end()
+        if self.rerun.is_due and not self._timer.updates_weights:
+            self._stepless.check_at_end()
 
     def assign_from_sender(self) -> None:
         """Does nothing while another thread is at it, so that a hot loop cannot starve the sender."""

@@ -21,6 +21,8 @@ _MOST_JOURNALS = 4  # an attempt may have ended before its first step, or only h
 class EarlierAttempts:
     attempt: int | None = None  # the last one that trained
     logged: set[str] = field(default_factory=set)  # the names that it logged last
+    every_name: set[str] = field(default_factory=set)  # that any training is known to have logged
+    has_every_name: bool = True
     first_step: int | None = None  # of the run
     epoch_steps: float | None = None
     epoch_start: tuple[int, int] = (0, 0)  # so many epochs were done at this step
@@ -40,6 +42,8 @@ def earlier_attempts(folder: Path, me: JournalName) -> EarlierAttempts:
             if found.first_step is None or plan.first_step < found.first_step:
                 found.first_step = plan.first_step
             found.attempt, found.logged = numbers[journal], logged or found.logged
+            found.every_name |= logged
+            found.has_every_name &= (folder / str(journal)).stat().st_size <= _TAIL_BYTES
             found.epoch_offsets = plan.epoch_offsets or found.epoch_offsets
             if plan.epoch_steps:
                 found.epoch_steps, found.epoch_start = plan.epoch_steps, plan.epoch_start or (0, 0)

@@ -32,6 +32,12 @@ class StepTimer(StepMarks):
         if not self._begun:
             self._schedule.start_step = self._measures.step = step
 
+    @property
+    def updates_weights(self) -> bool:
+        """Whether a watch has counted an update, or the last step timed a part of one."""
+        has_counted = self.watched is not None and self._measures.step > self._schedule.start_step
+        return has_counted or not self._measures.phases.keys().isdisjoint(("backward", "optimizer"))
+
     def repeats(self, logged: Collection[str]) -> bool:
         return not self._names.isdisjoint(logged)
 
