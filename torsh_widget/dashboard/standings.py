@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from .. import wording
 from ..run.sweep.row import RunRow
-from .main_result import best_row, main_result
+from .main_result import Result, best_row, main_result
 
 _DOWN = "failed", "lost", "stalled"
 
@@ -33,11 +33,22 @@ def _standing(row: RunRow) -> str:
 def trouble(row: RunRow) -> tuple[str, str] | None:
     """What is wrong with a run, in a word or two and in a sentence."""
     if row.verdict_severity in ("warning", "error"):
-        return row.verdict.replace("_", " "), row.verdict_message
-    if row.problem and row.status != "waiting":
-        return "unreadable" if row.status == "unreadable" else "incomplete", row.problem
+        return named_for(row, row.verdict.replace("_", " ")), row.verdict_message
+    if (problem := row.problem.replace(row.link_trouble, "").strip()) and row.status != "waiting":
+        return "unreadable" if row.status == "unreadable" else "incomplete", problem
+    if row.condition == "disconnected":  # its status is only what was last seen
+        return None
     word = row.condition or row.status
     return (word, f"Its status is “{word}”.") if row.status in _DOWN else None
+
+
+def named_for(row: RunRow, kind: str) -> str:
+    """A run that fell silent while its relay was down is not known to be lost."""
+    return row.condition if (kind, row.condition) == ("lost", "out of contact") else kind
+
+
+def title_of(result: Result) -> str:
+    return result.name if result.kind == "summary" else f"{result.kind} {result.name}"
 
 
 def best(rows: Sequence[RunRow], headline: Sequence[str] = ()) -> Best | None:
@@ -48,7 +59,7 @@ def best(rows: Sequence[RunRow], headline: Sequence[str] = ()) -> Best | None:
     values = sorted(
         {value for one in rows if (value := result.of(one)) is not None}, reverse=result.end == "max"
     )
-    label = result.name if result.kind == "summary" else f"{result.kind} {result.name}"
+    label = title_of(result)
     return Best(row, result.name, label, wording.number(values[0], wording.digits_to_tell_apart(values[:2])))
 
 

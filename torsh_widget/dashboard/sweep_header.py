@@ -12,6 +12,7 @@ from .varied_settings import varied_settings
 _MOST_FIGURES = 5  # the best run's name takes the room of two
 _LONGEST_NAMES = 20
 _GOING = "running", "stalled", "disconnected", "snapshot", "interrupted", "paused"  # by precedence
+_UNKNOWN = {"out of contact": "out of contact", "unreadable": "incomplete", "incomplete": "incomplete"}
 
 
 def sweep_header(scene: Scene) -> dict[str, Any]:
@@ -19,7 +20,7 @@ def sweep_header(scene: Scene) -> dict[str, Any]:
     names = ", ".join(row.name for row in rows)
     status, word = "running" if any(row.is_live for row in rows) else "finished", _condition(rows)
     # The runs that are not listed yet may be training.
-    if word in ("finished", "ended") and (listing.unread or listing.is_growing):
+    if not any(row.goes_on for row in rows) and (listing.unread or listing.is_growing):
         status, word = "waiting", "loading" if listing.unread else "waiting"
     return {
         "name": listing.sweep or (names if len(names) <= _LONGEST_NAMES else "Comparison"),
@@ -35,7 +36,13 @@ def sweep_header(scene: Scene) -> dict[str, Any]:
 def _condition(rows: Sequence[RunRow]) -> str:
     if going := {row.condition or row.status for row in rows if row.goes_on}:
         return next((word for word in _GOING if word in going), "waiting")
-    return "finished" if all(row.status == "finished" or row.condition == "done" for row in rows) else "ended"
+    words = {row.condition or row.status for row in rows}
+    if words <= {"finished", "done"}:
+        return "ended" if any(row.has_diverged for row in rows) else "finished"
+    if len(words) == 1:
+        return words.pop()
+    # It is not known whether such a run has ended.
+    return next((badge for word, badge in _UNKNOWN.items() if word in words), "ended")
 
 
 def _drawn(scene: Scene) -> str:

@@ -38,6 +38,13 @@ def condition(state: RunState) -> Condition:
     return shown
 
 
+def link_trouble(state: RunState) -> str:
+    """What keeps the run's news from arriving, unless its own failure is the cause."""
+    with state.held():
+        trouble = state.report.problems.get(LINK, "")
+        return trouble if trouble and trouble in condition(state).reason else ""
+
+
 def _stale(live: Liveness, report: RouteReport) -> Condition | None:
     """Set if the job may have moved on since the data that is shown."""
     if report.error is not None:

@@ -12,7 +12,9 @@ from IPython.display import display
 
 from .. import wording
 from ..dashboard import standings
+from ..dashboard.best_group import best_group
 from ..dashboard.listing import names_in, rows_now
+from ..dashboard.outages import outages, untold
 from ..run import snapshot
 from ..run.condition import condition
 from ..run.state import RunState
@@ -26,6 +28,7 @@ _STATUS_INTERVAL = 1.0
 _INTERVAL = 15.0
 _LONGEST = 4000
 _MOST_IN_TROUBLE = 5
+_MOST_NAMED = 4  # in one line
 # After a reload none of the widget's code runs until the kernel is free, so only saved text can say why.
 _WHY_AWAY = (
     "This summary stands in for the live Monitor, which needs its kernel.\n"
@@ -117,7 +120,20 @@ def _texts(lineup: Lineup, choices: dict[str, Any], *, at_once: bool = False, fo
             if for_later:
                 summary = snapshot.for_later(summary, state)
         texts.append(dataclasses.replace(summary, name=names[key]).text())
-    return "\n\n".join([*texts, *(wording.printable(notice.text) for notice in listing.notices)])
+    if not listing.is_of_sweep:
+        texts += [wording.printable(notice.text) for notice in listing.notices]
+    return "\n\n".join(texts)
+
+
+def _of_links(lineup: Lineup, names: dict[str, str]) -> list[str]:
+    down = outages(lineup.listing, lineup.states)
+    lines = [f"{_some([names[key] for key in outage.keys])}: {outage.text}" for outage in down]
+    return lines + [text for notice in lineup.listing.notices if (text := untold(notice.text, down))]
+
+
+def _some(names: list[str]) -> str:
+    rest = len(names[_MOST_NAMED:])
+    return ", ".join(names[:_MOST_NAMED]) + (f" and {rest:,} more" if rest else "")
 
 
 def _of_all(lineup: Lineup, choices: dict[str, Any], *, at_once: bool, for_later: bool) -> str:
@@ -127,15 +143,23 @@ def _of_all(lineup: Lineup, choices: dict[str, Any], *, at_once: bool, for_later
     unread = f"{listing.unread:,} more to read" if listing.unread else ""
     when = "at that time" if for_later and goes_on else ""
     lines = ["   ".join(filter(None, (listing.sweep, standings.tally(rows), unread, when)))]
-    if best := standings.best(rows, choices.get("headline", ())):
+    if listing.is_of_sweep:  # otherwise each run's own summary tells of its link
+        lines += _of_links(lineup, names_in(listing, states))
+    if group := best_group(rows, choices, may_change=goes_on or bool(unread)):
+        lines.append(group)
+    elif best := standings.best(rows, choices.get("headline", ())):
         caveat = standings.caveat(best.row)
         name = best.row.name + (f" ({caveat})" if caveat else "")
         lines.append(f"Best{' so far' if goes_on or unread else ''}: {name}, with {best.label} {best.value}")
     if listing.is_of_sweep:
-        troubled = [f"{row.name}: {trouble[1]}" for row in rows if (trouble := standings.trouble(row))]
-        lines += troubled[:_MOST_IN_TROUBLE]
-        if untold := len(troubled[_MOST_IN_TROUBLE:]):
-            lines.append(f"There is trouble in {wording.count(untold, 'more run')}: tw.compare lists them.")
+        alike: dict[str, list[str]] = {}
+        for row in rows:
+            if trouble := standings.trouble(row):
+                alike.setdefault(trouble[1], []).append(row.name)
+        troubled = list(alike.items())
+        lines += [f"{_some(names)}: {text}" for text, names in troubled[:_MOST_IN_TROUBLE]]
+        if rest := sum(len(names) for _, names in troubled[_MOST_IN_TROUBLE:]):
+            lines.append(f"There is trouble in {wording.count(rest, 'more run')}: tw.compare lists them.")
     return "\n".join(map(wording.printable, lines))
 
 

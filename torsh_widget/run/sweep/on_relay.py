@@ -115,7 +115,7 @@ class RelayMember(StoredMember):
             super()._fail(error, stamp)
         elif self.row.is_live:
             problem = f"The relay is out of reach, so this is the run as it was last seen. {error}"
-            self.row = replace(self.row, condition="disconnected", problem=problem)
+            self.row = replace(self.row, condition="disconnected", problem=problem, link_trouble=problem)
 
     def _may_keep(self, state: RunState) -> bool:
         """What is said of a silent worker depends on how long the relay has been listening."""

@@ -12,7 +12,7 @@ from ...errors import TorshWidgetError
 from ...history.store import History
 from ...history.summaries.logged import Logged
 from ...history.summaries.reader import SummaryReader
-from ..condition import condition
+from ..condition import condition, link_trouble
 from ..notices import has_diverged, main_finding
 from ..state import RunState
 from ..telling import most_telling
@@ -48,6 +48,7 @@ class RunRow(msgspec.Struct, frozen=True):
     best_end: dict[str, Literal["min", "max"]] = {}  # for metrics, and for the names in `summary`
     summary: dict[str, Any] = {}
     has_diverged: bool = False  # also where a crash that followed is the verdict
+    link_trouble: str = ""  # the part of `problem` that is the link's, and not the run's
 
     @property
     def state(self) -> str:
@@ -71,6 +72,7 @@ def row_of(state: RunState, key: str, name: str) -> RunRow:
             condition=condition(state).word,
             is_live=not live.has_ended or state.is_loading,
             problem=" ".join(dict.fromkeys(filter(None, [*faults, *state.losses()]))),
+            link_trouble=link_trouble(state),
             tags=tuple(state.tags),
             note=state.note,
             attempts=tuple(history.attempt_index.numbers),
