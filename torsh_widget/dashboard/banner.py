@@ -35,7 +35,7 @@ def banner(scene: Scene) -> list[dict[str, Any]]:
     links += [_line(scene, notice) for notice in of_list if notice.is_alarm]
     told = {key: _own(scene, key, down, own) for key, own in told.items()}
     gravest_first = sorted(told, key=lambda key: -max(map(_gravity, told[key]), default=0))
-    alike = {notice: [] for notice in of_list if not notice.is_alarm} | _by_notice(told, gravest_first)
+    alike = _by_notice([notice for notice in of_list if not notice.is_alarm], told, gravest_first)
     likewise = _take_similar(scene, alike)
     shown = in_order(alike)
 
@@ -57,13 +57,15 @@ def banner(scene: Scene) -> list[dict[str, Any]]:
 def _of_one(scene: Scene, told: Mapping[str, Sequence[Notice]]) -> list[dict[str, Any]]:
     view, clear = scene.views[0], all_clear_of(scene)
     down = [Outage(text, [view.key])] if (text := link_trouble(view.state)) else []
-    alike = {notice: [] for notice in _beyond(down, scene.listing.notices)} | _by_notice(told, list(told))
+    alike = _by_notice(_beyond(down, scene.listing.notices), told, list(told))
     shown = in_order([*alike, *filter(None, [clear])])
     return [_line(scene, notice, alike.get(notice, []), notice is clear) for notice in shown]
 
 
-def _by_notice(told: Mapping[str, Sequence[Notice]], keys: Sequence[str]) -> dict[Notice, list[str]]:
-    alike: dict[Notice, list[str]] = {}
+def _by_notice(
+    of_list: Sequence[Notice], told: Mapping[str, Sequence[Notice]], keys: Sequence[str]
+) -> dict[Notice, list[str]]:
+    alike: dict[Notice, list[str]] = {notice: [] for notice in of_list}
     for row in zip_longest(*([(key, notice) for notice in told[key]] for key in keys)):
         for key, notice in filter(None, row):
             alike.setdefault(notice, []).append(key)
