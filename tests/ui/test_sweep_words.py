@@ -128,8 +128,13 @@ def test_a_relay_that_is_down_is_told_first_and_once_and_no_run_is_blamed(tmp_pa
                 pub = tw.Publisher(f"cv/{name}", dir=tmp_path / "worker", relay=relay.address)
                 stack.enter_context(pub).log(loss=1.0)
             monitor = stack.enter_context(closing(tw.Monitor(f"{relay.address}/cv/*")))
-            wait_until(lambda: "3 running" in repr(monitor) and len(rows_of(monitor)) == 3)
-        wait_until(lambda: "3 disconnected" in repr(monitor) and monitor._shown.lineup.listing.notices, 60)
+            # A run that is opened only after the relay has gone waits, and is not disconnected.
+            wait_until(
+                lambda: [state.liveness().status for state in monitor._shown.states] == ["running"] * 2
+            )
+            wait_until(lambda: [row.status for row in rows_of(monitor).values()] == ["running"] * 3)
+        wait_until(lambda: "3 disconnected" in repr(monitor), what=lambda: repr(monitor))
+        wait_until(lambda: monitor._shown.lineup.listing.notices)
         first, *others = [one["text"] for one in screen_of(monitor._shown)["header"]["notices"]]
         assert "The relay is out of reach" in first
         assert all(f"{name}”" in first for name in "abc")

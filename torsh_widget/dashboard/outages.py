@@ -20,7 +20,9 @@ class Outage(NamedTuple):
 def outages(listing: Listing, states: Sequence[RunState]) -> list[Outage]:
     """One for each address, though each connection to it may have met another symptom."""
     troubles = {row.key: row.link_trouble for row in listing.rows}
-    troubles |= zip(listing.keys, map(link_trouble, states), strict=True)
+    for key, state in zip(listing.keys, states, strict=True):
+        if state.history.streams:  # one that was opened during the outage knows less than its row
+            troubles[key] = link_trouble(state)
     found: dict[object, Outage] = {}
     for key, text in troubles.items():
         if text:
