@@ -66,10 +66,12 @@ def test_nothing_that_the_file_names_is_run(folder):
     [("a: 1\nb: [1\n", "line 3 is not valid YAML"), ("- 1\n", "it has no names with values")],
 )
 def test_a_bad_file_is_told_of_and_costs_no_metric(folder, text, cause):
-    assert config_of(folder, text) == {}
-    run = tw.load(folder)
+    (folder / "hparams.yaml").write_text(text)
+    with pytest.warns(tw.TorshWidgetWarning, match=f"hparams.yaml cannot be read: {cause}"):
+        run = tw.load(folder)
+    assert run.config == {}
     assert list(run.series("loss")) == [1.0, 0.5]
-    assert f"hparams.yaml cannot be read: {cause}." in run._state.report.remark
+    assert cause in tw.compare(folder)["problem"][0]
 
 
 def test_a_file_that_comes_later_is_read(folder):

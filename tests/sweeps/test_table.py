@@ -34,7 +34,6 @@ def test_the_columns():
         ("status", "finished"),
         ("verdict", ""),
         ("tags", ["base", "mine"]),
-        ("state", "finished"),
         ("config.opt.lr", 0.1),
         ("config.seed", 1),
         ("last.loss", 2),

@@ -44,7 +44,7 @@ def test_names_and_patterns(sweep, target, expected):
 
 def test_no_target_and_the_folder_itself_are_every_run(sweep, runs_dir, tmp_path):
     assert names() == names(runs_dir) == names(str(runs_dir)) == list(tw.runs()["name"])[::-1]
-    assert list(tw.compare(dir=tmp_path / "none").columns) == ["name", "status", "verdict", "tags", "state"]
+    assert list(tw.compare(dir=tmp_path / "none").columns) == ["name", "status", "verdict", "tags"]
 
 
 def test_a_run_given_in_several_ways_is_one_row(sweep, runs_dir, tmp_path):

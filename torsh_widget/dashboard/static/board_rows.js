@@ -143,7 +143,8 @@ export function findSetting(board, name) {
 export function stateOf({ condition, problem }) {
   const hasEndedWell = ["finished", "done", "log ended"].includes(condition);
   const state = hasEndedWell ? "" : condition === "running" ? "still running" : condition;
-  return [state, problem && condition !== "unreadable" && "not read whole"].filter(Boolean).join(", ");
+  const isExplained = ["unreadable", "disconnected", "out of contact"].includes(condition);
+  return [state, problem && !isExplained && "not read whole"].filter(Boolean).join(", ");
 }
 
 /** Its trouble, less what its status has said: "lost" is both. @param {Row} row */

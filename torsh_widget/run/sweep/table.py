@@ -20,9 +20,9 @@ _EXACT_AS_FLOAT = 2**53
 def compare(*targets: Any, dir: PathLike | None = None, key: str | None = None) -> pd.DataFrame:
     """One row for each run: `name`, `status`, `verdict`, `tags`, `config.*`, `last.*`, `best.*`, `summary.*`.
 
-    `state` has the status as the screen words it, which tells "pruned" and "ended early" from "finished".
     A target is a run's name, a pattern such as "sweep/*", a path, a folder of runs or of other tools' logs, a
     relay's address, a `Run`, rows of `runs()` or `compare()`, or a list of these. With none, it is every run.
+    If the screen has another word for some run's status, such as "pruned", a column `state` has those words.
     If some run cannot be read, or not whole, a last column `problem` says why.
     """
     home, found = read_once(targets, dir, key)
@@ -77,13 +77,14 @@ def table_of(rows: Sequence[RunRow]) -> pd.DataFrame:
         for name in ("name", "status", "verdict")
     }
     columns["tags"] = _objects([list(row.tags) for row in rows])
-    columns["state"] = pd.Series([row.state for row in rows], dtype=str)
     cells = cells_of(rows)
     for name in columns_of(rows):
         if name.startswith(("last.", "best.")):
             columns[name] = np.array([own.get(name, np.nan) for own in cells], np.float64)
         else:
             columns[name] = _column([hashable(own.get(name)) for own in cells])
+    if any(row.state != row.status for row in rows):
+        columns["state"] = pd.Series([row.state for row in rows], dtype=str)
     if any(row.problem for row in rows):
         columns["problem"] = pd.Series([row.problem for row in rows], dtype=str)
     return pd.DataFrame(columns)

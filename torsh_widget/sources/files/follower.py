@@ -125,9 +125,10 @@ class LogFollower:
                 self._streams.add(frame.stream)
                 sink.take(frame)
         sink.note_problem("log", log.report.warnings())
+        sink.note_problem("settings", log.settings_problem)
         with sink.held():
             several = several_runs_note(log.report.runs, sink.history.role(names.LOSS))
-        sink.report.remark = " ".join(filter(None, (several, log.report.note, log.settings_problem)))
+        sink.report.remark = " ".join(filter(None, (several, log.report.note)))
         if not log.has_rows:
             sink.report.waiting_for = f"Waiting for a first row. {log.why_empty()}"
 
