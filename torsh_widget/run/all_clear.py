@@ -19,6 +19,7 @@ from .telling import goes_by_its_loss, telling_metrics
 _MOST_NAMES = 3
 _OF_LEARNING = {"divergence", "not_learning", "overfitting"}
 _UNJUDGED = "whether it is learning was not judged, as no rule reads the course of"
+_ERRATIC = "a loss went well above its start, so no verdict on"
 _LEVEL = "the loss is level, as a trained model's may be, so no verdict on"
 
 
@@ -69,6 +70,7 @@ def all_clear(runs: Mapping[str, RunState], *, of: int = 1) -> Notice:
     sentences[:0] = [
         *_caveats(runs, "still NaN or infinite at the last value:", broken, "and"),
         *_caveats(runs, _UNJUDGED, unjudged, "or"),
+        *_caveats(runs, _ERRATIC, by_coverage["erratic"], "or"),
     ]
     for lead, subjects, last in (
         ("minor, and over:", minor, "and"),
@@ -80,7 +82,8 @@ def all_clear(runs: Mapping[str, RunState], *, of: int = 1) -> Notice:
     ):
         sentences += _caveats(runs, lead, subjects, last)
     is_calm = checked and len(runs) == of and all(map(_is_wholly_seen, runs.values()))
-    return Notice("calm" if is_calm and not (broken or unjudged) else "info", " ".join(sentences))
+    is_doubtful = broken or unjudged or "divergence" in by_coverage["erratic"]
+    return Notice("calm" if is_calm and not is_doubtful else "info", " ".join(sentences))
 
 
 def _not_finite(state: RunState) -> list[str]:

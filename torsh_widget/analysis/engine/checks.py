@@ -9,9 +9,18 @@ from ...history.stream import Stream
 from ..finding import Kind
 
 # The first that any rule gives stands. What is "left out" is neither claimed nor worth a word. A rule is
-# "in doubt" if it sees what may turn out to be its trouble, which is told as "too early".
+# "in doubt" if it sees what may turn out to be its trouble, which is told as "too early". A curve is
+# "erratic" if it went far above its start, and more time may not settle what that means.
 Coverage = Literal[
-    "in doubt", "checked", "too early", "need not fall", "may be trained", "turned off", "no data", "left out"
+    "in doubt",
+    "checked",
+    "too early",
+    "erratic",
+    "need not fall",
+    "may be trained",
+    "turned off",
+    "no data",
+    "left out",
 ]
 
 COVERAGES: tuple[Coverage, ...] = get_args(Coverage)

@@ -11,6 +11,7 @@ from ...history.points import Floats, Steps
 
 _MOST_CELLS = 243
 _KEPT_VALUES = 81  # at each end
+_KEPT_HIGHS = 3
 _TINY = 1e-12
 _NEAR_ZERO = 0.002
 
@@ -32,6 +33,14 @@ class Cells(NamedTuple):
             np.concatenate([self.lasts, later.lasts]),
             np.concatenate([self.values, later.values]),
         )
+
+    def highest(self, count: int) -> "Cells":
+        """Of equal ones, the earliest."""
+        places = np.arange(len(self.values))
+        if len(places) > count:
+            places = np.flatnonzero(self.values >= np.partition(self.values, -count)[-count])
+        places = places[np.argsort(-self.values[places], kind="stable")[:count]]
+        return Cells(self.firsts[places], self.lasts[places], self.values[places])
 
     def merged(self) -> tuple["Cells", "Cells"]:
         """One cell for each three, and those that are left over. A median ignores a lone spike."""
@@ -55,6 +64,7 @@ class Curve:
     waiting: tuple[Cells, ...] = ()  # by size, those that do not yet fill a cell of the next size
     head: Cells = field(default_factory=_no_cells)  # the first values, one to a cell
     tail: Cells = field(default_factory=_no_cells)  # and the last
+    highs: Cells = field(default_factory=_no_cells)  # and the highest, which a median would hide
     lowest: float = np.inf
     lowest_step: int = 0
 
@@ -89,6 +99,7 @@ class Curve:
             waiting=tuple(waiting),
             head=self.head if self.count >= _KEPT_VALUES else self.head.then(new.part(first)).part(first),
             tail=self.tail.then(new.part(last)).part(last),
+            highs=self.highs.then(new).highest(_KEPT_HIGHS),
             lowest=lowest,
             lowest_step=lowest_step,
         )

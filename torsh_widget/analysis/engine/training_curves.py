@@ -1,11 +1,13 @@
 """All that is kept of a run's curves, from which the rules about learning judge."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Self
 
 from ... import metric_names as names
 from ...history.points import Floats
 from ...history.store import History
+from . import overshoot
 from .curve import Curve, median
 from .jumps import Jumps
 from .page import Page
@@ -71,6 +73,12 @@ class TrainingCurves:
         """Whether a step is an epoch, as it must be if each has an evaluation."""
         return self.main.gap == 1 and 5 * self.validation.count >= 4 * self.main.count > 0
 
+    @cached_property
+    def overshoots(self) -> list[overshoot.Overshoot]:
+        """Where the losses went far above their start, which means something only if they must fall."""
+        found = overshoot.of_training(self.loss), overshoot.of_validation(self.validation, self.loss)
+        return [one for one in found if one]
+
     def in_attempt(self, curve: Curve) -> int:
         """How many of a curve's latest values are of the newest attempt."""
         return int((curve.tail.firsts >= self.began).sum())
@@ -83,4 +91,8 @@ class TrainingCurves:
         """A loss with no floor at zero, or no true start, has no scale by which to judge a rise or a fall."""
         curves = [curve for curve in (self.loss, self.validation) if curve.count]
         is_positive = all(curve.lowest >= 0 and not curve.begins_at_zero for curve in curves)
-        return is_positive and not any(curve.accumulates for curve in curves) and not self.is_contest(history)
+        sums = [curve for curve in curves if curve.accumulates]
+        # Evaluations that follow the training loss up can look like a sum.
+        if is_positive and sums and sums[0] is self.validation and overshoot.of_training(self.loss):
+            sums = []
+        return is_positive and not sums and not self.is_contest(history)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ... import metric_names as names, wording
-from ..engine import phrases
+from ..engine import overshoot, phrases
 from ..engine.checks import Check, check
 from ..engine.climbs import (
     Climb,
@@ -32,6 +32,7 @@ from .overfitting import is_beyond_overfitting
 _LEAST_VALUES = 5
 _LOOK_BACK = 50  # values before a jump, in which the loss may have begun to rise
 _MOST_OVER = 8
+_LEAST_LIVE = 20  # values: before these, a loss that overshot may well be about to come back
 _WILD_NOISE, _ABOVE_SWINGS = 0.5, 3
 
 
@@ -45,7 +46,32 @@ def findings(curves: TrainingCurves, job: Job) -> list[Finding]:
         is_apart = all(jump.last_step < one.first_step or one.last_step < jump.first_step for one in climbs)
         if is_apart and (climb := _of_jump(curves, job, jump)):
             climbs.append(climb)
-    return [describe(climb, job) for climb in climbs if not _is_a_usual_swing(curves, climb)]
+    climbs = [climb for climb in climbs if not _is_a_usual_swing(curves, climb)]
+    if all(climb.is_over for climb in climbs) and (climb := _above_start(curves, job)):
+        climbs = [climb, *(one for one in climbs if one.last_step < climb.first_step)]
+    return [describe(climb, job) for climb in climbs]
+
+
+def _above_start(curves: TrainingCurves, job: Job) -> Climb | None:
+    """A loss that went far above its start and has not got over it, however widely it swings."""
+    if not curves.must_fall(job.history) or (job.is_running and curves.main.count < _LEAST_LIVE):
+        return None
+    for found in curves.overshoots:
+        if found.is_back:
+            continue
+        # One evaluation may be a mishap, which the next would show.
+        if (
+            found.metric == curves.validation.metric
+            and job.is_running
+            and found.first_step == found.last_step
+        ):
+            continue
+        steps = found.good_step, found.first_step, curves.main.last_step
+        peak = found.peak if not found.is_up or found.peak > 2 * found.level else None
+        climb = Climb(found.metric, *steps, found.start, found.level, peak=peak)
+        if not _has_validation_improved(curves, climb):
+            return climb
+    return None
 
 
 def _is_a_usual_swing(curves: TrainingCurves, climb: Climb) -> bool:
@@ -62,7 +88,11 @@ def checked(curves: TrainingCurves, job: Job) -> Check:
     has_enough = curves.in_attempt(curves.main) >= _LEAST_VALUES
     limits = [job.limits.divergence_share]
     found = check("divergence", "divergence", has_data=has_data, has_enough=has_enough, limits=limits)
-    return found if curves.must_fall(job.history) else found.excused("need not fall")
+    if not curves.must_fall(job.history):
+        return found.excused("need not fall")
+    is_unsettled = any(map(overshoot.is_unsettled, (curves.loss, curves.validation)))
+    is_unsettled |= not all(found.is_back for found in curves.overshoots)
+    return found.excused("erratic") if is_unsettled else found
 
 
 def describe(climb: Climb, job: Job) -> Finding:

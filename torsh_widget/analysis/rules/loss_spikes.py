@@ -1,11 +1,14 @@
 """Has the loss jumped far beyond its own noise, for a short while?"""
 
+import math
+
 from ... import metric_names as names, wording
 from ..engine import phrases
 from ..engine.checks import Check, check
 from ..engine.climbs import is_grave, lasting_values, least_that_matters
 from ..engine.episodes import Evidence
 from ..engine.jumps import Jump
+from ..engine.overshoot import Overshoot, is_unsettled
 from ..engine.rule import Job
 from ..engine.training_curves import TrainingCurves
 from ..finding import Finding
@@ -33,7 +36,36 @@ def is_damage(jump: Jump) -> bool:
 def findings(curves: TrainingCurves, job: Job) -> list[Finding]:
     spikes = [jump for jump in curves.jumps.found if not is_damage(jump)]
     is_contest = bool(spikes) and curves.is_contest(job.history)
-    return [_describe(curves, job, jump, is_contest) for jump in spikes]
+    found = [_describe(curves, job, jump, is_contest) for jump in spikes]
+    if not (leaps := _unnoticed_leaps(curves, job, found)):
+        return found
+    apart = [one for one in found if not leaps.first_step <= (one.first_step or 0) <= leaps.last_step]
+    return [*apart, _describe_leaps(curves, leaps)]
+
+
+def _unnoticed_leaps(curves: TrainingCurves, job: Job, spikes: list[Finding]) -> Overshoot | None:
+    """Leaps far above the start that are over, and came too early or too often to stand out as jumps."""
+    if math.inf in (job.limits.spike_share, job.limits.spike_spreads) or not curves.must_fall(job.history):
+        return None
+    told = [(one.first_step or 0, one.last_step or 0) for one in spikes if one.severity != "info"]
+    told += [(jump.first_step, jump.last_step) for jump in curves.jumps.found if is_damage(jump)]
+    for leaps in curves.overshoots:
+        is_over = leaps.is_back or leaps.level <= leaps.start
+        if is_over and not any(first <= leaps.last_step and leaps.first_step <= last for first, last in told):
+            return leaps
+    return None
+
+
+def _describe_leaps(curves: TrainingCurves, leaps: Overshoot) -> Finding:
+    start, peak, level = map(wording.number, (leaps.start, leaps.peak, leaps.level))
+    return phrases.finding(
+        "loss_spike",
+        Evidence(leaps.first_step, leaps.last_step, {}, active=False),
+        f"{phrases.loss(leaps.metric)} began at {start}, reached {peak} between steps "
+        f"{leaps.first_step:,} and {leaps.last_step:,}, and has come back to {level}: "
+        "lower the learning rate, warm it up or clip gradients",
+        severity="info" if _is_early(curves, leaps.last_step) else "warning",
+    )
 
 
 def checked(curves: TrainingCurves, job: Job) -> Check:
@@ -41,18 +73,25 @@ def checked(curves: TrainingCurves, job: Job) -> Check:
     limits = job.limits.spike_share, job.limits.spike_spreads
     # Damage that no rule names is still no reason to say that the loss never jumped.
     is_clear = not any(is_damage(jump) and jump.last_step >= curves.began for jump in curves.jumps.found)
-    if (loss := curves.loss).count:  # nor is a blow-up before the noise was known
-        is_clear &= not loss.head.values[:_UNJUDGED].max() > _HIGH * abs(loss.head.values[0]) > 0
     found = check(
         "loss spikes", "loss_spike", has_data=has_data, has_enough=curves.jumps.knows_noise, limits=limits
     )
+    if (loss := curves.loss).count:  # nor are leaps before the noise was known, or that passed for noise
+        has_leapt = loss.head.values[:_UNJUDGED].max() > _HIGH * abs(loss.head.values[0]) > 0
+        if has_leapt or (curves.must_fall(job.history) and (curves.overshoots or is_unsettled(loss))):
+            return found.excused("erratic")
     return found if is_clear else found._replace(coverage="left out")
+
+
+def _is_early(curves: TrainingCurves, step: int) -> bool:
+    first = curves.main.first_step
+    return step - first < _SETTLING * (curves.main.last_step - first)
 
 
 def _is_harmless(curves: TrainingCurves, jump: Jump) -> bool:
     """Near zero, at a warm restart and while a long run settles, a healthy loss jumps too."""
     loss = curves.loss
-    is_early = jump.last_step - loss.first_step < _SETTLING * (curves.main.last_step - loss.first_step)
+    is_early = _is_early(curves, jump.last_step)
     is_cycle = curves.schedule.is_cyclic and not is_grave(loss, jump.before, jump.peak)
     return is_early or is_cycle or jump.peak - jump.before < least_that_matters(loss)
 
