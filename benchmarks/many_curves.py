@@ -11,6 +11,7 @@ import torsh_widget as tw
 from tests.browser.lab import Notebook
 from tests.streams import Script
 from tests.waiting import wait_until
+from torsh_widget.protocol.folders import run_folder
 
 from .page import open_notebook
 from .results import Result, Row, Settings, amount
@@ -28,7 +29,7 @@ def write_finished(sweep: str, count: int) -> None:
         losses = 1 + number / count + np.exp(-steps / 2_000) + noise.normal(0, 0.02, STEPS)
         script = Script(name=f"{sweep}/{number}", config={"lr": number % 4})
         script.rows(steps, loss=losses, batch_time_ms=noise.normal(20, 1, STEPS)).goodbye()
-        script.write(Path(os.environ["TORSH_WIDGET_DIR"], sweep, str(number)))
+        script.write(run_folder(Path(os.environ["TORSH_WIDGET_DIR"]), f"{sweep}/{number}"))
 
 
 def costs(notebook: Notebook, count: int, rounds: int) -> dict[str, float]:
@@ -62,7 +63,7 @@ def costs(notebook: Notebook, count: int, rounds: int) -> dict[str, float]:
         monitor.open_tab("Overview")
         wait_until(lambda: monitor.model("loss", "lines", "({data}) => data.x.length") == count, timeout=300)
         found = {"An update": median_of(update)}
-    wait_until(lambda: "running" not in monitor.locator(".monitor").inner_text())
+    wait_until(lambda: "running" not in monitor.locator(".top").inner_text())
     plot = monitor.panel("loss").locator(".body").bounding_box()
     entries = [monitor.locator(".run-legend .tick").nth(at).bounding_box() for at in (0, 1)]
     found["A hover"] = median_of(lambda turn: page.mouse.move(plot["x"] + 150 + 9 * turn, plot["y"] + 70))
