@@ -16,6 +16,7 @@ from ..run.condition import condition
 from ..run.rank_states import is_silent
 from ..run.state import RunState
 from ..run.summary import summarise
+from ..run.sweep.row import ask_for_bests
 from . import parts, plots
 from .attempt_labels import label_attempts
 from .banner import banner
@@ -167,13 +168,16 @@ class Dashboard:
         panels: dict[str, Panel] = {}
         for tab in (offered[name] for name in tabs if name in offered):
             panels |= tab.panels | (tab.picked_plots(scene) if tab.picked_plots else {})
+        has_rows = "comparison" in panels or (with_header and len(scene.colours) > 1)
         for view in scene.views:
             if not self._tabs_read.issuperset(tabs) and len(view.history.stages()) > 1:
                 with view.summaries.reading_ahead():
                     self._contents(panels, scene)
+                    if has_rows and scene.with_findings:
+                        ask_for_bests(view.summaries, filter(view.state.best_end, view.history.metrics))
         self._tabs_read.update(tabs if scene.loaded_share is None else ())
         drawn = self._contents(panels, scene)
-        if "comparison" in panels or (with_header and len(scene.colours) > 1):
+        if has_rows:
             drawn |= self._rows.of(scene)
         if with_header:
             drawn |= {"strip": strip(scene), "header": _header(scene) | {"tabs": list(offered)}}

@@ -1,7 +1,7 @@
 """One run as a row of a table: how it stands, its settings and its results."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal
 
 import msgspec
@@ -133,14 +133,20 @@ def _last_values(history: History) -> dict[str, float]:
     return last
 
 
+def ask_for_bests(reader: SummaryReader, metrics: Iterable[str]) -> None:
+    """While it reads ahead, so that a row takes no pass of its own over a long run."""
+    for metric in metrics:
+        reader.buckets(Logged(metric), reader.span, _BUCKETS)
+
+
 def _bests(history: History, ends: Mapping[str, str]) -> dict[str, tuple[float, int]]:
     """Each metric's best finite value, and the first step that has it."""
     reader, bests = SummaryReader(history), {}
-    is_short = (reader.span[1] - reader.span[0]) * len(history.ranks) < _SHORT_RUN
+    size = (reader.span[1] - reader.span[0]) * len(history.ranks)
+    is_short = size < _SHORT_RUN and len(history.stages()) == 1
     if not is_short:
         with reader.reading_ahead():
-            for metric in ends:
-                reader.buckets(Logged(metric), reader.span, _BUCKETS)
+            ask_for_bests(reader, ends)
     for metric, end in ends.items():
         if is_short:
             steps, values, _ = Logged(metric).read(history, *reader.span).mean
