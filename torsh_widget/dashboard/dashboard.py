@@ -16,7 +16,7 @@ from ..run.condition import condition
 from ..run.rank_states import is_silent
 from ..run.state import RunState
 from ..run.summary import summarise
-from ..run.sweep.row import ask_for_bests
+from ..run.sweep.row import summarising_bests
 from . import parts, plots
 from .attempt_labels import label_attempts
 from .banner import banner
@@ -171,10 +171,9 @@ class Dashboard:
         has_rows = "comparison" in panels or (with_header and len(scene.colours) > 1)
         for view in scene.views:
             if not self._tabs_read.issuperset(tabs) and len(view.history.stages()) > 1:
-                with view.summaries.reading_ahead():
+                metrics = view.history.metrics if has_rows and scene.with_findings else ()
+                with summarising_bests(view.summaries, list(filter(view.state.best_end, metrics))):
                     self._contents(panels, scene)
-                    if has_rows and scene.with_findings:
-                        ask_for_bests(view.summaries, filter(view.state.best_end, view.history.metrics))
         self._tabs_read.update(tabs if scene.loaded_share is None else ())
         drawn = self._contents(panels, scene)
         if has_rows:

@@ -1,7 +1,8 @@
 """One run as a row of a table: how it stands, its settings and its results."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, Literal
 
 import msgspec
@@ -133,10 +134,18 @@ def _last_values(history: History) -> dict[str, float]:
     return last
 
 
-def ask_for_bests(reader: SummaryReader, metrics: Iterable[str]) -> None:
-    """While it reads ahead, so that a row takes no pass of its own over a long run."""
-    for metric in metrics:
-        reader.buckets(Logged(metric), reader.span, _BUCKETS)
+@contextmanager
+def summarising_bests(reader: SummaryReader, metrics: Collection[str]) -> Iterator[None]:
+    """Reads ahead for these metrics and for what the block asks, in one pass over a long run."""
+
+    def ask() -> None:
+        for metric in metrics:
+            reader.buckets(Logged(metric), reader.span, _BUCKETS)
+
+    with reader.reading_ahead():
+        ask()
+        yield
+    ask()  # or a later pass would make them again
 
 
 def _bests(history: History, ends: Mapping[str, str]) -> dict[str, tuple[float, int]]:
@@ -145,8 +154,8 @@ def _bests(history: History, ends: Mapping[str, str]) -> dict[str, tuple[float, 
     size = (reader.span[1] - reader.span[0]) * len(history.ranks)
     is_short = size < _SHORT_RUN and len(history.stages()) == 1
     if not is_short:
-        with reader.reading_ahead():
-            ask_for_bests(reader, ends)
+        with summarising_bests(reader, ends):
+            pass
     for metric, end in ends.items():
         if is_short:
             steps, values, _ = Logged(metric).read(history, *reader.span).mean
