@@ -118,7 +118,7 @@ def test_what_is_not_known_of_a_file_is_not_called_unchanged(browser, report, tm
 
 def test_many_runs_are_summed_up_by_value(report):
     for seed in range(8):
-        with tw.Publisher(f"r{seed}", config={"seed": seed, "amp": seed == 7, "lr": 0.1}) as pub:
+        with tw.Publisher(f"r{seed}", config={"seed": seed, "amp": seed == 7, "lr": 0.1}, info=False) as pub:
             pub.log(loss=1.0)
     panel = open_details(report(*(f"r{seed}" for seed in range(8))))
     assert rows_of(panel) == [["seed", "another in each run"], ["amp", "false 7 runs\ntrue “r7”"]]

@@ -180,7 +180,7 @@ def test_sorted_by_a_result_with_no_direction_no_run_is_marked_and_no_number_is_
         ) as pub:
             pub.log(loss=1.0 + number)
             pub.summary["objective"] = number
-    out = cli("compare", "--sort", "objective")[1]
+    out = " ".join(cli("compare", "--sort", "objective")[1].split())  # lines wrap at the terminal's width
     assert "*" not in out
     assert 'No best objective is marked: it is not known which way is better. pub.define("objective"' in out
     assert "987654, 0.125]" in out
