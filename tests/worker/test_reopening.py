@@ -38,8 +38,8 @@ def load(**options):
 def times(run):
     state = state_of(run)
     dashboard = Dashboard(state)
-    bar = draw(dashboard)["time_spent"]
-    return run.time_spent.to_dict(), row_of(state, "job", "job").seconds, bar["note"], bar["data"]
+    bar = draw(dashboard)["time_spent"]  # a very brief run may have none
+    return run.time_spent.to_dict(), row_of(state, "job", "job").seconds, bar and (bar["note"], bar["data"])
 
 
 def events(run):
