@@ -181,11 +181,11 @@ def find_role(role: str, metrics: Iterable[str]) -> str | None:
     Without a usual spelling, the first fold's stands in, or else the loss that looks most like the whole.
     """
     metrics = sorted(metrics)
-    by_spelling = {_spelling(name): name for name in metrics}
+    by_spelling = {spelling(name): name for name in metrics}
     of_folds = {
-        _spelling(name[fold.end() :]): name
+        spelling(name[fold.end() :]): name
         for name in reversed(metrics)
-        if (fold := _OF_A_FOLD.match(name)) and not (role == LOSS and _NOT_TRAINING.search(_spelling(name)))
+        if (fold := _OF_A_FOLD.match(name)) and not (role == LOSS and _NOT_TRAINING.search(spelling(name)))
     }
     if role == VALIDATION_LOSS and by_spelling.keys().isdisjoint(_SPELLINGS[role]):
         loss = find_role(LOSS, metrics) or ""
@@ -201,7 +201,7 @@ def _validation_beside(loss: str, metrics: list[str]) -> str | None:
     """The validation loss in the nearest of the folders that hold this loss."""
     for slash in reversed(list(re.finditer("/", loss))):
         folder = loss[: slash.end()]
-        inside = {_spelling(name.removeprefix(folder)): name for name in metrics if name.startswith(folder)}
+        inside = {spelling(name.removeprefix(folder)): name for name in metrics if name.startswith(folder)}
         if found := next(filter(None, map(inside.get, _SPELLINGS[VALIDATION_LOSS])), None):
             return found
     return None
@@ -209,9 +209,9 @@ def _validation_beside(loss: str, metrics: list[str]) -> str | None:
 
 @lru_cache(maxsize=1 << 14)
 def _is_loss(name: str) -> bool:
-    words = _spelling(name).split("_")
+    words = spelling(name).split("_")
     places = [place for place, word in enumerate(words) if _LOSS_WORD.fullmatch(word)]
-    if not places or _NOT_TRAINING.search(_spelling(name)):
+    if not places or _NOT_TRAINING.search(spelling(name)):
         return False
     if words[0] in ("acc", "accuracy") and not {"loss", "losses"} & set(words):  # a class, as in `acc/floss`
         return False
@@ -222,9 +222,9 @@ def _is_loss(name: str) -> bool:
 
 def _loss_precedence(name: str) -> tuple[int, bool, bool]:
     """A total comes first, then a loss with no qualifier, then the parts, and penalties last."""
-    leaf = _spelling(name.rpartition("/")[2]).replace("cross_entropy", "ce")
+    leaf = spelling(name.rpartition("/")[2]).replace("cross_entropy", "ce")
     qualifiers = set(leaf.split("_")) - _PLAIN_WORDS
-    is_total = not _TOTAL_WORDS.isdisjoint(_spelling(name).split("_"))
+    is_total = not _TOTAL_WORDS.isdisjoint(spelling(name).split("_"))
     if qualifiers <= _TOTAL_WORDS:
         return 0, not is_total, False
     if qualifiers & _PENALTY_WORDS:
@@ -233,38 +233,38 @@ def _loss_precedence(name: str) -> tuple[int, bool, bool]:
 
 
 def is_evaluation(name: str) -> bool:
-    return _EVALUATION.search(_spelling(name)) is not None
+    return _EVALUATION.search(spelling(name)) is not None
 
 
 @lru_cache(maxsize=1024)
 def has_held_out(logged: tuple[str, ...]) -> bool:
     """Whether one of these is a result on held-out data. A best or a final figure need not be."""
-    return any(is_evaluation(re.sub("best|final", "", _spelling(str(name)))) for name in logged)
+    return any(is_evaluation(re.sub("best|final", "", spelling(str(name)))) for name in logged)
 
 
 @lru_cache(maxsize=1 << 14)
 def is_reward(name: str) -> bool:
-    return _REWARD.search(_spelling(name)) is not None
+    return _REWARD.search(spelling(name)) is not None
 
 
 @lru_cache(maxsize=256)
 def is_checkpoint(phase: str) -> bool:
     """Whether the name of a user's phase says that it saves one."""
-    return _CHECKPOINT.fullmatch(_spelling(phase)) is not None
+    return _CHECKPOINT.fullmatch(spelling(phase)) is not None
 
 
 @lru_cache(maxsize=1 << 14)
 def best_end(name: str) -> Literal["min", "max"] | None:
     """Whether a metric's least or greatest value is its best. None unless whole words of its name say so."""
-    spelled = _spelling(_ODD_CASE.sub(lambda word: f"_{word[0].lower()}_", name).replace("@", "_at_"))
+    spelled = spelling(_ODD_CASE.sub(lambda word: f"_{word[0].lower()}_", name).replace("@", "_at_"))
     spelled = _SCORE_OF_TWO_WORDS.sub(lambda words: words[0].replace("_", ""), spelled)
     words = re.findall(r"[^\W\d_]+\d*", spelled)
-    if any(map(_UNCLEAR.fullmatch, words)) or _NO_RESULT.search(_spelling(name.rpartition("/")[2])):
+    if any(map(_UNCLEAR.fullmatch, words)) or _NO_RESULT.search(spelling(name.rpartition("/")[2])):
         return None
     lower = [word for word in words if _LOWER_IS_BETTER.fullmatch(word) or _LOSS_WORD.fullmatch(word)]
     higher = [word for word in words if _HIGHER_IS_BETTER.fullmatch(word)]
     if lower and higher:  # `dice_loss` is a loss, but `dice/loss` and `loss/dice` may be either
-        return "min" if words[-1] in lower and higher[-1] in _spelling(name.rpartition("/")[2]) else None
+        return "min" if words[-1] in lower and higher[-1] in spelling(name.rpartition("/")[2]) else None
     if lower:
         return None if words[-1] not in lower and _BESIDE_LOSSES.fullmatch(words[-1]) else "min"
     if _DURATION.search(spelled):
@@ -275,23 +275,23 @@ def best_end(name: str) -> Literal["min", "max"] | None:
 @lru_cache(maxsize=1 << 16)
 def is_learning_rate(name: str) -> bool:
     """Also that of one optimizer or group, as in `lr-Adam` and `lr/pg0`."""
-    return _LEARNING_RATE.fullmatch(_spelling(name)) is not None
+    return _LEARNING_RATE.fullmatch(spelling(name)) is not None
 
 
 def is_loss(name: str) -> bool:
     """Of the training or of an evaluation, whole or a part."""
-    return _is_loss(name) or _is_loss(_EVALUATION.sub("_", _spelling(name)))
+    return _is_loss(name) or _is_loss(_EVALUATION.sub("_", spelling(name)))
 
 
 @lru_cache(maxsize=16)
 def is_contest(loss: str, metrics: frozenset[str]) -> bool:
     """Whether a loss is that of a GAN or of reinforcement learning, by its name and those beside it."""
-    return _PLAYER.search(_spelling(loss)) is not None or any(map(_is_of_a_contest, metrics))
+    return _PLAYER.search(spelling(loss)) is not None or any(map(_is_of_a_contest, metrics))
 
 
 @lru_cache(maxsize=1 << 14)
 def _is_of_a_contest(name: str) -> bool:
-    return bool(_OPPONENT.search(_spelling(name)) if _is_loss(name) else _REWARD.search(_spelling(name)))
+    return bool(_OPPONENT.search(spelling(name)) if _is_loss(name) else _REWARD.search(spelling(name)))
 
 
 def is_training_loss(name: str) -> bool:
@@ -325,7 +325,7 @@ def loss_label(metric: str | None) -> str:
 
 def validation_label(metric: str) -> str:
     """A test loss may stand in for the validation loss, but is not called one. A fold's keeps its name."""
-    if (spelled := _spelling(metric)) not in _SPELLINGS[VALIDATION_LOSS]:
+    if (spelled := spelling(metric)) not in _SPELLINGS[VALIDATION_LOSS]:
         return metric
     return "test loss" if "test" in spelled else "validation loss"
 
@@ -346,14 +346,9 @@ def _without_repeated_tag(name: str) -> str:
 
 
 @lru_cache(maxsize=1 << 14)
-def _spelling(name: str) -> str:
+def spelling(name: str) -> str:
     """A name's words in lower case, so that `trainLoss` and `Train/Loss` are both `train_loss`."""
     return "_".join(filter(None, _WORD_BREAK.split(_without_repeated_tag(name)))).lower()
-
-
-def spelling(name: str) -> str:
-    """A name's words in lower case, joined by underscores."""
-    return _spelling(name)
 
 
 @lru_cache(maxsize=256)

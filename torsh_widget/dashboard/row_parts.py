@@ -95,7 +95,7 @@ def _described(row: RunRow) -> dict[str, Any]:
         "lot": lot_of(row.key),
         "name": row.name,
         "status": row.status,
-        "condition": row.condition or row.status,
+        "condition": row.state,
         "goesOn": row.goes_on,
         "hasDiverged": row.has_diverged,
         "verdict": row.verdict,

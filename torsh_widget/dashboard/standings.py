@@ -27,7 +27,7 @@ def tally(rows: Sequence[RunRow]) -> str:
 
 
 def _standing(row: RunRow) -> str:
-    return "diverged" if row.has_diverged else row.condition or row.status
+    return "diverged" if row.has_diverged else row.state
 
 
 def trouble(row: RunRow) -> tuple[str, str] | None:
@@ -38,8 +38,7 @@ def trouble(row: RunRow) -> tuple[str, str] | None:
         return "unreadable" if row.status == "unreadable" else "incomplete", problem
     if row.condition == "disconnected":  # its status is only what was last seen
         return None
-    word = row.condition or row.status
-    return (word, f"Its status is “{word}”.") if row.status in _DOWN else None
+    return (row.state, f"Its status is “{row.state}”.") if row.status in _DOWN else None
 
 
 def named_for(row: RunRow, kind: str) -> str:

@@ -22,21 +22,22 @@ def sweep_header(scene: Scene) -> dict[str, Any]:
     # The runs that are not listed yet may be training.
     if not any(row.goes_on for row in rows) and (listing.unread or listing.is_growing):
         status, word = "waiting", "loading" if listing.unread else "waiting"
+    tally = standings.tally(rows)
     return {
         "name": listing.sweep or (names if len(names) <= _LONGEST_NAMES else "Comparison"),
         "status": status,
         "condition": word,
-        "tally": standings.tally(rows),
-        "position": [standings.tally(rows)],
+        "tally": tally,
+        "position": [tally],
         "timing": _drawn(scene),
         **_figures(scene),
     }
 
 
 def _condition(rows: Sequence[RunRow]) -> str:
-    if going := {row.condition or row.status for row in rows if row.goes_on}:
+    if going := {row.state for row in rows if row.goes_on}:
         return next((word for word in _GOING if word in going), "waiting")
-    words = {row.condition or row.status for row in rows}
+    words = {row.state for row in rows}
     if words <= {"finished", "done"}:
         return "ended" if any(row.has_diverged for row in rows) else "finished"
     if len(words) == 1:
