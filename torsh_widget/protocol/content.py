@@ -7,6 +7,7 @@ from msgspec import Meta, Struct
 
 from .about import About
 from .limits import LATEST_TIME, MAX_RANKS, MAX_STEP, MAX_SYSTEM_FIGURE, MAX_SYSTEM_FIGURES, Rank, Step
+from .media import MediaItem
 from .profile import ProfileWindow
 from .time_use import TimeUse
 from .training import LayerSample, TrainingChecks
@@ -141,4 +142,5 @@ class Body(Struct, omit_defaults=True, gc=False):
     layers: list[LayerSample] = []
     profile: list[ProfileWindow] = []
     time_use: TimeUse | None = None
-    about: About | None = None  # a 16th field would change how every body is encoded
+    about: About | None = None
+    media: list[MediaItem] = []

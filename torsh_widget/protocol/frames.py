@@ -22,7 +22,8 @@ HEADER_BYTES = FIELDS.size + _CHECKSUM.size
 MAX_FRAME_BYTES = HEADER_BYTES + MAX_BODY_BYTES
 CRC_RESIDUE = 0x2144DF1C  # the CRC-32 of any bytes that end in their own CRC-32
 
-_encode_body = msgspec.msgpack.Encoder().encode
+_encode = msgspec.msgpack.Encoder().encode
+_LONG_MAP, _SHORT_MAP = b"\xde\0", 0x80
 decode_body = msgspec.msgpack.Decoder(Body).decode
 MALFORMED = (msgspec.DecodeError, ValueError, TypeError, RecursionError)
 
@@ -54,9 +55,18 @@ class Frame(NamedTuple):
             raise FormatError(f"Frame {self.number} is malformed: {error}") from None
 
 
+def encode_body(body: Body) -> bytes:
+    """In MessagePack's shortest form, on which the compactor and the bulk reader count."""
+    payload = _encode(body)
+    # msgspec gives a struct of over 15 fields the long header, however few of them it writes.
+    if payload.startswith(_LONG_MAP) and payload[2] < 16:
+        return bytes([_SHORT_MAP | payload[2]]) + payload[3:]
+    return payload
+
+
 def encode(stream: int, number: int, body: Body, steps: tuple[int, int] = NO_STEPS) -> bytes:
     """A frame's bytes. `steps` bounds the steps in the body, so that readers can skip it unread."""
-    return encode_payload(stream, number, _encode_body(body), steps, VERSION)
+    return encode_payload(stream, number, encode_body(body), steps, VERSION)
 
 
 def framed(stream: int, number: int, body: Body, steps: tuple[int, int] = NO_STEPS) -> Frame:

@@ -23,6 +23,11 @@ MAX_NESTING = 100
 MAX_RESTARTS = 1000  # of one rank, where they are inferred from its steps
 LATEST_TIME = 7.3e9  # Unix seconds, in the year 2201
 
+MAX_ITEM_BYTES = 64 << 20  # of a text, a picture, a histogram or a table, as it is stored
+MAX_IMAGE_PIXELS = 1 << 26
+MAX_TABLE_CELLS = 2_000_000
+MAX_HISTOGRAM_BINS = 65_536
+
 MAX_JSON_PARTS = 2
 MAX_JSON_RANKS = 4096
 MAX_JSON_NAME_CHARS = 1 << 20  # of all the names in one record

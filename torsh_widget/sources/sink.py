@@ -16,6 +16,7 @@ from ..history.whole import WholeHistory
 from ..protocol.batches import FrameBatch, Unreadable
 from ..protocol.frames import Frame, NewerFormatError
 from ..protocol.labels import Labels
+from .media_source import MediaSource
 
 LINK = "link"  # the key of the problem that keeps data from arriving, which is told before all else
 
@@ -56,6 +57,7 @@ class Sink:
         self.history = WholeHistory()
         self.report = RouteReport(label)
         self.thresholds = Thresholds()
+        self.media: MediaSource | None = None  # set by a route that can fetch any
         self.frozen_at: float | None = None
         self._lock = threading.RLock()
         self._labels_as_of = -math.inf

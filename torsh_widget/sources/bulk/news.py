@@ -24,7 +24,7 @@ def to_decode(groups: list[Alike], is_odd: Flags) -> Indices:
         # The last has the newest plan.
         is_needed[group.frames[-1]] = is_needed[group.extremes()] = True
         has_news = body.hello or body.goodbye or body.warnings or body.checks or body.layers or body.profile
-        if has_news or body.time_use or body.about or (body.pulse and body.pulse.killed):
+        if has_news or body.time_use or body.about or body.media or (body.pulse and body.pulse.killed):
             is_needed[group.frames] = True
     return np.flatnonzero(is_needed)
 
