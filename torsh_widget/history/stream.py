@@ -13,6 +13,7 @@ from .frame_numbers import FrameNumbers
 from .heartbeats import HeartbeatLog, SavedHeartbeats
 from .points import FIRST
 from .storage.layer_table import LayerKey, LayerTable
+from .storage.media_table import MediaTable
 from .storage.profile_table import ProfileTable
 from .stream_about import StreamAbout
 
@@ -33,6 +34,7 @@ class SavedStream(Struct):
     checks_number: int
     time_use_number: int = -1
     about: StreamAbout = field(default_factory=StreamAbout)
+    media: list[tuple[str, str, bytearray]] = []  # a name, a kind, and their table
 
 
 class Stream:
@@ -54,6 +56,8 @@ class Stream:
         self.about = StreamAbout()
         self.layers: dict[LayerKey, LayerTable] = {}
         self.profile: ProfileTable | None = None
+        self.media: dict[str, dict[str, MediaTable]] = {}  # by name, then by kind
+        self.media_tables = self.media_count = 0
         self.heartbeat_log = HeartbeatLog(self.rank, self.world)
         self.heartbeat: Heartbeat | None = None  # the newest
         self.started: float | None = None
@@ -68,9 +72,9 @@ class Stream:
         news = self.hello, self.plan, self.heartbeat, self.reports, self.goodbye, self.warnings
         body = Body(self.rank, self.world, self.attempt, [], *news, self.checks, time_use=self.time_use)
         numbers = self._plan_number, self._reports_number, self._checks_number, self._time_use_number
-        return SavedStream(
-            self.id, body, self.received.edges, self.heartbeat_log.saved(), self.started, *numbers, self.about
-        )
+        frames = self.received.edges, self.heartbeat_log.saved(), self.started, *numbers
+        media = [(name, kind, one.packed) for name, own in self.media.items() for kind, one in own.items()]
+        return SavedStream(self.id, body, *frames, self.about, media)
 
     @classmethod
     def restored(cls, saved: SavedStream) -> Self:
@@ -83,8 +87,15 @@ class Stream:
         stream.checks, stream._checks_number = body.checks or TrainingChecks(), saved.checks_number
         stream.time_use, stream._time_use_number = body.time_use or TimeUse(), saved.time_use_number
         stream.about = saved.about
+        for name, kind, packed in saved.media:
+            stream.media_count += len(stream.add_media_table(name, kind, packed))
         stream.heartbeat_log.restore(saved.heartbeats)
         return stream
+
+    def add_media_table(self, name: str, kind: str, packed: bytes | bytearray = b"") -> MediaTable:
+        table = self.media.setdefault(name, {})[kind] = MediaTable(packed)
+        self.media_tables += 1
+        return table
 
     def update(self, numbers: range, bodies: Iterable[tuple[int, Body]]) -> bool:
         """Take the news of these frames, whatever came before them. Each body comes after its number.

@@ -7,7 +7,8 @@ from ..errors import FormatError
 from ..protocol.batches import FrameBatch, single
 from ..protocol.content import Block
 from ..protocol.frames import Frame
-from ..protocol.limits import MAX_STREAMS, refused_names
+from ..protocol.limits import MAX_KIND_CHARS, MAX_MEDIA_NAMES, MAX_STREAMS, refused_names
+from ..protocol.media import MediaItem
 from ..protocol.profile import ProfileWindow
 from ..protocol.training import LayerSample
 from .restarts import RankAttempt
@@ -75,7 +76,23 @@ class WholeHistory(History):
             self._take_layers(stream, sample)
         for window in [window for _, body in batch.bodies for window in body.profile]:
             self._take_profile(stream, window)
+        for item in [item for _, body in batch.bodies for item in body.media]:
+            self._take_media(stream, item)
         return len(batch.numbers)
+
+    def _take_media(self, stream: Stream, item: MediaItem) -> None:
+        try:
+            table = stream.media[item.name][item.kind]
+        except KeyError:
+            if len(item.kind) > MAX_KIND_CHARS:
+                self.dropped.add("media item", "of no known kind")
+                return
+            if stream.media_tables >= MAX_MEDIA_NAMES:
+                self.dropped.add("media item", f"beyond the limit of {MAX_MEDIA_NAMES:,} names")
+                return
+            table = stream.add_media_table(item.name, item.kind)
+        table.add(item)
+        stream.media_count += 1
 
     def _take_profile(self, stream: Stream, window: ProfileWindow) -> None:
         table = stream.profile or ProfileTable(stream.rank, self.rows)

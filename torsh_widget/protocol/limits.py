@@ -27,6 +27,8 @@ MAX_ITEM_BYTES = 64 << 20  # of a text, a picture, a histogram or a table, as it
 MAX_IMAGE_PIXELS = 1 << 26
 MAX_TABLE_CELLS = 2_000_000
 MAX_HISTOGRAM_BINS = 65_536
+MAX_MEDIA_NAMES = 50_000  # of one stream. A name counts once for each of its kinds
+MAX_KIND_CHARS = 64
 
 MAX_JSON_PARTS = 2
 MAX_JSON_RANKS = 4096

@@ -16,12 +16,13 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import pandas as pd
 
-from .. import metric_names as names
+from .. import metric_names as names, wording
 from ..analysis.finding import Finding
 from ..analysis.liveness import Status
 from ..analysis.progress import samples_by_rank
 from ..analysis.thresholds import Thresholds
 from ..errors import TorshWidgetError, TorshWidgetWarning
+from ..history.media import media_entries, media_names
 from ..history.points import FIRST, LAST
 from ..protocol import folders
 from ..protocol.labels import checked_note, checked_tags
@@ -29,6 +30,7 @@ from ..records import DistributedStats, DistributedTrainingProgress
 from . import queries
 from .as_records import progress_record, stats_record
 from .export import export
+from .media import lacking_items, media_table
 from .state import RunState
 from .summary import summarise
 from .tag_list import TagList, set_tags
@@ -61,6 +63,13 @@ class Run:
         self._await_history()
         with self._state.held():
             return sorted(self._state.history.metrics)
+
+    @property
+    def media_names(self) -> list[str]:
+        """The names of the texts, pictures, histograms and tables that `media` gives, sorted."""
+        self._await_history()
+        with self._state.held():
+            return sorted(media_names(self._state.history))
 
     @property
     def config(self) -> dict[str, Any]:
@@ -236,6 +245,41 @@ class Run:
         with self._state.held():
             return queries.profile(self._state.history, self._ranks(ranks), _step_range(steps))
 
+    def media(
+        self, name: str, steps: StepRange | None = None, ranks: int | Iterable[int] | None = None
+    ) -> pd.DataFrame:
+        """One row per item that was logged under this name: `step`, `rank` and `value`.
+
+        A value is a string, a picture for `numpy.asarray`, `(counts, edges)` or a DataFrame. The items are
+        fetched now. One that cannot be had is None, and a warning says why.
+        """
+        self._await_history()
+        with self._state.held():
+            history = self._state.history
+            entries = media_entries(history, self._known_media(name), *_step_range(steps), self._ranks(ranks))
+        contents = self._state.fetch_media(entries)
+        if lacking := lacking_items(entries, contents):
+            warnings.warn(lacking, TorshWidgetWarning, stacklevel=2)
+        return media_table(entries, contents)
+
+    def _known_media(self, name: str) -> str:
+        if not isinstance(name, str):
+            raise TorshWidgetError(f"The name of media is a string, not {name!r:.60}.")
+        if self._has_media(name):
+            return name
+        if name in self._state.history.metrics:
+            raise TorshWidgetError(f"{name!r} holds numbers, not media. Use run.series({name!r}).")
+        if self._state.liveness().has_ended:
+            if similar := difflib.get_close_matches(name, known := self.media_names):
+                hint = f"Did you mean {wording.joined(list(map(repr, similar)), 'or')}?"
+            else:
+                hint = "run.media_names lists the ones it has." if known else "It has none at all."
+            raise TorshWidgetError(f"The run {self.name!r} has no media named {name!r}. {hint}")
+        return name
+
+    def _has_media(self, name: str) -> bool:
+        return any(name in stream.media for stream in self._state.history.streams.values())
+
     def _ranks(self, ranks: int | Iterable[int] | None) -> list[int]:
         return self._state.history.ranks if ranks is None else sorted(set(map(_rank, _several(ranks))))
 
@@ -256,6 +300,8 @@ class Run:
             raise TorshWidgetError(f"A metric's name is a string, not {metric!r:.60}.")
         if metric in self._state.history.metrics or metric in names.MEASURED:
             return metric
+        if self._has_media(metric):
+            raise TorshWidgetError(f"{metric!r} holds media, not numbers. Use run.media({metric!r}).")
         if self._state.report.route == "log":  # a header saved in another case is the same column
             alike = [name for name in self._state.history.metrics if name.casefold() == metric.casefold()]
             if len(alike) == 1:

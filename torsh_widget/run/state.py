@@ -19,9 +19,12 @@ from ..analysis.rules import RULES
 from ..analysis.thresholds import Thresholds
 from ..errors import RunNotFoundError
 from ..history.attempt_view import AttemptView
+from ..history.media_entry import MediaEntry
 from ..history.points import FIRST
 from ..protocol.folders import run_name
 from ..protocol.labels import Change, Labels, checked_note, checked_tags
+from ..protocol.media import MediaContent
+from ..sources.media_source import Unavailable
 from ..sources.sink import RouteReport, Sink
 from . import about
 from .attempt_notices import attempt_notices, worker_warnings
@@ -279,6 +282,12 @@ class RunState:
         """The metric against which the job asked for this one to be plotted."""
         with self.held():
             return self.history.defined.x_metric(metric)
+
+    def fetch_media(self, entries: Sequence[MediaEntry]) -> list[MediaContent | Unavailable]:
+        """One answer for each entry. It may wait for the network, so call it outside `held`."""
+        if (source := self._sink.media) is None:
+            return [Unavailable("This route does not carry the content of media.")] * len(entries)
+        return source.fetch(entries)
 
     def shortfall(self) -> str:
         return (

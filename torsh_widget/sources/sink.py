@@ -113,6 +113,7 @@ class Sink:
             self.report.problems |= other.report.problems
             self.report.error = self.report.error or other.report.error
             self.report.root = other.report.root or self.report.root
+            self.media = other.media or self.media
 
     def give_up(self, stream: int, first: int, last: int, *, is_lost: bool = True) -> None:
         """Expect these frames no more. They are told as missing if `is_lost`, and were skipped if not."""

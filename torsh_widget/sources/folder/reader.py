@@ -10,6 +10,7 @@ from ...protocol.folders import JournalName, journals_in
 from ..sink import LINK, Sink
 from .cached import FolderCache
 from .journals import JournalFile
+from .media import FolderMedia
 from .preview import preview_of
 
 
@@ -105,7 +106,8 @@ class FolderReader:
         if self._folder is None:
             return
         self.sink.report.root, self.sink.report.folder = self._folder.parent, self._folder
-        present = journals_in(self._folder)
+        if self.journals.keys().isdisjoint(present := journals_in(self._folder)):
+            self.sink.media = FolderMedia(self._folder)
         new = [name for name in present if name not in self.journals]
         if new and (gone := self.journals.keys() - set(present)):  # a new run has replaced a deleted one
             with self.sink.held():

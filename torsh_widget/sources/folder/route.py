@@ -69,6 +69,8 @@ class FolderRoute(WorkerRoute):
         hidden = self._reader.sink.report
         self.sink.note_problem(LINK, hidden.problems.get(LINK))
         self.sink.report.root, self.sink.report.folder = hidden.root, hidden.folder
+        if hidden.folder is not None:
+            self.sink.media = self._reader.sink.media
 
     def _load(self, should_stop: Callable[[], bool]) -> None:
         """Read the journals for the first time. If that takes long, their ends are shown meanwhile."""

@@ -1,0 +1,81 @@
+"""Which texts, pictures, histograms and tables a run has, by the rules for restarts."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from .media_entry import MediaEntry
+from .points import FIRST, LAST, NO_POINTS, Steps
+from .restarts import RankAttempt
+from .storage.media_table import MediaRecords, MediaTable
+from .store import History
+
+
+class _Part(NamedTuple):
+    attempt: RankAttempt
+    kind: str
+    records: MediaRecords
+
+
+def media_names(history: History) -> dict[str, set[str]]:
+    """The kinds of each name that has an item which no restart superseded."""
+    names: dict[str, set[str]] = {}
+    for attempt in _attempts(history, None):
+        until = attempt.superseded_from - 1
+        for name, tables in attempt.stream.media.items():
+            for kind, table in tables.items():
+                if kind not in names.get(name, ()) and _reaches(table, until):
+                    names.setdefault(name, set()).add(kind)
+    return names
+
+
+def count_media(history: History) -> int:
+    """All items that were taken, superseded or not."""
+    return sum(stream.media_count for stream in history.streams.values())
+
+
+def media_steps(history: History, name: str) -> Steps:
+    """The steps at which any rank has an item of this name, ascending."""
+    parts = _parts(history, name, FIRST, LAST, None)
+    return np.unique(np.concatenate([NO_POINTS.steps, *(part.records["step"] for part in parts)]))
+
+
+def media_entries(
+    history: History, name: str, first: int = FIRST, last: int = LAST, ranks: Sequence[int] | None = None
+) -> list[MediaEntry]:
+    """Those in an inclusive range of steps: by step, then by rank, then in the order logged."""
+    entries = [
+        MediaEntry(name, kind, step, attempt.rank, time, attempt.stream.id, offset, size, checksum)
+        for attempt, kind, records in _parts(history, name, first, last, ranks)
+        for step, time, offset, size, checksum in records.tolist()
+    ]
+    entries.sort(key=lambda entry: (entry.step, entry.rank, entry.time, entry.offset))
+    return entries
+
+
+def _reaches(table: MediaTable, until: int) -> bool:
+    return until >= LAST or len(table.read(FIRST, until)) > 0
+
+
+def _attempts(history: History, ranks: Sequence[int] | None) -> Iterator[RankAttempt]:
+    """Those that have media: rank by rank, and the newest first."""
+    for rank in history.ranks if ranks is None else ranks:
+        for attempt in reversed(history.attempts(rank)):
+            if attempt.stream.media and attempt.stream.rank == rank:
+                yield attempt
+
+
+def _parts(
+    history: History, name: str, first: int, last: int, ranks: Sequence[int] | None
+) -> Iterator[_Part]:
+    """As with values, a later attempt's items take the place of an earlier one's at the same step."""
+    taken: dict[int, list[Steps]] = {}  # by rank
+    for attempt in _attempts(history, ranks):
+        later = [*taken.get(attempt.rank, ())]
+        for kind, table in attempt.stream.media.get(name, {}).items():
+            records = table.read(first, min(last, attempt.superseded_from - 1))
+            if later:
+                records = records[~np.isin(records["step"], np.concatenate(later))]
+            taken.setdefault(attempt.rank, []).append(records["step"])
+            yield _Part(attempt, kind, records)
