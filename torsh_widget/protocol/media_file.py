@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable
-from pathlib import Path
+from typing import BinaryIO
 
 from .media import MEDIA_FILE_HEADER
 
@@ -12,14 +12,13 @@ _MAGIC = MEDIA_FILE_HEADER[:4]
 HEADER_RANGE = 0, len(MEDIA_FILE_HEADER)
 
 
-def read_ranges(path: Path, ranges: Iterable[Range]) -> list[bytes]:
+def read_ranges(file: BinaryIO, ranges: Iterable[Range]) -> list[bytes]:
     """Each is shorter where the file ends. Raises `OSError`."""
-    with path.open("rb") as file:
-        end, pieces = file.seek(0, os.SEEK_END), []
-        for offset, size in ranges:
-            file.seek(min(offset, end))
-            pieces.append(file.read(max(min(size, end - offset), 0)))
-        return pieces
+    end, pieces = file.seek(0, os.SEEK_END), []
+    for offset, size in ranges:
+        file.seek(min(offset, end))
+        pieces.append(file.read(max(min(size, end - offset), 0)))
+    return pieces
 
 
 def is_newer(header: bytes) -> bool:

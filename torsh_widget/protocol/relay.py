@@ -41,6 +41,8 @@ class Push(RelayMessage, kw_only=True):
     first: FrameNumber = 0
     through: LastNumber = -1
     journal_version: Count | UnsetType = UNSET  # the newest that the relay may store them in; 1 if left out
+    media: Count | UnsetType = UNSET  # the size of the stream's media file, if it has one
+    media_start: Count | UnsetType = UNSET  # the second part is then that file from here on, not frames
 
 
 class Ack(RelayMessage, kw_only=True):
@@ -49,10 +51,11 @@ class Ack(RelayMessage, kw_only=True):
     attempt: Count = 0  # as the relay's folder has it
     has_rival: bool | UnsetType = UNSET  # another job was running under the name when this stream began
     trouble: str = ""
+    media: Count | UnsetType = UNSET  # the bytes that it has of the media file, if the push told of one
 
 
 class Piece(Struct, array_like=True, gc=False):
-    """Bytes of a journal. They need not begin or end with a frame."""
+    """Bytes of a journal or a media file. They need not begin or end with a frame."""
 
     stream: StreamId
     start: Count
@@ -67,11 +70,12 @@ class FetchRequest(RelayMessage, kw_only=True):
     epoch: int = 0
     revision: int = 0
     wanted: Annotated[list[Piece], Meta(max_length=MOST_PIECES)] = field(default_factory=list)
+    media: Annotated[list[Piece], Meta(max_length=MOST_PIECES)] | UnsetType = UNSET  # asks for nothing else
 
 
 class JournalSize(Struct, array_like=True, gc=False):
     stream: StreamId
-    size: Count  # of its journal
+    size: Count  # of its journal, or of its media file
     silence: Seconds
 
 
@@ -87,6 +91,7 @@ class FetchReply(RelayMessage, kw_only=True):
     listening: Seconds = 0.0  # for how long workers have been able to reach the relay
     trouble: str = ""
     labels: Labels | UnsetType = UNSET  # left out if the run has none
+    media: list[JournalSize] | UnsetType = UNSET  # the files of the pieces, if those are of media
 
 
 class ListRequest(RelayMessage, kw_only=True):

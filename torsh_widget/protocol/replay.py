@@ -1,6 +1,15 @@
 """The question that a viewer asks a worker, and the answer that comes before the frames."""
 
+from typing import Annotated
+
+from msgspec import UNSET, Meta, UnsetType
+
 from .messages import FrameNumber, LastNumber, Message
+
+# Of one answer. The thread that reads them also sends the frames.
+MOST_MEDIA_PIECES, MOST_MEDIA_BYTES = 128, 512 << 10
+
+_Size = Annotated[int, Meta(ge=0, lt=1 << 62)]
 
 
 class Request(Message):
@@ -9,6 +18,8 @@ class Request(Message):
     stream: int | None = None
     first: int = 0
     last: int = -1
+    # Asks instead for these ranges of the media file, each an offset and a size.
+    media: Annotated[list[tuple[_Size, _Size]], Meta(max_length=MOST_MEDIA_PIECES)] | UnsetType = UNSET
 
 
 class Reply(Message):
@@ -20,3 +31,4 @@ class Reply(Message):
     first: FrameNumber = 0
     through: LastNumber = -1
     relay: bool = False  # a relay answers, and the other fields mean nothing
+    media: bool | UnsetType = UNSET  # what follows is a part for each range of media, not frames

@@ -10,13 +10,10 @@ from ..protocol.compactor import Compactor
 from ..protocol.endpoint import Marks
 from ..protocol.folders import JournalName
 from ..protocol.seeking import last_frame
+from .files import open_no_link
+from .media import RelayMediaFile
 
 OWN_SUFFIX = ".relayed"  # marks a journal that the relay writes, and holds its worker's launch mark
-
-
-def _open_no_link(path: str, flags: int) -> int:
-    # Without O_NONBLOCK, a named pipe in a journal's place would hold up the whole relay.
-    return os.open(path, flags | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0), 0o666)
 
 
 class RelayJournal:
@@ -28,6 +25,7 @@ class RelayJournal:
     def __init__(self, folder: Path, name: JournalName, *, is_own: bool, is_on_disk: bool) -> None:
         self.name = name
         self.path = folder / str(name)
+        self.media = RelayMediaFile(folder, name.stream)
         self.is_own = is_own
         self.is_on_disk = is_on_disk
         self.unsaved = bytearray()
@@ -50,7 +48,7 @@ class RelayJournal:
     def measure(self) -> bool:
         """Look at a file that another process wrote. True if it has changed."""
         try:
-            with open(self.path, "rb", buffering=0, opener=_open_no_link) as file:  # opening refreshes NFS
+            with open(self.path, "rb", buffering=0, opener=open_no_link) as file:  # opening refreshes NFS
                 status = os.fstat(file.fileno())
         except OSError as error:
             self.problem = f"The relay cannot read {self.path}: {error.strerror}."
@@ -69,7 +67,7 @@ class RelayJournal:
         if not self.launch:
             with (
                 suppress(OSError),
-                open(self.path.with_suffix(OWN_SUFFIX), "rb", opener=_open_no_link) as file,
+                open(self.path.with_suffix(OWN_SUFFIX), "rb", opener=open_no_link) as file,
             ):
                 self.launch = (file.read(256) or b"").decode(errors="replace")
         return self.launch
@@ -80,7 +78,7 @@ class RelayJournal:
             frame, end = None, 0
             with (
                 suppress(FileNotFoundError),
-                open(self.path, "r+b", buffering=0, opener=_open_no_link) as file,
+                open(self.path, "r+b", buffering=0, opener=open_no_link) as file,
             ):
                 frame, end = last_frame(file)
                 if end < file.seek(0, os.SEEK_END):
@@ -97,7 +95,7 @@ class RelayJournal:
         """Raises `OSError`, and keeps what was not written."""
         if not self.is_on_disk:
             self._create()
-        descriptor = _open_no_link(str(self.path), os.O_WRONLY | os.O_APPEND | getattr(os, "O_BINARY", 0))
+        descriptor = open_no_link(str(self.path), os.O_WRONLY | os.O_APPEND | getattr(os, "O_BINARY", 0))
         try:
             while self.unsaved:
                 written = os.write(descriptor, self.unsaved)
@@ -109,10 +107,10 @@ class RelayJournal:
     def _create(self) -> None:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         mark = self.path.with_suffix(OWN_SUFFIX)
-        with open(mark, "wb", opener=_open_no_link) as file:
+        with open(mark, "wb", opener=open_no_link) as file:
             file.write(self.launch.encode())
         try:
-            open(self.path, "xb", opener=_open_no_link).close()
+            open(self.path, "xb", opener=open_no_link).close()
         except FileExistsError:  # its worker shares the folder, and has just become able to write there
             mark.unlink()
             raise
@@ -121,7 +119,7 @@ class RelayJournal:
     def read(self, start: int, size: int) -> bytes:
         stored = b""
         if (wanted := min(size, self._saved - start)) > 0:
-            with suppress(OSError), open(self.path, "rb", buffering=0, opener=_open_no_link) as file:
+            with suppress(OSError), open(self.path, "rb", buffering=0, opener=open_no_link) as file:
                 file.seek(start)
                 stored = file.read(wanted)
             if len(stored) < wanted:

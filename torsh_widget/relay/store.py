@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from itertools import groupby
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -55,10 +56,11 @@ class Store:
             raise FormatError("The stream's id belongs to another rank.")
         have, problem = push.count, ""
         if journal.is_own:
-            is_stored = self._append(run, journal, push, data)
+            is_stored = push.media_start is not msgspec.UNSET or self._append(run, journal, push, data)
             have, problem = journal.resume(), "" if is_stored else self._disk_problem
         else:
             journal.measure()
+        media = self._take_media(run, journal, push, data)
         if push.ended is None:
             journal.routing_id, journal.began = routing_id, journal.began or now - push.age
             journal.marks = push.marks or {}
@@ -69,8 +71,22 @@ class Store:
             have=have,
             attempt=journal.name.attempt,
             has_rival=journal.has_rival or msgspec.UNSET,
-            trouble=problem,
+            trouble=problem or journal.media.problem,
+            media=media,
         )
+
+    def _take_media(
+        self, run: RelayRun, journal: RelayJournal, push: Push, data: bytes
+    ) -> int | msgspec.UnsetType:
+        """Gives the bytes of the stream's media file that the relay has, if the worker has such a file."""
+        if push.media is msgspec.UNSET or not journal.is_own:
+            return push.media
+        if push.media_start is not msgspec.UNSET and journal.is_on_disk:
+            if len(data) > relay.MOST_ANSWER_BYTES or push.media_start + len(data) > push.media:
+                raise FormatError("A piece of media is too large, or lies beyond its file.")
+            self._check_folder(run.path)
+            journal.media.write(push.media_start, data)
+        return journal.media.size()
 
     def _admit(self, run: RelayRun, push: Push) -> RelayJournal:
         self._check_folder(run.path)
@@ -175,6 +191,8 @@ class Store:
             return FetchReply(), b""
         if (run := self._stored_run(folder)) is None:
             return FetchReply(), b""
+        if request.media is not msgspec.UNSET:
+            return _fetch_media(run, request.media)
         reply, now = (
             FetchReply(folder=run.path.name, epoch=run.epoch, revision=run.revision),
             time.monotonic(),
@@ -247,6 +265,27 @@ class Store:
                 if excess <= 0 and len(self._runs) <= MOST_OPEN_RUNS:
                     return
         raise TorshWidgetError(f"The relay has too many runs that it cannot store. {self._disk_problem}")
+
+
+def _fetch_media(run: RelayRun, wanted: list[Piece]) -> tuple[FetchReply, bytes]:
+    reply, files, parts, room = FetchReply(folder=run.path.name), [], [], relay.MOST_ANSWER_BYTES
+    for stream, pieces in groupby(wanted, key=lambda piece: piece.stream):
+        ranges = []
+        for piece in pieces:
+            ranges.append((piece.start, min(piece.size, room)))
+            room -= ranges[-1][1]
+        found = [b""] * len(ranges)
+        if (journal := run.journals.get(stream)) is not None:
+            found, problem = journal.media.read(ranges)
+            reply.trouble = reply.trouble or problem
+            silence = time.monotonic() - max(journal.heard_at, journal.media.grown_at)
+            files.append(JournalSize(stream, journal.media.size(), min(silence, 1e9)))
+        reply.pieces += [
+            Piece(stream, start, len(data)) for (start, _), data in zip(ranges, found, strict=True)
+        ]
+        parts += found
+    reply.media = files
+    return reply, b"".join(parts)
 
 
 def _renumbered(frame: frames.Frame, attempt: int) -> frames.Frame:

@@ -1,5 +1,6 @@
 """A run's texts, pictures, histograms and tables as a DataFrame."""
 
+import time
 from collections import Counter
 from collections.abc import Sequence
 
@@ -12,8 +13,30 @@ from ..protocol.media import HistogramContent, ImageContent, MediaContent, TextC
 from ..sources.media_source import Unavailable
 from .media_tables import frame_of
 from .media_values import Bins, Picture
+from .state import RunState
 
 _MOST_CAUSES = 3
+_PATIENCE = 3.0  # seconds in which nothing more of an awaited file arrives
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.02, 0.5
+
+
+def fetch_patiently(state: RunState, entries: Sequence[MediaEntry]) -> list[MediaContent | Unavailable]:
+    """An item reaches a relay after its frame, so this waits for as long as such items keep arriving."""
+    contents, pause = state.fetch_media(entries), _FIRST_PAUSE
+    progress, deadline = None, 0.0
+    while awaited := {
+        at: one.arrived
+        for at, one in enumerate(contents)
+        if isinstance(one, Unavailable) and one.arrived is not None
+    }:
+        if awaited != progress:
+            progress, deadline = awaited, time.monotonic() + _PATIENCE
+        elif time.monotonic() > deadline:
+            break
+        time.sleep(pause := min(2 * pause, _LONGEST_PAUSE))
+        for at, content in zip(awaited, state.fetch_media([entries[at] for at in awaited]), strict=True):
+            contents[at] = content
+    return contents
 
 
 def media_table(

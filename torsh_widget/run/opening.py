@@ -16,6 +16,7 @@ from ..sources.feed import Feed
 from ..sources.files.detect import is_log
 from ..sources.files.follower import LogFollower
 from ..sources.files.log import Log
+from ..sources.folder.media import FolderMedia
 from ..sources.folder.route import FolderRoute
 from ..sources.json.route import JsonRoute
 from ..sources.relay.questions import PATIENCE
@@ -54,7 +55,7 @@ def attach(
     if isinstance(target, pd.DataFrame):
         return _loaded(read_log(Log(target), attempt))
     if addresses:
-        route = _remote_route(addresses, name, secret, is_json=format is not None)
+        route = _remote_route(addresses, name, secret, dir, is_json=format is not None)
     else:
         route = _stored_route(target, folders.checked_root(dir), secret)
     return _attached(route, attempt)
@@ -116,11 +117,15 @@ def _follow(route: Route, attempt: int | None = None) -> tuple[RunState, Feed]:
     return state, feed
 
 
-def _remote_route(addresses: list[str], name: str | None, secret: str | None, is_json: bool = False) -> Route:
+def _remote_route(
+    addresses: list[str], name: str | None, secret: str | None, dir: PathLike | None, is_json: bool = False
+) -> Route:
     sink = _remote_sink(addresses[0], name)
     if name is not None:
         return RelayRoute(sink, addresses[0], folders.folder_name(name), secret)
-    return JsonRoute(sink, addresses) if is_json else AddressRoute(sink, addresses, secret)
+    if is_json:
+        return JsonRoute(sink, addresses)
+    return AddressRoute(sink, addresses, secret, FolderMedia(folders.checked_root(dir), None))
 
 
 def _check_format(format: object, addresses: list[str], name: str | None, key: str | None) -> None:
@@ -199,7 +204,7 @@ def snapshot(target: str | None, *, dir: PathLike | None = None) -> Run:
         if locator(name, folders.checked_root(dir))() is None and (log := _log_at(name)) is not None:
             return _loaded(read_log(log, None, _absolute(name), may_be_running=True))
         return load(target, dir=dir)
-    (state, feed), taken = _follow(_remote_route(*_addresses(target), stated_secret(None))), -1
+    (state, feed), taken = _follow(_remote_route(*_addresses(target), stated_secret(None), dir)), -1
     with closing(feed):
         # Some frames are enough if no more come: the run's losses then say what is missing.
         while taken < state.report.frames_taken and state.report.error is None:

@@ -30,7 +30,7 @@ from ..records import DistributedStats, DistributedTrainingProgress
 from . import queries
 from .as_records import progress_record, stats_record
 from .export import export
-from .media import lacking_items, media_table
+from .media import fetch_patiently, lacking_items, media_table
 from .state import RunState
 from .summary import summarise
 from .tag_list import TagList, set_tags
@@ -257,7 +257,7 @@ class Run:
         with self._state.held():
             history = self._state.history
             entries = media_entries(history, self._known_media(name), *_step_range(steps), self._ranks(ranks))
-        contents = self._state.fetch_media(entries)
+        contents = fetch_patiently(self._state, entries)
         if lacking := lacking_items(entries, contents):
             warnings.warn(lacking, TorshWidgetWarning, stacklevel=2)
         return media_table(entries, contents)

@@ -285,9 +285,7 @@ class RunState:
 
     def fetch_media(self, entries: Sequence[MediaEntry]) -> list[MediaContent | Unavailable]:
         """One answer for each entry. It may wait for the network, so call it outside `held`."""
-        if (source := self._sink.media) is None:
-            return [Unavailable("This route does not carry the content of media.")] * len(entries)
-        return source.fetch(entries)
+        return self._sink.fetch_media(entries)
 
     def shortfall(self) -> str:
         return (

@@ -37,7 +37,7 @@ _decode_columns = msgspec.msgpack.Decoder(list[Raw]).decode
 _decode_content = msgspec.msgpack.Decoder(MediaContent).decode
 
 
-def content_of(entry: MediaEntry, data: bytes) -> MediaContent | Unavailable:
+def content_of(entry: MediaEntry, data: bytes | bytearray) -> MediaContent | Unavailable:
     if len(data) != entry.size or crc32(data) != entry.checksum:
         return Unavailable("Its bytes in the media file are damaged: they fail their checksum.")
     if entry.kind not in get_args(MediaKind):

@@ -12,6 +12,7 @@ class Unavailable(NamedTuple):
 
     cause: str  # a sentence for the user
     may_come: bool = False  # as while a worker still sends it to the relay
+    arrived: int | None = None  # the bytes of its file that are there, while more are expected soon
 
 
 class MediaSource(Protocol):

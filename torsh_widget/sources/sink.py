@@ -3,7 +3,7 @@
 import math
 import threading
 import time
-from collections.abc import Collection, Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -11,12 +11,14 @@ from pathlib import Path
 from ..analysis.liveness import Liveness, liveness
 from ..analysis.thresholds import Thresholds
 from ..errors import FormatError, TorshWidgetError
+from ..history.media_entry import MediaEntry
 from ..history.store import History
 from ..history.whole import WholeHistory
 from ..protocol.batches import FrameBatch, Unreadable
 from ..protocol.frames import Frame, NewerFormatError
 from ..protocol.labels import Labels
-from .media_source import MediaSource
+from ..protocol.media import MediaContent
+from .media_source import MediaSource, Unavailable
 
 LINK = "link"  # the key of the problem that keeps data from arriving, which is told before all else
 
@@ -58,6 +60,7 @@ class Sink:
         self.report = RouteReport(label)
         self.thresholds = Thresholds()
         self.media: MediaSource | None = None  # set by a route that can fetch any
+        self.spare_media: MediaSource | None = None  # asked for what that one lacks
         self.frozen_at: float | None = None
         self._lock = threading.RLock()
         self._labels_as_of = -math.inf
@@ -174,6 +177,16 @@ class Sink:
                 self.report.problems[key] = text
             else:
                 self.report.problems.pop(key, None)
+
+    def fetch_media(self, entries: Sequence[MediaEntry]) -> list[MediaContent | Unavailable]:
+        if (source := self.media) is None:
+            return [Unavailable("This route does not carry the content of media.")] * len(entries)
+        answers = source.fetch(entries)
+        lacking = [at for at, answer in enumerate(answers) if isinstance(answer, Unavailable)]
+        if lacking and (spare := self.spare_media) is not None:
+            for at, answer in zip(lacking, spare.fetch([entries[at] for at in lacking]), strict=True):
+                answers[at] = answers[at] if isinstance(answer, Unavailable) else answer
+        return answers
 
     def freeze(self) -> None:
         """No more data will come, so silence from now on says nothing about the job."""

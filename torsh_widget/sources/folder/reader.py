@@ -102,12 +102,12 @@ class FolderReader:
             self._reading.release()
 
     def _scan(self) -> None:
-        self._folder = self._folder or self._locate()
         if self._folder is None:
-            return
+            if (folder := self._locate()) is None:
+                return
+            self._folder, self.sink.media = folder, FolderMedia(folder.parent, folder)
         self.sink.report.root, self.sink.report.folder = self._folder.parent, self._folder
-        if self.journals.keys().isdisjoint(present := journals_in(self._folder)):
-            self.sink.media = FolderMedia(self._folder)
+        present = journals_in(self._folder)
         new = [name for name in present if name not in self.journals]
         if new and (gone := self.journals.keys() - set(present)):  # a new run has replaced a deleted one
             with self.sink.held():

@@ -40,6 +40,7 @@ class FolderRoute(WorkerRoute):
         super().__init__(sink, secret)
         # Until it has caught up, the reader fills a sink that nobody sees.
         self._reader = FolderReader(Sink(sink.report.label), locate)
+        sink.spare_media = self._worker_media  # a shared file system can be behind the sockets
         self._present: Present | None = None
         self._has_begun = False
         self._log, self._key_must_work = log, key_must_work

@@ -18,13 +18,18 @@ def call(address: str, secret: str | None) -> RelayClient:
     return RelayClient(address, Keys.derive(secret or user_secret()))
 
 
-def answer_to(client: RelayClient, question: Callable[[], relay.RelayMessage]) -> Answer:
-    """Raises `TorshWidgetError` with the cause if none comes within seconds."""
+def answer_to(
+    client: RelayClient, question: Callable[[], relay.RelayMessage], *, waits_for_start: bool = True
+) -> Answer:
+    """Raises `TorshWidgetError` with the cause if none comes within seconds.
+
+    Unless it `waits_for_start`, it raises as soon as nothing is seen to listen.
+    """
     deadline = time.monotonic() + PATIENCE
     while (answer := client.answer()) is None:
         if client.diagnosis.error is not None:
             raise client.diagnosis.error
-        if time.monotonic() > deadline:
+        if time.monotonic() > deadline or (client.diagnosis.problem and not waits_for_start):
             raise TorshWidgetError(client.diagnosis.complaint())
         if client.is_free:
             client.ask(question())

@@ -15,6 +15,7 @@ from ..route import PollResult, Route
 from ..sink import LINK, Sink
 from .cached import RelayCache
 from .follower import SETTLING, Follower
+from .media import RelayMedia
 from .questions import answer_to, call, folders_on
 
 # Seconds between questions.
@@ -30,7 +31,8 @@ class RelayRoute(Route):
     def __init__(self, sink: Sink, address: str, folder: str | None, secret: str | None) -> None:
         """With no `folder`, the relay's newest run is followed."""
         super().__init__(sink)
-        self._address, sink.report.relay = address, (address, secret)
+        self._address, self._secret, sink.report.relay = address, secret, (address, secret)
+        sink.media = sink.spare_media = None
         self._follower = Follower(sink, folder, begin=self._open_cache)
         self._cache_limit = cache_limit()
         self._cache: RelayCache | None = None
@@ -85,6 +87,8 @@ class RelayRoute(Route):
             return
         if answer.data:  # first, so that whoever sees the rows sees their route
             self.sink.report.route = "relay"
+        if self.sink.media is None and reply.folder is not None:
+            self.sink.media = RelayMedia(self._address, reply.folder, self._secret)
         self._follower.take(answer, reply)
         self._news_at = now if reply.streams else self._news_at
         is_owed = self.sink.report.loading is not None or self._follower.complete_as_of < self._awaited_at

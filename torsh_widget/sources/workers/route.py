@@ -9,9 +9,11 @@ from ...analysis.liveness import Liveness
 from ...errors import TorshWidgetError
 from ...transport.descriptors import open_file_limit
 from ...transport.keys import Keys, user_secret
+from ..media_source import MediaSource
 from ..relay.route import RelayRoute
 from ..route import PollResult, Route
 from ..sink import LINK, Sink
+from .media import WorkerMedia
 from .peer import LONG_BACKLOG, Peer
 from .subscriber import ASK_INTERVAL, Subscriber
 
@@ -26,6 +28,7 @@ class WorkerRoute(Route):
     def __init__(self, sink: Sink, secret: str | None) -> None:
         super().__init__(sink)
         self._secret = secret
+        self._worker_media = WorkerMedia(secret)
         self._subscriber: Subscriber | None = None  # only while there is a worker to talk to
 
     @property
@@ -48,7 +51,9 @@ class WorkerRoute(Route):
 
     def _connect(self, address: str, expected: int | None) -> None:
         if self._subscriber is None:
-            self._subscriber = Subscriber(Keys.derive(self._secret or user_secret()), self.sink)
+            self._subscriber = Subscriber(
+                Keys.derive(self._secret or user_secret()), self.sink, self._worker_media.addresses
+            )
         self._subscriber.connect(address, expected)
 
     def _disconnect(self, peer: Peer) -> None:
@@ -66,8 +71,12 @@ class WorkerRoute(Route):
 class AddressRoute(WorkerRoute):
     """Follows the addresses that a user gave. If a relay answers there, the relay's route takes over."""
 
-    def __init__(self, sink: Sink, addresses: Sequence[str], secret: str | None) -> None:
+    def __init__(
+        self, sink: Sink, addresses: Sequence[str], secret: str | None, stored: MediaSource | None = None
+    ) -> None:
+        """`stored` may have the items that the workers cannot give."""
         super().__init__(sink, secret)
+        sink.media, sink.spare_media = self._worker_media, stored
         self._is_list = len(addresses) > 1
         needed = FILES_A_WORKER * len(addresses) + _SPARE_FILES
         if needed > (limit := open_file_limit(needed)):  # ZeroMQ would leave some out in silence

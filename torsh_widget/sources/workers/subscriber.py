@@ -24,7 +24,9 @@ ASK_INTERVAL = 0.2  # call `exchange` at least this often
 class Subscriber:
     """Takes workers' live frames into a sink, and asks them for the missing ones. One thread uses it."""
 
-    def __init__(self, keys: Keys, sink: Sink) -> None:
+    def __init__(self, keys: Keys, sink: Sink, addresses: dict[int, str]) -> None:
+        """It keeps the `addresses` of the streams that it follows there, for other threads to read."""
+        self._addresses = addresses
         self.peers: dict[str, Peer] = {}
         self._sink = sink
         self._routing_ids = itertools.count()
@@ -74,6 +76,7 @@ class Subscriber:
     def _unsubscribe(self, peer: Peer) -> None:
         if peer.stream_id is not None:
             self._by_stream.pop(peer.stream_id, None)
+            self._addresses.pop(peer.stream_id, None)
         if peer.live_address is not None:
             with suppress(zmq.ZMQError):
                 self._live.disconnect(peer.live_address)
@@ -144,6 +147,7 @@ class Subscriber:
         self._unsubscribe(peer)
         peer.stream_id, peer.count, peer.asked_for = stream, 0, None
         peer.has_other_run = peer.expected not in (None, stream)
+        self._addresses[stream] = peer.address
         self._has_news = True
 
     def _take_replayed(self, peer: Peer, frame: frames.Frame) -> None:
