@@ -72,6 +72,13 @@ def count(amount: int, noun: str) -> str:
     return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
 
 
+def size(amount: int) -> str:
+    for unit, factor in (("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
+        if amount >= factor:
+            return f"{number(amount / factor)} {unit}"
+    return count(amount, "byte")
+
+
 def joined(words: Sequence[str], last: str) -> str:
     """Such as "a, b and c", where `last` is "and"."""
     return f"{', '.join(words[:-1])} {last} {words[-1]}" if len(words) > 1 else words[0]

@@ -50,7 +50,7 @@ def follow(made, random, monkeypatch, gone=()):
         monkeypatch.setattr(peer, pause, 0.002)
     monkeypatch.setattr(subscriber, "ASK_INTERVAL", 0)
     state, context = RunState(Sink("job")), zmq.Context()
-    viewer = subscriber.Subscriber(KEYS, state._sink)
+    viewer = subscriber.Subscriber(KEYS, state._sink, {})
 
     def is_complete():
         for _ in range(10):

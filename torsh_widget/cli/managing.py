@@ -50,14 +50,14 @@ def delete(options: Namespace) -> int:
         lines = [f"In {root}:"]
         for run in runs:
             attempts = wording.count(len({journal.attempt for journal in run.journals}), "attempt")
-            lines.append(f"  {run.name}   {run.condition}, {attempts}, {_size(run.size)}")
-        total = f"{wording.count(len(runs), 'run')} ({_size(sum(run.size for run in runs))})"
+            lines.append(f"  {run.name}   {run.condition}, {attempts}, {wording.size(run.size)}")
+        total = f"{wording.count(len(runs), 'run')} ({wording.size(sum(run.size for run in runs))})"
         if not _agrees([*lines, f"Delete {total}? This cannot be undone. [y/N] "]):
             say("Nothing was deleted.")
             return 1
     for run in runs:
         others = housekeeping.delete(run)
-        say(f"Deleted {run.name!r} ({_size(run.size)}).")
+        say(f"Deleted {run.name!r} ({wording.size(run.size)}).")
         if others:
             more = f" and {len(others) - _MOST_NAMED:,} more" if len(others) > _MOST_NAMED else ""
             say(f"Other files stay in {run.folder}: {', '.join(others[:_MOST_NAMED])}{more}.")
@@ -68,10 +68,3 @@ def _agrees(question: list[str]) -> bool:
     """It asks on standard error, which is still on the screen if the output goes to a file."""
     print("\n".join(map(wording.printable, question)), end="", file=sys.stderr, flush=True)
     return sys.stdin.buffer.readline().strip().lower() in (b"y", b"yes")
-
-
-def _size(size: int) -> str:
-    for unit, factor in (("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
-        if size >= factor:
-            return f"{wording.number(size / factor)} {unit}"
-    return wording.count(size, "byte")

@@ -21,6 +21,15 @@ def read_ranges(file: BinaryIO, ranges: Iterable[Range]) -> list[bytes]:
     return pieces
 
 
+def within(ranges: Iterable[Range], most_bytes: int) -> list[Range]:
+    """The same ranges, with the last ones cut so that all together have so many bytes at most."""
+    allowed = []
+    for offset, size in ranges:
+        allowed.append((offset, min(size, most_bytes)))
+        most_bytes -= allowed[-1][1]
+    return allowed
+
+
 def is_newer(header: bytes) -> bool:
     """Whether a later release wrote the file. A damaged header costs nothing: items have checksums."""
     version, known = (int.from_bytes(one[4:], "little") for one in (header, MEDIA_FILE_HEADER))

@@ -40,8 +40,12 @@ class RelayMediaFile:
             with open(open_no_link(str(self._path), flags), "wb") as file:
                 file.seek(size)
                 file.write(memoryview(data)[size - start :])
+        except FileNotFoundError:  # the run was deleted, and its worker's next frames make the folder again
+            return
         except OSError as error:
-            self.problem = f"The relay cannot write media to {self._folder}: {error.strerror}. They wait with the worker."
+            self.problem = (
+                f"The relay cannot write media to {self._folder}: {error.strerror}. The worker keeps them."
+            )
         else:
             self.grown_at, self.problem = time.monotonic(), ""
 

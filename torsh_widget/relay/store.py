@@ -15,6 +15,7 @@ from ..errors import FormatError, TorshWidgetError
 from ..protocol import folders, frames, relay
 from ..protocol.compactor import Compactor
 from ..protocol.labels import Labels, read_labels
+from ..protocol.media_file import within
 from ..protocol.relabelling import relabel
 from ..protocol.relay import Ack, FetchReply, FetchRequest, JournalSize, Piece, Push, RelabelRequest
 from .journal import RelayJournal
@@ -270,10 +271,8 @@ class Store:
 def _fetch_media(run: RelayRun, wanted: list[Piece]) -> tuple[FetchReply, bytes]:
     reply, files, parts, room = FetchReply(folder=run.path.name), [], [], relay.MOST_ANSWER_BYTES
     for stream, pieces in groupby(wanted, key=lambda piece: piece.stream):
-        ranges = []
-        for piece in pieces:
-            ranges.append((piece.start, min(piece.size, room)))
-            room -= ranges[-1][1]
+        ranges = within(((piece.start, piece.size) for piece in pieces), room)
+        room -= sum(size for _, size in ranges)
         found = [b""] * len(ranges)
         if (journal := run.journals.get(stream)) is not None:
             found, problem = journal.media.read(ranges)

@@ -1,5 +1,6 @@
 """From an item's bytes to its content. Its checksum and its sizes are checked before it is decoded."""
 
+from collections.abc import Callable
 from io import BytesIO
 from typing import TYPE_CHECKING, get_args
 from zlib import crc32
@@ -78,7 +79,7 @@ def open_picture(data: bytes) -> "ImageFile":
     """With only its header read, and its size within the limit. Raises `FormatError`."""
     from PIL import GifImagePlugin, Image, JpegImagePlugin, PngImagePlugin
 
-    readers = {
+    readers: dict[bytes, Callable[[BytesIO], ImageFile]] = {
         b"\x89PNG": PngImagePlugin.PngImageFile,
         b"\xff\xd8\xff": JpegImagePlugin.JpegImageFile,
         b"GIF8": GifImagePlugin.GifImageFile,

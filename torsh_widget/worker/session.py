@@ -40,6 +40,7 @@ from .sending.folder_keeper import FolderKeeper
 from .sending.journal_writer import JournalWriter
 from .sending.sender import Sender
 from .sending.server import Server
+from .sending.stored_media import StoredMedia
 from .sending.time_news import TimeNews
 from .sending.uplink import StreamOrigin, Uplink
 from .steps.activity import Activity
@@ -184,7 +185,7 @@ class Session:
         failures, server = [], None
         for bind in dict.fromkeys([wanted, Bind(wanted.host), Bind()]):
             try:
-                server = Server(bind, keys, stream, writer)
+                server = Server(bind, keys, stream, writer, StoredMedia(writer.folder, stream))
                 break
             except (OSError, zmq.ZMQError) as error:
                 failures.append(error)

@@ -24,7 +24,7 @@ _PIECE_BYTES, _PIECE_FRAMES = 128 << 10, 256  # replay holds the GIL, so it goes
 class JournalWriter:
     def __init__(self, path: Path, warner: WarnOnce) -> None:
         self.count = 0
-        self._path = path
+        self.folder, self._path = path.parent, path
         self._warner = warner
         self._file: FileIO | None = None
         self._first = b""

@@ -10,6 +10,8 @@ from ...protocol.endpoint import Endpoint
 from ...protocol.folders import JournalName, journals_in
 from ...protocol.seeking import frames_from, last_frame
 from .journal_writer import piece_of
+from .media_upload import MediaUpload
+from .stored_media import StoredMedia
 
 _MOST_LEFTOVERS = 256
 
@@ -19,6 +21,7 @@ class Leftover:
         self.name = name
         self.have: int | None = None  # how many of its frames the relay last said it has
         self.age = min(max(time.time() - path.stat().st_mtime, 0.0), 1e9)
+        self.media = MediaUpload(StoredMedia(path.parent, name.stream))
         self._path = path
 
     @cached_property

@@ -25,6 +25,7 @@ from .uplink import Uplink
 _LONGEST_WAIT = 5.0  # of `flush` and `close`, should the disk hang
 _DEVICE_WAIT = 2.0  # for the next value
 _RELAY_WAIT = 3.0
+_UPLOAD_WAIT, _UPLOAD_WAIT_AFTER_ERROR = 60.0, 10.0  # at most, while the relay keeps taking media
 _VIEWER_WAIT = 2.0
 _VIEWER_SILENCE = 0.5
 _FILES_FOR_WAKEUP = 16  # it takes two, and the journal and the job come first
@@ -62,6 +63,7 @@ class Sender:
         self._flushes: deque[threading.Event] = deque()
         self._goodbye: Goodbye | None = None
         self._values_came_at = 0.0
+        self._has_said_goodbye = False
         self._wakeup = _wakeup_if_room()
         self._poller = zmq.Poller()
         if self._wakeup is not None:
@@ -142,6 +144,8 @@ class Sender:
             self._thread.join(left)
             if self._goodbye is not None and self._goodbye.error is None:  # a device may be many steps behind
                 since = max(since, self._values_came_at)
+            if self._uplink is not None and self._has_said_goodbye:  # the thread bounds this wait itself
+                since = max(since, self._uplink.uploaded_at)
         if self._thread.is_alive():
             self._warner.warn("slow close", "the disk does not answer, so the last values may be lost")
 
@@ -248,8 +252,9 @@ class Sender:
             self._outbox.abandon_deferred()
             self._send(self._bodies.last(goodbye))
         self._check_folder(at_once=True)  # a copy in the journal's place shows once it has fallen behind
-        began = time.monotonic()
-        while self._is_awaited_by_viewer(began) or self._is_awaited_by_relay(began):
+        began, self._has_said_goodbye = time.monotonic(), True
+        longest = _UPLOAD_WAIT if goodbye.error is None else _UPLOAD_WAIT_AFTER_ERROR
+        while self._is_awaited_by_viewer(began) or self._is_awaited_by_relay(began, longest):
             self._serve_until(time.monotonic() + 0.005)
 
     def _is_awaited_by_viewer(self, ended: float) -> bool:
@@ -258,9 +263,10 @@ class Sender:
             return False
         return time.monotonic() <= min(ended + _VIEWER_WAIT, max(asked, ended) + _VIEWER_SILENCE)
 
-    def _is_awaited_by_relay(self, ended: float) -> bool:
-        is_in_time = time.monotonic() < ended + _RELAY_WAIT
-        return self._uplink is not None and self._uplink.is_worth_waiting_for and is_in_time
+    def _is_awaited_by_relay(self, ended: float, longest: float) -> bool:
+        if self._uplink is None or not self._uplink.is_worth_waiting_for:
+            return False
+        return time.monotonic() < min(max(ended, self._uplink.uploaded_at) + _RELAY_WAIT, ended + longest)
 
     def _release(self) -> None:
         self._writer.close()

@@ -7,10 +7,12 @@ import zmq
 
 from ...errors import FormatError
 from ...protocol import replay
+from ...protocol.media_file import within
 from ...transport.addresses import Bind
 from ...transport.curve import Listeners
 from ...transport.keys import Keys
 from .journal_writer import JournalWriter
+from .stored_media import StoredMedia
 
 _LINGER_MS = 250
 # What a stuck subscriber can make this process hold. It fetches the rest by replay.
@@ -23,7 +25,10 @@ _VIEWER_PATIENCE = 3.0
 class Server:
     """Publishes frames and answers viewers. The training thread makes it, and the sender's uses it."""
 
-    def __init__(self, bind: Bind, keys: Keys, stream: int, writer: JournalWriter) -> None:
+    def __init__(
+        self, bind: Bind, keys: Keys, stream: int, writer: JournalWriter, media: StoredMedia
+    ) -> None:
+        self._media = media
         self._stream = stream
         self._writer = writer
         self._viewers: dict[bytes, tuple[float, int]] = {}  # when each last asked, and for what
@@ -63,6 +68,9 @@ class Server:
         frames: list[bytes] = []
         first = max(request.first, 0) if request.stream == self._stream else 0
         self._viewers = self._recent_viewers() | {viewer: (time.monotonic(), first)}
+        if request.stream == self._stream and isinstance(request.media, list):
+            reply.media = True
+            return [reply.encode(), *self._media.read(within(request.media, replay.MOST_MEDIA_BYTES))]
         if request.stream == self._stream and first <= request.last:
             reply.first = first
             frames, reply.through = self._writer.read(first, request.last)
