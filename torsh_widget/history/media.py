@@ -30,6 +30,17 @@ def media_names(history: History) -> dict[str, set[str]]:
     return names
 
 
+def last_media_step(history: History) -> int | None:
+    """Of any name."""
+    reached = (
+        table.read(FIRST, attempt.superseded_from - 1)["step"]
+        for attempt in _attempts(history, None)
+        for tables in attempt.stream.media.values()
+        for table in tables.values()
+    )
+    return max((int(steps.max()) for steps in reached if len(steps)), default=None)
+
+
 def count_media(history: History) -> int:
     """All items that were taken, superseded or not."""
     return sum(stream.media_count for stream in history.streams.values())

@@ -162,6 +162,7 @@ def _mark_additions(launches: list[list[Stream]], attempts: list[RankAttempt]) -
         attempt.only_adds = False
         of_stream[attempt.stream].append(attempt)
     earlier: set[str] = set()
+    earlier_media: set[str] = set()
     undecided: set[Stream] = set()
     training: list[Stream] = []  # the last launch that took a step
     for launch in launches if len(launches) > 1 else ():
@@ -176,11 +177,18 @@ def _mark_additions(launches: list[list[Stream]], attempts: list[RankAttempt]) -
         may_evaluate = only_timed and any(map(names.is_training_loss, earlier))
         has_no_step = not tables and first_step_of(launch) is None
         is_blank = not (logged or updates_weights or purges) and (has_no_step or may_evaluate)
-        is_aside = only_told or (
-            is_blank and leaves_training(launch, training, is_newest=launch is launches[-1])
+        media = {name for stream in launch for name in stream.media}
+        # A run that has no values can still be made again, which shows in the names of its media.
+        adds_media = bool(media) and bool(earlier or (training and media.isdisjoint(earlier_media)))
+        only_shows = adds_media and not (logged or updates_weights or purges)
+        is_aside = (
+            only_told
+            or only_shows
+            or (is_blank and leaves_training(launch, training, is_newest=launch is launches[-1]))
         )
         if not is_aside and (updates_weights or purges or names.is_training(logged, earlier)):
             earlier |= logged
+            earlier_media |= media
             training = training if first_step_of(launch) is None else launch
         else:
             for attempt in own:

@@ -91,6 +91,8 @@ class WholeHistory(History):
                 self.dropped.add("media item", f"beyond the limit of {MAX_MEDIA_NAMES:,} names")
                 return
             table = stream.add_media_table(item.name, item.kind)
+            if self._attempt_index is not None and stream in self._attempt_index.undecided:
+                self._start_over()
         table.add(item)
         stream.media_count += 1
 

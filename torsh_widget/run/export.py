@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import TorshWidgetError
+from ..history.media import count_media
 from ..history.points import FIRST, LAST
 from ..sources import spellings
 from . import queries
@@ -43,7 +44,8 @@ def export(state: RunState, path: str | os.PathLike[str]) -> None:
     with state.held():
         metrics = sorted(state.history.metrics)
         if not metrics:
-            raise TorshWidgetError(f"The run {state.name!r} has no metrics to export yet.")
+            hint = " It has only media, which run.media(name) gives." if count_media(state.history) else ""
+            raise TorshWidgetError(f"The run {state.name!r} has no metrics to export yet.{hint}")
         labels = list(queries.table(state.history, metrics, [], (0, 0), False).frame.columns)
     if len(set(labels)) < len(labels):
         repeated = next(label for label in labels if labels.count(label) > 1)

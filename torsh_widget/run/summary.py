@@ -8,6 +8,8 @@ from .. import wording
 from ..analysis.figures import figures_at
 from ..analysis.liveness import Liveness, Status
 from ..analysis.progress import Progress
+from ..history.media import last_media_step
+from ..history.store import History
 from .all_clear import all_clear, is_clear
 from .condition import condition
 from .headline import ROOM, headline_figures, unknown_names
@@ -87,7 +89,7 @@ def summarise(
             name=state.name,
             status=live.status,
             condition=shown.word,
-            position=_position(now, live) if step is None else [f"as at step {step:,}"],
+            position=_position(now, live, history) if step is None else [f"as at step {step:,}"],
             fraction=now.fraction,
             percent="" if now.percent is None else f"{now.percent}%",
             timing=timing
@@ -101,7 +103,9 @@ def summarise(
         )
 
 
-def _position(now: Progress, live: Liveness) -> list[str]:
+def _position(now: Progress, live: Liveness, history: History) -> list[str]:
+    if not history.metrics and (last := last_media_step(history)) is not None:
+        return [f"only media, to step {last:,}"]
     if not now.has_begun:
         return ["before its first step"] if live.workers else []
     parts, is_past_total = [], (now.steps_done or 0) > (now.total_steps or math.inf)
