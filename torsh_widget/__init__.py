@@ -23,6 +23,10 @@ if TYPE_CHECKING:
     from .run.run import Run
     from .run.sweep.table import compare
     from .widget.monitor import Monitor
+    from .worker.media.histogram import Histogram
+    from .worker.media.image import Image
+    from .worker.media.table import Table
+    from .worker.media.text import Text
     from .worker.publisher import Publisher
 
 __all__ = [
@@ -30,6 +34,8 @@ __all__ = [
     "DistributedTrainingProgress",
     "Finding",
     "FormatError",
+    "Histogram",
+    "Image",
     "KeyRefusedError",
     "Monitor",
     "NodeMetricsUpdate",
@@ -37,6 +43,8 @@ __all__ = [
     "Publisher",
     "Run",
     "RunNotFoundError",
+    "Table",
+    "Text",
     "Thresholds",
     "TorshWidgetError",
     "TorshWidgetWarning",
@@ -72,6 +80,10 @@ _EXPORTS = {
     ".run.run": ("Run",),
     ".run.sweep.table": ("compare",),
     ".widget.monitor": ("Monitor",),
+    ".worker.media.histogram": ("Histogram",),
+    ".worker.media.image": ("Image",),
+    ".worker.media.table": ("Table",),
+    ".worker.media.text": ("Text",),
     ".worker.publisher": ("Publisher",),
 }
 

@@ -14,7 +14,7 @@ Count = Annotated[int, Meta(ge=0)]
 Cell = str | int | float | bool | None
 
 
-class MediaItem(Struct, array_like=True, frozen=True, gc=False):
+class MediaItem(Struct, array_like=True, omit_defaults=True, frozen=True, gc=False):
     """Names an item, and says where its content lies in the media file of the frame's stream."""
 
     name: Annotated[str, Meta(max_length=MAX_NAME_CHARS)]
@@ -24,6 +24,7 @@ class MediaItem(Struct, array_like=True, frozen=True, gc=False):
     offset: Annotated[int, Meta(ge=0, le=1 << 53)]
     size: Annotated[int, Meta(ge=1, le=MAX_ITEM_BYTES)]
     checksum: Annotated[int, Meta(ge=0, lt=1 << 32)]  # the CRC-32 of those bytes
+    is_moved: bool = False  # another frame names the same offset, with a step that no longer holds
 
 
 class TextContent(Struct, tag="text", tag_field="kind", omit_defaults=True):

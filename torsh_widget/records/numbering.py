@@ -1,5 +1,6 @@
 """The step of a logged row. A Publisher, a JSON socket and a file all number their rows with this."""
 
+import copy
 import math
 from collections.abc import Collection
 from functools import lru_cache
@@ -81,6 +82,15 @@ class StepNumbering:
         following.step, following._names, following._epoch = self.step, self._names, self._epoch
         return following
 
+    def beside(self, own: "StepNumbering") -> "StepNumbering":
+        """For one row that must leave this numbering as it is. `own` keeps what is known of such rows."""
+        if not self._curves:
+            own._epoch = own._epoch if self._epoch is None else self._epoch
+            return own
+        aside = copy.copy(self)
+        aside.epochs, aside._curves, aside._own_batches = self.epochs.copy(), own._curves, own._own_batches
+        return aside
+
     def epoch_offsets(self) -> dict[int, int]:
         """What the next attempt needs to go on with steps that count within epochs. Safe from any thread."""
         return {} if self._is_global else self.epochs.epoch_offsets()
@@ -100,8 +110,14 @@ class StepNumbering:
         kind = kind_of(logged)
         step = self.global_step(kind, stated, epoch, self.step if self._curves else None)
         if step is None:
-            step = 0 if self.step is None else self.step + (not self._names.isdisjoint(logged))
+            return self.count(logged, 0)
         self.mark(step, logged, may_go_back=kind.is_training)
+        return step
+
+    def count(self, logged: Collection[str], first_step: int) -> int:
+        """The step of the next row, which states none."""
+        step = first_step if self.step is None else self.step + (not self._names.isdisjoint(logged))
+        self.mark(step, logged)
         return step
 
     def pass_over(self, logged: tuple[str, ...], steps: int) -> None:

@@ -1,5 +1,6 @@
 """The steps of the Rust records, which carry none of their own."""
 
+import copy
 from collections import defaultdict
 
 from .. import metric_names as names
@@ -68,6 +69,11 @@ class GlobalSteps:
 
     def _is_before_first(self, epoch: int) -> bool:
         return epoch < next(iter(self._offsets), epoch)
+
+    def copy(self) -> "GlobalSteps":
+        own = copy.copy(self)
+        own._offsets = self._offsets.copy()
+        return own
 
     def for_restart(self) -> "GlobalSteps":
         """The steps of the next attempt, whose first epoch starts where it did in this one."""

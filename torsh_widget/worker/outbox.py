@@ -75,13 +75,18 @@ class Outbox:
             if waiting > self._crowded:
                 self._let_sender_work()
         else:
-            self._refuse()
+            self.refuse()
 
     def put_deferred(self, step: int, at: float, values: Deferred, origin: RowOrigin) -> None:
         if self._capacity > 0 and len(self._deferred) < _MOST_DEFERRED:
             self._deferred.append((step, at, values, origin))
         else:
-            self._refuse()
+            self.refuse()
+
+    def note_news(self) -> None:
+        """Something other than a row is to be sent, which a sender without a thread has to be told."""
+        if self._crowded < 0:
+            self._let_sender_work()
 
     def call_after_each_row(self, send: Callable[[], None]) -> None:
         """For a sender that has no thread of its own."""
@@ -95,7 +100,7 @@ class Outbox:
     def discards_silently(self) -> bool:
         return self._capacity < 0 and self._why_shut is None
 
-    def _refuse(self) -> None:
+    def refuse(self) -> None:
         if self._capacity > 0:
             self.dropped += 1
             self.warner.warn("full", "values come faster than they can be stored, so some are dropped")

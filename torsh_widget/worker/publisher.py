@@ -17,6 +17,7 @@ from .session import Session
 from .steps.loader import Batches, Item
 from .steps.scopes import PhaseScope, StepScope
 from .values.flatten import Flattened, as_text
+from .values.media import holds_media
 
 
 class Publisher:
@@ -107,6 +108,7 @@ class Publisher:
     ) -> None:
         """Record numbers: Python's, NumPy's or one-element tensors. Nested dicts flatten with `/`.
 
+        A value may also be a `Text`, an `Image`, a `Histogram` or a `Table`, or a list of them.
         `samples` is how many this rank processed in the step.
         """
         # After a step's work the CPU's caches are cold, and each kind of operation here costs a microsecond.
@@ -149,8 +151,13 @@ class Publisher:
             more = {**values, **more}
         elif values is not None:
             hint = "log() takes names and numbers, as in log(loss=0.5)"
+            if holds_media(values):
+                hint = "give it a name, as in log(sample=tw.Text(s))"
             session.warner.warn("unnamed", f"a {type(values).__name__} was not logged: {hint}")
+        if samples is not None and holds_media(samples):  # a likely name for what a model has made
+            more, samples = more | {"samples": samples}, None
         flat = Flattened(more, session.warner)
+        items = session.queue_media(flat.media, now) if flat.media else None
         step = None if step is None else self._checked_step(step)
         epoch = None if epoch is None else self._checked_amount("epoch", epoch)
         samples = None if samples is None else self._checked_amount("samples", samples)
@@ -160,8 +167,10 @@ class Publisher:
         except Exception as error:
             session.warner.unexpected("copying a value from its device", error)
         # A value that was refused still marks its step, or later values would slip back by one.
-        if flat.names or (step, epoch, samples) != (None, None, None):
-            self._assigner.add((flat.numbers, now, step, (flat.names, on_device, epoch, samples)))
+        if flat.names or items or (step, epoch, samples) != (None, None, None):
+            self._assigner.add((flat.numbers, now, step, (flat.names, on_device, epoch, samples, items)))
+        if items:
+            session.outbox.note_news()
 
     def _checked_step(self, step: Any) -> int | None:
         try:

@@ -38,6 +38,8 @@ from .rivals import RivalWatch, warn_of_rival
 from .sending.bodies import BodyBuilder
 from .sending.folder_keeper import FolderKeeper
 from .sending.journal_writer import JournalWriter
+from .sending.media_file import MediaFile
+from .sending.media_writer import MediaWriter
 from .sending.sender import Sender
 from .sending.server import Server
 from .sending.stored_media import StoredMedia
@@ -46,12 +48,14 @@ from .sending.uplink import StreamOrigin, Uplink
 from .steps.activity import Activity
 from .steps.assigner import StepAssigner
 from .steps.intake import RecordIntake
+from .steps.media_steps import LoggedItem
 from .steps.resume import earlier_attempts
 from .steps.schedule import Schedule
 from .steps.timer import StepTimer
 from .values.flatten import as_text
+from .values.media import Media
 from .values.redaction import without_key, without_secrets
-from .warn_once import WarnOnce
+from .warn_once import WarnOnce, users_site
 
 _LONGEST_ERROR = 2_000
 _LONGEST_TRACEBACK = 20_000
@@ -78,6 +82,7 @@ class Session:
         self._pauses = Pauses(self.timer.activity, partial(_activities_beside, options.folder))
         self.profiler = LineProfiler(self.timer, self.outbox, options.world, self._pauses)
         self._sender: Sender | None = None
+        self._media: MediaWriter | None = None
         self._stopped = False
         self.is_in_with_block = False  # a new Publisher of the same name then leaves it open
         self.is_closed_by_user = False  # or else the run ends as the last cell that used it did
@@ -117,6 +122,7 @@ class Session:
         secret = self._find_secret()
         self.options = replace(me, secret=secret)  # where no repr shows it
         writer, keys = JournalWriter(path, self.warner), Keys.derive(secret)
+        media = self._media = MediaWriter(MediaFile(me.folder, journal, self.warner), self.warner)
         # Where there is room for only one of the two, the relay matters more.
         uplink = self._call_relay(keys, StreamOrigin(me.folder, journal, launch, marks), writer)
         server = self._listen(keys, journal.stream, writer)
@@ -138,10 +144,11 @@ class Session:
             peer_deaths,
             TimeNews(self.timer, self.outbox.unix_offset),
             self.about,
+            media,
             self.warner,
         )
         self._sender = Sender(
-            journal, bodies, self.outbox, writer, keeper, server, uplink, peer_deaths, self.warner
+            journal, bodies, self.outbox, writer, media, keeper, server, uplink, peer_deaths, self.warner
         )
         # Any subset of the ranks may log, so the first of them to start does the work for all.
         claimed = read_claim(me.folder, attempt) if me.world > 1 else None
@@ -200,6 +207,14 @@ class Session:
     @property
     def is_recording(self) -> bool:
         return self._sender is not None and not self._stopped
+
+    def queue_media(self, media: list[tuple[str, Media]], now: float) -> list[LoggedItem]:
+        """Those that were accepted, and that still need their step."""
+        if self._media is None or not self.is_recording:
+            self.outbox.refuse()
+            return []
+        at, site = now + self.outbox.unix_offset, users_site()
+        return [item for name, one in media if (item := self._media.put(name, one, at, site)) is not None]
 
     def flush(self) -> None:
         self.timer.send_last_step()

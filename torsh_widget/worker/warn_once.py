@@ -5,6 +5,7 @@ import sys
 import warnings
 from contextlib import suppress
 from pathlib import Path
+from types import FrameType
 
 from ..errors import TorshWidgetWarning
 from ..wording import well_formed
@@ -12,16 +13,19 @@ from ..wording import well_formed
 _MOST_WARNINGS = 100
 _PACKAGE = str(Path(__file__).parents[1]) + os.sep
 
+Site = tuple[str, int, str]  # the file, number and module of one of the user's lines
+
 
 class WarnOnce:
     def __init__(self) -> None:
         self.for_run: list[str] = []  # the sender takes these into the journal
         self._reported: set[object] = set()
 
-    def warn(self, kind: object, message: str, *, in_run: bool = False) -> None:
+    def warn(self, kind: object, message: str, *, in_run: bool = False, site: Site | None = None) -> None:
         """A kind that is a tuple is one of many, such as one a metric. Those cannot crowd out the others.
 
         A warning that changes how the numbers are to be read is shown `in_run` too, to whoever opens it.
+        A background thread gives the `site` of the call that it works for.
         """
         if kind in self._reported or (isinstance(kind, tuple) and len(self._reported) >= _MOST_WARNINGS):
             return
@@ -29,7 +33,10 @@ class WarnOnce:
         if in_run:
             self.for_run.append(well_formed(message))
         try:
-            warnings.warn(f"torsh_widget: {message}", TorshWidgetWarning, stacklevel=_levels_to_caller())
+            if site is None:
+                warnings.warn(f"torsh_widget: {message}", TorshWidgetWarning, stacklevel=_caller()[0])
+            else:
+                warnings.warn_explicit(f"torsh_widget: {message}", TorshWidgetWarning, *site)
         except Exception:  # warnings can be set to raise
             with suppress(OSError, ValueError):
                 print(f"torsh_widget: {message}", file=sys.stderr)
@@ -38,9 +45,14 @@ class WarnOnce:
         self.warn(f"{doing} {type(error)}", f"{doing} failed and training goes on: {error!r}")
 
 
-def _levels_to_caller() -> int:
+def users_site() -> Site:
+    frame = _caller()[1]
+    return frame.f_code.co_filename, frame.f_lineno, str(frame.f_globals.get("__name__"))
+
+
+def _caller() -> tuple[int, FrameType]:
     """How far up the user's own line is, which is the one worth showing."""
     level, frame = 1, sys._getframe(1)
     while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         level, frame = level + 1, frame.f_back
-    return level
+    return level, frame

@@ -13,6 +13,7 @@ from ..steps.assigner import StepAssigner
 from ..steps.intake import RecordIntake
 from ..steps.schedule import Schedule
 from ..warn_once import WarnOnce
+from .media_writer import MediaWriter
 from .time_news import TimeNews
 
 HEARTBEAT_INTERVAL = 1.0
@@ -32,6 +33,7 @@ class BodyBuilder:
         peer_deaths: PeerDeathWatch,
         time_news: TimeNews,
         about: AboutNews,
+        media: MediaWriter,
         warner: WarnOnce,
     ) -> None:
         self._journal = journal
@@ -43,6 +45,7 @@ class BodyBuilder:
         self._peer_deaths = peer_deaths
         self._time_news = time_news
         self._about = about
+        self._media = media
         self._warner = warner
         self._next_heartbeat = 0.0
         self._sent_killed = peer_deaths.killed
@@ -71,6 +74,12 @@ class BodyBuilder:
             body = self._body()
             body.blocks, body.time_use = blocks, body.time_use or self._time_news.totals()
             yield body, steps
+        if self._media.has_begun:
+            self._media.name_again(self._assigner.moved_media())
+            for items in self._media.take():
+                body = self._body()
+                body.media = items
+                yield body, NO_STEPS
         samples, checks = self._outbox.notes.take()
         for sample in samples:
             body = self._body()

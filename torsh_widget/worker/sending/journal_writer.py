@@ -1,6 +1,5 @@
 """A stream's frames, kept for replay: in the journal, or in memory while the disk refuses them."""
 
-import errno
 import os
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -14,10 +13,10 @@ from ...protocol.folders import make_root
 from ...protocol.frames import Frame
 from ...protocol.seeking import frames_from
 from ..warn_once import WarnOnce
+from .in_place import copy_readable, leads_to, piece_at, replacement_of
 
 _BACKLOG_BYTES = 16 << 20
 _RECENT_BYTES = 64 << 10  # of frames that a relay or a viewer is likely to ask for
-_COPY_BYTES = 1 << 20
 _PIECE_BYTES, _PIECE_FRAMES = 128 << 10, 256  # replay holds the GIL, so it goes in small pieces
 
 
@@ -86,28 +85,15 @@ class JournalWriter:
 
     def is_in_place(self) -> bool:
         """False if the journal's path no longer leads to the file that is being written."""
-        if self._file is None or not self._can_be_watched:
-            return True
-        try:
-            found, own = self._path.stat(), os.fstat(self._file.fileno())
-        except OSError as error:
-            return error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ESTALE)
-        # Not every file system keeps its inode numbers. A copy falls behind with the next frame.
-        return os.path.samestat(found, own) or found.st_size == own.st_size
+        return self._file is None or not self._can_be_watched or leads_to(self._path, self._file)
 
     def write_again(self) -> bool:
         """Copy the open file to its path, and go on there. False if some was unreadable. Raises `OSError`."""
         self._make_folder()
-        draft = self._path.with_suffix(".draft")
-        copy = FileIO(draft, "a+")
-        try:
-            copy.truncate(0)
-            is_whole = self._copy_to(copy)
-            draft.replace(self._path)  # readers never see half of it
-        except OSError:
-            copy.close()
-            draft.unlink(missing_ok=True)
-            raise
+        with replacement_of(self._path) as copy:
+            copied, is_whole = copy_readable(self._read_at, copy)
+            if not is_whole and copied < len(self._first):  # the frame that names the run
+                copy.write(self._first[copied:])
         self.close()
         self._file = copy
         if not is_whole:
@@ -116,25 +102,8 @@ class JournalWriter:
             self._write_backlog()
         return is_whole
 
-    def _copy_to(self, copy: FileIO) -> bool:
-        copied = 0
-        while True:
-            try:
-                piece = self._read_at(copied)
-            except OSError:  # NFS forgets a file that another host has deleted
-                break
-            if not piece:
-                return True
-            copied += copy.write(piece)
-        if copied < len(self._first):  # the frame that names the run
-            copy.write(self._first[copied:])
-        return False
-
     def _read_at(self, start: int) -> bytes:
-        if self._file is None:
-            return b""
-        self._file.seek(start)
-        return self._file.read(_COPY_BYTES)
+        return piece_at(self._file, start)
 
     def read(self, first: int, last: int) -> tuple[list[bytes], int]:
         """A piece of the frames from `first` to `last`, and the number up to which it is all there is."""

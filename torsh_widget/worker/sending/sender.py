@@ -19,11 +19,15 @@ from ..warn_once import WarnOnce
 from .bodies import BodyBuilder, BodyWithSteps
 from .folder_keeper import FolderKeeper
 from .journal_writer import JournalWriter
+from .media_writer import MediaWriter
 from .server import Server
 from .uplink import Uplink
 
 _LONGEST_WAIT = 5.0  # of `flush` and `close`, should the disk hang
 _DEVICE_WAIT = 2.0  # for the next value
+_MEDIA_WAIT = 30.0  # for all that is queued. A job that failed waits only `_LONGEST_WAIT`
+_MEDIA_SILENCE = 10.0  # for the next item
+_NAMING_WAIT = 0.5  # of a flush, for the frame that names the media
 _RELAY_WAIT = 3.0
 _UPLOAD_WAIT, _UPLOAD_WAIT_AFTER_ERROR = 60.0, 10.0  # at most, while the relay keeps taking media
 _VIEWER_WAIT = 2.0
@@ -44,6 +48,7 @@ class Sender:
         bodies: BodyBuilder,
         outbox: Outbox,
         writer: JournalWriter,
+        media: MediaWriter,
         keeper: FolderKeeper,
         server: Server | None,
         uplink: Uplink | None,
@@ -55,6 +60,7 @@ class Sender:
         self._bodies = bodies
         self._outbox = outbox
         self._writer = writer
+        self._media = media
         self._keeper = keeper
         self._server = server
         self._uplink = uplink
@@ -62,7 +68,7 @@ class Sender:
         self._warner = warner
         self._flushes: deque[threading.Event] = deque()
         self._goodbye: Goodbye | None = None
-        self._values_came_at = 0.0
+        self._values_came_at = self._media_awaited_at = 0.0
         self._has_said_goodbye = False
         self._wakeup = _wakeup_if_room()
         self._poller = zmq.Poller()
@@ -124,13 +130,24 @@ class Sender:
             self._wakeup.wake()
 
     def flush(self) -> None:
+        deadline = time.monotonic() + _LONGEST_WAIT
+        self._flush_frames(_LONGEST_WAIT)
+        if self._media.has_begun and self._goodbye is None:
+            if not self._media.drain().wait(max(deadline - _NAMING_WAIT - time.monotonic(), 0)):
+                text = (
+                    "media are still being stored, so flush() stopped waiting. They follow in the background"
+                )
+                self._warner.warn("slow media", text)
+            self._flush_frames(max(deadline - time.monotonic(), _NAP))
+
+    def _flush_frames(self, patience: float) -> None:
         if not self._has_thread:
             self._wake()
         elif self._goodbye is None:
             done = threading.Event()
             self._flushes.append(done)
             self._wake()
-            if not done.wait(_LONGEST_WAIT):
+            if not done.wait(patience):
                 self._warner.warn("slow flush", "the disk does not answer, so flush() stopped waiting")
 
     def stop(self, goodbye: Goodbye) -> None:
@@ -142,6 +159,7 @@ class Sender:
         patience, since = _LONGEST_WAIT + _RELAY_WAIT * (self._uplink is not None), time.monotonic()
         while self._thread.is_alive() and (left := since + patience - time.monotonic()) > 0:
             self._thread.join(left)
+            since = max(since, self._media_awaited_at)
             if self._goodbye is not None and self._goodbye.error is None:  # a device may be many steps behind
                 since = max(since, self._values_came_at)
             if self._uplink is not None and self._has_said_goodbye:  # the thread bounds this wait itself
@@ -154,6 +172,7 @@ class Sender:
         return not self._thread.is_alive() if self._has_thread else self._is_released
 
     def release_in_child(self) -> None:
+        self._media.leave()
         if self._server is not None:
             self._server.release_in_child()
 
@@ -248,6 +267,8 @@ class Sender:
     def _say_goodbye(self, goodbye: Goodbye) -> None:
         try:
             self._send_queued(wait_for_device=True)
+            if self._media.has_begun:
+                self._finish_media(_MEDIA_WAIT if goodbye.error is None else _LONGEST_WAIT)
         finally:
             self._outbox.abandon_deferred()
             self._send(self._bodies.last(goodbye))
@@ -256,6 +277,20 @@ class Sender:
         longest = _UPLOAD_WAIT if goodbye.error is None else _UPLOAD_WAIT_AFTER_ERROR
         while self._is_awaited_by_viewer(began) or self._is_awaited_by_relay(began, longest):
             self._serve_until(time.monotonic() + 0.005)
+
+    def _finish_media(self, patience: float) -> None:
+        """Heartbeats and replay go on meanwhile."""
+        deadline, done = time.monotonic() + patience, self._media.drain()
+        while not done.is_set() and time.monotonic() < min(
+            deadline, self._media.progress_at + _MEDIA_SILENCE
+        ):
+            self._media_awaited_at = time.monotonic()
+            self._serve_until(self._media_awaited_at + _NAP / 4)
+            if time.monotonic() >= self._next_turn:
+                self._next_turn = time.monotonic() + self._interval
+                self._send_queued(wait_for_device=False)
+        self._media.close()
+        self._send_queued(wait_for_device=False)
 
     def _is_awaited_by_viewer(self, ended: float) -> bool:
         """One with no access to the journal gets a moment to fetch what it lacks."""
@@ -270,6 +305,7 @@ class Sender:
 
     def _release(self) -> None:
         self._writer.close()
+        self._media.close()
         self._peer_deaths.close()
         if self._server is not None:
             self._server.close()

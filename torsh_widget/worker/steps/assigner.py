@@ -2,7 +2,7 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from math import inf
 from typing import Any
@@ -16,6 +16,7 @@ from ..values.flatten import Deferred
 from .between_passes import BetweenPasses
 from .displaced import DisplacedLossWarning
 from .final_value import FinalValueWarning
+from .media_steps import LoggedItem, MediaSteps
 from .rerun import RerunWarning
 from .schedule import LoaderPass, Schedule
 from .stepless import SteplessWarning
@@ -24,8 +25,9 @@ from .timer import Row, StepTimer
 MOST_QUEUED = 256
 _MOST_QUIET_NAMES = 4096
 
-# Every name, those of refused values included; the values still on a device; the stated epoch and samples.
-Rest = tuple[Collection[str], Deferred | None, float | None, float | None]
+# Every name, those of refused values included; the values still on a device; the stated epoch and samples;
+# and the media, if the call had any.
+Rest = tuple[Collection[str], Deferred | None, float | None, float | None, Sequence[LoggedItem] | None]
 # The numbers, the time, the stated step, and the rest unless the call holds only plain floats.
 Call = tuple[dict[str, float], float, int | None, Rest | None]
 # What a steady pass has to tell the timer: a function and its arguments.
@@ -50,6 +52,7 @@ class StepAssigner:
         self._displaced = DisplacedLossWarning(outbox.warner)
         self._final_value = FinalValueWarning(outbox.warner)
         self._stepless = SteplessWarning(schedule, outbox.warner)
+        self.media = MediaSteps(timer, schedule, self.numbering, outbox.warner)
         self._epoch = 0  # the last that came with a loss
         self.queued: deque[Call | Turn] = deque()
         self.may_queue = MOST_QUEUED
@@ -76,7 +79,7 @@ class StepAssigner:
     def _is_quiet(self, call: Call) -> bool:
         """In a steady pass, only a stated position or an evaluation can cause a warning."""
         numbers, _, step, rest = call
-        names, _, epoch, _ = rest or (numbers, None, None, None)
+        names, _, epoch, _, _ = rest or (numbers, None, None, None, None)
         if step is not None or epoch is not None:
             return False
         if self.quiet.issuperset(names):
@@ -98,12 +101,15 @@ class StepAssigner:
                     self._assign(*entry)
 
     def _assign(self, numbers: dict[str, float], at: float, step: int | None, rest: Rest | None) -> None:
-        names, on_device, epoch, samples = rest or (numbers, None, None, None)
+        names, on_device, epoch, samples, items = rest or (numbers, None, None, None, None)
         logged = tuple(names)
         timer, kind = self._timer, kind_of(logged)
         if kind.has_position:
             logged, step, epoch = _take_position(numbers, logged, step, epoch)
             kind = kind_of(logged)
+        if items is not None and not logged and samples is None:
+            self.media.place(items, step, epoch, at)
+            return
         if step is not None or epoch is not None:
             step = self.numbering.global_step(kind, step, epoch, timer.step, self._schedule.loader_epoch())
             if self.numbering.revisit:
@@ -113,9 +119,9 @@ class StepAssigner:
         row = logged, kind, at, step, epoch, samples
         source = timer.marking_pass
         if source is not None and self._between_passes.must_hold(kind, source, step, timer.repeats(logged)):
-            self._between_passes.hold(partial(self._place, row, numbers, on_device))
+            self._between_passes.hold(partial(self._place, row, numbers, on_device, items))
         else:
-            self._place(row, numbers, on_device)
+            self._place(row, numbers, on_device, items)
 
     def _check_epoch(self, epoch: int) -> None:
         if epoch < self._epoch:
@@ -127,10 +133,19 @@ class StepAssigner:
             )
         self._epoch = epoch
 
-    def _place(self, row: Row, numbers: dict[str, float], on_device: Deferred | None) -> None:
+    def _place(
+        self,
+        row: Row,
+        numbers: dict[str, float],
+        on_device: Deferred | None,
+        items: Sequence[LoggedItem] | None,
+    ) -> None:
         logged, kind, at, stated, _, _ = row
         before = self._timer.step if kind.is_evaluation else None
         step = self._timer.place(row)
+        if items:
+            for item in items:
+                item.step = step
         if stated is None and kind.is_training:
             self._displaced.note_loss(step)
         elif stated is None and before is not None and step > before:
@@ -148,6 +163,8 @@ class StepAssigner:
             self._stepless.note(logged, step, is_stated=stated is not None)
 
     def check_at_end(self) -> None:
+        with self._lock:
+            self.media.settle()
         self._final_value.check_at_end()
         if self.rerun.is_due and not self._timer.updates_weights:
             self._stepless.check_at_end()
@@ -159,6 +176,15 @@ class StepAssigner:
                 self.assign_queued()
             finally:
                 self._lock.release()
+
+    def moved_media(self) -> list[LoggedItem]:
+        """For the sender: the items whose step has changed since the last call."""
+        if self._lock.acquire(blocking=False):
+            try:
+                self.media.settle()
+            finally:
+                self._lock.release()
+        return [self.media.moved.popleft() for _ in range(len(self.media.moved))]
 
     def queue_if_steady(self, source: LoaderPass) -> None:
         """Leave the timer to the sender's thread, if this pass is steady."""

@@ -38,6 +38,10 @@ class Round:
         self.is_on_trial = False
         self.updates, self.turn_began, self._names = self.updates[self.turn_began :], 0, set()
 
+    @property
+    def is_complete(self) -> bool:
+        return len(self.updates) >= _MOST_UPDATES or self._awaited.issubset(self.updates)
+
     def goes_on(self, *, is_same_batch: bool, follows_logs: bool) -> bool:
         """Whether the work that follows an update belongs to the same step."""
         if len(self.updates) >= _MOST_UPDATES:

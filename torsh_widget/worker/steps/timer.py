@@ -38,6 +38,15 @@ class StepTimer(StepMarks):
         has_counted = self.watched is not None and self._measures.step > self._schedule.start_step
         return has_counted or not self._measures.phases.keys().isdisjoint(("backward", "optimizer"))
 
+    @property
+    def counts_by_logs(self) -> bool:
+        return self._delimiter == LOGS
+
+    @property
+    def has_loss(self) -> bool:
+        """Whether the step under way has one. Safe from any thread."""
+        return kind_of(tuple(self._names)).is_training
+
     def repeats(self, logged: Collection[str]) -> bool:
         return not self._names.isdisjoint(logged)
 

@@ -119,13 +119,30 @@ class WatchedSteps(WorkClock):
         elif step is None:  # ranks that do not log would not follow a split
             self._round.warn_of_merging(name)
 
-    def end_validation(self, *, is_held_out: bool) -> None:
-        """An evaluation is logged, so forwards that led to it and to no backward were no training."""
+    def steps_to_log(self, is_evaluation: bool) -> int:
+        """By how many steps a logged number would move the count, for media, which must leave it as it is."""
+        if any(unused.fresh and source.resembles_training for source, unused in self._unused.items()):
+            is_in_round = self._round is not None and not self._round.is_complete and not self._is_marked
+            return int(self.is_ahead or not (self._is_open or is_in_round))
+        return -int(is_evaluation and self._may_be_validation())
+
+    def _may_be_validation(self) -> bool:
+        """Whether the open step has only forwards, and no batch of the training's."""
         source = self._measures.source
         is_beside_loader = self._was_fed and (
             source.has_ended if source else self.loader_ran_out or not self.is_fed
         )
-        if self._is_open and is_beside_loader and self._passes and not (self._backwards or self.has_updated):
+        return (
+            self._is_open
+            and is_beside_loader
+            and self._passes > 0
+            and not (self._backwards or self.has_updated)
+        )
+
+    def end_validation(self, *, is_held_out: bool) -> None:
+        """An evaluation is logged, so forwards that led to it and to no backward were no training."""
+        source = self._measures.source
+        if self._may_be_validation():
             if source is not None and source is not self._last_source:
                 source.discount()
             self._batches -= self._measures.batches

@@ -4,6 +4,7 @@ import math
 import os
 import sys
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -16,6 +17,10 @@ class Pending(NamedTuple):
 
     ready: Callable[[], bool]
     read: Callable[[], Any]
+
+    def wait(self) -> None:
+        while not self.ready():
+            time.sleep(0.001)
 
 
 def held_by(value: Any) -> Any:
@@ -45,6 +50,20 @@ def _filled(masked: Any) -> Any:
 def one_element(array: Any) -> Any:
     """The element of an array, or a `Pending` if a device may still be computing it."""
     return _reader_of(type(array))(array)  # type: ignore[arg-type]
+
+
+def whole_array(array: Any) -> Pending | None:
+    """For an array of JAX, CuPy, MLX or TensorFlow. It reads as something that NumPy takes."""
+    reader = _reader_of(type(array))  # type: ignore[arg-type]
+    if reader is _jax:
+        kept = _jax_copy(_undeleted(array))
+        return Pending(kept.is_ready, lambda: kept)
+    if reader is _cupy:
+        return _cupy_copy(array)
+    if reader is _mlx:
+        kept = _mlx_copy(array)
+        return _awaited(lambda: kept.tolist()[0])
+    return _awaited(array.numpy) if reader is _tensorflow else None
 
 
 @lru_cache(maxsize=256)
@@ -84,19 +103,32 @@ def _on_host(array: Any) -> Any:
     return array.__array__().item() if hasattr(array, "__array__") else array
 
 
-def _jax(array: Any) -> Any:
+def _undeleted(array: Any) -> Any:
     if array.is_deleted():  # `is_ready` would crash the process
         raise ValueError("it was donated or deleted before this call")
-    local = array.addressable_data(0)  # work on the whole array would involve the other hosts
+    return array
+
+
+def _jax(array: Any) -> Any:
+    local = _undeleted(array).addressable_data(0)  # work on the whole array would involve the other hosts
     if local.is_ready():
         return local.item()
-    # The next step may be given this buffer to reuse.
-    with sys.modules["jax"].ensure_compile_time_eval():
-        kept = local.copy()
+    kept = _jax_copy(local)
     return Pending(kept.is_ready, kept.item)
 
 
+def _jax_copy(array: Any) -> Any:
+    """The next step may be given the array's own buffer to reuse."""
+    with sys.modules["jax"].ensure_compile_time_eval():
+        return array.copy()
+
+
 def _cupy(array: Any) -> Pending:
+    copy = _cupy_copy(array)
+    return Pending(copy.ready, lambda: copy.read().item())
+
+
+def _cupy_copy(array: Any) -> Pending:
     cuda = sys.modules["cupy"].cuda
     with array.device:
         kept = array.copy()
@@ -104,15 +136,19 @@ def _cupy(array: Any) -> Pending:
 
     def read() -> Any:
         with kept.device:  # the default stream would wait for all that was launched since
-            return kept.get(stream=cuda.Stream(non_blocking=True)).item()
+            return kept.get(stream=cuda.Stream(non_blocking=True))
 
     return Pending(lambda: copied.done, read)
 
 
 def _mlx(array: Any) -> Pending:
+    return _awaited(_mlx_copy(array).item)
+
+
+def _mlx_copy(array: Any) -> Any:
     kept = array[None]  # `+=` changes an array, and threads must not share one
     sys.modules["mlx.core"].async_eval(kept)
-    return _awaited(kept.item)
+    return kept
 
 
 def _tensorflow(tensor: Any) -> Pending:

@@ -23,13 +23,13 @@ def has_happened(event: Any) -> bool:
 
 
 class CudaValues:
-    """Copies one-element CUDA tensors to pinned memory in stream order, so that nothing waits."""
+    """Copies CUDA tensors to pinned memory in stream order, so that nothing waits."""
 
     def __init__(self, tensors: dict[str, Any]) -> None:
         cuda = sys.modules["torch"].cuda
         if cuda.is_current_stream_capturing():
             raise RuntimeError("a tensor has no value while a CUDA graph is being captured")
-        self._copies = {name: value.detach().to("cpu", non_blocking=True) for name, value in tensors.items()}
+        self.copies = {name: value.detach().to("cpu", non_blocking=True) for name, value in tensors.items()}
         devices = {value.device for value in tensors.values()}
         self._events = [cuda.current_stream(device).record_event() for device in devices]
 
@@ -40,4 +40,4 @@ class CudaValues:
         return {name: float(element) for name, element in self.elements().items()}
 
     def elements(self) -> dict[str, Any]:
-        return {name: copy.item() for name, copy in self._copies.items()}
+        return {name: copy.item() for name, copy in self.copies.items()}

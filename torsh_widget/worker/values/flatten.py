@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from numbers import Complex, Real
 from typing import Any, NamedTuple, Protocol
 
@@ -9,8 +10,10 @@ from ...metric_names import position_keys
 from ..warn_once import WarnOnce
 from .arrays import Pending, held_by, one_element
 from .cuda import CudaValues
+from .media import Media, holds_media, wrapper_for
 
 _DEEPEST = 32
+_MAY_HOLD_MEDIA = Media, list, tuple
 _MISSING = ("NAType", "NaTType", "MaskedConstant")  # the types of pandas' and NumPy's missing values
 
 
@@ -28,10 +31,11 @@ def as_text(value: object) -> str:
 
 
 class Flattened:
-    """One `log` call's values under flat names. What is not a number is left out with a warning."""
+    """One `log` call's values under flat names. What is no number and no item is left out with a warning."""
 
     def __init__(self, values: Mapping[Any, Any], warner: WarnOnce) -> None:
-        self.names: list[str] = []
+        self.names: list[str] = []  # without those of media, which mark no step
+        self.media: list[tuple[str, Media]] = []
         self.numbers: dict[str, float] = {}
         self.on_device: dict[str, Any] = {}  # PyTorch's CUDA tensors
         self._pending: dict[str, Pending] = {}
@@ -47,11 +51,22 @@ class Flattened:
             elif isinstance(value, Mapping) and depth < _DEEPEST:
                 self.names.pop()
                 self._add_all(name + "/", value, depth + 1)
+            elif isinstance(value, _MAY_HOLD_MEDIA) and holds_media(value):
+                self.names.pop()
+                self._add_media(name, [value] if isinstance(value, Media) else value)
             else:
                 try:
                     self._add(name, value)
                 except Exception as error:  # any object's __float__ may run here
-                    _refuse(self._warner, name, f"a {type(value).__name__}", error)
+                    _refuse(self._warner, name, f"a {type(value).__name__}", error, _remedy(value))
+
+    def _add_media(self, name: str, values: Any) -> None:
+        for value in values:
+            if isinstance(value, Media):
+                self.media.append((name, value))
+            else:
+                text = f"a {type(value).__name__} among the items of {name!r:.80} was not logged"
+                self._warner.warn(("among media", name), text + _remedy(value), in_run=True)
 
     def _add(self, name: str, value: Any) -> None:
         shape = getattr(value, "shape", None)
@@ -113,6 +128,13 @@ def as_number(value: Any) -> float:
     return float(value)
 
 
-def _refuse(warner: WarnOnce, name: str, what: str, error: Exception) -> None:
+def _remedy(value: object) -> str:
+    with suppress(Exception):  # it can be any object
+        if wrapper := wrapper_for(value):
+            return f". Wrap it in {wrapper}"
+    return ""
+
+
+def _refuse(warner: WarnOnce, name: str, what: str, error: Exception, remedy: str = "") -> None:
     cause = str(error).partition("\n")[0]
-    warner.warn(("value", name), f"{name!r} was not logged: {what} is not one number ({cause})")
+    warner.warn(("value", name), f"{name!r} was not logged: {what} is not one number ({cause}){remedy}")

@@ -1,0 +1,1 @@
+"""`Text`, `Image`, `Histogram` and `Table`. Nothing here is imported until a job uses one of them."""
