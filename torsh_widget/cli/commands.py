@@ -75,9 +75,7 @@ def export(options: Namespace) -> None:
         complain(loss)
     say(f"Wrote {wording.count(len(run.metrics), 'metric')} to {options.output}.")
     if names := run.media_names:
-        say(
-            f"An export holds only numbers, so it leaves out the media of {wording.count(len(names), 'name')}."
-        )
+        say(f"An export is of numbers, so it leaves out the media of {wording.count(len(names), 'name')}.")
 
 
 def report(options: Namespace) -> None:
