@@ -38,6 +38,20 @@ REQUEST = {"version": 1, "stream": 7, "first": 4, "last": 8}
 REPLY = {"version": 1, "stream": 7, "count": 9, "publish_port": 55, "first": 4, "through": 8, "relay": False}
 
 
+WITH_MEDIA = {
+    "push": {"media": 900, "media_start": 100},
+    "ack": {"media": 200},
+    "look": {"media": [[7, 8, 100]]},
+    "view": {"media": [[7, 900, 0.5]]},
+}
+
+
+@pytest.mark.parametrize("kind", WITH_MEDIA)
+def test_a_relays_message_about_media_is_read_and_written_as_released(kind):
+    released = {"kind": kind, "version": 1, "ticket": 3, **RELAY_MESSAGES[kind], **WITH_MEDIA[kind]}
+    assert msgspec.msgpack.decode(relay.decode(msgspec.msgpack.encode(released)).encode()) == released
+
+
 @pytest.mark.parametrize("kind", RELAY_MESSAGES)
 def test_a_relays_message_is_read_and_written_as_released(kind):
     released = {"kind": kind, "version": 1, "ticket": 3, **RELAY_MESSAGES[kind]}
@@ -45,7 +59,15 @@ def test_a_relays_message_is_read_and_written_as_released(kind):
     assert msgspec.msgpack.decode(message.encode()) == released
 
 
-@pytest.mark.parametrize(("kind", "released"), [(replay.Request, REQUEST), (replay.Reply, REPLY)])
+@pytest.mark.parametrize(
+    ("kind", "released"),
+    [
+        (replay.Request, REQUEST),
+        (replay.Reply, REPLY),
+        (replay.Request, REQUEST | {"media": [[8, 100]]}),
+        (replay.Reply, REPLY | {"media": True}),
+    ],
+)
 def test_a_workers_message_is_read_and_written_as_released(kind, released):
     message = kind.decode(msgspec.msgpack.encode(released))
     assert msgspec.msgpack.decode(message.encode()) == released

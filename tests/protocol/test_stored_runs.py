@@ -4,6 +4,8 @@ import math
 import shutil
 from pathlib import Path
 
+import numpy as np
+
 import torsh_widget as tw
 from torsh_widget.run.run import state_of
 
@@ -103,6 +105,19 @@ def test_a_described_run_keeps_its_summary_settings_definitions_and_origin():
         ["notes.txt"],
         "7",
     ]
+
+
+def test_a_run_with_media_keeps_every_kind():
+    """It logged steps 0 to 2, and was resumed from step 2."""
+    run = tw.load("media", dir=STORED)
+    assert run.media_names == ["picture", "sample", "table", "weights"]
+    assert run.media("sample").value.tolist() == ["größe 0", "größe 1", "resumed"]
+    (picture,), (bins,), (table,) = (run.media(name).value for name in ("picture", "weights", "table"))
+    assert np.asarray(picture).tolist() == np.arange(30).reshape(2, 5, 3).tolist()
+    assert picture.caption == "a ramp"
+    assert (bins[0].sum(), bins[1][0], bins[1][-1], bins.nan, bins.above) == (3, 1, 4, 1, 1)
+    assert table.to_dict() == {"score": {"a": 0.5, "b": 0.25}}
+    assert (table.index.name, table.score.dtype) == ("word", np.float32)
 
 
 def test_a_run_from_before_that_was_recorded_has_no_origin():

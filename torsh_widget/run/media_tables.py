@@ -40,15 +40,16 @@ def _level_name(name: str, stand_in: str) -> str | None:
 
 def _column(cells: list[Cell], dtype: Any) -> "pd.Series[Any]":
     """Cells that their dtype cannot hold, and those of any other dtype, stay as they were stored."""
+    kinds = set(map(type, cells))
     with suppress(ValueError, TypeError, OverflowError, KeyError):
         if _PLAIN.fullmatch(dtype):
             return pd.Series(cells, dtype=dtype)
         stored: Any = pd.Series(cells, dtype=object)
-        if match := _MOMENTS.fullmatch(dtype):
+        is_text = kinds <= {str, type(None)}
+        if is_text and (match := _MOMENTS.fullmatch(dtype)):
             moments = pd.to_datetime(stored, format="ISO8601", utc=True).dt.tz_convert(match[2])
             return pd.Series(moments.dt.as_unit(match[1]))
-        if _DURATIONS.fullmatch(dtype):
+        if is_text and _DURATIONS.fullmatch(dtype):
             return pd.Series(pd.to_timedelta(stored).astype(dtype))
-    kinds = set(map(type, cells))
     is_rounded = len(kinds) > 1 and any(isinstance(cell, int) and abs(cell) > 1 << 53 for cell in cells)
     return pd.Series(cells, dtype=object if is_rounded else None)
