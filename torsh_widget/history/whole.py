@@ -14,6 +14,7 @@ from ..protocol.training import LayerSample
 from .restarts import RankAttempt
 from .storage.chunks import Chunk
 from .storage.layer_table import LayerKey, LayerTable
+from .storage.media_table import MediaRecords, MediaTable
 from .storage.profile_table import ProfileTable
 from .storage.rows import TableKey, by_column, by_table, lowest_step, without_names
 from .storage.table import Table
@@ -81,20 +82,29 @@ class WholeHistory(History):
         return len(batch.numbers)
 
     def _take_media(self, stream: Stream, item: MediaItem) -> None:
+        if (table := self._media_table(stream, item.name, item.kind, 1)) is not None:
+            table.add(item)
+
+    def add_media(self, stream: Stream, name: str, kind: str, records: MediaRecords) -> None:
+        if (table := self._media_table(stream, name, kind, len(records))) is not None:
+            table.extend(records.tobytes())
+
+    def _media_table(self, stream: Stream, name: str, kind: str, count: int) -> MediaTable | None:
+        """The table for so many new items, which are counted as taken or as dropped."""
         try:
-            table = stream.media[item.name][item.kind]
+            table = stream.media[name][kind]
         except KeyError:
-            if len(item.kind) > MAX_KIND_CHARS:
-                self.dropped.add("media item", "of no known kind")
-                return
+            if len(kind) > MAX_KIND_CHARS:
+                self.dropped.add("media item", "of no known kind", count)
+                return None
             if stream.media_tables >= MAX_MEDIA_NAMES:
-                self.dropped.add("media item", f"beyond the limit of {MAX_MEDIA_NAMES:,} names")
-                return
-            table = stream.add_media_table(item.name, item.kind)
+                self.dropped.add("media item", f"beyond the limit of {MAX_MEDIA_NAMES:,} names", count)
+                return None
+            table = stream.add_media_table(name, kind)
             if self._attempt_index is not None and stream in self._attempt_index.undecided:
                 self._start_over()
-        table.add(item)
-        stream.media_count += 1
+        stream.media_count += count
+        return table
 
     def _take_profile(self, stream: Stream, window: ProfileWindow) -> None:
         table = stream.profile or ProfileTable(stream.rank, self.rows)

@@ -43,6 +43,7 @@ class HistogramContent(Struct, tag="histogram", tag_field="kind", omit_defaults=
     nan: Count = 0
     below: Count = 0  # minus infinity
     above: Count = 0  # plus infinity
+    outside: Count = 0  # in no bin, where another tool's log does not say why
 
     def __post_init__(self) -> None:
         if len(self.edges) != len(self.counts) + bool(self.counts):

@@ -57,11 +57,13 @@ class Bins(tuple[Floats, Floats]):
     nan: int
     below: int  # minus infinity
     above: int  # plus infinity
+    outside: int  # in no bin, where another tool's log does not say why
 
     @classmethod
     def of(cls, content: HistogramContent) -> Self:
         bins = cls((np.array(content.counts, np.float64), np.array(content.edges, np.float64)))
         bins.nan, bins.below, bins.above = content.nan, content.below, content.above
+        bins.outside = content.outside
         return bins
 
     @property

@@ -7,11 +7,13 @@ from collections.abc import Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from ..analysis.liveness import Liveness, liveness
 from ..analysis.thresholds import Thresholds
 from ..errors import FormatError, TorshWidgetError
 from ..history.media_entry import MediaEntry
+from ..history.storage.media_table import MediaRecords
 from ..history.store import History
 from ..history.whole import WholeHistory
 from ..protocol.batches import FrameBatch, Unreadable
@@ -49,6 +51,15 @@ class RouteReport:
     labels: Labels = field(default_factory=Labels)  # as a relay gave them
 
 
+class MediaRows(NamedTuple):
+    """Many items of one name and kind. A log may hold millions, too many to name one by one in frames."""
+
+    frame: Frame  # the next of their stream, which tells readers that there is news
+    name: str
+    kind: str
+    records: MediaRecords
+
+
 class Sink:
     """Takes a run's frames and signs of life from one route, while other threads read inside `held`.
 
@@ -81,6 +92,12 @@ class Sink:
                     self.note_age(frame.stream, age)
             except FormatError as error:
                 self._note_unreadable(error)
+
+    def take_media(self, rows: MediaRows) -> None:
+        with self._lock:
+            self.take(rows.frame)
+            if (stream := self.history.streams.get(rows.frame.stream)) is not None:
+                self.history.add_media(stream, rows.name, rows.kind, rows.records)
 
     def take_batch(self, batch: FrameBatch | Unreadable, age: float) -> None:
         with self._lock:

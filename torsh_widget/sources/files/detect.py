@@ -16,7 +16,7 @@ from .columnar import ParquetReader
 from .console import ConsoleReader
 from .console_context import metric_lines
 from .delimited import DelimitedReader, find_header, names_a_step, table_lines
-from .event_file import is_event_file
+from .event_records import is_event_file
 from .events import EventsReader, event_files
 from .folder_search import logs_in
 from .json_readers import JsonDocumentReader, JsonLinesReader

@@ -1,7 +1,6 @@
-"""One of TensorBoard's event files: its records, and the values and settings in them."""
+"""One of TensorBoard's event files: the values and settings in its records, and where its media lie."""
 
 import math
-import struct
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -9,8 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...errors import require
 from ...protocol.limits import MAX_STEP
+from .event_index import MediaIndex
+from .event_records import CHECKSUM, HEADER, LARGEST_RECORD, TensorBoard
 from .hparams import PLUGIN, Hparams
 from .placeholders import is_result
 from .reader import ParseReport, StartOver
@@ -18,11 +18,8 @@ from .subfolders import Folder, follows_training
 from .tail import Tail
 from .trainer_folder import SETTINGS_TAGS, settings_in
 
-_HEADER, _CHECKSUM = struct.Struct("<QI"), struct.Struct("<I")
-_LARGEST_RECORD = 1 << 30
 _CHUNK = 1 << 16  # every file of a folder holds one at a time
 _MOST_HELD = 200  # events at step 0, which a later record may show to be placeholders
-HEAD_SIZE = _HEADER.size + 1  # enough for `is_event_file`
 
 
 class Event(NamedTuple):
@@ -31,45 +28,22 @@ class Event(NamedTuple):
     record: int
     step: int
     values: dict[str, float]  # by tag; a purge has none
+    offset: int = 0  # of its record
 
     @property
     def is_pause(self) -> bool:
         return not self.record
 
 
-def is_event_file(head: bytes) -> bool:
-    """A short record that begins with an event's wall time."""
-    return head[3:8] == bytes(5) and head[_HEADER.size : _HEADER.size + 1] == b"\x09"
-
-
-class TensorBoard:
-    """What the reader needs of the optional `tensorboard` extra, imported on first use."""
-
-    def __init__(self) -> None:
-        def module(name: str) -> Any:
-            return require(name, "tensorboard", "Reading TensorBoard's event files")
-
-        self.parse = module("tensorboard.compat.proto.event_pb2").Event.FromString
-        self.parse_hparams = module(
-            "tensorboard.plugins.hparams.plugin_data_pb2"
-        ).HParamsPluginData.FromString
-        self.as_array = module("tensorboard.util.tensor_util").make_ndarray
-        self.malformed = module("google.protobuf.message").DecodeError
-        self._crc = module("google_crc32c").value
-
-    def checksum(self, data: bytes) -> int:
-        crc: int = self._crc(data)
-        return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
-
-
 class EventFile:
     def __init__(
-        self, path: Path, index: int, folder: Folder, library: TensorBoard, report: ParseReport
+        self, path: Path, index: int, folder: Folder, library: TensorBoard, report: ParseReport, address: int
     ) -> None:
         self.index, self.folder = index, folder
         self.run: Folder | None = None  # known from its first value on
         self.prefix = ""  # of its names within the run
         self.hparams = Hparams()
+        self.media = MediaIndex(address, self._skip)
         self.results: list[Event] = []  # held back for as long as they are the file's only values
         self.trainer_settings: dict[str, Any] = {}
         self.curves_end: dict[str, float] = {}  # by tag, the time of its last value
@@ -80,10 +54,16 @@ class EventFile:
         self._library = library
         self._report = report
         self._buffer = bytearray()
-        self._count = 0
+        self._count = self._offset = 0  # the records so far, and where the next one begins
+        self._first_value_at = math.inf
         self._plugins: dict[str, str] = {}  # only a tag's first value need name its plugin
         self._is_broken = self._told_of_end = False
         self._pause = Event(-math.inf, self, 0, 0, {})  # so early that merging passes it on at once
+
+    @property
+    def began(self) -> float:
+        """When it first logged anything."""
+        return min(self._first_value_at, self.media.began)
 
     def events(self, is_final: bool) -> Iterator[Event]:
         """With a pause before each chunk, since a file may hold much that is no scalar."""
@@ -120,17 +100,24 @@ class EventFile:
                     yield tag, value if is_exact else float(str(np.float32(value)))
 
     def _with_placeholders(self, is_final: bool) -> Iterator[Event]:
-        for record in self._records():
-            if record is None:
+        for whole in self._records():
+            if whole is None:
                 yield self._pause
                 continue
+            record, offset, checksum = whole
             try:
                 event = self._library.parse(record)
-                values = dict(self._values(event))
+                values, others = self._values(event)
             except (self._library.malformed, ValueError, TypeError, KeyError):
                 self._skip("with no readable event")
                 continue
-            found = Event(event.wall_time, self, self._count, event.step, values)
+            if others:
+                self.media.add(event, others, offset, len(record), checksum)
+                if not values:
+                    continue
+            found = Event(event.wall_time, self, self._count, event.step, values, offset)
+            if values and found.time < self._first_value_at:
+                self._first_value_at = found.time
             if values and self.hparams.has_curves:
                 yield found
             elif values:
@@ -145,49 +132,65 @@ class EventFile:
             self._told_of_end = True
             self._report.skip(self._count + 1, f"left half-written at the end of {self._name}")
 
-    def _values(self, event: Any) -> Iterator[tuple[str, float]]:
-        for value in event.summary.value:
+    def _values(self, event: Any) -> tuple[dict[str, float], list[int]]:
+        """Its scalars by tag, and the places of the values that may be media."""
+        scalars, others, values = {}, [], event.summary.value
+        for place in range(len(values)):  # quicker than protobuf's own iteration
+            value = values[place]
             name, kind = value.tag, value.WhichOneof("value")
             if kind == "simple_value":
-                yield name, value.simple_value
+                scalars[name] = value.simple_value
+            elif kind in ("histo", "image"):
+                others.append(place)
             elif value.metadata.plugin_data.plugin_name == PLUGIN:
                 data = self._library.parse_hparams(value.metadata.plugin_data.content)
                 self.hparams.take(data, self._count)
             elif name in SETTINGS_TAGS and value.tensor.string_val:
                 self.trainer_settings |= settings_in(name, value.tensor.string_val[0])
-            elif kind == "tensor":
-                plugin = self._plugins.setdefault(name, value.metadata.plugin_data.plugin_name)
-                if plugin in ("scalars", "") and all(dim.size == 1 for dim in value.tensor.tensor_shape.dim):
-                    array = self._library.as_array(value.tensor)
-                    if array.dtype.kind not in "OSUc":
-                        if array.dtype != np.float32:
-                            self._doubles.add(name)
-                        yield name, float(array.item())
+                others.append(place)
+            elif kind == "tensor" and (scalar := self._scalar_of_tensor(name, value)) is not None:
+                scalars[name] = scalar
+            else:
+                others.append(place)
+        return scalars, others
 
-    def _records(self) -> Iterator[bytes | None]:
+    def _scalar_of_tensor(self, name: str, value: Any) -> float | None:
+        plugin = self._plugins.setdefault(name, value.metadata.plugin_data.plugin_name)
+        if plugin not in ("scalars", "") or any(dim.size != 1 for dim in value.tensor.tensor_shape.dim):
+            return None
+        array = self._library.as_array(value.tensor)
+        if array.dtype.kind in "OSUc":
+            return None
+        if array.dtype != np.float32:
+            self._doubles.add(name)
+        return float(array.item())
+
+    def _records(self) -> Iterator[tuple[bytes, int, int] | None]:
+        """Each with its offset and its checksum."""
         buffer, checksum = self._buffer, self._library.checksum
         for chunk in self._tail.chunks(_CHUNK):
             if self._told_of_end:
                 raise StartOver
             yield None
             buffer += b"" if self._is_broken else chunk
-            while len(buffer) >= _HEADER.size:
-                length, expected = _HEADER.unpack_from(buffer)
-                if expected != checksum(bytes(buffer[:8])) or length > _LARGEST_RECORD:
+            while len(buffer) >= HEADER.size:
+                length, expected = HEADER.unpack_from(buffer)
+                if expected != checksum(bytes(buffer[:8])) or length > LARGEST_RECORD:
                     cause = f"{self._name} is damaged here, and the rest of it cannot be read."
                     self._report.remark(self._name, self._count + 1, cause)
                     self._is_broken = True
                     buffer.clear()
                     break
-                end = _HEADER.size + length
-                if len(buffer) < end + _CHECKSUM.size:
+                end = HEADER.size + length
+                if len(buffer) < (size := end + CHECKSUM.size):
                     break
-                record, (expected,) = bytes(buffer[_HEADER.size : end]), _CHECKSUM.unpack_from(buffer, end)
-                del buffer[: end + _CHECKSUM.size]
+                record, (expected,) = bytes(buffer[HEADER.size : end]), CHECKSUM.unpack_from(buffer, end)
+                del buffer[:size]
                 self._count += 1
-                self._report.progress.done += end + _CHECKSUM.size
+                self._offset += size
+                self._report.progress.done += size
                 if expected == checksum(record):
-                    yield record
+                    yield record, self._offset - size, expected
                 else:
                     self._skip("with a wrong checksum")
 
@@ -197,7 +200,7 @@ class EventFile:
 
 def glance_at(path: Path) -> tuple[str | None, bool]:
     """The tag of a file's first curve, and whether settings or final results come before that."""
-    file = EventFile(path, 0, (), TensorBoard(), ParseReport(str(path)))
+    file = EventFile(path, 0, (), TensorBoard(), ParseReport(str(path)), 0)
     with suppress(OSError):
         for event in file.events(is_final=False):
             if event.values:

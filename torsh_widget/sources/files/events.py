@@ -11,8 +11,13 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
+from ... import wording
+from ...history.points import FIRST, LAST
 from ..spellings import EXPORTED_KEYS
-from .event_file import HEAD_SIZE, Event, EventFile, TensorBoard, is_event_file
+from .event_attempts import EventRows, NewMedia
+from .event_file import Event, EventFile
+from .event_media import EventMedia
+from .event_records import HEAD_SIZE, TensorBoard, is_event_file
 from .reader import CELLS_A_GROUP, Cells, ParseReport, RowGroup, StartOver
 from .subfolders import Folder, prefix_of, run_of
 from .trainer_folder import has_launches, without_launch
@@ -20,6 +25,8 @@ from .trainer_folder import has_launches, without_launch
 _EVENTS_A_GROUP = CELLS_A_GROUP // 4
 _MOST_ENTRIES = 20_000  # of a folder that is searched
 _MOST_RESULTS = 10  # that are quoted
+_MOST_NOT_SHOWN = 6
+_EMBEDDINGS = "projector_config.pbtxt"  # they are in files of their own, which this one lists
 
 
 def has_events(file_names: Iterable[str]) -> bool:
@@ -46,11 +53,11 @@ class EventsReader:
     """Reads one event file, or all under a folder. A sub-folder's name prefixes its metrics."""
 
     def __init__(
-        self, path: Path, report: ParseReport, without: Collection[Path] = (), is_one_run: bool = False
+        self, path: Path, report: ParseReport, media: EventMedia, without: Collection[Path], is_one_run: bool
     ) -> None:
         """`without` are the sub-folders to leave out. If it `is_one_run`, a Trainer's launches are joined."""
         self._path, self._without, self._is_one_run = path, without, is_one_run
-        self._report = report
+        self._report, self._media = report, media
         self._library = TensorBoard()
         self._files: dict[Path, EventFile] = {}
         self._newest: dict[Folder, float] = {}  # by run, the time of the last event that was read
@@ -80,6 +87,25 @@ class EventsReader:
                 yield from _row_groups(run, own)
         self._note_hparams(folders)
         self._note_runs()
+        self._note_not_shown()
+
+    def new_media(self) -> Iterator[NewMedia]:
+        """What the files have gained. Call it after `row_groups`, whose restarts decide where it belongs."""
+        folders = {file.folder for file in self._files.values()}
+        for file in self._files.values():
+            run = run_of(file.folder, None, folders) if file.run is None else file.run
+            for name, kind in list(file.media.new):
+                records = file.media.new.pop((name, kind)).read(FIRST, LAST)
+                yield NewMedia(prefix_of(run), file, prefix_of(file.folder) + name, kind, records)
+
+    def _note_not_shown(self) -> None:
+        kinds = {kind for file in self._files.values() for kind in file.media.not_shown}
+        if any(os.path.exists(folder / _EMBEDDINGS) for folder in {path.parent for path in self._files}):
+            kinds.add("embeddings")
+        if listed := sorted(kinds, key=str.lower)[:_MOST_NOT_SHOWN]:
+            listed += ["more"] if len(kinds) > len(listed) else []
+            note = f"This log also holds {wording.joined(listed, 'and')}, which only TensorBoard shows."
+            self._report.note = f"{self._report.note} {note}".lstrip()
 
     def _batches(self, is_final: bool) -> Iterator[list[Event]]:
         """In the order of writing, so that a restart falls at the same moment in every file.
@@ -121,7 +147,8 @@ class EventsReader:
             folder = path.parent.relative_to(self._path if is_joined else root).parts
             folder = without_launch(folder) if is_joined else folder
             if path not in self._files:
-                self._files[path] = EventFile(path, len(self._files), folder, self._library, self._report)
+                index, address = len(self._files), self._media.address_of(path)
+                self._files[path] = EventFile(path, index, folder, self._library, self._report, address)
             elif self._files[path].folder != folder:
                 raise StartOver
 
@@ -181,9 +208,11 @@ def _row_groups(run: Folder, events: list[Event]) -> Iterator[RowGroup]:
     starts = sorted({0, *(index for index, event in enumerate(events) if not event.values)})
     for start, stop in zip(starts, [*starts[1:], len(events)], strict=True):
         logged = [event for event in events[start:stop] if event.values]
-        group = RowGroup.of_rows([(event.record, _cells(event)) for event in logged], is_exact=True)
+        group = EventRows.of_rows([(event.record, _cells(event)) for event in logged], is_exact=True)
         group.writers, group.subfolder = [event.file.index for event in logged], prefix_of(run)
-        group.purge_step = None if events[start].values else events[start].step
+        group.events = logged
+        if not events[start].values:
+            group.purge, group.purge_step = events[start], events[start].step
         yield group
 
 

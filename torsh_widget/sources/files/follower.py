@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 from ... import metric_names as names
 from ...errors import FormatError, TorshWidgetError
-from ..sink import Sink
+from ..sink import MediaRows, Sink
 from .log import Log
 from .reader import Unfinished
 from .several_runs import several_runs_note
@@ -40,7 +40,7 @@ class LogFollower:
                 self._note_change(log.version())
         except OSError as error:
             raise TorshWidgetError(_unreadable(log, error)) from None
-        if not log.has_rows:
+        if log.is_empty:
             raise FormatError(log.why_empty())
         self._sink.note_source(has_ended=not may_be_running or self._is_quiet() or log.report.is_complete)
 
@@ -122,14 +122,18 @@ class LogFollower:
                 if log.reading != self._reading:  # what a rewritten file held stays until it has rows again
                     self._forget_rows()
                 self._reading = log.reading
-                self._streams.add(frame.stream)
-                sink.take(frame)
+                if isinstance(frame, MediaRows):
+                    sink.media = log.media
+                    sink.take_media(frame)
+                else:
+                    self._streams.add(frame.stream)
+                    sink.take(frame)
         sink.note_problem("log", log.report.warnings())
         sink.note_problem("settings", log.settings_problem)
         with sink.held():
             several = several_runs_note(log.report.runs, sink.history.role(names.LOSS))
         sink.report.remark = " ".join(filter(None, (several, log.report.note)))
-        if not log.has_rows:
+        if log.is_empty:
             sink.report.waiting_for = f"Waiting for a first row. {log.why_empty()}"
 
     def _complain(self, log: Log, text: str) -> None:

@@ -16,6 +16,8 @@ from ...protocol.about import About, Changes
 from ...protocol.content import Block, Body, Goodbye, Heartbeat, Hello, Plan, Reports
 from ...protocol.limits import MAX_NAME_CHARS, MAX_RANKS
 from .. import spellings
+from ..sink import MediaRows
+from .event_attempts import EventRows, MediaAttempts, NewMedia
 from .layout import ColumnDetector, Layout
 from .reader import Column, Floats, Integers, ParseReport, RowGroup, by_owner, sharing_rows
 from .repeats import RepeatWatch
@@ -37,9 +39,9 @@ class _Stream:
     attempt: int
     world: int
     hello: Hello
+    id: int
     reports: Reports = field(default_factory=Reports)  # as last sent
     results: dict[str, float] = field(default_factory=dict)  # likewise
-    id: int = field(default_factory=lambda: secrets.randbits(63))
     count: int = 0
 
     def frame(self, steps: tuple[int, int] = frames.NO_STEPS, **news: Any) -> frames.Frame:
@@ -52,7 +54,7 @@ class FrameBuilder:
     """Builds the frames of one run, which is a whole log or a sub-folder of TensorBoard's events."""
 
     def __init__(self, name: str, subfolder: str, detector: ColumnDetector, report: ParseReport) -> None:
-        self.has_rows = False
+        self.has_rows = self.has_media = False
         self._name, self._subfolder = name, subfolder
         self._detector = detector
         self._report = report
@@ -62,11 +64,13 @@ class FrameBuilder:
         self._assigner: RowAssigner | None = None
         self._streams: dict[int, _Stream] = {}  # each rank's current one
         self._world = 1
+        self._media_attempts = MediaAttempts()
+        self._by_attempt: dict[int, _Stream] = {}  # of rank 0, which has all that event files hold
         detector.begin()
 
     def frames_of(self, group: RowGroup) -> Iterator[frames.Frame]:
         if group.purge_step is not None:
-            yield from self._purge(group.purge_step)
+            yield from self._purge(group.purge_step, group)
         group.numbers = {name: column for name, column in group.numbers.items() if len(column.rows)}
         times = self._time_parser.take_times(group)
         reshape(group, self._report)
@@ -81,6 +85,8 @@ class FrameBuilder:
             name: group.numbers[name] for name in self._detector.columns if name in group.numbers
         }
         assigned = self._assigner.assign(group, times)
+        if isinstance(group, EventRows):
+            self._media_attempts.note_rows(group, assigned.attempts, layout.loss)
         self._note_repeats(group, layout, assigned)
         self._stray_text.note(group, assigned.attempts != SKIPPED, self._detector.columns)
         worlds = self._worlds(group, assigned)
@@ -98,6 +104,14 @@ class FrameBuilder:
             for rows, block in blocks:
                 self.has_rows, steps = True, assigned.steps[rows]
                 yield stream.frame((int(steps.min()), int(steps.max())), blocks=[block])
+
+    def media_of(self, new: NewMedia) -> Iterator[frames.Frame | MediaRows]:
+        for attempt, records in self._media_attempts.place(new.file, new.records):
+            if not self._streams:
+                # Where a log has no times, the highest id counts as newest. That must be one with rows.
+                yield from self._begin(0, 0, self._world, math.nan, id_bits=40)
+            self.has_media, stream = True, self._by_attempt[attempt]
+            yield MediaRows(stream.frame(), new.name, new.kind, records)
 
     def late_news(self, is_final: bool) -> Iterator[frames.Frame]:
         """The settings, results and reports that the log gave after the last row."""
@@ -117,20 +131,31 @@ class FrameBuilder:
                 yield stream.frame(reports=records)
 
     def _begin(
-        self, rank: int, attempt: int, world: int, started: float, purges: bool = False
+        self, rank: int, attempt: int, world: int, started: float, purges: bool = False, id_bits: int = 63
     ) -> Iterator[frames.Frame]:
         """Make this the rank's current attempt, unless it is."""
         if (earlier := self._streams.get(rank)) is not None:
             if earlier.attempt == attempt:
+                if self.has_media and not (self.has_rows or attempt or math.isnan(started)):
+                    # Media came first, but the run's time counts from its first row.
+                    earlier.hello = replace(earlier.hello, started=started)
+                    yield earlier.frame(hello=earlier.hello)
                 return
             yield earlier.frame(goodbye=Goodbye(math.nan))
         node = self._report.nodes.get(rank, f"rank {rank}")
         hello = Hello(self._name, node, "", started, dict(self._report.config), self._subfolder, purges)
-        stream = self._streams[rank] = _Stream(rank, attempt, max(world, rank + 1), hello)
+        stream = self._streams[rank] = _Stream(
+            rank, attempt, max(world, rank + 1), hello, secrets.randbits(id_bits)
+        )
+        if rank == 0:
+            self._by_attempt[attempt] = stream
         yield stream.frame(hello=hello)
 
-    def _purge(self, step: int) -> Iterator[frames.Frame]:
-        if self._assigner is not None and (attempt := self._assigner.purge(step)) is not None:
+    def _purge(self, step: int, group: RowGroup) -> Iterator[frames.Frame]:
+        attempt = None if self._assigner is None else self._assigner.purge(step)
+        if isinstance(group, EventRows) and group.purge is not None:
+            self._media_attempts.note_purge(group.purge, attempt)
+        if self._assigner is not None and attempt is not None:
             yield from self._begin(0, attempt, self._world, math.nan, purges=True)
             yield self._streams[0].frame(plan=Plan(self._assigner.first_steps[0, attempt]))
 

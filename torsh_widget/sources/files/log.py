@@ -9,8 +9,10 @@ import pandas as pd
 
 from ...errors import FormatError
 from ...protocol.frames import Frame
+from ..sink import MediaRows
 from .columnar import DataFrameReader
 from .detect import FORMATS, detect, log_files
+from .event_media import EventMedia
 from .events import EventsReader
 from .frame_builder import FrameBuilder
 from .hparams_yaml import read_settings, settings_file
@@ -42,6 +44,7 @@ class Log:
             self.name, self._label = str(source.attrs.get("name", "DataFrame")), "The DataFrame"
         self.name = name or self.name
         self._detectors: defaultdict[str, ColumnDetector] = defaultdict(ColumnDetector)
+        self.media = EventMedia()
         self.reading = 0  # rises whenever the frames so far must be dropped
         self.start_over()
 
@@ -58,6 +61,10 @@ class Log:
     def has_rows(self) -> bool:
         return any(builder.has_rows for builder in self._builders.values())
 
+    @property
+    def is_empty(self) -> bool:
+        return not any(builder.has_rows or builder.has_media for builder in self._builders.values())
+
     def files(self) -> list[Path]:
         if not isinstance(self._source, Path):
             return []
@@ -68,7 +75,7 @@ class Log:
         """When each of its files last changed, and its size."""
         return [(status.st_mtime, status.st_size) for status in map(Path.stat, self.files())]
 
-    def new_frames(self, is_final: bool) -> Iterator[Frame | None]:
+    def new_frames(self, is_final: bool) -> Iterator[Frame | MediaRows | None]:
         """None follows each group of rows. The frames so far are whole there, so the caller may pause."""
         for _ in range(_MOST_READINGS):
             is_rewritten = True
@@ -80,6 +87,8 @@ class Log:
                         yield from self._builder(group.subfolder).frames_of(group)
                     is_rewritten = True
                     yield None
+                for new in reader.new_media() if isinstance(reader, EventsReader) else ():
+                    yield from self._builder(new.subfolder).media_of(new)
                 for builder in self._builders.values():
                     yield from builder.late_news(is_final)
                 self.report.is_followed = True
@@ -105,7 +114,7 @@ class Log:
         if self._reader is not None and identity != self._identity:
             raise StartOver
         if self._reader is None and found is not None:
-            of_events = {"without": self._without, "is_one_run": self._is_one_run}
+            of_events = {"media": self.media, "without": self._without, "is_one_run": self._is_one_run}
             options = of_events if found.func is EventsReader else {}
             self._reader, self._identity = found(self.report, **options), identity
         if found is not None and isinstance(source, Path):

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -68,7 +68,7 @@ class RowGroup:
     times: Floats | None = None  # Unix seconds, where the reader knows them and no column does
 
     @classmethod
-    def of_rows(cls, rows: Sequence[tuple[int, Cells]], is_exact: bool) -> "RowGroup":
+    def of_rows(cls, rows: Sequence[tuple[int, Cells]], is_exact: bool) -> Self:
         """From each row's line and cells."""
         numbers: defaultdict[str, dict[int, float]] = defaultdict(dict)
         texts: defaultdict[str, dict[int, str]] = defaultdict(dict)

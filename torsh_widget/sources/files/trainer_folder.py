@@ -28,6 +28,14 @@ def without_launch(folder: Folder) -> Folder:
     return folder[2:] if folder and folder[0] in _HOLD_LAUNCHES else folder
 
 
+def without_secrets(text: bytes) -> bytes:
+    """Settings are also shown as text, which may go into a report."""
+    with suppress(ValueError, RecursionError):
+        if isinstance(told := json.loads(text), dict) and (kept := read_config(told).settings) != told:
+            return json.dumps(kept, indent=2, ensure_ascii=False).encode(errors="replace")
+    return text
+
+
 def settings_in(tag: str, text: bytes) -> dict[str, Any]:
     """Named as the callback names them. Other jobs write any text under these tags."""
     with suppress(ValueError, RecursionError):
