@@ -179,7 +179,8 @@ def _mark_additions(launches: list[list[Stream]], attempts: list[RankAttempt]) -
         is_blank = not (logged or updates_weights or purges) and (has_no_step or may_evaluate)
         media = {name for stream in launch for name in stream.media}
         # A run that has no values can still be made again, which shows in the names of its media.
-        adds_media = bool(media) and bool(earlier or (training and media.isdisjoint(earlier_media)))
+        is_other = media.isdisjoint(earlier_media)
+        adds_media = bool(media) and bool(earlier or (is_other and (training or earlier_media)))
         only_shows = adds_media and not (logged or updates_weights or purges)
         is_aside = (
             only_told

@@ -11,7 +11,7 @@ from ..protocol.time_use import TimeUse
 from ..protocol.training import TrainingChecks
 from .frame_numbers import FrameNumbers
 from .heartbeats import HeartbeatLog, SavedHeartbeats
-from .points import FIRST
+from .points import FIRST, LAST
 from .storage.layer_table import LayerKey, LayerTable
 from .storage.media_table import MediaTable
 from .storage.profile_table import ProfileTable
@@ -58,6 +58,7 @@ class Stream:
         self.profile: ProfileTable | None = None
         self.media: dict[str, dict[str, MediaTable]] = {}  # by name, then by kind
         self.media_tables = self.media_count = 0
+        self._first_media_step = 0, LAST  # as of so many items
         self.heartbeat_log = HeartbeatLog(self.rank, self.world)
         self.heartbeat: Heartbeat | None = None  # the newest
         self.started: float | None = None
@@ -96,6 +97,12 @@ class Stream:
         table = self.media.setdefault(name, {})[kind] = MediaTable(packed)
         self.media_tables += 1
         return table
+
+    def first_media_step(self) -> int:
+        if self._first_media_step[0] != self.media_count:
+            steps = (table.read(FIRST, LAST)["step"] for own in self.media.values() for table in own.values())
+            self._first_media_step = self.media_count, min(int(some.min(initial=LAST)) for some in steps)
+        return self._first_media_step[1]
 
     def update(self, numbers: range, bodies: Iterable[tuple[int, Body]]) -> bool:
         """Take the news of these frames, whatever came before them. Each body comes after its number.

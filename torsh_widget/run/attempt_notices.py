@@ -2,6 +2,7 @@
 
 from .. import metric_names as names, wording
 from ..analysis.progress import logging_gaps, step_metric
+from ..history.media import replaced_media
 from ..history.points import LAST
 from ..history.restarts import first_step_of
 from ..history.spans import Span, attempt_span
@@ -54,7 +55,19 @@ def attempt_notices(history: History) -> list[str]:
                 f"{', '.join(map(repr, added[:_MOST_NAMES]))}{more} to the earlier steps. "
                 f"To open it alone, pass attempt={index.numbers[-1]} to tw.load or tw.attach."
             )
-    return notices + outdated_summary(history)
+    return notices + _replaced_media_notices(history) + outdated_summary(history)
+
+
+def _replaced_media_notices(history: History) -> list[str]:
+    if not (replaced := replaced_media(history)):
+        return []
+    told = [f"{name!r:.60}" for name in sorted(replaced)[:_MOST_NAMES]]
+    more = [f"{len(replaced) - _MOST_NAMES:,} more"] if len(replaced) > _MOST_NAMES else []
+    holders = sorted(set[int]().union(*replaced.values()))[-_MOST_NAMES:]
+    return [
+        f"A later attempt replaces some earlier items of {wording.joined(told + more, 'and')}. To open those, "
+        f"pass {' or '.join(f'attempt={number}' for number in holders)} to tw.load or tw.attach."
+    ]
 
 
 def _how_to_open(replaced: dict[int, Span]) -> str:
