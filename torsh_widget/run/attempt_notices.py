@@ -65,8 +65,8 @@ def _replaced_media_notices(history: History) -> list[str]:
     more = [f"{len(replaced) - _MOST_NAMES:,} more"] if len(replaced) > _MOST_NAMES else []
     holders = sorted(set[int]().union(*replaced.values()))[-_MOST_NAMES:]
     return [
-        f"A later attempt replaces some earlier items of {wording.joined(told + more, 'and')}. To open those, "
-        f"pass {' or '.join(f'attempt={number}' for number in holders)} to tw.load or tw.attach."
+        f"A later attempt replaces some earlier items of {wording.joined(told + more, 'and')}. To open "
+        f"those, pass {' or '.join(f'attempt={number}' for number in holders)} to tw.load or tw.attach."
     ]
 
 
