@@ -33,4 +33,5 @@ class Choices(msgspec.Struct, frozen=True):
     unticked: tuple[str, ...] = ()
     filtered_out: tuple[str, ...] = ()  # by the leaderboard's filter, which only the page can read
     left_out: tuple[str, ...] = ()  # the page does not draw these: unticked, filtered out, or too many
+    media: dict[str, Any] = {}  # see `media/wishes.py`
     leaderboard: dict[str, Any] = {}  # its order, filter and columns, which only the page reads

@@ -4,7 +4,7 @@ from functools import partial
 
 from .. import metric_names as names
 from ..analysis.finding import OF_THE_LOSS, STOPS, Kind
-from .panels import events, layer_cells, layers, learning, speed
+from .panels import events, layer_cells, layers, learning, media, speed
 from .panels.catalogue import catalogue
 from .panels.comparison import comparison
 from .panels.details import details
@@ -58,6 +58,12 @@ TABS = {
     ),
     "Metrics": Tab(
         {"catalogue": Panel("catalogue", catalogue)}, arrangement="sidebar", picked_plots=all_plots_of_metrics
+    ),
+    "Media": Tab(
+        {media.KEY: Panel("media", media.media)},
+        is_offered=media.has_media,
+        arrangement="gallery",
+        has_plot_controls=False,
     ),
     "System": Tab(
         {

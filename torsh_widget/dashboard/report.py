@@ -18,6 +18,7 @@ from . import parts, standings
 from .choices import Choices
 from .dashboard import Dashboard
 from .listing import Listing, listing_of, rows_now
+from .media.saved import saved_media
 from .screen import alone, own_parts
 
 _FEW_RUNS = 8  # each keeps all its detail
@@ -42,8 +43,10 @@ def save_report(
         own = _own_parts(states, listing, rows, choices, diff)
         drawn |= {name: part for of_run in own for name, part in of_run.items()}
         saved += _left_out(len(rows), len(states), len(own))
+    media = saved_media(dict(zip(listing.keys, states, strict=True)), choices)
+    drawn, saved = drawn | media.parts, f"{saved} {media.sentence}".strip()
     contents = {
-        "values": msgspec.structs.asdict(Choices()) | choices | {"step": None, "_offline": True},
+        "values": msgspec.structs.asdict(Choices()) | choices | {"step": None, "media": {}, "_offline": True},
         "loader": (parts.STATIC / "loader.js").read_text(encoding="utf-8"),
         "parts": drawn | {"code": parts.code()},
     }

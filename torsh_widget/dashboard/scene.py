@@ -188,7 +188,7 @@ class Panel(NamedTuple):
 class Tab(NamedTuple):
     panels: dict[str, Panel]  # by keys that no other tab uses
     is_offered: Callable[[Scene], bool] = lambda scene: True
-    arrangement: Literal["halves", "thirds", "sidebar", "map"] = "halves"  # see `static/style.css`
+    arrangement: Literal["halves", "thirds", "sidebar", "map", "gallery"] = "halves"  # see `static/style.css`
     has_plot_controls: bool = True
     opens_while_waiting: bool = False  # before any run has data
     leads_sweep: bool = False  # it is a sweep's first tab

@@ -1,12 +1,14 @@
 """All that a page is sent: the dashboard of all its runs, and that of the run which is opened."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..run.state import RunState
 from . import parts
 from .dashboard import Dashboard
 from .listing import Listing, names_in, unread_row
+from .media.feed import MediaFeed
+from .panels import media
 from .pieces import Pieces
 
 # An opened run has no parts of its own that begin so. `static/opened.js` has the same list.
@@ -17,7 +19,16 @@ _OF_ALL_WHILE_HIDDEN = {"window": None, "follow": True, "tab": ""}
 class Screen:
     """The page keeps both, so the way back to all runs needs no kernel. One thread uses it at a time."""
 
-    def __init__(self, states: Sequence[RunState], listing: Listing, choices: dict[str, Any]) -> None:
+    def __init__(
+        self,
+        states: Sequence[RunState],
+        listing: Listing,
+        choices: dict[str, Any],
+        hurry: Callable[[], None] = lambda: None,
+    ) -> None:
+        """`hurry` is called, from another thread, when media that the viewer waits for have been fetched."""
+        self._media = MediaFeed(hurry)
+        self._catalogues: dict[Dashboard, dict[str, Any] | None] = {}  # of media, as the page has them
         self._all = Dashboard(*states)
         self._pieces = Pieces()
         self._own: Dashboard | None = None
@@ -49,19 +60,36 @@ class Screen:
     def start_over(self) -> None:
         for dashboard in filter(None, (self._all, self._own)):
             dashboard.start_over()
+        self._media.start_over()
+
+    def close(self) -> None:
+        self._media.close()
 
     def report(self, error: Exception) -> None:
         (self._own or self._all).report(error)
 
     def parts(self) -> dict[str, bytes]:
         """The parts that may have changed since the last call. One that the page may forget is `GONE`."""
-        contents = self._all.contents()
+        contents = self._contents(self._all)
         drawn = self._pieces.encode(contents) if len(self._listing.rows) > 1 else parts.encode_all(contents)
         prefix = prefix_of(self._own_run[0]) if self._own_run else None
         outdated = {name for name in self._own_parts if prefix is None or not name.startswith(prefix)}
-        own = own_parts(self._own_run[0], self._own.contents()) if self._own and self._own_run else {}
+        own = own_parts(self._own_run[0], self._contents(self._own)) if self._own and self._own_run else {}
         self._own_parts = self._own_parts - outdated | own.keys()
         return drawn | own | dict.fromkeys(outdated, parts.GONE)
+
+    def media_parts(self, *, cell_is_running: bool) -> dict[str, bytes]:
+        """Likewise, of the media that the last `parts` listed. It never waits for them."""
+        self._catalogues = {one: self._catalogues.get(one) for one in (self._all, self._own) if one}
+        states = dict(zip(self._listing.keys, self.states, strict=True))
+        catalogue = self._catalogues[self._own or self._all]
+        return self._media.parts(catalogue, states, self._choices, cell_is_running=cell_is_running)
+
+    def _contents(self, dashboard: Dashboard) -> dict[str, Any]:
+        contents = dashboard.contents()
+        if media.KEY in contents:
+            self._catalogues[dashboard] = contents[media.KEY].data
+        return contents
 
 
 def alone(states: Sequence[RunState], listing: Listing, key: str) -> tuple[list[RunState], Listing]:

@@ -5,6 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from ..dashboard import parts
@@ -40,7 +41,7 @@ class Bridge:
         cells: CellWatch,
     ) -> None:
         self._states = lineup.states
-        self._dashboard = Screen(*lineup, choices)
+        self._dashboard = Screen(*lineup, choices, partial(self.receive, {"type": "hurry"}))
         self._send = send
         self._each_tick = each_tick
         self._offer: dict[str, Any] = {}
@@ -101,6 +102,7 @@ class Bridge:
                 self._each_tick()
             except Exception as error:  # no thread dies unseen
                 self._dashboard.report(error)
+        self._dashboard.close()
 
     def _wait(self) -> None:
         """Until a tick has passed, the page has asked for something, or there is new data to draw."""
@@ -161,6 +163,8 @@ class Bridge:
         with suppress(Exception):  # the drawing meets the same error, and shows it
             self._is_live = any(state.is_loading or snapshot.goes_on(state) for state in self._states)
         current = self._dashboard.parts() | {"stored_runs": parts.encode(self._offer), "names": _NAMES}
+        media = self._media(cell_is_running)
+        current |= media
         if not is_first:
             share = _SHARE_WHILE_CELL_RUNS if cell_is_running else _SHARE
             self._rest_until = now + min((time.thread_time() - began) / share, _LONGEST_REST)
@@ -172,10 +176,18 @@ class Bridge:
             changed["code"] = parts.code()
         self._is_new_page = self._page_needs_code = self._is_behind = False
         if changed and not self._closed:
-            self._pacing.sent(sum(map(len, changed.values())), now)
+            # Media have rests of their own, and must not slow the plots' trickle.
+            self._pacing.sent(sum(len(part) for key, part in changed.items() if key not in media), now)
             self._last_updates = [*self._last_updates, (self._pacing.number, changed)][-IN_FLIGHT:]
             self._rest_until = max(self._rest_until, now + _SHORTEST_REST)
             self._transmit(changed)
+
+    def _media(self, cell_is_running: bool) -> dict[str, bytes]:
+        try:
+            return self._dashboard.media_parts(cell_is_running=cell_is_running)
+        except Exception as error:  # the other tabs go on
+            self._dashboard.report(error)
+            return {}
 
     def _transmit(self, changed: dict[str, bytes], **fields: object) -> None:
         update = {"number": self._pacing.number, "confirmed": self._pacing.confirmed, "keys": list(changed)}

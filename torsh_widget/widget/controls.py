@@ -82,6 +82,7 @@ class Controls(anywidget.AnyWidget):
     _left_out = traitlets.List(traitlets.Unicode()).tag(sync=True)
     _leaderboard = traitlets.Dict().tag(sync=True)
 
+    _media = traitlets.Dict().tag(sync=True)
     _tab = traitlets.Unicode().tag(sync=True)
     _step = traitlets.Int(None, allow_none=True).tag(sync=True)
     _heat_metric = traitlets.Unicode(None, allow_none=True).tag(sync=True)

@@ -15,6 +15,7 @@ from ..dashboard import standings
 from ..dashboard.best_group import best_group
 from ..dashboard.listing import names_in, rows_now
 from ..dashboard.outages import outages, untold
+from ..dashboard.panels.media import in_order, kinds_by_name
 from ..run import snapshot
 from ..run.condition import condition
 from ..run.state import RunState
@@ -119,10 +120,15 @@ def _texts(lineup: Lineup, choices: dict[str, Any], *, at_once: bool = False, fo
             )
             if for_later:
                 summary = snapshot.for_later(summary, state)
-        texts.append(dataclasses.replace(summary, name=names[key]).text())
+        texts.append(dataclasses.replace(summary, name=names[key]).text() + _of_media(state))
     if not listing.is_of_sweep:
         texts += [wording.printable(notice.text) for notice in listing.notices]
     return "\n\n".join(texts)
+
+
+def _of_media(state: RunState) -> str:
+    names = in_order(kinds_by_name(state))
+    return f"\nMedia: {wording.printable(_some(names))}" if names else ""
 
 
 def _of_links(lineup: Lineup, names: dict[str, str]) -> list[str]:

@@ -10,6 +10,7 @@ import { hotLines } from "./hot_lines.js";
 import { ofChosenLayer } from "./layer_curves.js";
 import { layerMap } from "./layer_map.js";
 import { lines } from "./lines.js";
+import { media } from "./media.js";
 import { makePlotControls } from "./plot_controls.js";
 import { runSelection } from "./runs.js";
 import { table } from "./table.js";
@@ -25,6 +26,7 @@ const VIEWS = {
   catalogue,
   comparison,
   details,
+  media,
   hot_lines: hotLines,
   time_bar: timeBar,
   layer_map: layerMap,
@@ -84,6 +86,8 @@ export function makeCard(key, kind, context) {
       ...shared,
       runSelection(context),
       kind === "comparison" && standings(context),
+      kind === "media" && context.part("shelf"),
+      kind === "media" && element.closest(".stale"),
       JSON.stringify(context.choices()),
       context.theme(),
     ];

@@ -27,6 +27,7 @@
  * @property {string[]} filtered_out
  * @property {string[]} left_out
  * @property {Record<string, any>} leaderboard
+ * @property {Partial<import("./media.js").Wishes>} media
  */
 /**
  * @typedef {{name: string, panels: Record<string, string>, arrangement: string, has_plot_controls: boolean,

@@ -1,8 +1,9 @@
 /**
  * Lets one plot take the room of its whole tab. The others keep their sizes beneath it.
  * @param {HTMLElement} box @param {HTMLElement} toggle The button that does it.
+ * @param {(isEnlarged: boolean) => void} [tell]
  */
-export function makeEnlarging(box, toggle) {
+export function makeEnlarging(box, toggle, tell) {
   /** @type {[Element, number][]} */
   let scrolled = [];
   /** @type {AbortController | undefined} */
@@ -34,6 +35,7 @@ export function makeEnlarging(box, toggle) {
     // A finding's link may lead to a plot that this one covers.
     page.addEventListener("wanted", shrink, { signal: listening.signal });
     label();
+    tell?.(true);
   }
 
   function shrink() {
@@ -43,6 +45,7 @@ export function makeEnlarging(box, toggle) {
     box.classList.remove("enlarged");
     for (const [one, top] of scrolled) one.scrollTop = top;
     label();
+    tell?.(false);
   }
 
   toggle.onclick = () => (listening ? shrink() : enlarge());

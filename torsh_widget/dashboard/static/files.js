@@ -1,6 +1,6 @@
 // Files that the page writes and hands to the browser.
 
-/** @typedef {string | number | boolean | null | undefined} Cell What is absent stays empty. */
+/** @typedef {string | number | bigint | boolean | null | undefined} Cell What is absent stays empty. */
 
 // As in `spellings.py`. Spreadsheets take the full-width signs too.
 const LOOKS_LIKE_FORMULA = /^[=+\-@'＝＋－＠\s]/;
@@ -20,6 +20,7 @@ function numberText(value) {
 /** @param {Cell} cell */
 function cellText(cell) {
   if (typeof cell === "number") return numberText(cell);
+  if (typeof cell === "bigint") return String(cell);
   const plain = String(cell ?? "");
   const text = LOOKS_LIKE_FORMULA.test(plain) ? `'${plain}` : plain;
   return NEEDS_QUOTES.test(text) ? `"${text.replaceAll('"', '""')}"` : text;

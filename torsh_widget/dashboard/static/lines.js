@@ -10,7 +10,7 @@ import { lacksDetail, showRemark, whatDwarfs, whatIsLeftOut, whoIsMissing, whyEm
 import { openRun, runSelection } from "./runs.js";
 import { savedLines } from "./saved_lines.js";
 import { below, rangeOf, usualHighs } from "./scaling.js";
-import { stepOf, stepsInView } from "./window.js";
+import { chooseStep, stepOf } from "./window.js";
 
 /**
  * @typedef {object} Curve See `curves.py`.
@@ -277,9 +277,8 @@ function linePainter(context, log, { body, remark, ring }) {
       const { frame } = /** @type {any} */ (body).plot;
       const run = shown && runAt(shown, frame, frame.x_scale.compute(x), frame.y_scale.compute(y));
       if (run) return openRun(context, run);
-      if (context.offline) return;
-      const [first, last] = stepsInView(context);
-      context.choose({ step: Math.round(stepOf(context, x)), window: [first, last], follow: false });
+      // In a report, only the media can show another step.
+      if (!context.offline || context.part("shelf")) chooseStep(context, Math.round(stepOf(context, x)));
     },
   };
 }

@@ -3,7 +3,7 @@
 import { button, make, setText } from "./dom.js";
 import { openRun } from "./runs.js";
 
-const SHARED = /^(layout|comparison|run_rows|names|stored_runs)/;
+const SHARED = /^(layout|comparison|run_rows|names|stored_runs|shelf)/;
 
 /** @param {Map<string, any>} parts @param {string} opened A run's key, or "". @param {string} name */
 export function partOf(parts, opened, name) {

@@ -13,7 +13,7 @@ const ICONS = {
 };
 
 /** @param {string} label @param {...(keyof typeof ICONS)} icons */
-function iconButton(label, ...icons) {
+export function iconButton(label, ...icons) {
   const paths = icons.map((name) => shape("path", { d: ICONS[name], class: name }));
   const element = make(
     "button",

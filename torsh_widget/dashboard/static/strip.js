@@ -33,6 +33,21 @@ export function shiftWindow(context, key) {
   });
 }
 
+/**
+ * A curve's path in a box of 1000 by 100.
+ * @param {{x: Float64Array, value: Float64Array, attempt: Float64Array}} curve
+ * @param {(x: number) => number} share @param {number[]} span Of the values.
+ */
+export const miniature = ({ x, value, attempt }, share, [low, high]) =>
+  [...x.keys()]
+    .filter((at) => Number.isFinite(value[at]))
+    .map((at, index, all) => {
+      const height = high > low ? Math.max(-1, Math.min((value[at] - low) / (high - low), 2)) : 0.5;
+      const isJoined = index > 0 && attempt[at] === attempt[all[index - 1]];
+      return `${isJoined ? "L" : "M"}${(1000 * share(x[at])).toFixed(1)},${(90 - 80 * height).toFixed(1)}`;
+    })
+    .join("");
+
 /** The whole run in miniature, with a window to drag, resize or draw. @param {import("./context.js").Context} context */
 export function makeStrip(context) {
   const [picture, path] = [document.createElementNS(SVG, "svg"), document.createElementNS(SVG, "path")];
@@ -98,15 +113,8 @@ export function makeStrip(context) {
   /** @param {{x: Float64Array, value: Float64Array, attempt: Float64Array}} strip */
   function update({ x, value, attempt }) {
     const options = { fromZero: false, log: false, ignoreOutliers: context.choices().ignore_outliers };
-    const [low, high] = valueSpan([[[...value]]], options);
-    const moves = [...x.keys()]
-      .filter((at) => Number.isFinite(value[at]))
-      .map((at, index, all) => {
-        const height = high > low ? Math.max(-1, Math.min((value[at] - low) / (high - low), 2)) : 0.5;
-        const isJoined = index > 0 && attempt[at] === attempt[all[index - 1]];
-        return `${isJoined ? "L" : "M"}${(1000 * share(x[at])).toFixed(1)},${(90 - 80 * height).toFixed(1)}`;
-      });
-    path.setAttribute("d", moves.join("") || RULER);
+    const span = valueSpan([[[...value]]], options);
+    path.setAttribute("d", miniature({ x, value, attempt }, share, span) || RULER);
     const [first, last] = stepsInView(context);
     const [left, right] = [first, last].map((step) => Math.max(0, Math.min(share(xOf(context, step)), 1)));
     marker.style.left = `${100 * left}%`;

@@ -62,6 +62,12 @@ export function showSteps(context, from, to, more = {}) {
   else context.choose({ ...more, window: [first, Math.min(first + size, end)], follow: false });
 }
 
+/** The plots stop following, and stay as they are. @param {Context} context @param {number} step */
+export function chooseStep(context, step) {
+  const [first, last] = stepsInView(context);
+  context.choose({ step, window: [first, last], follow: false });
+}
+
 /** @typedef {{choices: Partial<import("./context.js").Choices>, panel: string}} Link See `links.py`. */
 
 /**

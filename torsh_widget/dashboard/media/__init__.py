@@ -1,0 +1,1 @@
+"""Brings texts, pictures, histograms and tables to the page. `static/media.js` shows them."""

@@ -1,0 +1,169 @@
+"""The selection of media that a report holds."""
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import zip_longest
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ... import wording
+from ...history.media import media_entries, media_steps
+from ...history.points import Steps
+from ...run.state import RunState
+from ..panels.media import in_order, kinds_by_name
+from .items import Item, Request, fetch_items, first_batch
+from .moments import loss_node, moment_at, sample_of, step_nodes
+from .shelf import shelf_parts
+from .tree import Node, node_of
+from .wishes import Pick, card_key
+
+_MOST_BYTES = 12 << 20
+_MOST_READ = 512 << 20  # bytes as they are stored, which bounds the time that saving takes
+_MOST_STEPS = 33  # of a card: halving a span five times gives so many
+_MOST_CARDS = 400
+_SLOW_REFUSAL = 2.0  # seconds
+
+
+class SavedMedia(NamedTuple):
+    parts: dict[str, bytes]
+    sentence: str  # on what they hold
+
+
+@dataclass
+class _Card:
+    key: str
+    state: RunState
+    name: str
+    steps: Steps
+    moments: dict[int, Node] = field(default_factory=dict)
+    sample: Node | None = None
+
+    def node(self) -> Node:
+        held = sorted(self.moments)
+        moments = [self.moments[step] for step in held]
+        told = {"key": self.key, "steps": step_nodes(np.array(held)), "first": self.steps[0]}
+        return node_of(told | {"moments": moments, "sample": self.sample})
+
+
+class _Room:
+    """Fetches items, and counts them against the report's bounds."""
+
+    def __init__(self) -> None:
+        self.is_full = False
+        self.lacking: set[Request] = set()
+        self._items: dict[Request, Item] = {}
+        self._out_of_reach: dict[RunState, Item] = {}
+        self._parts: set[str] = set()
+        self._bytes = self._read = 0
+
+    def fetch(self, requests: Sequence[Request]) -> Mapping[Request, Item]:
+        while missing := [request for request in requests if request not in self._items]:
+            batch = first_batch(missing)
+            state = batch[0].state
+            known, began = self._out_of_reach.get(state), time.monotonic()
+            items = [known] * len(batch) if known else fetch_items(batch)
+            self._items.update(zip(batch, items, strict=True))
+            self._read += sum(request.entry.size for request in batch)
+            self.lacking.update(one for one in batch if self._items[one].is_lacking)
+            # Each further question to a link that is down would wait as long.
+            if all(item.may_come for item in items) and time.monotonic() - began > _SLOW_REFUSAL:
+                self._out_of_reach[state] = items[0]
+        return self._items
+
+    def take(self, node: Node | None) -> Node | None:
+        """None if it does not fit."""
+        parts = node.as_parts() if node else {}
+        size = sum(len(part) for name, part in parts.items() if name not in self._parts)
+        self.is_full = self._bytes + size > _MOST_BYTES or self._read > _MOST_READ
+        if self.is_full:
+            return None
+        self._bytes += size
+        self._parts.update(parts)
+        return node
+
+
+def saved_media(states: Mapping[str, RunState], choices: dict[str, Any]) -> SavedMedia:
+    """Every card's last step, then its first, then ever more between them, while there is room."""
+    cards, card_count = _cards(states, choices)
+    if not cards:
+        return SavedMedia({}, "")
+    room = _Room()
+    for card, place in _turns(cards):
+        if room.is_full:
+            break
+        if place is None:
+            _add_sample(card, room)
+        else:
+            _add_moment(card, place, room)
+    kept = [card for card in cards if card.moments]
+    losses = []
+    for key, state in states.items():
+        if any(card.state is state for card in kept):
+            with state.held():
+                losses.append(loss_node(key, state))
+    sentence = _sentence(kept, card_count, len(room.lacking))
+    return SavedMedia(shelf_parts([card.node() for card in kept], losses, holds=sentence), sentence)
+
+
+def _cards(states: Mapping[str, RunState], choices: dict[str, Any]) -> tuple[list[_Card], int]:
+    """The runs take turns, the opened one first. Also how many there are in all."""
+    runs = sorted(states, key=lambda key: key != choices.get("opened"))
+    names = [[(run, name) for name in in_order(kinds_by_name(states[run]))] for run in runs]
+    every = [card for turn in zip_longest(*names) for card in turn if card]
+    cards = []
+    for run, name in every[:_MOST_CARDS]:
+        key, state = card_key(run, name), states[run]
+        with state.held():
+            steps = media_steps(state.history, name)
+        if len(steps):
+            cards.append(_Card(key, state, name, steps))
+    return cards, len(every)
+
+
+def _turns(cards: list[_Card]) -> Iterator[tuple[_Card, int | None]]:
+    """A card and a place among its steps. None stands for its histograms over the steps."""
+    spreads = [_spread(len(card.steps)) for card in cards]
+    for turn in range(_MOST_STEPS):
+        yield from ((card, one[turn]) for card, one in zip(cards, spreads, strict=True) if turn < len(one))
+        if turn == 1:
+            yield from ((card, None) for card in cards)
+
+
+def _spread(count: int) -> list[int]:
+    """Places in such an order that any first few are spread evenly."""
+    places = [count - 1]
+    for halvings in range((_MOST_STEPS - 1).bit_length()):
+        places += np.linspace(0, count - 1, 2**halvings + 1).round().astype(int).tolist()
+    return list(dict.fromkeys(places))
+
+
+def _add_moment(card: _Card, place: int, room: _Room) -> None:
+    step, later = int(card.steps[place]), card.steps[place + 1 : place + 2].tolist()
+    with card.state.held():
+        if not media_entries(card.state.history, card.name, step, step):  # a restart has just replaced it
+            return
+        moment = moment_at(card.state, card.name, step, Pick(), with_spares=True)
+    items = room.fetch(list(moment.requests.values()))
+    if node := room.take(moment.node(items.get, next=later[0] if later else None)):
+        card.moments[step] = node
+
+
+def _add_sample(card: _Card, room: _Room) -> None:
+    with card.state.held():
+        if "histogram" not in kinds_by_name(card.state).get(card.name, ()):
+            return
+        sample = sample_of(card.state, card.name, media_steps(card.state.history, card.name), Pick(), {})
+    card.sample = room.take(sample.node(room.fetch(sample.requests).get))
+
+
+def _sentence(kept: list[_Card], card_count: int, lacking: int) -> str:
+    held, logged = sum(len(card.moments) for card in kept), sum(len(card.steps) for card in kept)
+    cards = wording.count(card_count, "card")
+    if len(kept) < card_count:
+        cards = f"{len(kept):,} of {cards}"
+    most = max((len(card.moments) for card in kept), default=0)
+    steps = "every step" if held == logged else f"up to {wording.count(most, 'step')} each, spread over the run"
+    failed = f" {wording.count(lacking, 'item')} could not be had." if lacking else ""
+    return f"Of the media, this report holds {cards}, at {steps}.{failed}"

@@ -1,0 +1,187 @@
+// One name of one run. Its label and its items change in the same frame, so neither is ever the other's.
+
+import { make, setOptions, setText } from "./dom.js";
+import { makeEnlarging } from "./enlarging.js";
+import { download, fileStem } from "./files.js";
+import { chooseItems } from "./media_choice.js";
+import { histogramView } from "./media_histogram.js";
+import { makePager } from "./media_pager.js";
+import { decoded, pictureView } from "./media_picture.js";
+import { stepLabel } from "./media_steps.js";
+import { tableView } from "./media_table.js";
+import { textView } from "./media_text.js";
+import { wish, wishesOf } from "./media_wishes.js";
+import { iconButton } from "./plot_controls.js";
+
+/** @typedef {import("./media.js").Pick} Pick */
+/** @typedef {import("./media_choice.js").Showing} Showing */
+/**
+ * @typedef {object} Place What the tab tells a card.
+ * @property {string} name
+ * @property {import("./media.js").Run} run
+ * @property {boolean} isOfSeveral
+ * @property {import("./media.js").Track | undefined} track
+ * @property {number} step The slider's.
+ * @property {import("./media.js").Sample[]} samples Of this name in every run on show, which share an axis.
+ */
+/**
+ * @typedef {object} Frame What a card tells the view of its items.
+ * @property {Place} place
+ * @property {Pick} pick
+ * @property {(change: Pick) => void} repick
+ * @property {boolean} isEnlarged
+ * @property {() => void} enlarge
+ * @property {import("./media_choice.js").Wait} wait
+ * @property {(HTMLImageElement | undefined)[]} pictures Decoded, one for each item.
+ */
+/**
+ * @typedef {object} ItemView
+ * @property {HTMLElement} element
+ * @property {(showing: Showing, frame: Frame) => void} update
+ * @property {(item: any) => {file: Blob, ending: string}} [save]
+ * @property {() => void} [remove]
+ */
+
+/** @returns {ItemView} */
+function lackingView() {
+  const element = make("div", "empty");
+  return { element, update: ({ items }) => setText(element, items[0].cause) };
+}
+
+/** @type {Record<string, (context: import("./context.js").Context) => ItemView>} */
+const VIEWS = { image: pictureView, text: textView, table: tableView, histogram: histogramView, lacking: lackingView };
+
+/** @param {string} key @param {import("./context.js").Context} context */
+export function makeMediaCard(key, context) {
+  const [title, run, step] = [make("span", "title"), make("span", "run", make("i"), make("span")), make("span", "at")];
+  const [earlier, rank, ranks] = [make("span", "earlier", "earlier"), make("span", "rank"), make("select")];
+  const [pager, toggle, saver] = [makePager("item"), iconButton("Enlarge", "grow", "shrink"), iconButton("Save", "save")];
+  const [stage, instead, said] = [make("div", "stage"), make("div", "empty"), make("div", "said")];
+  const label = make("span", "which", run, step, earlier, rank, ranks, pager.element);
+  const controls = make("div", "plot-controls", make("div", "buttons", saver, toggle));
+  const element = make("section", "card exhibit", make("div", "caption", title, label), controls, stage, instead, said);
+  [ranks.ariaLabel, said.role] = ["Rank", "status"];
+  earlier.title = "This is the latest at or before the slider's step.";
+  const enlarging = makeEnlarging(element, toggle, (isEnlarged) => {
+    if (isEnlarged || wishesOf(context).enlarged === key) wish(context, { enlarged: isEnlarged ? key : "" });
+  });
+  /** @type {{kind: string, view: ItemView} | undefined} */
+  let current;
+  /** @type {Showing | undefined} */
+  let shown;
+  /** @type {Place} */
+  let place;
+  /** @type {Map<object, HTMLImageElement | undefined>} */
+  let pictures = new Map();
+  let [isDecoding, isRemoved] = [false, false];
+
+  const pick = () => wishesOf(context).picks[key] ?? {};
+  /** @param {Pick} change */
+  const repick = (change) => wish(context, { picks: { ...wishesOf(context).picks, [key]: { ...pick(), ...change } } });
+  ranks.onchange = () => repick({ rank: Number(ranks.value) });
+
+  saver.onclick = () => {
+    shown?.items.forEach((item, at) => {
+      const saved = item.kind === current?.kind && current?.view.save?.(item);
+      if (!saved || !shown) return;
+      const whose = [place.isOfSeveral && fileStem(place.run.label), fileStem(place.name), `step${shown.moment.step}`];
+      const which = [shown.moment.ranks.length > 1 && `rank${shown.rank}`, shown.count > 1 && shown.indices[at] + 1];
+      download(saved.file, `${[...whose, ...which, item.is_cut && "reduced"].filter(Boolean).join("-")}.${saved.ending}`);
+    });
+  };
+
+  /** @returns {import("./media_choice.js").Wait} */
+  function whyWait() {
+    if (context.offline) return "report";
+    if (element.closest(".stale")) return "kernel";
+    return context.part("shelf")?.cannot_ask ? "cell" : "loading";
+  }
+
+  /** @param {Showing | undefined} showing */
+  function setLabel(showing) {
+    setText(step, showing ? stepLabel(showing.moment.step) : "");
+    earlier.hidden = !showing || showing.moment.step >= place.step || element.classList.contains("waits");
+    const all = showing?.moment.ranks.map(([one]) => [String(one), `rank ${one}`]) ?? [];
+    ranks.hidden = all.length < 2;
+    if (!ranks.hidden) setOptions(ranks, all, String(showing?.rank));
+    rank.hidden = all.length !== 1 || !(showing?.rank || context.part("header").has_several_ranks);
+    setText(rank, all[0]?.[1] ?? "");
+    pager.element.hidden = !showing || showing.count < 2;
+    if (!showing) return;
+    const { indices, count, mayGather } = showing;
+    const isGathered = indices.length > 1;
+    const some = indices.length === count ? `all ${count}` : `1–${indices.length} of ${count.toLocaleString("en-US")}`;
+    const text = isGathered ? some : `${indices[0] + 1} of ${count.toLocaleString("en-US")}`;
+    const first = isGathered || (mayGather && (pick().index ?? null) !== null) ? -1 : 0;
+    const page = isGathered ? -1 : indices[0];
+    pager.update(text, { page, first, last: count - 1 }, (index) => repick({ index: index < 0 ? null : index }));
+  }
+
+  /** @param {Showing | undefined} showing @param {import("./media_choice.js").Wait} wait */
+  function setItems(showing, wait) {
+    const kind = showing && (showing.items.find((item) => item.kind !== "lacking")?.kind ?? "lacking");
+    if (kind !== current?.kind) {
+      current?.view.remove?.();
+      current = kind && { kind, view: VIEWS[kind](context) };
+      stage.replaceChildren(...(current ? [current.view.element] : []));
+    }
+    const isCut = showing?.items.some((item) => item.is_cut);
+    saver.hidden = !current?.view.save;
+    saver.title = isCut ? "Save what is shown, which is reduced. Enlarge it first for more." : "Save";
+    if (!showing) return;
+    const [isEnlarged, enlarge] = [element.classList.contains("enlarged"), () => toggle.click()];
+    const own = showing.items.map((item) => pictures.get(item));
+    current?.view.update(showing, { place, pick: pick(), repick, isEnlarged, enlarge, wait, pictures: own });
+  }
+
+  /** @param {ReturnType<typeof chooseItems>} chosen */
+  function show({ showing, said: text, waits }) {
+    shown = showing;
+    element.classList.toggle("waits", waits);
+    [stage.hidden, instead.hidden, said.hidden] = [!showing, Boolean(showing), !showing || !text];
+    setText(showing ? said : instead, text);
+    setText(showing ? instead : said, "");
+    element.classList.toggle("loading-now", text.startsWith("Loading"));
+    setLabel(showing);
+    setItems(showing, whyWait());
+  }
+
+  function render() {
+    if (isDecoding || isRemoved) return;
+    const wanted = { step: place.step, follows: context.choices().step === null, pick: pick(), wait: whyWait() };
+    const chosen = chooseItems(place.track, wanted, shown);
+    const images = chosen.showing?.items.filter((item) => item.kind === "image") ?? [];
+    if (images.every((item) => pictures.has(item))) return show(chosen);
+    // A picture that is shown before it is decoded is blank for a frame or two.
+    isDecoding = true;
+    Promise.all(images.map((item) => pictures.get(item) ?? decoded(item)))
+      .then((ready) => {
+        [isDecoding, pictures] = [false, new Map(images.map((item, at) => [item, ready[at]]))];
+        if (!isRemoved) show(chosen);
+        render();
+      })
+      .catch(context.fail);
+  }
+
+  show({ said: "", waits: false });
+  return {
+    element,
+    /** @param {Place} next */
+    update(next) {
+      place = next;
+      setText(title, place.name);
+      setText(/** @type {Element} */ (run.lastChild), place.run.label);
+      [title.title, run.title, run.hidden] = [place.name, place.run.label, !place.isOfSeveral];
+      Object.assign(element.dataset, { media: place.name, run: place.run.label });
+      element.classList.toggle("of-run", place.isOfSeveral);
+      element.style.setProperty("--run", place.run.colour);
+      render();
+    },
+    remove() {
+      isRemoved = true;
+      enlarging.shrink();
+      current?.view.remove?.();
+      element.remove();
+    },
+  };
+}
