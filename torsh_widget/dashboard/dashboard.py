@@ -33,7 +33,13 @@ _HIDDEN_TAB_INTERVAL = 2.0
 _RANKS_A_SECOND = 200  # a wide job's hidden tabs wait longer, or they would hold up the shown one
 _MOST_ANSWERS = 2000  # that are kept of one run
 # No panel depends on these. Some change at each keystroke, and some hold thousands of keys.
-_OF_THE_PAGE: dict[str, Any] = {"leaderboard": {}, "media": {}, "left_out": (), "unticked": (), "filtered_out": ()}
+_OF_THE_PAGE: dict[str, Any] = {
+    "leaderboard": {},
+    "media": {},
+    "left_out": (),
+    "unticked": (),
+    "filtered_out": (),
+}
 
 
 class Dashboard:

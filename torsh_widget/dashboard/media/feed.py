@@ -131,10 +131,12 @@ class MediaFeed:
         return bool(gone)
 
     def _begin(self, asked: _Asked, states: Mapping[str, RunState], now: float) -> None:
-        plans, losses = {}, {}
+        plans: dict[str, _Plan] = {}
+        losses: dict[str, Node] = {}
         for run, name in asked.cards:
             key, state = card_key(run, name), states[run]
-            track = self._tracks[key] = self._tracks.pop(key, None) or Track(state, name)
+            track = self._tracks.pop(key) if key in self._tracks else Track(state, name)
+            self._tracks[key] = track
             with state.held():
                 plans[key] = _plan(track, key, asked)
                 losses[run] = losses.get(run) or loss_node(run, state)

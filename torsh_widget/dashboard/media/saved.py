@@ -164,6 +164,8 @@ def _sentence(kept: list[_Card], card_count: int, lacking: int) -> str:
     if len(kept) < card_count:
         cards = f"{len(kept):,} of {cards}"
     most = max((len(card.moments) for card in kept), default=0)
-    steps = "every step" if held == logged else f"up to {wording.count(most, 'step')} each, spread over the run"
+    steps = (
+        "every step" if held == logged else f"up to {wording.count(most, 'step')} each, spread over the run"
+    )
     failed = f" {wording.count(lacking, 'item')} could not be had." if lacking else ""
     return f"Of the media, this report holds {cards}, at {steps}.{failed}"

@@ -44,8 +44,8 @@ def on_show(catalogue: dict[str, Any], wishes: Wishes, hidden: Collection[str]) 
     if not side_by_side:
         return []
     words = wishes.search.lower().split()
-    names = [name for name in catalogue["names"] if all(word in name.lower() for word in words)]
-    names = _page(names, wishes.page, catalogue["names_a_page"][side_by_side])
+    found = [name for name in catalogue["names"] if all(word in name.lower() for word in words)]
+    names = _page(found, wishes.page, catalogue["names_a_page"][side_by_side])
     return [(run, name) for name in names for run in _page(runs, wishes.run_page, side_by_side)]
 
 

@@ -48,11 +48,15 @@ export function commonSpan(histograms) {
 export function rebinned({ counts, edges }, [start, end], count) {
   const [rows, total] = [new Float64Array(count + 2), sumOf(counts)];
   const placeOf = (/** @type {number} */ value) => ((value - start) / (end - start)) * count;
-  const rowAt = (/** @type {number} */ place) => (place === count ? count : Math.max(0, Math.min(Math.floor(place) + 1, count + 1)));
+  const rowAt = (/** @type {number} */ place) =>
+    place === count ? count : Math.max(0, Math.min(Math.floor(place) + 1, count + 1));
   counts.forEach((amount, at) => {
     const [from, to] = [placeOf(edges[at]), placeOf(edges[at + 1])];
     const [first, last] = [rowAt(from), rowAt(to)];
-    if (first === last || !Number.isFinite(to - from)) return void (rows[first] += amount / total);
+    if (first === last || !Number.isFinite(to - from)) {
+      rows[first] += amount / total;
+      return;
+    }
     for (let row = first; row <= last; row++) {
       const covered = (row === last ? to : row) - (row === first ? from : row - 1);
       rows[row] += ((amount / total) * covered) / (to - from);

@@ -49,17 +49,39 @@ function lackingView() {
 }
 
 /** @type {Record<string, (context: import("./context.js").Context) => ItemView>} */
-const VIEWS = { image: pictureView, text: textView, table: tableView, histogram: histogramView, lacking: lackingView };
+const VIEWS = {
+  image: pictureView,
+  text: textView,
+  table: tableView,
+  histogram: histogramView,
+  lacking: lackingView,
+};
 
 /** @param {string} key @param {import("./context.js").Context} context */
 export function makeMediaCard(key, context) {
-  const [title, run, step] = [make("span", "title"), make("span", "run", make("i"), make("span")), make("span", "at")];
+  const [title, run, step] = [
+    make("span", "title"),
+    make("span", "run", make("i"), make("span")),
+    make("span", "at"),
+  ];
   const [earlier, rank, ranks] = [make("span", "earlier", "earlier"), make("span", "rank"), make("select")];
-  const [pager, toggle, saver] = [makePager("item"), iconButton("Enlarge", "grow", "shrink"), iconButton("Save", "save")];
+  const [pager, toggle, saver] = [
+    makePager("item"),
+    iconButton("Enlarge", "grow", "shrink"),
+    iconButton("Save", "save"),
+  ];
   const [stage, instead, said] = [make("div", "stage"), make("div", "empty"), make("div", "said")];
   const label = make("span", "which", run, step, earlier, rank, ranks, pager.element);
   const controls = make("div", "plot-controls", make("div", "buttons", saver, toggle));
-  const element = make("section", "card exhibit", make("div", "caption", title, label), controls, stage, instead, said);
+  const element = make(
+    "section",
+    "card exhibit",
+    make("div", "caption", title, label),
+    controls,
+    stage,
+    instead,
+    said,
+  );
   [ranks.ariaLabel, said.role] = ["Rank", "status"];
   earlier.title = "This is the latest at or before the slider's step.";
   const enlarging = makeEnlarging(element, toggle, (isEnlarged) => {
@@ -77,16 +99,27 @@ export function makeMediaCard(key, context) {
 
   const pick = () => wishesOf(context).picks[key] ?? {};
   /** @param {Pick} change */
-  const repick = (change) => wish(context, { picks: { ...wishesOf(context).picks, [key]: { ...pick(), ...change } } });
+  const repick = (change) =>
+    wish(context, { picks: { ...wishesOf(context).picks, [key]: { ...pick(), ...change } } });
   ranks.onchange = () => repick({ rank: Number(ranks.value) });
 
   saver.onclick = () => {
     shown?.items.forEach((item, at) => {
       const saved = item.kind === current?.kind && current?.view.save?.(item);
       if (!saved || !shown) return;
-      const whose = [place.isOfSeveral && fileStem(place.run.label), fileStem(place.name), `step${shown.moment.step}`];
-      const which = [shown.moment.ranks.length > 1 && `rank${shown.rank}`, shown.count > 1 && shown.indices[at] + 1];
-      download(saved.file, `${[...whose, ...which, item.is_cut && "reduced"].filter(Boolean).join("-")}.${saved.ending}`);
+      const whose = [
+        place.isOfSeveral && fileStem(place.run.label),
+        fileStem(place.name),
+        `step${shown.moment.step}`,
+      ];
+      const which = [
+        shown.moment.ranks.length > 1 && `rank${shown.rank}`,
+        shown.count > 1 && shown.indices[at] + 1,
+      ];
+      download(
+        saved.file,
+        `${[...whose, ...which, item.is_cut && "reduced"].filter(Boolean).join("-")}.${saved.ending}`,
+      );
     });
   };
 
@@ -110,11 +143,14 @@ export function makeMediaCard(key, context) {
     if (!showing) return;
     const { indices, count, mayGather } = showing;
     const isGathered = indices.length > 1;
-    const some = indices.length === count ? `all ${count}` : `1–${indices.length} of ${count.toLocaleString("en-US")}`;
+    const some =
+      indices.length === count ? `all ${count}` : `1–${indices.length} of ${count.toLocaleString("en-US")}`;
     const text = isGathered ? some : `${indices[0] + 1} of ${count.toLocaleString("en-US")}`;
     const first = isGathered || (mayGather && (pick().index ?? null) !== null) ? -1 : 0;
     const page = isGathered ? -1 : indices[0];
-    pager.update(text, { page, first, last: count - 1 }, (index) => repick({ index: index < 0 ? null : index }));
+    pager.update(text, { page, first, last: count - 1 }, (index) =>
+      repick({ index: index < 0 ? null : index }),
+    );
   }
 
   /** @param {Showing | undefined} showing @param {import("./media_choice.js").Wait} wait */
@@ -148,7 +184,12 @@ export function makeMediaCard(key, context) {
 
   function render() {
     if (isDecoding || isRemoved) return;
-    const wanted = { step: place.step, follows: context.choices().step === null, pick: pick(), wait: whyWait() };
+    const wanted = {
+      step: place.step,
+      follows: context.choices().step === null,
+      pick: pick(),
+      wait: whyWait(),
+    };
     const chosen = chooseItems(place.track, wanted, shown);
     const images = chosen.showing?.items.filter((item) => item.kind === "image") ?? [];
     if (images.every((item) => pictures.has(item))) return show(chosen);

@@ -18,7 +18,9 @@ import { latestStep, nextStep, stepLabel } from "./media_steps.js";
 /** As `moment_at` in `moments.py`. @param {Moment} moment @param {Pick} pick @returns {Showing | undefined} */
 function showingOf(moment, pick) {
   const [rank, count] = moment.ranks.find(([one]) => one === pick.rank) ?? moment.ranks[0];
-  const own = moment.places.flatMap(([one, index], at) => (one === rank ? { index, item: moment.items[at] } : []));
+  const own = moment.places.flatMap(([one, index], at) =>
+    one === rank ? { index, item: moment.items[at] } : [],
+  );
   const kinds = new Set(own.map(({ item }) => item.kind).filter((kind) => kind !== "lacking"));
   const mayGather = count > 1 && kinds.size === 1 && (kinds.has("image") || kinds.has("text"));
   const index = Math.min(pick.index ?? 0, count - 1);
@@ -59,7 +61,11 @@ export function chooseItems(track, { step, follows, pick, wait }, before) {
   const exact = held[0]?.step === due ? showingOf(held[0], pick) : undefined;
   if (exact) {
     const later = exact.moment.next ?? Number.POSITIVE_INFINITY;
-    return { showing: exact, said: later <= step ? waitText("the steps in between", wait) : "", waits: false };
+    return {
+      showing: exact,
+      said: later <= step ? waitText("the steps in between", wait) : "",
+      waits: false,
+    };
   }
   const isOtherItem = held[0]?.step === due;
   // The newest comes unasked, also during a cell.

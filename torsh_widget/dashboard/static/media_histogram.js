@@ -19,7 +19,9 @@ const WARNING = "#dd5a1c";
 
 /** @param {Sample | null | undefined} sample @returns {{step: number, histogram: Histogram}[]} */
 const columnsOf = (sample) =>
-  sample?.items.flatMap((histogram, at) => (histogram.kind === "histogram" ? { step: sample.steps[at], histogram } : [])) ?? [];
+  sample?.items.flatMap((histogram, at) =>
+    histogram.kind === "histogram" ? { step: sample.steps[at], histogram } : [],
+  ) ?? [];
 
 /** With half a gap to spare at each end. @param {number[]} steps */
 function stepSpan(steps) {
@@ -51,10 +53,14 @@ function paint(canvas, columns, spans, colour) {
   const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
   pen.clearRect(0, 0, COLUMNS, ROWS);
   const xs = columns.map(({ step }) => COLUMNS * shareOf(step, spans.steps));
-  const half = xs.length > 1 ? (xs[xs.length - 1] - xs[0]) / (xs.length - 1) / 2 : Math.min(xs[0], COLUMNS - xs[0]);
+  const half =
+    xs.length > 1 ? (xs[xs.length - 1] - xs[0]) / (xs.length - 1) / 2 : Math.min(xs[0], COLUMNS - xs[0]);
   const marked = columns.filter(({ histogram }, at) => {
     const left = Math.round(at ? (xs[at - 1] + xs[at]) / 2 : xs[at] - half);
-    const width = Math.max(Math.round(at + 1 < xs.length ? (xs[at] + xs[at + 1]) / 2 : xs[at] + half) - left, 1);
+    const width = Math.max(
+      Math.round(at + 1 < xs.length ? (xs[at] + xs[at + 1]) / 2 : xs[at] + half) - left,
+      1,
+    );
     const { rows, under, over } = rebinned(histogram, spans.values, ROWS);
     const fullest = Math.max(...rows, under, over);
     pen.fillStyle = colour;
@@ -63,7 +69,10 @@ function paint(canvas, columns, spans, colour) {
       pen.fillRect(left, ROWS - 1 - row, width, 1);
     });
     [pen.fillStyle, pen.globalAlpha] = [WARNING, 1];
-    const [isOver, isUnder] = [over > NOTABLE || histogram.above + histogram.nan > 0, under > NOTABLE || histogram.below > 0];
+    const [isOver, isUnder] = [
+      over > NOTABLE || histogram.above + histogram.nan > 0,
+      under > NOTABLE || histogram.below > 0,
+    ];
     if (isOver) pen.fillRect(left, 0, width, 1);
     if (isUnder) pen.fillRect(left, ROWS - 1, width, 1);
     return isOver || isUnder;
@@ -91,7 +100,12 @@ export function histogramView(context) {
   const canvas = Object.assign(make("canvas"), { width: COLUMNS, height: ROWS });
   const [yAxis, xAxis, marker] = [make("div", "y-ticks"), make("div", "x-ticks"), make("i", "marker")];
   const [bars, ownAxis] = [shape("path", {}), make("div", "own-ticks")];
-  const own = make("div", "own", shape("svg", { viewBox: `0 0 100 ${ROWS}`, preserveAspectRatio: "none" }, bars), ownAxis);
+  const own = make(
+    "div",
+    "own",
+    shape("svg", { viewBox: `0 0 100 ${ROWS}`, preserveAspectRatio: "none" }, bars),
+    ownAxis,
+  );
   const [apart, finite, about] = [make("span", "apart"), make("span", "words"), make("span", "about")];
   const map = make("div", "over-steps", canvas, marker);
   const plots = make("div", "plots", yAxis, map, own, make("span", "unit", "step"), xAxis);
@@ -105,7 +119,9 @@ export function histogramView(context) {
   /** @param {MouseEvent} event */
   function columnAt(event) {
     const step = spans.steps[0] + (event.offsetX / canvas.clientWidth) * (spans.steps[1] - spans.steps[0]);
-    return columns.reduce((best, one) => (Math.abs(one.step - step) < Math.abs(best.step - step) ? one : best));
+    return columns.reduce((best, one) =>
+      Math.abs(one.step - step) < Math.abs(best.step - step) ? one : best,
+    );
   }
   canvas.onclick = (event) => columns.length && chooseStep(context, columnAt(event).step);
   canvas.onpointermove = (event) => {
@@ -117,15 +133,34 @@ export function histogramView(context) {
   /** @param {Histogram} histogram @param {number} step @param {import("./media_card.js").Frame} frame */
   function drawMap(histogram, step, { place, isEnlarged }) {
     const [sample, all] = [place.track?.sample, place.samples.flatMap(columnsOf)];
-    const inputs = [sample, isEnlarged, place.run.colour, all.length ? place.samples.length : histogram, ...place.samples];
+    const inputs = [
+      sample,
+      isEnlarged,
+      place.run.colour,
+      all.length ? place.samples.length : histogram,
+      ...place.samples,
+    ];
     if (inputs.every((one, at) => one === drawnFrom[at])) return;
     drawnFrom = inputs;
     const known = all.length ? all : [{ step, histogram }];
     columns = columnsOf(sample);
-    spans = { steps: stepSpan(known.map((one) => one.step)), values: commonSpan(known.map((one) => one.histogram)) };
+    spans = {
+      steps: stepSpan(known.map((one) => one.step)),
+      values: commonSpan(known.map((one) => one.histogram)),
+    };
     marked = paint(canvas, columns, spans, place.run.colour);
-    setTicks(yAxis, tickers.x(spans.values[0], spans.values[1], "value", isEnlarged ? 8 : 4), spans.values, "bottom");
-    setTicks(xAxis, tickers.x(spans.steps[0], spans.steps[1], "step", isEnlarged ? 8 : 3), spans.steps, "left");
+    setTicks(
+      yAxis,
+      tickers.x(spans.values[0], spans.values[1], "value", isEnlarged ? 8 : 4),
+      spans.values,
+      "bottom",
+    );
+    setTicks(
+      xAxis,
+      tickers.x(spans.steps[0], spans.steps[1], "step", isEnlarged ? 8 : 3),
+      spans.steps,
+      "left",
+    );
   }
 
   /** One that lies mostly beyond the axis gets its own, whose ends are written on it. @param {Histogram} histogram */
@@ -163,7 +198,11 @@ export function histogramView(context) {
     },
     save({ counts, edges, nan, below, above }) {
       const bins = Array.from(counts, (count, at) => [edges[at], edges[at + 1], count]);
-      const odd = [[Number.NEGATIVE_INFINITY, below], [Number.POSITIVE_INFINITY, above], [Number.NaN, nan]];
+      const odd = [
+        [Number.NEGATIVE_INFINITY, below],
+        [Number.POSITIVE_INFINITY, above],
+        [Number.NaN, nan],
+      ];
       const rest = odd.filter(([, count]) => count).map(([value, count]) => [value, value, count]);
       return { file: csvFile(["from", "to", "count"], [...bins, ...rest]), ending: "csv" };
     },

@@ -8,7 +8,10 @@ const blankTile = make("figure", "", make("div", "frame"), make("figcaption"));
 
 /** Undefined if the browser cannot read it. @param {any} item */
 export function decoded({ format, data, caption }) {
-  const picture = Object.assign(new Image(), { src: `data:image/${format};base64,${data}`, alt: caption ?? "" });
+  const picture = Object.assign(new Image(), {
+    src: `data:image/${format};base64,${data}`,
+    alt: caption ?? "",
+  });
   return picture.decode().then(
     () => picture,
     () => undefined,
@@ -49,7 +52,12 @@ export function pictureView() {
     if (!pictures.length || !tiles.clientWidth) return;
     const aspect = pictures[0].naturalWidth / pictures[0].naturalHeight;
     const words = tiles.classList.contains("captioned") ? CAPTION : 0;
-    const { columns, room } = bestTiling(tiles.children.length, aspect, [tiles.clientWidth, tiles.clientHeight], words);
+    const { columns, room } = bestTiling(
+      tiles.children.length,
+      aspect,
+      [tiles.clientWidth, tiles.clientHeight],
+      words,
+    );
     for (const picture of pictures) fit(picture, room);
     const widest = Math.max(...pictures.map((picture) => Number.parseFloat(picture.style.width)));
     tiles.style.gridTemplateColumns = `repeat(${columns}, ${words ? Math.min(room[0], 2 * widest) : widest}px)`;
@@ -73,7 +81,11 @@ export function pictureView() {
       const real = items.filter((item) => item.kind === "image");
       const sizes = [...new Set(real.map((item) => `${item.width} × ${item.height}`))];
       const remarks = [...new Set(real.map((item) => item.remark))];
-      const facts = [sizes.length === 1 && sizes[0], real.some((item) => item.is_cut) && "shown reduced", ...remarks];
+      const facts = [
+        sizes.length === 1 && sizes[0],
+        real.some((item) => item.is_cut) && "shown reduced",
+        ...remarks,
+      ];
       caption.title = isOne ? (items[0].caption ?? "") : "";
       about.title = facts.filter(Boolean).join(" · ");
       for (const one of [caption, about]) setText(one, one.title);
@@ -81,7 +93,10 @@ export function pictureView() {
     },
     save({ format, data }) {
       const bytes = Uint8Array.from(atob(data), (letter) => letter.charCodeAt(0));
-      return { file: new Blob([bytes], { type: `image/${format}` }), ending: format === "jpeg" ? "jpg" : format };
+      return {
+        file: new Blob([bytes], { type: `image/${format}` }),
+        ending: format === "jpeg" ? "jpg" : format,
+      };
     },
     remove: () => resizes.disconnect(),
   };

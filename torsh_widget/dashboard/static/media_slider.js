@@ -28,9 +28,17 @@ export function makeSlider(context) {
   const input = make("input");
   Object.assign(input, { type: "range", step: "1", ariaLabel: "Step of the media" });
   input.title = "Drag, or use the arrow keys. Home goes to the first step, and End follows the newest.";
-  const picture = shape("svg", { viewBox: "0 0 1000 100", preserveAspectRatio: "none", "aria-hidden": "true" });
+  const picture = shape("svg", {
+    viewBox: "0 0 1000 100",
+    preserveAspectRatio: "none",
+    "aria-hidden": "true",
+  });
   const pager = makePager("step");
-  const follow = button("", () => (context.choices().step === null ? choose(newest) : resume()), "toggle follow");
+  const follow = button(
+    "",
+    () => (context.choices().step === null ? choose(newest) : resume()),
+    "toggle follow",
+  );
   const element = make("div", "step-bar", make("div", "rail", picture, input), pager.element, follow);
 
   const resume = () => context.choose({ step: null, window: null, follow: true });

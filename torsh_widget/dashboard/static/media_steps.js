@@ -30,7 +30,8 @@ export const stepBefore = (tracks, step) =>
   Math.max(...tracks.flatMap((track) => latestStep(track, Math.ceil(step) - 1) ?? []));
 
 /** @param {Track[]} tracks @param {number} step */
-export const stepAfter = (tracks, step) => Math.min(...tracks.flatMap((track) => nextStep(track, step) ?? []));
+export const stepAfter = (tracks, step) =>
+  Math.min(...tracks.flatMap((track) => nextStep(track, step) ?? []));
 
 /** @param {Track[]} tracks @param {number} step */
 export function nearestStep(tracks, step) {

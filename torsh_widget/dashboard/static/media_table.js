@@ -14,7 +14,8 @@ const blankHeading = make("th", "", make("button"));
 const blankCell = make("td", "", make("div"));
 
 /** @param {Cell} cell */
-const valueIn = (cell) => (Array.isArray(cell) ? (/\d/.test(cell[0]) ? BigInt(cell[0]) : Number(cell[0])) : cell);
+const valueIn = (cell) =>
+  Array.isArray(cell) ? (/\d/.test(cell[0]) ? BigInt(cell[0]) : Number(cell[0])) : cell;
 
 /** Numbers, then texts, then NaN, then what is absent, whichever the direction. @param {Cell[]} column @param {boolean} descends */
 function orderOf(column, descends) {
@@ -30,7 +31,9 @@ function orderOf(column, descends) {
 
 /** With digits enough that no two numbers look alike, and no fraction looks whole. @param {Cell[]} column */
 function writerOf(column) {
-  const fractions = [...new Set(column.flatMap((cell) => (typeof cell === "number" && cell % 1 ? cell : [])))];
+  const fractions = [
+    ...new Set(column.flatMap((cell) => (typeof cell === "number" && cell % 1 ? cell : []))),
+  ];
   let digits = LEAST_DIGITS;
   /** @param {number} value */
   function write(value) {
@@ -54,14 +57,20 @@ function rowsOf(table, pick) {
     first: Math.floor(Math.min(pick.row ?? 0, Math.max(table.row_count - 1, 0)) / size) * size,
   };
   const all = [...(table.cells[0] ?? []).keys()];
-  if (table.page) return { ...table.page, rows: all, isLate: JSON.stringify(wanted) !== JSON.stringify(table.page) };
+  if (table.page)
+    return { ...table.page, rows: all, isLate: JSON.stringify(wanted) !== JSON.stringify(table.page) };
   const order = wanted.sort ? orderOf(table.cells[wanted.sort[0]], wanted.sort[1]) : all;
   return { ...wanted, rows: order.slice(wanted.first, wanted.first + size), isLate: false };
 }
 
 /** @returns {import("./media_card.js").ItemView} */
 export function tableView() {
-  const [headings, rows, about, pager] = [make("tr"), make("tbody"), make("span", "words"), makePager("rows")];
+  const [headings, rows, about, pager] = [
+    make("tr"),
+    make("tbody"),
+    make("span", "words"),
+    makePager("rows"),
+  ];
   const box = make("div", "scroll", make("table", "", make("thead", "", headings), rows));
   const edges = watchEdges(box);
   /** @type {unknown[]} */
@@ -73,7 +82,9 @@ export function tableView() {
     /** @type {Cell[][]} */
     const cells = table.cells;
     const isText = cells.map((column) => column.some((cell) => typeof cell === "string"));
-    const writers = cells.map((column) => writerOf(shown.rows.map((/** @type {number} */ row) => column[row])));
+    const writers = cells.map((column) =>
+      writerOf(shown.rows.map((/** @type {number} */ row) => column[row])),
+    );
     /** @param {HTMLElement} cell @param {number} at */
     function style(cell, at) {
       cell.classList.toggle("words", isText[at]);
@@ -108,20 +119,25 @@ export function tableView() {
       if (place !== String([shown.sort, shown.first])) box.scrollTop = 0;
       place = String([shown.sort, shown.first]);
       const { row_count: count, column_count: width, rows_a_page: size } = table;
-      const [from, to, all] = [shown.first + 1, shown.first + shown.rows.length, count].map((one) => one.toLocaleString("en-US"));
+      const [from, to, all] = [shown.first + 1, shown.first + shown.rows.length, count].map((one) =>
+        one.toLocaleString("en-US"),
+      );
       const pages = { page: shown.first / size, last: Math.ceil(count / size) - 1 };
       pager.element.hidden = count <= size;
       pager.update(`${from}–${to} of ${all}`, pages, (page) => frame.repick({ row: page * size }));
       const facts = [
         count <= size && `${all} row${count === 1 ? "" : "s"}`,
-        width > table.columns.length && `the first ${table.columns.length} of ${width.toLocaleString("en-US")} columns`,
+        width > table.columns.length &&
+          `the first ${table.columns.length} of ${width.toLocaleString("en-US")} columns`,
       ];
       about.title = shown.isLate ? waitText("those rows", frame.wait) : facts.filter(Boolean).join(" · ");
       setText(about, about.title);
       edges.update();
     },
     save({ columns, cells }) {
-      const lines = [...(cells[0] ?? []).keys()].map((row) => cells.map((/** @type {Cell[]} */ column) => valueIn(column[row])));
+      const lines = [...(cells[0] ?? []).keys()].map((row) =>
+        cells.map((/** @type {Cell[]} */ column) => valueIn(column[row])),
+      );
       return { file: csvFile(columns, lines), ending: "csv" };
     },
     remove: edges.remove,

@@ -8,7 +8,11 @@ const lettersIn = (text) => [...text].length.toLocaleString("en-US");
 
 /** @returns {import("./media_card.js").ItemView} */
 export function textView() {
-  const [list, about, more] = [make("div", "scroll"), make("span", "words"), button("Show all", () => {}, "more")];
+  const [list, about, more] = [
+    make("div", "scroll"),
+    make("span", "words"),
+    button("Show all", () => {}, "more"),
+  ];
   const under = make("div", "under", about, more);
   list.tabIndex = 0;
   return {
@@ -24,7 +28,8 @@ export function textView() {
       const share = `first ${lettersIn(items[at].text)} of ${items[at].length.toLocaleString("en-US")} characters.`;
       const isFinal = isEnlarged && items.length === 1;
       const rest = items[at].is_whole ? "run.media(name) has all." : waitText("the rest", wait);
-      about.title = `${items.length > 1 ? `Of text ${at + 1}, the` : "The"} ${share} ${isFinal ? rest : ""}`.trim();
+      about.title =
+        `${items.length > 1 ? `Of text ${at + 1}, the` : "The"} ${share} ${isFinal ? rest : ""}`.trim();
       setText(about, about.title);
       more.hidden = isFinal;
       more.onclick = () => {
