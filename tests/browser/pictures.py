@@ -152,7 +152,23 @@ def slow_line(camera):
         camera.save("hot-lines", monitor, "Ranks")
 
 
-SCENES = {scene.__name__: scene for scene in (tour, sweep, resumed_job, demo, layers, slow_line)}
+def media(camera):
+    cells = blocks(DOCS / "how-to" / "see-what-the-model-makes.md", "python")
+    with camera.notebook(cells) as notebook:
+        notebook.run(cell_with("def train(", cells))
+        for index, (name, cell, step) in enumerate((("media", 1, 150), ("media-runs", 2, 60))):
+            notebook.run(cell)
+            monitor = notebook.monitor(index)
+            monitor.open_tab("Media")
+            monitor.locator(".exhibit img").first.wait_for()
+            monitor.element.get_by_role("slider", name="Step of the media").fill(str(step))
+            labels = monitor.locator(".exhibit .at")
+            wait_until(lambda: set(labels.all_inner_texts()) == {f"step {step}"})  # noqa: B023
+            notebook.page.evaluate("document.activeElement.blur()")
+            camera.save(name, monitor, "Media")
+
+
+SCENES = {scene.__name__: scene for scene in (tour, sweep, resumed_job, demo, layers, slow_line, media)}
 
 
 def main(folder, names):

@@ -181,7 +181,7 @@ class MediaFeed:
         cards = [card_key(*card) for card in asked.cards]
         trim(self._tracks, cards, _NEW_PAGE_BYTES if self._is_new_page else _PAGE_BYTES)
         nodes = [track.node(key) for key, track in self._tracks.items() if track.steps is not None]
-        current = shelf_parts(nodes, self._losses.values(), cannot_ask=asked.cannot_ask)
+        current = shelf_parts(nodes, self._losses.values(), on_show=cards, cannot_ask=asked.cannot_ask)
         known = set() if self._is_new_page else self._page_has - {ROOT}
         gone = self._page_has - current.keys()
         self._page_has, self._is_new_page = set(current), False

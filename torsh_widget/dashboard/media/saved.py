@@ -20,6 +20,8 @@ from .tree import Node, node_of
 from .wishes import Pick, card_key
 
 _MOST_BYTES = 12 << 20
+_MOST_OF_MAPS = 4 << 20  # so that many layers' histograms leave room for the pictures
+_WHOLE_AT_THE_END = 1 << 20  # a text or a table of the last step is not cut up to this size
 _MOST_READ = 512 << 20  # bytes as they are stored, which bounds the time that saving takes
 _MOST_STEPS = 33  # of a card: halving a span five times gives so many
 _MOST_CARDS = 400
@@ -85,18 +87,19 @@ class _Room:
 
 
 def saved_media(states: Mapping[str, RunState], choices: dict[str, Any]) -> SavedMedia:
-    """Every card's last step, then its first, then ever more between them, while there is room."""
+    """Every card's last and first step, then ever more between them, while there is room."""
     cards, card_count = _cards(states, choices)
     if not cards:
         return SavedMedia({}, "")
-    room = _Room()
+    room, sampled_bytes = _Room(), 0
     for card, place in _turns(cards):
         if room.is_full:
             break
-        if place is None:
-            _add_sample(card, room)
-        else:
+        if place is not None:
             _add_moment(card, place, room)
+        elif sampled_bytes < _MOST_OF_MAPS:
+            _add_sample(card, room)
+            sampled_bytes += card.sample.size if card.sample else 0
     kept = [card for card in cards if card.moments]
     losses = []
     for key, state in states.items():
@@ -125,10 +128,10 @@ def _cards(states: Mapping[str, RunState], choices: dict[str, Any]) -> tuple[lis
 def _turns(cards: list[_Card]) -> Iterator[tuple[_Card, int | None]]:
     """A card and a place among its steps. None stands for its histograms over the steps."""
     spreads = [_spread(len(card.steps)) for card in cards]
-    for turn in range(_MOST_STEPS):
+    yield from ((card, place) for card, one in zip(cards, spreads, strict=True) for place in one[:2])
+    yield from ((card, None) for card in cards)
+    for turn in range(2, _MOST_STEPS):
         yield from ((card, one[turn]) for card, one in zip(cards, spreads, strict=True) if turn < len(one))
-        if turn == 1:
-            yield from ((card, None) for card in cards)
 
 
 def _spread(count: int) -> list[int]:
@@ -142,9 +145,10 @@ def _spread(count: int) -> list[int]:
 def _add_moment(card: _Card, place: int, room: _Room) -> None:
     step, later = int(card.steps[place]), card.steps[place + 1 : place + 2].tolist()
     with card.state.held():
-        if not media_entries(card.state.history, card.name, step, step):  # a restart has just replaced it
-            return
-        moment = moment_at(card.state, card.name, step, Pick(), with_spares=True)
+        if not (entries := media_entries(card.state.history, card.name, step, step)):
+            return  # a restart has just replaced it
+        is_whole = not later and entries[0].kind != "image" and entries[0].size <= _WHOLE_AT_THE_END
+        moment = moment_at(card.state, card.name, step, Pick(), is_whole=is_whole, with_spares=True)
     items = room.fetch(list(moment.requests.values()))
     if node := room.take(moment.node(items.get, next=later[0] if later else None)):
         card.moments[step] = node

@@ -71,12 +71,12 @@ export function makeMediaCard(key, context) {
     iconButton("Save", "save"),
   ];
   const [stage, instead, said] = [make("div", "stage"), make("div", "empty"), make("div", "said")];
-  const label = make("span", "which", run, step, earlier, rank, ranks, pager.element);
+  const label = make("span", "which", run, step, earlier, rank, ranks);
   const controls = make("div", "plot-controls", make("div", "buttons", saver, toggle));
   const element = make(
     "section",
     "card exhibit",
-    make("div", "caption", title, label),
+    make("div", "caption", title, label, pager.element),
     controls,
     stage,
     instead,
@@ -189,6 +189,7 @@ export function makeMediaCard(key, context) {
       follows: context.choices().step === null,
       pick: pick(),
       wait: whyWait(),
+      isKeptUp: context.part("shelf")?.on_show?.includes(key) ?? true,
     };
     const chosen = chooseItems(place.track, wanted, shown);
     const images = chosen.showing?.items.filter((item) => item.kind === "image") ?? [];
@@ -209,12 +210,16 @@ export function makeMediaCard(key, context) {
     element,
     /** @param {Place} next */
     update(next) {
+      const isNew = !place;
       place = next;
       setText(title, place.name);
       setText(/** @type {Element} */ (run.lastChild), place.run.label);
       [title.title, run.title, run.hidden] = [place.name, place.run.label, !place.isOfSeveral];
       Object.assign(element.dataset, { media: place.name, run: place.run.label });
       element.classList.toggle("of-run", place.isOfSeveral);
+      element.classList.toggle("crowded", place.isOfSeveral || context.part("header").has_several_ranks);
+      // A page that is loaded anew finds the card as it was left.
+      if (isNew && wishesOf(context).enlarged === key) toggle.click();
       element.style.setProperty("--run", place.run.colour);
       render();
     },

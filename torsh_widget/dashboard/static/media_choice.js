@@ -47,11 +47,11 @@ export function waitText(what, wait) {
 /**
  * What is shown in place of the wanted items keeps its own label.
  * @param {import("./media.js").Track | undefined} track
- * @param {{step: number, follows: boolean, pick: Pick, wait: Wait}} wanted
+ * @param {{step: number, follows: boolean, pick: Pick, wait: Wait, isKeptUp: boolean}} wanted
  * @param {Showing | undefined} before
  * @returns {{showing?: Showing, said: string, waits: boolean}}
  */
-export function chooseItems(track, { step, follows, pick, wait }, before) {
+export function chooseItems(track, { step, follows, pick, wait, isKeptUp }, before) {
   if (!track) return { said: waitText("this one", wait), waits: true };
   const [due, first] = [latestStep(track, step), track.first ?? nextStep(track)];
   if (first === undefined) return { said: "This run has none.", waits: false };
@@ -59,6 +59,9 @@ export function chooseItems(track, { step, follows, pick, wait }, before) {
   if (due === undefined) return { said: waitText(stepLabel(first), wait), waits: true };
   const held = track.moments.filter((moment) => moment.step <= due).reverse();
   const exact = held[0]?.step === due ? showingOf(held[0], pick) : undefined;
+  // The kernel tells of new steps only for the cards that it knows to be on show.
+  if (exact && !isKeptUp && (follows || step > due) && due === latestStep(track))
+    return { showing: exact, said: waitText("any newer step", wait), waits: false };
   if (exact) {
     const later = exact.moment.next ?? Number.POSITIVE_INFINITY;
     return {

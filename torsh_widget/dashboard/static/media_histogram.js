@@ -89,7 +89,7 @@ function describe({ counts, edges, nan, below, above }) {
   const range = `${valueLabel(low, digits)} to ${valueLabel(high, digits)}`;
   const apart = Object.entries({ NaN: nan, "−∞": below, "+∞": above }).filter(([, count]) => count);
   return {
-    finite: counts.length ? `${total} in ${range}` : "no finite value",
+    finite: counts.length ? `${total} values, ${range}` : "no finite value",
     apart: apart.map(([name, count]) => `${count.toLocaleString("en-US")} ${name}`).join(", "),
   };
 }
@@ -190,11 +190,11 @@ export function histogramView(context) {
         !sample && (context.offline ? "no room for the map" : "loading the map…"),
         columns.length < all && `${columns.length} of ${all.toLocaleString("en-US")} steps`,
         sample && (sample.rank ?? rank) !== rank && `map of rank ${sample.rank}`,
-        marked && `${marked} off the axis`,
+        marked && `${marked} marked`,
       ];
       about.title = notes.filter(Boolean).join(" · ");
       for (const one of [apart, finite, about]) setText(one, one.title);
-      if (marked) about.title += ". A red mark is a step with values beyond the axis, or NaN.";
+      if (marked) about.title += ". A red mark is a step with NaN, or with values beyond the axis.";
     },
     save({ counts, edges, nan, below, above }) {
       const bins = Array.from(counts, (count, at) => [edges[at], edges[at + 1], count]);

@@ -4,6 +4,7 @@ import { childAt, make, setChildren, setText } from "./dom.js";
 
 const GAP = 4; // pixels
 const CAPTION = 16;
+const WHOLE_SHARE = 0.88; // of its room, that a picture still fills
 const blankTile = make("figure", "", make("div", "frame"), make("figcaption"));
 
 /** Undefined if the browser cannot read it. @param {any} item */
@@ -31,12 +32,12 @@ function bestTiling(count, aspect, [width, height], caption) {
   return tilings.reduce((best, one) => (one.size > best.size ? one : best));
 }
 
-/** A small one grows by a whole number of the screen's pixels, so that its own stay square. @param {HTMLImageElement} picture @param {number[]} room */
+/** A small one grows by a whole number of the screen's pixels, where that wastes little room. @param {HTMLImageElement} picture @param {number[]} room */
 function fit(picture, [width, height]) {
   const { naturalWidth, naturalHeight } = picture;
   const most = Math.max(Math.min(width / naturalWidth, height / naturalHeight), 0) * devicePixelRatio;
-  const scale = (most >= 2 ? Math.floor(most) : most) / devicePixelRatio;
-  picture.classList.toggle("crisp", most >= 2);
+  const scale = (Math.floor(most) >= WHOLE_SHARE * most ? Math.floor(most) : most) / devicePixelRatio;
+  picture.classList.toggle("crisp", most >= 1);
   picture.style.width = `${Math.max(naturalWidth * scale, 1)}px`;
   picture.style.height = `${Math.max(naturalHeight * scale, 1)}px`;
 }
