@@ -10,7 +10,7 @@ import PIL.Image
 import pytest
 
 import torsh_widget as tw
-from torsh_widget.dashboard import parts
+from torsh_widget.dashboard import dashboard, parts
 from torsh_widget.dashboard.listing import listing_of
 from torsh_widget.dashboard.media import feed, fetcher, saved
 from torsh_widget.dashboard.screen import Screen
@@ -92,11 +92,10 @@ def picture_in(item):
     return np.asarray(PIL.Image.open(io.BytesIO(base64.b64decode(item["data"]))))
 
 
-def test_only_what_is_on_show_is_fetched():
+def test_only_what_is_on_show_is_fetched(monkeypatch):
+    monkeypatch.setattr(dashboard, "_HIDDEN_TAB_INTERVAL", 0)
     page = Page(texts(5, [f"note{at}" for at in range(40)]), tab="Overview")
-    page.screen._all.contents = lambda contents=page.screen._all.contents: contents(everything=True)
-    page.update()
-    page.update()
+    wait_until(lambda: "media" in page.update())
     assert page.parts["shelf"]["on_show"] == []
     page.screen.choose({"tab": "Media", "step": 2, "media": {"page": 1}})
     wait_until(lambda: page.item("note11", 2).get("text") == "note11 2")

@@ -127,7 +127,7 @@ class MediaFeed:
             self._losses.pop(_run_of(key, self._tracks.pop(key)), None)
         if gone:
             self._asked = self._round = None
-            self._fetcher.keep_only(states.values())
+        self._fetcher.keep_only(states.values())
         return bool(gone)
 
     def _begin(self, asked: _Asked, states: Mapping[str, RunState], now: float) -> None:

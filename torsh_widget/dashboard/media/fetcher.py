@@ -22,6 +22,7 @@ class Fetcher:
         self._lock = threading.Lock()
         self._cache: OrderedDict[Request, tuple[Item, float]] = OrderedDict()  # and when to ask again
         self._cached_bytes = 0
+        self._states: set[object] = set()  # the runs that it may have items of
         self._wanted: set[Request] = set()
         self._queue: list[Request] = []
         self._thread: threading.Thread | None = None
@@ -47,8 +48,10 @@ class Fetcher:
         """The cache must not keep alive a run that has left the screen."""
         kept = set(states)
         with self._lock:
-            for request in [request for request in self._cache if request.state not in kept]:
-                self._forget(request)
+            if not self._states <= kept:
+                for request in [request for request in self._cache if request.state not in kept]:
+                    self._forget(request)
+                self._states &= kept
 
     def close(self) -> None:
         self.want(())
@@ -76,6 +79,7 @@ class Fetcher:
             self._queue = [request for request in self._queue if request not in items]
             for request, item in items.items():
                 self._forget(request)
+                self._states.add(request.state)
                 self._cache[request] = item, time.monotonic() + _RETRY if item.may_come else math.inf
                 self._cached_bytes += item.node.size + _BYTES_OF_A_KEY
             while self._cached_bytes > _CACHE_BYTES:

@@ -276,9 +276,12 @@ function linePainter(context, log, { body, remark, ring }) {
     click(x, y) {
       const { frame } = /** @type {any} */ (body).plot;
       const run = shown && runAt(shown, frame, frame.x_scale.compute(x), frame.y_scale.compute(y));
-      if (run) return openRun(context, run);
+      const [step, hasMedia] = [Math.round(stepOf(context, x)), Boolean(context.part("media"))];
+      // A click on a run's spike leads to its samples of that moment. Only on this axis is the step every run's.
+      const keepsStep = !run || (hasMedia && context.part("strip").unit === "step");
+      if (run) openRun(context, run);
       // In a report, only the media can show another step.
-      if (!context.offline || context.part("shelf")) chooseStep(context, Math.round(stepOf(context, x)));
+      if (keepsStep && (hasMedia || !context.offline)) chooseStep(context, step);
     },
   };
 }
