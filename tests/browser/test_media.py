@@ -101,11 +101,13 @@ def show(open_notebook, *targets, more=()):
     return notebook, notebook.monitor()
 
 
-def click_loss_at(monitor, step):
+def click_loss_at(monitor, step, run=None):
+    """On a run's curve, or else beside the curves."""
     body = monitor.panel("loss").locator(".body")
     wait_until(lambda: monitor.is_drawn("Overview"))
-    script = "({plot: {frame}}, step) => ({x: frame.x_scale.compute(step), y: frame.bbox.vcenter})"
-    body.click(position=body.evaluate(script, step))
+    script = "({plot: {frame}}, [x, y]) => ({x: frame.x_scale.compute(x), y: frame.y_scale.compute(y)})"
+    height = np.mean(monitor.range(axis="y")) if run is None else monitor.curve(index=run)[step]
+    body.click(position=body.evaluate(script, [step, height]))
 
 
 def saved_by(one):
@@ -180,11 +182,11 @@ def test_the_slider_and_the_loss_plot_share_a_step(open_notebook):
 
 
 def test_runs_stand_side_by_side_and_one_can_be_opened(open_notebook):
-    long, short = logged(50, seed=1), logged(30, seed=2)
+    long, short = logged(50, seed=1), logged(20, seed=2)
     _, monitor = show(open_notebook, long, short)
     monitor.open_tab("Media")
     expect_step(monitor, 50, long, seed=1)
-    expect_step(monitor, 30, short, seed=2)
+    expect_step(monitor, 20, short, seed=2)
     left, right = (card(monitor, "picture", run) for run in (long, short))
     expect(right.locator(".earlier")).to_be_visible()
     assert left.bounding_box()["y"] == right.bounding_box()["y"]
@@ -192,11 +194,12 @@ def test_runs_stand_side_by_side_and_one_can_be_opened(open_notebook):
     expect(right.locator(".run i")).to_have_css("background-color", "rgb(230, 159, 0)")
 
     monitor.open_tab("Overview")
-    monitor.press(f"Open {short}")
+    click_loss_at(monitor, 27, run=0)
     expect(monitor.locator(".run-legend")).to_be_hidden()
     monitor.open_tab("Media")
     expect(monitor.locator(".exhibit")).to_have_count(4)
-    expect_step(monitor, 30, seed=2)
+    expect_step(monitor, 20, seed=1)
+    expect(slider(monitor)).to_have_value("27")
 
 
 def test_a_sweep_shows_four_runs_at_a_time(open_notebook):
@@ -310,7 +313,7 @@ def test_the_newest_comes_during_a_cell_and_other_steps_say_that_they_cannot(ope
         slider(monitor).press("ArrowLeft")
         picture = card(monitor, "picture")
         expect(picture).to_contain_text("The kernel cannot send step 10 while a cell is running.")
-        expect(picture.locator("img")).to_have_count(0)
+        expect_step(monitor, 0)
         gate.touch()
         expect_step(monitor, 10)
     wait_until(lambda: not notebook.is_running_a_cell())

@@ -87,10 +87,10 @@ class MediaFeed:
         cell_is_running: bool,
     ) -> dict[str, bytes]:
         """The parts that may have changed since the last call."""
-        if catalogue is None and not self._page_has:
-            return {}
         now, is_open = time.monotonic(), choices.get("tab") == _TAB
         cannot_ask = self._is_in_long_cell(now, cell_is_running)
+        if catalogue is None and not self._page_has:
+            return {}
         wishes, cards = wishes_in(choices), []
         if catalogue is not None and (is_open or cannot_ask):
             hidden = {*choices.get("unticked", ()), *choices.get("filtered_out", ())}
@@ -204,8 +204,9 @@ def _plan(track: Track, key: str, asked: _Asked) -> _Plan:
     track.forget_superseded()
     steps = media_steps(state.history, name)
     wanted = steps[-1:] if asked.step is None else steps[steps <= asked.step][-1:]
-    # The viewer may have gone back to the newest, unheard.
-    taken = dict.fromkeys([*wanted.tolist(), *(steps[-1:].tolist() if asked.cannot_ask else ())])
+    taken = dict.fromkeys(wanted.tolist())
+    if asked.cannot_ask and len(steps):  # the viewer may have gone to the newest or the first, unheard
+        taken |= dict.fromkeys(steps[[-1, 0]].tolist())
     how = {"is_whole": asked.wishes.enlarged == key, "with_spares": asked.cannot_ask}
     moments = [moment_at(state, name, step, pick, **how) for step in taken]
     has_histograms = "histogram" in media.kinds_by_name(state).get(name, ())

@@ -71,7 +71,7 @@ export function makeMediaCard(key, context) {
     iconButton("Save", "save"),
   ];
   const [stage, instead, said] = [make("div", "stage"), make("div", "empty"), make("div", "said")];
-  const label = make("span", "which", run, step, earlier, rank, ranks);
+  const label = make("span", "which", run, rank, ranks, step, earlier);
   const controls = make("div", "plot-controls", make("div", "buttons", saver, toggle));
   const element = make(
     "section",
