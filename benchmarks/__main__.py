@@ -22,6 +22,7 @@ from .results import Result, Row, Settings, markdown, print_rows
 TABLE = {
     "log": ("log_cost", "measure"),
     "watch": ("watch_cost", "measure"),
+    "picture": ("picture_cost", "measure"),
     "kernel": ("kernel_cost", "measure"),
     "start": ("start_cost", "measure"),
     "latency": ("latency", "measure_run"),
@@ -37,6 +38,7 @@ SCALE = {
     "slow": "slow_job",
     "metrics": "many_metrics",
     "csv": "large_csv",
+    "events": "large_events",
     "runs": "many_runs",
     "findings": "findings_cost",
     "cluster": "cluster_load",

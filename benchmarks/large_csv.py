@@ -5,9 +5,7 @@ Run from the repository's root: python -m benchmarks.large_csv
 
 import argparse
 import multiprocessing
-import resource
 import statistics
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -19,7 +17,7 @@ import pandas as pd
 
 import torsh_widget as tw
 
-from .results import Row, amount, markdown
+from .results import Row, amount, markdown, peak_megabytes
 
 TARGET = 3
 STEPS_AN_EPOCH = 1000
@@ -96,8 +94,7 @@ def cost(read: Callable[[Path], object], path: Path) -> tuple[float, float]:
     """Seconds of CPU, and the process's peak memory in MB."""
     began = time.process_time()
     read(path)
-    seconds, peak = time.process_time() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return seconds, peak / 1e6 * (1 if sys.platform == "darwin" else 1024)
+    return time.process_time() - began, peak_megabytes()
 
 
 def measure(path: Path, rounds: int) -> list[Row]:

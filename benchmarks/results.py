@@ -1,6 +1,8 @@
 """What a part is asked for, what it finds, and the Markdown that shows it."""
 
+import resource
 import statistics
+import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -48,6 +50,13 @@ def markdown(lines: Sequence[Sequence[str]]) -> str:
 
 def amount(value: float, unit: str) -> str:
     return f"{value:,.{0 if abs(value) >= 100 else 1 if abs(value) >= 10 else 2}f} {unit}"
+
+
+def peak_megabytes() -> float:
+    """Of this process's resident memory."""
+    return (
+        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6 * (1 if sys.platform == "darwin" else 1024)
+    )
 
 
 def against_best(measure: str, figures: dict[str, float], unit: str, times: int) -> Row:
