@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from .. import metric_names as names
 from ..errors import require
 from ..protocol.time_use import CHECKPOINTS, VALIDATION
+from ..worker.interface import holds_media
 from .loop_exit import calling_frame
 from .recorder import Recorder, harmless
 
@@ -93,7 +94,11 @@ class TorshCallback(_transformers.TrainerCallback):  # type: ignore[misc,name-de
     @harmless
     def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **_: Any) -> None:
         values = {name: logs[name] for name in logs if name not in self._measured and _is_number(logs[name])}
-        self._recorder.log(values, state.global_step)
+        media = {name: logs[name] for name in logs if holds_media(logs[name])}
+        self._recorder.log(values | media, state.global_step)
+        for entry in state.log_history[-1:] if media else ():  # a checkpoint stores these as JSON
+            for name in media:
+                entry.pop(name, None)
 
     @harmless
     def _interlude(self, *_: Any, **__: Any) -> None:

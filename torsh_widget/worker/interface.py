@@ -17,6 +17,7 @@ from .values.config import plain_config
 from .values.cuda import has_happened
 from .values.flatten import as_text
 from .values.loader_samples import LoaderSamples
+from .values.media import holds_media
 from .values.samples import samples_in, samples_in_call
 from .warn_once import WarnOnce
 
@@ -31,6 +32,7 @@ __all__ = [
     "clock",
     "driver_info",
     "has_happened",
+    "holds_media",
     "innermost_frame",
     "is_disabled",
     "is_set",

@@ -10,7 +10,7 @@ from typing import Any
 from ray.train.v2._internal.execution.context import get_train_context
 
 from ... import metric_names as names
-from ...worker.interface import WorkerHandle
+from ...worker.interface import WorkerHandle, holds_media
 from ..recorder import Recorder, harmless
 from .checkpoints import Checkpoints
 
@@ -102,7 +102,7 @@ class RayWorker:
     def _log(self, metrics: Mapping[str, Any], *, saves: bool) -> None:
         if (pub := self._recorder.pub) is None:
             return
-        values = _numbers(metrics)
+        values = _loggable(metrics)
         pub.log(values, epoch=values.pop(names.EPOCH, None))
         worker = WorkerHandle(pub)
         if saves:
@@ -116,10 +116,12 @@ class RayWorker:
         return send(training_report, report_call_index)
 
 
-def _numbers(metrics: Mapping[str, Any]) -> dict[str, Any]:
-    """Reports also hold text and lists, which are no mistake there."""
+def _loggable(metrics: Mapping[str, Any]) -> dict[str, Any]:
+    """Reports also hold bare text and lists, which are no mistake there."""
     return {
-        name: _numbers(value) if isinstance(value, Mapping) else value
+        name: _loggable(value) if isinstance(value, Mapping) else value
         for name, value in metrics.items()
-        if isinstance(value, Mapping) or (hasattr(value, "__float__") and getattr(value, "size", 1) == 1)
+        if isinstance(value, Mapping)
+        or holds_media(value)
+        or (hasattr(value, "__float__") and getattr(value, "size", 1) == 1)
     }

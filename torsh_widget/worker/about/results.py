@@ -2,7 +2,6 @@
 
 import math
 import os
-import time
 from collections.abc import Iterator, Mapping
 from numbers import Integral
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 from ..values.arrays import Pending, held_by, one_element
 from ..values.cuda import CudaValues
 from ..values.flatten import as_number, as_text
+from ..values.media import BELONGS_IN_LOG, Media
 
 MOST_VALUES = 10_000  # under one name, at any depth
 _DEEPEST = 16
@@ -34,6 +34,8 @@ class Result:
             if len(text) > _LONGEST_TEXT:
                 raise ValueError(f"its text has over {_LONGEST_TEXT:,} characters")
             return text
+        if isinstance(value, Media):
+            raise TypeError(BELONGS_IN_LOG)
         if isinstance(value, Mapping):
             return {as_text(key): self._copied(item, depth + 1) for key, item in value.items()}
         if isinstance(value, list | tuple):
@@ -62,8 +64,8 @@ class Result:
 
     def value(self) -> Any:
         """A new copy. It waits for the device, unless it is ready."""
-        while not self.ready():
-            time.sleep(0.001)
+        for one in self._pending:
+            one.wait()
         return _read(self._copy)
 
 

@@ -2,7 +2,8 @@
 
 import math
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -51,13 +52,14 @@ def _chunks(array: Any) -> Iterator[Array]:
 
 
 def count_on_host(
-    array: Any, bins: int, *, zeros: int = 0, pause: Callable[[], None] = lambda: None
+    arrays: Sequence[Any], bins: int, *, zeros: int = 0, pause: Callable[[], None] = lambda: None
 ) -> HistogramContent:
-    """`array` is NumPy's, or a dense tensor on the CPU. `zeros` are those that a sparse one leaves out."""
-    low, high, is_whole = (0.0, 0.0, False) if zeros else (math.inf, -math.inf, False)
+    """They are NumPy's, or dense tensors on the CPU. `zeros` are those that a sparse one leaves out."""
+    low, high = (0.0, 0.0) if zeros else (math.inf, -math.inf)
     nan = below = above = 0
-    for chunk in _chunks(array):
-        is_whole = chunk.dtype.kind != "f"
+    is_whole = True
+    for chunk in chain.from_iterable(map(_chunks, arrays)):
+        is_whole &= chunk.dtype.kind != "f"
         least, most = float(chunk.min()), float(chunk.max())
         if not (math.isfinite(least) and math.isfinite(most)):
             nan += int(np.count_nonzero(np.isnan(chunk)))
@@ -70,7 +72,7 @@ def count_on_host(
     if not len(edges):
         return HistogramContent([], [], nan, below, above)
     before = np.zeros(len(edges), np.int64)  # how many values lie before each edge
-    for chunk in _chunks(array):
+    for chunk in chain.from_iterable(map(_chunks, arrays)):
         ordered = np.sort(chunk).astype(np.float64, copy=False)
         before[:-1] += ordered.searchsorted(edges[:-1])
         before[-1] += ordered.searchsorted(edges[-1], "right")
@@ -79,24 +81,25 @@ def count_on_host(
     return HistogramContent(counts.astype(np.float64).tolist(), edges.tolist(), nan, below, above)
 
 
-def count_on_device(tensor: Any, bins: int) -> Any:
+def count_on_device(tensors: Sequence[Any], bins: int) -> Any:
     """A float64 tensor for `read_device_counts`. Nothing here waits: `bincount` and `histc` would."""
-    torch = sys.modules["torch"]
-    full = {"dtype": torch.float64, "device": tensor.device}
+    torch, device = sys.modules["torch"], tensors[0].device
+    pieces = [piece for tensor in tensors for piece in _pieces(tensor, _DEVICE_CHUNK)]
+    full = {"dtype": torch.float64, "device": device}
     low, high = torch.full((), math.inf, **full), torch.full((), -math.inf, **full)
-    for piece in _pieces(tensor, _DEVICE_CHUNK):
+    for piece in pieces:
         values = piece.double()
         low = torch.minimum(low, values.nan_to_num(math.inf, math.inf, math.inf).min())
         high = torch.maximum(high, values.nan_to_num(-math.inf, -math.inf, -math.inf).max())
     places = torch.arange(bins + 1, **full)
-    if tensor.is_floating_point():
+    if any(tensor.is_floating_point() for tensor in tensors):
         edges = torch.minimum((low * (1 - places / bins) + high * (places / bins)).maximum(low), high)
         edges = edges.cummax(0).values
     else:
         edges = low - 0.5 + ((high - low + 1) / bins).ceil() * places
     # After the bins come the counts of NaN and of the two infinities.
-    counts = torch.zeros(bins + 3, dtype=torch.int64, device=tensor.device)
-    for piece in _pieces(tensor, _DEVICE_CHUNK):
+    counts = torch.zeros(bins + 3, dtype=torch.int64, device=device)
+    for piece in pieces:
         values = piece.double().contiguous().view(-1)
         indices = torch.bucketize(values, edges[1:-1], right=True)
         for place, is_there in enumerate((values.isnan(), values.isneginf(), values.isposinf()), bins):

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...protocol.media import Cell
 from ..values.flatten import as_text
-from ..values.media import Media, contents_of, library_of
+from ..values.media import Media, QueueFull, contents_of, library_of
 from .snapshots import Snapshot, local_array, size_of, snapshot
 from .text import TakenText, plain_text
 
@@ -50,6 +50,8 @@ class CellTaker:
     def _taken(self, cell: Any, depth: int) -> Any:
         try:
             return cell if type(cell) in _FIXED else self._copied(cell, depth)
+        except QueueFull:
+            raise
         except Exception:  # any object's own code may run here
             return f"<{type(cell).__name__}>"
 

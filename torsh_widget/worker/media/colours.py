@@ -15,6 +15,7 @@ ValueRange = tuple[float, float]
 _OVERSHOOT = 0.1  # of a range's upper end
 _MOST_LABELS = 32  # as bytes, such values would be all but black
 _IGNORED_LABELS = (-1, -100)  # as losses take them
+_VALUES_AT_ONCE = 1 << 20
 _NOT_FINITE = (255, 0, 255, 255)
 _REMEDY = "State the range, as in tw.Image(x, value_range=(-1, 1))"
 _GOLDEN = (math.sqrt(5) - 1) / 2  # hues that are this far apart never come close again soon
@@ -81,8 +82,11 @@ def as_bytes(
         values = _measured([batches[index] for index in indices])
         if stated is not None:
             reading = _Reading(f"{stated[0]:g} to {stated[1]:g}", stated)
-        elif dtype in ("bool", "uint8"):
-            reading = _UNIT if dtype == "bool" else _BYTES
+        elif dtype == "bool":
+            reading = _UNIT
+        elif dtype == "uint8":
+            reading = _BYTES
+            _check_for_mask(values, context)
         else:
             reading = _chosen(values, dtype, context)
         remarks += _remarks(values, reading, dtype)
@@ -100,18 +104,28 @@ def _measured(batches: Sequence[Array]) -> _Values:
         if values.size:
             low, high = min(low, float(values.min())), max(high, float(values.max()))
             are_labels = are_labels and batch.shape[-1] == 1 and high < _MOST_LABELS and _are_labels(values)
-    return _Values(low, high, are_labels, not_finite) if low <= high else _Values(0, 0, True, not_finite)
+    return _Values(low, high, are_labels, not_finite) if low <= high else _Values(0, 0, False, not_finite)
 
 
 def _are_labels(values: Array) -> bool:
-    is_whole = values.dtype.kind != "f" or (values == np.rint(values)).all()
-    return bool(is_whole and np.isin(values[values < 0], _IGNORED_LABELS).all())
+    return values.dtype.kind != "f" and bool(np.isin(values[values < 0], _IGNORED_LABELS).all())
+
+
+def _check_for_mask(values: _Values, context: Context) -> None:
+    """Bytes have one meaning. A dark picture among bright ones is no mask."""
+    if values.are_labels and values.low < values.high and not context.memory.get("has bright bytes"):
+        context.warn(
+            "range",
+            f"has bytes from {values.low:g} to {values.high:g}, which are all but black. If it is a mask, "
+            f"pass it as int64 for colours, or state value_range=(0, {values.high:g})",
+        )
+    context.memory["has bright bytes"] = context.memory.get("has bright bytes") or not values.are_labels
 
 
 def _own_reading(values: _Values, dtype: str) -> tuple[_Reading, bool]:
     """The likeliest reading of these values by themselves, and whether it is in doubt."""
     if _UNIT.fits(values):
-        return _LABELS if values.are_labels and dtype != "float" else _UNIT, False
+        return _LABELS if values.are_labels else _UNIT, False
     if dtype == "float" and _SIGNED.fits(values):
         return _SIGNED, values.low > -0.5 and values.high > 0.5  # or 0 to 1, and far overshot
     if values.are_labels:
@@ -128,7 +142,7 @@ def _own_reading(values: _Values, dtype: str) -> tuple[_Reading, bool]:
 def _chosen(values: _Values, dtype: str, context: Context) -> _Reading:
     earlier: _Reading | None = context.memory.get(dtype)
     if values.low == values.high == 0:  # every reading fits, so it settles nothing
-        return _UNIT if earlier in (None, _STRETCHED) else earlier
+        return earlier if earlier is not None and earlier.ends else _UNIT if dtype == "float" else _BYTES
     own, is_in_doubt = _own_reading(values, dtype)
     has = f"has values from {values.low:.4g} to {values.high:.4g}"
     if earlier is None and is_in_doubt:
@@ -170,13 +184,11 @@ def _remarks(values: _Values, reading: _Reading, dtype: str) -> list[str]:
 def _mapped(batch: Array, reading: _Reading, values: _Values) -> Array:
     if batch.dtype == np.uint8 and reading == _BYTES:
         return batch
-    is_bad = ~np.isfinite(batch).all(axis=-1) if values.not_finite else None
-    if reading == _LABELS and batch.shape[-1] == 1:
-        labels = np.nan_to_num(batch[..., 0], posinf=0, neginf=0).astype(np.int8)
-        pixels: Array = _PALETTE[np.maximum(labels, -1)]
-    else:
-        pixels = _scaled(batch, *(reading.ends or ((0, 1) if reading == _LABELS else values[:2])))
-    if is_bad is not None:
+    if reading == _LABELS:
+        return np.asarray(_PALETTE[np.maximum(batch[..., 0].astype(np.int8), -1)])
+    pixels = _scaled(batch, *(reading.ends or (values.low, values.high)))
+    if values.not_finite:
+        is_bad = ~np.isfinite(batch).all(axis=-1)
         pixels = pixels.repeat(3, axis=-1) if pixels.shape[-1] == 1 else pixels
         pixels[is_bad] = _NOT_FINITE[: pixels.shape[-1]]
     return pixels
@@ -186,11 +198,14 @@ def _scaled(batch: Array, low: float, high: float) -> Array:
     pixels = np.full(batch.shape, 128, np.uint8)
     if low == high:
         return pixels
-    # A picture at a time, to hold little memory. In halves, so that the widest range does not overflow.
-    for picture, own in zip(batch, pixels, strict=True):
-        shares = np.nan_to_num(picture.astype(np.float64), copy=False).clip(low, high) / 2
+    rows = max(_VALUES_AT_ONCE // batch[:, 0].size, 1)
+    # Some rows at a time, to hold little memory. In halves, so that the widest range does not overflow.
+    for start in range(0, batch.shape[1], rows):
+        shares = (
+            np.nan_to_num(batch[:, start : start + rows].astype(np.float64), copy=False).clip(low, high) / 2
+        )
         shares -= low / 2
         shares /= high / 2 - low / 2
         shares *= 255
-        own[...] = np.rint(shares, out=shares)
+        pixels[:, start : start + rows] = np.rint(shares, out=shares)
     return pixels

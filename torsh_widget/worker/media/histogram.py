@@ -1,7 +1,7 @@
 """Logged histograms."""
 
-import sys
 from collections.abc import Iterator
+from itertools import islice
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -12,9 +12,22 @@ from ...protocol.media import HistogramContent
 from ..values.media import Context, Refusal, check_room
 from .base import Item, encode, let_others_run
 from .binning import count_on_device, count_on_host, read_device_counts
-from .snapshots import Snapshot, bytes_of, is_dense, is_shard, is_tensor, local_array, size_of, snapshot
+from .snapshots import (
+    Snapshot,
+    bytes_of,
+    is_dense,
+    is_on_host,
+    is_shard,
+    is_tensor,
+    local_array,
+    size_of,
+    snapshot,
+)
 
-_MOST_COPIED = 16 << 20  # bytes. A larger array is counted where it lies, which takes about as long
+_MOST_COPIED = (
+    2 << 20
+)  # bytes. A larger array is counted where it lies, which takes little longer than a copy
+_MOST_LISTED = 10_000_000
 
 
 class Histogram(Item):
@@ -30,29 +43,36 @@ class Histogram(Item):
 
 
 class _TakenValues(NamedTuple):
-    source: Snapshot | HistogramContent  # the values, a device's counts, or the finished counts
+    source: (
+        list[Snapshot] | Snapshot | HistogramContent
+    )  # the values, a device's counts, or the finished ones
     bins: int
-    is_counted: bool
     is_shard: bool
 
     @property
+    def _snapshots(self) -> list[Snapshot]:
+        if isinstance(self.source, HistogramContent):
+            return []
+        return self.source if isinstance(self.source, list) else [self.source]
+
+    @property
     def nbytes(self) -> int:
-        return self.source.nbytes if isinstance(self.source, Snapshot) else 64 * self.bins
+        return sum(one.nbytes for one in self._snapshots) or 64 * self.bins
 
     def ready(self) -> bool:
-        return not isinstance(self.source, Snapshot) or self.source.ready()
+        return all(one.ready() for one in self._snapshots)
 
     def encode(self, context: Context) -> bytes:
         if self.is_shard:
             doubt = "is split among ranks, so it and others like it count only this rank's part"
             remedy = "To count all of it, gather it on every rank, as full_tensor() does"
             context.warn("shard", f"{doubt}. {remedy}", for_each_name=False)
-        if not isinstance(self.source, Snapshot):
+        if isinstance(self.source, HistogramContent):
             return encode(self.source)
-        if self.is_counted:
+        if isinstance(self.source, Snapshot):
             return encode(read_device_counts(self.source.read(), self.bins))
         with np.errstate(all="ignore"):
-            return encode(count_on_host(self.source.read(), self.bins, pause=let_others_run))
+            return encode(count_on_host([one.read() for one in self.source], self.bins, pause=let_others_run))
 
 
 class _TakenCounts(NamedTuple):
@@ -93,7 +113,7 @@ def _is_pair(values: Any) -> bool:
     """Whether it is what `histogram` of NumPy, PyTorch or JAX gives."""
     if not (isinstance(values, tuple) and len(values) == 2):
         return False
-    counts, edges = ((len(one),) if isinstance(one, list) else getattr(one, "shape", ()) for one in values)
+    counts, edges = ([len(one)] if isinstance(one, list) else [*getattr(one, "shape", ())] for one in values)
     return len(counts) == len(edges) == 1 and counts[0] + 1 == edges[0]
 
 
@@ -108,32 +128,34 @@ def _take_counts(counts: Any, edges: Any) -> _TakenCounts:
 
 
 def _take_values(values: Any, bins: int) -> _TakenValues:
-    parts = list(values) if isinstance(values, list | tuple | Iterator) else None
-    if parts and is_tensor(parts[0]):  # such as a model's parameters
-        arrays = [local_array(part) for part in parts]
-        check_room(sum(map(bytes_of, arrays)))
-        array, is_part = sys.modules["torch"].cat([a.reshape(-1) for a in arrays]), any(map(is_shard, parts))
-    elif parts and getattr(parts[0], "ndim", 0) and isinstance(parts[0], np.ndarray):
-        check_room(sum(map(bytes_of, parts)))
-        array, is_part = np.concatenate(parts, axis=None), False
-    else:
-        array, is_part = local_array(values if parts is None else parts), is_shard(values)
-    if isinstance(array, np.ndarray) and array.dtype == object and not array.ndim:
-        raise Refusal(f"tw.Histogram takes an array or a list of numbers, not a {type(values).__name__}")
-    source, is_counted = _source(array, bins)
-    return _TakenValues(source, bins, is_counted, is_part)
+    if isinstance(values, Iterator):
+        values = list(islice(values, _MOST_LISTED + 1))
+        if len(values) > _MOST_LISTED:
+            raise Refusal(f"its iterator gives over {_MOST_LISTED:,} values. Pass an array")
+    # Such as a model's parameters, whose shapes differ.
+    is_of_arrays = isinstance(values, list | tuple) and bool(values) and hasattr(values[0], "shape")
+    parts = values if is_of_arrays and any(getattr(part, "ndim", 0) for part in values) else [values]
+    arrays = [local_array(part) for part in parts]
+    for part, array in zip(parts, arrays, strict=True):
+        if isinstance(array, np.ndarray) and array.dtype == object and not array.ndim:
+            raise Refusal(f"tw.Histogram takes an array or a list of numbers, not a {type(part).__name__}")
+    return _TakenValues(_counted(arrays, bins) or [*map(snapshot, arrays)], bins, any(map(is_shard, parts)))
 
 
-def _source(array: Any, bins: int) -> tuple[Snapshot | HistogramContent, bool]:
-    if bytes_of(array) <= _MOST_COPIED:
-        return snapshot(array), False
-    if is_tensor(array) and not array.is_cpu:
-        if not is_dense(array):
-            check_room(bytes_of(array))
-        return snapshot(count_on_device(array.to_dense(), bins)), True
-    if is_tensor(array) and not is_dense(array):
-        stored = array.to_sparse_coo().coalesce().values()
-        return count_on_host(stored, bins, zeros=size_of(array) - size_of(stored)), True
-    if is_tensor(array) or isinstance(array, np.ndarray):
-        return count_on_host(array, bins), True
-    return snapshot(array), False
+def _counted(arrays: list[Any], bins: int) -> HistogramContent | Snapshot | None:
+    """None if they are better copied, and counted on the media thread."""
+    if (nbytes := sum(map(bytes_of, arrays))) <= _MOST_COPIED:
+        return None
+    if all(map(is_on_host, arrays)):
+        stored = [_stored_values(array) for array in arrays]
+        return count_on_host(stored, bins, zeros=sum(map(size_of, arrays)) - sum(map(size_of, stored)))
+    if all(is_tensor(array) and is_dense(array) and array.device == arrays[0].device for array in arrays):
+        return snapshot(count_on_device(arrays, bins))
+    check_room(nbytes)
+    return None
+
+
+def _stored_values(array: Any) -> Any:
+    if is_tensor(array):
+        return array if is_dense(array) else array.to_sparse_coo().coalesce().values()
+    return np.asanyarray(array)

@@ -68,7 +68,7 @@ class _TakenImage(NamedTuple):
         first, *others = self.copies
         if isinstance(first, FileCopy) and not (others or self.value_range) and first.is_fit_to_store():
             return encode(ImageContent(first.data, self.caption))
-        batches, remarks = [], []
+        batches, remarks = [], list[str]()
         for copy, layout in zip(self.copies, self.layouts, strict=True):
             array = copy.read()
             if isinstance(copy, Snapshot) and not layout.is_stated:
@@ -87,17 +87,15 @@ def _weighed(layout: Layout, array: Array, context: Context, remarks: list[str])
     rival = layout.rival
     if rival == "NHW" and array[3].min() == array[3].max() > 0:  # the fourth plane is opacity
         rival = None
-    is_alike = (
-        earlier is not None
-        and earlier.shape[1:] == layout.shape[1:]
-        and 1
-        not in (
-            earlier.shape[0],
-            layout.shape[0],
-        )
-    )
-    if is_alike and earlier is not None and {earlier.axes, layout.axes} == {"NHW", "CHW"}:
-        layout, rival = Layout("NHW", layout.shape), "CHW"  # a last batch may be of just three
+    if earlier is not None and earlier.shape[1:] == layout.shape[1:]:
+        if earlier.axes == "NHW" and layout.axes == "CHW" and layout.size("C") > 1:
+            layout, rival = Layout("NHW", layout.shape), "CHW"  # a last batch may be of just three
+        elif layout.axes == "NHW" and earlier.axes == "CHW" and earlier.size("C") > 1:
+            context.warn(
+                "layout",
+                f"is a batch of grey pictures, but its last one, of the shape {spelled(earlier.shape)}, was "
+                "read as one in colour. State the axes, as in tw.Image(x, layout='NHW')",
+            )
     context.memory["layout"] = layout
     if rival is not None:
         remarks.append(f"Its axes, {spelled(layout.shape)}, are read as {layout.axes}.")

@@ -4,6 +4,7 @@ import io
 import os
 import stat
 import sys
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -122,7 +123,8 @@ def figure_of(value: Any) -> Any:
         return None
     if isinstance(value, np.ndarray) and value.dtype == object and value.size:  # as `subplots` gives axes
         value = value.flat[0]
-    figure = value.gcf() if value is sys.modules.get("matplotlib.pyplot", ...) else value
+    is_pyplot = isinstance(value, ModuleType) and value.__name__ == "matplotlib.pyplot"
+    figure = value.gcf() if is_pyplot and value.get_fignums() else value
     for _ in range(2):  # an artist may lie in a subfigure
         figure = getattr(figure, "figure", None)
     return figure if isinstance(figure, figures.Figure) else None

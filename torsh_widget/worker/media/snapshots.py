@@ -122,6 +122,15 @@ def is_dense(tensor: Any) -> bool:
     return bool(tensor.layout == sys.modules["torch"].strided)
 
 
+def is_on_host(array: Any) -> bool:
+    """Whether its values can be read now, with no wait and no copy."""
+    if is_tensor(array):
+        return bool(array.is_cpu)
+    if hasattr(array, "is_deleted") and not array.is_deleted() and array.is_ready():
+        return [device.platform for device in array.devices()] == ["cpu"]
+    return isinstance(array, np.ndarray)
+
+
 def snapshot(array: Any) -> Snapshot:
     """Copy what `local_array` gave. Raises `Refusal` before it copies, if there is no room."""
     check_room(nbytes := bytes_of(array))

@@ -17,7 +17,7 @@ from .base import Item, encode, let_others_run
 from .cells import CellTaker, plain_cell
 from .snapshots import Snapshot, local_array, snapshot
 
-_CELLS_AT_ONCE = 256  # the GIL is held for so many
+_CELLS_AT_ONCE = 512  # the GIL is held for so many
 _ARRAY_16, _ARRAY_32 = 0xDC, 0xDD  # how MessagePack begins a list of over 15 items
 
 
@@ -96,11 +96,14 @@ class _TakenTable:
         self._cells.nbytes += series.array.nbytes
 
     def _add_mapping(self, columns: Mapping[Any, Any]) -> None:
-        """A dict of single values is one row, and a dict of dicts has a row for each."""
+        """A dict of single values is one row, and a dict of dicts has their keys as its index."""
         if columns and all(isinstance(column, Mapping) for column in columns.values()):
-            self._add_column("index", list(columns))
+            index = list(dict.fromkeys(chain.from_iterable(columns.values())))
+            _check_size(len(index), len(columns) + 1)
             self._index_columns = 1
-            self._add_rows(list(columns.values()), None)
+            self._add_column("index", index)
+            for name, column in columns.items():
+                self._add_column(name, [column.get(key) for key in index])
             return
         is_row = not all(map(_is_sequence, columns.values()))
         if is_row and any(map(_is_sequence, columns.values())):

@@ -168,6 +168,7 @@ class StepAssigner:
         self._final_value.check_at_end()
         if self.rerun.is_due and not self._timer.updates_weights:
             self._stepless.check_at_end()
+            self.media.check_reopened()
 
     def assign_from_sender(self) -> None:
         """Does nothing while another thread is at it, so that a hot loop cannot starve the sender."""

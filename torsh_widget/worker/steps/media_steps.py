@@ -42,6 +42,8 @@ class MediaSteps:
         self._counted: list[LoggedItem] = []
         self._has_counted = self._has_stated = False
         self._leading: dict[str, int] = {}  # names that came before their step's numbers, with that step
+        self._before_loss: dict[str, int] = {}  # those that came only before its loss
+        self._stepless: LoggedItem | None = None  # the first that may hide an item of an earlier training
 
     def place(self, items: Sequence[LoggedItem], stated: int | None, epoch: float | None, at: float) -> None:
         """For a call with no number in it."""
@@ -59,6 +61,9 @@ class MediaSteps:
             step = self._count(items, logged)
         else:
             step = self._step_under_way(logged, is_evaluation=kind.is_evaluation)
+        if stated is None and self._stepless is None and step == self._schedule.start_step:
+            earlier = self._schedule.earlier.media_names
+            self._stepless = next((item for item in items if item.name in earlier), None)
         if is_alone:
             timer.activity.last_progress = at
         for item in items:
@@ -88,12 +93,28 @@ class MediaSteps:
             return self._schedule.start_step
         if timer.watched is not None:
             return max(timer.step + timer.watched.steps_to_log(is_evaluation), self._schedule.start_step)
-        # A loop that logs its media before its numbers has begun the next step.
-        led = max(self._leading.get(name, timer.step - 1) for name in logged)
-        if not timer.counts_by_logs or led < timer.step:
+        if not timer.counts_by_logs:
             return timer.step
-        self._leading.update(dict.fromkeys(logged, timer.step + 1))
-        return timer.step + 1
+        # A loop that logs its media before its numbers has begun the next step.
+        step, has_loss = timer.step, timer.has_loss
+        led = [self._leading.get(name, step - 1) >= step for name in logged]
+        if any(led) or (has_loss and any(self._before_loss.get(name) == step for name in logged)):
+            self._leading.update(dict.fromkeys(logged, step + 1))
+            return step + 1
+        if not has_loss:
+            self._before_loss.update(dict.fromkeys(logged, step))
+        return step
+
+    def check_reopened(self) -> None:
+        """For the end of an attempt that has not trained."""
+        if (item := self._stepless) is not None and not (self._schedule.start_step or self._has_stated):
+            self._warner.warn(
+                "media with no step",
+                f"{item.name!r:.80} was logged with no step in a reopened run, so it went to step "
+                f"{item.step:,}, in place of any items that the training had there. State step=",
+                in_run=True,
+                site=item.site,
+            )
 
     def settle(self) -> None:
         """Move the counted items to the first step, once the job has steps."""

@@ -23,6 +23,7 @@ class EarlierAttempts:
     logged: set[str] = field(default_factory=set)  # the names that it logged last
     every_name: set[str] = field(default_factory=set)  # that any training is known to have logged
     has_every_name: bool = True
+    media_names: set[str] = field(default_factory=set)  # that any training is known to have logged
     first_step: int | None = None  # of the run
     epoch_steps: float | None = None
     epoch_start: tuple[int, int] = (0, 0)  # so many epochs were done at this step
@@ -36,13 +37,14 @@ def earlier_attempts(folder: Path, me: JournalName) -> EarlierAttempts:
         numbers = dict(zip(journals, attempt_numbers((j.attempt, j.rank) for j in journals), strict=True))
         earlier = [j for j in journals if j.attempt < me.attempt and j.rank in (0, me.rank)]
         for journal in dict.fromkeys([*earlier[:1], *earlier[-_MOST_JOURNALS:]]):
-            plan, logged = _ending(folder / str(journal))
+            plan, logged, media_names = _ending(folder / str(journal))
             if plan.first_step is None or not names.is_training(logged, found.logged):
                 continue
             if found.first_step is None or plan.first_step < found.first_step:
                 found.first_step = plan.first_step
             found.attempt, found.logged = numbers[journal], logged or found.logged
             found.every_name |= logged
+            found.media_names |= media_names
             found.has_every_name &= (folder / str(journal)).stat().st_size <= _TAIL_BYTES
             found.epoch_offsets = plan.epoch_offsets or found.epoch_offsets
             if plan.epoch_steps:
@@ -68,14 +70,15 @@ def _oldest_first(folder: Path) -> list[JournalName]:
     return sorted(journals, key=order)
 
 
-def _ending(journal: Path) -> tuple[Plan, set[str]]:
-    """The journal's last plan, and the names that were logged last."""
-    plan, logged = Plan(), set[str]()
+def _ending(journal: Path) -> tuple[Plan, set[str], set[str]]:
+    """The journal's last plan, and the names of the numbers and of the media that were logged last."""
+    plan, logged, media_names = Plan(), set[str](), set[str]()
     with journal.open("rb") as file:
         for tail in tails(file, _TAIL_BYTES):
             for body in (frame.body() for frame in tail.frames):
                 plan = body.plan or plan
                 logged.update(name for block in body.blocks if not block.measured for name in block.names)
+                media_names.update(item.name for item in body.media)
             if any(map(names.is_training_loss, logged)) or tail.end - tail.start > _LONGEST_TAIL // 2:
                 break
-    return plan, logged
+    return plan, logged, media_names

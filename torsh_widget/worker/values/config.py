@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from ..warn_once import WarnOnce
 from .flatten import as_text
+from .media import BELONGS_IN_LOG, Media
 from .redaction import is_secret, is_secret_argument, without_named_secret, without_secrets
 from .settings_objects import (
     Members,
@@ -134,6 +135,8 @@ class _ConfigReader:
             return value
         if type(value) is str:
             return without_secrets(as_text(value))
+        if isinstance(value, Media):
+            raise TypeError(BELONGS_IN_LOG)
         if len(self._within) > _DEEPEST or id(value) in self._within:
             return _LEFT_OUT
         self._within.append(id(value))

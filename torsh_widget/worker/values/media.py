@@ -12,6 +12,8 @@ QUEUE_IS_FULL = (
     "dropped. Log them less often, or smaller"
 )
 
+BELONGS_IN_LOG = "text, pictures, histograms and tables belong to a step, so give it to pub.log()"
+
 
 class Refusal(Exception):
     """Why an item is not logged, and the remedy."""
