@@ -10,7 +10,7 @@ import numpy as np
 from ...protocol.media import Cell
 from ..values.flatten import as_text
 from ..values.media import Media, QueueFull, contents_of, library_of
-from .snapshots import Snapshot, local_array, size_of, snapshot
+from .snapshots import Snapshot, size_of, snapshot, unsplit_array
 from .text import TakenText, plain_text
 
 _FIXED = frozenset({str, int, float, bool, type(None), bytes, datetime.datetime, datetime.date})
@@ -72,7 +72,7 @@ class CellTaker:
             return self._taken(cell.tolist(), depth + 1) if cell.size <= _MOST_ELEMENTS else as_text(cell)
         if size_of(cell) > _MOST_ELEMENTS or sum(size > 8 for size in cell.shape) > 1:
             return self._left_out(f"<{type(cell).__name__} of shape {tuple(cell.shape)}>")
-        self.arrays.append(array := snapshot(local_array(cell)))
+        self.arrays.append(array := snapshot(unsplit_array(cell)))
         self.nbytes += array.nbytes
         return array
 

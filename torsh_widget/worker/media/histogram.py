@@ -22,6 +22,7 @@ from .snapshots import (
     local_array,
     size_of,
     snapshot,
+    unsplit_array,
 )
 
 _MOST_COPIED = (
@@ -118,7 +119,7 @@ def _is_pair(values: Any) -> bool:
 
 
 def _take_counts(counts: Any, edges: Any) -> _TakenCounts:
-    counts, edges = local_array(counts), local_array(edges)
+    counts, edges = unsplit_array(counts), unsplit_array(edges)
     if not (_is_pair((counts, edges)) and 1 <= size_of(counts) <= MAX_HISTOGRAM_BINS):
         raise Refusal(
             f"it has {size_of(counts):,} counts and {size_of(edges):,} edges. It needs a row of 1 to "

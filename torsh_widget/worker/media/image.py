@@ -18,7 +18,7 @@ from .base import Item, encode
 from .colours import ValueRange, as_bytes, checked_range
 from .layouts import Grid, Layout, joined, layout_of, spelled
 from .pictures import FileCopy, PilCopy
-from .snapshots import Array, Snapshot, bytes_of, is_shard, is_tensor, local_array, snapshot
+from .snapshots import Array, Snapshot, bytes_of, is_tensor, snapshot, unsplit_array
 
 _Copy = Snapshot | PilCopy | FileCopy
 
@@ -145,9 +145,7 @@ def _source(x: Any, layout: str | None) -> _Source:
         raise Refusal(
             f"tw.Image takes an array, a PIL image, a matplotlib figure or a file, not a {type(x).__name__}"
         )
-    if is_shard(x):
-        raise Refusal("its array is split among ranks. Gather it on every rank, as full_tensor() does")
-    array = local_array(x)
+    array = unsplit_array(x)
     axes = layout_of(tuple(array.shape), layout, is_torch=is_tensor(array))
     return _Source(axes, bytes_of(array), partial(snapshot, array))
 

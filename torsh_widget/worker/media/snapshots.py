@@ -46,6 +46,13 @@ def is_shard(array: Any) -> bool:
     return not (getattr(array, "is_fully_addressable", True) or array.is_fully_replicated)
 
 
+def unsplit_array(value: Any) -> Any:
+    """As `local_array`, where a part would pass for the whole."""
+    if is_shard(value):
+        raise Refusal("its array is split among ranks. Gather it on every rank, as full_tensor() does")
+    return local_array(value)
+
+
 def local_array(value: Any) -> Any:
     """The plain array that this process holds, outside any graph. Nothing large is copied."""
     value = held_by(value)

@@ -15,7 +15,7 @@ from ..values.flatten import as_text
 from ..values.media import Context, Refusal, check_room, library_of
 from .base import Item, encode, let_others_run
 from .cells import CellTaker, plain_cell
-from .snapshots import Snapshot, local_array, snapshot
+from .snapshots import Snapshot, snapshot, unsplit_array
 
 _CELLS_AT_ONCE = 512  # the GIL is held for so many
 _ARRAY_16, _ARRAY_32 = 0xDC, 0xDD  # how MessagePack begins a list of over 15 items
@@ -62,7 +62,7 @@ class _TakenTable:
             self._add({name: data[name] for name in data.dtype.names}, names)
         elif _is_array(data) and len(data.shape) == 2:
             _check_size(*data.shape)
-            self._cells.arrays.append(array := snapshot(local_array(data)))
+            self._cells.arrays.append(array := snapshot(unsplit_array(data)))
             self._cells.nbytes, self._rows = array.nbytes, data.shape[0]
             self._add_named([_ArrayColumn(array, place) for place in range(data.shape[1])], names)
         elif isinstance(data, Iterable) and not isinstance(data, str | bytes):
@@ -117,7 +117,7 @@ class _TakenTable:
         self._is_ragged = len(lengths) > 1
         for name, column in columns.items():
             if _is_array(column) and len(column.shape) == 1:
-                self._cells.arrays.append(array := snapshot(local_array(column)))
+                self._cells.arrays.append(array := snapshot(unsplit_array(column)))
                 self._cells.nbytes += array.nbytes
                 self._rows = max(self._rows, len(column))
                 self._add_column(name, _ArrayColumn(array))
@@ -218,7 +218,7 @@ def _counts_rows(index: Any) -> bool:
 
 def _is_array(value: Any) -> bool:
     """Of numbers. Any other is taken cell by cell."""
-    is_numeric = getattr(getattr(value, "dtype", None), "kind", "f") in "biuf"
+    is_numeric = getattr(getattr(value, "dtype", None), "kind", "f") in "biufV"  # V: bfloat16
     return (
         hasattr(value, "dtype")
         and hasattr(value, "shape")
