@@ -28,6 +28,7 @@ def texts(word, *steps):
 
 
 OLD = list(launch("1", range(4), 10, "old"))
+ONLY = [("1", text(step, "old")) for step in range(3)]
 CASES = {
     "a resume": ([*OLD, *launch("2", [2], 20, "new")], texts("old", 0, 1) + texts("new", 2)),
     "a resume at the last step": ([*OLD, *launch("2", [3], 20, "new")], [*texts("old", 0, 1, 2), (3, "new")]),
@@ -49,6 +50,16 @@ CASES = {
     "a purge with no scalars": (
         [("1", text(0, "old")), ("1", text(2, "old")), ("2", purge(1, 19)), ("2", text(3, "new", 20))],
         [(0, "old"), (3, "new")],
+    ),
+    "a resume of only media": ([*ONLY, ("2", text(1, "new", 20))], [(0, "old"), (1, "new")]),
+    "only media, carried on": ([*ONLY, ("2", text(3, "new", 20))], [*texts("old", 0, 1, 2), (3, "new")]),
+    "only media, side by side": (
+        [*ONLY[:2], ("2", text(0, "b", 1.5)), ONLY[2]],
+        [(0, "old"), (0, "b"), *texts("old", 1, 2)],
+    ),
+    "only media, until a scalar": (
+        [*ONLY, ("2", text(2, "a", 20)), ("3", text(1, "b", 21)), ("3", scalar(1, 1, at=22))],
+        [*texts("old", 0, 1), (1, "b"), (2, "old"), (2, "a")],
     ),
     "a purge before the first scalar": (
         [("1", text(0, "old")), ("2", purge(0, 18)), *launch("2", [0, 1], 20, "new")],
@@ -103,6 +114,11 @@ def test_loaded_or_followed(case, tmp_path):
     if loaded.metrics:
         without = write_all(tmp_path / "plain", [written for written in events if not is_text(written[1])])
         assert numbers(loaded) == numbers(tw.load(without))
+
+
+def test_an_earlier_attempt_of_only_media_keeps_its_own(tmp_path):
+    folder = write_all(tmp_path / "fit", CASES["a resume of only media"][0])
+    assert items(tw.load(folder, attempt=0)) == texts("old", 0, 1, 2)
 
 
 def test_an_earlier_attempt_keeps_its_own(tmp_path):

@@ -99,4 +99,4 @@ def _histogram_for_page(histogram: HistogramContent) -> dict[str, Any]:
     else:
         counts, edges = counts[:0], edges[:0]
     apart = {"nan": histogram.nan, "below": histogram.below, "above": histogram.above}
-    return {"counts": counts, "edges": edges, **apart}
+    return {"counts": counts, "edges": edges, "outside": histogram.outside, **apart}

@@ -1,6 +1,6 @@
 // Histograms of different edges on one axis.
 
-/** @typedef {{counts: Float64Array, edges: Float64Array, nan: number, below: number, above: number}} Histogram */
+/** @typedef {{counts: Float64Array, edges: Float64Array, nan: number, below: number, above: number, outside: number}} Histogram */
 
 const TAIL = 0.002; // of a step's values, at each end, that the axis need not reach
 const OUTLYING_STEPS = 0.05;

@@ -81,15 +81,16 @@ function paint(canvas, columns, spans, colour) {
 }
 
 /** @param {Histogram} histogram */
-function describe({ counts, edges, nan, below, above }) {
+function describe({ counts, edges, nan, below, above, outside }) {
   const [low, high] = [edges[0], edges[edges.length - 1]];
   let digits = 3;
   while (digits < 17 && low < high && valueLabel(low, digits) === valueLabel(high, digits)) digits++;
   const total = sumOf(counts).toLocaleString("en-US", { maximumSignificantDigits: 12 });
   const range = `${valueLabel(low, digits)} to ${valueLabel(high, digits)}`;
-  const apart = Object.entries({ NaN: nan, "−∞": below, "+∞": above }).filter(([, count]) => count);
+  const unbinned = { NaN: nan, "−∞": below, "+∞": above, "in no bin": outside };
+  const apart = Object.entries(unbinned).filter(([, count]) => count);
   return {
-    finite: counts.length ? `${total} values, ${range}` : "no finite value",
+    finite: counts.length ? `${total} values, ${range}` : outside ? "no bins" : "no finite value",
     apart: apart.map(([name, count]) => `${count.toLocaleString("en-US")} ${name}`).join(", "),
   };
 }
@@ -196,7 +197,7 @@ export function histogramView(context) {
       for (const one of [apart, finite, about]) setText(one, one.title);
       if (marked) about.title += ". A red mark is a step with NaN, or with values beyond the axis.";
     },
-    save({ counts, edges, nan, below, above }) {
+    save({ counts, edges, nan, below, above, outside }) {
       const bins = Array.from(counts, (count, at) => [edges[at], edges[at + 1], count]);
       const odd = [
         [Number.NEGATIVE_INFINITY, below],
@@ -204,6 +205,7 @@ export function histogramView(context) {
         [Number.NaN, nan],
       ];
       const rest = odd.filter(([, count]) => count).map(([value, count]) => [value, value, count]);
+      if (outside) rest.push([Number.NEGATIVE_INFINITY, Number.POSITIVE_INFINITY, outside]);
       return { file: csvFile(["from", "to", "count"], [...bins, ...rest]), ending: "csv" };
     },
   };

@@ -1,9 +1,9 @@
 """Which attempt each picture, text and histogram of an event file belongs to.
 
-The scalars and the purges alone decide where attempts begin, so media can change none of that.
+In a log with any scalars, those and the purges decide where attempts begin, and media change none of that.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from ...history.storage.media_table import MediaRecords
 from .event_file import Event, EventFile
 from .reader import Integers, RowGroup, StartOver
 from .row_assigner import SKIPPED
+from .subfolders import prefix_of
 
 
 @dataclass
@@ -30,6 +31,28 @@ class NewMedia(NamedTuple):
     name: str
     kind: str
     records: MediaRecords
+    restarts: tuple[int, ...]  # in a log of only media, the steps of those up to this file
+
+
+def restarts_of_media(files: Iterable[EventFile]) -> dict[EventFile, tuple[int, ...]]:
+    """Of one run. As with metrics, a restart is a new file that takes up a name at an earlier step."""
+    restarts: tuple[int, ...] = ()
+    by_file = {}
+    reached: dict[str, tuple[int, float]] = {}  # by name, its highest step and when that file ended
+    for file in sorted(files, key=lambda file: file.media.began):
+        spans = {prefix_of(file.folder) + name: span for name, span in file.media.step_spans().items()}
+        again = [
+            low
+            for name, (low, _) in spans.items()
+            if name in reached and low < reached[name][0] and reached[name][1] < file.media.began
+        ]
+        if again:
+            restarts, reached = (*restarts, min(again)), {}
+        for name, (_, high) in spans.items():
+            reached[name] = max(reached.get(name, (high, 0.0)), (high, file.media.ended))
+        if restarts and spans:
+            by_file[file] = restarts
+    return by_file
 
 
 class _Start(NamedTuple):

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
+from ...history.points import FIRST, LAST
 from ...history.storage.media_table import MediaTable, pack_record
 from ...protocol.limits import LATEST_TIME, MAX_NAME_CHARS, MAX_STEP
 
@@ -26,7 +27,8 @@ class MediaIndex:
         self.address = address
         self.new: defaultdict[tuple[str, str], MediaTable] = defaultdict(MediaTable)  # by name and kind
         self.not_shown: set[str] = set()
-        self.began = math.inf  # the time of the first item
+        self.began, self.ended = math.inf, -math.inf  # the times of the first and the last item
+        self._spans: dict[str, tuple[int, int]] = {}
         self._skip = skip
         self._plugins: dict[str, str] = {}  # only a tag's first value need name its plugin
         self._batches: set[str] = set()  # the names whose pictures TF1 has numbered
@@ -54,6 +56,16 @@ class MediaIndex:
                     part += count
                 if time < self.began:
                     self.began = time
+                if time > self.ended:
+                    self.ended = time
+
+    def step_spans(self) -> dict[str, tuple[int, int]]:
+        """Each name's lowest and highest step. It counts the items that were `new` at any call."""
+        for (name, _), table in self.new.items():
+            steps = table.read(FIRST, LAST)["step"]
+            low, high = self._spans.get(name, (LAST, FIRST))
+            self._spans[name] = min(low, int(steps.min())), max(high, int(steps.max()))
+        return self._spans
 
     def _note_batches(self, values: Any) -> None:
         """TF1 writes `x/image/0`, `x/image/1` and so on in one event. A user's own such tags come singly."""

@@ -14,7 +14,7 @@ from typing import Any
 from ... import wording
 from ...history.points import FIRST, LAST
 from ..spellings import EXPORTED_KEYS
-from .event_attempts import EventRows, NewMedia
+from .event_attempts import EventRows, NewMedia, restarts_of_media
 from .event_file import Event, EventFile
 from .event_media import EventMedia
 from .event_records import HEAD_SIZE, TensorBoard, is_event_file
@@ -61,6 +61,7 @@ class EventsReader:
         self._library = TensorBoard()
         self._files: dict[Path, EventFile] = {}
         self._newest: dict[Folder, float] = {}  # by run, the time of the last event that was read
+        self._media_restarts: dict[EventFile, tuple[int, ...]] = {}  # of each file whose items were given
         report.unit = "record"
 
     def row_groups(self, is_final: bool) -> Iterator[RowGroup]:
@@ -70,6 +71,8 @@ class EventsReader:
             if not events:
                 yield RowGroup([])
                 continue
+            if any(self._media_restarts.values()) and any(event.values for event in events):
+                raise StartOver  # from now on the scalars decide
             by_run: defaultdict[Folder, list[Event]] = defaultdict(list)
             for event in events:
                 file, run = event.file, event.file.run
@@ -92,11 +95,20 @@ class EventsReader:
     def new_media(self) -> Iterator[NewMedia]:
         """What the files have gained. Call it after `row_groups`, whose restarts decide where it belongs."""
         folders = {file.folder for file in self._files.values()}
+        by_run = defaultdict(list)
         for file in self._files.values():
-            run = run_of(file.folder, None, folders) if file.run is None else file.run
-            for name, kind in list(file.media.new):
-                records = file.media.new.pop((name, kind)).read(FIRST, LAST)
-                yield NewMedia(prefix_of(run), file, prefix_of(file.folder) + name, kind, records)
+            by_run[run_of(file.folder, None, folders) if file.run is None else file.run].append(file)
+        has_scalars = any(file.curves_end for file in self._files.values())
+        for run, files in by_run.items():
+            restarts = {} if has_scalars else restarts_of_media(files)
+            for file in sorted(files, key=lambda file: len(restarts.get(file, ()))):
+                own = restarts.get(file, ())
+                if self._media_restarts.get(file, own) != own:
+                    raise StartOver
+                for name, kind in list(file.media.new):
+                    self._media_restarts[file] = own
+                    records = file.media.new.pop((name, kind)).read(FIRST, LAST)
+                    yield NewMedia(prefix_of(run), file, prefix_of(file.folder) + name, kind, records, own)
 
     def _note_not_shown(self) -> None:
         kinds = {kind for file in self._files.values() for kind in file.media.not_shown}
