@@ -44,3 +44,20 @@ def test_the_trainer_and_accelerate_pass_media_on(execute, tmp_path):
     )
     assert samples("trainer") == [[2, "a"], [4, "a"]]
     assert samples("tracker") == [[7, "b"]]
+
+
+def test_keras_passes_media_on_and_its_progress_bar_survives(execute, tmp_path, monkeypatch):
+    monkeypatch.setenv("KERAS_BACKEND", "torch")
+    monkeypatch.setenv("KERAS_HOME", str(tmp_path))
+    execute(
+        """
+        import keras, numpy as np
+        from torsh_widget.integrations.keras import TorshCallback
+
+        model, item = keras.Sequential([keras.layers.Dense(1)]), tw.Text("a")
+        model.compile("sgd", "mse")
+        sampler = keras.callbacks.LambdaCallback(on_epoch_end=lambda _, logs: logs.update(sample=item))
+        model.fit(np.ones((64, 1)), np.ones(64), epochs=2, callbacks=[sampler, TorshCallback("job")])
+        """
+    )
+    assert samples("job") == [[1, "a"], [3, "a"]]

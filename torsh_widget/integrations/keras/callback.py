@@ -7,6 +7,7 @@ from typing import Any
 
 import keras
 
+from ...worker.interface import holds_media
 from ..loop_exit import calling_frame
 from ..recorder import Recorder, harmless
 from .fit import Fit
@@ -67,8 +68,11 @@ class TorshCallback(keras.callbacks.Callback):  # type: ignore[misc]
 
     @harmless
     def on_epoch_end(self, epoch: int, logs: Values | None = None) -> None:
+        logs = {} if logs is None else logs
         if self._fit is not None:
-            self._fit.end_epoch(logs or {})
+            self._fit.end_epoch(logs)
+        for name in [name for name, value in logs.items() if holds_media(value)]:
+            del logs[name]  # the progress bar comes last, and would raise
 
     @harmless
     def on_train_end(self, logs: Values | None = None) -> None:
