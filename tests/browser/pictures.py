@@ -152,20 +152,23 @@ def slow_line(camera):
         camera.save("hot-lines", monitor, "Ranks")
 
 
+def media_at(monitor, step):
+    monitor.open_tab("Media")
+    monitor.locator(".exhibit img").first.wait_for()
+    monitor.element.get_by_role("slider", name="Step of the media").fill(str(step))
+    wait_until(lambda: set(monitor.locator(".exhibit .at").all_inner_texts()) == {f"step {step}"})
+    monitor.element.page.evaluate("document.activeElement.blur()")
+    return monitor
+
+
 def media(camera):
     cells = blocks(DOCS / "how-to" / "see-what-the-model-makes.md", "python")
     with camera.notebook(cells) as notebook:
         notebook.run(cell_with("def train(", cells))
-        for index, (name, cell, step) in enumerate((("media", 1, 150), ("media-runs", 2, 60))):
-            notebook.run(cell)
-            monitor = notebook.monitor(index)
-            monitor.open_tab("Media")
-            monitor.locator(".exhibit img").first.wait_for()
-            monitor.element.get_by_role("slider", name="Step of the media").fill(str(step))
-            labels = monitor.locator(".exhibit .at")
-            wait_until(lambda: set(labels.all_inner_texts()) == {f"step {step}"})  # noqa: B023
-            notebook.page.evaluate("document.activeElement.blur()")
-            camera.save(name, monitor, "Media")
+        notebook.run(cell_with('tw.Monitor("painter")', cells))
+        camera.save("media", media_at(notebook.monitor(), 150), "Media")
+        notebook.run(cell_with('train("painter-slow"', cells))
+        camera.save("media-runs", media_at(notebook.monitor(1), 60), "Media")
 
 
 SCENES = {scene.__name__: scene for scene in (tour, sweep, resumed_job, demo, layers, slow_line, media)}
