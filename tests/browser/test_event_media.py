@@ -19,3 +19,17 @@ def test_each_kind_shows_as_it_was_written(open_notebook, tmp_path):
     expect(card(monitor, "weights")).to_contain_text("3 values, 0 to 2")
     expect(card(monitor, "weights")).to_contain_text("1 in no bin")
     assert np.array_equal(pixels_of(card(monitor, "picture").locator("img")), pixels_at(2))
+
+
+def test_a_card_that_counts_epochs_says_when_its_item_was_logged(open_notebook, tmp_path):
+    with SummaryWriter(str(tmp_path / "fit")) as writer:
+        for step in range(80):
+            writer.add_scalar("loss", 1 / (1 + step), step)
+            if step % 10 == 9:
+                writer.add_image("by epoch", pixels_at(step), step // 10, dataformats="HWC")
+                writer.add_image("by step", pixels_at(step), step, dataformats="HWC")
+    _, monitor = show(open_notebook, str(tmp_path / "fit"))
+    monitor.open_tab("Media")
+    expect(card(monitor, "by epoch")).to_contain_text("Logged at training step 79.")
+    expect(card(monitor, "by step")).to_contain_text("step 79")
+    expect(card(monitor, "by step")).not_to_contain_text("Logged at")

@@ -36,7 +36,7 @@ CASES = {
     "the same in one file": ([*OLD, *launch("1", [0], 20, "new", is_text_first=True)], [(0, "new")]),
     "a sample of the checkpoint": (
         [*OLD, ("2", text(1, "new", 19)), ("2", scalar(2, 1, at=20))],
-        [(0, "old"), (1, "new")],
+        [*texts("old", 0, 1), (1, "new")],
     ),
     "a rate before the loss": (
         [*OLD, ("2", text(0, "new", 18)), ("2", scalar(0, 1, "lr", 19)), ("2", scalar(0, 1, at=20))],
@@ -51,7 +51,10 @@ CASES = {
         [("1", text(0, "old")), ("1", text(2, "old")), ("2", purge(1, 19)), ("2", text(3, "new", 20))],
         [(0, "old"), (3, "new")],
     ),
-    "a resume of only media": ([*ONLY, ("2", text(1, "new", 20))], [(0, "old"), (1, "new")]),
+    "a resume of only media": (
+        [*ONLY, ("2", text(1, "new", 20)), ("2", text(2, "new", 21))],
+        [(0, "old"), *texts("new", 1, 2)],
+    ),
     "only media, carried on": ([*ONLY, ("2", text(3, "new", 20))], [*texts("old", 0, 1, 2), (3, "new")]),
     "only media, side by side": (
         [*ONLY[:2], ("2", text(0, "b", 1.5)), ONLY[2]],

@@ -56,19 +56,19 @@ def test_a_restart_supersedes_items_and_each_attempt_opens_by_itself(runs_dir):
     assert rows(tw.load("job"), "sample") == [(0, 0, "a0"), (1, 0, "a1"), (2, 0, "b2")]
     assert tw.load("job", attempt=0).media("sample").value.tolist() == ["a0", "a1", "a2", "a3"]
     assert rows(tw.load("job", attempt=1), "sample") == [(2, 0, "b2")]
-    assert "earlier items" not in repr(tw.load("job"))
+    assert "A restart hides the items of 'sample'" in repr(tw.load("job"))
 
 
 @pytest.mark.parametrize("first_step", [None, 0])
 @pytest.mark.parametrize("error", [None, "RuntimeError: planted"])
-def test_an_attempt_with_only_media_replaces_only_its_own_steps(runs_dir, first_step, error):
+def test_an_attempt_with_only_media_adds_to_the_training(runs_dir, first_step, error):
     trained(range(3), "a").goodbye(error).write(runs_dir / "job")
     later = MediaScript(attempt=1, first_step=first_step).item("sample", 1, "new").item("more", 0, "x")
     for script in (later, later.goodbye()):
         script.write(runs_dir / "job")
         run = tw.load("job")
-        assert run.media("sample").value.tolist() == ["a0", "new", "a2"]
-        assert "replaces some earlier items of 'sample'. To open those, pass attempt=0" in repr(run)
+        assert run.media("sample").value.tolist() == ["a0", "a1", "new", "a2"]
+        assert "the oldest first. To open one attempt's, pass attempt=0 or attempt=1" in repr(run)
         assert (run.series("loss").index.tolist(), run.media_names) == ([0, 1, 2], ["more", "sample"])
 
 
@@ -83,12 +83,12 @@ def test_a_job_that_times_its_batches_and_logs_only_media_leaves_the_training(ru
 
 
 def test_a_run_of_only_media_that_is_made_again_is_superseded():
-    for name, mark, steps in [("sample", "a", [0, 1, 2]), ("sample", "b", [1]), ("more", "c", [0])]:
+    for name, mark, steps in [("sample", "a", [0, 1, 2, 3]), ("sample", "b", [1, 2]), ("more", "c", [0])]:
         with tw.Publisher("job") as pub:
             for step in steps:
                 pub.log({name: tw.Text(f"{mark}{step}")}, step=step)
-    assert tw.load("job").media("sample").value.tolist() == ["a0", "b1"]
-    assert "replaces some earlier items of 'sample'" in repr(tw.load("job"))
+    assert tw.load("job").media("sample").value.tolist() == ["a0", "b1", "b2"]
+    assert "A restart hides the items of 'sample'" in repr(tw.load("job"))
 
 
 def test_steps_and_ranks_select_items(runs_dir):

@@ -10,6 +10,7 @@ from ..history.grid import column_means
 from ..history.points import FIRST, LAST, Floats
 from ..history.spans import Span
 from ..history.store import History
+from ..history.training_clock import current_span
 from . import timing
 
 RECENT_STEPS = 20
@@ -55,7 +56,11 @@ def memory_in_use(system: Mapping[str, float]) -> float | None:
 
 def latest_mean(history: History, metric: str | None, until: int = LAST) -> float | None:
     """The mean over ranks at the metric's newest step."""
-    if metric is None or (span := history.span(metric, until=until)) is None or span[1] < history.known_from:
+    if (
+        metric is None
+        or (span := current_span(history, metric, until)) is None
+        or span[1] < history.known_from
+    ):
         return None
     return float(history.across_ranks(metric, span[1], span[1]).mean.values[0])
 

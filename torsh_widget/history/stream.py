@@ -58,7 +58,7 @@ class Stream:
         self.profile: ProfileTable | None = None
         self.media: dict[str, dict[str, MediaTable]] = {}  # by name, then by kind
         self.media_tables = self.media_count = 0
-        self._first_media_step = 0, LAST  # as of so many items
+        self._media_spans: dict[str, tuple[int, tuple[int, int]]] = {}  # by name, as of so many items
         self.heartbeat_log = HeartbeatLog(self.rank, self.world)
         self.heartbeat: Heartbeat | None = None  # the newest
         self.started: float | None = None
@@ -98,11 +98,14 @@ class Stream:
         self.media_tables += 1
         return table
 
-    def first_media_step(self) -> int:
-        if self._first_media_step[0] != self.media_count:
-            steps = (table.read(FIRST, LAST)["step"] for own in self.media.values() for table in own.values())
-            self._first_media_step = self.media_count, min(int(some.min(initial=LAST)) for some in steps)
-        return self._first_media_step[1]
+    def media_span(self, name: str) -> tuple[int, int]:
+        """The lowest and the highest step of a name's items."""
+        tables = self.media[name].values()
+        if self._media_spans.get(name, (0,))[0] != (count := sum(map(len, tables))):
+            steps = [table.read(FIRST, LAST)["step"] for table in tables]
+            span = min(int(own.min()) for own in steps), max(int(own.max()) for own in steps)
+            self._media_spans[name] = count, span
+        return self._media_spans[name][1]
 
     def update(self, numbers: range, bodies: Iterable[tuple[int, Body]]) -> bool:
         """Take the news of these frames, whatever came before them. Each body comes after its number.

@@ -2,12 +2,13 @@
 
 from .. import metric_names as names, wording
 from ..analysis.progress import logging_gaps, step_metric
-from ..history.media import replaced_media
 from ..history.points import LAST
 from ..history.restarts import first_step_of
 from ..history.spans import Span, attempt_span
 from ..history.store import History
+from ..history.training_clock import abandoned_values, outdated_end
 from .about import outdated_summary
+from .media_notices import how_to_open, listed_names, media_notices
 from .overwritten import overwrite_text, overwrites
 from .replaced_steps import kept_steps
 
@@ -41,7 +42,8 @@ def attempt_notices(history: History) -> list[str]:
     overwritten = overwrites(history)
     for number, found in list(overwritten.items())[-_MOST_NAMES:]:
         has_remedy = any("pub.summary" in text for stream in index.launch(number) for text in stream.warnings)
-        notices.append(overwrite_text(number, found, with_remedy=not has_remedy))
+        has_publisher = any(stream.hello and stream.hello.host for stream in index.launch(number))
+        notices.append(overwrite_text(number, found, with_remedy=has_publisher and not has_remedy))
     launch = index.launches[-1] if index.launches else None
     if launch and index.trainings[-1] is not launch and index.numbers[-1] not in overwritten:
         adding = [attempt for attempt in index.attempts if attempt.stream in launch]
@@ -55,18 +57,20 @@ def attempt_notices(history: History) -> list[str]:
                 f"{', '.join(map(repr, added[:_MOST_NAMES]))}{more} to the earlier steps. "
                 f"To open it alone, pass attempt={index.numbers[-1]} to tw.load or tw.attach."
             )
-    return notices + _replaced_media_notices(history) + outdated_summary(history)
+    return notices + _outdated_curves(history) + media_notices(history) + outdated_summary(history)
 
 
-def _replaced_media_notices(history: History) -> list[str]:
-    if not (replaced := replaced_media(history)):
+def _outdated_curves(history: History) -> list[str]:
+    ends = {metric: end for metric in abandoned_values(history) if (end := outdated_end(history, metric))}
+    if not ends:
         return []
-    told = [f"{name!r:.60}" for name in sorted(replaced)[:_MOST_NAMES]]
-    more = [f"{len(replaced) - _MOST_NAMES:,} more"] if len(replaced) > _MOST_NAMES else []
-    holders = sorted(set[int]().union(*replaced.values()))[-_MOST_NAMES:]
+    spans = [span for span, _ in ends.values()]
+    holders = (history.attempt_number(one.stream) for _, attempts in ends.values() for one in attempts)
+    steps = _steps(min(first for first, _ in spans), max(last for _, last in spans))
     return [
-        f"A later attempt replaces some earlier items of {wording.joined(told + more, 'and')}. To open "
-        f"those, pass {' or '.join(f'attempt={number}' for number in holders)} to tw.load or tw.attach."
+        f"The steps of {listed_names(ends)} count something other than the training's, such as epochs. The "
+        f"values at {steps} are left from work that a restart abandoned: they are still in the curves, but "
+        f"not in the header. To open that work, {how_to_open(holders)}."
     ]
 
 

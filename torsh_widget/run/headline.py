@@ -9,6 +9,7 @@ from ..analysis.results import main_results
 from ..history.points import LAST
 from ..history.store import History
 from ..history.summaries.logged import Logged
+from ..history.training_clock import current_span
 from .state import RunState
 from .summed_ranks import figure_shortfall
 from .telling import goes_by_its_loss, not_logged, telling_metrics
@@ -53,7 +54,7 @@ def newest_text(state: RunState, name: str, step: int | None = None) -> str:
         if isinstance(value, float) or (type(value) is int and 10 <= abs(value) < 1e15):
             return _figure(name, float(value))
         return "–" if value is None else str(value)
-    span = history.span(name, until=LAST if step is None else step)
+    span = current_span(history, name, LAST if step is None else step)
     if span is None or span[1] < history.known_from:
         return "–"
     return _figure(name, float(Logged(name).read(history, span[1], span[1]).mean.values[0]))

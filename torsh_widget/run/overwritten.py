@@ -10,6 +10,7 @@ from ..history.points import FIRST, LAST, resolve
 from ..history.restarts import RankAttempt
 from ..history.spans import Span, attempt_span
 from ..history.store import History, raw_points
+from ..history.training_clock import abandoned_values
 
 _MOST_NAMES = 3
 _RANKS_ASKED = 8  # of each attempt
@@ -48,13 +49,21 @@ def _of_rank(history: History, attempt: RankAttempt) -> Iterator[Overwrite]:
         if not one.only_adds and history.attempt_number(one.stream) < number
     ]
     logged = {name for table in attempt.tables if not table.measured for name in table.names} - {names.EPOCH}
+    abandoned = abandoned_values(history)
     for metric in sorted(logged):
         holders = [one for one in trainings if attempt_span(one, metric, last=one.superseded_from - 1)]
         if not holders or (span := attempt_span(attempt, metric, last=until)) is None:
             continue
         new, is_taken = resolve(raw_points(attempt, metric, FIRST, until)), False
         for holder in (one for one in holders if one.rank == attempt.rank):
-            old = resolve(raw_points(holder, metric, span[0], min(span[1], holder.superseded_from - 1)))
+            # A resumed job that counts this metric in epochs does the abandoned ones again.
+            redone = [
+                one.steps[0]
+                for one in abandoned.get(metric, ())
+                if not attempt.only_adds and one.attempt.stream.attempt == holder.stream.attempt
+            ]
+            last = min([holder.superseded_from, *redone]) - 1
+            old = resolve(raw_points(holder, metric, span[0], min(span[1], last)))
             shared = old.take(np.isin(old.steps, new.steps))
             is_taken |= span[0] in shared.steps
             is_same = np.isclose(shared.values, new.at(shared.steps), rtol=0, atol=0, equal_nan=True)

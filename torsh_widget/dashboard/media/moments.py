@@ -9,6 +9,7 @@ import numpy as np
 
 from ...history.media import media_entries
 from ...history.media_entry import MediaEntry
+from ...history.media_restarts import training_step
 from ...history.points import Steps
 from ...run.state import RunState
 from ..choices import Choices
@@ -33,13 +34,14 @@ class Moment(NamedTuple):
     step: int
     entries: list[MediaEntry]  # all of them
     requests: dict[tuple[int, int], Request]  # those to send, by rank and by place among that rank's
+    logged_at: int | None  # the training's step, if `step` counts something else
 
     def node(self, lookup: Lookup, **more: object) -> Node | None:
         """None until all are fetched."""
         items = _fetched(list(self.requests.values()), lookup)
         ranks = Counter(entry.rank for entry in self.entries)
         told = {"step": self.step, "ranks": list(ranks.items()), "places": list(self.requests), **more}
-        return None if items is None else node_of(told | {"items": items})
+        return None if items is None else node_of(told | {"items": items, "logged_at": self.logged_at})
 
 
 class Sample(NamedTuple):
@@ -85,7 +87,9 @@ def moment_at(
         for place, size in zip(places, sizes, strict=True)
         if place == picked or size <= _BYTES_OF_A_STEP
     }
-    return Moment(step, entries, requests)
+    return Moment(
+        step, entries, requests, training_step(state.history, own[-1 if are_together else picked[1]])
+    )
 
 
 def sample_of(

@@ -17,6 +17,7 @@ import { wish, wishesOf } from "./media_wishes.js";
  * @property {[rank: number, count: number][]} ranks
  * @property {[rank: number, index: number][]} places Of those that were sent.
  * @property {any[]} items
+ * @property {number | null} logged_at The training's step, if `step` counts something else.
  * @property {number | null} [next] In a report, the next step that the run has.
  */
 /** @typedef {{steps: number[], rank: number | null, step_count: number, items: any[]}} Sample Histograms over the steps. */

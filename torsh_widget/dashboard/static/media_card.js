@@ -171,7 +171,9 @@ export function makeMediaCard(key, context) {
   }
 
   /** @param {ReturnType<typeof chooseItems>} chosen */
-  function show({ showing, said: text, waits }) {
+  function show({ showing, said: waitsFor, waits }) {
+    const loggedAt = showing?.moment.logged_at ?? null;
+    const text = waitsFor || (loggedAt === null ? "" : `Logged at training ${stepLabel(loggedAt)}.`);
     shown = showing;
     element.classList.toggle("waits", waits);
     [stage.hidden, instead.hidden, said.hidden] = [!showing, Boolean(showing), !showing || !text];

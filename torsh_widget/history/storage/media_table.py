@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...protocol.media import MediaItem
+from ..points import FIRST, LAST
 
 MediaRecords = NDArray[np.void]
 
@@ -79,6 +80,15 @@ class MediaTable:
             records = records[is_moved | ~np.isin(records["offset"], records["offset"][is_moved])]
             records["size"] &= _MOVED - 1
         return records[(records["step"] >= first) & (records["step"] <= last)]
+
+    def highest(self) -> tuple[int, float]:
+        """The highest step, and the time of its last item."""
+        newest = np.frombuffer(bytes(self._newest), RECORD)["step"].tolist()
+        step = max(newest + [chunk.highest_step for chunk in self._chunks])
+        if not len(records := self.read(step, step)):  # they were moved
+            records = self.read(FIRST, LAST)
+            records = records[records["step"] == records["step"].max()]
+        return int(records["step"][0]), float(records["time"].max())
 
     def _parts(self, first: float, last: float) -> Iterator[bytes]:
         for chunk in self._chunks:

@@ -10,9 +10,11 @@ import numpy as np
 
 from ... import metric_names as names
 from ...errors import TorshWidgetError
+from ...history.points import LAST
 from ...history.store import History
 from ...history.summaries.logged import Logged
 from ...history.summaries.reader import SummaryReader
+from ...history.training_clock import current_span
 from ..condition import condition, link_trouble
 from ..notices import has_diverged, main_finding
 from ..state import RunState
@@ -129,7 +131,7 @@ def row_of_results(key: str, name: str, config: Mapping[str, Any], results: dict
 def _last_values(history: History) -> dict[str, float]:
     last = {}
     for metric in history.metrics:
-        if (span := history.span(metric)) is not None and span[1] >= history.known_from:
+        if (span := current_span(history, metric, LAST)) is not None and span[1] >= history.known_from:
             last[metric] = float(Logged(metric).read(history, span[1], span[1]).mean.values[-1])
     return last
 

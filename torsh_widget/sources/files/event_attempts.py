@@ -31,23 +31,21 @@ class NewMedia(NamedTuple):
     name: str
     kind: str
     records: MediaRecords
-    restarts: tuple[int, ...]  # in a log of only media, the steps of those up to this file
+    restarts: int  # in a log of only media, how many there were up to this file
 
 
-def restarts_of_media(files: Iterable[EventFile]) -> dict[EventFile, tuple[int, ...]]:
+def restarts_of_media(files: Iterable[EventFile]) -> dict[EventFile, int]:
     """Of one run. As with metrics, a restart is a new file that takes up a name at an earlier step."""
-    restarts: tuple[int, ...] = ()
+    restarts = 0
     by_file = {}
     reached: dict[str, tuple[int, float]] = {}  # by name, its highest step and when that file ended
     for file in sorted(files, key=lambda file: file.media.began):
         spans = {prefix_of(file.folder) + name: span for name, span in file.media.step_spans().items()}
-        again = [
-            low
+        if any(
+            name in reached and low < reached[name][0] and reached[name][1] < file.media.began
             for name, (low, _) in spans.items()
-            if name in reached and low < reached[name][0] and reached[name][1] < file.media.began
-        ]
-        if again:
-            restarts, reached = (*restarts, min(again)), {}
+        ):
+            restarts, reached = restarts + 1, {}
         for name, (_, high) in spans.items():
             reached[name] = max(reached.get(name, (high, 0.0)), (high, file.media.ended))
         if restarts and spans:

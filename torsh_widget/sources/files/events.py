@@ -61,7 +61,7 @@ class EventsReader:
         self._library = TensorBoard()
         self._files: dict[Path, EventFile] = {}
         self._newest: dict[Folder, float] = {}  # by run, the time of the last event that was read
-        self._media_restarts: dict[EventFile, tuple[int, ...]] = {}  # of each file whose items were given
+        self._media_places: dict[EventFile, tuple[Folder, int]] = {}  # the run and restarts of given items
         report.unit = "record"
 
     def row_groups(self, is_final: bool) -> Iterator[RowGroup]:
@@ -71,7 +71,9 @@ class EventsReader:
             if not events:
                 yield RowGroup([])
                 continue
-            if any(self._media_restarts.values()) and any(event.values for event in events):
+            if any(restarts for _, restarts in self._media_places.values()) and any(
+                event.values for event in events
+            ):
                 raise StartOver  # from now on the scalars decide
             by_run: defaultdict[Folder, list[Event]] = defaultdict(list)
             for event in events:
@@ -95,20 +97,25 @@ class EventsReader:
     def new_media(self) -> Iterator[NewMedia]:
         """What the files have gained. Call it after `row_groups`, whose restarts decide where it belongs."""
         folders = {file.folder for file in self._files.values()}
+        with_scalars = {file.run for file in self._files.values() if file.curves_end}
         by_run = defaultdict(list)
         for file in self._files.values():
-            by_run[run_of(file.folder, None, folders) if file.run is None else file.run].append(file)
-        has_scalars = any(file.curves_end for file in self._files.values())
+            own = run_of(file.folder, None, folders) if file.run is None else file.run
+            # A folder of samples has no loss to show a restart, so it is part of the run around it.
+            around = (own[:depth] for depth in range(len(own), -1, -1))
+            by_run[next((run for run in around if run in with_scalars), own)].append(file)
         for run, files in by_run.items():
-            restarts = {} if has_scalars else restarts_of_media(files)
-            for file in sorted(files, key=lambda file: len(restarts.get(file, ()))):
-                own = restarts.get(file, ())
-                if self._media_restarts.get(file, own) != own:
+            restarts = {} if with_scalars else restarts_of_media(files)
+            for file in sorted(files, key=lambda file: restarts.get(file, 0)):
+                place = run, restarts.get(file, 0)
+                if self._media_places.get(file, place) != place:
                     raise StartOver
                 for name, kind in list(file.media.new):
-                    self._media_restarts[file] = own
+                    self._media_places[file] = place
                     records = file.media.new.pop((name, kind)).read(FIRST, LAST)
-                    yield NewMedia(prefix_of(run), file, prefix_of(file.folder) + name, kind, records, own)
+                    yield NewMedia(
+                        prefix_of(run), file, prefix_of(file.folder) + name, kind, records, place[1]
+                    )
 
     def _note_not_shown(self) -> None:
         kinds = {kind for file in self._files.values() for kind in file.media.not_shown}

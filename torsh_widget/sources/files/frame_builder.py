@@ -110,10 +110,9 @@ class FrameBuilder:
             if not self._streams:
                 # Where a log has no times, the highest id counts as newest. That must be one with rows.
                 yield from self._begin(0, 0, self._world, math.nan, id_bits=40)
-            for later in range(self._streams[0].attempt + 1, len(new.restarts) + 1):
-                yield from self._begin(0, later, self._world, math.nan, purges=True)
-                yield self._streams[0].frame(plan=Plan(new.restarts[later - 1]))
-            self.has_media, stream = True, self._by_attempt[len(new.restarts) or attempt]
+            for later in range(self._streams[0].attempt + 1, new.restarts + 1):
+                yield from self._begin(0, later, self._world, math.nan)
+            self.has_media, stream = True, self._by_attempt[new.restarts or attempt]
             yield MediaRows(stream.frame(), new.name, new.kind, records)
 
     def late_news(self, is_final: bool) -> Iterator[frames.Frame]:

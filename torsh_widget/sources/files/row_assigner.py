@@ -42,6 +42,7 @@ class RowAssigner:
         self._attempts: Counter[int] = Counter()
         self._losses: Counter[int] = Counter()
         self._loss_steps: dict[int, dict[int, int]] = {}  # by rank, then by file; of the current attempt
+        self._losses_before: dict[int, int] = {}  # by file, how many the log had before its first row
         self._advanced: set[int] = set()  # the ranks whose current attempt is past its first step
         self._only_metric: str | None = None
         self._without_loss: defaultdict[int, RestartsWithoutLoss] = defaultdict(RestartsWithoutLoss)
@@ -150,11 +151,15 @@ class RowAssigner:
                 ends_epoch = again and steps[earlier] == step and kind_of(logged[earlier]).is_evaluation
                 if ranks[earlier] != rank or is_lead or ends_epoch or steps[earlier] > step:
                     break
+                if group.writers and self._is_left_behind(group.writers[earlier], group.writers[row]):
+                    break
                 attempts[earlier] += 0 if attempts[earlier] == SKIPPED else 1
             else:
                 is_split = is_restart and trailing.get(rank, math.inf) <= step
                 if is_split and self._report.is_followed and not group.writers:
                     raise StartOver  # the attempt's first rows were read at an earlier look
+            if group.writers:
+                self._losses_before.setdefault(group.writers[row], self._losses[rank] - has_loss)
             if has_loss or layout.loss is None:
                 self._trailing.pop(rank, None)
             else:
@@ -261,6 +266,10 @@ class RowAssigner:
                 self._report.withdraw(_LAST_REVISIT)
             if topic != _LAST_REVISIT or not self._has_revisit:
                 self._report.remark(topic, line, f"{numbering.revisit}.")
+
+    def _is_left_behind(self, writer: int, restarting: int) -> bool:
+        """Whether a file was written to before the old attempt's last loss, and so is that attempt's."""
+        return writer != restarting and self._losses_before.get(writer, math.inf) < self._losses[0] - 1
 
     def _restarts(self, rank: int, step: int, writer: int) -> bool:
         """Whether the step went back. Files interleave, so only a file's first is compared with all."""

@@ -43,7 +43,9 @@ class MediaSteps:
         self._has_counted = self._has_stated = False
         self._leading: dict[str, int] = {}  # names that came before their step's numbers, with that step
         self._before_loss: dict[str, int] = {}  # those that came only before its loss
-        self._stepless: LoggedItem | None = None  # the first that may hide an item of an earlier training
+        self._stepless: LoggedItem | None = (
+            None  # the first that may stand beside an item of an earlier training
+        )
 
     def place(self, items: Sequence[LoggedItem], stated: int | None, epoch: float | None, at: float) -> None:
         """For a call with no number in it."""
@@ -110,8 +112,8 @@ class MediaSteps:
         if (item := self._stepless) is not None and not (self._schedule.start_step or self._has_stated):
             self._warner.warn(
                 "media with no step",
-                f"{item.name!r:.80} was logged with no step in a reopened run, so it went to step "
-                f"{item.step:,}, in place of any items that the training had there. State step=",
+                f"{item.name!r:.80} was logged with no step in a reopened run, so it is counted from "
+                f"step {item.step:,}, and stands beside the training's items of those steps. State step=",
                 in_run=True,
                 site=item.site,
             )

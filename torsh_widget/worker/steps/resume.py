@@ -4,6 +4,7 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from ... import metric_names as names
 from ...errors import FormatError
@@ -14,7 +15,8 @@ from ...protocol.seeking import tails
 
 _TAIL_BYTES = 1 << 18
 _LONGEST_TAIL = 1 << 22  # a job can end in hours of heartbeats
-_MOST_JOURNALS = 4  # an attempt may have ended before its first step, or only have evaluated
+_FEWEST_JOURNALS, _MOST_JOURNALS = 4, 64  # an attempt may have ended before its first step, or only evaluated
+_UPDATES = {names.phase_metric(phase) for phase in ("backward", "optimizer")}
 
 
 @dataclass
@@ -30,15 +32,35 @@ class EarlierAttempts:
     epoch_offsets: dict[int, int] = field(default_factory=dict)
 
 
+class _Ending(NamedTuple):
+    """A journal's last plan, and the names that were logged last."""
+
+    plan: Plan
+    logged: set[str]
+    media_names: set[str]
+    updates_weights: bool
+
+    def trains_after(self, earlier: EarlierAttempts) -> bool:
+        """An evaluation may time its batches too, and show its results only as media or in the summary."""
+        if self.plan.first_step is None:
+            return False
+        if self.updates_weights or earlier.attempt is None:
+            return True
+        if self.logged - {names.EPOCH}:
+            return names.is_training(self.logged, earlier.logged)
+        is_other = self.media_names and self.media_names.isdisjoint(earlier.media_names)
+        return not (earlier.logged - {names.EPOCH} or is_other)
+
+
 def earlier_attempts(folder: Path, me: JournalName) -> EarlierAttempts:
     found = EarlierAttempts()
     with suppress(OSError, FormatError):
         journals = _oldest_first(folder)
         numbers = dict(zip(journals, attempt_numbers((j.attempt, j.rank) for j in journals), strict=True))
         earlier = [j for j in journals if j.attempt < me.attempt and j.rank in (0, me.rank)]
-        for journal in dict.fromkeys([*earlier[:1], *earlier[-_MOST_JOURNALS:]]):
-            plan, logged, media_names = _ending(folder / str(journal))
-            if plan.first_step is None or not names.is_training(logged, found.logged):
+        for journal, ending in _endings(folder, earlier).items():
+            plan, logged, media_names, _ = ending
+            if plan.first_step is None or not ending.trains_after(found):
                 continue
             if found.first_step is None or plan.first_step < found.first_step:
                 found.first_step = plan.first_step
@@ -70,15 +92,30 @@ def _oldest_first(folder: Path) -> list[JournalName]:
     return sorted(journals, key=order)
 
 
-def _ending(journal: Path) -> tuple[Plan, set[str], set[str]]:
-    """The journal's last plan, and the names of the numbers and of the media that were logged last."""
-    plan, logged, media_names = Plan(), set[str](), set[str]()
+def _endings(folder: Path, journals: list[JournalName]) -> dict[JournalName, _Ending]:
+    """Of the first journal and of the last few, back to one that trained. The oldest first."""
+    endings, first = {}, EarlierAttempts()
+    for journal in journals[:1]:
+        ending = endings[journal] = _ending(folder / str(journal))
+        if ending.trains_after(first):
+            first = EarlierAttempts(0, ending.logged, media_names=ending.media_names)
+    for journal in journals[:0:-1][:_MOST_JOURNALS]:
+        endings[journal] = _ending(folder / str(journal))
+        later = [*endings.values()][1:]
+        if len(later) >= _FEWEST_JOURNALS and any(ending.trains_after(first) for ending in later):
+            break
+    return {journal: endings[journal] for journal in journals if journal in endings}
+
+
+def _ending(journal: Path) -> _Ending:
+    plan, logged, measured, media_names = Plan(), set[str](), set[str](), set[str]()
     with journal.open("rb") as file:
         for tail in tails(file, _TAIL_BYTES):
             for body in (frame.body() for frame in tail.frames):
                 plan = body.plan or plan
-                logged.update(name for block in body.blocks if not block.measured for name in block.names)
+                for block in body.blocks:
+                    (measured if block.measured else logged).update(block.names)
                 media_names.update(item.name for item in body.media)
             if any(map(names.is_training_loss, logged)) or tail.end - tail.start > _LONGEST_TAIL // 2:
                 break
-    return plan, logged, media_names
+    return _Ending(plan, logged, media_names, not _UPDATES.isdisjoint(measured))
