@@ -133,7 +133,8 @@ export function makeMediaCard(key, context) {
   /** @param {Showing | undefined} showing */
   function setLabel(showing) {
     setText(step, showing ? stepLabel(showing.moment.step) : "");
-    earlier.hidden = !showing || showing.moment.step >= place.step || element.classList.contains("waits");
+    const isEarlier = showing && (showing.moment.logged_at ?? showing.moment.step) < place.step;
+    earlier.hidden = !isEarlier || element.classList.contains("waits");
     const all = showing?.moment.ranks.map(([one]) => [String(one), `rank ${one}`]) ?? [];
     ranks.hidden = all.length < 2;
     if (!ranks.hidden) setOptions(ranks, all, String(showing?.rank));
