@@ -64,6 +64,8 @@ def variables():
 
 
 def integrations():
+    package = import_module("torsh_widget.integrations")
+    yield from (f"integrations.{name}{signature(getattr(package, name))}" for name in package.__all__)
     for name in INTEGRATIONS:
         module = import_module(f"torsh_widget.integrations.{name}")
         for public in module.__all__:

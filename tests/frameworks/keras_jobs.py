@@ -40,6 +40,7 @@ def train(callbacks, job):
 
         def on_train_batch_end(self, batch, logs=None):
             sums.setdefault(self.epoch, [0]).append(logs["loss"] * (batch + 1))
+            job.after_step(self.epoch * STEPS_AN_EPOCH + (batch + 1) // job.accumulate)
 
     backup = keras.callbacks.BackupAndRestore(job.folder / "backup")
     history = model.fit(

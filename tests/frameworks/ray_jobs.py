@@ -33,6 +33,7 @@ import ray.train
 from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
 import torsh_widget as tw
+from torsh_widget import integrations
 from torsh_widget.integrations.ray import TorshCallback
 
 from ..waiting import wait_until
@@ -121,6 +122,7 @@ def pytorch():
                         print(epoch * 16 + batch // 2, loss, file=file)
             with torch.no_grad():
                 val_loss = sum(model(x).square().mean().item() for x in validation)
+            integrations.log(sample=tw.Text(str(epoch)), rank_seen=rank)
             report_with_checkpoint({"val_loss": val_loss}, (epoch + 1, inner.state_dict()))
 
     midway = []

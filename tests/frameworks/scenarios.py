@@ -11,6 +11,7 @@ import threading
 import time
 import traceback
 import warnings
+from contextlib import suppress
 from dataclasses import asdict
 from functools import partial
 from importlib import import_module
@@ -18,6 +19,7 @@ from pathlib import Path
 from unittest import mock
 
 import torsh_widget as tw
+from torsh_widget import integrations
 
 from ..waiting import wait_until
 from .adapters import STEPS, Job
@@ -77,6 +79,21 @@ class Scenarios:
 
         return self.train("resumed", resume=True, before_step=probe) | seen
 
+    def extras(self):
+        """Each value is the count of steps done. The job crashes, and is resumed."""
+
+        def before(steps_done):
+            integrations.log(before=tw.Text(str(steps_done)))
+            if steps_done == CRASH_AFTER and not is_resumed:
+                raise ValueError("a bad batch")
+
+        def after(steps_done):
+            integrations.log({"done": steps_done}, after=tw.Text(str(steps_done)))
+
+        for is_resumed in (False, True):
+            with suppress(ValueError):
+                self.train("extras", resume=is_resumed, before_step=before, after_step=after)
+
     def evaluated(self):
         callback = self.adapter.Callback("evaluated")
         self.adapter.evaluate([callback], Job(self.folder / "evaluated"))
@@ -130,7 +147,8 @@ class Scenarios:
 
 
 NAMES = (
-    "bare plain accumulated crashed interrupted resumed evaluated pickled twice disabled faulty bad_options"
+    "bare plain accumulated crashed interrupted resumed extras evaluated pickled twice disabled faulty "
+    "bad_options"
 )
 
 

@@ -114,6 +114,17 @@ def test_a_resumed_job_continues_the_run(jobs, framework):
     assert list(run.series("epoch")) == [step // STEPS_AN_EPOCH for step in range(STEPS)]
 
 
+def test_the_users_own_values_go_to_the_frameworks_step_across_a_resume(jobs, framework):
+    jobs.result("extras")
+    run, steps = jobs.run("extras"), range(framework.first_step, framework.first_step + STEPS)
+    assert_same_losses(run, jobs.result("bare"))
+    assert run.series("done").to_dict() == {step: done for done, step in enumerate(steps, 1)}
+    after, before = (run.media(name)[["step", "value"]].values.tolist() for name in ("after", "before"))
+    assert after == [[step, str(done)] for done, step in enumerate(steps, 1)]
+    if not framework.adapter.startswith("keras"):  # whose step is always the one just done
+        assert before == [[step, str(done)] for done, step in enumerate(steps)]
+
+
 def test_the_eta_after_a_resume_is_the_steps_left_at_the_new_pace(jobs, framework):
     seen = jobs.result("resumed")
     assert (seen["total"], seen["done"]) == (STEPS, pytest.approx(PROBE_AFTER, abs=1))

@@ -23,6 +23,13 @@ def ranks(tmp_path_factory):
     return launch
 
 
+def test_each_rank_logs_samples_from_its_module_but_not_in_the_sanity_check(ranks):
+    run = ranks.run("spawned")
+    assert run.media("sample").values.tolist() == [[1, 0, "0"], [1, 1, "1"]]
+    assert run.series("done").to_dict() == {1: 2}
+    assert "recorded nothing" not in ranks.output
+
+
 def test_logged_values_equal_the_loggers(jobs):
     logged, run = jobs.result("talkative"), jobs.run("talkative")
     validation = [f"val_loss_epoch/dataloader_idx_{index}" for index in range(2)]

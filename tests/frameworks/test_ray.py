@@ -38,6 +38,9 @@ def test_steps_and_losses_are_the_loops_own_across_accumulation_and_a_restart(jo
     table = run.history("loss", ranks=[rank], superseded=True)
     assert list(table[table["superseded"]]["step"]) == [16, 17, 18]
     assert list(run.series("val_loss", rank=rank).index) == [15, 31, 47]
+    assert run.series("rank_seen", rank=rank).to_dict() == dict.fromkeys([15, 31, 47], rank)
+    samples = run.media("sample").query(f"rank == {rank}")
+    assert samples[["step", "value"]].values.tolist() == [[15, "0"], [31, "1"], [47, "2"]]
 
 
 def test_one_line_fills_the_widget(run):

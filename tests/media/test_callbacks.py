@@ -18,6 +18,7 @@ def test_the_trainer_and_accelerate_pass_media_on(execute, tmp_path):
     execute(
         f"""
         import accelerate, torch, transformers
+        from torsh_widget import integrations
         from torsh_widget.integrations.accelerate import TorshTracker
         from torsh_widget.integrations.huggingface import TorshCallback
 
@@ -39,11 +40,12 @@ def test_the_trainer_and_accelerate_pass_media_on(execute, tmp_path):
         accelerator = accelerate.Accelerator(cpu=True, log_with=TorshTracker("tracker"))
         accelerator.init_trackers("project")
         accelerator.log(dict(loss=0.5, sample=tw.Text("b")), step=7)
+        integrations.log(sample=tw.Text("c"))
         accelerator.end_training()
         """
     )
     assert samples("trainer") == [[2, "a"], [4, "a"]]
-    assert samples("tracker") == [[7, "b"]]
+    assert samples("tracker") == [[7, "b"], [7, "c"]]
 
 
 def test_keras_passes_media_on_and_its_progress_bar_survives(execute, tmp_path, monkeypatch):

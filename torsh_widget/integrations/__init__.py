@@ -3,4 +3,6 @@
 Only the names in a module's `__all__` are public. The other modules are what the adapters share.
 """
 
-__all__: list[str] = []
+from .fits import log
+
+__all__ = ["log"]

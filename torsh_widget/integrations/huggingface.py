@@ -1,5 +1,6 @@
 """One line for the Hugging Face `Trainer`: `Trainer(..., callbacks=[TorshCallback("name")])`."""
 
+from collections.abc import Callable
 from numbers import Real
 from types import FrameType
 from typing import TYPE_CHECKING, Any
@@ -34,6 +35,7 @@ class TorshCallback(_transformers.TrainerCallback):  # type: ignore[misc,name-de
         self._loss: Any = None  # of the step under way
         self._measured: set[str] = set()  # what the Trainer logs under these names is left out
         self._epoch = 0
+        self._step = 0  # the one under way or just done
 
     @harmless
     def on_train_begin(self, args: Any, state: Any, control: Any, model: Any = None, **_: Any) -> None:
@@ -50,12 +52,15 @@ class TorshCallback(_transformers.TrainerCallback):  # type: ignore[misc,name-de
             config=_settings(args, model),
             loop=loop,
         )
+        self._step = state.global_step + 1
+        recorder.at_current_step = lambda log: log(max(self._step, state.global_step))
         if pub is None or loop is None:  # other libraries call these hooks from loops of their own
             return
         from .pytorch.driven import TrainingStep, can_be_timed, time_method, watch_trainer
 
         trainer = loop.f_locals["self"]
         recorder.cleanup.callback(self._forget_fit)
+        recorder.intercept(trainer.callback_handler, "on_step_begin", self._before_callbacks)
         step = TrainingStep(trainer.model_wrapped, self._add_loss)
         self._watcher = watch_trainer(recorder, pub, trainer, step, [trainer.optimizer])
         time_method(recorder, self._watcher, trainer, "evaluate", VALIDATION)
@@ -68,6 +73,15 @@ class TorshCallback(_transformers.TrainerCallback):  # type: ignore[misc,name-de
             self._measured.add(names.LEARNING_RATE)
         if hasattr(trainer, "_run_epoch"):  # before version 5, only the loop's frame tells of an error
             recorder.intercept(trainer, "_run_epoch", recorder.fail_on_error)
+
+    def _before_callbacks(self, original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """One that is listed earlier may log before this one hears of the step."""
+        self.on_step_begin(*args, **kwargs)
+        return original(*args, **kwargs)
+
+    @harmless
+    def on_step_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self._step = state.global_step + 1
 
     def _forget_fit(self) -> None:
         self._watcher = self._loss = self._token_share = None

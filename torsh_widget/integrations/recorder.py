@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from functools import wraps
+from functools import partial, wraps
 from types import FrameType
 from typing import Any, TypeVar, cast
 
 from ..worker.interface import Publisher, WarnOnce, WorkerHandle, plain_config, publisher_options
+from . import fits
 from .interception import Interception
 from .loop_exit import LoopExitWatch
 
@@ -31,6 +32,8 @@ class Recorder:
         self.pub: Publisher | None = None  # only while a fit is being recorded
         self.cleanup = ExitStack()  # unwound when the fit ends
         self.latest: Publisher | None = None  # also if it is closed or disabled
+        # It passes the framework's current step to a function. Without it, the Publisher's count holds.
+        self.at_current_step: Callable[[Callable[[int], None]], None] | None = None
         self._shift = 0
         self._exit_watch: LoopExitWatch | None = None
 
@@ -62,6 +65,7 @@ class Recorder:
         self._shift = int(options["start_step"]) - start_step
         name = self.latest.name if resumed and self.latest is not None else self.name
         pub = self.latest = Publisher(name, **options)
+        fits.enter(self)
         if not WorkerHandle(pub).is_recording:
             return None
         self.pub = pub
@@ -82,6 +86,17 @@ class Recorder:
         if self.pub is not None:
             self.pub.log(values, step=step + self._shift, epoch=epoch, samples=samples)
 
+    def log_for_user(self, values: Any, more: dict[str, Any], step: int | None) -> None:
+        """For `integrations.log`. A stated `step` is the run's."""
+        if (pub := self.pub) is None:
+            return
+        # A copy, since a callback may learn the step only when a device has caught up.
+        log = partial(pub.log, dict(values) if isinstance(values, Mapping) else values, **more)
+        if step is not None or self.at_current_step is None:
+            log(step=step)
+        else:
+            self.at_current_step(lambda current: log(step=current + self._shift))
+
     def intercept(self, owner: object, method: str, around: Callable[..., Any]) -> None:
         """Until the fit ends, calls of this one object's method go to `around(original, *arguments)`."""
         self.cleanup.callback(Interception(owner, method, around).remove)
@@ -96,7 +111,8 @@ class Recorder:
 
     def end(self, error: BaseException | None = None) -> None:
         """Mark this rank finished, or failed. Safe to repeat."""
-        pub, self.pub = self.pub, None
+        fits.leave(self)
+        pub, self.pub, self.at_current_step = self.pub, None, None
         if pub is not None:
             WorkerHandle(pub).close(error)
         self.cleanup.close()

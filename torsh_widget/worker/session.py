@@ -84,6 +84,7 @@ class Session:
         self._sender: Sender | None = None
         self._media: MediaWriter | None = None
         self._stopped = False
+        self._process = os.getpid()
         self.is_in_with_block = False  # a new Publisher of the same name then leaves it open
         self.is_closed_by_user = False  # or else the run ends as the last cell that used it did
         self._rivals: RivalWatch | None = None
@@ -102,8 +103,10 @@ class Session:
             is_replaced = same_worker and (earlier._stopped or not earlier.is_in_with_block)
             if is_replaced and earlier._sender is not None:
                 earlier._sender.give_way()
-            if is_replaced or earlier._sender is None or earlier._sender.has_ended:
-                earlier.close()  # as when a notebook's training cell is run again
+            if is_replaced and earlier.is_recording:
+                earlier._close_for_successor()
+            elif is_replaced or earlier._sender is None or earlier._sender.has_ended:
+                earlier.close()
         attempt, launch, marks = 0, launch_mark(), launch_marks(me.world)
         with suppress(OSError):  # the journal reports a disk that cannot be used
             folders.make_root(me.folder.parent)
@@ -122,7 +125,9 @@ class Session:
         secret = self._find_secret()
         self.options = replace(me, secret=secret)  # where no repr shows it
         writer, keys = JournalWriter(path, self.warner), Keys.derive(secret)
-        media = self._media = MediaWriter(MediaFile(me.folder, journal, self.warner), self.warner)
+        media = self._media = MediaWriter(
+            MediaFile(me.folder, journal, self.warner), self.warner, self.schedule.is_resumed
+        )
         # Where there is room for only one of the two, the relay matters more.
         uplink = self._call_relay(keys, StreamOrigin(me.folder, journal, launch, marks), writer)
         server = self._listen(keys, journal.stream, writer)
@@ -170,6 +175,21 @@ class Session:
         garbage.follow(self._note_collection)
         _sessions.append(self)
         _close_when_child_process_ends()
+
+    def _close_for_successor(self) -> None:
+        """That is no fault when a notebook's cell is run again, so only a later use of this one is told."""
+        self.close()
+        when = "before its first step" if self.timer.step is None else f"at step {self.timer.step:,}"
+        self.mute(
+            f"a Publisher of {self.options.name!r} is closed, since a new one of the same name was made in "
+            f"its process {when}, so what it is given from then on is not recorded. Use one Publisher for "
+            "the run. Beside a framework's callback, call torsh_widget.integrations.log()"
+        )
+        self.warner.after_end = self._store_late_warning
+
+    def _store_late_warning(self, warning: str) -> None:
+        if self._sender is not None and os.getpid() == self._process:
+            self._sender.add_postscript(warning)
 
     def _find_secret(self) -> str:
         try:

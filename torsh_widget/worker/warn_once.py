@@ -3,6 +3,7 @@
 import os
 import sys
 import warnings
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from types import FrameType
@@ -19,6 +20,7 @@ Site = tuple[str, int, str]  # the file, number and module of one of the user's 
 class WarnOnce:
     def __init__(self) -> None:
         self.for_run: list[str] = []  # the sender takes these into the journal
+        self.after_end: Callable[[str], None] | None = None  # stores every warning, once the sender has ended
         self._reported: set[object] = set()
 
     def warn(self, kind: object, message: str, *, in_run: bool = False, site: Site | None = None) -> None:
@@ -30,7 +32,9 @@ class WarnOnce:
         if kind in self._reported or (isinstance(kind, tuple) and len(self._reported) >= _MOST_WARNINGS):
             return
         self._reported.add(kind)
-        if in_run:
+        if self.after_end is not None:
+            self.after_end(well_formed(message))
+        elif in_run:
             self.for_run.append(well_formed(message))
         try:
             if site is None:

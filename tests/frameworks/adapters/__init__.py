@@ -23,6 +23,7 @@ class Job:
     accumulate: int = 1  # micro-batches a step, which together hold SAMPLES_A_STEP samples
     resume: bool = False  # from the checkpoint that an earlier job in this folder saved after its first epoch
     before_step: Callable[[int], None] = lambda steps_done: None  # called from inside the framework's loop
+    after_step: Callable[[int], None] = lambda steps_done: None  # likewise
 
 
 @dataclass

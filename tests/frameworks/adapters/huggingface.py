@@ -10,16 +10,19 @@ __all__ = ["SCENARIOS", "Callback", "evaluate", "train"]
 
 
 class Hook(transformers.TrainerCallback):
-    def __init__(self, before_step):
-        self.before_step = before_step
+    def __init__(self, job):
+        self.job = job
 
     def on_step_begin(self, args, state, control, **_):
-        self.before_step(state.global_step)
+        self.job.before_step(state.global_step)
+
+    def on_step_end(self, args, state, control, **_):
+        self.job.after_step(state.global_step)
 
 
 def train(callbacks, job):
     fitter = trainer(
-        [Hook(job.before_step), *callbacks],
+        [Hook(job), *callbacks],
         job.folder,
         per_device_train_batch_size=SAMPLES_A_STEP // job.accumulate,
         gradient_accumulation_steps=job.accumulate,

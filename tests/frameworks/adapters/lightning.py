@@ -11,7 +11,10 @@ __all__ = ["SCENARIOS", "Callback", "evaluate", "train"]
 
 def train(callbacks, job):
     model, logger = Model(), Rows()
-    hook = pl.callbacks.LambdaCallback(on_train_batch_start=lambda t, *_: job.before_step(t.global_step))
+    hook = pl.callbacks.LambdaCallback(
+        on_train_batch_start=lambda t, *_: job.before_step(t.global_step),
+        on_train_batch_end=lambda t, *_: job.after_step(t.global_step),
+    )
     saver = pl.callbacks.ModelCheckpoint(job.folder, "{step}", save_top_k=-1, enable_version_counter=False)
     fitter = trainer(
         [hook, *callbacks, saver],

@@ -76,6 +76,8 @@ class TorshCallback(keras.callbacks.Callback):  # type: ignore[misc]
 
     @harmless
     def on_train_end(self, logs: Values | None = None) -> None:
+        if self._fit is not None:
+            self._fit.catch_up()
         self._recorder.end()
         if self._fit is not None:
             self._fit = TrainFunctionHook.of(self.model).listener = None

@@ -1,6 +1,6 @@
 """One call of `fit`: its batches, gathered into optimizer steps."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager, nullcontext
 from functools import partial
@@ -36,6 +36,7 @@ class Fit:
         self._samples_in_epoch = self._since = 0.0
         self._validation = 0.0, 0.0  # the start and end of the last
         self._begin_step()
+        recorder.at_current_step = self._at_last_step
         self._phases = None
         if BACKEND == "torch" and not model.jit_compile:
             from .phases import Phases
@@ -150,6 +151,13 @@ class Fit:
     @property
     def _last_step(self) -> int:
         return max(self._batches // self._a_step - 1, self._first_step)
+
+    def _at_last_step(self, log: Callable[[int], None]) -> None:
+        """While JAX's device is behind, the call takes its turn after the batches that came before it."""
+        if self._behind is None or self._behind.done():
+            log(self._last_step)
+        else:
+            self._behind = waiter.run(lambda: log(self._last_step))
 
     def begin_validation(self) -> None:
         self._validation = clock(), 0.0

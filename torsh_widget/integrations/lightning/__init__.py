@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from ...errors import require
 from ...worker.interface import is_disabled, may_sample
+from .. import fits
 from ..recorder import Recorder, harmless
 
 if TYPE_CHECKING:
@@ -53,6 +54,15 @@ class TorshCallback(*_callback_classes()):  # type: ignore[misc]
             raise
         finally:
             stop_sampling()
+
+    @harmless
+    def on_sanity_check_start(self, *_: Any) -> None:
+        """What it logs is left out, with no warning."""
+        fits.enter(self._recorder)
+
+    @harmless
+    def on_sanity_check_end(self, *_: Any) -> None:
+        fits.leave(self._recorder)
 
     @harmless
     def on_train_start(self, trainer: Any, pl_module: Any) -> None:

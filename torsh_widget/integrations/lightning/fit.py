@@ -49,6 +49,7 @@ class Fit:
         self._step = max(self._next_step - 1, 0)  # that of the latest batch
         self._global_step = self._first_global_step = trainer.global_step
         self._batches = 0
+        self._batches_ready: int | None = None  # Lightning's count, as of the latest batch
         self._samples: int | None = 0
         self._loader_samples = LoaderSamples(None)
         self._loader = 0  # its id, as Lightning can load it anew each epoch
@@ -61,6 +62,7 @@ class Fit:
         self.watcher = watch_trainer(recorder, pub, trainer.strategy, step, trainer.optimizers)
         self.validation = recorder.cleanup.enter_context(ExitStack())  # it holds the one under way
         time_method(recorder, self.watcher, trainer, "save_checkpoint", CHECKPOINTS)
+        recorder.at_current_step = self._at_current_step
         # These come after the last hook that may log.
         recorder.intercept(trainer._logger_connector, "update_train_step_metrics", self._after_batch)
         recorder.intercept(trainer._logger_connector, "log_metrics", self._before_loggers)
@@ -77,6 +79,7 @@ class Fit:
     def begin_batch(self) -> None:
         self.watcher.begin_batch()
         self._step = self._next_step
+        self._batches_ready = self._trainer.fit_loop.epoch_loop.batch_progress.total.ready
         if len(optimizers := self._trainer.optimizers) > 1:
             rates = [optimizer.param_groups[0].get("lr") for optimizer in optimizers]
             labels = [names.LEARNING_RATE, *(f"{names.LEARNING_RATE}_{n}" for n in range(1, len(rates)))]
@@ -115,6 +118,16 @@ class Fit:
     def _latest_step(self) -> int:
         """Measurements follow a logged step only if it runs ahead, since several batches cannot share one."""
         return max(self._step, self._stated) if self._is_stated and self._stated is not None else self._step
+
+    def _at_current_step(self, log: Callable[[int], None]) -> None:
+        """A callback that is listed earlier hears of a batch before this one does."""
+        trainer = self._trainer
+        is_new = trainer.fit_loop.epoch_loop.batch_progress.total.ready != self._batches_ready
+        log(
+            max(self._next_step, self._latest_step)
+            if is_new and not trainer.validating
+            else self._latest_step
+        )
 
     def _steps_left(self, batches_done: int) -> float:
         """By whichever limit comes first. Under manual optimization, at the rate seen so far."""

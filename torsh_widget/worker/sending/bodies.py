@@ -107,6 +107,10 @@ class BodyBuilder:
         body.goodbye, body.time_use = goodbye, body.time_use or self._time_news.totals(is_exact=True)
         return body, NO_STEPS
 
+    def postscript(self, warning: str) -> BodyWithSteps:
+        journal = self._journal
+        return Body(journal.rank, journal.world, journal.attempt, warnings=[warning]), NO_STEPS
+
     def _body(self, *, hello: Hello | None = None, with_heartbeat: bool = False) -> Body:
         body = Body(self._journal.rank, self._journal.world, self._journal.attempt, hello=hello)
         killed = self._peer_deaths.killed

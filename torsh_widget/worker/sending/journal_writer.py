@@ -57,6 +57,13 @@ class JournalWriter:
                 self._backlog_bytes -= len(self._backlog[1][0].data)
                 del self._backlog[1]
 
+    def append_after_close(self, frame: Frame) -> None:
+        """Only to a journal that is whole, and still in its place."""
+        if self._file is not None and not self._backlog:
+            with suppress(OSError), FileIO(self._path, "a", opener=_open_existing) as file:
+                file.write(Compactor().compact(frame))
+                self.count += 1
+
     def _remember(self, frame: bytes) -> None:
         self._recent.append(frame)
         self._recent_bytes += len(frame)
@@ -137,6 +144,10 @@ def piece_of(numbered: Iterable[tuple[int, bytes]], last: int) -> tuple[list[byt
         if size >= _PIECE_BYTES or len(piece) >= _PIECE_FRAMES:
             return piece, number
     return piece, last
+
+
+def _open_existing(path: str, flags: int) -> int:
+    return os.open(path, flags & ~os.O_CREAT)
 
 
 def _open_new(path: str, flags: int) -> int:

@@ -4,7 +4,7 @@ import threading
 import time
 import zlib
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple
@@ -39,6 +39,7 @@ class _Context(NamedTuple):
     item: LoggedItem
     memory: dict[str, Any]
     warner: WarnOnce
+    is_resumed: bool = False
 
     def warn(self, topic: str, doubt: str, *, for_each_name: bool = True) -> None:
         kind = ("media", topic, self.item.name) if for_each_name else f"media {topic}"
@@ -48,8 +49,9 @@ class _Context(NamedTuple):
 class MediaWriter:
     """Its thread starts with the first item. Without one, whoever logs or flushes does the work."""
 
-    def __init__(self, file: MediaFile, warner: WarnOnce) -> None:
+    def __init__(self, file: MediaFile, warner: WarnOnce, is_resumed: Callable[[], bool]) -> None:
         self.file = file
+        self._is_resumed = is_resumed
         self.has_begun = False
         self.progress_at = 0.0
         self._warner = warner
@@ -170,7 +172,8 @@ class MediaWriter:
         try:
             if not taken.ready():
                 return False
-            data = taken.encode(_Context(item, self._memories[item.name, item.kind], self._warner))
+            memory = self._memories[item.name, item.kind]
+            data = taken.encode(_Context(item, memory, self._warner, self._is_resumed()))
             if len(data) > MAX_ITEM_BYTES:
                 limit = f"the limit is {MAX_ITEM_BYTES >> 20}"
                 raise Refusal(

@@ -171,6 +171,12 @@ class Sender:
     def has_ended(self) -> bool:
         return not self._thread.is_alive() if self._has_thread else self._is_released
 
+    def add_postscript(self, warning: str) -> None:
+        """Store a warning after the goodbye. The sockets are closed, so only the journal gets it."""
+        if self.has_ended:
+            news = self._bodies.postscript(warning)
+            self._writer.append_after_close(frames.framed(self._stream, self._writer.count, *news))
+
     def release_in_child(self) -> None:
         self._media.leave()
         if self._server is not None:

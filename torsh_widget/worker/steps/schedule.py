@@ -44,6 +44,9 @@ class Schedule:
         self._steps_by_batches: Counter[int] = Counter()
         self._usual_batches = 0
 
+    def is_resumed(self) -> bool:
+        return self.start_step > 0 and self.earlier.attempt is not None
+
     def plan(self) -> Plan:
         total, length = self.total_steps, self._seen_epoch_steps or self._epoch_steps
         if total is None and self.total_epochs and length:

@@ -30,6 +30,10 @@ class Context(Protocol):
     def memory(self) -> dict[str, Any]:
         """Shared by the items of one name."""
 
+    @property
+    def is_resumed(self) -> bool:
+        """Whether the job goes on from an earlier attempt, whose `memory` is gone."""
+
     def warn(self, topic: str, doubt: str, *, for_each_name: bool = True) -> None:
         """`doubt` goes on from the item's name, as in "was read as ..."."""
 
