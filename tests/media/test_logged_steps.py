@@ -112,6 +112,29 @@ def watched(pub, sample):
     return [0, 0, 0, 1, 1, 2, 3, 3]
 
 
+def watched_with_a_forward_for_the_sample(pub, sample):
+    model, data = torch.nn.Linear(1, 1), torch.rand(3, 8, 1)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    tw.watch(pub, model, optimizer, profile=False)
+    for _ in range(2):
+        for index, x in enumerate(pub.batches(data)):
+            if index != 1:
+                with torch.no_grad():
+                    model(x)
+                sample()
+                pub.log(val_loss=0.5)
+                pub.flush()
+            (loss := model(x).sum() * 0).backward()
+            optimizer.step()
+            optimizer.zero_grad()
+            pub.log(loss=loss)
+        for x in pub.batches(data):  # a validation as long as the training
+            with torch.no_grad():
+                model(x)
+            sample()
+    return [0, 2, 2, 2, 2, 3, 5, 5, 5, 5]
+
+
 @pytest.mark.parametrize(
     "job",
     [
@@ -125,6 +148,7 @@ def watched(pub, sample):
         stated,
         within_epochs,
         watched,
+        watched_with_a_forward_for_the_sample,
     ],
 )
 def test_media_follow_the_numbers_and_move_none(job):

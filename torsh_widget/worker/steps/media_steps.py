@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from ...records.numbering import StepNumbering, kind_of
 from ...records.steps import GlobalSteps
@@ -63,6 +64,8 @@ class MediaSteps:
             step = self._count(items, logged)
         else:
             step = self._step_under_way(logged, is_evaluation=kind.is_evaluation)
+            if timer.watched is not None:
+                timer.watched.if_batch_is_trained(partial(self._move, items))
         if stated is None and self._stepless is None and step == self._schedule.start_step:
             earlier = self._schedule.earlier.media_names
             self._stepless = next((item for item in items if item.name in earlier), None)
@@ -70,6 +73,12 @@ class MediaSteps:
             timer.activity.last_progress = at
         for item in items:
             item.step = step
+
+    def _move(self, items: Sequence[LoggedItem], step: int) -> None:
+        for item in items:
+            if item.step != step:
+                item.step = step
+                self.moved.append(item)
 
     def _is_alone(self) -> bool:
         """Whether nothing else shows the steps. A constant or a final figure after counted items does not."""

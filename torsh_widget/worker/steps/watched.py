@@ -126,6 +126,12 @@ class WatchedSteps(WorkClock):
             return int(self.is_ahead or not (self._is_open or is_in_round))
         return -int(is_evaluation and self._may_be_validation())
 
+    def if_batch_is_trained(self, tell: Callable[[int], None]) -> None:
+        """After an evaluation, only later work shows that the batch in hand was no validation's."""
+        for source, unused in self._unused.items():
+            if source.resembles_training and not unused.fresh:
+                unused.when_trained.append(tell)
+
     def _may_be_validation(self) -> bool:
         """Whether the open step has only forwards, and no batch of the training's."""
         source = self._measures.source
@@ -286,6 +292,8 @@ class WatchedSteps(WorkClock):
     def _take_batches(self) -> None:
         fresh = [(source, unused) for source, unused in self._unused.items() if unused.fresh]
         for source, unused in fresh or list(self._unused.items())[:1]:
+            for tell in unused.when_trained:
+                tell(self._measures.step)
             was_counted = source.counted
             self._measures.add_batches(source, unused.batches, unused.samples)
             self._was_fetched_ahead |= unused.batches > 1

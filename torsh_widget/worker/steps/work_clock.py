@@ -7,6 +7,7 @@ loader) comes first, it was not, and belongs to no step.
 
 from abc import ABC, abstractmethod
 from collections import deque
+from collections.abc import Callable
 from typing import Any
 
 from ... import metric_names as names
@@ -33,6 +34,7 @@ class _Fetched:
         self.batches = 0
         self.samples: int | None = 0
         self.fresh = True  # no interlude has used it
+        self.when_trained: list[Callable[[int], None]] = []  # each is told the step that took the batch
 
 
 class WorkClock(ABC):
