@@ -76,6 +76,18 @@ def test_tensors_are_taken_when_it_is_built(rows):
         assert_counts(found, values)
 
 
+def test_a_models_tensors_are_taken_from_any_collection():
+    model = torch.nn.Sequential(torch.nn.Linear(3, 4), torch.nn.BatchNorm1d(4))
+    model[0].weight.requires_grad_(False)
+    model(torch.randn(5, 3)).square().sum().backward()
+    state, gradients = model.state_dict(), [parameter.grad for parameter in model.parameters()]
+    listed = torch.nn.ParameterList(model.parameters())
+    cases = [(state, state.values()), (state.values(), state.values()), (listed, listed)]
+    cases += [(gradients, gradients[1:]), (reversed(gradients), gradients[1:])]
+    for (_, parts), found in zip(cases, plainly(*(tw.Histogram(given) for given, _ in cases)), strict=True):
+        assert_counts(found, torch.cat([part.detach().flatten() for part in parts]))
+
+
 def test_a_large_array_is_not_copied():
     values = np.ones((4000, 2000), np.float32).T[::2]
     tw.Histogram(values[:1])
@@ -101,7 +113,8 @@ def test_counts_and_edges_come_back_as_given():
     [
         (lambda: tw.Histogram(), "either values"),
         (lambda: tw.Histogram(["a"]), "no numbers"),
-        (lambda: tw.Histogram({"a": 1}), "not a dict"),
+        (lambda: tw.Histogram(object()), "not a object"),
+        (lambda: tw.Histogram([None, None]), "after backward()"),
         (lambda: tw.Histogram(NORMAL, bins=10**6), "65,536"),
         (lambda: tw.Histogram([1, 2], [0, 1]), "one edge more"),
         (lambda: tw.Histogram([1, 2], [0, 2, 1]), "ascend"),

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 import torsh_widget as tw
 
-from .round_trip import logged, pixels, plainly, refusal
+from .round_trip import loaded, logged, pixels, plainly, refusal
 
 RGB = np.random.default_rng(0).integers(0, 256, (10, 12, 3), np.uint8)
 RGB[0, :2] = [[0], [255]]
@@ -108,7 +108,7 @@ def test_overshoot_is_clipped_and_nan_is_shown():
 
 def test_a_names_range_does_not_change_in_silence():
     signed = RGB / 127.5 - 1
-    values, told = logged(tw.Image(RGB / 2550), tw.Image(signed), tw.Image(abs(signed)))
+    values, told = logged(tw.Image(RGB / 510), tw.Image(signed), tw.Image(abs(signed)))
     assert "now drawn as -1 to 1" in told[0]
     assert "like those before it" in told[1]
     assert np.asarray(values[2]).min() >= 127
@@ -123,6 +123,95 @@ def test_a_masks_labels_keep_their_colours():
     (value,), (told,) = logged(tw.Image(mask.astype(np.uint8)))
     np.testing.assert_array_equal(np.asarray(value)[..., 0], mask)
     assert "value_range=(0, 5)" in told
+
+
+def colours_of(picture, mask):
+    return {
+        label: np.unique(np.asarray(picture)[mask == label], axis=0).tolist() for label in np.unique(mask)
+    }
+
+
+@pytest.mark.parametrize(
+    ("mask", "options"),
+    [
+        (np.append(np.arange(21), [255] * 3).reshape(4, 6), {}),
+        (np.arange(34, dtype=np.int32).reshape(2, 17), {}),
+        (np.arange(150).repeat(8).reshape(30, 40), {}),
+        (np.arange(200, dtype=np.uint8).reshape(10, 20), {"value_range": "labels"}),
+        (np.arange(20.0).reshape(4, 5), {"value_range": "labels"}),
+    ],
+)
+def test_each_label_of_a_common_mask_has_a_bright_colour_of_its_own(mask, options):
+    (value,) = plainly(tw.Image(mask, **options))
+    colours = [tuple(colour) for (colour,) in colours_of(value, mask).values()]
+    assert len(set(colours)) == len(colours)
+    assert min(map(max, colours[1:])) >= 96
+    assert "labels" in value.remark
+
+
+def test_what_only_resembles_a_mask_stays_grey():
+    digit = np.pad(GREY[..., 0], 20).astype(np.int64)
+    for x in (digit, (digit > 99) * 255):
+        np.testing.assert_array_equal(pixels(tw.Image(x))[..., 0], x)
+    ignored = plainly(tw.Image(digit % 5), tw.Image((digit > 99) * 255))[1]
+    assert np.asarray(ignored).max() == 96
+
+
+def test_three_masks_are_no_picture_in_colour():
+    batch = CHW.long() % 3
+    (value,), (told,) = logged(tw.Image(batch))
+    assert "layout='NHW'" in told
+    np.testing.assert_array_equal(value, pixels(tw.Image(batch, layout="NHW")))
+    np.testing.assert_array_equal(value, pixels(tw.Image(batch.byte(), value_range="labels")))
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+def test_a_mask_that_is_drawn_dark_gets_a_masks_remedy(dtype):
+    (value,), (told,) = logged(tw.Image(np.append(np.arange(21), [255] * 3).reshape(4, 6).astype(dtype)))
+    assert 'value_range="labels"' in told
+    assert "all but black" in value.remark
+
+
+def test_a_dark_map_is_told_a_range_that_shows_it():
+    attention = torch.randn(197, 197, generator=torch.Generator().manual_seed(0)).softmax(-1)
+    (value,), (told,) = logged(tw.Image(attention))
+    assert "all but black" in value.remark
+    top = float(told.partition("value_range=(0, ")[2].partition(")")[0])
+    assert np.median(pixels(tw.Image(attention, value_range=(0, top)))) > 16
+    assert plainly(tw.Image(np.eye(200)))[0].remark is None
+    assert "all but black" in plainly(tw.Image(GREY / 255), tw.Image(attention))[1].remark
+
+
+def test_a_mask_or_map_beside_a_picture_has_its_own_range():
+    signed, mask = RGB / 127.5 - 1, (GREY > 99).astype(float)
+    for picture, beside in [(signed, mask), (signed[..., :1], mask), (signed, GREY / 255), (RGB * 1.0, mask)]:
+        grid = pixels(tw.Image([picture, beside]))
+        np.testing.assert_array_equal(grid[:, :12, :1], GREY)
+        np.testing.assert_array_equal(grid[:, 14:, :1], np.rint(beside * 255))
+    assert "log them apart" in logged(tw.Image([signed, RGB / 255]))[1][0]
+
+
+def test_after_a_resume_the_remark_names_the_range():
+    with tw.Publisher("job") as pub:
+        pub.log(loss=0.5, x=tw.Image(RGB / 127.5 - 1))
+    with tw.Publisher("job", start_step=1) as pub:
+        for _ in range(2):
+            pub.log(loss=0.5, x=tw.Image(RGB / 255), stated=tw.Image(RGB / 255, value_range=(0, 1)))
+    before, first, second = (value.remark for value in loaded().media("x")["value"])
+    assert "scale of -1 to 1" in before
+    assert "after a restart" in first
+    assert "scale of 0 to 1" in first
+    assert "scale of 0 to 1" in second
+    assert loaded().media("stated")["value"][0].remark is None
+
+
+def test_a_legend_outside_the_figure_is_kept():
+    figure = Figure((2, 1), dpi=60)
+    axes = figure.subplots()
+    axes.plot([0, 1], label="abc")
+    axes.legend(loc="upper left", bbox_to_anchor=(1.3, 1), facecolor="red", framealpha=1)
+    assert (pixels(tw.Image(figure)) == (255, 0, 0, 255)).all(axis=-1).any()
+    assert tuple(figure.get_size_inches()) == (2, 1)
 
 
 def test_pil_images_of_every_mode():
@@ -151,6 +240,8 @@ def test_a_figure_is_drawn_at_once_and_left_as_it_was():
     figure = Figure((1.5, 1), dpi=60)
     canvas, axes = FigureCanvasAgg(figure), figure.subplots(1, 2)
     axes[0].plot([0, 1], color="red")
+    for one in axes:
+        one.set(xticks=[], yticks=[])
     items = [tw.Image(figure), tw.Image(axes[0]), tw.Image(axes)]
     assert (figure.canvas, figure.dpi) == (canvas, 60)
     canvas.draw()
@@ -185,6 +276,8 @@ def test_a_file_is_kept_as_it_is_or_turned_upright(tmp_path):
         (lambda: tw.Image(torch.empty(3, 8, 8, device="meta")), "meta"),
         (lambda: tw.Image(RGB, layout="NCHW"), "does not fit"),
         (lambda: tw.Image(RGB, value_range=(1, 1)), "value_range"),
+        (lambda: tw.Image(RGB, value_range="labels"), "one channel"),
+        (lambda: tw.Image(GREY / 255, value_range="labels"), "whole numbers"),
         (lambda: tw.Image("missing.png"), "No such file"),
         (lambda: tw.Image(__file__), "no picture"),
         (lambda: tw.Image(np.broadcast_to(0.0, (10**6, 10**6))), "Scale it down"),

@@ -1,36 +1,23 @@
 """How a picture's values become bytes. One name keeps one reading, or is told that it did not."""
 
-import colorsys
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from ..values.media import Context, Refusal
+from . import masks
 from .snapshots import Array
 
-ValueRange = tuple[float, float]
+ValueRange = tuple[float, float] | Literal["labels"]
 
 _OVERSHOOT = 0.1  # of a range's upper end
-_MOST_LABELS = 32  # as bytes, such values would be all but black
-_IGNORED_LABELS = (-1, -100)  # as losses take them
+_DARK = 1 / 8  # of a range, below which values are all but black
+_MOSTLY = 99  # per cent
 _VALUES_AT_ONCE = 1 << 20
 _NOT_FINITE = (255, 0, 255, 255)
-_REMEDY = "State the range, as in tw.Image(x, value_range=(-1, 1))"
-_GOLDEN = (math.sqrt(5) - 1) / 2  # hues that are this far apart never come close again soon
-_PALETTE = np.array(
-    [
-        (0, 0, 0),
-        (255, 255, 255),
-        *(
-            [round(255 * part) for part in colorsys.hsv_to_rgb(label * _GOLDEN % 1, 0.7, 1 - label % 2 * 0.3)]
-            for label in range(2, _MOST_LABELS)
-        ),
-        (96, 96, 96),  # for an ignored one
-    ],
-    np.uint8,
-)
+_MASK_REMEDY = 'If it is a mask, pass value_range="labels"'
 
 
 class _Values(NamedTuple):
@@ -39,16 +26,21 @@ class _Values(NamedTuple):
     low: float
     high: float
     are_labels: bool
+    highest_label: int | None  # None if they cannot be labels
     not_finite: int  # pixels
+
+    @property
+    def may_be_labels(self) -> bool:
+        return self.highest_label is not None
 
 
 class _Reading(NamedTuple):
     words: str
-    ends: ValueRange | None = None
+    ends: tuple[float, float] | None = None
 
     def fits(self, values: _Values) -> bool:
         if self.ends is None:
-            return self != _LABELS or values.are_labels
+            return self != _LABELS or values.may_be_labels
         low, high = self.ends
         # Small values on both sides of 0 are no overshoot, and would come out black.
         least = low * (1 + _OVERSHOOT) if low else -_OVERSHOOT * max(values.high, 0)
@@ -61,65 +53,135 @@ _LABELS, _STRETCHED = _Reading("the labels of a mask"), _Reading("from its lowes
 
 
 def checked_range(stated: object) -> ValueRange:
+    if isinstance(stated, str) and stated == "labels":
+        return "labels"
     try:
         low, high = map(float, stated)  # type: ignore[call-overload]
     except (TypeError, ValueError):
         low = high = math.nan
     if not -math.inf < low < high < math.inf:
-        raise Refusal(f"value_range={stated!r:.60} is not a lower and a higher number, as (-1, 1) is")
+        raise Refusal(
+            f'value_range={stated!r:.60} is neither a lower and a higher number, as (-1, 1) is, nor "labels"'
+        )
     return low, high
 
 
 def as_bytes(
     batches: Sequence[Array], stated: ValueRange | None, context: Context
 ) -> tuple[list[Array], list[str]]:
-    """Each of N × H × W × C as bytes, and the remarks on that. Those of one type share their reading."""
+    """Each of N × H × W × C as bytes, and the remarks on that. Those of one sort share their reading."""
     done, remarks = list(batches), list[str]()
-    groups: dict[str, list[int]] = {}
-    for index, batch in enumerate(batches):
-        groups.setdefault("float" if batch.dtype.kind == "f" else batch.dtype.name, []).append(index)
-    for dtype, indices in groups.items():
-        values = _measured([batches[index] for index in indices])
-        if stated is not None:
+    for sort, indices in _by_sort(batches).items():
+        members, dtype = [batches[index] for index in indices], sort.split()[0]
+        values = _measured(members)
+        if stated == "labels":
+            reading = _stated_labels(members, values)
+        elif stated is not None:
             reading = _Reading(f"{stated[0]:g} to {stated[1]:g}", stated)
-        elif dtype == "bool":
-            reading = _UNIT
-        elif dtype == "uint8":
-            reading = _BYTES
-            _check_for_mask(values, context)
+        elif dtype in ("bool", "uint8"):
+            reading = _UNIT if dtype == "bool" else _BYTES
         else:
-            reading = _chosen(values, dtype, context)
-        remarks += _remarks(values, reading, dtype)
+            remarks += _remarks_on_restart(sort, context)
+            reading = _chosen(values, sort, context)
+            _check_members(members, reading, dtype, context)
+        is_guessed = stated is None and dtype not in ("bool", "uint8")
+        remarks += _remarks(values, reading, dtype, names_range=is_guessed and context.is_resumed)
+        if stated is None and dtype != "bool":
+            remarks += _check_darkness(members, reading, sort, context)
         for index in indices:
             done[index] = _mapped(batches[index], reading, values)
     return done, list(dict.fromkeys(remarks))
 
 
+def _by_sort(batches: Sequence[Array]) -> dict[str, list[int]]:
+    """A sort begins with its type. A mask or a map beside a picture has a range of its own."""
+    has_colour = any(batch.shape[-1] > 1 for batch in batches)
+    sorts: dict[str, list[int]] = {}
+    for index, batch in enumerate(batches):
+        sort = "float" if batch.dtype.kind == "f" else batch.dtype.name
+        if len(batches) > 1 and batch.shape[-1] == 1:
+            if sort == "float" and ((batch == 0) | (batch == 1)).all():
+                sort = "bool"
+            elif has_colour:
+                sort += " beside colour"
+        sorts.setdefault(sort, []).append(index)
+    for sort, indices in list(sorts.items()):
+        found = [index for index in indices if len(indices) > 1 and masks.is_mask(batches[index])]
+        greys = [index for index in indices if index not in found]
+        if found and greys and not sort.startswith("uint8"):
+            sorts[sort], sorts[f"{sort} masks"] = greys, found
+    return sorts
+
+
 def _measured(batches: Sequence[Array]) -> _Values:
-    low, high, are_labels, not_finite = math.inf, -math.inf, True, 0
+    low, high, not_finite = math.inf, -math.inf, 0
     for batch in batches:
         values = batch
         if batch.dtype.kind == "f" and not (is_finite := np.isfinite(batch)).all():
             values, not_finite = batch[is_finite], not_finite + int((~is_finite.all(axis=-1)).sum())
         if values.size:
             low, high = min(low, float(values.min())), max(high, float(values.max()))
-            are_labels = are_labels and batch.shape[-1] == 1 and high < _MOST_LABELS and _are_labels(values)
-    return _Values(low, high, are_labels, not_finite) if low <= high else _Values(0, 0, False, not_finite)
+    if low > high:
+        return _Values(0, 0, False, None, not_finite)
+    labels = [masks.highest_label(batch) if batch.shape[-1] == 1 else None for batch in batches]
+    highest = None if None in labels else max(label or 0 for label in labels)
+    return _Values(low, high, all(map(masks.is_mask, batches)), highest, not_finite)
 
 
-def _are_labels(values: Array) -> bool:
-    return values.dtype.kind != "f" and bool(np.isin(values[values < 0], _IGNORED_LABELS).all())
+def _stated_labels(batches: Sequence[Array], values: _Values) -> _Reading:
+    if any(batch.shape[-1] > 1 for batch in batches):
+        raise Refusal("labels have one channel, and it has several. For a batch of masks, pass layout='NHW'")
+    if values.not_finite or any(batch.dtype.kind == "f" and (batch % 1).any() for batch in batches):
+        raise Refusal("labels are whole numbers, and it has others. Pass the argmax of the classes")
+    return _LABELS
 
 
-def _check_for_mask(values: _Values, context: Context) -> None:
-    """Bytes have one meaning. A dark picture among bright ones is no mask."""
-    if values.are_labels and values.low < values.high and not context.memory.get("has bright bytes"):
+def _remedy(reading: _Reading, values: _Values) -> str:
+    if reading == _LABELS:
+        return 'State value_range="labels" for a mask, or else the values of black and white'
+    low, high = reading.ends or (values.low, values.high)
+    remedy = f"State the range, as in tw.Image(x, value_range=({low:.4g}, {high:.5g}))"
+    return f"{remedy}. {_MASK_REMEDY}" if values.may_be_labels else remedy
+
+
+def _check_members(batches: Sequence[Array], reading: _Reading, dtype: str, context: Context) -> None:
+    if len(batches) == 1 or reading.ends is None:
+        return
+    found = (_measured([batch]) for batch in batches)
+    own = {_own_reading(values, dtype)[0] for values in found if values.low < values.high}
+    if len(own) > 1:
         context.warn(
-            "range",
-            f"has bytes from {values.low:g} to {values.high:g}, which are all but black. If it is a mask, "
-            f"pass it as int64 for colours, or state value_range=(0, {values.high:g})",
+            "members",
+            f"has pictures that look like {' and like '.join(sorted(one.words for one in own))}, and all "
+            f"are drawn as {reading.words}. State value_range= if they share one, or else log them apart",
         )
-    context.memory["has bright bytes"] = context.memory.get("has bright bytes") or not values.are_labels
+
+
+def _check_darkness(batches: Sequence[Array], reading: _Reading, sort: str, context: Context) -> list[str]:
+    """Black itself does not count, as a background is no fault. Nor is a dark picture among bright ones."""
+    if reading.ends is None or reading.ends[0] != 0:
+        return []
+    white, stride = reading.ends[1], sum(batch.size for batch in batches) // _VALUES_AT_ONCE | 1
+    shades = np.concatenate([batch[..., :3].flat[::stride] for batch in batches]).astype(np.float64)
+    if not (shades := shades[np.isfinite(shades) & (shades > 0)]).size:
+        return []
+    may_be_mask = reading == _BYTES and all(batch.shape[-1] == 1 for batch in batches)
+    is_mask = may_be_mask and not (shades % 1).any() and masks.has_few_labels(shades.astype(np.int64))
+    most = float(shades[shades != 255].max() if is_mask else np.percentile(shades, _MOSTLY, method="higher"))
+    if not is_mask and most >= _DARK * white:
+        context.memory[f"has bright {sort}"] = True
+        return []
+    doubt = f"all but black: most values are at most {most:.3g}, on a scale of {reading.words}"
+    if not context.memory.get(f"has bright {sort}"):
+        remedy = f"To see them, state value_range=(0, {most:.3g})"
+        context.warn("dark", f"is {doubt}. {remedy}. {_MASK_REMEDY}" if is_mask else f"is {doubt}. {remedy}")
+    return [f"It is {doubt}."]
+
+
+def _remarks_on_restart(sort: str, context: Context) -> list[str]:
+    if context.is_resumed and sort not in context.memory:
+        return ["The range was chosen anew after a restart, so earlier pictures may have another."]
+    return []
 
 
 def _own_reading(values: _Values, dtype: str) -> tuple[_Reading, bool]:
@@ -132,49 +194,52 @@ def _own_reading(values: _Values, dtype: str) -> tuple[_Reading, bool]:
         return _LABELS, False
     if dtype == "uint16":
         return (_WORDS, False) if values.high > 255 else (_BYTES, True)
-    if dtype == "float" and _BYTES.fits(values) and values.high >= _MOST_LABELS:
+    if dtype == "float" and _BYTES.fits(values) and values.high >= _DARK * 256:
         return _BYTES, False
     if dtype != "float" and 0 <= values.low <= values.high <= 255:
         return _BYTES, False
     return _STRETCHED, True
 
 
-def _chosen(values: _Values, dtype: str, context: Context) -> _Reading:
-    earlier: _Reading | None = context.memory.get(dtype)
+def _chosen(values: _Values, sort: str, context: Context) -> _Reading:
+    dtype = sort.split()[0]
+    earlier: _Reading | None = context.memory.get(sort)
     if values.low == values.high == 0:  # every reading fits, so it settles nothing
         return earlier if earlier is not None and earlier.ends else _UNIT if dtype == "float" else _BYTES
     own, is_in_doubt = _own_reading(values, dtype)
-    has = f"has values from {values.low:.4g} to {values.high:.4g}"
+    if earlier == _LABELS and values.highest_label == 0:  # only background and ignored pixels
+        return _LABELS
+    has, remedy = f"has values from {values.low:.4g} to {values.high:.4g}", _remedy(own, values)
     if earlier is None and is_in_doubt:
-        hint = ", or undo its normalisation" if own == _STRETCHED else ""
-        context.warn("range", f"{has}, which fit no one range, and is drawn as {own.words}. {_REMEDY}{hint}")
+        hint = ", or undo its normalisation" if own == _STRETCHED and not values.may_be_labels else ""
+        context.warn("range", f"{has}, which fit no one range, and is drawn as {own.words}. {remedy}{hint}")
     if earlier is None or earlier == own:
         chosen = own
     elif earlier.fits(values) and not (earlier in (_BYTES, _WORDS) and own in (_UNIT, _LABELS)):
         chosen = earlier
         doubt = f"{has}, which look like {own.words}, and is drawn as {earlier.words} like those before it"
-        context.warn("range", f"{doubt}. {_REMEDY}")
+        context.warn("range", f"{doubt}. {remedy}")
     else:
         chosen = own
         context.warn(
             "another range",
             f"{has}, so it is now drawn as {own.words}. Its earlier pictures were drawn as {earlier.words}, "
-            f"and do not compare with it. {_REMEDY}",
+            f"and do not compare with it. {remedy}",
         )
-    context.memory[dtype] = chosen
+    context.memory[sort] = chosen
     return chosen
 
 
-def _remarks(values: _Values, reading: _Reading, dtype: str) -> list[str]:
+def _remarks(values: _Values, reading: _Reading, dtype: str, *, names_range: bool) -> list[str]:
     has, remarks = f"Values from {values.low:.4g} to {values.high:.4g}", []
     is_plain = reading == (_UNIT if dtype in ("float", "bool") else _BYTES)
     if reading == _LABELS:
-        remarks.append(f"{has} are drawn as labels: 0 is black, 1 white, and each other has its own colour.")
+        remarks.append(f"{has} are drawn as labels: {masks.LEGEND}.")
     elif reading.ends is None:
         remarks.append(f"{has} are stretched from black to white.")
     elif values.low < reading.ends[0] or values.high > reading.ends[1]:
         remarks.append(f"{has} are clipped to {reading.words}, which is drawn from black to white.")
-    elif not is_plain or (reading == _BYTES and values.are_labels and values.low < values.high):
+    elif names_range or not is_plain:
         remarks.append(f"{has} are drawn on a scale of {reading.words}, from black to white.")
     if values.not_finite:
         remarks.append(f"Pixels that are NaN or infinite are magenta: {values.not_finite:,}.")
@@ -185,7 +250,7 @@ def _mapped(batch: Array, reading: _Reading, values: _Values) -> Array:
     if batch.dtype == np.uint8 and reading == _BYTES:
         return batch
     if reading == _LABELS:
-        return np.asarray(_PALETTE[np.maximum(batch[..., 0].astype(np.int8), -1)])
+        return masks.coloured(batch)
     pixels = _scaled(batch, *(reading.ends or (values.low, values.high)))
     if values.not_finite:
         is_bad = ~np.isfinite(batch).all(axis=-1)

@@ -1,6 +1,6 @@
 """Logged histograms."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Mapping
 from itertools import islice
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -128,11 +128,24 @@ def _take_counts(counts: Any, edges: Any) -> _TakenCounts:
     return _TakenCounts(snapshot(counts), snapshot(edges))
 
 
-def _take_values(values: Any, bins: int) -> _TakenValues:
-    if isinstance(values, Iterator):
+def _listed(values: Any) -> Any:
+    """A collection as a list, less the gradients that parameters lack. NumPy reads the rest by itself."""
+    values = values.values() if isinstance(values, Mapping) else values
+    is_readable = isinstance(values, list | tuple | range | str | bytes) or hasattr(values, "shape")
+    if isinstance(values, Iterable) and not (is_readable or hasattr(values, "__array__")):
         values = list(islice(values, _MOST_LISTED + 1))
         if len(values) > _MOST_LISTED:
             raise Refusal(f"its iterator gives over {_MOST_LISTED:,} values. Pass an array")
+    if not (isinstance(values, list | tuple) and values):
+        return values
+    if (first := next((value for value in values if value is not None), None)) is None:
+        raise Refusal("all of its values are None. Log gradients after backward() and before zero_grad()")
+    is_of_arrays = hasattr(first, "shape") and not isinstance(first, np.generic)
+    return [value for value in values if value is not None] if is_of_arrays else values
+
+
+def _take_values(values: Any, bins: int) -> _TakenValues:
+    values = _listed(values)
     # Such as a model's parameters, whose shapes differ.
     is_of_arrays = isinstance(values, list | tuple) and bool(values) and hasattr(values[0], "shape")
     parts = values if is_of_arrays and any(getattr(part, "ndim", 0) for part in values) else [values]

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable
 from functools import partial
 from numbers import Number
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import PIL.Image
@@ -13,7 +13,7 @@ import PIL.Image
 from ...protocol.media import ImageContent
 from ..values.flatten import as_text
 from ..values.media import Context, Refusal, check_room
-from . import pictures
+from . import masks, pictures
 from .base import Item, encode
 from .colours import ValueRange, as_bytes, checked_range
 from .layouts import Grid, Layout, joined, layout_of, spelled
@@ -27,7 +27,7 @@ class Image(Item):
     """A picture for `Publisher.log`: an array, a PIL image, a matplotlib figure, a file, or a list of them.
 
     A batch or a list becomes a grid. `layout` names an array's axes, as "NCHW" does, and `value_range`
-    gives the values of black and white. Without them, a reading that is in doubt gets a warning.
+    gives the values of black and white, or is "labels". Without them, a reading in doubt gets a warning.
     """
 
     _kind = "image"
@@ -38,7 +38,7 @@ class Image(Item):
         caption: str | None = None,
         *,
         layout: str | None = None,
-        value_range: tuple[float, float] | None = None,
+        value_range: tuple[float, float] | Literal["labels"] | None = None,
     ) -> None:
         super().__init__(lambda: _take(x, caption, layout, value_range))
 
@@ -72,13 +72,24 @@ class _TakenImage(NamedTuple):
         for copy, layout in zip(self.copies, self.layouts, strict=True):
             array = copy.read()
             if isinstance(copy, Snapshot) and not layout.is_stated:
-                layout = _weighed(layout, array, context, remarks)
+                layout = _weighed(_for_masks(layout, array, self.value_range), array, context, remarks)
             batches.append(layout.batch(array))
         with np.errstate(all="ignore"):
             batches, of_values = as_bytes(batches, self.value_range, context)
         picture = joined([tile for batch in batches for tile in batch])
+        pictures.check_pixels(*picture.shape[:2])  # channels that proved to be a batch take more room
         remark = " ".join(dict.fromkeys(remarks + of_values)) or None
         return encode(ImageContent(pictures.as_png(picture), self.caption, remark))
+
+
+def _for_masks(layout: Layout, array: Array, stated: ValueRange | None) -> Layout:
+    """Three or four masks have the shape of one picture in colour."""
+    if layout.axes != "CHW" or layout.size("C") == 1:
+        return layout
+    if stated == "labels":
+        return Layout("NHW", layout.shape)
+    are_masks = stated is None and array.dtype != np.uint8 and array.any() and masks.has_few_labels(array)
+    return Layout("NHW", layout.shape, "CHW") if are_masks else layout
 
 
 def _weighed(layout: Layout, array: Array, context: Context, remarks: list[str]) -> Layout:
@@ -98,11 +109,12 @@ def _weighed(layout: Layout, array: Array, context: Context, remarks: list[str])
             )
     context.memory["layout"] = layout
     if rival is not None:
+        stated = f"layout={rival!r}" if layout.axes != "NHW" else "layout='NHW'"
         remarks.append(f"Its axes, {spelled(layout.shape)}, are read as {layout.axes}.")
         context.warn(
             "layout",
             f"has the shape {spelled(layout.shape)}, which is read as {layout.axes} and could be {rival}. "
-            f"State it, as in tw.Image(x, layout={rival!r})",
+            f"State it, as in tw.Image(x, {stated})",
         )
     return layout
 

@@ -4,6 +4,7 @@ import io
 import os
 import stat
 import sys
+from contextlib import suppress
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -132,11 +133,21 @@ def figure_of(value: Any) -> Any:
 
 def copy_of_figure(figure: Any) -> FileCopy:
     """It is drawn here, since matplotlib is not thread-safe. `savefig` puts back all that it changes."""
-    width, height = map(int, figure.bbox.size)
+    whole = _drawn(figure, figure.bbox_inches)
+    # Only a drawing settles where a legend or a label lies. One that sticks out needs a second.
+    with suppress(Exception):  # the first drawing will do
+        both = figure.bbox_inches.union([figure.bbox_inches, figure.get_tightbbox()])
+        if max(both.size - figure.bbox_inches.size) * figure.dpi > 1:
+            return _drawn(figure, both, bbox_inches=both)
+    return whole
+
+
+def _drawn(figure: Any, inches: Any, **options: Any) -> FileCopy:
+    width, height = map(int, inches.size * figure.dpi)
     check_pixels(height, width)
     check_room(4 * height * width)
     drawn = io.BytesIO()
-    figure.savefig(drawn, format="png", dpi=figure.dpi, pil_kwargs={"compress_level": 0})
+    figure.savefig(drawn, format="png", dpi=figure.dpi, pil_kwargs={"compress_level": 0}, **options)
     return FileCopy(drawn.getvalue(), is_draft=True)
 
 
