@@ -62,9 +62,9 @@ def best(rows: Sequence[RunRow], headline: Sequence[str] = ()) -> Best | None:
     return Best(row, result.name, label, wording.number(values[0], wording.digits_to_tell_apart(values[:2])))
 
 
-def ranked(rows: Sequence[RunRow]) -> list[RunRow]:
+def ranked(rows: Sequence[RunRow], headline: Sequence[str] = ()) -> list[RunRow]:
     """The best first, and those with no result last."""
-    if (result := main_result(rows)) is None or result.end is None:
+    if (result := main_result(rows, headline)) is None or result.end is None:
         return list(rows)
     sign = 1 if result.end == "min" else -1
     return sorted(rows, key=lambda row: math.inf if (value := result.of(row)) is None else sign * value)

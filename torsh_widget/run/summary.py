@@ -65,7 +65,7 @@ def summarise(
 ) -> RunSummary:
     """How a run stands. Its first findings need a reading of all of it, so a long one is quicker without.
 
-    With a `step`, the position and the figures are as they were then.
+    With a `step`, the position and the figures are as they were then. The progress is still that of now.
     """
     with state.held():
         live, history = state.liveness(), state.history
@@ -85,13 +85,14 @@ def summarise(
         is_stale = shown.word in ("disconnected", "snapshot")
         timing = "" if is_stale else _timing(now, live, is_advancing=shown.word == "running")
         told = notices(state, with_findings=with_findings)
+        when = "" if step is None else "now "
         return RunSummary(
             name=state.name,
             status=live.status,
             condition=shown.word,
             position=_position(now, live, history) if step is None else [f"as at step {step:,}"],
             fraction=now.fraction,
-            percent="" if now.percent is None else f"{now.percent}%",
+            percent="" if now.percent is None else f"{when}{now.percent}%",
             timing=timing
             if timing.startswith("ETA") or not state.lacks_past
             else "",  # heartbeats may be missing

@@ -36,6 +36,7 @@ class Item(NamedTuple):
     node: Node
     is_lacking: bool = False  # the node says why
     may_come: bool = False
+    is_cut: bool = False  # to its first rows or characters
 
 
 def request_for(state: RunState, entry: MediaEntry, pick: Pick, *, is_whole: bool = False) -> Request:
@@ -69,7 +70,9 @@ def _item(request: Request, content: MediaContent | Unavailable) -> Item:
     if isinstance(content, Unavailable):
         return lacking(content.cause, may_come=content.may_come)
     try:
-        return Item(node_of(_for_page(request, content)))
+        shown = _for_page(request, content)
+        is_cut = bool(shown.get("page") or (shown["kind"] == "text" and shown["is_cut"]))
+        return Item(node_of(shown), is_cut=is_cut)
     except Exception as error:  # Pillow has errors of many kinds for a damaged file
         return lacking(f"This item cannot be shown: {error}.")
 

@@ -74,11 +74,10 @@ def moment_at(
     own = by_rank[rank]
     picked = rank, min(pick.index or 0, len(own) - 1)
     places = [picked]
-    are_alike = all(entry.kind == own[0].kind for entry in own)
-    are_together = pick.index is None and len(own) > 1 and are_alike and own[0].kind in _SHOWN_TOGETHER
-    if are_together or with_spares:
-        places += [(rank, index) for index in range(min(len(own), _MOST_ITEMS))]
+    if pick.index is None or with_spares:
+        places += [(rank, index) for index in _gathered(own)]
     if with_spares:
+        places += [(rank, index) for index in range(min(len(own), _MOST_ITEMS))]
         places += [(other, 0) for other in by_rank]
     places = list(dict.fromkeys(places))[:_MOST_ITEMS]
     sizes = accumulate(by_rank[rank][index].size for rank, index in places)
@@ -90,6 +89,15 @@ def moment_at(
     return Moment(
         step, entries, requests, training_step(state.history, own[-1 if are_together else picked[1]])
     )
+
+
+def _gathered(entries: list[MediaEntry]) -> list[int]:
+    """Those that a card shows at once: the first of each kind, and then further pictures and texts."""
+    firsts: dict[str, int] = {}
+    for index, entry in enumerate(entries):
+        firsts.setdefault(entry.kind, index)
+    further = [index for index, entry in enumerate(entries) if entry.kind in _SHOWN_TOGETHER]
+    return [*firsts.values(), *further[:_MOST_ITEMS]]
 
 
 def sample_of(
@@ -109,8 +117,8 @@ def sample_of(
     for step in taken:
         if not known.get(step) or known[step][0].rank != rank or step == taken[-1]:
             known[step] = media_entries(state.history, name, step, step, [rank])
-        entries = known[step][pick.index or 0 :][:1]
-        requests += [Request(state, entry) for entry in entries if entry.kind == "histogram"]
+        entries = known[step] if pick.index is None else known[step][pick.index :][:1]
+        requests += [Request(state, entry) for entry in entries if entry.kind == "histogram"][:1]
     for step in known.keys() - taken:
         del known[step]
     return Sample(requests, len(steps) if stride > 1 else 0)

@@ -1,7 +1,8 @@
 """The selection of media that a report holds."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import zip_longest
 from typing import Any, NamedTuple
@@ -10,12 +11,14 @@ import numpy as np
 
 from ... import wording
 from ...history.media import media_entries, media_steps
+from ...history.media_entry import MediaEntry
 from ...history.points import Steps
 from ...run.state import RunState
 from ..panels.media import in_order, kinds_by_name
-from .items import Item, Request, fetch_items, first_batch
-from .moments import loss_node, moment_at, sample_of, step_nodes
+from .items import Item, Request, fetch_items, first_batch, request_for
+from .moments import Moment, loss_node, moment_at, sample_of, step_nodes
 from .shelf import shelf_parts
+from .tables import ROWS_A_PAGE
 from .tree import Node, node_of
 from .wishes import Pick, card_key
 
@@ -25,7 +28,11 @@ _WHOLE_AT_THE_END = 1 << 20  # a text or a table of the last step is not cut up 
 _MOST_READ = 512 << 20  # bytes as they are stored, which bounds the time that saving takes
 _MOST_STEPS = 33  # of a card: halving a span five times gives so many
 _MOST_CARDS = 400
+_MOST_ITEMS = 256  # of one step, where there is room left
 _SLOW_REFUSAL = 2.0  # seconds
+
+_Requests = dict[tuple[int, int], Request]
+_Widening = Callable[[RunState, Moment, "_Room"], _Requests]
 
 
 class SavedMedia(NamedTuple):
@@ -41,6 +48,7 @@ class _Card:
     steps: Steps
     moments: dict[int, Node] = field(default_factory=dict)
     sample: Node | None = None
+    contents: dict[int, Moment] = field(default_factory=dict)  # what each of `moments` was made of
 
     def node(self) -> Node:
         held = sorted(self.moments)
@@ -57,7 +65,7 @@ class _Room:
         self.lacking: set[Request] = set()
         self._items: dict[Request, Item] = {}
         self._out_of_reach: dict[RunState, Item] = {}
-        self._parts: set[str] = set()
+        self._parts = Counter[str]()  # how many nodes have each
         self._bytes = self._read = 0
 
     def fetch(self, requests: Sequence[Request]) -> Mapping[Request, Item]:
@@ -74,20 +82,30 @@ class _Room:
                 self._out_of_reach[state] = items[0]
         return self._items
 
-    def take(self, node: Node | None) -> Node | None:
+    def may_hold(self, requests: Sequence[Request]) -> bool:
+        """Going by their stored sizes, so that nothing is read in vain."""
+        size = sum(request.entry.size for request in set(requests) - self._items.keys())
+        return self._bytes + size <= _MOST_BYTES and self._read + size <= _MOST_READ
+
+    def take(self, node: Node | None, instead_of: Node | None = None) -> Node | None:
         """None if it does not fit."""
-        parts = node.as_parts() if node else {}
-        size = sum(len(part) for name, part in parts.items() if name not in self._parts)
+        parts, old = (one.as_parts() if one else {} for one in (node, instead_of))
+        size = sum(len(part) for name, part in parts.items() if not self._parts[name])
+        size -= sum(len(part) for name, part in old.items() if self._parts[name] == 1 and name not in parts)
         self.is_full = self._bytes + size > _MOST_BYTES or self._read > _MOST_READ
         if self.is_full:
             return None
         self._bytes += size
-        self._parts.update(parts)
+        self._parts.update(parts.keys())
+        self._parts.subtract(old.keys())
         return node
 
 
 def saved_media(states: Mapping[str, RunState], choices: dict[str, Any]) -> SavedMedia:
-    """Every card's last and first step, then ever more between them, while there is room."""
+    """Every card's last and first step, then ever more between them, while there is room.
+
+    What room is left goes to the rest of the texts and tables that were cut, and then to further items.
+    """
     cards, card_count = _cards(states, choices)
     if not cards:
         return SavedMedia({}, "")
@@ -100,13 +118,17 @@ def saved_media(states: Mapping[str, RunState], choices: dict[str, Any]) -> Save
         elif sampled_bytes < _MOST_OF_MAPS:
             _add_sample(card, room)
             sampled_bytes += card.sample.size if card.sample else 0
+    for widen in (_uncut, _with_every_item):
+        for card, place in _turns(cards):
+            if place is not None:
+                _widen_moment(card, place, room, widen)
     kept = [card for card in cards if card.moments]
     losses = []
     for key, state in states.items():
         if any(card.state is state for card in kept):
             with state.held():
                 losses.append(loss_node(key, state))
-    sentence = _sentence(kept, card_count, len(room.lacking))
+    sentence = _sentence(kept, card_count) + _shortfalls(kept, room)
     return SavedMedia(shelf_parts([card.node() for card in kept], losses, holds=sentence), sentence)
 
 
@@ -143,15 +165,48 @@ def _spread(count: int) -> list[int]:
 
 
 def _add_moment(card: _Card, place: int, room: _Room) -> None:
-    step, later = int(card.steps[place]), card.steps[place + 1 : place + 2].tolist()
+    step, is_last = int(card.steps[place]), place == len(card.steps) - 1
     with card.state.held():
         if not (entries := media_entries(card.state.history, card.name, step, step)):
             return  # a restart has just replaced it
-        is_whole = not later and entries[0].kind != "image" and entries[0].size <= _WHOLE_AT_THE_END
+        is_whole = is_last and entries[0].kind != "image" and entries[0].size <= _WHOLE_AT_THE_END
         moment = moment_at(card.state, card.name, step, Pick(), is_whole=is_whole, with_spares=True)
+    _keep(card, place, moment, room)
+
+
+def _keep(card: _Card, place: int, moment: Moment, room: _Room) -> None:
+    items, later = room.fetch(list(moment.requests.values())), card.steps[place + 1 : place + 2].tolist()
+    node = moment.node(items.get, next=later[0] if later else None)
+    if node := room.take(node, instead_of=card.moments.get(moment.step)):
+        card.moments[moment.step], card.contents[moment.step] = node, moment
+
+
+def _widen_moment(card: _Card, place: int, room: _Room, widen: _Widening) -> None:
+    if (moment := card.contents.get(int(card.steps[place]))) is None:
+        return
+    requests = widen(card.state, moment, room)
+    if requests != moment.requests and room.may_hold(list(requests.values())):
+        _keep(card, place, moment._replace(requests=requests), room)
+
+
+def _in_full(state: RunState, entry: MediaEntry) -> Request:
+    return request_for(state, entry, Pick(), is_whole=entry.kind != "image")
+
+
+def _uncut(state: RunState, moment: Moment, room: _Room) -> _Requests:
     items = room.fetch(list(moment.requests.values()))
-    if node := room.take(moment.node(items.get, next=later[0] if later else None)):
-        card.moments[step] = node
+    return {
+        place: _in_full(state, request.entry) if items[request].is_cut else request
+        for place, request in moment.requests.items()
+    }
+
+
+def _with_every_item(state: RunState, moment: Moment, _room: _Room) -> _Requests:
+    requests, counts = dict(moment.requests), Counter[int]()
+    for entry in moment.entries[:_MOST_ITEMS]:
+        requests.setdefault((entry.rank, counts[entry.rank]), _in_full(state, entry))
+        counts[entry.rank] += 1
+    return requests
 
 
 def _add_sample(card: _Card, room: _Room) -> None:
@@ -162,7 +217,7 @@ def _add_sample(card: _Card, room: _Room) -> None:
     card.sample = room.take(sample.node(room.fetch(sample.requests).get))
 
 
-def _sentence(kept: list[_Card], card_count: int, lacking: int) -> str:
+def _sentence(kept: list[_Card], card_count: int) -> str:
     held, logged = sum(len(card.moments) for card in kept), sum(len(card.steps) for card in kept)
     cards = wording.count(card_count, "card")
     if len(kept) < card_count:
@@ -171,5 +226,18 @@ def _sentence(kept: list[_Card], card_count: int, lacking: int) -> str:
     steps = (
         "every step" if held == logged else f"up to {wording.count(most, 'step')} each, spread over the run"
     )
-    failed = f" {wording.count(lacking, 'item')} could not be had." if lacking else ""
-    return f"Of the media, this report holds {cards}, at {steps}.{failed}"
+    return f"Of the media, this report holds {cards}, at {steps}."
+
+
+def _shortfalls(kept: list[_Card], room: _Room) -> str:
+    moments = [moment for card in kept for moment in card.contents.values()]
+    requests = [request for moment in moments for request in moment.requests.values()]
+    items = room.fetch(requests)
+    cut = Counter(request.entry.kind for request in requests if items[request].is_cut)
+    counted = [
+        (cut["table"], "table", f"It has only the first {ROWS_A_PAGE} rows of {{}}."),
+        (cut["text"], "text", "It has only the start of {}."),
+        (sum(len(one.entries) for one in moments) - len(requests), "item", "Of those steps, it lacks {}."),
+        (len(room.lacking), "item", "{} could not be had."),
+    ]
+    return "".join(f" {text.format(wording.count(count, noun))}" for count, noun, text in counted if count)

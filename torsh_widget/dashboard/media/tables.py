@@ -8,7 +8,7 @@ import numpy as np
 
 from ...protocol.media import Cell, TableContent
 
-_ROWS_A_PAGE = 50
+ROWS_A_PAGE = 50
 _MOST_COLUMNS = 200
 _CHARS_A_PAGE = 500_000
 _EXACT_IN_PAGE = 1 << 53
@@ -28,8 +28,8 @@ def table_for_page(table: TableContent, rows: Rows | None) -> dict[str, Any]:
         order: Sequence[int] = range(count)
         if sort is not None:
             order = _order(columns[sort[0]], descends=sort[1])
-        first = min(rows.first, max(count - 1, 0)) // _ROWS_A_PAGE * _ROWS_A_PAGE
-        order = order[first : first + _ROWS_A_PAGE]
+        first = min(rows.first, max(count - 1, 0)) // ROWS_A_PAGE * ROWS_A_PAGE
+        order = order[first : first + ROWS_A_PAGE]
         columns = [[column[row] for row in order] for column in columns]
         longest = _CHARS_A_PAGE // max(len(order) * len(columns), 1)
     dtypes = dict(enumerate(table.dtypes))
@@ -41,7 +41,7 @@ def table_for_page(table: TableContent, rows: Rows | None) -> dict[str, Any]:
         "index_columns": table.index_columns,
         "row_count": count,
         "column_count": len(table.columns),
-        "rows_a_page": _ROWS_A_PAGE,
+        "rows_a_page": ROWS_A_PAGE,
         "page": None if rows is None else {"sort": sort, "first": first},
         "is_cut": rows is not None or len(columns) < len(table.columns),
     }

@@ -4,7 +4,8 @@ import re
 
 from ...history.media import count_media, media_names
 from ...run.state import RunState
-from ..scene import Content, Scene
+from .. import standings
+from ..scene import Content, RunView, Scene
 
 KEY = "media"
 MOST_RUNS = 4
@@ -28,16 +29,30 @@ def in_order(kinds: dict[str, set[str]]) -> list[str]:
     return sorted(kinds, key=place)
 
 
+def _likeliest_first(views: list[RunView], scene: Scene) -> list[RunView]:
+    """Live runs come before the best: while a cell trains a sweep, the page cannot ask for them."""
+    rows = standings.ranked(scene.rows, scene.choices.headline)
+    places = {row.key: at for at, row in enumerate(rows)}
+    if best := standings.best(rows, scene.choices.headline):
+        places[best.row.key] = -1
+    # Live runs keep their order, or their cards would swap as they overtake each other.
+    live = [view for view in views if not view.state.liveness().has_ended]
+    keys = {view.key for view in live}
+    ended = [view for view in views if view.key not in keys]
+    return live + sorted(ended, key=lambda view: places.get(view.key, len(rows)))
+
+
 def media(scene: Scene) -> Content:
     views = [view for view in scene.views_as_given if kinds_by_name(view.state)]
-    if len(views) > MOST_RUNS:  # while a cell trains a sweep, the page cannot ask for the run that goes on
-        views.sort(key=lambda view: view.state.liveness().has_ended)
+    if len(views) > MOST_RUNS:
+        views = _likeliest_first(views, scene)
     kinds: dict[str, set[str]] = {}
     for view in views:
         for name, own in kinds_by_name(view.state).items():
             kinds.setdefault(name, set()).update(own)
     data = {
         "names": in_order(kinds),
+        "has_pictures": any("image" in own for own in kinds.values()),
         "runs": [{"key": view.key, "label": view.label, "colour": view.colour} for view in views],
         "most_runs": MOST_RUNS,
         "names_a_page": _NAMES_A_PAGE,

@@ -112,7 +112,7 @@ export function makeHeader(context) {
     setText(status, header.condition ?? "");
     setChildren(position, header.position ?? [], make("span"), setText);
     bar.style.visibility = header.fraction == null ? "hidden" : "";
-    bar.ariaValueNow = String(Number.parseInt(header.percent || "0", 10));
+    bar.ariaValueNow = header.percent?.match(/\d+/)?.[0] ?? "0";
     fill.style.width = `${100 * Math.min(header.fraction ?? 0, 1)}%`;
     setText(percent, header.percent ?? "");
     setText(timing, header.timing ?? "");

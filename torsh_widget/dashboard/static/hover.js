@@ -2,6 +2,7 @@
 
 import { make } from "./dom.js";
 import { hasFewer } from "./line_sources.js";
+import { spikeNear } from "./spikes.js";
 import { clockLabel, dateLabel, durationLabel, isMetric } from "./ticks.js";
 
 /** @typedef {import("./lines.js").Curve} Curve */
@@ -75,26 +76,39 @@ function byNearness({ curves, smooth, crosses }, frame, sx, sy) {
     const near = { value: curve.value.subarray(first, stop), attempt: curve.attempt?.subarray(first, stop) };
     const xs = curve.x.subarray(first, stop).map((x) => toX(x) - sx);
     const isInView = (/** @type {number} */ at) => frame.bbox.contains(xs[at] + sx, sy);
+    /** @param {Float64Array} values */
+    const heightsOf = (values) =>
+      values.subarray(first, stop).map((value) => toY(Number.isFinite(value) ? value : crosses[index]) - sy);
+    const tip =
+      curve.last_step || curve.group ? undefined : spikeNear(near.value, xs, heightsOf(curve.value));
+    const isSpike = tip !== undefined && isInView(tip);
     const points = [curve.value, smooth[index]].flatMap((values) => {
       if (!values) return [];
-      const ys = values
-        .subarray(first, stop)
-        .map((value) => toY(Number.isFinite(value) ? value : crosses[index]) - sy);
-      const { distance, at } = approach(near, xs, ys, isInView);
+      const ys = heightsOf(values);
+      const { distance, at: nearest } = approach(near, xs, ys, isInView);
+      const at = isSpike ? tip : nearest;
       const handicap = values === curve.value && smooth[index] && !curve.dotted ? FAINT_HANDICAP : 0;
-      return at < 0
-        ? []
-        : [{ index, at: first + at, distance: distance + handicap, x: xs[at] + sx, y: ys[at] + sy }];
+      const place = { x: xs[at] + sx, y: ys[at] + sy };
+      return at < 0 ? [] : [{ index, at: first + at, isSpike, distance: distance + handicap, ...place }];
     });
     return points.sort((one, other) => one.distance - other.distance).slice(0, 1);
   });
   return found.sort((one, other) => one.distance - other.distance);
 }
 
-/** The key of the run whose curve is under the pointer. @param {Shown} shown @param {any} frame @param {number} sx @param {number} sy */
-export function runAt(shown, frame, sx, sy) {
-  const [point] = byNearness(shown, frame, sx, sy);
-  return point?.distance <= CLICK_REACH ? shown.curves[point.index].run : undefined;
+/**
+ * The key of the run whose curve is under the pointer, and the step of the spike or the point beside it.
+ * @param {Shown} shown @param {any} frame @param {number} sx @param {number} sy
+ */
+export function pointedAt(shown, frame, sx, sy) {
+  const [points, { curves }] = [byNearness(shown, frame, sx, sy), shown];
+  const run = points[0]?.distance <= CLICK_REACH ? curves[points[0].index].run : undefined;
+  const beside = points.filter(({ index, at, x }) => {
+    const { step, last_step = step, run: own } = curves[index];
+    return (!run || own === run) && Math.abs(x - sx) <= CLICK_REACH && last_step[at] === step[at];
+  });
+  const point = beside.find(({ isSpike }) => isSpike) ?? beside.at(0);
+  return { run, step: point && curves[point.index].step[point.at] };
 }
 
 /** @param {string} axis @param {number} x @param {number} pixel The x that a pixel spans. @returns {string[]} */

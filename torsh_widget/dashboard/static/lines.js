@@ -1,7 +1,7 @@
 import { chosenContent, smoothOf } from "./chosen_curves.js";
 import { make } from "./dom.js";
 import { highlightOf } from "./highlight.js";
-import { makeTooltip, runAt } from "./hover.js";
+import { makeTooltip, pointedAt } from "./hover.js";
 import { bandsOf, FEWER, hasFewer, linesOf, pointsWhere } from "./line_sources.js";
 import { setStyleKey, stylesOf } from "./line_styles.js";
 import { onOwnX } from "./own_x.js";
@@ -275,10 +275,14 @@ function linePainter(context, log, { body, remark, ring }) {
 
     click(x, y) {
       const { frame } = /** @type {any} */ (body).plot;
-      const run = shown && runAt(shown, frame, frame.x_scale.compute(x), frame.y_scale.compute(y));
-      const [step, hasMedia] = [Math.round(stepOf(context, x)), Boolean(context.part("media"))];
-      // A click on a run's spike leads to its samples of that moment. Only on this axis is the step every run's.
-      const keepsStep = !run || (hasMedia && context.part("strip").unit === "step");
+      const pointed = shown && pointedAt(shown, frame, frame.x_scale.compute(x), frame.y_scale.compute(y));
+      const [run, hasMedia] = [pointed?.run, Boolean(context.part("media"))];
+      // Only on this axis is a step every run's.
+      const isShared = context.part("strip").unit === "step";
+      const own = isShared || !context.part("header").tally ? pointed?.step : undefined;
+      const step = own ?? Math.round(stepOf(context, x));
+      // A click on a run's spike leads to its samples of that moment.
+      const keepsStep = !run || (hasMedia && isShared);
       if (run) openRun(context, run);
       // In a report, only the media can show another step.
       if (keepsStep && (hasMedia || !context.offline)) chooseStep(context, step);

@@ -43,7 +43,7 @@ function pageOf(all, wanted, size) {
 const digits = (count) => count.toLocaleString("en-US");
 
 /** As `on_show` in `wishes.py`. @param {any} catalogue @param {Context} context */
-function onShow({ names, runs, most_runs, names_a_page }, context) {
+function onShow({ names, runs, most_runs, names_a_page, has_pictures }, context) {
   const [wishes, { unticked, filtered_out }] = [wishesOf(context), context.choices()];
   const hidden = new Set(runs.length > 1 ? [...unticked, ...filtered_out] : []);
   /** @type {Run[]} */
@@ -58,13 +58,17 @@ function onShow({ names, runs, most_runs, names_a_page }, context) {
   // The grid keeps its shape on the last page, and during a search.
   const places = Math.min(names.length, size);
   const page = pageOf(ticked, wishes.run_page, sideBySide);
-  const inRow = sideBySide > 1 ? Math.ceil(places / 2) : places === 4 ? 2 : Math.min(places, 3);
+  const inRow =
+    sideBySide > 1 ? Math.ceil(places / 2) : places === 4 && !has_pictures ? 2 : Math.min(places, 3);
+  const rows = Math.ceil(places / inRow);
   return {
     names: pageOf(found, wishes.page, size),
     runs: page,
     hiddenRuns: runs.length - ticked.length,
     hasManyNames: names.length > size,
-    shape: { columns: inRow * page.items.length, rows: Math.ceil(places / inRow) },
+    shape: { columns: inRow * page.items.length, rows },
+    // Pictures come first, and gain most from the places that are left over.
+    tallCards: (inRow * rows - places) * page.items.length,
   };
 }
 
@@ -142,6 +146,7 @@ export function media(body, _tools, context) {
     arrange(places.map(({ key }) => key)).forEach((card, at) => {
       const { name, run, key } = places[at];
       const samples = places.flatMap((one) => (one.name === name && held.get(one.key)?.sample) || []);
+      card.element.classList.toggle("tall", at < shown.tallCards);
       card.update({ name, run, isOfSeveral, track: held.get(key), step, samples });
     });
     slider.update(tracks, shown.runs.items, newest);

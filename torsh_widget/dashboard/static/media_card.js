@@ -15,6 +15,7 @@ import { iconButton } from "./plot_controls.js";
 
 /** @typedef {import("./media.js").Pick} Pick */
 /** @typedef {import("./media_choice.js").Showing} Showing */
+/** @typedef {{file: Blob, ending: string}} SavedFile */
 /**
  * @typedef {object} Place What the tab tells a card.
  * @property {string} name
@@ -38,7 +39,8 @@ import { iconButton } from "./plot_controls.js";
  * @typedef {object} ItemView
  * @property {HTMLElement} element
  * @property {(showing: Showing, frame: Frame) => void} update
- * @property {(item: any) => {file: Blob, ending: string}} [save]
+ * @property {(item: any) => SavedFile} [save]
+ * @property {(showing: Showing) => SavedFile | Promise<SavedFile>} [saveSeveral] As one file: a browser holds back the second.
  * @property {() => void} [remove]
  */
 
@@ -56,6 +58,29 @@ const VIEWS = {
   histogram: histogramView,
   lacking: lackingView,
 };
+
+/** The items of each kind. One that is lacking keeps its place among pictures or texts. @param {Showing | undefined} showing */
+function byKind(showing) {
+  /** @type {Map<string, Showing>} */
+  const groups = new Map();
+  const host = showing?.items.find(({ kind }) => kind === "image" || kind === "text")?.kind;
+  showing?.items.forEach((item, at) => {
+    const kind = item.kind === "lacking" ? (host ?? item.kind) : item.kind;
+    const group = groups.get(kind) ?? { ...showing, items: [], indices: [] };
+    groups.set(kind, group);
+    group.items.push(item);
+    group.indices.push(showing.indices[at]);
+  });
+  return groups;
+}
+
+/** Which of a step's items these are. @param {Showing} showing */
+function shareOf({ indices, count }) {
+  const [some, all] = [indices.length, count.toLocaleString("en-US")];
+  if (some === 1) return `${indices[0] + 1} of ${all}`;
+  if (some === count) return `all ${all}`;
+  return indices[some - 1] === some - 1 ? `1–${some} of ${all}` : `${some} shown of ${all}`;
+}
 
 /** @param {string} key @param {import("./context.js").Context} context */
 export function makeMediaCard(key, context) {
@@ -87,8 +112,8 @@ export function makeMediaCard(key, context) {
   const enlarging = makeEnlarging(element, toggle, (isEnlarged) => {
     if (isEnlarged || wishesOf(context).enlarged === key) wish(context, { enlarged: isEnlarged ? key : "" });
   });
-  /** @type {{kind: string, view: ItemView} | undefined} */
-  let current;
+  /** @type {Map<string, ItemView>} By kind. */
+  const views = new Map();
   /** @type {Showing | undefined} */
   let shown;
   /** @type {Place} */
@@ -103,24 +128,23 @@ export function makeMediaCard(key, context) {
     wish(context, { picks: { ...wishesOf(context).picks, [key]: { ...pick(), ...change } } });
   ranks.onchange = () => repick({ rank: Number(ranks.value) });
 
+  /** @param {string} kind @param {Showing} group */
+  async function save(kind, group) {
+    const [view, { items, indices, moment, count }] = [views.get(kind), group];
+    const isOne = items.length === 1;
+    const words = [
+      place.isOfSeveral && fileStem(place.run.label),
+      fileStem(place.name),
+      `step${moment.step}`,
+      moment.ranks.length > 1 && `rank${group.rank}`,
+      count > 1 && (isOne ? indices[0] + 1 : fileStem(shareOf(group))),
+      items.some((item) => item.is_cut || item.kind === "lacking") && "reduced",
+    ];
+    const saved = isOne ? view?.save?.(items[0]) : await view?.saveSeveral?.(group);
+    if (saved) download(saved.file, `${words.filter(Boolean).join("-")}.${saved.ending}`);
+  }
   saver.onclick = () => {
-    shown?.items.forEach((item, at) => {
-      const saved = item.kind === current?.kind && current?.view.save?.(item);
-      if (!saved || !shown) return;
-      const whose = [
-        place.isOfSeveral && fileStem(place.run.label),
-        fileStem(place.name),
-        `step${shown.moment.step}`,
-      ];
-      const which = [
-        shown.moment.ranks.length > 1 && `rank${shown.rank}`,
-        shown.count > 1 && shown.indices[at] + 1,
-      ];
-      download(
-        saved.file,
-        `${[...whose, ...which, item.is_cut && "reduced"].filter(Boolean).join("-")}.${saved.ending}`,
-      );
-    });
+    for (const [kind, group] of byKind(shown)) save(kind, group).catch(context.fail);
   };
 
   /** @returns {import("./media_choice.js").Wait} */
@@ -144,31 +168,36 @@ export function makeMediaCard(key, context) {
     if (!showing) return;
     const { indices, count, mayGather } = showing;
     const isGathered = indices.length > 1;
-    const some =
-      indices.length === count ? `all ${count}` : `1–${indices.length} of ${count.toLocaleString("en-US")}`;
-    const text = isGathered ? some : `${indices[0] + 1} of ${count.toLocaleString("en-US")}`;
     const first = isGathered || (mayGather && (pick().index ?? null) !== null) ? -1 : 0;
     const page = isGathered ? -1 : indices[0];
-    pager.update(text, { page, first, last: count - 1 }, (index) =>
+    pager.update(shareOf(showing), { page, first, last: count - 1 }, (index) =>
       repick({ index: index < 0 ? null : index }),
     );
   }
 
   /** @param {Showing | undefined} showing @param {import("./media_choice.js").Wait} wait */
   function setItems(showing, wait) {
-    const kind = showing && (showing.items.find((item) => item.kind !== "lacking")?.kind ?? "lacking");
-    if (kind !== current?.kind) {
-      current?.view.remove?.();
-      current = kind && { kind, view: VIEWS[kind](context) };
-      stage.replaceChildren(...(current ? [current.view.element] : []));
+    const groups = byKind(showing);
+    if (String([...groups.keys()]) !== String([...views.keys()])) {
+      removeViews();
+      for (const kind of groups.keys()) views.set(kind, VIEWS[kind](context));
+      stage.replaceChildren(...[...views.values()].map((view) => view.element));
     }
     const isCut = showing?.items.some((item) => item.is_cut);
-    saver.hidden = !current?.view.save;
+    saver.hidden = ![...views.values()].some((view) => view.save);
     saver.title = isCut ? "Save what is shown, which is reduced. Enlarge it first for more." : "Save";
-    if (!showing) return;
     const [isEnlarged, enlarge] = [element.classList.contains("enlarged"), () => toggle.click()];
-    const own = showing.items.map((item) => pictures.get(item));
-    current?.view.update(showing, { place, pick: pick(), repick, isEnlarged, enlarge, wait, pictures: own });
+    for (const [kind, group] of groups) {
+      const own = group.items.map((item) => pictures.get(item));
+      views
+        .get(kind)
+        ?.update(group, { place, pick: pick(), repick, isEnlarged, enlarge, wait, pictures: own });
+    }
+  }
+
+  function removeViews() {
+    for (const view of views.values()) view.remove?.();
+    views.clear();
   }
 
   /** @param {ReturnType<typeof chooseItems>} chosen */
@@ -229,7 +258,7 @@ export function makeMediaCard(key, context) {
     remove() {
       isRemoved = true;
       enlarging.shrink();
-      current?.view.remove?.();
+      removeViews();
       element.remove();
     },
   };

@@ -15,20 +15,27 @@ import { latestStep, nextStep, stepLabel } from "./media_steps.js";
  */
 /** @typedef {"loading" | "cell" | "report" | "kernel"} Wait Why something is not there. */
 
+const MOST_GATHERED = 12;
+const SHOWN_TOGETHER = ["image", "text", "lacking"];
+
 /** As `moment_at` in `moments.py`. @param {Moment} moment @param {Pick} pick @returns {Showing | undefined} */
 function showingOf(moment, pick) {
   const [rank, count] = moment.ranks.find(([one]) => one === pick.rank) ?? moment.ranks[0];
   const own = moment.places.flatMap(([one, index], at) =>
     one === rank ? { index, item: moment.items[at] } : [],
   );
-  const kinds = new Set(own.map(({ item }) => item.kind).filter((kind) => kind !== "lacking"));
-  const mayGather = count > 1 && kinds.size === 1 && (kinds.has("image") || kinds.has("text"));
+  own.sort((one, other) => one.index - other.index);
+  const firsts = own.filter((one) => one === own.find(({ item }) => item.kind === one.item.kind));
+  const further = own.filter(({ item }) => SHOWN_TOGETHER.includes(item.kind));
+  const taken = new Set([...new Set([...firsts, ...further])].slice(0, MOST_GATHERED));
+  const gathered = own.filter((one) => taken.has(one));
+  const hasContent = own.some(({ item }) => item.kind !== "lacking");
   const index = Math.min(pick.index ?? 0, count - 1);
   const picked = own.find((one) => one.index === index);
   if (!picked) return undefined;
-  own.sort((one, other) => one.index - other.index);
-  const isGathered = mayGather && (pick.index ?? null) === null;
-  const shown = isGathered ? own.filter((one, at) => one.index === at) : [picked];
+  // With one item picked, the kernel sends no other.
+  const mayGather = hasContent && count > 1 && (gathered.length > 1 || own.length === 1);
+  const shown = mayGather && (pick.index ?? null) === null ? gathered : [picked];
   const [indices, items] = [shown.map((one) => one.index), shown.map((one) => one.item)];
   return { moment, rank, count, indices, items, mayGather };
 }

@@ -3,8 +3,8 @@
 import { childAt, make, setChildren, setText } from "./dom.js";
 
 const GAP = 4; // pixels
-const CAPTION = 16;
-const WHOLE_SHARE = 0.88; // of its room, that a picture still fills
+const [CAPTION, EDGE] = [16, 1];
+const WHOLE_SHARE = 0.95; // of its room, that a picture still fills
 const blankTile = make("figure", "", make("div", "frame"), make("figcaption"));
 
 /** Undefined if the browser cannot read it. @param {any} item */
@@ -42,10 +42,26 @@ function fit(picture, [width, height]) {
   picture.style.height = `${Math.max(naturalHeight * scale, 1)}px`;
 }
 
+/** Side by side in one PNG, each pixel as it is. @param {HTMLImageElement[]} pictures @returns {Promise<Blob>} */
+function sheetOf(pictures) {
+  const width = Math.max(...pictures.map((one) => one.naturalWidth), 1) + GAP;
+  const height = Math.max(...pictures.map((one) => one.naturalHeight), 1) + GAP;
+  const columns = Math.max(Math.ceil(Math.sqrt(pictures.length)), 1);
+  const rows = Math.max(Math.ceil(pictures.length / columns), 1);
+  const sheet = new OffscreenCanvas(columns * width - GAP, rows * height - GAP);
+  const pen = sheet.getContext("2d");
+  pictures.forEach((one, at) => {
+    pen?.drawImage(one, (at % columns) * width, Math.floor(at / columns) * height);
+  });
+  return sheet.convertToBlob();
+}
+
 /** @returns {import("./media_card.js").ItemView} */
 export function pictureView() {
   const [tiles, caption, about] = [make("div", "tiles"), make("span", "words"), make("span", "about")];
-  const element = make("div", "pictures", tiles, make("div", "under", caption, about));
+  const remark = make("span", "words");
+  const remarks = make("div", "under remarks", remark);
+  const element = make("div", "pictures", tiles, make("div", "under", caption, about), remarks);
   /** @type {HTMLImageElement[]} */
   let pictures = [];
 
@@ -56,7 +72,7 @@ export function pictureView() {
     const { columns, room } = bestTiling(
       tiles.children.length,
       aspect,
-      [tiles.clientWidth, tiles.clientHeight],
+      [tiles.clientWidth - 2 * EDGE, tiles.clientHeight - 2 * EDGE],
       words,
     );
     for (const picture of pictures) fit(picture, room);
@@ -68,7 +84,7 @@ export function pictureView() {
 
   return {
     element,
-    update({ items, indices }, frame) {
+    update({ items, indices, count }, frame) {
       const isOne = items.length === 1;
       tiles.classList.toggle("captioned", !isOne && items.some((item) => item.caption));
       setChildren(tiles, items, blankTile, (tile, item, at) => {
@@ -76,20 +92,20 @@ export function pictureView() {
         if (childAt(tile, 0).firstChild !== shown) childAt(tile, 0).replaceChildren(shown);
         setText(childAt(tile, 1), isOne ? "" : (item.caption ?? ""));
         tile.title = item.caption ?? item.cause ?? "";
-        tile.onclick = () => (isOne ? frame.enlarge() : frame.repick({ index: indices[at] }));
+        tile.onclick = () =>
+          count === 1 || frame.pick.index === indices[at]
+            ? frame.enlarge()
+            : frame.repick({ index: indices[at] });
       });
       pictures = frame.pictures.flatMap((picture) => picture ?? []);
       const real = items.filter((item) => item.kind === "image");
       const sizes = [...new Set(real.map((item) => `${item.width} × ${item.height}`))];
-      const remarks = [...new Set(real.map((item) => item.remark))];
-      const facts = [
-        sizes.length === 1 && sizes[0],
-        real.some((item) => item.is_cut) && "shown reduced",
-        ...remarks,
-      ];
+      const facts = [sizes.length === 1 && sizes[0], real.some((item) => item.is_cut) && "shown reduced"];
+      remark.title = [...new Set(real.map((item) => item.remark))].filter(Boolean).join(" ");
+      remarks.hidden = !remark.title;
       caption.title = isOne ? (items[0].caption ?? "") : "";
       about.title = facts.filter(Boolean).join(" · ");
-      for (const one of [caption, about]) setText(one, one.title);
+      for (const one of [caption, about, remark]) setText(one, one.title);
       arrange();
     },
     save({ format, data }) {
@@ -99,6 +115,7 @@ export function pictureView() {
         ending: format === "jpeg" ? "jpg" : format,
       };
     },
+    saveSeveral: async () => ({ file: await sheetOf(pictures), ending: "png" }),
     remove: () => resizes.disconnect(),
   };
 }

@@ -4,7 +4,8 @@ import { button, make, setText } from "./dom.js";
 import { makePager } from "./media_pager.js";
 import { nearestStep, stepAfter, stepBefore, stepLabel } from "./media_steps.js";
 import { valueSpan } from "./scaling.js";
-import { miniature } from "./strip.js";
+import { spikeNear } from "./spikes.js";
+import { depthOf, miniature } from "./strip.js";
 import { shape } from "./svg.js";
 import { stepsInView } from "./window.js";
 
@@ -25,6 +26,10 @@ export function makeSlider(context) {
   /** @type {import("./media.js").Track[]} */
   let tracks = [];
   let [newest, wasDrawnFor] = [0, /** @type {unknown[]} */ ([])];
+  /** @type {{x: Float64Array, value: Float64Array, depth: Float64Array}[]} */
+  let drawn = [];
+  /** @type {number | undefined} The pointer's y, while it is pressed. */
+  let pressedAt;
   const input = make("input");
   Object.assign(input, { type: "range", step: "1", ariaLabel: "Step of the media" });
   input.title = "Drag, or use the arrow keys. Home goes to the first step, and End follows the newest.";
@@ -62,7 +67,29 @@ export function makeSlider(context) {
     if (step !== from) choose(step);
   }
 
-  input.oninput = () => choose(nearestStep(tracks, input.valueAsNumber));
+  /** The step of a spike beside the pointer, or else the pointer's own. @param {number} step @param {number} y */
+  function pointed(step, y) {
+    const { width, height, top } = picture.getBoundingClientRect();
+    const perStep = width / (Number(input.max) - Number(input.min));
+    const spikes = drawn.flatMap(({ x, value, depth }) => {
+      const xs = x.map((one) => (one - step) * perStep);
+      const ys = depth.map((one) => top + (one * height) / 100 - y);
+      const at = spikeNear(value, xs, ys);
+      return at === undefined ? [] : x[at];
+    });
+    return spikes.sort((one, other) => Math.abs(one - step) - Math.abs(other - step))[0] ?? step;
+  }
+
+  input.onpointerdown = (event) => {
+    pressedAt = event.clientY;
+  };
+  input.onpointerup = input.onpointercancel = () => {
+    pressedAt = undefined;
+  };
+  input.oninput = () => {
+    const step = input.valueAsNumber;
+    choose(nearestStep(tracks, pressedAt === undefined ? step : pointed(step, pressedAt)));
+  };
   input.onkeydown = (event) => {
     if (event.key in MOVES) move(MOVES[event.key]);
     else if (event.key === "Home") choose(stepAfter(tracks, Number.NEGATIVE_INFINITY));
@@ -93,6 +120,10 @@ export function makeSlider(context) {
       curves.map(({ value }) => [[...value]]),
       options,
     );
+    drawn = curves.map((curve) => ({
+      ...curve,
+      depth: curve.value.map((/** @type {number} */ value) => depthOf(value, span)),
+    }));
     const share = (/** @type {number} */ step) => (step - from) / (end - from);
     picture.replaceChildren(
       shape("path", { d: marksOf(tracks, [from, end]), class: "marks" }),

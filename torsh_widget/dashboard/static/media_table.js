@@ -5,6 +5,7 @@ import { childAt, make, setChildren, setText } from "./dom.js";
 import { csvFile } from "./files.js";
 import { valueLabel } from "./hover.js";
 import { waitText } from "./media_choice.js";
+import { watchOverflow } from "./media_overflow.js";
 import { makePager } from "./media_pager.js";
 
 /** @typedef {string | number | boolean | null | [string]} Cell In a list is a number that JSON cannot hold. */
@@ -73,13 +74,13 @@ export function tableView() {
     makePager("rows"),
   ];
   const box = make("div", "scroll", make("table", "", make("thead", "", headings), rows));
-  const edges = watchEdges(box);
+  const watches = [watchEdges(box), watchOverflow(box)];
   /** @type {unknown[]} */
   let drawnFrom = [];
   let place = "";
 
-  /** @param {any} table @param {ReturnType<typeof rowsOf>} shown @param {import("./media_card.js").Frame} frame */
-  function fill(table, shown, { repick }) {
+  /** @param {any} table @param {ReturnType<typeof rowsOf>} shown @param {import("./media_card.js").Frame} frame @param {boolean} isFixed */
+  function fill(table, shown, { repick }, isFixed) {
     /** @type {Cell[][]} */
     const cells = table.cells;
     const isText = cells.map((column) => column.some((cell) => typeof cell === "string"));
@@ -97,7 +98,8 @@ export function tableView() {
       setText(childAt(heading, 0), name);
       heading.title = name;
       heading.ariaSort = descends === null ? null : descends ? "descending" : "ascending";
-      heading.onclick = () => repick({ sort: descends ? null : [at, descends !== null], row: 0 });
+      childAt(heading, 0).toggleAttribute("disabled", isFixed);
+      heading.onclick = () => isFixed || repick({ sort: descends ? null : [at, descends !== null], row: 0 });
     });
     setChildren(rows, shown.rows, make("tr"), (line, /** @type {number} */ row) => {
       setChildren(line, cells, blankCell, (cell, column, at) => {
@@ -117,7 +119,9 @@ export function tableView() {
       if (inputs.every((one, at) => one === drawnFrom[at])) return;
       drawnFrom = inputs;
       const shown = rowsOf(table, frame.pick);
-      fill(table, shown, frame);
+      // A sort of the rows that a report holds would pass for one of them all.
+      const isFixed = Boolean(table.page) && frame.wait === "report";
+      fill(table, shown, frame, isFixed);
       if (place !== String([shown.sort, shown.first])) box.scrollTop = 0;
       place = String([shown.sort, shown.first]);
       const { row_count: count, column_count: width, rows_a_page: size } = table;
@@ -125,16 +129,19 @@ export function tableView() {
         one.toLocaleString("en-US"),
       );
       const pages = { page: shown.first / size, last: Math.ceil(count / size) - 1 };
-      pager.element.hidden = count <= size;
+      headings.classList.toggle("fixed", isFixed);
+      pager.element.hidden = count <= size || isFixed;
       pager.update(`${from}–${to} of ${all}`, pages, (page) => frame.repick({ row: page * size }));
       const facts = [
         count <= size && `${all} row${count === 1 ? "" : "s"}`,
+        count > size && isFixed && `This report holds the first ${to} of ${all} rows`,
         width > table.columns.length &&
           `the first ${table.columns.length} of ${width.toLocaleString("en-US")} columns`,
       ];
-      about.title = shown.isLate ? waitText("those rows", frame.wait) : facts.filter(Boolean).join(" · ");
+      about.title =
+        shown.isLate && !isFixed ? waitText("those rows", frame.wait) : facts.filter(Boolean).join(" · ");
       setText(about, about.title);
-      edges.update();
+      for (const watch of watches) watch.update();
     },
     save({ columns, cells }) {
       const lines = [...(cells[0] ?? []).keys()].map((row) =>
@@ -142,6 +149,8 @@ export function tableView() {
       );
       return { file: csvFile(columns, lines), ending: "csv" };
     },
-    remove: edges.remove,
+    remove() {
+      for (const watch of watches) watch.remove();
+    },
   };
 }

@@ -33,18 +33,21 @@ export function shiftWindow(context, key) {
   });
 }
 
+/** Where a value lies in a miniature, from its top. @param {number} value @param {number[]} span */
+export const depthOf = (value, [low, high]) =>
+  90 - 80 * (high > low ? Math.max(-1, Math.min((value - low) / (high - low), 2)) : 0.5);
+
 /**
  * A curve's path in a box of 1000 by 100.
  * @param {{x: Float64Array, value: Float64Array, attempt: Float64Array}} curve
  * @param {(x: number) => number} share @param {number[]} span Of the values.
  */
-export const miniature = ({ x, value, attempt }, share, [low, high]) =>
+export const miniature = ({ x, value, attempt }, share, span) =>
   [...x.keys()]
     .filter((at) => Number.isFinite(value[at]))
     .map((at, index, all) => {
-      const height = high > low ? Math.max(-1, Math.min((value[at] - low) / (high - low), 2)) : 0.5;
       const isJoined = index > 0 && attempt[at] === attempt[all[index - 1]];
-      return `${isJoined ? "L" : "M"}${(1000 * share(x[at])).toFixed(1)},${(90 - 80 * height).toFixed(1)}`;
+      return `${isJoined ? "L" : "M"}${(1000 * share(x[at])).toFixed(1)},${depthOf(value[at], span).toFixed(1)}`;
     })
     .join("");
 
