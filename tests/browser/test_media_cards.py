@@ -15,14 +15,15 @@ from .test_media import card, cells_of, click_loss_at, log_step, pixels_at, save
 SPIKES = {7_013: 5.0, 12_345: -1.5, 15_551: math.nan}
 
 
-def test_a_click_beside_a_spike_picks_its_very_step(report):
+@pytest.mark.parametrize("is_live", [True, False])
+def test_a_click_beside_a_spike_picks_its_very_step(open_notebook, report, is_live):
     noise = np.random.default_rng(0).normal(0, 0.03, 20_000)
-    with tw.Publisher("spiky") as pub:
+    with tw.Publisher(name := f"spiky-{is_live}") as pub:
         for step, jitter in enumerate(noise.tolist()):
             pub.log(step=step, loss=2 + 2 * math.exp(-step / 3000) + jitter + SPIKES.get(step, 0))
             if step in SPIKES or step - 60 in SPIKES or step + 60 in SPIKES:
                 pub.log(step=step, batch=tw.Text(f"batch {step}"))
-    monitor = report("spiky")
+    monitor = show(open_notebook, name)[1] if is_live else report(name, smoothing=0.9)
     text = card(monitor, "batch").locator("pre")
     for spike, off in zip(SPIKES, (-50, 50, -40), strict=True):  # some two pixels
         monitor.open_tab("Overview")

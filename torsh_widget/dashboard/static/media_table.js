@@ -11,7 +11,7 @@ import { makePager } from "./media_pager.js";
 /** @typedef {string | number | boolean | null | [string]} Cell In a list is a number that JSON cannot hold. */
 
 const [LEAST_DIGITS, MOST_DIGITS] = [4, 17];
-const LONG_TEXT = 24; // letters, past which a column keeps room for them
+const LONG_TEXT = /\n|.{25}/; // its column keeps room, or indented code would break apart
 const blankHeading = make("th", "", make("button"));
 const blankCell = make("td", "", make("div"));
 
@@ -105,7 +105,7 @@ export function tableView() {
       setChildren(line, cells, blankCell, (cell, column, at) => {
         style(cell, at);
         setText(childAt(cell, 0), writers[at](column[row]));
-        cell.classList.toggle("long", isText[at] && String(column[row]).length > LONG_TEXT);
+        cell.classList.toggle("long", isText[at] && LONG_TEXT.test(String(column[row])));
         cell.title = String(valueIn(column[row]) ?? "");
         cell.classList.toggle("absent", column[row] === null);
       });
