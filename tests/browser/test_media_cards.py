@@ -65,12 +65,12 @@ def test_several_items_of_any_kinds_show_together_and_are_saved_in_one_file(open
     assert np.array_equal(sheet[:, :9], pixels_at(0))
     assert np.array_equal(sheet[:, -9:], pixels_at(1))
 
-    expect(mixed.locator(".pager").first).to_contain_text("12 shown of 15")
+    expect(mixed.locator(".caption .pager")).to_contain_text("12 shown of 15")
     expect(mixed.locator("img")).to_be_visible()
     expect(mixed.locator("pre").first).to_have_text("word 0")
     expect(mixed.locator("td")).to_have_text("3")
     mixed.locator("img").click()
-    expect(mixed.locator(".pager")).to_contain_text("14 of 15")
+    expect(mixed.locator(".caption .pager")).to_contain_text("14 of 15")
     expect(mixed.locator("pre")).to_have_count(0)
 
 
