@@ -74,6 +74,7 @@ def moment_at(
     own = by_rank[rank]
     picked = rank, min(pick.index or 0, len(own) - 1)
     places = [picked]
+    shown = _gathered(own) if pick.index is None else [picked[1]]
     if pick.index is None or with_spares:
         places += [(rank, index) for index in _gathered(own)]
     if with_spares:
@@ -86,9 +87,7 @@ def moment_at(
         for place, size in zip(places, sizes, strict=True)
         if place == picked or size <= _BYTES_OF_A_STEP
     }
-    return Moment(
-        step, entries, requests, training_step(state.history, own[-1 if are_together else picked[1]])
-    )
+    return Moment(step, entries, requests, training_step(state.history, own[max(shown)]))
 
 
 def _gathered(entries: list[MediaEntry]) -> list[int]:
