@@ -141,6 +141,22 @@ def test_overfitting_gives_the_best_step_and_value():
     assert f"best at step {finding.first_step:,} ({values.min():.2f})" in finding.message
 
 
+@pytest.mark.parametrize(
+    ("height", "pace", "gap"), [(0.02, 20, 20), (0.02, 60, 5), (0.3, 20, 20), (1.5, 20, 5)]
+)
+def test_a_spike_that_both_losses_recover_from_is_never_overfitting(height, pace, gap):
+    loss = falling(3.5, 0.005, 15) + height * (T >= 270) * np.exp(-np.abs(T - 270) / pace)
+    columns = {"loss": np.where(T == 270, 7, noisy(loss, 0)), "val_loss": every(gap, noisy(loss, 1, 0.02))}
+    for last in range(279, 500, 20):
+        assert "overfitting" not in verdicts(findings_of(up_to(pairs(columns), last)))
+
+
+def test_a_late_spike_does_not_hide_overfitting():
+    loss = falling(3.3, 0.3, 30) + 0.5 * (T >= 385) * np.exp(-np.abs(T - 385) / 15)
+    columns = {"loss": noisy(loss, 0), "val_loss": every(5, loss + 0.05 + 0.15 * ramp(150, 400))}
+    assert "overfitting" in verdicts(findings_of(up_to(pairs(columns), 399)))
+
+
 def test_overfitting_is_only_probable_without_a_training_loss():
     assert "probably" in only(findings_of({"val_loss": SICK["overfitting"][1](0)["val_loss"]})).message
 

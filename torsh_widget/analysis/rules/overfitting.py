@@ -19,6 +19,7 @@ _LEAST_AFTER = 3  # evaluations
 _NOISE_MARGIN = 4.5
 _SINCE_BEST = 0.15  # of the run
 _LEAST_OF_START = 0.002  # a loss near zero may rise by any share, and be none the worse
+_SHARED_RISE = 0.5  # of the validation loss's rise
 _LEAP = 5.0  # from one evaluation to the next
 
 
@@ -36,6 +37,8 @@ def findings(curves: TrainingCurves, job: Job) -> list[Finding]:
         if curves.schedule.is_cyclic:
             return []
         beside, verdict = "with no training loss to compare", "the model is probably overfitting"
+    elif _rose_together(curves, training[0], share):
+        return []
     elif _has_fallen(curves, *training):
         before, now = phrases.told_apart(*training)
         beside, verdict = f"while the training loss fell from {before} to {now}", "the model is overfitting"
@@ -80,6 +83,22 @@ def is_beyond_overfitting(curves: TrainingCurves, climb: Climb) -> bool:
         return climb.level >= 2 * climb.before or is_grave(validation, climb.before, climb.level)
     is_no_worse = training[1] <= min(training[0], curves.loss.start / 2)
     return not (is_no_worse or _has_fallen(curves, *training) or _has_converged(curves, *training))
+
+
+def _rose_together(curves: TrainingCurves, before: float, share: float) -> bool:
+    """Whether the training loss was up from `before` whenever the validation loss was, as after a spike.
+
+    Each evaluation is set against the training loss of its time, which may have recovered since.
+    """
+    loss, validation = curves.loss, curves.validation
+    place = int(validation.levels.argmin())
+    best = float(validation.levels[place])
+    rises = validation.cells.values[place + 1 :] - best
+    beside = np.array([loss.level_at(step) for step in validation.cells.lasts[place + 1 :]]) - before
+    is_shared = beside > np.maximum(_SHARED_RISE * rises, before * loss.noise / math.sqrt(loss.window))
+    is_up = rises >= max(share * best, _LEAST_OF_START * float(validation.levels[0]))
+    shared, alone = int((is_up & is_shared).sum()), int((is_up & ~is_shared).sum())
+    return shared > alone and alone < _LEAST_AFTER * validation.window
 
 
 def _has_fallen(curves: TrainingCurves, before: float, now: float) -> bool:
