@@ -153,7 +153,7 @@ def counting(config):
             if ray.train.get_context().get_world_rank() == 0:
                 time.sleep(600)
             raise ValueError("a bad batch")
-        metrics = {"loss": step + config["offset"], "epoch": step, "sizes": [1, 2]}
+        metrics = {"loss": step + config["offset"], "epoch": step, "sizes": [1, 2], "sample": tw.Text("a")}
         report_with_checkpoint(metrics, step + 1) if step == 1 else ray.train.report(metrics)
 
 

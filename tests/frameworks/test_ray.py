@@ -87,3 +87,8 @@ def test_a_crash_fails_the_run_with_its_cause(jobs):
 
 def test_a_later_trainer_continues_the_run_from_the_checkpoint(jobs):
     assert jobs.result("resumed") == {"status": "finished", "error": None, "losses": [0, 1, 12, 13, 14, 15]}
+
+
+def test_media_are_recorded_and_do_not_break_the_report_of_a_checkpoint(jobs):
+    assert jobs.result("resumed")["status"] == "finished"
+    assert set(jobs.run("counted").media("sample")["step"]) == set(range(6))

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from .. import metric_names as names
 from ..errors import require
 from ..protocol.time_use import CHECKPOINTS, VALIDATION
-from ..worker.interface import holds_media
 from .loop_exit import calling_frame
+from .metrics_media import split_media, take_media
 from .recorder import Recorder, harmless
 
 if TYPE_CHECKING:
@@ -27,6 +27,9 @@ _LABEL_TABLES = frozenset({"id2label", "label2id"})
 
 class TorshCallback(_transformers.TrainerCallback):  # type: ignore[misc,name-defined]
     """Publishes every step of `Trainer.train`, from every rank. The arguments are a `Publisher`'s."""
+
+    _ends_last = False  # the run stays open for the `on_train_end` of the callbacks after this one
+    _logged_media: frozenset[str] = frozenset()  # the names in the latest `on_log`
 
     def __init__(self, name: str | None = None, **publisher_options: Any) -> None:
         self._recorder = Recorder(name, publisher_options)
@@ -73,6 +76,7 @@ class TorshCallback(_transformers.TrainerCallback):  # type: ignore[misc,name-de
             self._measured.add(names.LEARNING_RATE)
         if hasattr(trainer, "_run_epoch"):  # before version 5, only the loop's frame tells of an error
             recorder.intercept(trainer, "_run_epoch", recorder.fail_on_error)
+        recorder.intercept(trainer.callback_handler, "on_train_end", self._around_train_end)
 
     def _before_callbacks(self, original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """One that is listed earlier may log before this one hears of the step."""
@@ -108,25 +112,54 @@ class TorshCallback(_transformers.TrainerCallback):  # type: ignore[misc,name-de
     @harmless
     def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **_: Any) -> None:
         values = {name: logs[name] for name in logs if name not in self._measured and _is_number(logs[name])}
-        media = {name: logs[name] for name in logs if holds_media(logs[name])}
+        media = split_media(logs)[0]
+        self._logged_media = frozenset(media)
         self._recorder.log(values | media, state.global_step)
         for entry in state.log_history[-1:] if media else ():  # a checkpoint stores these as JSON
-            for name in media:
-                entry.pop(name, None)
+            take_media(entry)
+
+    @harmless
+    def on_evaluate(self, args: Any, state: Any, control: Any, metrics: Any = None, **_: Any) -> None:
+        """The progress table is given this very dict next, and then the caller of `evaluate`."""
+        self._interlude()
+        media = take_media(metrics or {})
+        self._log_media({name: media[name] for name in media if name not in self._logged_media}, state)
+
+    @harmless
+    def on_predict(self, args: Any, state: Any, control: Any, metrics: Any = None, **_: Any) -> None:
+        self._interlude()
+        self._log_media(take_media(metrics or {}), state)
+
+    def _log_media(self, media: dict[str, Any], state: Any) -> None:
+        if media:
+            self._recorder.log(media, state.global_step)
 
     @harmless
     def _interlude(self, *_: Any, **__: Any) -> None:
         if self._watcher is not None:
             self._watcher.interlude()
 
-    on_prediction_step = on_evaluate = on_predict = on_save = _interlude
+    on_prediction_step = on_save = _interlude
+
+    def _around_train_end(self, call_hooks: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        self._ends_last = True
+        try:
+            control = self._recorder.fail_on_error(call_hooks, *args, **kwargs)
+        finally:
+            self._ends_last = False
+        self._end()
+        return control
+
+    def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        if not self._ends_last:
+            self._end()
 
     @harmless
-    def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+    def _end(self) -> None:
         self._recorder.end()
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_watcher": None, "_loss": None, "_token_share": None}
+        return vars(self) | {"_watcher": None, "_loss": None, "_token_share": None, "_ends_last": False}
 
     def __repr__(self) -> str:
         return self._recorder.describe(self)

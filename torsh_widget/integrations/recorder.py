@@ -6,14 +6,19 @@ from functools import partial, wraps
 from types import FrameType
 from typing import Any, TypeVar, cast
 
-from ..worker.interface import Publisher, WarnOnce, WorkerHandle, plain_config, publisher_options
+from ..worker.interface import Publisher, WarnOnce, WorkerHandle, is_disabled, plain_config, publisher_options
 from . import fits
 from .interception import Interception
 from .loop_exit import LoopExitWatch
+from .metrics_media import split_media
 
 __all__: list[str] = []
 
 _FOR_EVER = 10**15
+_OUTSIDE_A_FIT = (
+    "is not recorded, since no training is under way. Log it before the training ends, as from a callback's "
+    "on_train_end"
+)
 
 _Hook = TypeVar("_Hook", bound=Callable[..., None])
 
@@ -82,9 +87,12 @@ class Recorder:
     def log(
         self, values: Mapping[str, Any], step: int, *, epoch: int | None = None, samples: int | None = None
     ) -> None:
-        """Record at the framework's `step`. Outside a fit it does nothing."""
+        """Record at the framework's `step`. Outside a fit it only warns of media, as they are lost."""
         if self.pub is not None:
             self.pub.log(values, step=step + self._shift, epoch=epoch, samples=samples)
+        elif not is_disabled():
+            for name in split_media(values)[0]:
+                self.warner.warn(("outside a fit", name), f"{name!r} {_OUTSIDE_A_FIT}")
 
     def log_for_user(self, values: Any, more: dict[str, Any], step: int | None) -> None:
         """For `integrations.log`. A stated `step` is the run's."""

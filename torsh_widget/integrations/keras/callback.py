@@ -7,10 +7,11 @@ from typing import Any
 
 import keras
 
-from ...worker.interface import holds_media
 from ..loop_exit import calling_frame
+from ..metrics_media import take_media
 from ..recorder import Recorder, harmless
 from .fit import Fit
+from .last_hooks import add_last_hooks
 from .tap import BACKEND, TrainFunctionHook, Values, iteration_counter
 
 
@@ -19,6 +20,9 @@ class TorshCallback(keras.callbacks.Callback):  # type: ignore[misc]
 
     # It has no hook for a batch's end: one would make Keras wait for the device at every step.
 
+    _ends_last = False  # the run stays open for the `on_train_end` of the callbacks after this one
+    _in_logs: frozenset[str] = frozenset()  # the names that this callback left in the epoch's logs
+
     def __init__(self, name: str | None = None, **publisher_options: Any) -> None:
         super().__init__()
         self._recorder = Recorder(name, publisher_options)
@@ -26,15 +30,25 @@ class TorshCallback(keras.callbacks.Callback):  # type: ignore[misc]
         self._has_begun = False
 
     def on_train_begin(self, logs: Values | None = None) -> None:
-        self._fit, self._has_begun = None, False
+        self._fit, self._has_begun, self._ends_last = None, False, False
 
     @harmless
     def on_epoch_begin(self, epoch: int, logs: Values | None = None) -> None:
         if not self._has_begun:  # only now has `BackupAndRestore` done its work
             self._has_begun = True
+            self._add_last_hooks()
             self._begin(epoch)
         if self._fit is not None:
             self._fit.begin_epoch(epoch)
+
+    def _add_last_hooks(self) -> None:
+        def after_train_end(logs: Values | None) -> None:
+            self._end(logs)
+            if remove is not None:
+                remove()
+
+        remove = add_last_hooks(on_epoch_end=self._after_epoch_end, on_train_end=after_train_end)
+        self._ends_last = remove is not None
 
     def _begin(self, epoch: int) -> None:
         model, epochs, an_epoch = self.model, self.params.get("epochs"), self.params.get("steps")
@@ -71,13 +85,27 @@ class TorshCallback(keras.callbacks.Callback):  # type: ignore[misc]
         logs = {} if logs is None else logs
         if self._fit is not None:
             self._fit.end_epoch(logs)
-        for name in [name for name, value in logs.items() if holds_media(value)]:
-            del logs[name]  # the progress bar comes last, and would raise
+        take_media(logs)  # the progress bar comes last, and would raise
+        self._in_logs = frozenset(logs)
 
     @harmless
+    def _after_epoch_end(self, epoch: int, logs: Values) -> None:
+        """Records what the callbacks after this one have added."""
+        media = take_media(logs)
+        if self._fit is not None:
+            self._fit.log_additions({name: logs[name] for name in logs if name not in self._in_logs} | media)
+        self._in_logs = frozenset(logs)
+
     def on_train_end(self, logs: Values | None = None) -> None:
+        if not self._ends_last:
+            self._end(logs)
+
+    @harmless
+    def _end(self, logs: Values | None) -> None:
         if self._fit is not None:
             self._fit.catch_up()
+            if media := take_media(logs or {}):
+                self._fit.log_additions(media)
         self._recorder.end()
         if self._fit is not None:
             self._fit = TrainFunctionHook.of(self.model).listener = None

@@ -171,5 +171,8 @@ class Fit:
         worker, (began, ended) = WorkerHandle(self._pub), self._validation
         worker.interlude()
         worker.add_validation(max(ended - max(began, self._since), 0.0))  # none that a step has followed
+        self.log_additions(logs)
+
+    def log_additions(self, logs: Values) -> None:
         news = {name: value for name, value in logs.items() if name not in {*self._per_batch, names.LOSS}}
         self._recorder.log(news, self._last_step)

@@ -30,6 +30,8 @@ def _callback_classes() -> list[type]:
 class TorshCallback(*_callback_classes()):  # type: ignore[misc]
     """Publishes every step of `Trainer.fit`, from every rank. The arguments are a `Publisher`'s."""
 
+    _is_ending = False  # the run stays open for the `on_fit_end` of later callbacks and of the module
+
     def __init__(self, name: str | None = None, **publisher_options: Any) -> None:
         self._recorder = Recorder(name, publisher_options)
         self._fit: Fit | None = None
@@ -37,6 +39,7 @@ class TorshCallback(*_callback_classes()):  # type: ignore[misc]
 
     @harmless
     def setup(self, trainer: Any, pl_module: Any, stage: str) -> None:
+        self._end_if_fitted()  # a test from an `on_fit_end` is no part of the fit
         self._is_setting_up = stage == "fit"
         if self._is_setting_up:
             self._recorder.intercept(trainer, "_run_stage", partial(self._run_loops, trainer))
@@ -103,8 +106,16 @@ class TorshCallback(*_callback_classes()):  # type: ignore[misc]
 
     @harmless
     def on_fit_end(self, trainer: Any, pl_module: Any) -> None:
-        self._is_setting_up = False
-        self._recorder.end()
+        self._is_setting_up, self._is_ending = False, True
+
+    @harmless
+    def teardown(self, trainer: Any, pl_module: Any, stage: str) -> None:
+        self._end_if_fitted()
+
+    def _end_if_fitted(self) -> None:
+        if self._is_ending:
+            self._is_ending = False
+            self._recorder.end()
 
     @harmless
     def on_exception(self, trainer: Any, pl_module: Any, exception: BaseException) -> None:

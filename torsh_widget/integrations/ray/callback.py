@@ -15,7 +15,7 @@ from ...transport.keys import stated_secret, user_secret
 from ...worker.interface import driver_info, is_disabled, publisher_options as checked_options
 from ..recorder import Recorder, harmless
 from .checkpoints import Checkpoints
-from .rank import RayWorker
+from .rank import RayWorker, keep_media_from_ray
 
 
 class TorshCallback(ControllerCallback, WorkerGroupCallback, WorkerCallback):
@@ -68,6 +68,7 @@ class TorshCallback(ControllerCallback, WorkerGroupCallback, WorkerCallback):
 
     @harmless
     def after_init_train_context(self) -> None:
+        keep_media_from_ray()
         if not self._is_disabled:
             self._rank = RayWorker(self._recorder, self._checkpoints)
 

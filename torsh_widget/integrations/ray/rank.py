@@ -11,6 +11,8 @@ from ray.train.v2._internal.execution.context import get_train_context
 
 from ... import metric_names as names
 from ...worker.interface import WorkerHandle, holds_media
+from ..interception import Interception
+from ..metrics_media import split_media
 from ..recorder import Recorder, harmless
 from .checkpoints import Checkpoints
 
@@ -114,6 +116,17 @@ class RayWorker:
         if (steps_done := self._steps_done_by_report.pop(report_call_index, None)) is not None:
             Checkpoints.mark(training_report, steps_done)
         return send(training_report, report_call_index)
+
+
+def keep_media_from_ray() -> None:
+    """Ray sends a report's metrics to its controller, which stores those of a checkpoint as JSON."""
+
+    def report_the_rest(report: Call, metrics: Any, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(metrics, Mapping) and (parts := split_media(metrics))[0]:
+            metrics = parts[1]
+        return report(metrics, *args, **kwargs)
+
+    Interception(get_train_context(), "report", report_the_rest)
 
 
 def _loggable(metrics: Mapping[str, Any]) -> dict[str, Any]:
