@@ -7,9 +7,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import psutil
+from typing_extensions import Self
 
 ROOT = Path(__file__).parents[1]
 

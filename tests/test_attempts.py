@@ -2,7 +2,6 @@
 
 import json
 import math
-import warnings
 from contextlib import suppress
 
 import numpy as np
@@ -11,6 +10,7 @@ import pytest
 import zmq
 
 import torsh_widget as tw
+from torsh_widget.errors import ignoring
 from torsh_widget.protocol import folders
 from torsh_widget.protocol.content import Hello
 from torsh_widget.run.run import state_of
@@ -183,6 +183,6 @@ def test_a_resume_that_respells_its_metrics_is_judged_by_both_spellings():
 
 def test_a_rerun_that_respells_its_loss_is_judged_by_the_new_name():
     train(range(100), 1.0)
-    with warnings.catch_warnings(action="ignore"):
+    with ignoring(Warning):
         train(range(60), math.nan, "train/loss")
     assert [finding.kind for finding in tw.load("job").findings] == ["non_finite"]

@@ -1,7 +1,7 @@
 import json
 import math
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta, timezone
+from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
 import numpy as np
@@ -68,7 +68,7 @@ def test_what_is_written_is_what_rust_accepts():
 
 def test_times_are_aware_and_keep_their_instant():
     record = records_of(tw.DistributedTrainingProgress)[0]
-    assert record.start_time == datetime(2026, 9, 21, 14, 13, 20, 123456, UTC)
+    assert record.start_time == datetime(2026, 9, 21, 14, 13, 20, 123456, timezone.utc)
     moved = replace(record, start_time=datetime(1970, 1, 1, 2, 0, 1, 5, timezone(timedelta(hours=2))))
     assert json.loads(moved.to_json())["start_time"] == {"secs_since_epoch": 1, "nanos_since_epoch": 5000}
 

@@ -1,5 +1,8 @@
 """The errors and warnings that users can expect."""
 
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
@@ -35,3 +38,10 @@ def require(module: str, extra: str, purpose: str, besides: str = "") -> Any:
     except ImportError as error:
         cause = f"{purpose} needs {module.partition('.')[0]} ({error})."
         raise MissingExtraError(f"{cause} Run: pip install 'torsh-widget[{extra}]'{besides}") from None
+
+
+@contextmanager
+def ignoring(category: type[Warning]) -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", category)
+        yield

@@ -4,16 +4,17 @@ import argparse
 import copy
 import math
 import pickle
-import warnings
 
 import numpy as np
 import pytest
 
 import torsh_widget as tw
+from torsh_widget.errors import ignoring
 from torsh_widget.run.run import state_of
 from torsh_widget.worker.about import results
 from torsh_widget.worker.values.arrays import Pending
 
+from ..every_warning import every_warning
 from ..waiting import wait_until
 
 pytestmark = pytest.mark.filterwarnings("error::torsh_widget.TorshWidgetWarning")
@@ -21,7 +22,7 @@ pytestmark = pytest.mark.filterwarnings("error::torsh_widget.TorshWidgetWarning"
 
 def train(steps=3, start_step=0, summary=None, **options):
     with (
-        warnings.catch_warnings(action="ignore"),
+        ignoring(Warning),
         tw.Publisher("job", start_step=start_step, **options) as pub,
     ):
         for step in range(steps):
@@ -76,7 +77,7 @@ def test_a_value_that_is_refused_does_not_leave_the_one_before_it(value):
 
 
 def test_nothing_raises_into_the_job():
-    with tw.Publisher("job") as pub, warnings.catch_warnings(record=True, action="always") as caught:
+    with tw.Publisher("job") as pub, every_warning() as caught:
         pub.summary.update(0.5)
         pub.config.update("lr")
         pub.define("acc", best="high")
@@ -247,7 +248,7 @@ def test_a_loss_that_is_defined_to_rise_has_not_diverged():
     ("a_pass", "final", "warns"), [([0.5], [0.9], True), ([0.5], [0.5], False), ([0.4, 0.6], [], False)]
 )
 def test_a_final_score_that_is_logged_gets_the_summary_as_its_remedy(a_pass, final, warns):
-    with warnings.catch_warnings(record=True, action="always") as caught:
+    with every_warning() as caught:
         with tw.Publisher("job") as pub:
             for _ in range(3):
                 for _ in pub.batches(range(2)):

@@ -1,6 +1,6 @@
 """Timings that the user logs replace the measured ones in everything that follows from them."""
 
-from datetime import UTC, datetime
+from datetime import datetime, timezone
 
 import pytest
 
@@ -13,7 +13,7 @@ def test_throughput_and_the_eta_follow_a_logged_step_time():
             pub.log(loss=1.0, batch_time_ms=64_000, samples=32)
         pub.flush()
         run = tw.load("job")
-        left = run.progress.estimated_completion - datetime.now(UTC)
+        left = run.progress.estimated_completion - datetime.now(timezone.utc)
     assert run.series("throughput_samples_per_sec").tolist() == [0.5] * 50
     assert left.total_seconds() == pytest.approx(50 * 64, abs=60)
 

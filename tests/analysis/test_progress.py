@@ -1,6 +1,6 @@
 import math
 import time
-from datetime import UTC, datetime
+from datetime import datetime, timezone
 
 import numpy as np
 import pytest
@@ -57,7 +57,7 @@ def test_superseded_samples_are_not_counted_twice(runs_dir):
     second = timed(Script(attempt=1, started=EPOCH + 500), range(60, 80), 1.0, samples=4)
     progress = load(runs_dir, first, second).progress
     assert progress.samples_processed == 60 * 8 + 20 * 4
-    assert progress.start_time == datetime.fromtimestamp(EPOCH + 500, UTC)
+    assert progress.start_time == datetime.fromtimestamp(EPOCH + 500, timezone.utc)
 
 
 def test_stats_are_means_over_ranks_and_balance_uses_own_time(runs_dir):
@@ -105,7 +105,7 @@ def test_absurd_values_break_no_figure(runs_dir, value):
 
 def test_a_published_record_stands_until_a_later_step():
     record = tw.DistributedTrainingProgress(
-        2, 5, 0.5, None, 640, datetime.fromtimestamp(EPOCH, UTC), None, [], {}
+        2, 5, 0.5, None, 640, datetime.fromtimestamp(EPOCH, timezone.utc), None, [], {}
     )
     with tw.Publisher("job") as pub:
         pub.publish(record)
@@ -117,7 +117,7 @@ def test_a_published_record_stands_until_a_later_step():
 
 
 def test_a_real_loop_fills_the_progress_record():
-    began = datetime.now(UTC)
+    began = datetime.now(timezone.utc)
     with tw.Publisher("job", node_id="me", total_epochs=4) as pub, tw.attach("job") as run:
         for epoch in range(2):
             for _ in pub.batches([np.zeros((8, 2))] * 5):

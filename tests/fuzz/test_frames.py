@@ -1,13 +1,13 @@
 """Frames whose checksums are right and whose contents are not, beside a sound rank."""
 
 import json
-import warnings
 from random import Random
 
 import numpy as np
 import pytest
 
 import torsh_widget as tw
+from torsh_widget.errors import ignoring
 from torsh_widget.protocol import limits
 from torsh_widget.protocol.folders import JournalName
 
@@ -76,7 +76,7 @@ def load_beside_a_sound_rank(folder, journals):
     SOUND.write(folder)
     for rank, data in journals.items():
         (folder / str(JournalName(0, rank, 3, 10 + rank))).write_bytes(data)
-    with warnings.catch_warnings(action="ignore", category=tw.TorshWidgetWarning):
+    with ignoring(tw.TorshWidgetWarning):
         return tw.load(folder)
 
 

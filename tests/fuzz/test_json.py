@@ -1,11 +1,11 @@
 """JSON records with the worst values, beside a sound publisher, from a socket and from a file."""
 
-import warnings
 from random import Random
 
 import pytest
 
 import torsh_widget as tw
+from torsh_widget.errors import ignoring
 
 from ..jsonstream.publishers import GOODBYE, RUST, encoded, heard, rust
 from .hostile import ask_everything, mutated
@@ -47,6 +47,6 @@ def test_no_message_breaks_a_query_or_costs_a_sound_rank_its_rows(seed):
 def test_no_line_of_a_file_breaks_a_query(seed, tmp_path):
     path = tmp_path / "log.jsonl"
     path.write_bytes(b"\n".join([b'{"step": 0, "witness": 7}', *hostile_messages(Random(seed)), b""]))
-    with warnings.catch_warnings(action="ignore", category=tw.TorshWidgetWarning):
+    with ignoring(tw.TorshWidgetWarning):
         kept = ask_everything(tw.load(path)).dropna(subset="witness")
     assert dict(zip(kept.step, kept.witness, strict=True)) == {0: 7}

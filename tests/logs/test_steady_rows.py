@@ -1,10 +1,10 @@
-import warnings
 from unittest import mock
 
 import numpy as np
 from hypothesis import given, settings, strategies as st
 
 import torsh_widget as tw
+from torsh_widget.errors import ignoring
 from torsh_widget.sources.files import row_assigner
 from torsh_widget.sources.files.steady_rows import SteadyRows
 
@@ -32,7 +32,7 @@ def test_passing_over_steady_rows_changes_no_step(stretches, keys, tmp_path_fact
     path = tmp_path_factory.mktemp("steady") / "log.csv"
     cells = [columns, *([str(line.get(name, "")) for name in columns] for line in lines)]
     path.write_text("".join(",".join(row) + "\n" for row in cells))
-    with warnings.catch_warnings(action="ignore"):
+    with ignoring(Warning):
         quick = tw.load(path).history(superseded=True)
         with mock.patch.object(row_assigner, "SteadyRows", one_by_one):
             assert quick.equals(tw.load(path).history(superseded=True))

@@ -5,7 +5,6 @@ import random
 import shutil
 import signal
 import sys
-import warnings
 
 import msgspec
 import pytest
@@ -21,6 +20,7 @@ from torsh_widget.worker.sending import media_upload, sender
 
 from ..cluster.cluster import KEY, Cluster
 from ..cluster.hosts import Loopback
+from ..every_warning import every_warning
 from ..relays import serving_relay
 from ..waiting import wait_until
 from .scripts import rows
@@ -231,7 +231,7 @@ def test_the_next_attempt_sends_what_a_killed_one_left(cluster):
 
 def test_what_the_relays_disk_refuses_is_told_on_both_sides(relay, monkeypatch):
     monkeypatch.setattr(sender, "_RELAY_WAIT", 0.5)
-    with warnings.catch_warnings(record=True, action="always") as caught, tw.Publisher("job") as pub:
+    with every_warning() as caught, tw.Publisher("job") as pub:
         (journal,) = wait_until(lambda: list(relay.root.glob("job/*.journal")))
         (journal.parent / f"{journal.stem[-16:]}.media").symlink_to("nowhere")
         log(pub, 0, LARGE)

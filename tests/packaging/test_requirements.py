@@ -1,15 +1,15 @@
 import ast
 import sys
-import tomllib
 from importlib.metadata import packages_distributions
 from pathlib import Path
 
 import pytest
+import tomlkit
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 ROOT = Path(__file__).parents[2]
-PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+PROJECT = tomlkit.loads((ROOT / "pyproject.toml").read_text()).unwrap()["project"]
 
 
 def imported_at_the_top(path):

@@ -50,7 +50,9 @@ def test_a_frame_comes_back_as_it_was_made(stream, number, body):
 
 def test_every_flipped_bit_and_every_wrong_length_is_noticed():
     data = frames.encode(1, 2, Body(0, 1, blocks=[Block(("loss",), 0, ONE, ONE)]))
-    flipped = [(int.from_bytes(data) ^ 1 << bit).to_bytes(len(data)) for bit in range(8 * len(data))]
+    flipped = [
+        (int.from_bytes(data, "big") ^ 1 << bit).to_bytes(len(data), "big") for bit in range(8 * len(data))
+    ]
     for message in [*flipped, *(data[:size] for size in range(len(data))), data + b"\0"]:
         with pytest.raises(tw.FormatError):
             frames.decode(message)

@@ -5,7 +5,6 @@ import random
 import shutil
 import subprocess
 import sys
-import warnings
 from contextlib import contextmanager
 
 import numpy as np
@@ -15,6 +14,7 @@ import pytest
 import torsh_widget as tw
 from torsh_widget.analysis.engine import checkpoints
 from torsh_widget.dashboard.dashboard import Dashboard
+from torsh_widget.errors import ignoring
 from torsh_widget.history.cache import folder as cache_folder, keeper
 from torsh_widget.history.storage import chunks, table
 from torsh_widget.history.summaries import pyramid
@@ -385,7 +385,7 @@ def test_a_run_on_a_relay_is_the_same_from_the_cache(seed, tmp_path, frames_read
     job = Job(tmp_path / "relay" / "job", seed)
 
     def fetched(address):
-        with warnings.catch_warnings(action="ignore"), tw.attach(f"{address}/job") as run:
+        with ignoring(Warning), tw.attach(f"{address}/job") as run:
             assert run._feed.catch_up(60)
             return run
 

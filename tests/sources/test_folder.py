@@ -1,12 +1,12 @@
 """Journals that are cut, damaged, growing or newer, read as users read them."""
 
 import itertools
-import warnings
 
 import pytest
 from hypothesis import given, strategies as st
 
 import torsh_widget as tw
+from torsh_widget.errors import ignoring
 from torsh_widget.history.whole import WholeHistory
 from torsh_widget.protocol import frames
 from torsh_widget.sources.folder.journals import JournalFile
@@ -67,7 +67,7 @@ def test_no_edit_makes_up_a_value(runs_dir, edits):
     for place, removed, added in edits:
         data = data[:place] + added + data[place + removed :]
     SCRIPT.write(runs_dir / "job", data)
-    with warnings.catch_warnings(action="ignore"):
+    with ignoring(Warning):
         run = tw.load("job")
     intact = {step: step / 3 for step in range(5) if SCRIPT.frames[step + 1] in data}
     assert (losses(run) if run.metrics else {}) == intact

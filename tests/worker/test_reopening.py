@@ -1,7 +1,6 @@
 """Reopening a finished run is no restart, and replaces nothing of the training in silence."""
 
 import contextlib
-import warnings
 
 import numpy as np
 import pytest
@@ -10,6 +9,7 @@ import torsh_widget as tw
 from torsh_widget.dashboard.axis import make_axis
 from torsh_widget.dashboard.dashboard import Dashboard
 from torsh_widget.dashboard.panels.system import _launch_starts
+from torsh_widget.errors import ignoring
 from torsh_widget.history.summaries.reader import SummaryReader
 from torsh_widget.run.run import state_of
 from torsh_widget.run.sweep.row import row_of
@@ -31,7 +31,7 @@ def train(steps=range(20), *, every=1):
 
 
 def load(**options):
-    with warnings.catch_warnings(action="ignore"):
+    with ignoring(Warning):
         return tw.load("job", **options)
 
 

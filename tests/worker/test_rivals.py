@@ -1,7 +1,6 @@
 """Two jobs that are alive under one name are told, and are never spliced into one attempt."""
 
 import threading
-import warnings
 from contextlib import ExitStack
 
 import pytest
@@ -13,6 +12,7 @@ from torsh_widget.protocol.claims import Claim, claim_attempt
 from torsh_widget.protocol.endpoint import Endpoint
 from torsh_widget.worker import rivals
 
+from ..every_warning import every_warning
 from ..relays import serving_relay
 from ..waiting import wait_until
 
@@ -26,7 +26,7 @@ STEPS = [{"SLURM_JOB_ID": "7", "SLURM_STEP_ID": n, "SLURM_PROCID": "0", "SLURM_N
 
 @pytest.fixture
 def caught():
-    with warnings.catch_warnings(record=True, action="always") as seen:
+    with every_warning() as seen:
         yield lambda: [warning for warning in seen if RIVAL in str(warning.message)]
 
 

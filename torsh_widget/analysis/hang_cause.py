@@ -136,7 +136,7 @@ def _by_call(stalls: list[Stall]) -> list[list[Stall]]:
     for stall in stalls:
         beat = stall.heartbeat
         stack = beat.stack if beat.collective else beat.stack[-1:]
-        groups[beat.collective or beat.phase, beat.awaits_workers, *stack].append(stall)
+        groups[beat.collective or beat.phase, beat.awaits_workers, tuple(stack)].append(stall)
     return sorted(groups.values(), key=lambda group: (len(group), min(s.stream.rank for s in group)))
 
 

@@ -2,12 +2,11 @@
 
 import logging
 import signal
-import warnings
 from argparse import Namespace
 from typing import TYPE_CHECKING
 
 from .. import wording
-from ..errors import RunNotFoundError, TorshWidgetWarning
+from ..errors import RunNotFoundError, TorshWidgetWarning, ignoring
 from ..protocol import folders
 from .messages import PROGRAM, LogLines, complain, say
 
@@ -110,5 +109,5 @@ def relay(options: Namespace) -> None:
 def _read(name: str | None, dir: str | None) -> "Run":
     from ..run.opening import snapshot
 
-    with warnings.catch_warnings(action="ignore", category=TorshWidgetWarning):  # the output tells of losses
+    with ignoring(TorshWidgetWarning):  # the output tells of losses
         return snapshot(name, dir=dir)

@@ -2,10 +2,9 @@
 
 import math
 import time
-import warnings
 from collections.abc import Iterator
 
-from ..errors import TorshWidgetWarning
+from ..errors import TorshWidgetWarning, ignoring
 from ..run.condition import condition
 from ..run.notices import Notice
 from ..run.run import Run, state_of
@@ -47,7 +46,7 @@ def _moments(run: Run, seconds: float) -> Iterator[bool]:
     """Whether the run has ended: at once, then every so often until it has."""
     timeout = 0.0
     while True:
-        with warnings.catch_warnings(action="ignore", category=TorshWidgetWarning):  # the view has them
+        with ignoring(TorshWidgetWarning):  # the view has them
             has_ended = run.wait(timeout)
         yield has_ended
         if has_ended:

@@ -1,11 +1,10 @@
 """The commands that change stored runs: tag, rename and delete."""
 
 import sys
-import warnings
 from argparse import Namespace
 
 from .. import wording
-from ..errors import TorshWidgetError, TorshWidgetWarning
+from ..errors import TorshWidgetError, TorshWidgetWarning, ignoring
 from ..protocol import folders
 from .messages import say
 
@@ -18,7 +17,7 @@ def tag(options: Namespace) -> None:
 
     if options.remove and not options.tags:
         raise TorshWidgetError("--remove needs the tags to remove.")
-    with warnings.catch_warnings(action="ignore", category=TorshWidgetWarning):  # they are about its data
+    with ignoring(TorshWidgetWarning):  # they are about its data
         state = state_of(snapshot(options.name, dir=options.dir))
     if options.remove and (absent := [tag for tag in options.tags if tag not in state.tags]):
         raise TorshWidgetError(f"The run has no tag {absent[0]!r}. Its tags are {state.tags}.")

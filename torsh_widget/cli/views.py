@@ -3,14 +3,13 @@
 import dataclasses
 import json
 import time
-import warnings
 from collections.abc import Sequence
 
 from rich.table import Table
 from rich.text import Text
 
 from .. import wording
-from ..errors import TorshWidgetWarning
+from ..errors import TorshWidgetWarning, ignoring
 from ..run import snapshot
 from ..run.catalogue import StoredRun
 from ..run.covered_steps import covered_steps
@@ -127,7 +126,7 @@ def styled(content: str, condition: str) -> Text:
 
 
 def as_json(run: Run, indent: int | None) -> str:
-    with warnings.catch_warnings(action="ignore", category=TorshWidgetWarning):  # "problems" has them
+    with ignoring(TorshWidgetWarning):  # "problems" has them
         await_history(run)
     with state_of(run).held():
         now = state_of(run).progress()

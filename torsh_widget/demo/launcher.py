@@ -38,7 +38,7 @@ def _start(name: str, *numbers: int) -> Process:
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         env=os.environ | dict.fromkeys(_BLAS_THREADS, "1"),
-        process_group=0,  # Ctrl-C reaches only the launcher
+        start_new_session=True,  # Ctrl-C reaches only the launcher
     )
 
 

@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Iterable
-from typing import Self
 
 from msgspec import Struct, field
+from typing_extensions import Self
 
 from ..protocol.content import Body, Goodbye, Heartbeat, Hello, Plan, Reports
 from ..protocol.time_use import TimeUse

@@ -56,7 +56,7 @@ class LoopExitWatch:
             return
         with self._failing:
             if not self._dismissed.is_set():
-                where = self._loop.f_code.co_qualname
+                where = getattr(self._loop.f_code, "co_qualname", self._loop.f_code.co_name)  # from 3.11
                 unseen = RuntimeError(f"{where} was ended by an exception that the program caught")
                 self._fail(self._find_error() or unseen)
 

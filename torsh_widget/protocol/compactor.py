@@ -95,7 +95,7 @@ class Compactor:
 
     def _known_template(self, payload: bytes) -> tuple[Template, _Defined] | None:
         if alike := self._templates.get(len(payload)):
-            body = int.from_bytes(payload)
+            body = int.from_bytes(payload, "big")
             return next((found for found in alike if found[0].fits(body)), None)
         return None
 

@@ -29,9 +29,9 @@ class Template:
     def __init__(self, body: bytes, varies: bytes) -> None:
         """`varies` has a byte for each of the body's: 0xFF in a hole, and otherwise 0."""
         self.varies = varies
-        self._mask = ~int.from_bytes(varies)
-        self._fixed = int.from_bytes(body) & self._mask
-        self.body = self._fixed.to_bytes(len(body))
+        self._mask = ~int.from_bytes(varies, "big")
+        self._fixed = int.from_bytes(body, "big") & self._mask
+        self.body = self._fixed.to_bytes(len(body), "big")
         text, take, give, start = [], [], [], 0
         for is_hole, run in groupby(varies):
             size = len(list(run))

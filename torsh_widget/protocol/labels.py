@@ -3,9 +3,9 @@
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Self
 
 import msgspec
+from typing_extensions import Self
 
 from ..errors import FormatError, TorshWidgetError
 

@@ -1,9 +1,10 @@
 """The envelope of every message between viewers, workers and the relay."""
 
-from typing import Annotated, Self
+from typing import Annotated
 
 import msgspec
 from msgspec import UNSET, Meta, Struct, UnsetType
+from typing_extensions import Self
 
 from ..errors import FormatError
 from .frames import VERSION, NewerFormatError

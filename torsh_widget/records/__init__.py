@@ -7,11 +7,12 @@ import json
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta, timezone
 from numbers import Integral
-from typing import Annotated, Any, Self, get_origin
+from typing import Annotated, Any, get_origin
 
 import msgspec
+from typing_extensions import Self
 
 from ..errors import FormatError
 
@@ -19,7 +20,7 @@ _U32 = Annotated[int, msgspec.Meta(ge=0, lt=1 << 32)]
 _U64 = Annotated[int, msgspec.Meta(ge=0)]  # msgspec cannot hold the upper bound, so `_builtin` does
 _F32 = Annotated[float, "f32"]
 _F32_OVERFLOW = 2.0**128 - 2.0**103
-_UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 _TIMES = (datetime, datetime | None)
 _OPTIONAL = (float | None, datetime | None)
 

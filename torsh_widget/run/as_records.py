@@ -1,7 +1,7 @@
 """A run as the two Rust records that describe a whole job."""
 
 import math
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta, timezone
 
 from .. import metric_names as names
 from ..analysis import timing
@@ -56,7 +56,9 @@ def progress_record(
         training_loss=math.nan if progress.loss is None else progress.loss,
         validation_loss=progress.figures.validation_loss,
         samples_processed=sum(samples.values()) or (reported.samples_processed if reported else 0),
-        start_time=now if progress.started is None else datetime.fromtimestamp(progress.started, UTC),
+        start_time=now
+        if progress.started is None
+        else datetime.fromtimestamp(progress.started, timezone.utc),
         estimated_completion=None if left is None or left > _LONGEST_ETA else now + timedelta(seconds=left),
         active_nodes=active,
         node_statistics=nodes,

@@ -1,9 +1,10 @@
 """Items as `run.media` gives them. Each holds all its data, so it outlives its run."""
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
+from typing_extensions import Self
 
 from ..errors import FormatError
 from ..history.points import Floats

@@ -9,12 +9,13 @@ import warnings
 import weakref
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import datetime, timezone
 from numbers import Integral
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import pandas as pd
+from typing_extensions import Self
 
 from .. import metric_names as names, wording
 from ..analysis.finding import Finding
@@ -144,7 +145,7 @@ class Run:
         with state.held():
             samples = samples_by_rank(state.history)
             return progress_record(
-                state.history, state.liveness(), state.progress(), samples, datetime.now(UTC)
+                state.history, state.liveness(), state.progress(), samples, datetime.now(timezone.utc)
             )
 
     @property

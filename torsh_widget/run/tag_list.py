@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Iterable
 from itertools import tee
-from typing import Any, Self, SupportsIndex
+from typing import Any, SupportsIndex
+
+from typing_extensions import Self
 
 from ..errors import TorshWidgetError
 from ..protocol.labels import checked_tags

@@ -1,9 +1,9 @@
 """Keeping a history in the cache together with how far each of its journals was read."""
 
 from collections.abc import Callable, Mapping
-from typing import Self
 
 import msgspec
+from typing_extensions import Self
 
 from ..history.cache.keeper import HistoryKeeper
 from ..history.whole import WholeHistory

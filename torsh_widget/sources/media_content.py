@@ -71,7 +71,7 @@ def _length(array: Raw) -> int:
     """As a MessagePack array's header gives it. What is no array is left for the decoder to refuse."""
     head = bytes(memoryview(array)[:5])
     if head[0] in (0xDC, 0xDD):
-        return int.from_bytes(head[1:3] if head[0] == 0xDC else head[1:])
+        return int.from_bytes(head[1:3] if head[0] == 0xDC else head[1:], "big")
     return head[0] & 0x0F if head[0] >> 4 == 9 else 0
 
 

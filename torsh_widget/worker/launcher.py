@@ -13,6 +13,7 @@ import psutil
 from ..protocol.endpoint import PARENT, Marks
 
 # The innermost launcher comes first: torchrun is often started by srun or mpirun.
+_CHILD_ENTRY = "multiprocessing.process", "_bootstrap"
 _RANK_VARIABLES = (
     ("RANK", "WORLD_SIZE"),
     ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
@@ -234,7 +235,7 @@ def _digest(value: object) -> str:
 def child_process_frame() -> FrameType | None:
     """The frame of `multiprocessing` that runs this child's target and then works out its `exitcode`."""
     frame: FrameType | None = sys._getframe()
-    while frame is not None and frame.f_code.co_qualname != "BaseProcess._bootstrap":
+    while frame is not None and (frame.f_globals.get("__name__"), frame.f_code.co_name) != _CHILD_ENTRY:
         frame = frame.f_back
     return frame
 

@@ -5,7 +5,9 @@ import weakref
 from collections.abc import Callable, Iterable, Mapping, MutableMapping
 from contextlib import suppress
 from types import TracebackType
-from typing import Any, Literal, Self
+from typing import Any, Literal
+
+from typing_extensions import Self
 
 from ..protocol import folders
 from ..records.translation import Record

@@ -89,7 +89,8 @@ class Session:
         self.is_closed_by_user = False  # or else the run ends as the last cell that used it did
         self._rivals: RivalWatch | None = None
         self._earlier_error = _uncaught_error()
-        self._error_at_start = id(sys.exception())  # not the exception itself, whose frames may hold tensors
+        # Not the exception itself, whose frames may hold tensors.
+        self._error_at_start = id(sys.exc_info()[1])
         self._child_frame = child_process_frame()
 
     def begin_timing(self) -> StepTimer:
@@ -305,11 +306,11 @@ class Session:
 
     def error_under_way(self) -> BaseException | None:
         """The exception being handled, unless this attempt is a retry that its handler started."""
-        return None if id(error := sys.exception()) == self._error_at_start else error
+        return None if id(error := sys.exc_info()[1]) == self._error_at_start else error
 
     def stop_at_exit(self) -> None:
         uncaught = _uncaught_error()
-        self.stop(sys.exception() or (None if uncaught is self._earlier_error else uncaught))
+        self.stop(sys.exc_info()[1] or (None if uncaught is self._earlier_error else uncaught))
 
     def disown(self) -> None:
         """In a forked child: the sockets, the journal and the goodbye are the parent's."""

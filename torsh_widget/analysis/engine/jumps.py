@@ -5,10 +5,11 @@ falling loss and a heavy tail do not hide or fake a jump.
 """
 
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from typing_extensions import Self
 
 from ...history.points import Floats, Steps
 from ..thresholds import Thresholds

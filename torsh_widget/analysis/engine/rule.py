@@ -4,7 +4,9 @@ However the data is cut up, the result must be the same, so that a live run and 
 """
 
 from abc import ABC, abstractmethod
-from typing import ClassVar, NamedTuple, Self
+from typing import ClassVar, NamedTuple
+
+from typing_extensions import Self
 
 from ...history.store import History
 from ...history.stream import Stream

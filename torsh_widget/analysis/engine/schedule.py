@@ -1,9 +1,9 @@
 """What the learning rate has done: its peak, its fall from there, and whether it comes back."""
 
 from dataclasses import dataclass, replace
-from typing import Self
 
 import numpy as np
+from typing_extensions import Self
 
 from ...history.points import Floats, Steps
 

@@ -2,7 +2,8 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass, replace
-from typing import Self
+
+from typing_extensions import Self
 
 from .page import Page
 from .rule import StepRule

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+
+from typing_extensions import Self
 
 from ... import metric_names as names
 from ...history.points import Floats

@@ -2,7 +2,9 @@
 
 from collections import defaultdict
 from dataclasses import replace
-from typing import NamedTuple, Self
+from typing import NamedTuple
+
+from typing_extensions import Self
 
 from ...history.points import LAST
 from ...history.spans import attempt_span

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, field, replace
 from functools import reduce
-from typing import Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
+from typing_extensions import Self
 
 from ... import metric_names as names, wording
 from ...history.points import Floats, Steps

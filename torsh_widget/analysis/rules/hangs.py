@@ -5,7 +5,9 @@ called a hang is told here too, as the `crash` or `lost` that ended it.
 """
 
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import Literal
+
+from typing_extensions import Self
 
 from ... import metric_names as names, wording
 from ...history.store import History

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
-from typing import Self
 
 import numpy as np
+from typing_extensions import Self
 
 from ... import metric_names as names
 from ...history.points import Floats

@@ -1,7 +1,8 @@
 """Is it learning? One rule keeps the curves, and a module for each kind of finding judges them."""
 
 from dataclasses import dataclass, field, replace
-from typing import Self
+
+from typing_extensions import Self
 
 from ... import metric_names as names
 from ..engine.checks import Check

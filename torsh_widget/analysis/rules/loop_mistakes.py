@@ -7,7 +7,9 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple
+
+from typing_extensions import Self
 
 from ... import wording
 from ...history.stream import Stream
@@ -61,7 +63,7 @@ def mistakes_of(kind: str, attempt: Attempt, streams: Sequence[Stream], least: f
     for stream in streams:
         for mistake in stream.checks.mistakes:
             if mistake.kind == kind and mistake.steps >= least:
-                alike[mistake.detail, *mistake.modules].append((stream, mistake))
+                alike[mistake.detail, tuple(mistake.modules)].append((stream, mistake))
     watched = sum(1 for stream in streams if stream.checks.steps)
     for group in alike.values():
         stream, main = max(group, key=lambda one: one[1].steps)

@@ -6,10 +6,11 @@ as a cache does when it fills.
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Literal, NamedTuple, Self
+from typing import Literal, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from typing_extensions import Self
 
 from ... import metric_names as names, wording
 from ...history.points import FIRST, LAST, resolve

@@ -8,9 +8,10 @@ first stall to the one with the highest score, so its stalls took at least that 
 import math
 from collections import Counter
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
+from typing_extensions import Self
 
 from ... import metric_names as names, wording
 from ...history.points import FIRST, Floats, Steps

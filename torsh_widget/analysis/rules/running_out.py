@@ -7,7 +7,8 @@ import math
 import re
 from collections import defaultdict
 from dataclasses import dataclass
-from typing import Self
+
+from typing_extensions import Self
 
 from ... import metric_names as names, wording
 from ...history.stream import Stream

@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Self
+
+from typing_extensions import Self
 
 from ... import wording
 from ...history.stream import Stream
@@ -55,7 +56,7 @@ def _of_ranks(attempt: Attempt, streams: list[Stream], least: float) -> Iterator
         count = min(len(one.marks) for one in members.values())
         alike = defaultdict(list)
         for rank, batches in members.items():
-            alike[*batches.marks[:count]].append(rank)
+            alike[tuple(batches.marks[:count])].append(rank)
         # One batch over and over is a benchmark, or a test of whether the model can learn it.
         for same in (same for marks, same in alike.items() if len(same) > 1 and len(set(marks)) >= least):
             ranks += same

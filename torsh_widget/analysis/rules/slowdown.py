@@ -4,10 +4,10 @@ Steps are taken at the ranks' usual pace, so that what a straggler costs is not 
 """
 
 from dataclasses import dataclass, field, replace
-from typing import Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from typing_extensions import Self
 
 from ... import metric_names as names
 from ...history.points import Floats

@@ -1,7 +1,8 @@
 """Has a watch met a NaN that no metric shows, as when the loss is logged rarely or not at all?"""
 
 from dataclasses import dataclass
-from typing import Self
+
+from typing_extensions import Self
 
 from ...history.stream import Stream
 from ..engine import phrases

@@ -46,7 +46,7 @@ def blank_figure(y_axis: Any, y_scale: Any) -> models.Plot:
         )
         plot.add_layout(axis, side)
     # The wheel zooms only with Ctrl, so that the page still scrolls.
-    wheel = models.WheelZoomTool(dimensions="width", modifiers={"ctrl": True}, speed=1 / 300)
+    wheel = models.WheelZoomTool(dimensions="width", modifiers="ctrl", speed=1 / 300)
     plot.add_tools(models.PanTool(dimensions="width"), wheel)
     plot.toolbar.active_scroll = wheel
     return plot

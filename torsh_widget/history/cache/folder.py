@@ -9,10 +9,11 @@ from collections.abc import Collection
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import BinaryIO, Self
+from typing import BinaryIO
 from zlib import crc32
 
 import platformdirs
+from typing_extensions import Self
 
 from ...errors import TorshWidgetError
 from ...protocol.checksums import Checksums, stamp_of
@@ -68,7 +69,7 @@ class RunCache:
         with suppress(OSError):
             os.utime(self.path)  # the runs that were used longest ago make room first
         content, checksum = data[_CRC_BYTES:], data[:_CRC_BYTES]
-        return content if crc32(content).to_bytes(_CRC_BYTES) == checksum else None
+        return content if crc32(content).to_bytes(_CRC_BYTES, "big") == checksum else None
 
     def write_index(self, content: bytes, named: Collection[str], replaced: Collection[str]) -> None:
         """`named` are the files of rows that it needs, and `replaced` those that an earlier one did.
@@ -80,7 +81,7 @@ class RunCache:
         draft = self.new_file(".draft")
         try:
             with draft.open("xb") as file:
-                file.writelines([crc32(content).to_bytes(_CRC_BYTES), content])
+                file.writelines([crc32(content).to_bytes(_CRC_BYTES, "big"), content])
             draft.replace(self.path / _INDEX)
         finally:
             draft.unlink(missing_ok=True)

@@ -1,11 +1,12 @@
 """Chunks of rows, which can leave memory for a file."""
 
 from collections import OrderedDict
-from typing import NamedTuple, Self
+from typing import NamedTuple
 from zlib import crc32
 
 import numpy as np
 from msgspec import Struct
+from typing_extensions import Self
 
 from ...errors import TorshWidgetError
 from .rows import Rows

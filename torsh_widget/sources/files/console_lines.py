@@ -2,7 +2,6 @@
 
 import re
 from contextlib import suppress
-from datetime import UTC, datetime
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -20,6 +19,7 @@ from .console_pairs import (
     Value,
     next_pair,
 )
+from .iso_times import iso_seconds
 
 _LONGEST_LINE = 8000
 _SPACES = str.maketrans({"\t": "  ", "\u00a0": " ", "\u202f": " ", "\u2212": "-"})
@@ -179,6 +179,5 @@ def _without_position(text: str, rank: int | None, form: Form) -> ConsoleLine | 
 def _time(prefix: str) -> float | None:
     if date := _DATE.search(prefix):
         with suppress(ValueError):
-            moment = datetime.fromisoformat(f"{date[1]}-{date[2]}-{date[3]}T{date[4]}")
-            return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+            return iso_seconds(f"{date[1]}-{date[2]}-{date[3]}T{date[4]}")
     return None

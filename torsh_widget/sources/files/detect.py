@@ -8,6 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from ... import possessive
 from ...errors import FormatError
 from ...protocol.frames import MAGIC
 from ...protocol.limits import MAX_METRICS
@@ -38,7 +39,7 @@ _DOCUMENT = re.compile(
     r'\[\s*[\[\]{]|\{\s*[\r\n]|\{\s*"[^"]*"\s*:\s*\[|\{[^\r\n]*"log_history"\s*:'
     r'|\{\s*"[^"]*"\s*:\s*\{\s*"(?:steps|values|timestamps)"\s*:\s*\['
 )
-_PREAMBLE = re.compile(r"\A(?:(?://|```)[^\r\n]*+\s++)+")  # comments, or the fence of a pasted block
+_PREAMBLE = possessive.pattern(r"\A(?:(?://|```)[^\r\n]*+\s++)+")  # comments, or the fence of a pasted block
 _PLAIN_HEADER = re.compile(r"(?:[\w/]*[,;\t]){0,20}?(?:step|epoch)[,;\t]\S", re.IGNORECASE)
 _NUMBER_FIRST = re.compile(r"\s*[\d.eE+-]+[,;|\s]")
 # Control characters, and those for private use, which binary data gives when it is read as UTF-16.

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime, timezone
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,19 @@ from .reader import Floats
 
 _DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 _ISO_FORM = re.compile(rb"0000-00-00[T ]00:00:00(?:\.0+)?(?P<zone>Z|[+-]00:00)?")
+_END_OF_TIME = re.compile(r"(?<=\d\d:\d\d)(?:[.,](\d+))?(?:Z|([+-]\d\d):?(\d\d)?)?$")
+
+
+def iso_seconds(text: str) -> float:
+    """Unix time. A time without a zone is in UTC. Raises ValueError if the text is no time."""
+    moment = datetime.fromisoformat(_END_OF_TIME.sub(_as_python_writes, text, count=1))
+    return moment.replace(tzinfo=moment.tzinfo or timezone.utc).timestamp()
+
+
+def _as_python_writes(end: re.Match[str]) -> str:
+    """Python 3.10 reads no other fraction or zone."""
+    fraction, hours, minutes = end.groups()
+    return (f".{fraction:0<6.6}" if fraction else "") + (f"{hours}:{minutes or '00'}" if hours else "")
 
 
 def are_iso_times(texts: Sequence[str]) -> bool:

@@ -2,14 +2,13 @@
 
 import json
 import math
-import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
-from ... import metric_names as names
+from ... import metric_names as names, possessive
 from ...errors import FormatError
 from ...protocol.content import Alert
 from ...protocol.limits import MAX_NESTING, MAX_STEP
@@ -30,7 +29,7 @@ _TRAINER_PLAN = ("max_steps", "num_train_epochs", "train_batch_size")
 _TRAINER_INTERVALS = ("logging_steps", "eval_steps", "save_steps")
 _LARGEST_DOCUMENT = 1 << 30
 _RECORDS_A_GROUP = 10_000
-_BETWEEN_VALUES = re.compile(r"(?:[\s,\ufeff\x1a\x00]++|(?://|#|```)[^\r\n]*+)*+")
+_BETWEEN_VALUES = possessive.pattern(r"(?:[\s,\ufeff\x1a\x00]++|(?://|#|```)[^\r\n]*+)*+")
 _DECODER = json.JSONDecoder(strict=False)
 
 

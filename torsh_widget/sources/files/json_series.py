@@ -3,7 +3,6 @@
 import heapq
 import math
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from typing import Any
 from ...errors import FormatError
 from .. import spellings
 from ..json_values import as_float
+from .iso_times import iso_seconds
 
 _DOWNLOAD_COLUMNS = ("Wall time", "Step", "Value")  # as in TensorBoard's CSV
 _POINTS_TO_JUDGE = 10
@@ -70,7 +70,6 @@ def _unwrapped(value: Any) -> Any:
 
 def _seconds(time: Any) -> float:
     try:
-        moment = datetime.fromisoformat(time)
+        return iso_seconds(time)
     except (TypeError, ValueError):
         return -math.inf
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

@@ -1,12 +1,12 @@
 """When each row was logged."""
 
 import re
-import warnings
 from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 
+from ...errors import ignoring
 from ...protocol.limits import LATEST_TIME
 from .. import spellings
 from .iso_times import IsoTimes, are_iso_times
@@ -68,7 +68,7 @@ class TimeParser:
             texts = [_LOGGING_MILLISECONDS.sub(".", _RAY_TIME.sub(r" \1:\2:\3", text)) for text in texts]
         moments = pd.Series(pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce").as_unit("us"))
         if (others := moments.isna()).any():
-            with warnings.catch_warnings(action="ignore"):
+            with ignoring(Warning):
                 rest = [text for text, is_other in zip(texts, others, strict=True) if is_other]
                 moments[others] = pd.to_datetime(
                     rest, format="mixed", dayfirst=bool(self._is_day_first), utc=True, errors="coerce"

@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Iterable, Iterator
 
+from ... import possessive
 from ..values.redaction import is_secret, may_name_secret, without_key, without_secrets
 from .secret_places import SecretPlaces
 
@@ -16,10 +17,11 @@ _SECRET_FILE = re.compile(
     r"|(^|/)\.?(secrets?|ssh|aws)/",
     re.IGNORECASE,
 )
-_LITERAL = re.compile(r"""(["'])(?:\\.|(?!\1)[^\\])*+(\1|\\?$)""")
+_LITERAL = possessive.pattern(r"""(["'])(?:\\.|(?!\1)[^\\])*+(\1|\\?$)""")
 _KEY_BEGINS = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY( BLOCK)?-----")
-_KEY_LINE = re.compile(r"""[\s"']*+[A-Za-z0-9+/]{60,}+=*(\\n)?[\s"',\\]*+""")  # a hunk may begin within a key
-_LONG_TEXT = re.compile(r"""(?:[\w\[\] |]*+=)?\s*+[a-z]{0,2}("{3}|'{3})""")
+# A hunk may begin within a key.
+_KEY_LINE = possessive.pattern(r"""[\s"']*+[A-Za-z0-9+/]{60,}+=*(\\n)?[\s"',\\]*+""")
+_LONG_TEXT = possessive.pattern(r"""(?:[\w\[\] |]*+=)?\s*+[a-z]{0,2}("{3}|'{3})""")
 _VALUE_FOLLOWS = re.compile(r"""\s*([\w\[\] |]*=\s*)?(\(|\[|\\|[|>][-+]?|"{3}\\?|'{3}\\?)?\s*""")
 
 

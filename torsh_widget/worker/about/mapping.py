@@ -1,7 +1,9 @@
 """What `pub.summary` and `pub.config` are to the job."""
 
 from collections.abc import Iterator, MutableMapping
-from typing import Any, Self
+from typing import Any
+
+from typing_extensions import Self
 
 from ..values.flatten import as_text
 from .stores import Store

@@ -2,23 +2,26 @@
 
 import re
 
+from ... import possessive
 from ..values.redaction import is_secret_path, may_name_secret
 
 # As in `name = x`, `name: x`, `"name": x`, `environ["name"] = x`, `get("name", x)` and `ENV NAME x`.
-_NAMED = re.compile(
+_NAMED = possessive.pattern(
     r"""(?<![\w.-])(?P<name>[\w.-]{1,100}+)(?:\\?["']\]?\s*+[=:,]|\s*+[?:]?[=:]|(?<=[A-Z]) (?=\S))(?!=)"""
 )
 _LOGIN = re.compile(r"(?i)(\blogin(\(| )|\bbearer |(basic|digest)auth\()")
-_OPENS_GROUP = re.compile(r"\s*+(\{|[\w.]++\(|$)")
-_HEADING = re.compile(r"""[\s-]*+["']?(?P<name>[\w.-]++)["']?\s*+[:=]\s*+(\{|[\w.]++\()?\s*+(#.*)?""")
-_SECTION = re.compile(r"\[(?P<name>[\w.-]++)\]\s*+")
+_OPENS_GROUP = possessive.pattern(r"\s*+(\{|[\w.]++\(|$)")
+_HEADING = possessive.pattern(r"""[\s-]*+["']?(?P<name>[\w.-]++)["']?\s*+[:=]\s*+(\{|[\w.]++\()?\s*+(#.*)?""")
+_SECTION = possessive.pattern(r"\[(?P<name>[\w.-]++)\]\s*+")
 # These name a secret whose value is still to come.
-_ENTRY = re.compile(r"""\b(name|key)["']?\s*+[:=]\s*+["']?(?P<name>[\w.-]++)""", re.IGNORECASE)
-_ARGUMENT = re.compile(r"""(^\s*+|\()["'](?P<name>[\w.-]++)["'],|["'](?P<option>--[\w.-]++)["'],""")
-_LAST_WORD = re.compile(r"""(?<!\S)(- ["']?(?=-))?(?P<name>[\w.-]++)(=?\s*+\\|(?(1)["']?|(?!)))\s*+$""")
-_VALUE = re.compile(r"""\b(default|value)["']?\s*+[:=]""", re.IGNORECASE)
-_POSITIONAL = re.compile(r"""\s*+(?=["'][^-])""")
-_WORD = re.compile(r"""\s*+(- )?+(?!["']?-)(?=\S)""")
+_ENTRY = possessive.pattern(r"""(?i)\b(name|key)["']?\s*+[:=]\s*+["']?(?P<name>[\w.-]++)""")
+_ARGUMENT = possessive.pattern(r"""(^\s*+|\()["'](?P<name>[\w.-]++)["'],|["'](?P<option>--[\w.-]++)["'],""")
+_LAST_WORD = possessive.pattern(
+    r"""(?<!\S)(- ["']?(?=-))?(?P<name>[\w.-]++)(=?\s*+\\|(?(1)["']?|(?!)))\s*+$"""
+)
+_VALUE = possessive.pattern(r"""(?i)\b(default|value)["']?\s*+[:=]""")
+_POSITIONAL = possessive.pattern(r"""\s*+(?=["'][^-])""")
+_WORD = possessive.pattern(r"""\s*+(- )?+(?!["']?-)(?=\S)""")
 _LINES_OF_ENTRY, _LINES_OF_CALL = 1, 12
 
 

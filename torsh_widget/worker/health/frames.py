@@ -10,19 +10,20 @@ import gc
 import sys
 from functools import partial
 from itertools import accumulate, chain, repeat, takewhile
-from operator import attrgetter, call, is_not, methodcaller
+from operator import attrgetter, is_not, methodcaller
 from types import CodeType, FrameType
 from typing import Any
 
 Call = tuple[CodeType, int | None]  # a function, and the line that it is at
 
+_call = methodcaller("__call__")
 _code_and_line = attrgetter("f_code", "f_lineno")
 _is_not_false = partial(is_not, False)
 
 
 def calls_of(thread: int) -> list[Call]:
     """The innermost first. Empty if there is no such thread."""
-    innermost = map(methodcaller("get", thread), map(call, [sys._current_frames]))
+    innermost = map(methodcaller("get", thread), map(_call, [sys._current_frames]))
     frames = takewhile(bool, accumulate(chain(innermost, repeat("f_back")), getattr))
     calls: list[Call] = _uncollected(partial(list, map(_code_and_line, frames)))
     return calls
@@ -40,7 +41,7 @@ def thread_ids() -> list[int]:
 def _uncollected(read: Any) -> Any:
     done: list[Any] = []
     try:
-        done.extend(takewhile(_is_not_false, map(call, (gc.isenabled, gc.disable, read, gc.enable))))
+        done.extend(takewhile(_is_not_false, map(_call, (gc.isenabled, gc.disable, read, gc.enable))))
     except BaseException:
         if done:
             gc.enable()

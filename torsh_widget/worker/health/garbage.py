@@ -8,11 +8,12 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import lru_cache, partial
-from itertools import repeat
-from operator import call, itemgetter, le, sub
+from itertools import repeat, starmap
+from operator import itemgetter, le, sub
 from types import CodeType, FrameType
 
 from ..outbox import clock
+from .bytecode import instructions
 
 _SHORTEST = 0.001  # seconds
 _COMPILER = "torch._C._dynamo.eval_frame"
@@ -54,7 +55,7 @@ def _callback() -> Callable[..., object]:
     deadlock a library that reads the threads' stacks.
     """
     next(reports := _reports())
-    now = map(call, repeat(clock))
+    now = starmap(clock, repeat(()))
     is_long = map(partial(le, _SHORTEST), map(sub, now, map(itemgetter(0), repeat(_began))))
     turns = {
         "start": map(_began.append, now),
@@ -117,8 +118,4 @@ def _is_collecting(frame: FrameType | None) -> bool:
 
 @lru_cache(maxsize=16)
 def _lines_that_collect(code: CodeType) -> set[int | None]:
-    return {
-        one.positions.lineno
-        for one in dis.get_instructions(code)
-        if one.opcode in dis.hasname and one.argval == "collect" and one.positions
-    }
+    return {line for one, line in instructions(code) if one.opcode in dis.hasname and one.argval == "collect"}

@@ -92,7 +92,7 @@ class CellTaker:
 def plain_cell(cell: Any) -> Cell:
     """Numbers stay exact. What a frame has no type for becomes text."""
     if cell is None or type(cell) in (float, bool):
-        return cell  # type: ignore[no-any-return]
+        return cell
     if isinstance(cell, str | bytes):
         return plain_text(cell)
     if isinstance(cell, np.datetime64 | np.timedelta64):

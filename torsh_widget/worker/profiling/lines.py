@@ -1,6 +1,5 @@
 """Which line a stack is charged to."""
 
-import dis
 import os
 from functools import lru_cache
 from itertools import takewhile
@@ -8,6 +7,7 @@ from pathlib import Path
 from types import CodeType
 
 from ...protocol.profile import COLLECTION
+from ..health.bytecode import instructions
 from ..health.frames import Call
 from ..health.stacks import is_library, place
 from ..values.flatten import as_text
@@ -50,7 +50,7 @@ def _has_no_code_at_entry(code: CodeType) -> bool:
 @lru_cache(maxsize=256)
 def _line_before_call(code: CodeType, line: int) -> int:
     """Of what ran without a pause up to this line's call, the line whose operation can take the longest."""
-    every = [(one, one.positions and one.positions.lineno) for one in dis.get_instructions(code)]
+    every = instructions(code)
     call = next((one.offset for one, at in every if at == line and one.opname.startswith("CALL")), 0)
     latest: dict[str, int] = {}
     optional_until = 0  # a call in a branch may not have been made

@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from ... import possessive
+
 _SHORTEST_HIDDEN = 6  # hiding a shorter key would mangle ordinary text
 _WORD_BOUNDARY = re.compile(r"[\W_]+|(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 _SERVICES = (
@@ -20,7 +22,7 @@ _CREDENTIAL = re.compile(r"[\w.+/=:-]{16,}")
 _SERVICE = re.compile(rf"\b({_SERVICES}|login)\b")
 _BARE_NAME = re.compile(r"[A-Za-z][\w.-]*")
 _NAME_OF_VARIABLE = re.compile(r"[A-Z]+(_[A-Z\d]+)+")
-_TOKEN = re.compile(
+_TOKEN = possessive.pattern(
     r"\b(hf_[A-Za-z\d]{30,}|sk-(proj|ant|svcacct|admin|or)-[\w-]{20,}|sk-[A-Za-z\d]{20}[\w-]*"
     r"|gh[pousr]_\w{30,}|github_pat_\w{30,}|glpat-[\w-]{20,}|wandb_v1_\w{30,}|(gsk|r8)_[A-Za-z\d]{30,}"
     r"|pypi-AgE[\w-]{30,}|xox[abprs]-[\w-]{10,}|A[KS]IA[A-Z0-9]{16}|AIza[\w-]{35}"
@@ -29,11 +31,15 @@ _TOKEN = re.compile(
     r"|(?<=PRIVATE KEY-----)(?:\s|\\n)*+[A-Za-z\d+/]{16}[^-]*+"
 )
 # OmegaConf's, as in `${oc.env:NAME,default}`.
-_DEFAULT_OF_VARIABLE = re.compile(r"(?P<before>\$\{(?:oc\.)?env:\s*+(?P<name>\w++)\s*+,)(?!null\})[^}]++")
+_DEFAULT_OF_VARIABLE = possessive.pattern(
+    r"(?P<before>\$\{(?:oc\.)?env:\s*+(?P<name>\w++)\s*+,)(?!null\})[^}]++"
+)
 _HINT = re.compile(r"pass|secret|credential|auth|webhook|key|token|bearer|://", re.IGNORECASE)
-_URL_PASSWORD = re.compile(r"(://[^\s/:@]*+:)[^\s/@]++@")
-_URL_TOKEN = re.compile(r"(https?://)[^\s/:@]{16,}+(?=(:…)?@)")  # in the user's place, as git takes one
-_ASSIGNMENT = re.compile(
+_URL_PASSWORD = possessive.pattern(r"(://[^\s/:@]*+:)[^\s/@]++@")
+_URL_TOKEN = possessive.pattern(
+    r"(https?://)[^\s/:@]{16,}+(?=(:…)?@)"
+)  # in the user's place, as git takes one
+_ASSIGNMENT = possessive.pattern(
     r"""(?<![\w.-])(?P<name>[\w.-]++)(?P<sign>=|['"]: | +)(?=(?P<value>'[^']*+'|"[^"]*+"|[^\s,;&()=]++))"""
 )
 
