@@ -17,7 +17,7 @@ from .values.config import plain_config
 from .values.cuda import has_happened
 from .values.flatten import as_text
 from .values.loader_samples import LoaderSamples
-from .values.media import holds_media
+from .values.media import holds_media, library_of
 from .values.samples import samples_in, samples_in_call
 from .warn_once import WarnOnce
 
@@ -36,6 +36,7 @@ __all__ = [
     "innermost_frame",
     "is_disabled",
     "is_set",
+    "library_of",
     "may_sample",
     "plain_config",
     "publisher_options",

@@ -1,0 +1,1 @@
+"""What the calls of other trackers mean. The stand-ins and the taps both use it."""
