@@ -8,6 +8,7 @@ import select
 import signal
 import subprocess
 import sys
+import time
 from contextlib import contextmanager, suppress
 
 import pyte
@@ -15,6 +16,7 @@ import pytest
 
 import torsh_widget as tw
 
+from ..streams import Script
 from ..waiting import wait_until
 
 pytestmark = pytest.mark.slow
@@ -108,3 +110,27 @@ def test_the_relay_serves_the_other_commands_and_stops_cleanly(cli, tmp_path, en
     assert (relay.returncode, "far" in log, "\x1b" in log) == (0, True, False)
     assert tw.load(tmp_path / "far.csv").series("loss").tolist() == [0.5]
     assert tw.load("far\x1b[2J", dir=tmp_path / "kept").status == "finished"
+
+
+@pytest.mark.parametrize("has_said_goodbye", [True, False])
+def test_next_waits_for_the_relaunch_where_follow_gives_the_old_failure(cli, runs_dir, has_said_goodbye):
+    old = Script().rows([0], loss=1)
+    if has_said_goodbye:
+        old.goodbye("ValueError: the old one").write(runs_dir / "job")
+        assert cli("status", "job", "--follow")[0] == 3
+    else:  # it was killed on another host, and still counts as running
+        os.utime(old.write(runs_dir / "job"), (time.time() - 5,) * 2)
+    with started("status", "job", "--next") as follower:
+        assert "Waiting for attempt 1 of 'job'" in follower.stderr.readline()
+        with tw.Publisher("job", start_step=1) as pub:
+            pub.log(loss=0.5)
+        output, _ = follower.communicate(timeout=60)
+    assert (follower.returncode, "job   finished" in output) == (0, True)
+    assert "the old one" not in output.rpartition("job   finished")[0]
+
+
+def test_next_follows_a_relaunch_that_has_already_begun():
+    with tw.Publisher("job") as pub, started("status", "job", "--next") as follower:
+        assert follower.stdout.readline().startswith("job   running")
+        pub.close()
+        assert follower.wait(60) == 0

@@ -1,6 +1,7 @@
 """The commands' arguments and help."""
 
 import argparse
+import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NoReturn
@@ -12,10 +13,12 @@ from .messages import PROGRAM
 _MOST_WORKERS = 64
 _MOST_STEPS = 10**9
 _RUN = "a run's name, folder or address, or another tool's log"
+_DIR = "where runs live (default: TORSH_WIDGET_DIR, or your data folder)"
 _EXAMPLE = f"""example:
   {PROGRAM} demo --name trial --workers 2 --steps 300
   {PROGRAM} list
   {PROGRAM} status trial"""
+_URL = re.compile(r"(?<![\w+])(?!tcp://)[\w+]+://.*", re.DOTALL)  # and all after it, as one may hold spaces
 _EXIT_CODES = """exit codes:
   0 running or finished   3 failed   4 lost   5 stalled   6 waiting
   1 not found or unreadable   2 a bad argument"""
@@ -23,8 +26,14 @@ _EXIT_CODES = """exit codes:
 
 class _Parser(argparse.ArgumentParser):
     intermixes = False  # options may stand between the items of a list
+    takes_secrets = False  # so an error quotes no argument
 
     def parse_known_args(self, args: Sequence[str] | None = None, namespace: Any = None) -> Any:  # type: ignore[override]
+        if self.takes_secrets:
+            options, others = super().parse_known_args(args, namespace)
+            if others:
+                self.error(f"{wording.count(len(others), 'argument')} too many. Each URL needs its own --to")
+            return options, others
         if not self.intermixes:
             return super().parse_known_args(args, namespace)
         self.intermixes = False  # argparse calls this method again
@@ -34,6 +43,10 @@ class _Parser(argparse.ArgumentParser):
             self.intermixes = True
 
     def error(self, message: str) -> NoReturn:
+        if self.takes_secrets:
+            message = re.sub(r" ['\"].*|=.*", "", message, flags=re.DOTALL)
+        if self.takes_secrets or self.prog == PROGRAM:  # a misspelt notify ends up here
+            message = _URL.sub("URL", message)
         self.exit(2, f"{self.prog}: {wording.printable(message)}. See `{self.prog} --help`.\n")
 
 
@@ -72,6 +85,8 @@ def parser() -> argparse.ArgumentParser:
         "name", metavar="NAME", type=_name, nargs="?", help=f"{_RUN} (default: the newest run)"
     )
     status.add_argument("-f", "--follow", action="store_true", help="keep showing it until the job ends")
+    relaunch = "as --follow, but if the last attempt has ended, wait for a new one"
+    status.add_argument("--next", action="store_true", help=relaunch)
     status.add_argument("--json", action="store_true", help="print JSON; with --follow, one object a line")
 
     purpose = "rank runs by their results, beside the settings that differ"
@@ -114,12 +129,22 @@ def parser() -> argparse.ArgumentParser:
     delete.add_argument("names", metavar="NAME", type=_name, nargs="+", help="a run's exact name")
     delete.add_argument("-y", "--yes", action="store_true", help="do not ask")
 
+    purpose = "send findings, failures and endings to a chat, a phone or by mail"
+    notify = add("notify", commands.notify, purpose, "'sweep/*' --to ntfys://ntfy.example.org/training")
+    targets = "a run's name, a pattern, or a folder or relay of runs (default: every run)"
+    notify.add_argument("target", metavar="TARGET", type=_no_url, nargs="?", help=targets)
+    urls = "a service, as Apprise spells it; may be repeated (default: TORSH_WIDGET_NOTIFY)"
+    notify.add_argument("--to", metavar="URL", action="append", default=[], help=urls)
+    notify.add_argument("--once", action="store_true", help="send what is new and exit, as for cron")
+    notify.add_argument("--dir", type=_no_url, help=_DIR)
+    notify.takes_secrets = True
+
     purpose = "collect runs from workers that share no folder, and serve them on one port"
     relay = add("relay", commands.relay, purpose, "--bind tcp://0.0.0.0:5570 --dir /data/runs")
     relay.add_argument("--bind", required=True, metavar="ADDRESS", help="where to listen, as tcp://HOST:PORT")
 
     for user in (listing, compare, export, status, report, tag, rename, delete, relay):
-        user.add_argument("--dir", help="where runs live (default: TORSH_WIDGET_DIR, or your data folder)")
+        user.add_argument("--dir", help=_DIR)
     return main
 
 
@@ -127,6 +152,12 @@ def _name(text: str) -> str:
     if not text:
         raise argparse.ArgumentTypeError("a name cannot be empty")
     return text
+
+
+def _no_url(text: str) -> str:
+    if _URL.search(text):
+        raise argparse.ArgumentTypeError("the URL of a service goes after --to")
+    return _name(text)
 
 
 def _address(text: str) -> str:

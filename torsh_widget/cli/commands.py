@@ -2,7 +2,9 @@
 
 import logging
 import signal
+import time
 from argparse import Namespace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from .. import wording
@@ -43,12 +45,16 @@ def list_runs(options: Namespace) -> None:
 
 
 def status(options: Namespace) -> int:
+    started = time.time()  # the imports take long enough for a job to start and fail
     from ..run.opening import attach
     from . import follow, terminal, views
 
-    if options.follow:
-        plain = follow.on_screen if terminal.is_interactive() else follow.as_log
+    if options.follow or options.next:
+        log = partial(follow.as_log, with_earlier=not options.next)
+        plain = follow.on_screen if terminal.is_interactive() else log
         with attach(options.name, dir=options.dir) as run:
+            if options.next:
+                follow.await_next_attempt(run, started)
             (follow.as_json_lines if options.json else plain)(run)
     else:
         run = _read(options.name, options.dir)
@@ -87,6 +93,13 @@ def report(options: Namespace) -> None:
         if state.lacks_past:
             complain(state.shortfall())
     say(f"Wrote {options.output}.")
+
+
+def notify(options: Namespace) -> int:
+    started = time.time()
+    from .notify import command
+
+    return command.notify(options, started)
 
 
 def relay(options: Namespace) -> None:

@@ -3,17 +3,60 @@
 import math
 import time
 from collections.abc import Iterator
+from typing import NamedTuple
 
+from ..analysis.finding import Finding
 from ..errors import TorshWidgetWarning, ignoring
 from ..run.condition import condition
 from ..run.notices import Notice
-from ..run.run import Run, state_of
+from ..run.run import Run, catch_up, state_of
 from ..run.summary import summarise
 from . import terminal, views
+from .messages import complain
 
 _REDRAW = 0.5
 _JSON_LINE = 1.0
 _LOG_LINE = 30.0
+_CATCHING_UP, _AWAITING = 5.0, 0.1
+
+
+def await_next_attempt(run: Run, since: float) -> None:
+    """Until the newest attempt is one that began after `since`, or that is seen to be at work.
+
+    One that was killed on another host counts as running for some seconds, so its status is not enough.
+    """
+    catch_up(run, _CATCHING_UP)
+    state, first = state_of(run), _newest_attempt(run)
+    if first is None or first.started >= since:
+        return
+    has_said = False
+    while (now := _newest_attempt(run)) is not None and now.number == first.number:
+        has_gone_on = now.frames > first.frames and (first.is_running or now.is_running)
+        if has_gone_on or now.started > first.started or state.report.error is not None:
+            return
+        if not (has_said or now.is_running):
+            has_said = True
+            complain(f"Waiting for attempt {first.number + 1} of {state.name!r}.")
+        time.sleep(_AWAITING)
+
+
+class _Attempt(NamedTuple):
+    number: int
+    started: float
+    frames: int
+    is_running: bool
+
+
+def _newest_attempt(run: Run) -> _Attempt | None:
+    with (state := state_of(run)).held():
+        if not (streams := state.history.attempt_index.launch(-1)):
+            return None
+        return _Attempt(
+            state.history.attempt_number(streams[0]),
+            min(stream.started or 0.0 for stream in streams),
+            sum(stream.received.stop for stream in streams),
+            state.liveness().status in ("running", "stalled"),
+        )
 
 
 def on_screen(run: Run) -> None:
@@ -25,9 +68,15 @@ def as_json_lines(run: Run) -> None:
         print(views.as_json(run, indent=None), flush=True)
 
 
-def as_log(run: Run) -> None:
+def as_log(run: Run, *, with_earlier: bool) -> None:
     """A line now and then and when the status changes, each finding once, and all of it at the end."""
-    run.on_finding(lambda found: terminal.show(views.notice(Notice(found.severity, found.message))))
+
+    def tell(finding: Finding) -> None:
+        earlier = (one.finding for one in state_of(run).judgement().found if one.is_earlier)
+        if with_earlier or finding not in earlier:
+            terminal.show(views.notice(Notice(finding.severity, finding.message)))
+
+    run.on_finding(tell)
     said, said_at = None, -math.inf
     noticed: list[Notice] = []
     for has_ended in _moments(run, _REDRAW):

@@ -31,8 +31,12 @@ def complain(message: str) -> None:
     print(f"{PROGRAM}: {printable(message)}", file=sys.stderr, flush=True)
 
 
+def log(message: str) -> None:
+    line = f"{time.strftime('%Y-%m-%d %H:%M:%S')} {printable(message)}\n"
+    with suppress(OSError):  # a server outlives its terminal, and its log's disk
+        print(line, end="", file=sys.stderr, flush=True)
+
+
 class LogLines(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        line = f"{time.strftime('%Y-%m-%d %H:%M:%S')} {printable(record.getMessage())}"
-        with suppress(OSError):  # a server outlives its terminal, and its log's disk
-            print(line, file=sys.stderr, flush=True)
+        log(record.getMessage())

@@ -36,6 +36,7 @@ class Member(ABC):
         self.place = place
         self.row: RunRow | None = None  # None while there is no such run
         self.is_read = False
+        self.on_read: Callable[[str, RunState], None] | None = None
 
     @abstractmethod
     def is_due(self) -> bool:
@@ -55,7 +56,10 @@ class Member(ABC):
         self.rest()
 
     def _row_of(self, state: RunState) -> RunRow:
-        return row_of(state, self.place.key, state.name)
+        with state.held():
+            if self.on_read is not None:
+                self.on_read(self.place.key, state)
+            return row_of(state, self.place.key, state.name)
 
     @property
     def _has_ended(self) -> bool:

@@ -5,7 +5,7 @@ import os
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path, PurePath
 from typing import Any
@@ -25,6 +25,7 @@ from ..labels import differing_parts
 from ..opening import attach, locator, read_log, refused
 from ..row_cache import RowCache
 from ..run import Run
+from ..state import RunState
 from .listing import Found, Listing, has_match, holds_several
 from .members import FolderMember, GivenMember, LogMember, Member, loaded
 from .on_relay import RelayLink, RelayMember
@@ -70,8 +71,13 @@ class RunSet:
         key: str | None = None,
         *,
         follows: bool = True,
+        on_read: Callable[[str, RunState], None] | None = None,
     ) -> None:
-        """With no targets, it is every run in `dir`. Unless it `follows`, it is polled only once."""
+        """With no targets, it is every run in `dir`. Unless it `follows`, it is polled only once.
+
+        `on_read` gets the key and the data of each run that a poll reads. A row from the cache has no data.
+        """
+        self._on_read = on_read
         self.home = check_address(str(dir)) if is_address(dir) else str(folders.checked_root(dir))
         self.problem = ""  # why some target's runs cannot be listed
         self.unread = 0  # runs that the last poll had no time for
@@ -242,6 +248,7 @@ class RunSet:
     def _refresh(self, skip: Collection[str], deadline: float) -> None:
         due, saved_at = [], time.monotonic()
         for key, member in self._members.items():
+            member.on_read = self._on_read
             if key in skip and member.row is not None and member.row.is_live:
                 member.rest()
             elif member.is_due():

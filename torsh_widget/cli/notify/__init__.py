@@ -1,0 +1,1 @@
+"""`torsh-widget notify`: findings and endings, sent once to each service."""
