@@ -14,7 +14,7 @@ import torsh_widget as tw
 from torsh_widget.cli.arguments import parser
 
 PINNED = Path(__file__).with_name("public_api.txt").read_text(encoding="utf-8").splitlines()
-INTEGRATIONS = ["accelerate", "huggingface", "keras", "lightning", "ray"]
+INTEGRATIONS = ["accelerate", "huggingface", "keras", "lightning", "ray", "tensorboard", "wandb"]
 
 
 def signature(function):
@@ -69,7 +69,9 @@ def integrations():
     for name in INTEGRATIONS:
         module = import_module(f"torsh_widget.integrations.{name}")
         for public in module.__all__:
-            yield f"integrations.{name}.{public}{signature(getattr(module, public).__init__)}"
+            value = getattr(module, public)
+            called = value.__init__ if inspect.isclass(value) else value
+            yield f"integrations.{name}.{public}{signature(called)}"
 
 
 @pytest.mark.parametrize(

@@ -318,6 +318,16 @@ def position_keys(logged: tuple[str, ...]) -> tuple[str | None, str | None]:
     return next(filter(None, map(by_spelling.get, STEP_SPELLINGS)), None), by_spelling.get(EPOCH)
 
 
+def is_split(folder: str) -> bool:
+    """Whether a folder of TensorBoard's events holds a part of its parent's run."""
+    others = ("val", "valid", "validation", "eval", "evaluation", "dev", "test", "metrics")
+    return is_training_split(folder) or folder.lower() in others
+
+
+def is_training_split(folder: str) -> bool:
+    return folder.lower() in ("train", "training")
+
+
 def loss_label(metric: str | None) -> str:
     """A stand-in for the loss keeps its own name."""
     return metric if metric is not None and _plain(metric) not in _SPELLINGS[LOSS] else LOSS

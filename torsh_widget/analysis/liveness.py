@@ -101,9 +101,15 @@ def liveness(history: History, now: float, limits: Thresholds = _DEFAULTS) -> Li
     has_ended = all(worker.has_ended for worker in workers)
     # Any subset of ranks may log, so ranks that never appear cannot be waited for long.
     is_short = status == "finished" and len(workers) < world and not newest.source_ended
+    is_short = is_short and not logs_alone(workers)
     if is_short and min(worker.silence for worker in workers) < limits.late_rank_seconds:
         status, has_ended = "running", False
     return Liveness(status, workers, world, has_ended)
+
+
+def logs_alone(workers: list[Worker]) -> bool:
+    """Whether one rank logs for its whole job, as is usual with a stand-in for another tracker."""
+    return len(workers) == 1 and workers[0].stream.plan.may_be_alone
 
 
 def _is_over_and_aside(added: list[Worker], training: list[Worker]) -> bool:

@@ -8,6 +8,7 @@ from functools import partial, wraps
 from types import ModuleType
 from typing import Any
 
+from ..metric_names import is_split
 from ..worker.interface import Publisher
 from .trackers.summary_calls import SummaryCalls
 from .trackers.unserved import guarded
@@ -17,8 +18,6 @@ from .trackers.wandb_rows import StepCounter, logged_values
 __all__: list[str] = []
 
 CurrentPublisher = Callable[[], Publisher | None]
-
-_SPLITS = ("train", "training", "val", "valid", "validation", "eval", "evaluation", "dev", "test")
 
 
 class _Nesting(threading.local):
@@ -65,7 +64,7 @@ class _WriterTap(SummaryCalls):
 
     def _record(self, values: dict[str, Any], step: int | None) -> None:
         """Writers in `train/` and `val/` use the same tags, so their folders tell the values apart."""
-        prefix = f"{self._folder}/" if self._folder.lower() in _SPLITS else ""
+        prefix = f"{self._folder}/" if is_split(self._folder) else ""
         _record(self._pub, {prefix + tag: value for tag, value in values.items()}, step)
 
     def _record_trial(self, settings: dict[str, Any], results: dict[str, Any], name: str | None) -> None:

@@ -76,6 +76,7 @@ class Plan(Struct, omit_defaults=True):
     epoch_steps: Annotated[float, Meta(gt=0)] | None = None  # the length of a whole epoch
     epoch_start: tuple[int, Step] | None = None  # so many epochs were done at this step
     stage: Rank | None = None  # ranks of one stage do the same work
+    may_be_alone: bool = False  # the other ranks appear only if they log, which they seldom do
 
 
 class Heartbeat(Struct, omit_defaults=True, gc=False):

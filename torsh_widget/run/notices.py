@@ -9,7 +9,7 @@ from ..analysis import timing
 from ..analysis.engine import phrases
 from ..analysis.engine.rule_engine import Found
 from ..analysis.finding import SEVERITIES, Finding, Severity
-from ..analysis.liveness import Liveness
+from ..analysis.liveness import Liveness, logs_alone
 from ..analysis.rules.running_out import tells_of
 from ..sources.sink import LINK
 from .condition import condition
@@ -87,6 +87,8 @@ def _notices(state: RunState, with_findings: bool) -> list[Notice]:
         # Ranks that sit in a collective may be waiting for the absent ones.
         if not any(worker.stream.heartbeat and worker.stream.heartbeat.collective for worker in live.workers):
             text += ". That is as it should be if only some ranks publish"
+            if logs_alone(live.workers):
+                text = f"only rank {live.workers[0].stream.rank} logs to this run, so no other can be judged"
         told.append(Notice("info", phrases.sentence(text)))
     if len(now.ranks) > 1 and now.figures.step_ms is not None and not timing.sees_waits(state.history):
         told.append(Notice("info", _NO_WAITS))

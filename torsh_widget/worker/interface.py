@@ -6,6 +6,7 @@ from ..protocol.time_use import VALIDATION
 from .about.info import driver_info
 from .health.frames import innermost_frame
 from .launcher import is_disabled, is_set
+from .naming import coming_attempt, generated_name, unused_name
 from .options import publisher_options
 from .outbox import clock
 from .profiling.loader_workers import SampledStart
@@ -15,13 +16,15 @@ from .steps.watched import WatchedSteps
 from .values.arrays import waiter
 from .values.config import plain_config
 from .values.cuda import has_happened
-from .values.flatten import as_text
+from .values.flatten import Deferred, Flattened, as_text
 from .values.loader_samples import LoaderSamples
 from .values.media import holds_media, library_of
 from .values.samples import samples_in, samples_in_call
 from .warn_once import WarnOnce
 
 __all__ = [
+    "Deferred",
+    "Flattened",
     "LoaderSamples",
     "Publisher",
     "SampledStart",
@@ -30,7 +33,9 @@ __all__ = [
     "WorkerHandle",
     "as_text",
     "clock",
+    "coming_attempt",
     "driver_info",
+    "generated_name",
     "has_happened",
     "holds_media",
     "innermost_frame",
@@ -42,6 +47,7 @@ __all__ = [
     "publisher_options",
     "samples_in",
     "samples_in_call",
+    "unused_name",
     "waiter",
 ]
 
@@ -75,6 +81,14 @@ class WorkerHandle:
         """Number the steps from `step`, unless one has begun."""
         self._session.begin_timing().start_at(step)
 
+    def expect_no_other_ranks(self) -> None:
+        """Viewers then neither wait for them nor call them absent."""
+        self._session.schedule.may_be_alone = self.world_size > 1
+
+    def supersede_from(self, step: int) -> None:
+        """Earlier attempts end before `step`, though the first value may come later."""
+        self._session.schedule.reach(step, trains=True)
+
     def expect(self, total_steps: int | None) -> None:
         self._session.schedule.total_steps = total_steps
 
@@ -104,6 +118,14 @@ class WorkerHandle:
         """One that lay between two steps. A watch sees those by itself."""
         if not self.is_watched:
             self._session.timer.between.add(VALIDATION, seconds)
+
+    def error_under_way(self) -> BaseException | None:
+        return self._session.error_under_way()
+
+    def close_for_user(self, error: BaseException | None) -> None:
+        """As `Publisher.close`: the outcome holds, however the last cell of a notebook ended."""
+        self._session.is_closed_by_user = True
+        self.close(error)
 
     def close(self, error: BaseException | None) -> None:
         self._session.close(error)

@@ -6,6 +6,7 @@ import os
 import secrets
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -36,6 +37,35 @@ def generated_name(root: Path, rank: int, world: int) -> str:
             break
     _used[root, stem, rank] = ordinal
     return name
+
+
+def unused_name(root: Path, wanted: str, rank: int, world: int) -> str:
+    """The first of `wanted`, `wanted-2` and so on that no other job has. Every rank arrives at it alone."""
+    for ordinal in itertools.count(_used.get((root, wanted, rank), 0) + 1 if world > 1 else 1):
+        name = wanted if ordinal == 1 else f"{wanted}-{ordinal}"
+        folder = folders.run_folder(root, name)
+        if _take(folder) if world == 1 else coming_attempt(folder, rank, world) == 0:
+            break
+    _used[root, wanted, rank] = ordinal
+    return name
+
+
+def coming_attempt(folder: Path, rank: int, world: int) -> int:
+    """The attempt that a Publisher of this process would belong to."""
+    with suppress(OSError):
+        return folders.next_attempt(folder, rank, world, launcher.launch_mark(), launcher.launch_marks(world))
+    return 0
+
+
+def _take(folder: Path) -> bool:
+    """Of the trials that start together, only one can make the folder."""
+    with suppress(OSError):  # the journal reports a disk that cannot be used
+        folders.make_root(folder.parent)
+        try:
+            folder.mkdir()
+        except FileExistsError:
+            return False
+    return True
 
 
 def _is_another_run(workers: list[StoredWorker], rank: int, world: int, marks: Marks) -> bool:

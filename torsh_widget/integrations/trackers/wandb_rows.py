@@ -9,7 +9,7 @@ from ...worker.media.histogram import Histogram
 from ...worker.media.image import Image
 from ...worker.media.table import Table
 from ...worker.media.text import Text
-from .unserved import Unserved, warn_unserved
+from .unserved import Unserved, guarded, warn_unserved
 
 _WANDBS_OWN = ("_step", "_runtime", "_timestamp", "_wandb")  # wandb overwrites these
 _LONGEST_PLAIN_ARRAY = 32  # wandb makes a histogram of a longer one
@@ -50,12 +50,13 @@ def logged_values(data: Mapping[Any, Any], prefix: str = "", depth: int = 0) -> 
             values[name] = value
         elif isinstance(value, Mapping) and depth < _DEEPEST:
             values |= logged_values(value, f"{name}/", depth + 1)
-        elif (converted := _converted(value)) is not None:
+        elif (converted := _take_value(value)) is not None:
             values[name] = converted
     return values
 
 
-def _converted(value: Any) -> Any:
+@guarded
+def _take_value(value: Any) -> Any:
     if isinstance(value, list | tuple):
         items = [_as_item(one) for one in value]
         if holds_media(items) or all(item is None for item in items):

@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...errors import TorshWidgetError
+from ...metric_names import is_split
 from ...protocol.folders import is_journal
 from .detect import detect
 from .event_file import glance_at
 from .events import event_files, has_events
 from .folder_search import looks_like_log, own_logs
-from .subfolders import is_split, run_of
+from .subfolders import run_of
 from .trainer_folder import has_launches
 
 _DEEPEST = 8

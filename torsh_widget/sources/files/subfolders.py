@@ -2,18 +2,13 @@
 
 from collections.abc import Collection
 
-Folder = tuple[str, ...]  # its path from the folder that was opened
+from ...metric_names import is_split, is_training_split
 
-_TRAINING = ("train", "training")
-_COMPANIONS = ("val", "valid", "validation", "eval", "evaluation", "dev", "test", "metrics")
+Folder = tuple[str, ...]  # its path from the folder that was opened
 
 
 def prefix_of(folder: Folder) -> str:
     return "".join(f"{part}/" for part in folder)
-
-
-def is_split(name: str) -> bool:
-    return name.lower() in _TRAINING + _COMPANIONS
 
 
 def run_of(folder: Folder, tag: str | None, with_events: Collection[Folder]) -> Folder:
@@ -29,4 +24,4 @@ def run_of(folder: Folder, tag: str | None, with_events: Collection[Folder]) -> 
 
 def follows_training(folder: Folder) -> bool:
     """Whether the folder restarts when its run's training does, and not by itself."""
-    return bool(folder) and folder[-1].lower() in _COMPANIONS
+    return bool(folder) and is_split(folder[-1]) and not is_training_split(folder[-1])

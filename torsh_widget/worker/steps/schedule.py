@@ -25,6 +25,7 @@ class Schedule:
         self._opening_steps: dict[str, set[int]] = {}  # by name, until then
         self.nodes: dict[int, str] = {}
         self.stage: int | None = None
+        self.may_be_alone = False
         self.loader_length: int | None = None
         self.zipped_pass: LoaderPass | None = None  # if it is shorter, it ends the epoch
         self.passes = 0
@@ -57,6 +58,7 @@ class Schedule:
             total = round(min(steps, MAX_STEP)) if self._last_step <= steps + length else None
         plan = Plan(self.first_step, total, self.total_epochs, dict(self.nodes))
         plan.epoch_steps, plan.epoch_start, plan.stage = length, self._epoch_start, self.stage
+        plan.may_be_alone = self.may_be_alone
         return plan
 
     def reach(self, step: int, *, trains: bool = False) -> None:

@@ -1,0 +1,169 @@
+"""Which run a writer's folder stands for. Writers in `train/` and `val/` share one."""
+
+import os
+import threading
+import weakref
+from pathlib import Path
+from typing import Any
+
+from ...metric_names import is_split, is_training_split
+from ...worker.interface import (
+    Publisher,
+    WorkerHandle,
+    is_disabled,
+    plain_config,
+    publisher_options,
+    unused_name,
+)
+from ..trackers.aliases import add_alias, find_run
+
+writers: "weakref.WeakSet[Seat]" = weakref.WeakSet()
+_runs: "weakref.WeakValueDictionary[tuple[int, Path, str], _FolderRun]" = weakref.WeakValueDictionary()
+_lock = threading.RLock()
+
+
+def _renew_lock() -> None:
+    global _lock
+    _lock = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_lock)
+
+
+def _alias(folder: str) -> str:
+    return f"log_dir {folder}"
+
+
+def _publisher(folder: str, wanted: str) -> Publisher:
+    """Two projects may each have a `runs/exp`, so the whole path says which run it is."""
+    if is_disabled():
+        return Publisher(wanted)
+    me = publisher_options(None, {})
+    root = me.folder
+    found = find_run(root, _alias(folder))
+    pub = Publisher(found.name if found else unused_name(root, wanted, me.rank, me.world))
+    WorkerHandle(pub).expect_no_other_ranks()
+    add_alias(root, pub.name, _alias(folder))
+    return pub
+
+
+class _FolderRun:
+    """Only writers refer to it, so it ends once they are all gone."""
+
+    def __init__(self, folder: str, name: str) -> None:
+        self.folder, self.name = folder, name
+        self.pub: Publisher | None = None
+        self.seats: weakref.WeakSet[Seat] = weakref.WeakSet()
+        self.written: set[str] = set()  # the folders whose writers have been in this attempt
+        self.settings: dict[str, Any] = {}
+        self.results: dict[str, Any] = {}
+        self.trials = 0
+
+    def open(self) -> Publisher:
+        if self.pub is None:
+            self.pub, self.written = _publisher(self.folder, self.name), set()
+            self.pub.config.update(self.settings)
+            self.pub.summary.update(self.results)
+        return self.pub
+
+    def close(self) -> None:
+        pub, self.pub = self.pub, None
+        if pub is not None:
+            pub.close()
+
+
+class Seat:
+    """One writer's part in a run. It is taken at the first value, so a rank that logs nothing has none."""
+
+    def __init__(self, log_dir: str, purge_step: int | None) -> None:
+        self._folder = log_dir.rstrip("/") if "://" in log_dir else os.path.abspath(log_dir)
+        self._cwd = os.getcwd()
+        self._purge_step = purge_step
+        self._run: _FolderRun | None = None
+        self._prefix = ""
+        self.is_taken = False
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The purge is the original's to do."""
+        return vars(self) | {"_run": None, "is_taken": False, "_purge_step": None}
+
+    def _is_part_of_parent(self, root: Path) -> bool:
+        """A lone `runs/test` is an experiment of that name, and no test split."""
+        parent, last = os.path.split(self._folder)
+        if not is_split(last):
+            return False
+        others = {seat._folder for seat in writers} - {self._folder}
+        has_company = parent in others or any(
+            os.path.dirname(other) == parent and is_split(os.path.basename(other)) for other in others
+        )
+        return is_training_split(last) or has_company or find_run(root, _alias(parent)) is not None
+
+    def _name_of(self, folder: str) -> str:
+        path = Path(folder)
+        if path.is_relative_to(self._cwd):
+            return path.relative_to(self._cwd).as_posix() if path != Path(self._cwd) else path.name or "runs"
+        return path.as_posix().replace(":/", "/").lstrip("/") or "runs"
+
+    def _find_run(self) -> _FolderRun:
+        root, folder = publisher_options(None, {}).folder, self._folder
+        if self._is_part_of_parent(root):
+            folder, split = os.path.split(folder)
+            self._prefix = f"{split}/"
+        return _runs.setdefault((os.getpid(), root, folder), _FolderRun(folder, self._name_of(folder)))
+
+    def _take(self) -> tuple[_FolderRun, Publisher]:
+        if (run := self._run) is not None and self.is_taken and (pub := run.pub) is not None:
+            return run, pub
+        with _lock:
+            run = self._run = self._run or self._find_run()
+            purge, self._purge_step = self._purge_step, None
+            if self._prefix and not is_training_split(self._prefix[:-1]):
+                purge = None  # the training's restart covers its validation
+            if purge is not None and self._folder in run.written:
+                run.close()
+            pub = run.open()
+            if purge is not None:
+                WorkerHandle(pub).supersede_from(purge)
+            run.seats.add(self)
+            run.written.add(self._folder)
+            self.is_taken = True
+            return run, pub
+
+    def record(self, values: dict[str, Any], step: int | None) -> None:
+        run, pub = self._take()
+        if self._prefix:
+            values = {f"{self._prefix}{tag}": value for tag, value in values.items()}
+        for declared in run.results.keys() & values.keys():  # a result whose curve goes on was a placeholder
+            del run.results[declared], pub.summary[declared]
+        pub.log(values, step=step)
+
+    def record_trial(self, settings: dict[str, Any], results: dict[str, Any], name: str | None) -> None:
+        """Settings that contradict the run's are of another trial, which gets a run of its own."""
+        run, pub = self._take()
+        settings = plain_config(settings)
+        results = {f"{self._prefix}{tag}": value for tag, value in results.items()}
+        if all(repr(run.settings.get(key, value)) == repr(value) for key, value in settings.items()):
+            run.settings |= settings
+            run.results |= results
+            pub.config.update(settings)
+            pub.summary.update(results)
+            return
+        run.trials += 1
+        me = publisher_options(None, {})
+        wanted = f"{pub.name}/{name or f'trial-{run.trials + 1}'}"
+        free = wanted if is_disabled() else unused_name(me.folder, wanted, me.rank, me.world)
+        with Publisher(free, config=settings) as trial:
+            trial.summary.update(results)
+
+    def flush(self) -> None:
+        if self._run is not None and (pub := self._run.pub) is not None:
+            pub.flush()
+
+    def leave(self) -> None:
+        with _lock:
+            self.is_taken = False
+            if (run := self._run) is not None:
+                run.seats.discard(self)
+                if not run.seats:
+                    run.close()
