@@ -87,6 +87,8 @@ def test_a_resume_from_a_checkpoint_replaces_the_steps_after_it():
     train([1.0, 2.0, 9.0, 9.0], id="x")
     with wandb.init(project="p", id="x", resume="allow"):
         wandb.log({"loss": 3.0}, step=2)
+        wandb.log({"acc": 0.5})
+    assert curve("p/x", "acc") == {2: 0.5}
     train([4.0], id="x", resume="allow")
     assert curve("p/x") == {0: 1.0, 1: 2.0, 2: 3.0, 3: 4.0}
     train([5.0], resume_from="x?_step=0")
@@ -167,6 +169,14 @@ def test_settings_come_from_wandbs_files_and_a_sweep_has_the_last_word(monkeypat
     with wandb.init(config={"lr": 0.1, "bs": 8}) as run:
         run.config.update({"lr": 0.2})
         assert dict(run.config) == {"epochs": 3, "bs": 8, "lr": 0.5}
+
+
+def test_a_late_value_counts_in_the_summary_as_it_does_in_the_curve():
+    with wandb.init(project="p", name="n"):
+        wandb.define_metric("acc", summary="max")
+        wandb.log({"acc": 0.5}, step=10)
+        wandb.log({"acc": 0.75}, step=5)
+    assert tw.load("p/n").summary == {"acc/max": 0.75}
 
 
 def test_define_metric_gives_the_best_end():

@@ -10,6 +10,7 @@ from typing import Any
 
 from typing_extensions import Self
 
+from ...metric_names import is_training_loss
 from ...protocol.labels import Change
 from ...protocol.relabelling import relabel
 from ...worker.interface import Publisher, WorkerHandle, is_disabled
@@ -51,6 +52,7 @@ class Run:
         self._why_silent: str | None = None
         self._counter, self._watch, self._lock = StepCounter(), ModelWatch(), threading.RLock()
         self._in_step: set[str] = set()
+        self._may_roll_back = self.resumed
         if identity.earlier is not None:
             self._go_on_from(identity.earlier)
         self.starting_step = self._counter.step
@@ -169,13 +171,17 @@ class Run:
             raise TypeError(f"wandb.log takes a dict, not a {type(data).__name__}")
         values, stated = logged_values(data), None if step is None else int(step)
         with self._lock:
+            if self._may_roll_back and any(map(is_training_loss, values)):
+                self._may_roll_back = False
+                if stated is not None:  # the job may have gone back to a checkpoint
+                    self._counter.step = min(self._counter.step, stated)
             before = self._counter.step
             placed = self._counter.place(stated, commit)
             if placed > before:
                 self._end_step(before)
             self._record(values | self._watch.take(), placed)
+            self.summary._note_logged(values)
             if placed >= before:
-                self.summary._note_logged(values)
                 texts = {name: value for name, value in data.items() if isinstance(value, str)}
                 self.summary._values.update(texts, _step=placed)
                 self._in_step.update(values)
