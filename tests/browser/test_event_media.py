@@ -31,6 +31,10 @@ def test_a_card_that_counts_epochs_says_when_its_item_was_logged(open_notebook, 
     _, monitor = show(open_notebook, str(tmp_path / "fit"))
     monitor.open_tab("Media")
     expect(card(monitor, "by epoch")).to_contain_text("Logged at training step 79.")
+    said, size = (
+        card(monitor, "by epoch").locator(part).first.bounding_box() for part in (".said", ".about")
+    )
+    assert said["y"] >= size["y"] + size["height"]
     expect(card(monitor, "by epoch").locator(".earlier")).to_be_hidden()
     expect(card(monitor, "by step")).to_contain_text("step 79")
     expect(card(monitor, "by step")).not_to_contain_text("Logged at")

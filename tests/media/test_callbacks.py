@@ -99,13 +99,47 @@ def test_the_trainers_metrics_lose_their_media_and_the_run_outlasts_later_callba
             trainer.log_metrics(split, metrics)
             trainer.save_metrics(split, metrics)
         trainer.save_state()
+        with tw.Publisher("job") as own:
+            own.summary["acc"] = trainer.evaluate()["eval_acc"]
         """
     )
     run = loaded("job")
     assert (run.status, samples("job"), run.series("score").to_dict()) == ("finished", [[4, "end"]], {4: 3})
     steps = {name: list(run.media(name)["step"]) for name in ("eval_gens", "eval_deep/one", "test_gens")}
-    assert steps == {"eval_gens": [2, 4], "eval_deep/one": [2, 4], "test_gens": [4]}
+    assert steps == {"eval_gens": [2, 4, 4], "eval_deep/one": [2, 4, 4], "test_gens": [4, 4]}
     assert "'eval_gens' is not recorded, since no training is under way" in errors
+    assert ("'test_gens' is not recorded" in errors, run.summary["acc"]) == (False, 0.5)
+
+
+def test_an_evaluation_as_the_trainer_starts_has_one_step_and_no_notice(execute, tmp_path):
+    execute(
+        f"""
+        import torch, transformers
+        from torsh_widget.integrations import log
+        from torsh_widget.integrations.huggingface import TorshCallback
+
+        class Model(torch.nn.Linear):
+            def forward(self, x, labels):
+                return dict(loss=super().forward(x).sum(), logits=x)
+
+        class Sampler(transformers.TrainerCallback):
+            def on_evaluate(self, args, state, *_, **__):
+                log(sample=tw.Text(str(state.global_step)))
+
+        options = transformers.TrainingArguments(
+            {str(tmp_path)!r}, num_train_epochs=2, eval_strategy="epoch", save_strategy="epoch",
+            eval_on_start=True, report_to=[], use_cpu=True,
+        )
+        data = [dict(x=torch.ones(1), labels=torch.ones(1))] * 16
+        for checkpoint in (None, {str(tmp_path / "checkpoint-2")!r}):
+            transformers.Trainer(
+                Model(1, 1), options, train_dataset=data, eval_dataset=data,
+                callbacks=[TorshCallback("job"), Sampler()],
+            ).train(checkpoint)
+        """
+    )
+    assert samples("job") == [[0, "0"], [2, "2"], [2, "2"], [4, "4"]]
+    assert "replaces the training's" not in repr(loaded())
 
 
 def test_keras_records_what_later_callbacks_log(execute, tmp_path, monkeypatch):

@@ -36,7 +36,7 @@ CASES = {
     "the same in one file": ([*OLD, *launch("1", [0], 20, "new", is_text_first=True)], [(0, "new")]),
     "a sample of the checkpoint": (
         [*OLD, ("2", text(1, "new", 19)), ("2", scalar(2, 1, at=20))],
-        [*texts("old", 0, 1), (1, "new")],
+        [*texts("old", 0, 1), (1, "new"), (2, "old")],
     ),
     "a rate before the loss": (
         [*OLD, ("2", text(0, "new", 18)), ("2", scalar(0, 1, "lr", 19)), ("2", scalar(0, 1, at=20))],

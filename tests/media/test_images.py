@@ -191,18 +191,18 @@ def test_a_mask_or_map_beside_a_picture_has_its_own_range():
     assert "log them apart" in logged(tw.Image([signed, RGB / 255]))[1][0]
 
 
-def test_after_a_resume_the_remark_names_the_range():
+def test_after_a_resume_only_a_range_that_is_not_plain_has_a_remark():
     with tw.Publisher("job") as pub:
-        pub.log(loss=0.5, x=tw.Image(RGB / 127.5 - 1))
+        pub.log(loss=0.5, x=tw.Image(RGB / 255))
     with tw.Publisher("job", start_step=1) as pub:
         for _ in range(2):
-            pub.log(loss=0.5, x=tw.Image(RGB / 255), stated=tw.Image(RGB / 255, value_range=(0, 1)))
+            pub.log(loss=0.5, x=tw.Image(RGB / 127.5 - 1), plain=tw.Image(RGB / 255))
     before, first, second = (value.remark for value in loaded().media("x")["value"])
-    assert "scale of -1 to 1" in before
+    assert before is None
     assert "after a restart" in first
-    assert "scale of 0 to 1" in first
-    assert "scale of 0 to 1" in second
-    assert loaded().media("stated")["value"][0].remark is None
+    assert "scale of -1 to 1" in first
+    assert "scale of -1 to 1" in second
+    assert loaded().media("plain")["value"][0].remark is None
 
 
 def test_a_legend_outside_the_figure_is_kept():

@@ -44,7 +44,7 @@ def test_a_warning_names_the_users_line_and_stays_in_the_run():
     assert len(caught) == 3
     assert {(one.filename, one.lineno) for one in caught} == {(__file__, caught[0].lineno)}
     assert texts() == ["a"]
-    with pytest.warns(tw.TorshWidgetWarning, match="'x'.*'bad'.*'odd'"):
+    with pytest.warns(tw.TorshWidgetWarning, match="(?s)'x'.*'bad'.*'odd'"):
         tw.load("job")
 
 

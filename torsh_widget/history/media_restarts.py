@@ -32,13 +32,30 @@ def cut_of(history: History, attempt: RankAttempt, name: str) -> Cut:
     if attempt.superseded_from > LAST:
         return Cut()
     known: dict[tuple[int, str], tuple[object, Cut]] = history.summary("cuts of media", dict)
-    key, news = (attempt.stream.id, name), (len(attempt.stream.received), attempt.stream.media_count)
+    step = _first_abandoned(history, attempt, name)
+    key, news = (attempt.stream.id, name), (len(attempt.stream.received), attempt.stream.media_count, step)
     if key not in known or known[key][0] != news:
-        known[key] = news, _cut_of_training(history, attempt, name)
+        known[key] = news, _cut_of_training(history, attempt, name, step)
     return known[key][1]
 
 
-def _cut_of_training(history: History, attempt: RankAttempt, name: str) -> Cut:
+def _first_abandoned(history: History, attempt: RankAttempt, name: str) -> int:
+    """An item at the very step of a resume may be the checkpoint's own, so it stays until it is made anew."""
+    step, stream = attempt.superseded_from, attempt.stream
+    restarts = [
+        later.stream
+        for rank in {attempt.rank, history.ranks[0]}  # the restart may no longer have its rank
+        for later in history.attempts(rank)
+        if later.stream.attempt > stream.attempt and later.stream.subfolder == stream.subfolder
+        if not later.only_adds
+    ]
+    if any(one.hello and one.hello.purges and one.plan.first_step == step for one in restarts):
+        return step  # the job has asked for that step to be dropped
+    tables = (table for one in restarts for table in one.media.get(name, {}).values())
+    return step if any(len(table.read(step, step)) for table in tables) else step + 1
+
+
+def _cut_of_training(history: History, attempt: RankAttempt, name: str, first_abandoned: int) -> Cut:
     step, subfolder = attempt.superseded_from, attempt.stream.subfolder
     starts = (
         one.stream.plan.first_step
@@ -48,10 +65,10 @@ def _cut_of_training(history: History, attempt: RankAttempt, name: str) -> Cut:
     if all(first is None or step <= first for first in starts):  # the training began anew
         return Cut(FIRST)
     if (clock := clock_of(history, attempt)) is None:
-        return Cut(step)
+        return Cut(first_abandoned)
     if _is_apart(clock, name):
         return Cut(FIRST, clock.reached(step))
-    return Cut(step, clock.began if step > clock.span[0] else -math.inf)
+    return Cut(first_abandoned, clock.began if step > clock.span[0] else -math.inf)
 
 
 def _made_again_from(history: History, attempt: RankAttempt, name: str) -> int:

@@ -55,7 +55,7 @@ class TorshCallback(_transformers.TrainerCallback):  # type: ignore[misc,name-de
             config=_settings(args, model),
             loop=loop,
         )
-        self._step = state.global_step + 1
+        self._step = state.global_step
         recorder.at_current_step = lambda log: log(max(self._step, state.global_step))
         if pub is None or loop is None:  # other libraries call these hooks from loops of their own
             return
@@ -114,7 +114,8 @@ class TorshCallback(_transformers.TrainerCallback):  # type: ignore[misc,name-de
         values = {name: logs[name] for name in logs if name not in self._measured and _is_number(logs[name])}
         media = split_media(logs)[0]
         self._logged_media = frozenset(media)
-        self._recorder.log(values | media, state.global_step)
+        self._recorder.log(values, state.global_step)
+        self._log_media(media, args, state)
         for entry in state.log_history[-1:] if media else ():  # a checkpoint stores these as JSON
             take_media(entry)
 
@@ -123,16 +124,20 @@ class TorshCallback(_transformers.TrainerCallback):  # type: ignore[misc,name-de
         """The progress table is given this very dict next, and then the caller of `evaluate`."""
         self._interlude()
         media = take_media(metrics or {})
-        self._log_media({name: media[name] for name in media if name not in self._logged_media}, state)
+        self._log_media({name: media[name] for name in media if name not in self._logged_media}, args, state)
 
     @harmless
     def on_predict(self, args: Any, state: Any, control: Any, metrics: Any = None, **_: Any) -> None:
         self._interlude()
-        self._log_media(take_media(metrics or {}), state)
+        self._log_media(take_media(metrics or {}), args, state)
 
-    def _log_media(self, media: dict[str, Any], state: Any) -> None:
-        if media:
-            self._recorder.log(media, state.global_step)
+    def _log_media(self, media: dict[str, Any], args: Any, state: Any) -> None:
+        recorder, step = self._recorder, state.global_step
+        if media and recorder.pub is None and step == self._step:  # the model that this callback saw trained
+            best = getattr(state, "best_global_step", None) if args.load_best_model_at_end else None
+            recorder.add_to_finished(media, best or step)
+        elif media:
+            recorder.log(media, step)
 
     @harmless
     def _interlude(self, *_: Any, **__: Any) -> None:

@@ -15,6 +15,7 @@ from .metrics_media import split_media
 __all__: list[str] = []
 
 _FOR_EVER = 10**15
+_WHERE_TO = ("dir", "node_id", "bind", "relay", "key")
 _OUTSIDE_A_FIT = (
     "is not recorded, since no training is under way. Log it before the training ends, as from a callback's "
     "on_train_end"
@@ -40,6 +41,7 @@ class Recorder:
         # It passes the framework's current step to a function. Without it, the Publisher's count holds.
         self.at_current_step: Callable[[Callable[[int], None]], None] | None = None
         self._shift = 0
+        self._has_finished = False  # the latest fit was recorded, and ended well
         self._exit_watch: LoopExitWatch | None = None
 
     def begin(
@@ -61,6 +63,7 @@ class Recorder:
         if (exit_watch := self._exit_watch) is not None:
             exit_watch.give_up()
         self.end()
+        self._has_finished = False
         totals = {"total_steps": _finite(total_steps), "total_epochs": _finite(total_epochs)}
         options = {"start_step": start_step, **totals, **facts, **self.options}
         try:
@@ -94,6 +97,17 @@ class Recorder:
             for name in split_media(values)[0]:
                 self.warner.warn(("outside a fit", name), f"{name!r} {_OUTSIDE_A_FIT}")
 
+    def add_to_finished(self, media: Mapping[str, Any], step: int) -> None:
+        """Reopen the run for an evaluation's media, unless that could disturb a Publisher or other ranks."""
+        latest = self.latest if self._has_finished else None
+        if latest is None or (handle := WorkerHandle(latest)).world_size > 1 or handle.has_successor():
+            self.log(media, step)
+            return
+        options = {option: self.options[option] for option in _WHERE_TO if option in self.options}
+        self.latest = Publisher(latest.name, rank=0, world_size=1, info=False, **options)
+        with self.latest as pub:
+            pub.log(media, step=step + self._shift)
+
     def log_for_user(self, values: Any, more: dict[str, Any], step: int | None) -> None:
         """For `integrations.log`. A stated `step` is the run's."""
         if (pub := self.pub) is None:
@@ -123,6 +137,7 @@ class Recorder:
         pub, self.pub, self.at_current_step = self.pub, None, None
         if pub is not None:
             WorkerHandle(pub).close(error)
+            self._has_finished = error is None
         self.cleanup.close()
         if (exit_watch := self._exit_watch) is not None:  # last, so that `begin` waits for its `end`
             self._exit_watch = None

@@ -19,6 +19,7 @@ class RowKind(NamedTuple):
     is_training: bool
     is_evaluation: bool
     has_position: bool  # one of the names gives the row's step or its epoch
+    is_media: bool = False  # it has no number
 
 
 @lru_cache(maxsize=1024)
@@ -171,7 +172,7 @@ class StepNumbering:
             curve.highest = curve.latest = curve.stated = stated  # the usual case, which every step pays for
             return stated
         step = stated
-        if now is not None and self._counts_within_epochs(kind, curve, stated, now):
+        if now is not None and self._counts_within_epochs(kind, curve, stated, now, current):
             step = self._within_epoch(kind, stated, now, current, None if loader_epoch is None else current)
         elif now is not None and not kind.is_evaluation:
             if kind.is_training and curve is not None and curve.epoch is not None and now > curve.epoch:
@@ -188,7 +189,9 @@ class StepNumbering:
         curve.stated = stated
         return step
 
-    def _counts_within_epochs(self, kind: RowKind, curve: _Curve | None, stated: int, epoch: int) -> bool:
+    def _counts_within_epochs(
+        self, kind: RowKind, curve: _Curve | None, stated: int, epoch: int, current: int | None
+    ) -> bool:
         if self._within_epochs or (curve is not None and curve.counts_within_epochs):
             return True
         if curve is not None and curve.starts_again(stated, epoch):
@@ -206,7 +209,16 @@ class StepNumbering:
             may_be_batch = stated <= self._longest_epoch or not kind.is_evaluation
             return may_be_batch and stated < self.epochs.offset(epoch)
         is_first = not self.epochs.has_steps and not kind.is_evaluation
-        return is_first and stated < self.epochs.offset(epoch)  # a resumed attempt
+        return is_first and self._is_batch_after_resume(kind, stated, epoch, current)
+
+    def _is_batch_after_resume(self, kind: RowKind, stated: int, epoch: int, current: int | None) -> bool:
+        """A loss's step below the attempt's start is a batch. Another name's may count epochs or nothing."""
+        start = self.epochs.offset(epoch)
+        if stated >= start or kind.is_training:
+            return stated < start
+        done = 0 if current is None else current - start
+        counts_epochs = stated - epoch in (0, 1) and (kind.is_media or done > 0)
+        return stated >= done and not counts_epochs
 
     def _within_epoch(
         self, kind: RowKind, stated: int, epoch: int, current: int | None, counted: int | None

@@ -8,7 +8,7 @@ import numpy as np
 
 from .. import wording
 from ..history.media import attempts_with_media
-from ..history.media_restarts import clock_apart, kept_steps
+from ..history.media_restarts import clock_apart, cut_of, kept_steps
 from ..history.points import FIRST, LAST, Steps
 from ..history.restarts import RankAttempt
 from ..history.store import History
@@ -66,8 +66,7 @@ def _kept(history: History, attempt: RankAttempt, later: list[RankAttempt]) -> d
     if not later and attempt.superseded_from > LAST:
         return {}
     known: dict[int, tuple[object, dict[str, tuple[Steps, bool]]]] = history.summary("kept media", dict)
-    untrained = [] if stream.plan.first_step is not None and not attempt.only_adds else later
-    news = len(stream.received), [one.stream.media_count for one in (attempt, *untrained)]
+    news = len(stream.received), stream.media_count, [cut_of(history, attempt, name) for name in stream.media]
     if stream.id not in known or known[stream.id][0] != news:
         found = {}
         for name, tables in stream.media.items():

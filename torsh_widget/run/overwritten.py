@@ -38,7 +38,8 @@ def overwrites(history: History) -> dict[int, list[Overwrite]]:
 
 def _of_rank(history: History, attempt: RankAttempt) -> Iterator[Overwrite]:
     first_step = attempt.stream.plan.first_step
-    until = LAST if attempt.only_adds or first_step is None else first_step - 1
+    # The step before a training's first is its checkpoint's, which it may well evaluate again.
+    until = LAST if attempt.only_adds or first_step is None else first_step - 2
     until = min(until, attempt.superseded_from - 1)
     if attempt_span(attempt, None, last=until) is None:
         return

@@ -344,7 +344,8 @@ class Run:
 
     def _warn_of_losses(self, stacklevel: int = 3) -> None:
         if losses := self._state.losses():
-            warnings.warn(" ".join(losses), TorshWidgetWarning, stacklevel=stacklevel)
+            text = losses[0] if len(losses) == 1 else "\n- ".join([f"{len(losses):,} warnings:", *losses])
+            warnings.warn(text, TorshWidgetWarning, stacklevel=stacklevel)
 
     def close(self) -> None:
         """Stop following the job. What has arrived can still be read."""

@@ -69,6 +69,9 @@ class WorkerHandle:
     def is_watched(self) -> bool:
         return self._session.timer.watched is not None
 
+    def has_successor(self) -> bool:
+        return self._session.has_successor()
+
     def current_step(self) -> int | None:
         """The step under way or just done. None before the first."""
         self._session.assigner.assign_queued()

@@ -84,6 +84,7 @@ class Session:
         self._sender: Sender | None = None
         self._media: MediaWriter | None = None
         self._stopped = False
+        self._attempt = 0
         self._process = os.getpid()
         self.is_in_with_block = False  # a new Publisher of the same name then leaves it open
         self.is_closed_by_user = False  # or else the run ends as the last cell that used it did
@@ -96,6 +97,15 @@ class Session:
     def begin_timing(self) -> StepTimer:
         """Hand the timer to the training thread, which then gives each `log` call its step itself."""
         return self.assigner.stop_queueing()
+
+    def has_successor(self) -> bool:
+        """Whether another Publisher has the run open in this process, or has opened it since."""
+        folder = self.options.folder
+        if any(other.is_recording and other.options.folder == folder for other in _sessions[:]):
+            return True
+        with suppress(OSError):
+            return any(journal.attempt > self._attempt for journal in folders.journals_in(folder))
+        return False
 
     def start(self) -> None:
         me = self.options
@@ -117,6 +127,7 @@ class Session:
             if has_rival:
                 warn_of_rival(self.warner)
         journal = folders.JournalName(attempt, me.rank, me.world, secrets.randbits(64))
+        self._attempt = attempt
         self._rivals = RivalWatch(me.folder, journal, marks, self.warner)
         if attempt:
             self.schedule.earlier = earlier_attempts(me.folder, journal)

@@ -206,6 +206,7 @@ export function makeMediaCard(key, context) {
     const text = waitsFor || (loggedAt === null ? "" : `Logged at training ${stepLabel(loggedAt)}.`);
     shown = showing;
     element.classList.toggle("waits", waits);
+    element.classList.toggle("counts-apart", loggedAt !== null);
     [stage.hidden, instead.hidden, said.hidden] = [!showing, Boolean(showing), !showing || !text];
     setText(showing ? said : instead, text);
     setText(showing ? instead : said, "");

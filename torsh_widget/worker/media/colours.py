@@ -81,11 +81,12 @@ def as_bytes(
         elif dtype in ("bool", "uint8"):
             reading = _UNIT if dtype == "bool" else _BYTES
         else:
-            remarks += _remarks_on_restart(sort, context)
+            is_anew = context.is_resumed and sort not in context.memory
             reading = _chosen(values, sort, context)
+            if is_anew and not _is_plain(reading, dtype):
+                remarks.append("The range was chosen anew after a restart, so earlier pictures may differ.")
             _check_members(members, reading, dtype, context)
-        is_guessed = stated is None and dtype not in ("bool", "uint8")
-        remarks += _remarks(values, reading, dtype, names_range=is_guessed and context.is_resumed)
+        remarks += _remarks(values, reading, dtype)
         if stated is None and dtype != "bool":
             remarks += _check_darkness(members, reading, sort, context)
         for index in indices:
@@ -178,10 +179,8 @@ def _check_darkness(batches: Sequence[Array], reading: _Reading, sort: str, cont
     return [f"It is {doubt}."]
 
 
-def _remarks_on_restart(sort: str, context: Context) -> list[str]:
-    if context.is_resumed and sort not in context.memory:
-        return ["The range was chosen anew after a restart, so earlier pictures may have another."]
-    return []
+def _is_plain(reading: _Reading, dtype: str) -> bool:
+    return reading == (_UNIT if dtype in ("float", "bool") else _BYTES)
 
 
 def _own_reading(values: _Values, dtype: str) -> tuple[_Reading, bool]:
@@ -230,16 +229,15 @@ def _chosen(values: _Values, sort: str, context: Context) -> _Reading:
     return chosen
 
 
-def _remarks(values: _Values, reading: _Reading, dtype: str, *, names_range: bool) -> list[str]:
+def _remarks(values: _Values, reading: _Reading, dtype: str) -> list[str]:
     has, remarks = f"Values from {values.low:.4g} to {values.high:.4g}", []
-    is_plain = reading == (_UNIT if dtype in ("float", "bool") else _BYTES)
     if reading == _LABELS:
         remarks.append(f"{has} are drawn as labels: {masks.LEGEND}.")
     elif reading.ends is None:
         remarks.append(f"{has} are stretched from black to white.")
     elif values.low < reading.ends[0] or values.high > reading.ends[1]:
         remarks.append(f"{has} are clipped to {reading.words}, which is drawn from black to white.")
-    elif names_range or not is_plain:
+    elif not _is_plain(reading, dtype):
         remarks.append(f"{has} are drawn on a scale of {reading.words}, from black to white.")
     if values.not_finite:
         remarks.append(f"Pixels that are NaN or infinite are magenta: {values.not_finite:,}.")

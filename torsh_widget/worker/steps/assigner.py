@@ -146,6 +146,8 @@ class StepAssigner:
         if items:
             for item in items:
                 item.step = step
+            if stated is None:
+                self.media.note_stepless(items, step)
         if stated is None and kind.is_training:
             self._displaced.note_loss(step)
         elif stated is None and before is not None and step > before:
@@ -161,6 +163,7 @@ class StepAssigner:
         if self.rerun.is_due:
             self.rerun.check(logged)
             self._stepless.note(logged, step, is_stated=stated is not None)
+            self.media.numbers_state_steps |= stated is not None
 
     def check_at_end(self) -> None:
         with self._lock:

@@ -42,18 +42,17 @@ class MediaSteps:
         self._own = StepNumbering(GlobalSteps(schedule.start_step))
         self._counted: list[LoggedItem] = []
         self._has_counted = self._has_stated = False
+        self.numbers_state_steps = False
         self._leading: dict[str, int] = {}  # names that came before their step's numbers, with that step
         self._before_loss: dict[str, int] = {}  # those that came only before its loss
-        self._stepless: LoggedItem | None = (
-            None  # the first that may stand beside an item of an earlier training
-        )
+        self._stepless: LoggedItem | None = None  # the first that may stand among an earlier training's
 
     def place(self, items: Sequence[LoggedItem], stated: int | None, epoch: float | None, at: float) -> None:
         """For a call with no number in it."""
         timer, logged = self._timer, tuple(dict.fromkeys(item.name for item in items))
         if not logged:
             return
-        kind = kind_of(logged)._replace(is_training=False)
+        kind = kind_of(logged)._replace(is_training=False, is_media=True)
         is_alone = self._is_alone()
         if stated is not None:
             numbering = self._numbering.beside(self._own)
@@ -66,13 +65,19 @@ class MediaSteps:
             step = self._step_under_way(logged, is_evaluation=kind.is_evaluation)
             if timer.watched is not None:
                 timer.watched.if_batch_is_trained(partial(self._move, items))
-        if stated is None and self._stepless is None and step == self._schedule.start_step:
-            earlier = self._schedule.earlier.media_names
-            self._stepless = next((item for item in items if item.name in earlier), None)
+        if stated is None and not (is_alone and self._has_stated):
+            self.note_stepless(items, step)
         if is_alone:
             timer.activity.last_progress = at
         for item in items:
             item.step = step
+
+    def note_stepless(self, items: Sequence[LoggedItem], step: int | None) -> None:
+        """In a reopened run, this attempt's count is not the training's, unless it follows a stated step."""
+        if self._stepless is None and (step == self._schedule.start_step or not self.numbers_state_steps):
+            earlier = self._schedule.earlier
+            misplaced = (item for item in items if earlier.logged or item.name in earlier.media_names)
+            self._stepless = next(misplaced, None)
 
     def _move(self, items: Sequence[LoggedItem], step: int) -> None:
         for item in items:
@@ -118,11 +123,11 @@ class MediaSteps:
 
     def check_reopened(self) -> None:
         """For the end of an attempt that has not trained."""
-        if (item := self._stepless) is not None and not (self._schedule.start_step or self._has_stated):
+        if (item := self._stepless) is not None and not self._schedule.start_step:
             self._warner.warn(
                 "media with no step",
                 f"{item.name!r:.80} was logged with no step in a reopened run, so it is counted from "
-                f"step {item.step:,}, and stands beside the training's items of those steps. State step=",
+                f"step {item.step:,}, as if it were made that early in the training. State step=",
                 in_run=True,
                 site=item.site,
             )
