@@ -42,7 +42,8 @@ def test_an_evaluation_with_a_loader_is_told_of_media_with_no_step(name, numbers
         for _ in pub.batches(range(20)):
             pub.log(loss=1.0, x=tw.Text("a"))
     with warnings_told() as told, tw.Publisher("job", info=False) as pub:
-        list(pub.batches(range(4)))
+        for _ in pub.batches(range(4)):
+            pub.log(guess=tw.Text("a"), step=step)
         pub.log({name: tw.Text("final"), **numbers}, step=step)
     words = f"{name!r} was logged with no step in a reopened run"
     assert (words in "".join(told), words in repr(loaded())) == (step is None, step is None)

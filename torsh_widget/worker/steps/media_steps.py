@@ -12,6 +12,7 @@ from .schedule import Schedule
 from .timer import StepTimer
 
 _MOST_COUNTED = 100_000
+_MOST_TOLD = 5
 
 
 @dataclass(slots=True, eq=False)
@@ -45,7 +46,7 @@ class MediaSteps:
         self.numbers_state_steps = False
         self._leading: dict[str, int] = {}  # names that came before their step's numbers, with that step
         self._before_loss: dict[str, int] = {}  # those that came only before its loss
-        self._stepless: LoggedItem | None = None  # the first that may stand among an earlier training's
+        self._stepless: dict[str, LoggedItem] = {}  # each name's first, which may be misplaced if reopened
 
     def place(self, items: Sequence[LoggedItem], stated: int | None, epoch: float | None, at: float) -> None:
         """For a call with no number in it."""
@@ -74,10 +75,12 @@ class MediaSteps:
 
     def note_stepless(self, items: Sequence[LoggedItem], step: int | None) -> None:
         """In a reopened run, this attempt's count is not the training's, unless it follows a stated step."""
-        if self._stepless is None and (step == self._schedule.start_step or not self.numbers_state_steps):
-            earlier = self._schedule.earlier
-            misplaced = (item for item in items if earlier.logged or item.name in earlier.media_names)
-            self._stepless = next(misplaced, None)
+        earlier = self._schedule.earlier
+        if earlier.attempt is None or (step != self._schedule.start_step and self.numbers_state_steps):
+            return
+        for item in items:
+            if len(self._stepless) < _MOST_TOLD and (earlier.logged or item.name in earlier.media_names):
+                self._stepless.setdefault(item.name, item)
 
     def _move(self, items: Sequence[LoggedItem], step: int) -> None:
         for item in items:
@@ -123,9 +126,9 @@ class MediaSteps:
 
     def check_reopened(self) -> None:
         """For the end of an attempt that has not trained."""
-        if (item := self._stepless) is not None and not self._schedule.start_step:
+        for item in () if self._schedule.start_step else self._stepless.values():
             self._warner.warn(
-                "media with no step",
+                ("media with no step", item.name),
                 f"{item.name!r:.80} was logged with no step in a reopened run, so it is counted from "
                 f"step {item.step:,}, as if it were made that early in the training. State step=",
                 in_run=True,
