@@ -4,7 +4,8 @@ The names in ``__all__`` are the public API. The modules behind them are private
 """
 
 from importlib import import_module
-from typing import TYPE_CHECKING
+
+TYPE_CHECKING = False  # every process under `torsh-widget run` may import this, and `typing` is slow
 
 if TYPE_CHECKING:
     from .analysis.finding import Finding

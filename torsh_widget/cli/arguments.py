@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any, NoReturn
 
 from .. import wording
-from . import commands, managing
+from . import commands, launching, managing
 from .messages import PROGRAM
 
 _MOST_WORKERS = 64
@@ -50,6 +50,14 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"{self.prog}: {wording.printable(message)}. See `{self.prog} --help`.\n")
 
 
+class _Command(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, namespace: Any, values: Any, *_: Any) -> None:
+        words = values[1:] if values[:1] == ["--"] else values
+        if not words or not words[0]:
+            parser.error("give the command after --, as in `-- python train.py`")
+        setattr(namespace, self.dest, words)
+
+
 def parser() -> argparse.ArgumentParser:
     layout = argparse.RawDescriptionHelpFormatter
     description = "Look at training runs from the terminal."
@@ -64,6 +72,14 @@ def parser() -> argparse.ArgumentParser:
         )
         added.set_defaults(command=command)
         return added
+
+    purpose = "start a command, and record the training of a script that has no line of ours"
+    run = add("run", launching.run, purpose, "--name resnet -- torchrun --nproc-per-node 8 train.py")
+    run.usage = "%(prog)s [-h] [--name NAME] [--dir DIR] -- COMMAND ..."
+    run.add_argument("--name", type=_name, help="the run's name (default: a new one for each launch)")
+    run.add_argument(
+        "words", metavar="COMMAND", nargs=argparse.REMAINDER, action=_Command, help="with its arguments"
+    )
 
     demo = add("demo", commands.demo, "train a small NumPy model on several processes", "--workers 2")
     demo.add_argument("--name", type=_name, default="demo", help="the run's name (default: %(default)s)")
@@ -143,7 +159,7 @@ def parser() -> argparse.ArgumentParser:
     relay = add("relay", commands.relay, purpose, "--bind tcp://0.0.0.0:5570 --dir /data/runs")
     relay.add_argument("--bind", required=True, metavar="ADDRESS", help="where to listen, as tcp://HOST:PORT")
 
-    for user in (listing, compare, export, status, report, tag, rename, delete, relay):
+    for user in (run, listing, compare, export, status, report, tag, rename, delete, relay):
         user.add_argument("--dir", help=_DIR)
     return main
 

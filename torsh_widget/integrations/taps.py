@@ -91,8 +91,8 @@ def tap_summary_writer(module: ModuleType, publisher: CurrentPublisher) -> None:
 class _RunTap:
     """Follows one of wandb's runs. What comes before there is a Publisher is kept for it."""
 
-    def __init__(self, run: Any, publisher: CurrentPublisher) -> None:
-        self._publisher = publisher
+    def __init__(self, run: Any, publisher: CurrentPublisher, counts_steps: bool) -> None:
+        self._publisher, self._counts_steps = publisher, counts_steps
         self._told: weakref.ref[Publisher] | None = None
         self._counter = StepCounter(run.step if run.resumed else 0)
         self._metrics: list[Metric] = []
@@ -111,7 +111,7 @@ class _RunTap:
     def log(self, data: Mapping[str, Any], step: Any = None, commit: Any = None, *_: Any, **__: Any) -> None:
         placed = self._counter.place(None if step is None else int(step), commit)
         if (pub := self.publisher()) is not None:
-            _record(pub, logged_values(data), placed)
+            _record(pub, logged_values(data), placed if self._counts_steps or step is not None else None)
 
     def define(self, *args: Any, **kwargs: Any) -> None:
         self._metrics.append(metric := metric_of(*args, **kwargs))
@@ -133,8 +133,17 @@ class _RunTap:
             pub.summary.update(results)
 
 
-def tap_wandb(module: ModuleType, publisher: CurrentPublisher) -> None:
-    """`module` is `wandb`. A run of `mode="disabled"` is left alone, as that is how ranks are silenced."""
+def tap_wandb(
+    module: ModuleType,
+    publisher: CurrentPublisher,
+    *,
+    counts_steps: bool = True,
+    on_init: Callable[[], None] = lambda: None,
+) -> None:
+    """`module` is `wandb`. A run of `mode="disabled"` is left alone, as that is how ranks are silenced.
+
+    Unless it `counts_steps` as wandb does, a value that was given no step is passed on with none.
+    """
     taps: weakref.WeakKeyDictionary[Any, _RunTap] = weakref.WeakKeyDictionary()
 
     def forward(action: Callable[..., None], run: Any, /, *args: Any, **kwargs: Any) -> None:
@@ -144,7 +153,8 @@ def tap_wandb(module: ModuleType, publisher: CurrentPublisher) -> None:
     @guarded
     def begin(run: Any) -> None:
         if run is not None and run not in taps and not run.disabled:
-            taps[run] = _RunTap(run, publisher)
+            on_init()
+            taps[run] = _RunTap(run, publisher, counts_steps)
             taps[run].publisher()
 
     for method, action in {

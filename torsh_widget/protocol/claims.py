@@ -36,6 +36,10 @@ def read_claim(folder: Path, attempt: int) -> Claim | None:
         return None
 
 
+def drop_claim(folder: Path, attempt: int) -> None:
+    _path(folder, attempt).unlink(missing_ok=True)
+
+
 def claim_attempt(folder: Path, mine: Claim) -> Claimed:
     """Workers that start together see the same journals, and only their claims tell their jobs apart."""
     me, has_rival = mine.process, False

@@ -23,7 +23,7 @@ _WATCH_SECONDS = 3.0  # in which a live worker writes several heartbeats
 _GLANCE = 0.1
 _OWN_FILE = re.compile(
     r"attempt\d+-rank\d+of\d+-[0-9a-f]{16}\.(journal|endpoint|relayed|draft)|attempt\d+\.claim"
-    r"|[0-9a-f]{16}\.(media|draft|alias)|\.[0-9a-f]{16}\.part|ray-checkpoints\.(json|draft)"
+    r"|[0-9a-f]{16}\.(media|draft|alias)|\.[0-9a-f]{16}\.part|(ray-checkpoints|saved-weights)\.(json|draft)"
     rf"|{re.escape(labels.FILE)}|{re.escape(relabelling.DRAFT)}"
 )
 

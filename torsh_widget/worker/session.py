@@ -7,6 +7,7 @@ import socket
 import sys
 import time
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -61,6 +62,7 @@ _LONGEST_ERROR = 2_000
 _LONGEST_TRACEBACK = 20_000
 
 _sessions: list["Session"] = []
+before_start: list[Callable[[], None]] = []  # each is called as any attempt is about to start
 
 
 class Session:
@@ -83,6 +85,8 @@ class Session:
         self.profiler = LineProfiler(self.timer, self.outbox, options.world, self._pauses)
         self._sender: Sender | None = None
         self._media: MediaWriter | None = None
+        self.journal: Path | None = None
+        self.is_held = False  # it measures, and has yet to be started or dropped
         self._stopped = False
         self._attempt = 0
         self._process = os.getpid()
@@ -108,7 +112,9 @@ class Session:
         return False
 
     def start(self) -> None:
-        me = self.options
+        for listener in before_start:
+            listener()
+        me, self.is_held = self.options, False
         for earlier in _sessions[:]:
             same_worker = (earlier.options.folder, earlier.options.rank) == (me.folder, me.rank)
             is_replaced = same_worker and (earlier._stopped or not earlier.is_in_with_block)
@@ -133,7 +139,7 @@ class Session:
             self.schedule.earlier = earlier_attempts(me.folder, journal)
             offsets = self.schedule.earlier.epoch_offsets
             self.intake.steps.earlier = self.assigner.numbering.epochs.earlier = offsets
-        path = me.folder / str(journal)
+        path = self.journal = me.folder / str(journal)
         secret = self._find_secret()
         self.options = replace(me, secret=secret)  # where no repr shows it
         writer, keys = JournalWriter(path, self.warner), Keys.derive(secret)
@@ -238,7 +244,7 @@ class Session:
 
     @property
     def is_recording(self) -> bool:
-        return self._sender is not None and not self._stopped
+        return self.is_held or (self._sender is not None and not self._stopped)
 
     def queue_media(self, media: list[tuple[str, Media]], now: float) -> list[LoggedItem]:
         """Those that were accepted, and that still need their step."""

@@ -45,6 +45,9 @@ class WarnOnce:
             with suppress(OSError, ValueError):
                 print(f"torsh_widget: {message}", file=sys.stderr)
 
+    def silence(self, *kinds: str) -> None:
+        self._reported.update(kinds)
+
     def unexpected(self, doing: str, error: Exception) -> None:
         self.warn(f"{doing} {type(error)}", f"{doing} failed and training goes on: {error!r}")
 

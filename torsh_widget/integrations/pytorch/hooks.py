@@ -2,8 +2,8 @@
 
 import weakref
 from collections import OrderedDict
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from importlib import import_module
 from types import CodeType
@@ -36,6 +36,24 @@ class ModuleHook:
 def leave_out_of_copies(hooks: "OrderedDict[int, Any]") -> None:
     """A copied or saved module then has none of ours, which `torch.jit.script` and safe loading refuse."""
     vars(hooks)["__reduce_ex__"] = partial(_without_ours, weakref.ref(hooks))
+
+
+@contextmanager
+def taken_off(model: torch.nn.Module) -> Iterator[None]:
+    """For as long as something that cannot bear our hooks looks at the model."""
+    every = [hooks for one in model.modules() for hooks in (one._forward_pre_hooks, one._forward_hooks)]
+    before = [
+        (hooks, hooks.copy()) for hooks in every if any(isinstance(h, ModuleHook) for h in hooks.values())
+    ]
+    for hooks, had in before:
+        for key in [key for key, hook in had.items() if isinstance(hook, ModuleHook)]:
+            del hooks[key]
+    try:
+        yield
+    finally:
+        for hooks, had in before:
+            hooks.clear()
+            hooks.update(had)
 
 
 def _without_ours(hooks: Callable[[], Any], protocol: int) -> tuple[Any, ...]:

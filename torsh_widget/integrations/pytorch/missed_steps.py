@@ -19,7 +19,7 @@ class MissedSteps:
         self.backwards = 0
         self.keeps_gradients = True  # accumulating leaves them on the parameters, unless they are sharded
         self.trains_the_model = True  # the optimizer holds some of the model's parameters
-        self._warner, self._models = warner, models
+        self._warner, self.models = warner, models
         self.saw_other_update = False  # an optimizer that is not watched has stepped since
         self._longest = 0
         self._versions = 0
@@ -48,7 +48,7 @@ class MissedSteps:
             self._warn()
 
     def _weight_versions(self) -> int:
-        return sum(parameter._version for model in self._models() for parameter in model.parameters())
+        return sum(parameter._version for model in self.models() for parameter in model.parameters())
 
     def _is_accumulating(self) -> bool:
         """Accumulation leaves the weights as they are, and does not clear the gradients."""
@@ -56,7 +56,7 @@ class MissedSteps:
             return False
         if not (self.keeps_gradients and self.trains_the_model):
             return True
-        gradients = (parameter.grad for model in self._models() for parameter in model.parameters())
+        gradients = (parameter.grad for model in self.models() for parameter in model.parameters())
         return self._weight_versions() == self._versions and any(one is not None for one in gradients)
 
     def _warn(self) -> None:

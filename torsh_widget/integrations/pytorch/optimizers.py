@@ -31,6 +31,9 @@ class Slot:
         self.parameters = parameter_ids(optimizer)
         self.models = _trained(self.parameters, models)  # by index
 
+    def look_at(self, models: list[Module]) -> None:
+        self.models = _trained(self.parameters, models)
+
 
 class _Other:
     """An optimizer of a watched model that holds no slot."""

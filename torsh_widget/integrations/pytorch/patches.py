@@ -68,6 +68,8 @@ _watchers: weakref.WeakSet[Observer] = weakref.WeakSet()
 _of_thread: dict[int, weakref.ref[Observer]] = {}
 _installed: dict[str, tuple[Any, str, Any, Call]] = {}  # the owner, the name, what was there, the wrapper
 _optimizer_hooks: list[RemovableHandle] = []
+_is_kept = False
+on_scaling: list[Callable[[object], None]] = []  # each is given the loss, also where no watch is
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_of_thread.clear)
@@ -78,6 +80,18 @@ def attach(watcher: Observer, *, streams: bool = False) -> None:
         _watchers.add(watcher)
         weakref.finalize(watcher, _restore_if_unused).atexit = False
         claim_thread(watcher, threading.get_ident())
+        _install_all(streams)
+
+
+def keep_installed() -> None:
+    """For the rest of the process, so that a watch can begin within a call that is wrapped or hooked."""
+    global _is_kept
+    _is_kept = True
+    _install_all(streams=False)
+
+
+def _install_all(streams: bool) -> None:
+    with _lock:
         for target, method in _AROUND.items():
             _install(target, _around, method)
         follow_scalers()
@@ -106,7 +120,7 @@ def detach(watcher: Observer) -> None:
 
 def _restore_if_unused() -> None:
     with _lock:
-        if not list(_watchers):
+        if not (_is_kept or list(_watchers)):
             for target in list(_installed):
                 restore(target)
             while _optimizer_hooks:
@@ -176,8 +190,12 @@ runs_uncompiled(_before_any_optimizer.__code__)
 def _noting_scaler(original: Call) -> Call:
     @wraps(original)
     def wrapper(scaler: Any, *args: Any, **kwargs: Any) -> Any:
-        if not is_compiling() and (watcher := _current()) is not None:
-            watcher.note_scaler(scaler, args[0] if args else None)
+        if not is_compiling():
+            loss = args[0] if args else kwargs.get("outputs")
+            for listener in on_scaling:
+                listener(loss)
+            if (watcher := _current()) is not None:
+                watcher.note_scaler(scaler, loss)
         return original(scaler, *args, **kwargs)
 
     return wrapper

@@ -23,6 +23,9 @@ class StepNorms:
         # A generator's backward also leaves gradients on its critic, so each model's are kept at its update.
         self._applied: dict[int, dict[str, Tensor]] = {}
 
+    def expect_models(self, models: int) -> None:
+        self._each += [Norms() for _ in range(models - len(self._each))]
+
     def begin_step(self, index: int, *, after_backward: bool = False) -> None:
         """A step that is noticed only after its backward has norms only if that backward was measured."""
         self._index = index

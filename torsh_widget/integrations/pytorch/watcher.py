@@ -28,7 +28,7 @@ _STEPS_TO_REBUILD_BUCKETS = 3  # DDP asks at each forward, but communicates only
 _LOOK_FOR_STALLS_EVERY = 64  # steps
 
 
-def _alive(references: list[weakref.ref[Module]]) -> list[Module]:
+def alive(references: list[weakref.ref[Module]]) -> list[Module]:
     """An empty module takes the place of one that is gone."""
     return [Module() if (model := reference()) is None else model for reference in references]
 
@@ -50,7 +50,7 @@ class Watcher(HookedPasses):
         self._norms = StepNorms(len(watched), norms_every)
         self._worker = WorkerHandle(pub)
         self._warner = self._worker.warner
-        self._models = partial(_alive, [weakref.ref(model) for model in watched])
+        self._models = partial(alive, [weakref.ref(model) for model in watched])
         self._wrapper_of = {id(models.innermost(model)): id(model) for model in watched}
         self._ends_steps = bool(optimizers)
         self._optimizers = Optimizers(optimizers, watched)

@@ -17,6 +17,7 @@ class StepMeasurements:
     source: LoaderPass | None = None
     batches = 0
     lacks_partner = False  # a loader that was zipped with its source ran out
+    is_timed_in_part = False  # it was under way when its timing began
     _samples_unknown = False
     counted_samples: int | None = None
     input_samples: int | None = None
@@ -73,7 +74,7 @@ class StepMeasurements:
             self._stated_seconds = (self._stated_seconds or 0.0) + seconds
 
     def metrics(self) -> dict[str, float]:
-        seconds = self.seconds
+        seconds = None if self.is_timed_in_part else self.seconds
         measured = {} if seconds is None else {names.STEP_TIME: seconds * 1000}
         samples = self._stated_samples
         if samples is None and not self._samples_unknown:
@@ -85,7 +86,7 @@ class StepMeasurements:
                 measured[names.THROUGHPUT] = samples / seconds
         if self.epoch is not None:
             measured[names.EPOCH] = self.epoch
-        if self.phases:
+        if self.phases and not self.is_timed_in_part:
             self._add_phases(measured)
         return measured
 

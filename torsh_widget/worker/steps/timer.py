@@ -32,6 +32,13 @@ class StepTimer(StepMarks):
         if not self._begun:
             self._schedule.start_step = self._measures.step = step
 
+    def renumber_first_step(self, step: int) -> None:
+        """For the step under way, of which nothing has been sent."""
+        self._schedule.start_step = self._measures.step = step
+
+    def leave_step_untimed(self) -> None:
+        self._measures.is_timed_in_part = True
+
     @property
     def updates_weights(self) -> bool:
         """Whether a watch has counted an update, or the last step timed a part of one."""

@@ -71,7 +71,10 @@ class WatchedSteps(WorkClock):
         self.layers_note: Note | None = None
 
     def count_rounds(self, optimizers: int) -> None:
+        """If the step has had updates, its round goes on with the optimizers that are new."""
+        done = self._round.updates if self._round else [0] * self.has_updated
         self._round = Round(optimizers, self._outbox.warner)
+        self._round.updates = done
 
     @property
     def is_gone(self) -> bool:

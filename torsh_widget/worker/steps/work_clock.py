@@ -96,6 +96,18 @@ class WorkClock(ABC):
         else:
             add(self._held, [lap])
 
+    def leave_out(self, action: Callable[[], None]) -> None:
+        """The time that this takes is ours, and no step's."""
+        self._mark()
+        action()
+        self.activity.last_progress = now = clock()
+        self.activity.stopwatch.lap(None, now)
+
+    def add_earlier_fetch(self, seconds: float) -> None:
+        """The batch in hand was fetched before the timing began."""
+        self._held.append(("data", seconds))
+        self._fetched, self._interlude = True, False
+
     def place_sample(self, sample: Sample) -> None:
         """From the sampler's thread. As with a lap, what comes next shows whether it is part of a step."""
         if not self._work_depth:

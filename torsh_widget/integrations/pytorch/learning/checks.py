@@ -238,6 +238,11 @@ class LearningChecks:
         steps = self._steps_told = self._index + 1
         self._steps.add_note(Reading(lambda *_: self._log.set_coverage(steps, checked)))
 
+    def abandon(self) -> None:
+        """Other checks take over, so these conclude nothing."""
+        self.after_forward()
+        self._is_on, self._sample, self._unscaled = False, None, None
+
     def close(self, *, has_failed: bool = False) -> None:
         if self._is_on and self._index >= 0:
             self._vitals.after_forward()

@@ -1,0 +1,1 @@
+"""The folder that `torsh-widget run` puts on PYTHONPATH."""

@@ -1,0 +1,93 @@
+"""The name and the step, in one run, of a value that the script gave to another library."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from .. import metric_names as names
+from ..worker.values.media import holds_media
+from .boot.sitecustomize import say
+from .recording import Recording
+
+_POSITIONS = frozenset({names.EPOCH, "step", "rank", "timestamp"})
+_MOST_NAMES = 10_000
+
+_said: set[str] = set()
+
+
+class Placer:
+    """A stated step wins, and moves nothing of the run's own. Whatever differs from the run is told."""
+
+    def __init__(self, recording: Recording, library: str) -> None:
+        self.recording, self.pub = recording, recording.worker.pub
+        self._library, self._title = library, "TensorBoard" if library == "tensorboard" else library
+        self._last: dict[str, tuple[int | None, int]] = {}  # by name, the stated step and the run's then
+        self._restarted: set[str] = set()  # names whose stated steps have begun again
+
+    def define(self, pattern: str, x: str | None, best: Any) -> None:
+        is_axis = x in (None, "step", "elapsed")
+        self.pub.define(self._name(pattern), x=x if is_axis else self._name(str(x)), best=best)
+
+    def log(self, values: Mapping[str, Any], stated: int | None) -> None:
+        if self.recording.counts_steps:
+            self.recording.at_current_step(values, partial(self._place, dict(values), stated))
+        else:
+            self.pub.log(values, step=stated)
+
+    def _place(self, values: dict[str, Any], stated: int | None, current: int) -> None:
+        by_step: dict[int, dict[str, Any]] = {}
+        for given, value in values.items():
+            if (name := self._name(given)) != given and given not in _POSITIONS:
+                self._say(name, f"the run has its own {given!r}, so the one in {self._title} is {name!r}.")
+            step = current if stated is None else stated
+            if not holds_media(value):
+                step = self._step(name, stated, current)
+            by_step.setdefault(step, {})[name] = value
+        for step, named in by_step.items():
+            self.recording.worker.put(named, step)
+
+    def _name(self, given: str) -> str:
+        is_measured = given in names.MEASURED or names.metric_phase(given) in names.STANDARD_PHASES
+        is_rate = given.rstrip("0123456789").rstrip("_") == names.LEARNING_RATE
+        is_taken = is_measured or is_rate or given in _POSITIONS or given in self.recording.names
+        return f"{self._library}/{given}" if self.recording.counts_steps and is_taken else given
+
+    def _step(self, name: str, stated: int | None, current: int) -> int:
+        last = self._last.get(name)
+        if last is not None or len(self._last) < _MOST_NAMES:
+            self._last[name] = stated, current
+        if last is not None and stated is not None and last[0] is not None and stated < last[0]:
+            self._restarted.add(name)
+            self._warn(
+                ("restarted", name),
+                f"the step of {name!r} in {self._title} went back from {last[0]:,} to {stated:,}, so from "
+                f"step {current:,} on, its values are at the optimizer's steps",
+            )
+        if name in self._restarted:
+            stated = None
+        if last is not None and (last[1] == current if stated is None else last[0] == stated):
+            if name.rpartition("/")[2] not in _POSITIONS:
+                self._warn(
+                    "averaged", f"{name!r} in {self._title} has several values a step, which are averaged"
+                )
+        elif stated is not None and stated != current:
+            self._tell_of_other_count(name, stated, current)
+        return current if stated is None else stated
+
+    def _tell_of_other_count(self, name: str, stated: int, current: int) -> None:
+        count = "from 1" if stated == current + 1 else "something else, such as epochs or batches,"
+        self._say(
+            count,
+            f"{name!r} has step {stated:,} in {self._title} at the optimizer's step {current:,}. Values "
+            f"keep the steps that the script gives them, so those that count {count} do not line up with "
+            "the run's loss.",
+        )
+
+    def _say(self, kind: str, message: str) -> None:
+        """For what leaves the values as the script gave them."""
+        if kind not in _said:
+            _said.add(kind)
+            say(message)
+
+    def _warn(self, kind: object, message: str) -> None:
+        self.recording.worker.warner.warn(kind, message, in_run=True)

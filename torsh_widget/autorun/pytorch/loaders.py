@@ -1,0 +1,77 @@
+"""Passes over DataLoaders, told to a run as `pub.batches` would tell them."""
+
+import re
+import weakref
+from typing import Any
+
+from ...worker.bystander import Bystander
+from ...worker.outbox import clock
+from ...worker.steps.schedule import LoaderPass
+from ...worker.values.loader_samples import LoaderSamples
+from ..frames import loops_frame, module_of, stack
+
+# These hold one batch back, and hand it out when they fetch the next.
+_LOOKS_AHEAD = re.compile(r"^accelerate\.data_loader|prefetch|preload|^timm\.data\.loader", re.IGNORECASE)
+
+
+class Pass:
+    """One iteration over a DataLoader."""
+
+    def __init__(self, iterator: Any) -> None:
+        self.iterator = weakref.ref(iterator)
+        self.batches = 0  # that the loop was given
+        self.has_run_out = False
+        self._samples = LoaderSamples(iterator)
+        self._held: list[int | None] = []
+        try:
+            self.length: int | None = len(iterator)
+        except Exception:  # loaders of unknown length raise all sorts
+            self.length = None
+        fetcher = next(one for one in stack() if not module_of(one).startswith(("torsh_widget.", "torch.")))
+        function = getattr(fetcher.f_code, "co_qualname", fetcher.f_code.co_name)
+        self.looks_ahead = _LOOKS_AHEAD.search(f"{module_of(fetcher)}.{function}") is not None
+        self.is_dealt_out = function.endswith("_fetch_batches")  # Accelerate fetches here for all ranks
+        frame = loops_frame()
+        self.site = frame and (id(frame), frame.f_lineno)
+
+    def take(self, batch: object) -> list[int | None]:
+        """The samples of the batch that the loop now gets, if it gets one."""
+        self._held.append(self._samples.count(batch))
+        return self._hand_out(keep=self.looks_ahead)
+
+    def run_out(self) -> list[int | None]:
+        self.has_run_out = True
+        return self._hand_out(keep=0)
+
+    def _hand_out(self, keep: int) -> list[int | None]:
+        given = [self._held.pop(0)] if len(self._held) > keep and not self.is_dealt_out else []
+        del self._held[:-1]
+        self.batches += len(given)
+        return given
+
+
+class Epochs:
+    """The passes as one run knows them."""
+
+    def __init__(self, worker: Bystander) -> None:
+        self._worker = worker
+        self._sources: dict[Pass, LoaderPass] = {}
+        self._has_epochs = True
+
+    @property
+    def training_pass(self) -> Pass | None:
+        """The one under way that has fed a step."""
+        return next((one for one, source in self._sources.items() if source.counted), None)
+
+    def add_batch(self, of: Pass, samples: int | None) -> None:
+        if self._has_epochs:
+            if of not in self._sources:
+                self._sources[of] = self._worker.begin_pass(of.length)
+            self._worker.timer.begin_batch(self._sources[of], clock(), samples)
+
+    def end(self, ended: Pass) -> None:
+        if (source := self._sources.pop(ended, None)) is not None:
+            # With `next(iter(loader))` at each step, a pass is no epoch.
+            if source.counted and ended.batches == 1 and not ended.has_run_out and ended.length != 1:
+                self._has_epochs = False
+            self._worker.timer.end_pass(source)

@@ -1,0 +1,160 @@
+"""How long the training will be, where the `for` loops around its update leave no doubt.
+
+It reads the script's source, and runs none of it.
+"""
+
+import ast
+import linecache
+import operator
+import sys
+from collections.abc import Iterator
+from types import FrameType
+from typing import Any, NamedTuple
+
+from ..frames import is_plumbing, stack
+from .loaders import Pass
+from .optimizers import Origin
+
+_PASSES_ON = ("enumerate", "tqdm", "track")
+_ARITHMETIC = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.FloorDiv: operator.floordiv,
+}
+_JUMPS = (ast.Break, ast.Continue, ast.Return)
+_OWN_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
+
+
+class Totals(NamedTuple):
+    steps: range | None = None  # one for each update
+    epochs: range | None = None  # one for each pass over the loader
+
+
+class _Loop(NamedTuple):
+    node: ast.For | ast.While
+    frame: FrameType
+    is_conditional: bool  # not every round of it comes to the update
+
+
+def totals_of_loops(origin: Origin, loader: Pass | None, *, is_only_optimizer: bool) -> Totals:
+    """Call it within an update. A loop that also made the optimizer is one over folds or trials."""
+    try:
+        loops = [loop for loop in _loops_around() if not _has_made(loop, origin)]
+        if not 0 < len(loops) <= 2 or any(map(_may_end_early, loops)):
+            return Totals()
+        inner, *outer = loops
+        rounds = _range_of(outer[0]) if outer else range(1)
+        if loader is not None and _fetches(inner, loader):
+            return Totals() if outer and outer[0].is_conditional else Totals(epochs=rounds)
+        if not is_only_optimizer or any(loop.is_conditional for loop in loops):
+            return Totals()
+        if not outer:
+            return Totals(steps=_range_of(inner))
+        is_fixed = inner.frame is outer[0].frame and _names(_iterated(inner)).isdisjoint(
+            _assigned(outer[0].node)
+        )
+        return Totals(steps=range(len(rounds) * len(_range_of(inner)))) if is_fixed else Totals()
+    except Exception:  # the source may be missing or changed, and an expression of any other kind
+        return Totals()
+
+
+def _loops_around() -> Iterator[_Loop]:
+    """The innermost first."""
+    is_conditional = False
+    for frame in stack():
+        if is_plumbing(frame) or frame.f_code.co_filename.startswith("<frozen"):
+            continue
+        if not (source := "".join(linecache.getlines(frame.f_code.co_filename))):
+            raise LookupError(frame.f_code.co_filename)
+        around = [node for node in ast.walk(ast.parse(source)) if _holds(node, frame.f_lineno)]
+        for node in reversed(around):
+            if isinstance(node, _OWN_SCOPES):
+                break
+            if isinstance(node, ast.For | ast.While):
+                yield _Loop(node, frame, is_conditional)
+                is_conditional = False
+            is_conditional |= isinstance(node, ast.If | ast.IfExp)
+
+
+def _holds(node: ast.AST, line: int) -> bool:
+    return isinstance(node, ast.stmt) and node.lineno <= line <= (node.end_lineno or 0)
+
+
+def _has_made(loop: _Loop, origin: Origin) -> bool:
+    return _holds(loop.node, origin.lines.get((id(loop.frame), id(loop.frame.f_code)), 0))
+
+
+def _may_end_early(loop: _Loop) -> bool:
+    return isinstance(loop.node, ast.While) or any(isinstance(one, _JUMPS) for one in _within(loop.node))
+
+
+def _within(node: ast.AST) -> Iterator[ast.AST]:
+    for child in ast.iter_child_nodes(node):
+        if not isinstance(child, _OWN_SCOPES):
+            yield child
+            yield from _within(child)
+
+
+def _names(node: ast.AST) -> set[str]:
+    return {one.id for one in ast.walk(node) if isinstance(one, ast.Name)}
+
+
+def _assigned(node: ast.AST) -> set[str]:
+    return {one.id for one in ast.walk(node) if isinstance(one, ast.Name) and isinstance(one.ctx, ast.Store)}
+
+
+def _iterated(loop: _Loop) -> ast.expr:
+    assert isinstance(loop.node, ast.For)
+    node = loop.node.iter
+    while isinstance(node, ast.Call) and _function(node) in _PASSES_ON:
+        node = node.args[0]
+    return node
+
+
+def _function(call: ast.Call) -> str:
+    return str(getattr(call.func, "id", None) or getattr(call.func, "attr", ""))
+
+
+def _fetches(loop: _Loop, loader: Pass) -> bool:
+    is_here = loader.site == (id(loop.frame), loop.node.lineno)
+    return is_here and isinstance(_iterated(loop), ast.Name | ast.Attribute | ast.Subscript)
+
+
+def _range_of(loop: _Loop) -> range:
+    value = _value(_iterated(loop), loop.frame)
+    value = value.iterable if type(value).__module__.startswith("tqdm") else value
+    if not isinstance(value, range):
+        raise TypeError(type(value))
+    return value
+
+
+def _value(node: ast.expr, frame: FrameType) -> Any:
+    match node:
+        case ast.Constant(value=value):
+            return value
+        case ast.Name(id=name):
+            return _variable(name, frame)
+        case ast.Attribute(value=owner, attr=name):
+            return getattr(_value(owner, frame), name)
+        case ast.Subscript(value=owner, slice=ast.Constant(value=str(key))):
+            return _value(owner, frame)[key]
+        case ast.BinOp(left=left, op=sign, right=right):
+            return _ARITHMETIC[type(sign)](*(operator.index(_value(one, frame)) for one in (left, right)))
+        case ast.Call(args=arguments) if _function(node) in ("range", "trange"):
+            return range(*(_value(one, frame) for one in arguments))
+        case ast.Call(args=[sized]) if _function(node) == "len":
+            return len(_value(sized, frame))
+    raise TypeError(type(node))
+
+
+def _variable(name: str, frame: FrameType) -> Any:
+    code = frame.f_code
+    if name not in (*code.co_varnames, *code.co_cellvars, *code.co_freevars):
+        return frame.f_globals[name]
+    variables = frame.f_locals
+    value = variables[name]
+    # Before Python 3.13 that is a copy which the frame keeps, with the first step's tensors in it.
+    if sys.version_info < (3, 13) and sys.getrefcount(variables) <= 3 and sys.gettrace() is None:
+        variables.clear()
+    return value
