@@ -2,10 +2,10 @@ import gc
 import os
 import threading
 
-import psutil
 import pytest
 from hypothesis import HealthCheck, settings
 
+from .versions import connections
 from .waiting import wait_until
 
 settings.register_profile(
@@ -71,7 +71,7 @@ def no_leaks():
 
     def held():
         threads = {thread for thread in threading.enumerate() if thread.name.startswith("torsh_widget")}
-        listening = {c.laddr for c in psutil.Process().net_connections("tcp") if c.status == "LISTEN"}
+        listening = {c.laddr for c in connections(os.getpid(), "tcp") if c.status == "LISTEN"}
         return threads | listening
 
     def released():

@@ -6,11 +6,12 @@ from playwright.sync_api import expect
 import torsh_widget as tw
 from torsh_widget.dashboard.report import save_report
 
+from ..versions import OPEN_WIDGETS
 from ..waiting import wait_until
 from .lab import BROWSER, BROWSERS, PATIENCE_MS, ZONE, Lab, MonitorView, Notebook
 
 expect.set_options(timeout=PATIENCE_MS)
-CLOSE_WIDGETS = "[__import__('ipywidgets').Widget.close_all(), get_ipython().reset()]"
+CLOSE_WIDGETS = f"[[widget.close() for widget in list({OPEN_WIDGETS}.values())], get_ipython().reset()]"
 
 
 @pytest.fixture(scope="package")

@@ -96,7 +96,9 @@ def test_voila_in_its_dark_theme(browser, lab):
 def test_in_a_tab_that_is_hidden_at_first(open_notebook):
     notebook = open_notebook(
         "import ipywidgets, torsh_widget as tw\n"
-        "ipywidgets.Tab([ipywidgets.Label('front'), tw.Monitor('behind')], titles=['one', 'two'])"
+        "tabs = ipywidgets.Tab([ipywidgets.Label('front'), tw.Monitor('behind')])\n"
+        "tabs.set_title(0, 'one'), tabs.set_title(1, 'two')\n"
+        "tabs"
     )
     one, two = (notebook.page.locator(".jupyter-widget-tab li", has_text=title) for title in ("one", "two"))
     with live_job("behind") as check:

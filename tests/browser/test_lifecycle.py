@@ -4,6 +4,7 @@ from playwright.sync_api import expect
 
 import torsh_widget as tw
 
+from ..versions import OPEN_WIDGETS
 from ..waiting import wait_until
 
 TRAIN_UNTIL_TOLD = """
@@ -14,7 +15,7 @@ with tw.Publisher("same kernel") as pub:
         sum(range(200_000))
         pub.log(loss=1.0)
 """
-HELD = "[process.num_threads(), process.num_fds(), len(ipywidgets.widgets.widget._instances)]"
+HELD = f"[process.num_threads(), process.num_fds(), len({OPEN_WIDGETS})]"
 DOCUMENTS = (
     "[...globalThis[Symbol.for('torsh_widget')].values()][0].then((code) => code.Bokeh.documents.length)"
 )
@@ -67,7 +68,7 @@ def test_it_survives_a_second_display_a_reload_and_a_kernel_restart(open_noteboo
 
 def test_running_the_cell_20_times_leaks_nothing_and_saves_little(open_notebook):
     notebook = open_notebook(
-        "import ipywidgets, psutil, torsh_widget as tw\nprocess = psutil.Process()\ntw.Monitor('again')"
+        "import psutil, torsh_widget as tw\nprocess = psutil.Process()\ntw.Monitor('again')"
     )
     with tw.Publisher("again") as pub:
         notebook.run(0)

@@ -6,9 +6,10 @@ import torsh_widget as tw
 from torsh_widget.analysis.stages import stages_at
 
 from ..frameworks.launching import TORCHRUN, Launch
+from ..versions import needs_torch
 from .jobs import alarms, brief
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, needs_torch("2.6", "these pipelines")]
 
 VERDICTS = {
     "even": [],

@@ -11,6 +11,7 @@ import pytest
 
 import torsh_widget as tw
 
+from ..versions import SHARDS_ON_CPU, skip_if_sharded
 from ..waiting import wait_until
 from .jobs import alarms, brief
 
@@ -20,6 +21,7 @@ TRAIN = Path(__file__).with_name("train.py")
 FAULTY, MIDWAY = 1, 25
 FIRST_SLOW, LAST_SLOW = 15, 49
 PHASES = ["data", "forward", "backward", "optimizer"]
+HANG = "fsdp_bn-hang" if SHARDS_ON_CPU else "ddp_bn-hang"
 
 # By the number of ranks. A fault that ends the job comes last.
 LAUNCHES = {
@@ -29,10 +31,11 @@ LAUNCHES = {
         "ddp-starved",
         "ddp-bypass",
     ],
-    3: ["ddp_bn-none", *(f"ddp_bn-{phase}" for phase in PHASES), "fsdp_bn-hang", "ddp_bn-killed"],
+    3: ["ddp_bn-none", *(f"ddp_bn-{phase}" for phase in PHASES), HANG, "ddp_bn-killed"],
     4: ["ddp-none", "ddp_bn-always", "ddp_bn-moving", "ddp_bn-nan", "ddp-exception"],
 }
-HANG = "fsdp_bn-hang"
+if not SHARDS_ON_CPU:
+    LAUNCHES[2] = [name for name in LAUNCHES[2] if name.startswith("ddp")]
 
 
 @contextmanager
@@ -85,6 +88,7 @@ class Launch:
         (self.folder / "release").touch()
 
     def alarms(self, name):
+        skip_if_sharded(name)
         findings = tw.load(name, dir=self.folder / "runs").findings
         assert findings == self.live[name].findings
         return alarms(findings)

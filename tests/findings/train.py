@@ -12,7 +12,6 @@ from pathlib import Path
 import torch
 import torch.distributed as dist
 from torch import nn
-from torch.distributed.fsdp import fully_shard
 from torch.nn.parallel import DistributedDataParallel
 
 import torsh_widget as tw
@@ -100,6 +99,8 @@ def train(name):
     torch.manual_seed(0)
     model = Model(faults, batch_norm=wrapper.endswith("_bn"))
     if wrapper.startswith("fsdp"):
+        from torch.distributed.fsdp import fully_shard
+
         fully_shard(model.first)
         fully_shard(model)
     else:

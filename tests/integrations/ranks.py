@@ -1,6 +1,6 @@
 """A torchrun script that runs many small jobs, each as a run of its name. Rank 1 is the slow one.
 
-    ranks.py FOLDER DEVICE BACKEND
+    -m tests.integrations.ranks FOLDER DEVICE BACKEND
 
 What no run holds, such as reference values, goes to FOLDER/rank0.json and FOLDER/rank1.json.
 """
@@ -19,10 +19,9 @@ from pathlib import Path
 import torch
 import torch.distributed as dist
 from torch import nn
-from torch.distributed import all_reduce, barrier, pipelining
+from torch.distributed import all_reduce, barrier
 from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import fp16_compress_hook
 from torch.distributed.device_mesh import init_device_mesh
-from torch.distributed.fsdp import fully_shard
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.checkpoint import checkpoint
 
@@ -30,10 +29,16 @@ import torsh_widget as tw
 from torsh_widget.protocol import folders
 from torsh_widget.protocol.journal import JournalReader
 
+from ..versions import SHARDS_ON_CPU
+
+if SHARDS_ON_CPU:
+    from torch.distributed import pipelining
+    from torch.distributed.fsdp import fully_shard
+
 STEPS = 5
 DELAY = 0.1
 PLACES = ("data", "forward", "backward", "optimizer")
-LAYOUTS = ("ddp", "batchnorm", "fsdp")
+LAYOUTS = ("ddp", "batchnorm", *["fsdp"] * SHARDS_ON_CPU)
 DDP_OPTIONS = {
     "bucket_view": {"gradient_as_bucket_view": True},
     "static_graph": {"static_graph": True},
@@ -49,7 +54,7 @@ VARIANTS = (
     "checkpoint",
     "copies",
 )
-VARIANTS += ("by_hand", "inner", "batchnorm", "fsdp", "fsdp_accumulate")
+VARIANTS += ("by_hand", "inner", "batchnorm", *["fsdp", "fsdp_accumulate"] * SHARDS_ON_CPU)
 SLOW_LOADER_VARIANTS = ("static_graph", "unused", "comm_hook", "compile", "checkpoint", "by_hand", "inner")
 COLLECTIVES = {
     "all_reduce": lambda loss: all_reduce(loss),
@@ -57,7 +62,9 @@ COLLECTIVES = {
     "async": lambda loss: all_reduce(loss, async_op=True).wait(),
     "objects": lambda loss: dist.all_gather_object([None, None], "text"),
 }
-BLOCKED = {"gradients": ("ddp", "backward"), "buffers": ("batchnorm", "data"), "gather": ("fsdp", "data")}
+BLOCKED = {"gradients": ("ddp", "backward"), "buffers": ("batchnorm", "data")}
+if SHARDS_ON_CPU:
+    BLOCKED["gather"] = ("fsdp", "data")
 BLOCKED["all_reduce"] = ("all_reduce", "optimizer")
 
 
@@ -174,10 +181,10 @@ def reference_norms(micro_batches):
         job.model(x).square().mean().backward()
         if index % micro_batches == 0:
             gradients = [parameter.grad for parameter in job.model.parameters()]
-            norms["before"].append(nn.utils.get_total_norm(gradients).item())
+            norms["before"].append(nn.utils.parameters_to_vector(gradients).norm().item())
             for gradient in gradients:
                 all_reduce(gradient.div_(2))
-            norms["after"].append(nn.utils.get_total_norm(gradients).item())
+            norms["after"].append(nn.utils.parameters_to_vector(gradients).norm().item())
             job.optimizer.step()
             job.optimizer.zero_grad()
     return norms
@@ -269,7 +276,7 @@ def main():
         job.watched(f"{variant}-data")
     for collective in COLLECTIVES:
         Job(collective, "optimizer").watched(f"{collective}-optimizer")
-    if DEVICE == "cpu":
+    if DEVICE == "cpu" and SHARDS_ON_CPU:
         pipeline("gpipe", pipelining.ScheduleGPipe)
         pipeline("1f1b", pipelining.Schedule1F1B)
     not_averaged("own_models", forgets_ddp=False)

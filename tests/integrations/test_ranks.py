@@ -11,6 +11,7 @@ import pytest
 
 import torsh_widget as tw
 
+from ..versions import skip_if_sharded
 from . import ranks
 from .devices import needs_cuda
 from .ranks import DELAY, STEPS
@@ -26,6 +27,7 @@ class Launch(NamedTuple):
     results: list[dict]
 
     def table(self, name, rank):
+        skip_if_sharded(name)
         return tw.load(name, dir=self.folder).history(ranks=[rank]).set_index("step")
 
     def usual(self, name, rank):
@@ -46,8 +48,11 @@ def launch(request, tmp_path_factory):
     settings |= {"GLOO_SOCKET_IFNAME": LOOPBACK, "NCCL_SOCKET_IFNAME": LOOPBACK, "NCCL_IB_DISABLE": "1"}
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("TORSH_WIDGET_")}
     command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--local-addr=127.0.0.1"]
-    command += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", ranks.__file__, folder, *request.param]
-    with subprocess.Popen(command, env=inherited | settings, stderr=subprocess.PIPE, text=True) as job:
+    command += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "-m", ranks.__name__]
+    command += [folder, *request.param]
+    with subprocess.Popen(
+        command, cwd=request.config.rootpath, env=inherited | settings, stderr=subprocess.PIPE, text=True
+    ) as job:
         try:
             _, errors = job.communicate()
         finally:

@@ -9,14 +9,17 @@ import torch
 import torch.distributed as dist
 from torch import nn
 from torch.distributed.device_mesh import init_device_mesh
-from torch.distributed.fsdp import fully_shard
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
 
 import torsh_widget as tw
 
+from ..versions import SHARDS_ON_CPU
 from .small import BadGradient, Net, batch
+
+if SHARDS_ON_CPU:
+    from torch.distributed.fsdp import fully_shard
 
 DATA = TensorDataset(*batch(0, 320))
 NAN_AT = 7
@@ -102,11 +105,12 @@ def spoiling(spoil):
 def main():
     rank, size = dist.get_rank(), dist.get_world_size()
     grid = init_device_mesh("cpu", (2, 2), mesh_dim_names=("data", "tensor"))
-    for name, make in {"ddp": ddp, "fsdp": fsdp, "hsdp": lambda: fsdp(grid)}.items():
+    wrappers = {"ddp": ddp, "fsdp": fsdp} if SHARDS_ON_CPU else {"ddp": ddp}
+    for name, make in (wrappers | ({"hsdp": lambda: fsdp(grid)} if SHARDS_ON_CPU else {})).items():
         watched = train(name, make(), sampled())
         bare = train(f"{name} bare", make(), sampled(), is_watched=False)
         facts[f"{name} is identical"] = all(map(torch.equal, watched, bare))
-    for name, make in {"ddp": ddp, "fsdp": fsdp}.items():
+    for name, make in wrappers.items():
         train(f"{name} no sampler", make(), shared)
         train(f"{name} no set_epoch", make(), sampled(sets_epoch=False))
         train(f"{name} no zero_grad", make(), sampled(), clears=False)
@@ -116,9 +120,11 @@ def main():
     train("no shuffle", ddp(), sampled(sets_epoch=False, shuffle=False))
     train("one batch", ddp(), lambda _: [batch(0)] * 30)
     train("own models", Net(), shared)
-    train("tensor parallel", split_by_tensors(init_device_mesh("cpu", (size,))), shared)
     by_data = sampled(num_replicas=2, rank=grid.get_local_rank("data"))
     train("subgroups", ddp(process_group=grid.get_group("data")), by_data)
+    if not SHARDS_ON_CPU:
+        return
+    train("tensor parallel", split_by_tensors(init_device_mesh("cpu", (size,))), shared)
     train("two dimensions", fully_shard(split_by_tensors(grid["tensor"]), mesh=grid["data"]), by_data)
     train("one shard", fsdp(), sampled(), is_watched=rank == 0)
 

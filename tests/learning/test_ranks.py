@@ -3,6 +3,7 @@ import json
 import pytest
 
 from ..frameworks.launching import TORCHRUN, Launch
+from ..versions import skip_if_sharded
 from .rank_jobs import NAN_AT
 from .small import mistakes, only
 
@@ -11,10 +12,16 @@ pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 WRAPPERS = ["ddp", "fsdp"]
 
 
+class Jobs(Launch):
+    def run(self, name):
+        skip_if_sharded(name)
+        return super().run(name)
+
+
 @pytest.fixture(scope="module")
 def jobs(tmp_path_factory):
     launcher = [word.replace("node=2", "node=4") for word in TORCHRUN]
-    launch = Launch(tmp_path_factory.mktemp("ranks"), "tests.learning.rank_jobs", launcher=launcher)
+    launch = Jobs(tmp_path_factory.mktemp("ranks"), "tests.learning.rank_jobs", launcher=launcher)
     assert launch.code == 0, launch.output
     assert "failed and training goes on" not in launch.output
     launch.facts = json.loads((launch.folder / "facts.json").read_text())
@@ -35,6 +42,7 @@ def test_one_shard_is_not_passed_off_as_the_layer(jobs):
 
 @pytest.mark.parametrize("name", [*WRAPPERS, "hsdp"])
 def test_weights_stay_bit_identical(jobs, name):
+    skip_if_sharded(name)
     assert jobs.facts[f"{name} is identical"]
 
 

@@ -3,12 +3,12 @@
 import resource
 from contextlib import ExitStack
 
-import psutil
 import pytest
 import zmq
 
 import torsh_widget as tw
 
+from ..versions import connections
 from ..waiting import wait_until
 from .network import Listener, Proxy, Worker, has_steps, port_of, unused_address
 
@@ -84,7 +84,7 @@ def test_another_run_that_takes_the_port_is_not_mixed_in(hidden):
 @pytest.mark.parametrize("ports_forwarded", [1, 2])
 def test_a_cut_connection_loses_and_repeats_nothing(hidden, ports_forwarded):
     with Worker(dir=hidden) as worker, ExitStack() as stack:
-        listening = psutil.Process(worker.process.pid).net_connections()
+        listening = connections(worker.process.pid)
         ports = sorted((c.laddr.port for c in listening), key=lambda port: port != port_of(worker.address))
         proxies = [stack.enter_context(Proxy(port, port=port)) for port in ports[:ports_forwarded]]
         run = stack.enter_context(tw.attach(proxies[0].address))

@@ -9,6 +9,7 @@ import torch
 import torsh_widget as tw
 
 from ..integrations.devices import needs_cuda
+from ..versions import needs_torch
 from ..worker.conftest import execute, start  # noqa: F401
 from .round_trip import loaded
 
@@ -42,6 +43,7 @@ def test_jax_is_not_waited_for_and_may_reuse_the_buffer(execute):
 
 
 @pytest.mark.slow
+@needs_torch("2.5", "a public DTensor")
 def test_a_dtensor_is_never_gathered(execute):
     _, errors = execute(
         """

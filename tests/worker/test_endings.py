@@ -4,11 +4,11 @@ import signal
 import sys
 import weakref
 
-import psutil
 import pytest
 
 import torsh_widget as tw
 
+from ..versions import connections
 from ..waiting import wait_until
 from .reading import journal_of, stored
 
@@ -165,7 +165,7 @@ def test_the_ports_are_on_loopback_and_a_forked_child_does_not_hold_them(start):
     )
 
     def ports(pid):
-        return [port for port in psutil.Process(pid).net_connections("tcp") if port.status == "LISTEN"]
+        return [port for port in connections(pid, "tcp") if port.status == "LISTEN"]
 
     assert ports(int(job.stdout.readline())) == []
     assert [port.laddr.ip for port in ports(job.pid)] == ["127.0.0.1"] * 2

@@ -1,5 +1,6 @@
 """GPU figures that cannot be read, with stand-ins for PyTorch's CUDA and for NVML."""
 
+import ctypes
 import sys
 from types import SimpleNamespace
 
@@ -56,6 +57,27 @@ def test_a_whole_gpu_gives_no_warning_even_if_a_sensor_fails_later(nvml):
     assert sampler.sample() == ALL
     nvml.nvmlDeviceGetPowerUsage = only_for(None, 0)
     assert sampler.sample().keys() == ALL.keys() - {"gpu_power_w"}
+
+
+@pytest.mark.parametrize("call", ["cuDeviceGetUuid_v2", "cuDeviceGetUuid"])
+def test_the_driver_names_the_gpu_for_a_pytorch_that_does_not(nvml, monkeypatch, call):
+    def get(device, index):
+        device[0] = 40 + index
+        return 0
+
+    def get_uuid(uuid, device):
+        uuid.raw = {40: bytes(range(16))}[device.value]
+        return 0
+
+    driver = SimpleNamespace(cuDeviceGet=get, **{call: get_uuid})
+    monkeypatch.setattr(ctypes, "CDLL", lambda name: driver)
+    sys.modules["torch.cuda"].get_device_properties = lambda index: SimpleNamespace(name="A100")
+    nvml.nvmlDeviceGetHandleByUUID = only_for("GPU-00010203-0405-0607-0809-0a0b0c0d0e0f", "card")
+    assert GpuSampler(WarnOnce()).sample() == ALL
+
+    driver.cuDeviceGet = lambda device, index: 101
+    with pytest.warns(tw.TorshWidgetWarning, match="error 101"):
+        assert GpuSampler(WarnOnce()).sample() == {}
 
 
 def test_an_old_driver_gives_the_reasons_by_their_old_name(nvml):

@@ -9,14 +9,12 @@ from importlib import import_module
 from types import CodeType
 from typing import Any
 
-import torch
-from torch.compiler import is_compiling
+from .torch_names import is_compiling, without_compiler
 
 
 def uncompiled(function: Callable[..., Any]) -> Callable[..., Any]:
     """`function`, which `torch.compile` calls rather than traces."""
-    wrapped: Callable[..., Any] = torch.compiler.disable(function)  # type: ignore[no-untyped-call]
-    return wrapped
+    return without_compiler(function)
 
 
 class ModuleHook:

@@ -19,6 +19,8 @@ _IN_PLACE = (
     "_delay_all_reduce_params",
     "_use_python_reducer",
 )
+_FSDP_MODULES = "torch.distributed.fsdp", "torch.distributed._composable.fsdp"  # the second, up to 2.5
+_FSDP_CLASSES = "FSDPModule", "FullyShardedDataParallel"
 _WRAPPED = frozenset({"_orig_mod", "_checkpoint_wrapped_module", "_fsdp_wrapped_module", "_trained_model"})
 
 
@@ -142,10 +144,8 @@ def _replica_group(model: Module) -> Any:
 
 
 def _is_fsdp(model: Module) -> bool:
-    fsdp = sys.modules.get("torch.distributed.fsdp")
-    kinds = tuple(
-        getattr(fsdp, name) for name in ("FSDPModule", "FullyShardedDataParallel") if hasattr(fsdp, name)
-    )
+    modules = [sys.modules.get(name) for name in _FSDP_MODULES]
+    kinds = tuple(getattr(one, name) for one in modules for name in _FSDP_CLASSES if hasattr(one, name))
     return any(isinstance(module, kinds) for module in model.modules())
 
 

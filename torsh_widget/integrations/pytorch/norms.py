@@ -11,6 +11,7 @@ from torch.utils.hooks import RemovableHandle
 
 from ... import metric_names as names
 from .models import Parallelism
+from .torch_names import foreach_norm
 
 _PLAIN = (Tensor, torch.nn.Parameter)
 _HALVES = (torch.float16, torch.bfloat16) if torch.__version__ >= "2.4" else ()  # earlier ones cannot widen
@@ -134,10 +135,10 @@ def norms_of(tensors: Sequence[Tensor]) -> list[Tensor]:
     with torch.no_grad():
         parts = [local_part(tensor) for tensor in tensors]
         kinds = {(type(part), part.dtype, part.layout) for part in parts}
-        if not kinds or not kinds <= _ORDINARY:
+        if foreach_norm is None or not kinds or not kinds <= _ORDINARY:
             return [norm_of(part) for part in parts]
         wider = {"dtype": torch.float32} if _HALVES else {}
-        return list(torch._foreach_norm(parts, 2, **wider))  # a few kernels instead of one a tensor
+        return list(foreach_norm(parts, 2, **wider))  # a few kernels instead of one a tensor
 
 
 def local_part(tensor: Any) -> Tensor:

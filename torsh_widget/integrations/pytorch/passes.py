@@ -14,6 +14,7 @@ from .hooks import ModuleHook, leave_out_of_copies
 from .memory import MemoryGauge
 from .missed_steps import MissedSteps
 from .patches import Call
+from .torch_names import after_state_dict
 from .wrapped_calls import WrappedCalls, harmless
 
 
@@ -37,13 +38,15 @@ class HookedPasses(WrappedCalls):
     def _hook(self, module: Any) -> None:
         if not isinstance(module, torch.jit.ScriptModule):  # it takes no hooks
             before, after = ModuleHook(self._before_forward), ModuleHook(self._after_forward)
-            self._hooks += [
+            hooks = [
                 module.register_forward_pre_hook(before, prepend=True, with_kwargs=True),
                 module.register_forward_hook(after, always_call=True),
-                module.register_state_dict_pre_hook(ModuleHook(self._before_state)),
-                module.register_state_dict_post_hook(ModuleHook(self._after_state)),
             ]
-            for handle in self._hooks[-4:]:
+            if after_state_dict is not None:
+                hooks.append(module.register_state_dict_pre_hook(ModuleHook(self._before_state)))
+                hooks.append(after_state_dict(module, ModuleHook(self._after_state)))
+            self._hooks += hooks
+            for handle in hooks:
                 leave_out_of_copies(handle.hooks_dict_ref())
 
     def _drop_dead_calls(self) -> None:

@@ -13,11 +13,10 @@ from functools import wraps
 from typing import Any, Protocol
 
 import torch
-from torch.compiler import is_compiling
-from torch.optim.optimizer import register_optimizer_step_pre_hook
 from torch.utils.hooks import RemovableHandle
 
 from .hooks import runs_uncompiled, uncompiled
+from .torch_names import GradScaler, before_any_optimizer, is_compiling
 
 Call = Callable[..., Any]
 
@@ -96,12 +95,12 @@ def _install_all(streams: bool) -> None:
             _install(target, _around, method)
         follow_scalers()
         if not _optimizer_hooks:
-            _optimizer_hooks.append(register_optimizer_step_pre_hook(_before_any_optimizer))
+            _optimizer_hooks.append(before_any_optimizer(_before_any_optimizer))
         if streams:
             _install(STREAM_WAIT, _around, "wait_for_stream")
 
 
-def follow_scalers(kind: type[Any] = torch.amp.GradScaler) -> None:
+def follow_scalers(kind: type[Any] = GradScaler) -> None:
     """Subclasses, such as FSDP's `ShardedGradScaler`, have a `scale` of their own."""
     with _lock:
         _install(f"{kind.__module__}:{kind.__qualname__}.scale", _noting_scaler)

@@ -10,7 +10,7 @@ from torch.optim import Optimizer
 
 from ... import metric_names as names
 from ...worker.interface import Publisher, WorkerHandle
-from . import models, patches
+from . import models, patches, torch_names
 from .calls import HookedCall
 from .hooks import optimizer_hook
 from .inputs import InputCounter
@@ -87,6 +87,8 @@ class Watcher(HookedPasses):
     @harmless
     def _install(self, watched: list[Module], optimizers: list[Optimizer]) -> None:
         patches.attach(self)
+        for warning in torch_names.warnings():
+            self._warner.warn(warning, warning, in_run=True)
         if not patches.is_installed(patches.LOADER_FETCH):
             self._warner.warn("loader", "this PyTorch's DataLoader is not timed: wrap it in pub.batches()")
         self._look_at(watched)

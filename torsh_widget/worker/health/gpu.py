@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import Any
 
 from ... import metric_names as names
+from ..values.cuda import device_uuid
 from ..warn_once import WarnOnce
 
 _Readers = dict[str, Callable[[], float]]
@@ -85,12 +86,13 @@ class GpuSampler:
         properties = cuda.get_device_properties(device)
         self._is_partition = "MIG" in getattr(properties, "name", "")
         allocator = partial(cuda.memory_stats_as_nested_dict, device)
+        uuid = getattr(properties, "uuid", None) or device_uuid(device)  # PyTorch gives it from 2.5
         # NVML's numbering ignores CUDA_VISIBLE_DEVICES, and PyTorch gives the UUID without its prefix.
         try:
-            gpu = nvml.nvmlDeviceGetHandleByUUID(f"GPU-{properties.uuid}")
+            gpu = nvml.nvmlDeviceGetHandleByUUID(f"GPU-{uuid}")
         except Exception as error:
             try:
-                partition = nvml.nvmlDeviceGetHandleByUUID(f"MIG-{properties.uuid}")
+                partition = nvml.nvmlDeviceGetHandleByUUID(f"MIG-{uuid}")
             except Exception:
                 raise error from None
             self._is_partition = True

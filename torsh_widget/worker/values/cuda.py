@@ -5,10 +5,25 @@ import sys
 import threading
 from contextlib import suppress
 from typing import Any
+from uuid import UUID
 
 _RELAXED_CAPTURE = 2  # CU_STREAM_CAPTURE_MODE_RELAXED
 
 _this_thread = threading.local()
+
+
+def _driver() -> ctypes.CDLL:
+    return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+
+
+def device_uuid(index: int) -> UUID:
+    """The driver numbers the devices as PyTorch does. These calls make no context."""
+    driver, device, uuid = _driver(), ctypes.c_int(), ctypes.create_string_buffer(16)
+    # Only the later call tells MIG partitions apart.
+    read = getattr(driver, "cuDeviceGetUuid_v2", None) or driver.cuDeviceGetUuid
+    if status := driver.cuDeviceGet(ctypes.pointer(device), index) or read(uuid, device):
+        raise RuntimeError(f"CUDA's driver gives error {status} for the UUID of device {index}")
+    return UUID(bytes=uuid.raw)
 
 
 def has_happened(event: Any) -> bool:
@@ -17,8 +32,7 @@ def has_happened(event: Any) -> bool:
         # By default a poll from any thread spoils a CUDA graph that another thread is capturing.
         if threading.current_thread().name.startswith("torsh_widget"):
             with suppress(OSError, AttributeError):
-                driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
-                driver.cuThreadExchangeStreamCaptureMode(ctypes.byref(ctypes.c_int(_RELAXED_CAPTURE)))
+                _driver().cuThreadExchangeStreamCaptureMode(ctypes.byref(ctypes.c_int(_RELAXED_CAPTURE)))
     return bool(event.query())
 
 

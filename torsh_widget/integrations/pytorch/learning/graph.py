@@ -6,9 +6,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import BackwardCFunction
 
 from ..norms import local_part
+from ..torch_names import CustomBackward, is_within_vmap
 
 Node = Any
 COMPILED = "CompiledFunction"  # the one operation that stands for a compiled graph
@@ -23,7 +23,7 @@ def operation(node: Node) -> str:
 
 
 def is_custom(node: Node) -> bool:
-    return isinstance(node, BackwardCFunction)
+    return isinstance(node, CustomBackward)
 
 
 class Graph:
@@ -99,7 +99,7 @@ def can_be_read(tensor: Tensor) -> bool:
         type(tensor) not in (Tensor, torch.nn.Parameter)
         or tensor.layout is not torch.strided
         or tensor.is_nested
-        or torch._C._functorch.is_functorch_wrapped_tensor(tensor)  # within `vmap`
+        or is_within_vmap(tensor)
     ):
         return False
     has_values = tensor.is_floating_point() and tensor.element_size() > 1 and not tensor.is_meta

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 from torch.nn import Module
-from torch.nn.parameter import is_lazy
 
 from ....worker.interface import as_text
 from ..models import core_of
+from ..torch_names import is_lazy
 
 
 class Entry(NamedTuple):

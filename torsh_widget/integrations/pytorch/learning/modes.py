@@ -5,12 +5,11 @@ from typing import NamedTuple
 
 from torch import nn
 from torch.nn import Module
-from torch.nn.modules.batchnorm import _BatchNorm
-from torch.nn.modules.dropout import _DropoutNd
 from torch.optim import Optimizer
 
 from ..models import core_of
 from ..optimizers import parameter_ids
+from ..torch_names import BatchNorm, Dropout
 from .check_log import CheckLog
 from .layout import Layout
 from .readings import Notes, Reading
@@ -100,8 +99,8 @@ def _drops(module: Module) -> bool:
         return module.dropout > 0 and module.num_layers > 1
     if isinstance(module, nn.MultiheadAttention):
         return bool(module.dropout > 0)
-    return isinstance(module, _DropoutNd) and module.p > 0
+    return isinstance(module, Dropout) and module.p > 0
 
 
 def _uses_statistics(module: Module) -> bool:
-    return isinstance(module, _BatchNorm) and module.track_running_stats
+    return isinstance(module, BatchNorm) and module.track_running_stats

@@ -1,0 +1,75 @@
+"""What happens on a PyTorch that lacks a name, or has it elsewhere."""
+
+import ast
+import json
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+import torch
+import torch.distributed as dist
+from torch.distributed.device_mesh import init_device_mesh
+
+import torsh_widget as tw
+from torsh_widget.errors import ignoring
+from torsh_widget.integrations.pytorch.models import parallelism_of
+
+from ..frameworks.launching import Launch
+from ..versions import needs_torch
+from .lacking_jobs import LACKING, RENAMED, STEPS
+
+# Public, and in every release from 2.0.
+ALWAYS_THERE = {"Tensor", "nn", "Module", "Parameter", "Optimizer", "DistributedDataParallel"}
+ALWAYS_THERE |= {"DataLoader", "DistributedSampler", "dataloader", "RemovableHandle"}
+ALWAYS_THERE |= {"register_module_forward_hook", "register_module_forward_pre_hook"}
+
+
+def test_no_import_can_fail_for_want_of_a_name():
+    """Any other is looked up in `torch_names`."""
+    imported = {
+        alias.name
+        for path in Path(tw.__file__).parent.rglob("*.py")
+        for node in ast.parse(path.read_text(encoding="utf-8")).body
+        if isinstance(node, ast.ImportFrom) and not node.level and node.module.split(".")[0] == "torch"
+        for alias in node.names
+    }
+    assert imported <= ALWAYS_THERE
+
+
+@pytest.fixture(scope="module")
+def jobs(tmp_path_factory):
+    launch = Launch(tmp_path_factory.mktemp("lacking"), "tests.integrations.lacking_jobs")
+    assert launch.code == 0, launch.output
+    return launch
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("loop", ["by_hand", "with_lightning"])
+@pytest.mark.parametrize("case", RENAMED | LACKING)
+def test_a_missing_name_costs_one_warning_and_no_step(jobs, case, loop):
+    warnings = json.loads((jobs.folder / f"{case} {loop}.json").read_text())
+    if case in RENAMED:
+        assert warnings == []
+    else:
+        (warning,) = warnings
+        assert f"lacks {LACKING[case][0].replace(':', '.')}, so " in warning
+    with ignoring(tw.TorshWidgetWarning):
+        table = jobs.run(f"{case} {loop}").history()
+    assert table.step.tolist() == list(range(STEPS))
+    assert (table[["loss", "forward_time_ms", "backward_time_ms", "optimizer_time_ms"]] > 0).all(axis=None)
+    assert table.gradient_norm_before[0] > 0
+
+
+@pytest.mark.slow
+@needs_torch("2.4", "FSDP2")
+def test_fsdp2_is_recognised_where_its_first_releases_have_it(monkeypatch):
+    fully_shard = import_module("torch.distributed._composable.fsdp").fully_shard
+    import_module("torch.testing._internal.distributed.fake_pg")
+    dist.init_process_group("fake", rank=0, world_size=2, store=dist.HashStore())
+    try:
+        model = fully_shard(torch.nn.Linear(4, 4), mesh=init_device_mesh("cpu", (2,)))
+        monkeypatch.delattr("torch.distributed.fsdp.FSDPModule", raising=False)
+        found = parallelism_of(model, 2)
+    finally:
+        dist.destroy_process_group()
+    assert (found.fsdp, found.data_parallel) == (True, (0, 1))
