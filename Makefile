@@ -1,4 +1,5 @@
 PYTHON ?= python3
+OLDEST_PYTHON ?= python3.10
 NEWER_PYTHON ?= python3.13
 VENV ?= .venv
 BENCH_VENV ?= .venv-bench
@@ -72,8 +73,8 @@ $(VENV)/.dev: pyproject.toml | $(BIN)/python
 	touch $@
 
 .venv-oldest/.test: pyproject.toml tests/oldest_versions.py
-	$(PYTHON) -m venv --clear .venv-oldest
-	$(PYTHON) tests/oldest_versions.py > .venv-oldest/constraints.txt
+	$(OLDEST_PYTHON) -m venv --clear .venv-oldest
+	$(OLDEST_PYTHON) tests/oldest_versions.py > .venv-oldest/constraints.txt
 	.venv-oldest/bin/python -m pip install --quiet --constraint .venv-oldest/constraints.txt --editable '.[test]'
 	touch $@
 

@@ -368,7 +368,11 @@ def test_other_ways_to_save_are_checkpoints(saver, tmp_path):
         if saver == "safetensors":
             save_file(model.state_dict() | weights, tmp_path / "model")
         else:
-            checkpoint.save(weights | {"rest": SlowToSave(0.01)}, checkpoint_id=tmp_path / "model")
+            checkpoint.save(
+                weights | {"rest": SlowToSave(0.01)},
+                storage_writer=checkpoint.FileSystemWriter(tmp_path / "model"),
+                no_dist=True,
+            )
         update()
     assert tw.load(saver).time_spent["checkpoints"] > 0
 

@@ -9,6 +9,8 @@ from torch import nn
 
 import torsh_widget as tw
 
+from ..versions import needs_torch
+
 calls = []
 
 
@@ -29,6 +31,7 @@ def test_a_copy_can_be_scripted(model):
     assert torch.jit.script(copy.deepcopy(model))(torch.ones(4)) == model(torch.ones(4))
 
 
+@needs_torch("2.5", "safe_globals")
 def test_a_saved_model_loads_safely(model):
     torch.save(model, file := io.BytesIO())
     with torch.serialization.safe_globals([nn.Sequential, nn.Linear]):

@@ -17,6 +17,7 @@ from torch.utils.checkpoint import checkpoint
 import torsh_widget as tw
 from torsh_widget.integrations.pytorch.memory import MemoryGauge
 
+from ..versions import needs_torch
 from ..waiting import wait_until
 
 STEPS = 4
@@ -170,6 +171,7 @@ def test_norms_are_sampled_and_come_before_clipping():
 
 
 @pytest.mark.parametrize("fused", [False, True])
+@needs_torch("2.4", "a scaler and fused steps on the CPU")
 def test_a_grad_scaler_that_skips_a_step(fused):
     model, optimizer = make(lambda parameters, lr: torch.optim.SGD(parameters, lr, fused=fused))
     scaler = torch.amp.GradScaler("cpu")
@@ -179,7 +181,7 @@ def test_a_grad_scaler_that_skips_a_step(fused):
         for overflow in (1.0, 1e38, 1.0):
             optimizer.zero_grad()
             scaler.scale(model(torch.randn(6, 4)).square().mean() * overflow).backward()
-            norm = nn.utils.get_total_norm([parameter.grad for parameter in model.parameters()])
+            norm = nn.utils.parameters_to_vector(one.grad for one in model.parameters()).norm()
             expected.append(norm.item() / scaler.get_scale())
             scaler.step(optimizer)
             scaler.update()
@@ -188,6 +190,7 @@ def test_a_grad_scaler_that_skips_a_step(fused):
     assert run.series("gradient_norm_after").tolist() == pytest.approx(expected[::2], rel=1e-5)
 
 
+@needs_torch("2.3", "a scaler on the CPU")
 def test_a_sharded_scalers_scale_is_taken_out_of_the_norm():
     from torch.distributed.fsdp.sharded_grad_scaler import ShardedGradScaler
 
@@ -213,6 +216,7 @@ def test_sparse_and_half_precision_gradients():
     assert row.learning_rate == 0.25
 
 
+@needs_torch("2.4", "8-bit floats on the CPU")
 def test_a_gradient_that_has_no_norm_raises_nothing_into_the_backward():
     model = nn.Linear(2, 2)
     model.table = nn.Parameter(torch.ones(2, dtype=torch.float8_e4m3fn))

@@ -132,7 +132,7 @@ class Gan:
             self.critic(x).mean().neg().backward()
         self.critic(fake).mean().backward()
         net = self.generator if which == "g" else self.critic
-        norm = nn.utils.get_total_norm([parameter.grad for parameter in net.parameters()]).item()
+        norm = nn.utils.parameters_to_vector(one.grad for one in net.parameters()).norm().item()
         self.optimizers[which].step()
         return norm
 
@@ -334,7 +334,7 @@ def test_the_last_optimizer_repeats_with_no_loader(pub, turns, logs_every):
         for which in turns:
             pub.log(actor=index) if which == "." else train(*pairs[which], x)
         gradients = [parameter.grad for net, _ in pairs.values() for parameter in net.parameters()]
-        norms[index] = nn.utils.get_total_norm(gradients).item()
+        norms[index] = nn.utils.parameters_to_vector(gradients).norm().item()
         if index % logs_every == logs_every - 1:
             pub.log(index=index)
     pub.close()

@@ -12,6 +12,7 @@ from torch.distributed.device_mesh import init_device_mesh
 
 import torsh_widget as tw
 from torsh_widget.errors import ignoring
+from torsh_widget.integrations.pytorch import optimizer_hooks
 from torsh_widget.integrations.pytorch.models import parallelism_of
 
 from ..frameworks.launching import Launch
@@ -73,3 +74,33 @@ def test_fsdp2_is_recognised_where_its_first_releases_have_it(monkeypatch):
     finally:
         dist.destroy_process_group()
     assert (found.fsdp, found.data_parallel) == (True, (0, 1))
+
+
+@pytest.mark.parametrize("scheduled", ["never", "before", "after"])
+def test_steps_are_seen_where_compiling_drops_an_optimizers_hooks(monkeypatch, scheduled):
+    class Unhooked(torch.optim.SGD):
+        def step(self):
+            for parameter in self.param_groups[0]["params"]:
+                parameter.data -= 1
+
+        step.hooked = True  # as PyTorch 2.2's compiler leaves it
+
+    monkeypatch.setattr(optimizer_hooks, "_COMPILING_DROPS_HOOKS", True)
+    model = torch.nn.Linear(2, 1)
+    torch.nn.init.zeros_(model.bias)
+    optimizer = Unhooked(model.parameters(), 0.1)
+    schedulers = [torch.optim.lr_scheduler.StepLR(optimizer, 1)] if scheduled == "before" else []
+    own = vars(optimizer).get("step")
+    with tw.Publisher("run") as pub:
+        tw.watch(pub, model, optimizer)
+        schedulers += [torch.optim.lr_scheduler.StepLR(optimizer, 1)] if scheduled == "after" else []
+        for _ in range(STEPS):
+            optimizer.zero_grad()
+            model(torch.ones(3, 2)).sum().backward()
+            optimizer.step()
+            for scheduler in schedulers:
+                scheduler.step()
+    optimizer.step()
+    assert model.bias.item() == -STEPS - 1
+    assert tw.load("run").series("samples").to_dict() == dict.fromkeys(range(STEPS), 3)
+    assert scheduled == "after" or vars(optimizer).get("step") is own

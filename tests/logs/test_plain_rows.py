@@ -3,7 +3,7 @@ import random
 import re
 import struct
 import warnings
-from decimal import Decimal, localcontext
+from decimal import Context, Decimal, localcontext
 from functools import partialmethod
 
 import numpy as np
@@ -134,7 +134,7 @@ def test_an_odd_cell_far_into_a_file_is_read_as_in_any_row(cell, tmp_path):
 
 def test_values_are_rounded_as_float_rounds_them():
     chance, cells = random.Random(0), ["-0", "0", "-0.0", "5e-324", "1.7976931348623157e308"]
-    with localcontext(prec=2000):
+    with localcontext(Context(prec=2000)):
         for _ in range(2000):
             (value,) = struct.unpack("d", chance.randbytes(8))
             if math.isfinite(value):

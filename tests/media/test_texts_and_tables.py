@@ -83,7 +83,7 @@ def test_odd_cells_become_text():
         datetime.date(2024, 1, 2),
         tw.Text("t"),
     ]
-    item = tw.Table(pd.DataFrame({"cell": pd.Series([None, *cells], dtype=object)}))
+    item = tw.Table(pd.DataFrame({"cell": np.fromiter([None, *cells], dtype=object)}))
     tokens.clear()
     tensor.data.zero_()
     expected = [None, "[1, 'a']", "[1.5, 2.0]", "{'k': 1.5}", str(2**70), "0.10", "2024-01-02", "t"]

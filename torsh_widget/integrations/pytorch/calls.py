@@ -3,7 +3,7 @@
 import sys
 from types import FrameType
 
-_HOOK_RUNNERS = ("torch.nn.modules.module", "torch.optim.optimizer")
+_HOOK_RUNNERS = ("torch.nn.modules.module", "torch.optim.optimizer", f"{__package__}.optimizer_hooks")
 _OWN_FRAMES = 4  # this class's, the watcher's method, its guard and the hook
 
 

@@ -16,6 +16,7 @@ import torch
 from torch.utils.hooks import RemovableHandle
 
 from .hooks import runs_uncompiled, uncompiled
+from .optimizer_hooks import announcing, unhooked_kinds
 from .torch_names import GradScaler, before_any_optimizer, is_compiling
 
 Call = Callable[..., Any]
@@ -94,8 +95,9 @@ def _install_all(streams: bool) -> None:
         for target, method in _AROUND.items():
             _install(target, _around, method)
         follow_scalers()
+        follow_unhooked_optimizers()
         if not _optimizer_hooks:
-            _optimizer_hooks.append(before_any_optimizer(_before_any_optimizer))
+            _optimizer_hooks.append(before_any_optimizer(announce_optimizer))
         if streams:
             _install(STREAM_WAIT, _around, "wait_for_stream")
 
@@ -106,6 +108,12 @@ def follow_scalers(kind: type[Any] = GradScaler) -> None:
         _install(f"{kind.__module__}:{kind.__qualname__}.scale", _noting_scaler)
         for subclass in kind.__subclasses__():
             follow_scalers(subclass)
+
+
+def follow_unhooked_optimizers() -> None:
+    with _lock:
+        for kind in unhooked_kinds():
+            _install(f"torch.optim:{kind.__name__}.step", announcing, announce_optimizer)
 
 
 def detach(watcher: Observer) -> None:
@@ -144,7 +152,7 @@ def is_installed(target: str) -> bool:
     return target in _installed
 
 
-def _install(target: str, wrap: Callable[..., Call], *arguments: str) -> None:
+def _install(target: str, wrap: Callable[..., Call], *arguments: object) -> None:
     if target in _installed:
         return
     module, _, path = target.partition(":")
@@ -178,12 +186,12 @@ def _around(original: Call, method: str) -> Call:
     return wraps(original)(call if runs_uncompiled(call.__code__) else uncompiled(call))
 
 
-def _before_any_optimizer(optimizer: Any, *_: Any) -> None:
+def announce_optimizer(optimizer: Any, *_: Any) -> None:
     if not is_compiling() and (watcher := _current()) is not None:
         watcher.note_optimizer(optimizer)
 
 
-runs_uncompiled(_before_any_optimizer.__code__)
+runs_uncompiled(announce_optimizer.__code__)
 
 
 def _noting_scaler(original: Call) -> Call:

@@ -12,12 +12,12 @@ from ... import metric_names as names
 from ...worker.interface import Publisher, WorkerHandle
 from . import models, patches, torch_names
 from .calls import HookedCall
-from .hooks import optimizer_hook
 from .inputs import InputCounter
 from .learning.checks import LearningChecks, Options
 from .loader_workers import sample_workers
 from .memory import MemoryGauge
 from .missed_steps import MissedSteps
+from .optimizer_hooks import hook_steps
 from .optimizers import Optimizers, part_updated
 from .passes import HookedPasses
 from .stalls import StallWatch
@@ -106,8 +106,8 @@ class Watcher(HookedPasses):
         if optimizer not in self._timed:
             self._timed.add(optimizer)
             self._checks.note_optimizer(optimizer, True)
-            self._hooks.append(optimizer.register_step_pre_hook(optimizer_hook(self._before_optimizer)))
-            self._hooks.append(optimizer.register_step_post_hook(optimizer_hook(self._after_optimizer)))
+            hooks = patches.announce_optimizer, self._before_optimizer, self._after_optimizer
+            self._hooks += hook_steps(optimizer, *hooks)
 
     def expect_accumulation_elsewhere(self) -> None:
         """The framework clears the gradients after each micro-batch, and sums them itself."""
@@ -157,6 +157,7 @@ class Watcher(HookedPasses):
         self._has_worked = True
         self._look_at(self._models())
         patches.follow_scalers()
+        patches.follow_unhooked_optimizers()
         self._checks.start(self._parallelism)
         if why := self._parallelism.why_waits_are_hidden:
             remedy = 'so no slow rank can be named. Put `with pub.phase("wait"):` around them'

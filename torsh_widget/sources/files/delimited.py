@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
@@ -159,8 +160,19 @@ def _records(lines: list[str], first: int, delimiter: str) -> Iterator[tuple[int
                 if is_open or start == len(lines):
                     break
         except csv.Error:
-            yield first + start, None, False
+            yield first + start, _cells_with_nul(lines[start], delimiter), False
             start += 1
+
+
+def _cells_with_nul(line: str, delimiter: str) -> list[str] | None:
+    """Python 3.10 refuses a line for that character alone."""
+    if "\0" in line:
+        with suppress(csv.Error):
+            cells = next(
+                csv.reader([line.replace("\0", "\uffff")], delimiter=delimiter, skipinitialspace=True)
+            )
+            return [cell.replace("\uffff", "\0") for cell in cells]
+    return None
 
 
 class DelimitedReader:

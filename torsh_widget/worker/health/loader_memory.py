@@ -5,6 +5,7 @@ and that walks every page. So it is read rarely, and the worker's quick total is
 """
 
 import math
+import signal
 import sys
 import time
 from contextlib import suppress
@@ -14,6 +15,7 @@ from . import procfs
 from .memory_left import address_space_limit
 
 _WORKER_NAME = b"pt_data_worker\n"  # PyTorch gives it, however the worker was started
+_CAUGHT = "SIGBUS", "SIGSEGV", "SIGFPE", "SIGTERM"
 # Of one core's time, for walking pages: at rest, and while the memory that is left keeps falling.
 _USUAL_SHARE, _URGENT_SHARE = 1e-5, 1e-3
 _LEAST_FALL, _FALL_SHARE = 32 * procfs.MB, 0.01
@@ -38,7 +40,7 @@ class LoaderMemory:
         inherited, sizes, left = {}, {}, math.inf
         for pid, is_forked in _children():
             with suppress(FileNotFoundError, ProcessLookupError, PermissionError):
-                if pid in self._inherited or procfs.read(f"/proc/{pid}/comm") == _WORKER_NAME:
+                if pid in self._inherited or _is_worker(pid):
                     own = procfs.sizes(procfs.read(f"/proc/{pid}/statm"))
                     left = min(left, address_space_limit(pid) - own.address_space)
                     at_most = min(own.anonymous, parent.anonymous) if is_forked else 0
@@ -68,6 +70,14 @@ class LoaderMemory:
                 self._inherited[pid] = 1024 * max(anonymous - private, 0)
         self._walked_at, self._walk_seconds = time.monotonic(), time.thread_time() - began
         self._least_left = min(self._least_left, memory_left)
+
+
+def _is_worker(pid: int) -> bool:
+    if hasattr(sys.modules.get("torch._C"), "_set_thread_name"):
+        return procfs.read(f"/proc/{pid}/comm") == _WORKER_NAME
+    # An earlier PyTorch gives no name. Its workers are known by the signals that they catch.
+    caught = int(procfs.read(f"/proc/{pid}/status").partition(b"SigCgt:")[2].split()[0], 16)
+    return "torch" in sys.modules and all(caught >> (getattr(signal, name) - 1) & 1 for name in _CAUGHT)
 
 
 def _children() -> list[tuple[int, bool]]:

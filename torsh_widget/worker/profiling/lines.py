@@ -1,6 +1,7 @@
 """Which line a stack is charged to."""
 
 import os
+import sys
 from functools import lru_cache
 from itertools import takewhile
 from pathlib import Path
@@ -28,6 +29,8 @@ def line_of(calls: list[Call]) -> str | None:
     if len(calls) > 1 and calls[0][1] == calls[0][0].co_firstlineno and _has_no_code_at_entry(calls[0][0]):
         (code, line), *outer = calls[1:]
         calls = [(code, line and _line_before_call(code, line)), *outer]
+    elif sys.version_info < (3, 11) and calls and calls[0][1]:
+        calls = [(calls[0][0], _line_before_branch(calls[0][0], calls[0][1])), *calls[1:]]
     best, best_owner = None, _PLUMBING
     for call in calls:
         if (owner := _owner(call[0].co_filename)) < best_owner:
@@ -60,8 +63,22 @@ def _line_before_call(code: CodeType, line: int) -> int:
         elif one.opname.startswith("POP_JUMP") and one.argval <= call:
             optional_until = max(optional_until, one.argval)
         elif at:
-            latest[one.opname] = at
+            is_arithmetic = one.opname.startswith(("BINARY_", "INPLACE_")) and one.opname not in _MAY_BE_LONG
+            latest["BINARY_OP" if is_arithmetic else one.opname] = at  # Python 3.10 has a name for each
     return next((latest[name] for name in _MAY_BE_LONG if name in latest), line)
+
+
+@lru_cache(maxsize=256)
+def _line_before_branch(code: CodeType, line: int) -> int:
+    """Python 3.10 also pauses at an `if`. One that only tests the result of a search has taken no time."""
+    every = instructions(code)
+    for (search, at), (store, _), (load, _), (jump, here) in zip(
+        *(every[n:] for n in range(4)), strict=False
+    ):
+        is_test = here == line and jump.opname.startswith("POP_JUMP") and load.opname.startswith("LOAD")
+        if is_test and search.opname == "CONTAINS_OP" and store.argval == load.argval:
+            return at or line
+    return line
 
 
 def awaits_loader_workers(calls: list[Call]) -> bool:
