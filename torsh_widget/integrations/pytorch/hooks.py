@@ -9,6 +9,8 @@ from importlib import import_module
 from types import CodeType
 from typing import Any
 
+import torch
+
 from .torch_names import is_compiling, without_compiler
 
 
