@@ -1,6 +1,8 @@
 import gc
 import os
+import sys
 import threading
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -30,6 +32,28 @@ LAUNCHER_PREFIXES = (
     "CROSS_",
     "MASTER_",
 )
+
+
+def spare_needless_work():
+    """For this process, and for the hundreds that it starts."""
+    sys.dont_write_bytecode = False
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    os.environ.setdefault("OMP_NUM_THREADS", "1")  # idle threads spin, on cores that other tests need
+    tests = Path(__file__).parent
+    paths = [str(tests / "children"), os.getenv("PYTHONPATH"), str(tests.parent)]
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """The test files import a million lasting objects, which each collection of garbage would search."""
+    spare_needless_work()
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.hookimpl(tryfirst=True)

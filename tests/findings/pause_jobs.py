@@ -123,6 +123,7 @@ if __name__ == "__main__":
         first()
     gc.collect()
     gc.freeze()  # so that collections take only the time that is planted
+    gc.set_threshold(700)  # the usual one, which `beside_a_straggler` counts on
     for job in (collection, beside_a_straggler, checkpoints, staggered, alone):
         job(dist.get_rank())
     dist.destroy_process_group()

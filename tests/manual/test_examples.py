@@ -7,12 +7,11 @@ import pytest
 
 import torsh_widget as tw
 
-from .pages import DOCS, HOW_TOS, PAGES, ROOT, examples, name_of, read
+from .pages import DOCS, HOW_TOS, PAGES, examples, name_of, read
 from .stand_ins import store_runs_and_logs
 
 ENVIRONMENT = {
     "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
-    "PYTHONPATH": str(ROOT),
     "HF_HUB_OFFLINE": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "RAY_USAGE_STATS_ENABLED": "0",
