@@ -15,7 +15,24 @@ from playwright.sync_api import sync_playwright
 
 from ..waiting import wait_until
 
+UNWANTED_FEATURES = [
+    # Each window would load two pages for its address bar, which take longer than most of ours.
+    "WebUIOmniboxPopup",
+    "WebUIOmniboxAimPopup",
+    # Chromium reads only the last such list, so this one repeats what we need of Playwright's.
+    "AimEnabled",
+    "AvoidUnnecessaryBeforeUnloadCheckSync",
+    "DestroyProfileOnBrowserClose",
+    "HttpsUpgrades",
+    "LensOverlay",
+    "MediaRouter",
+    "NetworkTimeServiceQuerying",
+    "OptimizationHints",
+    "PaintHolding",
+    "PreconnectToSearch",
+]
 QUIET_BROWSER = [
+    f"--disable-features={','.join(UNWANTED_FEATURES)}",
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-sync",
