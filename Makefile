@@ -19,7 +19,7 @@ test: $(VENV)/.dev browser
 	$(BIN)/pytest $(IN_PARALLEL) $(PYTEST_OPTIONS)
 
 test-fast: $(VENV)/.dev
-	$(BIN)/pytest -m 'not slow' $(IN_PARALLEL) $(PYTEST_OPTIONS)
+	$(BIN)/pytest -m 'not slow' --ignore tests/browser --hypothesis-profile brief $(IN_PARALLEL) $(PYTEST_OPTIONS)
 
 test-firefox: $(VENV)/.dev .venv-playwright-$(FIREFOX_PLAYWRIGHT) firefox
 	PYTHONPATH="$(abspath .venv-playwright-$(FIREFOX_PLAYWRIGHT))" TEST_BROWSER=firefox \

@@ -2,10 +2,13 @@ import gc
 import os
 import sys
 import threading
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from torsh_widget.worker.about import info
 
 from .versions import connections
 from .waiting import wait_until
@@ -18,7 +21,10 @@ settings.register_profile(
     max_examples=100,
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
+settings.register_profile("brief", settings.get_profile("seeded"), max_examples=20)
 settings.load_profile("seeded")
+
+ROOT = Path(__file__).resolve().parents[1]
 
 LAUNCHER_PREFIXES = (
     "TORSH_WIDGET_",
@@ -39,8 +45,7 @@ def spare_needless_work():
     sys.dont_write_bytecode = False
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     os.environ.setdefault("OMP_NUM_THREADS", "1")  # idle threads spin, on cores that other tests need
-    tests = Path(__file__).parent
-    paths = [str(tests / "children"), os.getenv("PYTHONPATH"), str(tests.parent)]
+    paths = [str(ROOT / "tests" / "children"), os.getenv("PYTHONPATH"), str(ROOT)]
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
 
 
@@ -66,6 +71,30 @@ def pytest_collection_modifyitems(items):
         )
         if is_in_browser:
             item.add_marker(pytest.mark.slow)
+    keep_three_cases_fast(items)
+
+
+def keep_three_cases_fast(items):
+    """All but the first, the middle and the last case of a test are slow. Pages are cheap, and stay."""
+    tests = defaultdict(list)
+    for item in items:
+        if not item.get_closest_marker("slow") and item.path.parent.name != "manual":
+            tests[item.nodeid.partition("[")[0]].append(item)
+    for cases in tests.values():
+        middle = len(cases) // 2
+        for case in cases[1:middle] + cases[middle + 1 : -1]:
+            case.add_marker(pytest.mark.slow)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def no_git_about_this_checkout():
+    """That would be two thirds of a brief job's cost. Tests of git make repositories of their own."""
+    repository_of = info.repository_of
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(
+            info, "repository_of", lambda folder: None if (root := repository_of(folder)) == ROOT else root
+        )
+        yield
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -113,6 +113,7 @@ def test_a_script_is_described_by_its_own_repository(repo, tmp_path, monkeypatch
     }
 
 
+@pytest.mark.slow
 def test_a_module_keeps_its_command_without_secrets_and_says_that_it_is_untracked(repo, runs_dir):
     repo.write("train.py", JOB.replace('"job"', '"job", key="it\'s hunter2"'))
     secrets = "--api-key hunter2 --token=hunter2,hunter2 +logger.token=hunter2 --data s3://me:hunter2@host/x"
@@ -234,6 +235,7 @@ def test_the_edits_in_a_submodule_are_recorded(repo, tmp_path):
     assert "git_warning" not in info
 
 
+@pytest.mark.slow
 def test_a_commit_made_while_the_job_starts_is_not_its_commit(repo):
     repo.write("train.py", "import model, torsh_widget.worker.publisher\nprint(flush=True)\ninput()\n" + JOB)
     repo.write(".gitignore", "__pycache__\n")
@@ -287,6 +289,7 @@ SWEEP = """
     [("", ["edited", "reloaded", "undone"]), ("import sys; sys.ps1 = '>'", ["edited", "undone"])],
     ids=["script", "interactive"],
 )
+@pytest.mark.slow
 def test_an_edit_to_loaded_code_during_a_sweep_is_told(repo, first_line, doubted):
     repo.write("sweep.py", first_line + textwrap.dedent(SWEEP))
     repo.write("plot.py", "")
@@ -301,6 +304,7 @@ def test_an_edit_to_loaded_code_during_a_sweep_is_told(repo, first_line, doubted
 
 
 @pytest.mark.parametrize("words", [["src/train.py"], ["./src/train.py"], ["-m", "src.train"]])
+@pytest.mark.slow
 def test_the_folder_is_that_of_the_command_also_after_chdir(repo, words, monkeypatch):
     monkeypatch.setenv("PWD", str(repo.path))
     repo.write("src/train.py", "import os; os.chdir('src')\n" + JOB)
@@ -372,6 +376,7 @@ def test_devices_are_named_once_the_job_has_started_them(monkeypatch):
     assert tw.load("job").info["devices"][0] == "2 × Some GPU"
 
 
+@pytest.mark.slow
 def test_spawned_ranks_and_forked_workers(repo):
     """The forked worker outlives the Publisher, and must not keep its answers from it."""
     source = """

@@ -264,6 +264,7 @@ def test_a_short_collection_runs_no_python_code(monkeypatch):
     assert [path for path in called if "torsh_widget" in path] == []
 
 
+@pytest.mark.slow
 def test_ctrl_c_during_a_collection_is_not_lost():
     job = subprocess.run([sys.executable, "-c", INTERRUPTED_WHILE_COLLECTING], capture_output=True, text=True)
     assert (job.stdout, job.stderr) == ("interrupted\n", "")

@@ -128,6 +128,7 @@ loop()
 """
 
 
+@pytest.mark.slow
 def test_the_thread_that_frees_a_loops_model_ends_before_the_interpreter():
     done = subprocess.run([sys.executable, "-c", _ENDS_AT_EXIT], capture_output=True, text=True, check=True)
     assert done.stdout == "1\n"

@@ -3,7 +3,7 @@
 import pytest
 
 from .launching import Launch
-from .time_jobs import CHECKPOINT, TIMES, VALIDATION
+from .planted import CHECKPOINT, TIMES, VALIDATION
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 

@@ -13,8 +13,7 @@ from torsh_widget.integrations import huggingface, lightning
 from ..learning.small import batch
 from ..learning.trainer_jobs import Lit
 from . import huggingface_jobs, lightning_jobs
-
-TIMES, VALIDATION, CHECKPOINT = 4, 0.1, 0.4
+from .planted import CHECKPOINT, TIMES, VALIDATION
 
 
 class SlowLit(Lit):

@@ -169,6 +169,7 @@ def test_gpu_figures_come_from_nvml():
     assert 0 < system[names.GPU_MEMORY_LEFT] < torch.cuda.mem_get_info()[1] / 2**20
 
 
+@pytest.mark.slow
 def test_a_job_on_the_cpu_does_not_start_cuda():
     script = """if True:
         import sys, torch, torsh_widget as tw

@@ -111,6 +111,7 @@ def test_weights_are_bit_identical(train, optimizer):
     assert table.step.tolist() == list(range(STEPS))
 
 
+@pytest.mark.slow
 def test_a_compiled_model_is_one_graph_and_is_timed():
     graphs = []
     model, optimizer = make()
@@ -347,6 +348,7 @@ def test_bad_arguments_name_their_cause():
     assert hooks(model, optimizer) == 0
 
 
+@pytest.mark.slow
 def test_only_calling_watch_imports_torch():
     script = (
         "import sys, torsh_widget as tw; tw.watch; tw.Publisher().close(); sys.exit('torch' in sys.modules)"

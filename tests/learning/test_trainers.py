@@ -1,8 +1,8 @@
 import pytest
 
 from ..frameworks.launching import Launch
+from ..frameworks.planted import NAN_AT
 from .small import mistakes, only
-from .trainer_jobs import NAN_AT
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 

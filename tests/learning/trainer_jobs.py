@@ -12,9 +12,8 @@ from torch.utils.data import DataLoader, TensorDataset
 from torsh_widget.integrations import huggingface, lightning
 
 from ..frameworks import huggingface_jobs, lightning_jobs
+from ..frameworks.planted import NAN_AT
 from .small import Net, batch
-
-NAN_AT = 9
 
 
 class Lit(pl.LightningModule):

@@ -163,6 +163,7 @@ class Noise(Items):
         return torch.randn(8), torch.tensor([random.random()])
 
 
+@pytest.mark.slow
 def test_weights_random_numbers_and_the_loader_stay_as_they_are():
     start, results = dataloader._MultiProcessingDataLoaderIter.__init__, []
     for profile in (True, False):

@@ -119,6 +119,7 @@ def test_a_failed_job_carries_its_exception():
         assert (run.status, run.error) == ("failed", "ZeroDivisionError: division by zero")
 
 
+@pytest.mark.slow
 def test_a_killed_job_is_lost_and_keeps_its_data():
     with Worker() as worker, tw.attach("job") as run:
         worker.log(0, 30)
@@ -128,6 +129,7 @@ def test_a_killed_job_is_lost_and_keeps_its_data():
         assert has_steps(run, 30)
 
 
+@pytest.mark.slow
 def test_a_frozen_job_is_lost_but_not_over_and_can_come_back():
     with Worker() as worker, tw.attach("job") as run:
         run.thresholds = tw.Thresholds(lost_seconds=0.5)
@@ -139,6 +141,7 @@ def test_a_frozen_job_is_lost_but_not_over_and_can_come_back():
         wait_until(lambda: run.status == "running" and has_steps(run, 5))
 
 
+@pytest.mark.slow
 def test_a_job_that_beats_but_takes_no_step_is_stalled():
     with Worker() as worker, tw.attach("job") as run:
         run.thresholds = tw.Thresholds(hang_seconds=0.3)
@@ -209,6 +212,7 @@ def test_a_bad_timeout_is_named(timeout):
         run.wait(timeout)
 
 
+@pytest.mark.slow
 def test_a_deleted_run_gives_way_to_a_new_one_though_its_worker_goes_on(runs_dir):
     with Worker(config={"old": True}) as old, tw.attach("job") as run:
         old.log(0, 100)

@@ -129,6 +129,7 @@ def test_what_a_worker_keeps_is_counted_until_it_ends(method):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.slow
 def test_inherited_pages_count_once_they_are_copied():
     reader, fetch = LoaderMemory(), with_one_worker(Hoard(bytearray(b"x" * 200 * MB)), "fork")
     fetch(0)

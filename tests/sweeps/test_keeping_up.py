@@ -162,6 +162,7 @@ def test_the_cache_may_be_damaged_deleted_off_or_out_of_reach(runs_dir, tmp_path
     assert sorted(runs_dir.rglob("*")) == before
 
 
+@pytest.mark.slow
 def test_running_does_not_outlive_a_job_that_is_killed():
     code = "import torsh_widget as tw; pub = tw.Publisher('job'); pub.log(loss=1.0); input()"
     with (
