@@ -17,7 +17,7 @@ from torsh_widget.integrations.pytorch.models import parallelism_of
 
 from ..frameworks.launching import Launch
 from ..versions import needs_torch
-from .lacking_jobs import LACKING, RENAMED, STEPS
+from .lacking_names import LACKING, RENAMED, STEPS
 
 # Public, and in every release from 2.0.
 ALWAYS_THERE = {"Tensor", "nn", "Module", "Parameter", "Optimizer", "DistributedDataParallel"}
