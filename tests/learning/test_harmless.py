@@ -3,6 +3,7 @@
 import copy
 import gc
 import weakref
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -11,6 +12,8 @@ from torch import nn
 import torsh_widget as tw
 from torsh_widget.integrations.pytorch.learning import stale
 from torsh_widget.integrations.pytorch.learning.sampling import SampleSchedule
+from torsh_widget.integrations.pytorch.models import checked_optimizer
+from torsh_widget.integrations.pytorch.norms import norms_of
 
 from .small import Net, loss_of, trained, usual_step
 
@@ -102,3 +105,17 @@ def test_a_watched_model_can_be_converted_by_swapping_and_is_not_kept_alive():
         del model
         gc.collect()
         assert reference() is None
+
+
+def test_a_tensor_whose_memory_was_freed_is_never_read():
+    gathered = torch.ones(4)
+    gathered.untyped_storage().resize_(0)  # as FSDP does
+    with pytest.raises(RuntimeError, match="has been freed"):
+        norms_of([torch.ones(0), gathered])
+    assert [float(norm) for norm in norms_of([torch.ones(0), torch.ones(4)])] == [0, 2]
+
+
+def test_the_optimizer_is_found_inside_wrappers_that_are_none():
+    inner, outer = (torch.optim.SGD(Net().parameters(), 0.1) for _ in range(2))
+    outer.optimizer = SimpleNamespace(optimizer=inner)  # as Accelerate's around DeepSpeed's
+    assert checked_optimizer(outer) is inner

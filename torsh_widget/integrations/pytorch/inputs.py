@@ -55,7 +55,8 @@ class InputCounter:
             self._misread = by_shape
 
     def end_pass(self) -> None:
-        self._fetched = []
+        """A loader that fetches one batch ahead, as Accelerate's does, has its last forward still to come."""
+        self._fetched, self._saw_whole_batch = [], False
 
     def count(self, model: Module, args: Any, kwargs: Any, *, is_fetched: bool, in_closure: bool) -> None:
         """Call it for the first forward after a backward, a step or a fetch."""

@@ -21,6 +21,7 @@ _IN_PLACE = (
 )
 _FSDP_MODULES = "torch.distributed.fsdp", "torch.distributed._composable.fsdp"  # the second, up to 2.5
 _FSDP_CLASSES = "FSDPModule", "FullyShardedDataParallel"
+_MOST_WRAPPERS = 8
 _WRAPPED = frozenset({"_orig_mod", "_checkpoint_wrapped_module", "_fsdp_wrapped_module", "_trained_model"})
 
 
@@ -41,8 +42,10 @@ def checked_model(model: object) -> Module:
 
 def checked_optimizer(optimizer: object) -> Optimizer:
     # Wrappers, such as Accelerate's and Lightning's, pass for optimizers but run no hooks.
-    while isinstance(inner := getattr(optimizer, "optimizer", None), Optimizer) and inner is not optimizer:
-        optimizer = inner
+    inner = optimizer
+    for _ in range(_MOST_WRAPPERS):  # DeepSpeed's is no optimizer, and lies between two that are
+        if isinstance(inner := getattr(inner, "optimizer", None), Optimizer):
+            optimizer = inner
     if not isinstance(optimizer, Optimizer):
         raise TypeError(
             f"watch needs a torch.optim.Optimizer as its optimizer, not a {type(optimizer).__name__}"

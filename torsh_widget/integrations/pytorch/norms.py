@@ -134,11 +134,20 @@ def norms_of(tensors: Sequence[Tensor]) -> list[Tensor]:
     """Of this rank's part of each."""
     with torch.no_grad():
         parts = [local_part(tensor) for tensor in tensors]
+        if any(map(is_freed, parts)):
+            raise RuntimeError("the memory of a parameter or a gradient has been freed")
         kinds = {(type(part), part.dtype, part.layout) for part in parts}
         if foreach_norm is None or not kinds or not kinds <= _ORDINARY:
             return [norm_of(part) for part in parts]
         wider = {"dtype": torch.float32} if _HALVES else {}
         return list(foreach_norm(parts, 2, **wider))  # a few kernels instead of one a tensor
+
+
+def is_freed(tensor: Tensor) -> bool:
+    """FSDP frees the memory of gathered parameters, and leaves the tensors. Reading one kills the process."""
+    is_dense = type(tensor) in _PLAIN and tensor.layout is torch.strided
+    is_in_memory = is_dense and (tensor.is_cpu or tensor.is_cuda)
+    return is_in_memory and tensor.untyped_storage().nbytes() == 0 and tensor.numel() > 0
 
 
 def local_part(tensor: Any) -> Tensor:

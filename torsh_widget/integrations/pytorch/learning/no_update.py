@@ -22,13 +22,18 @@ class NoUpdate:
     """Counts passes until the first update. Accumulation keeps gradients, and manual updates move weights."""
 
     def __init__(self, layout: Layout, log: CheckLog, notes: Notes) -> None:
-        tensors = [one for one in layout.tensors() if one.requires_grad]
-        self._tensors: list[Tensor] = tensors[:: len(tensors) // _TENSORS + 1]
+        trained = [one for one in layout.entries if getattr(one.tensor(), "requires_grad", False)]
+        self._entries = trained[:: len(trained) // _TENSORS + 1]
         self._log, self._notes = log, notes
         self._passes = self._clearings = 0
         self._next_look = 1
         self._first: list[float] | None = None  # the sender's, as is the next
         self._is_still = self._is_cleared = False
+
+    @property
+    def _tensors(self) -> list[Tensor]:
+        """As the modules hold them now, since FSDP frees the gathered ones that a validation left there."""
+        return [tensor for entry in self._entries if (tensor := entry.tensor()) is not None]
 
     def before_backward(self) -> None:
         self._clearings += all(one.grad is None for one in self._tensors)

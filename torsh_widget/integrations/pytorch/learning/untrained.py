@@ -107,7 +107,8 @@ class UntrainedParameters:
         tensors = [
             (one, tensor) for one in self._suspects.values() if (tensor := one.entry.tensor()) is not None
         ]
-        tensors = [(one, tensor) for one, tensor in tensors if tensor.requires_grad]
+        # FSDP 1 and DeepSpeed leave an empty tensor for a parameter that another rank holds.
+        tensors = [(one, tensor) for one, tensor in tensors if tensor.requires_grad and tensor.numel()]
         for suspect, tensor in tensors:
             suspect.is_held = any(id(tensor) in ids for ids in held.values())
         seen = [
