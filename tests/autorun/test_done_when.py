@@ -41,9 +41,7 @@ def test_ddp_under_torchrun_with_a_restart_and_a_summary_writer_on_rank_0(tmp_pa
     run = check_two_ranks(job)
     assert list(run.attempts["status"]) == ["failed", "finished"]
     means = map(fmean, zip(*(job.facts(f"rank{rank}")["loss"] for rank in (0, 1)), strict=True))
-    tapped = {
-        step: mean for step, mean in enumerate(means, 1) if step != 30
-    }  # the restart supersedes it
+    tapped = {step: mean for step, mean in enumerate(means, 1) if step != 30}  # the restart supersedes it
     assert values(run, "tensorboard/loss") == pytest.approx(tapped)
     assert "is 'tensorboard/loss'" in job.errors
     assert "count from 1" in job.errors

@@ -1,12 +1,7 @@
-"""Accelerate's loops: on two ranks from `notebook_launcher`, which must come first, and then alone."""
+"""Accelerate's loops: on two ranks from `notebook_launcher`, and with the tracker alone."""
 
-import pickle
 import socket
-import sys
-import time
 from contextlib import suppress
-from functools import partial
-from pathlib import Path
 
 import torch
 import torch._dynamo  # once here, and not in each forked rank
@@ -17,10 +12,8 @@ from torch.utils.data import DataLoader, TensorDataset
 import torsh_widget as tw
 from torsh_widget.integrations.accelerate import TorshTracker
 
-from ..waiting import wait_until
 from . import slow_rank
-from .launching import progress_of
-from .scenarios import KEY, PACE, SETTINGS, record
+from .scenarios import SETTINGS
 
 
 def prepare(accelerator, samples=32, batch=8, wrap=lambda items: items):
@@ -83,18 +76,18 @@ def tracked_ranks(name, *, watch=False, crash=False):
         launch(train)
 
 
-def watched(name, accumulate):
-    accelerator = Accelerator(cpu=True, gradient_accumulation_steps=accumulate)
-    model, optimizer, loader = prepare(accelerator, batch=8 // accumulate)
-    with tw.Publisher(name, total_epochs=2) as pub:
+def watched(_):
+    accelerator = Accelerator(cpu=True, gradient_accumulation_steps=2)
+    model, optimizer, loader = prepare(accelerator, batch=4)
+    with tw.Publisher("watched", total_epochs=2) as pub:
         tw.watch(pub, model, optimizer)
         for _ in range(2):
             for loss in losses(accelerator, model, optimizer, pub.batches(loader)):
                 pub.log(loss=loss)
 
 
-def tracked():
-    tracker = pickle.loads(pickle.dumps(TorshTracker("tracked", key=KEY, total_steps=4)))
+def tracked(_):
+    tracker = TorshTracker("tracked", total_steps=4)
     for attempt in range(2):
         accelerator = Accelerator(cpu=True, log_with=tracker)
         accelerator.init_trackers("project", SETTINGS | {"attempt": attempt})
@@ -103,48 +96,13 @@ def tracked():
             accelerator.log({"train_loss": loss}, step, {"torsh_widget": {"samples": 8}})
         assert isinstance(accelerator.get_tracker("torsh_widget", unwrap=True), tw.Publisher)
         accelerator.end_training()
-    return {"losses": logged, "repr": repr(tracker)}
+    return logged
 
 
-def resumed(folder):
-    """Three epochs of four steps. It fails in the second, and goes on from the end of the first."""
-    seen = {}
-
-    def train(first_epoch, before_step):
-        accelerator = Accelerator(cpu=True, log_with=TorshTracker("resumed", total_steps=12))
-        model, optimizer, loader = prepare(accelerator)
-        accelerator.init_trackers("project")
-        if first_epoch:
-            accelerator.load_state(folder / "epoch0")
-        with accelerator.get_tracker("torsh_widget", unwrap=True):
-            for epoch in range(first_epoch, 3):
-                for step, loss in enumerate(losses(accelerator, model, optimizer, loader), 4 * epoch):
-                    before_step(step)
-                    accelerator.log({"loss": loss}, step)
-                accelerator.save_state(folder / f"epoch{epoch}")
-
-    def probe(step):
-        time.sleep(PACE)
-        if step == 9:
-            now = wait_until(lambda: (now := progress_of("resumed")).steps_done == 9 and now)
-            seen["seconds_left"] = now.seconds_left
-
-    with suppress(ZeroDivisionError):
-        train(0, lambda step: 1 / (step - 7))
-    seen["first_status"] = tw.load("resumed").status
-    train(1, probe)
-    return seen
-
-
-if __name__ == "__main__":
-    scenarios = {
-        "watched_ranks": watched_ranks,
-        "tracked_ranks": partial(tracked_ranks, "tracked_ranks"),
-        "tracked_and_watched": partial(tracked_ranks, "tracked_and_watched", watch=True),
-        "tracked_crash": partial(tracked_ranks, "tracked_crash", crash=True),
-        "watched": partial(watched, "watched", 1),
-        "accumulated": partial(watched, "accumulated", 2),
-        "tracked": tracked,
-        "resumed": partial(resumed, Path(sys.argv[1])),
-    }
-    record(scenarios, Path(sys.argv[1]))
+# These fork, so they come before this process has made an Accelerator.
+FIRST_SCENARIOS = {
+    "watched_ranks": lambda _: watched_ranks(),
+    "tracked_ranks": lambda _: tracked_ranks("tracked_ranks"),
+    "tracked_and_watched": lambda _: tracked_ranks("tracked_and_watched", watch=True),
+    "tracked_crash": lambda _: tracked_ranks("tracked_crash", crash=True),
+}

@@ -6,11 +6,13 @@ from pathlib import Path
 
 import torch
 import transformers
+from torch.distributed import fsdp
 
 from torsh_widget.integrations.huggingface import TorshCallback
 
 from . import slow_rank
 from .huggingface_jobs import dataset, trainer
+from .huggingface_sharded import with_fsdp2
 
 
 class OwnLoss(transformers.Trainer):
@@ -36,5 +38,6 @@ if __name__ == "__main__":
     for kind in (transformers.Trainer, OwnLoss):
         callback = TorshCallback(kind.__name__, dir=folder / "uneven")
         trainer([callback], folder, kind, uneven, average_tokens_across_devices=True, **options).train()
-    torch.distributed.barrier()
-    torch.distributed.destroy_process_group()
+    if hasattr(fsdp, "fully_shard"):
+        with_fsdp2(folder)
+    slow_rank.end_together()

@@ -4,9 +4,11 @@ import json
 import os
 import subprocess
 import sys
+from importlib.metadata import version
 from importlib.util import find_spec
 
 import pytest
+from packaging.version import Version
 
 import torsh_widget as tw
 from torsh_widget.analysis.progress import progress
@@ -24,6 +26,7 @@ _ENVIRONMENT = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
 }
 
+needs_fsdp2 = pytest.mark.skipif(Version(version("torch")) < Version("2.6"), reason="needs FSDP2")
 needs_tensorflow = pytest.mark.skipif(find_spec("tensorflow") is None, reason="needs tensorflow")
 
 
@@ -58,6 +61,8 @@ class Launch:
     def _facts(self, scenario):
         assert self.code == 0, self.output
         facts = json.loads((self.folder / "facts.json").read_text())[scenario]
+        if "left_out" in facts:
+            pytest.skip(facts["left_out"])
         assert "raised" not in facts, facts["raised"]
         return facts
 
@@ -66,7 +71,9 @@ class Launch:
 
     def scenarios_that_warned(self):
         facts = json.loads((self.folder / "facts.json").read_text())
-        return {scenario for scenario in facts if self.warnings(scenario)}
+        return {
+            scenario for scenario in facts if "left_out" not in facts[scenario] and self.warnings(scenario)
+        }
 
     def result(self, scenario, *, warns=False):
         assert warns or self.warnings(scenario) == []

@@ -1,36 +1,13 @@
-"""Ray Train on a local cluster: `ray_jobs FOLDER`. This process is the driver, and the viewer."""
-
-# ruff: noqa: E402
+"""Ray Train on a local cluster. This process is the driver, and the viewer."""
 
 import os
 import pickle
-import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
-from functools import partial
 from pathlib import Path
 
-from benchmarks.isolation import leave_the_network
-
-leave_the_network()
-FOLDER = Path(sys.argv[1])
-# Ray asks the clouds' metadata addresses where it runs, even with statistics off, unless this file says.
-(FOLDER / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
-os.environ.update(
-    HOME=str(FOLDER),
-    RAY_USAGE_STATS_ENABLED="0",
-    RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",  # loopback only, on Linux too
-    RAY_TRAIN_HEALTH_CHECK_INTERVAL_S="0.1",  # how often Ray takes a report
-    RAY_TRAIN_METRICS_ENABLED="0",
-    RAY_memory_monitor_refresh_ms="0",
-    RAY_worker_niceness="0",  # or tests that run beside these starve them
-)
-
-import ray
 import ray.train
-from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
 import torsh_widget as tw
 from torsh_widget import integrations
@@ -38,34 +15,12 @@ from torsh_widget.integrations.ray import TorshCallback
 
 from ..waiting import wait_until
 from .launching import progress_of
-from .scenarios import KEY, SETTINGS, record
+from .scenarios import KEY, SETTINGS
 
 
-@contextmanager
-def cluster():
-    with tempfile.TemporaryDirectory(prefix="ray") as short:  # its sockets' paths must be short
-        ray.init(
-            address="local",
-            num_cpus=2,
-            num_gpus=0,
-            resources={"TPU": 0},  # or it may ask a metadata address which TPU it has
-            include_dashboard=False,
-            object_store_memory=80 << 20,
-            _temp_dir=short,
-        )
-        try:
-            yield Path(short)
-        finally:
-            ray.shutdown()
-
-
-def fit(trainer, loop, name, callback, config, workers=2):
+def fit(trainer, loop, folder, callbacks, config, workers, **options):
     run_config = ray.train.RunConfig(
-        name=name,
-        storage_path=str(FOLDER / "storage"),
-        callbacks=[callback],
-        failure_config=ray.train.FailureConfig(max_failures=1),
-        worker_runtime_env={"env_vars": {"TORSH_WIDGET_DIR": str(FOLDER / "elsewhere")}},
+        name=folder.name, storage_path=str(folder.parent / "storage"), callbacks=callbacks, **options
     )
     scaling = ray.train.ScalingConfig(num_workers=workers)
     return trainer(loop, train_loop_config=config, scaling_config=scaling, run_config=run_config).fit()
@@ -85,7 +40,7 @@ def restored():
     return checkpoint and pickle.loads(Path(checkpoint.path, "state").read_bytes())
 
 
-def pytorch():
+def pytorch(folder):
     """Three epochs of 16 steps, of two batches each. Rank 1 loads slowly, and fails once in the second."""
     import torch
     from ray.train.torch import TorchTrainer, prepare_data_loader, prepare_model
@@ -134,9 +89,13 @@ def pytorch():
         return midway
 
     callback = TorshCallback("pytorch", key=KEY, tags="on ray")
-    config = {"lr": 0.05, "num_epochs": 3, "folder": str(FOLDER), **SETTINGS}
+    config = {"lr": 0.05, "num_epochs": 3, "folder": str(folder.parent), **SETTINGS}
+    options = {
+        "failure_config": ray.train.FailureConfig(max_failures=1),
+        "worker_runtime_env": {"env_vars": {"TORSH_WIDGET_DIR": str(folder.parent / "elsewhere")}},
+    }
     with tw.attach("pytorch", key=KEY) as run, ThreadPoolExecutor() as pool:
-        fitting = pool.submit(fit, TorchTrainer, loop, "pytorch", callback, config)
+        fitting = pool.submit(fit, TorchTrainer, loop, folder, [callback], config, 2, **options)
         wait_until(lambda: look(run) or fitting.done(), timeout=400)
         result = fitting.result()
         wait_until(lambda: run.status == "finished")
@@ -145,38 +104,11 @@ def pytorch():
     return {"midway": midway, "live": live, "metrics": result.metrics, "files": files, "repr": repr(callback)}
 
 
-def counting(config):
-    """No PyTorch, so each report is a step."""
-    first = (config["resumes"] and restored()) or 0
-    for step in range(first, 6):
-        if step == config["fails_at"]:
-            if ray.train.get_context().get_world_rank() == 0:
-                time.sleep(600)
-            raise ValueError("a bad batch")
-        metrics = {"loss": step + config["offset"], "epoch": step, "sizes": [1, 2], "sample": tw.Text("a")}
-        report_with_checkpoint(metrics, step + 1) if step == 1 else ray.train.report(metrics)
-
-
-def counted(workers, **config):
-    with suppress(ray.train.TrainingFailedError):
-        config = {"epochs": 6} | config
-        fit(DataParallelTrainer, counting, "counted", TorshCallback(), config, workers)
-    run = tw.load("counted")
-    return {"status": run.status, "error": run.error, "losses": list(run.series("loss"))}
-
-
-def leaks(logs):
-    paths = [*logs.glob("session_2*/logs/**/*"), *FOLDER.glob("storage/**/*"), *FOLDER.glob("runs/**/*")]
+def leaks(folder):
+    paths = [
+        path
+        for part in ("ray/session_2*/logs", "storage", "runs")
+        for path in folder.parent.glob(f"{part}/**/*")
+    ]
     files = [path for path in paths if path.is_file()]
     return {"files": len(files), "leaks": [str(path) for path in files if KEY.encode() in path.read_bytes()]}
-
-
-if __name__ == "__main__":
-    with cluster() as logs:
-        scenarios = {
-            "pytorch": pytorch,
-            "crashed": partial(counted, 2, offset=0, resumes=False, fails_at=4),
-            "resumed": partial(counted, 1, offset=10, resumes=True, fails_at=None),
-            "leaks": partial(leaks, logs),
-        }
-        record(scenarios, FOLDER)

@@ -11,7 +11,7 @@ import threading
 import time
 import traceback
 import warnings
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import asdict
 from functools import partial
 from importlib import import_module
@@ -68,16 +68,17 @@ class Scenarios:
 
     def resumed(self):
         self.stop_with("resumed", ValueError("a bad batch"))
-        seen = {}
+        seen = self.folder / "seen.json"  # Ray calls the hooks in another process
 
         def probe(steps_done):
             time.sleep(PACE)
             if steps_done == PROBE_AFTER:
                 wait_until(lambda: progress_of("resumed").steps_done >= PROBE_AFTER - 1)
                 now = progress_of("resumed")
-                seen.update(done=now.steps_done, total=now.total_steps, seconds_left=now.seconds_left)
+                seen.write_text(json.dumps([now.steps_done, now.total_steps, now.seconds_left]))
 
-        return self.train("resumed", resume=True, before_step=probe) | seen
+        self.train("resumed", resume=True, before_step=probe)
+        return json.loads(seen.read_text())
 
     def extras(self):
         """Each value is the count of steps done. The job crashes, and is resumed."""
@@ -152,10 +153,12 @@ NAMES = (
 )
 
 
-def record(scenarios, folder):
+def record(scenarios, folder, left_out=None):
     """Run each scenario, and store its result and our warnings. One that raises spoils no other."""
-    facts = {}
+    facts = {name: {"left_out": why} for name, why in (left_out or {}).items()}
     for name, scenario in scenarios.items():
+        if name in facts:
+            continue
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", tw.TorshWidgetWarning)
             try:
@@ -169,5 +172,10 @@ def record(scenarios, folder):
 if __name__ == "__main__":
     adapter, folder = import_module(f"{__package__}.adapters.{sys.argv[1]}"), Path(sys.argv[2])
     common = Scenarios(adapter, folder)
-    own = {name: partial(run, folder / name) for name, run in getattr(adapter, "SCENARIOS", {}).items()}
-    record({name: getattr(common, name) for name in NAMES.split()} | own, folder)
+    first, last = (
+        {name: partial(run, folder / name) for name, run in getattr(adapter, own, {}).items()}
+        for own in ("FIRST_SCENARIOS", "SCENARIOS")
+    )
+    scenarios = first | {name: getattr(common, name) for name in NAMES.split()} | last
+    with getattr(adapter, "running", nullcontext)():
+        record(scenarios, folder, getattr(adapter, "LEFT_OUT", None))

@@ -22,15 +22,27 @@ class Framework(NamedTuple):
     first_step: int
     setting: str  # a key of the config that holds LEARNING_RATE
     has_phases: bool = True
+    counts_samples: bool = True
+    knows_the_next_step: bool = True  # or else its step is always the one just done
 
 
 FRAMEWORKS = [
     Framework("lightning", first_step=0, setting="lr"),
     Framework("huggingface", first_step=1, setting="learning_rate"),
-    Framework("keras_torch", first_step=0, setting="learning_rate"),
-    Framework("keras_jax", first_step=0, setting="learning_rate", has_phases=False),
+    Framework("accelerate", first_step=0, setting="lr", knows_the_next_step=False),
+    Framework("ray", first_step=0, setting="lr", has_phases=False, counts_samples=False),
+    Framework("keras_torch", first_step=0, setting="learning_rate", knows_the_next_step=False),
+    Framework(
+        "keras_jax", first_step=0, setting="learning_rate", knows_the_next_step=False, has_phases=False
+    ),
     pytest.param(
-        Framework("keras_tensorflow", first_step=0, setting="learning_rate", has_phases=False),
+        Framework(
+            "keras_tensorflow",
+            first_step=0,
+            setting="learning_rate",
+            knows_the_next_step=False,
+            has_phases=False,
+        ),
         marks=needs_tensorflow,
     ),
 ]
@@ -83,15 +95,18 @@ def test_validation_comes_at_each_epochs_last_step(jobs, framework):
 
 @pytest.mark.parametrize("name", ["plain", "accumulated"])
 def test_one_line_fills_the_widget(jobs, framework, name):
+    jobs.result(name)
     run = jobs.run(name)
     table, now = run.history(), progress_of(run)
     assert (now.steps_done, now.total_steps) == (STEPS, STEPS)
     assert (now.epoch_number, now.total_epochs) == (EPOCHS, EPOCHS)
     assert list(table["epoch"]) == [step // STEPS_AN_EPOCH for step in range(STEPS)]
-    assert list(table["samples"]) == [SAMPLES_A_STEP] * STEPS
+    if framework.counts_samples:
+        assert list(table["samples"]) == [SAMPLES_A_STEP] * STEPS
+        assert (table["throughput_samples_per_sec"][1:3] > 0).all()
     assert table["learning_rate"][0] == run.config[framework.setting] == pytest.approx(LEARNING_RATE)
     phases = [f"{phase}_time_ms" for phase in ("data", *names.COMPUTE_PHASES)] * framework.has_phases
-    assert (table[["batch_time_ms", "throughput_samples_per_sec", *phases]][1:3] > 0).all(axis=None)
+    assert (table[["batch_time_ms", *phases]][1:3] > 0).all(axis=None)
 
 
 @pytest.mark.parametrize("name", ["plain", "disabled", "faulty"])
@@ -121,18 +136,18 @@ def test_the_users_own_values_go_to_the_frameworks_step_across_a_resume(jobs, fr
     assert run.series("done").to_dict() == {step: done for done, step in enumerate(steps, 1)}
     after, before = (run.media(name)[["step", "value"]].values.tolist() for name in ("after", "before"))
     assert after == [[step, str(done)] for done, step in enumerate(steps, 1)]
-    if not framework.adapter.startswith("keras"):  # whose step is always the one just done
+    if framework.knows_the_next_step:
         assert before == [[step, str(done)] for done, step in enumerate(steps)]
 
 
 def test_the_eta_after_a_resume_is_the_steps_left_at_the_new_pace(jobs, framework):
-    seen = jobs.result("resumed")
-    assert (seen["total"], seen["done"]) == (STEPS, pytest.approx(PROBE_AFTER, abs=1))
-    steps = framework.first_step + STEPS_AN_EPOCH, framework.first_step + seen["done"] - 1
+    done, total, seconds_left = jobs.result("resumed")
+    assert (total, done) == (STEPS, pytest.approx(PROBE_AFTER, abs=1))
+    steps = framework.first_step + STEPS_AN_EPOCH, framework.first_step + done - 1
     times = jobs.run("resumed").history("batch_time_ms", steps=steps)["timestamp"]
     pace = (times.iloc[-1] - times.iloc[0]).total_seconds() / (len(times) - 1)
     assert pace > PACE
-    assert seen["seconds_left"] == pytest.approx((STEPS - seen["done"]) * pace, rel=0.3)
+    assert seconds_left == pytest.approx((STEPS - done) * pace, rel=0.3)
 
 
 @pytest.mark.parametrize(
@@ -170,7 +185,7 @@ def test_a_copy_pickled_in_training_trains_with_the_same_options(jobs):
 
 
 def test_no_well_formed_job_gives_a_warning(jobs):
-    assert jobs.scenarios_that_warned() == {"pickled", "faulty"}
+    assert jobs.scenarios_that_warned() <= {"pickled", "faulty", "tracked"}
     assert "torsh_widget:" not in jobs.output  # where ranks of their own would print one
 
 

@@ -2,14 +2,15 @@
 
 import json
 import math
+from importlib.util import find_spec
 
 import pytest
 
 import torsh_widget as tw
 
 from .adapters import SAMPLES_A_STEP, STEPS
-from .launching import TORCHRUN, Launch, progress_of
-from .slow_rank import assert_slow_loader_is_named
+from .launching import TORCHRUN, Launch, needs_fsdp2, progress_of
+from .slow_rank import assert_sharded_fit_is_right, assert_slow_loader_is_named
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 
@@ -77,12 +78,40 @@ def test_a_swallowed_exception_outside_an_epoch_fails_the_run(jobs):
     assert "was ended by an exception" in jobs.result("failed_between_epochs")
 
 
-def test_two_ranks_under_torchrun(tmp_path):
-    launch = Launch(tmp_path, "huggingface_ranks", launcher=TORCHRUN)
+def on_two_ranks(folder, module, **variables):
+    launch = Launch(folder, module, launcher=TORCHRUN, **variables)
     assert launch.code == 0, launch.output
     assert "torsh_widget:" not in launch.output
-    (name,) = tw.runs(tmp_path / "runs")["name"]
-    run, log = launch.run(name), json.loads((tmp_path / "log.json").read_text())
+    return launch
+
+
+@pytest.fixture(scope="module")
+def ranks(tmp_path_factory):
+    return on_two_ranks(tmp_path_factory.mktemp("ranks"), "huggingface_ranks")
+
+
+def assert_is_as_the_trainer_logged(folder, name):
+    run, log = tw.load(name, dir=folder / "sharded"), json.loads((folder / f"{name}.json").read_text())
+    assert_sharded_fit_is_right(run)
+    for metric in ("loss", "eval_loss", "grad_norm"):
+        assert run.series(metric).to_dict() == pytest.approx(column(log, metric), abs=1e-4)
+
+
+@needs_fsdp2
+def test_fsdp2(ranks):
+    assert_is_as_the_trainer_logged(ranks.folder, "fsdp2")
+
+
+@pytest.mark.skipif(find_spec("deepspeed") is None, reason="needs deepspeed, ninja and a C++ compiler")
+def test_deepspeed(tmp_path):
+    on_two_ranks(tmp_path, "huggingface_sharded", DS_ACCELERATOR="cpu")
+    for name in ("zero1", "zero2", "zero3"):
+        assert_is_as_the_trainer_logged(tmp_path, name)
+
+
+def test_two_ranks_under_torchrun(ranks):
+    (name,) = tw.runs(ranks.folder / "runs")["name"]
+    run, log = ranks.run(name), json.loads((ranks.folder / "log.json").read_text())
     assert_slow_loader_is_named(run)
     assert run.series("loss").to_dict() == pytest.approx(column(log, "loss"), abs=1e-4)
     assert run.series("loss", rank=0)[1] != run.series("loss", rank=1)[1]
@@ -90,6 +119,6 @@ def test_two_ranks_under_torchrun(tmp_path):
         "Trainer",
         "OwnLoss",
     ):  # an untrained model guesses among 16 tokens, however many it is asked
-        losses = tw.load(kind, dir=tmp_path / "uneven").history("loss")
+        losses = tw.load(kind, dir=ranks.folder / "uneven").history("loss")
         assert list(losses.groupby("rank")["loss"].first()) == pytest.approx([math.log(16)] * 2, rel=0.03)
     assert run.series("eval_loss", rank=1).to_dict() == pytest.approx(column(log, "eval_loss"))

@@ -5,8 +5,8 @@ import pytest
 import torsh_widget as tw
 
 from .adapters import SAMPLES_A_STEP, STEPS
-from .launching import Launch, progress_of
-from .slow_rank import assert_slow_loader_is_named
+from .launching import Launch, needs_fsdp2, progress_of
+from .slow_rank import assert_sharded_fit_is_right, assert_slow_loader_is_named
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 
@@ -158,6 +158,12 @@ def test_a_slow_loader_is_named_in_a_notebook(jobs):
 def test_a_slow_loader_is_named_in_a_launched_job(ranks):
     assert_slow_loader_is_named(ranks.run("launched"))
     assert "torsh_widget:" not in ranks.output
+
+
+@pytest.mark.parametrize("name", ["fsdp1", pytest.param("fsdp2", marks=needs_fsdp2)])
+def test_a_sharded_fit_has_the_same_losses_and_no_false_alarm(ranks, name):
+    assert_sharded_fit_is_right(run := ranks.run(name))
+    assert list(run.series("loss")) == pytest.approx(list(ranks.run("launched").series("loss")), rel=1e-3)
 
 
 def test_spawned_ranks_publish_their_own_values(ranks):

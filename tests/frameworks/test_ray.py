@@ -1,21 +1,20 @@
-"""The conformance promises on Ray Train, whose every fit starts several processes, so a few must do."""
-
-import re
+"""Ray Train on PyTorch, with two ranks and a restart. Its one fit shares the conformance test's cluster."""
 
 import pytest
 
 import torsh_widget as tw
 from torsh_widget import metric_names as names
 
-from .launching import Launch, progress_of
+from .adapters import STEPS
+from .launching import progress_of
 from .scenarios import KEY
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 
 
 @pytest.fixture(scope="module")
-def jobs(tmp_path_factory):
-    return Launch(tmp_path_factory.mktemp("ray"), "ray_jobs")
+def jobs(scenarios_of):
+    return scenarios_of("ray")
 
 
 @pytest.fixture
@@ -27,8 +26,6 @@ def run(jobs):
 def test_the_driver_sees_both_ranks_though_they_write_elsewhere(jobs, run):
     assert jobs.result("pytorch")["live"] == {"0": 48, "1": 48}
     assert tw.load("pytorch", dir=jobs.folder / "elsewhere").status == run.status == "finished"
-    # Only the loop that ignores its checkpoint is warned.
-    assert set(re.findall("torsh_widget: ([^,]*)", jobs.output)) == {"the run 'counted' exists"}
 
 
 @pytest.mark.parametrize("rank", [0, 1])
@@ -60,7 +57,7 @@ def test_the_eta_after_a_restart_is_the_steps_left_at_the_new_pace(jobs, run):
 
 
 def test_the_command_is_the_drivers(run):
-    assert ("ray_jobs" in run.info["command"], run.info["launcher"], run.tags) == (True, "Ray", ["on ray"])
+    assert ("scenarios" in run.info["command"], run.info["launcher"], run.tags) == (True, "Ray", ["on ray"])
 
 
 def test_the_slow_loader_is_named(run):
@@ -79,16 +76,11 @@ def test_secrets_reach_neither_the_run_nor_rays_files(jobs, run):
     assert jobs.result("leaks")["leaks"] == []
 
 
-def test_a_crash_fails_the_run_with_its_cause(jobs):
-    """It crashed twice. The loop ignored the checkpoint, so its second attempt counted from 0 again."""
-    expected = {"status": "failed", "error": "ValueError: a bad batch", "losses": [0, 1, 2, 3]}
-    assert jobs.result("crashed") == expected
-
-
-def test_a_later_trainer_continues_the_run_from_the_checkpoint(jobs):
-    assert jobs.result("resumed") == {"status": "finished", "error": None, "losses": [0, 1, 12, 13, 14, 15]}
+def test_the_attempt_that_failed_has_the_error_of_the_rank_that_caused_it(run):
+    assert list(run.attempts["status"]) == ["failed", "finished"]
+    assert run.attempts["error"][0] == "ValueError: a bad batch"
 
 
 def test_media_are_recorded_and_do_not_break_the_report_of_a_checkpoint(jobs):
-    assert jobs.result("resumed")["status"] == "finished"
-    assert set(jobs.run("counted").media("sample")["step"]) == set(range(6))
+    assert jobs.run("resumed").status == "finished"
+    assert set(jobs.run("resumed").media("sample")["step"]) == set(range(STEPS))

@@ -79,8 +79,8 @@ class Reader:
 def main(page):
     with ExitStack() as cleanup:
         if any("import ray" in example.code for example in examples(page)):
-            # That module keeps Ray on loopback, with its files in the FOLDER of our command line.
-            from ..frameworks.ray_jobs import cluster
+            # That module keeps Ray on loopback, with its files in the current folder.
+            from ..frameworks.ray_cluster import cluster
 
             cleanup.enter_context(cluster())
         reader = Reader(page, cleanup)

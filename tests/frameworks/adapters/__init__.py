@@ -2,8 +2,11 @@
 
 - `Callback`, the class under test.
 - `train(callbacks, job) -> Result`, which really trains as the `Job` says.
-- `evaluate(callbacks, job)`, which validates, tests and predicts without training.
+- `evaluate(callbacks, job)`, which validates, tests and predicts without training, if the framework can.
 - Optionally `SCENARIOS`, more functions of a folder by name, which share the process and its slow imports.
+  `FIRST_SCENARIOS` come before all others.
+- Optionally `LEFT_OUT`, the common scenarios that it does not run, each with the reason.
+- Optionally `running`, a context manager around them all.
 """
 
 from collections.abc import Callable
