@@ -3,6 +3,7 @@
 import signal
 import sys
 import weakref
+from contextlib import suppress
 
 import pytest
 
@@ -77,9 +78,28 @@ def test_an_earlier_cells_error_is_not_kept_alive(monkeypatch):
         assert error() is None
 
 
-def test_an_exit_code_fails_the_run(execute):
-    execute(WITH.format("sys.exit(3)"), code=3)
+@every_form
+def test_an_exit_code_fails_the_run(execute, form):
+    execute(form.format("sys.exit(3)"), code=3)
     assert tw.load("job").error == "SystemExit: 3"
+
+
+@pytest.mark.parametrize("then", ["", "sys.exit(0)"])
+def test_an_exit_that_was_caught_fails_nothing(execute, then):
+    execute(PLAIN.format(f"try: sys.exit(3)\nexcept SystemExit as stop: kept = stop\n{then}"))
+    assert tw.load("job").status == "finished"
+
+
+def test_an_exit_that_was_caught_keeps_nothing_alive():
+    def trial():
+        model = type("Model", (), {})()
+        models.add(model)
+        sys.exit(1)
+
+    models = weakref.WeakSet()
+    with tw.Publisher("job"), suppress(SystemExit):
+        trial()
+    assert not models
 
 
 def test_an_exception_that_was_handled_fails_nothing(execute):

@@ -3,14 +3,14 @@
 from types import ModuleType
 from typing import Any
 
-from . import endings
+from ..worker import exits
 from .wrapping import after, before, harmless
 
 
 @harmless
 def follow(module: ModuleType) -> None:
     name = module.__name__
-    endings.follow_exits()
+    exits.follow_exits()
     if name == "torch":
         # Both a new optimizer and an unpickled one call this.
         before(module.optim.Optimizer, "_patch_step_function", _note_optimizer)

@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from ..worker import launcher
+from ..worker import exits, launcher
 from ..worker.publisher import Publisher
 from . import endings, launch
 from .boot.sitecustomize import say
@@ -122,7 +122,7 @@ class Process:
     def _exit(self) -> None:
         if not self.may_record:
             return
-        error = endings.fatal_error()
+        error = exits.fatal_error()
         for listener in self.on_exit:
             listener(error)
         if error is not None:

@@ -25,6 +25,7 @@ from ..protocol.endpoint import Endpoint
 from ..transport.addresses import Bind
 from ..transport.keys import Keys, user_secret
 from .about.news import AboutNews
+from .exits import failing_exit, follow_exits, is_failure, uncaught_error
 from .health import garbage
 from .health.frames import calls_of
 from .health.heartbeat import HeartbeatSampler
@@ -93,7 +94,7 @@ class Session:
         self.is_in_with_block = False  # a new Publisher of the same name then leaves it open
         self.is_closed_by_user = False  # or else the run ends as the last cell that used it did
         self._rivals: RivalWatch | None = None
-        self._earlier_error = _uncaught_error()
+        self._earlier_error = uncaught_error()
         # Not the exception itself, whose frames may hold tensors.
         self._error_at_start = id(sys.exc_info()[1])
         self._child_frame = child_process_frame()
@@ -326,8 +327,10 @@ class Session:
         return None if id(error := sys.exc_info()[1]) == self._error_at_start else error
 
     def stop_at_exit(self) -> None:
-        uncaught = _uncaught_error()
-        self.stop(sys.exc_info()[1] or (None if uncaught is self._earlier_error else uncaught))
+        uncaught = uncaught_error()
+        self.stop(
+            sys.exc_info()[1] or (None if uncaught is self._earlier_error else uncaught) or failing_exit()
+        )
 
     def disown(self) -> None:
         """In a forked child: the sockets, the journal and the goodbye are the parent's."""
@@ -359,16 +362,11 @@ def _activities_beside(folder: Path) -> list[Activity]:
     return [session.timer.activity for session in _sessions[:] if session.options.folder != folder]
 
 
-def _uncaught_error() -> BaseException | None:
-    """The exception that is ending the process. One at a prompt ends nothing, and may hold tensors."""
-    return None if hasattr(sys, "ps1") else getattr(sys, "last_value", None)
-
-
 def _goodbye(now: float, error: BaseException | None, secret: str) -> Goodbye:
-    if isinstance(error, SystemExit):
-        error = None if error.code in (None, 0) else error.__context__ or error
-    if error is None or isinstance(error, GeneratorExit):
+    if error is None or not is_failure(error):
         return Goodbye(now)
+    if isinstance(error, SystemExit) and is_failure(error.__context__):
+        error = error.__context__ or error
     # Optuna stops a trial with an exception. It goes by name, since Optuna need not be installed.
     if any(kind.__name__ in ("TrialPruned", "Pruned") for kind in type(error).__mro__):
         return Goodbye(now, pruned=True)
@@ -404,6 +402,8 @@ def _disown_all() -> None:
     while _sessions:
         _sessions.pop().disown()
 
+
+follow_exits()  # on import, since `sys.exit(main())` looks the function up before it calls `main`
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_disown_all)
