@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 import sys
 import threading
 from collections import defaultdict
@@ -95,6 +96,12 @@ def no_git_about_this_checkout():
             info, "repository_of", lambda folder: None if (root := repository_of(folder)) == ROOT else root
         )
         yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def ctrl_c_is_not_ignored():
+    """A shell's background job ignores it, and so would each process that a test means to interrupt."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True, scope="session")
