@@ -47,7 +47,8 @@ def _no_past() -> Floats:
 class Jumps:
     found: tuple[Jump, ...] = ()
     seen: int = 0
-    past: Floats = field(default_factory=_no_past)  # whole blocks, then the one that is being filled
+    # Whole blocks, then the one that is being filled. Each opened run takes the rules' repr as a key.
+    past: Floats = field(default_factory=_no_past, repr=False)
 
     @property
     def knows_noise(self) -> bool:
