@@ -8,14 +8,12 @@ from time import perf_counter
 from typing import Any
 
 import torch
-from torch.compiler import is_compiling
 from torch.nn import Module
 from torch.optim import Optimizer
-from torch.optim.optimizer import register_optimizer_step_pre_hook
-from torch.utils.data.dataloader import _BaseDataLoaderIter
 
 from ...integrations.pytorch import patches
 from ...integrations.pytorch.hooks import optimizer_hook, runs_uncompiled, taken_off, uncompiled
+from ...integrations.pytorch.torch_names import LoaderIterator, is_compiling
 from ..process import process
 from ..wrapping import before, harmless
 from . import optimizers
@@ -54,6 +52,7 @@ def _sight(module: Module) -> None:
     if _loop() is None:
         _scout.stop()
     else:
+        patches.follow_unhooked_optimizers()
         _note_forward(module)
 
 
@@ -71,15 +70,17 @@ def note_optimizer(optimizer: Optimizer) -> None:
         process.has_optimizer = True
         optimizers.note(optimizer)
         _install()
+        patches.follow_unhooked_optimizers()
         _tell(Loop.note_optimizer)(optimizer)
 
 
 @cache
 def _install() -> None:
-    register_optimizer_step_pre_hook(optimizer_hook(_before_update))
+    patches.before_every_update(optimizer_hook(_before_update))
     patches.keep_installed()
     _wrap(torch.autograd, "backward", _around_backward)
-    _wrap(_BaseDataLoaderIter, "__next__", _around_fetch)
+    if LoaderIterator is not None:
+        _wrap(LoaderIterator, "__next__", _around_fetch)
     _wrap(Optimizer, "zero_grad", _preceded(_tell(Loop.note_clearing)))
     _wrap(torch.serialization, "_save", _preceded(_tell(Loop.note_saving)))
     _wrap(torch.jit._recursive, "create_script_module", _around_scripting)

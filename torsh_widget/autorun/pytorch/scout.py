@@ -10,8 +10,9 @@ from functools import wraps
 from typing import Any
 
 import torch
-from torch.compiler import is_compiling
 from torch.nn import Module
+
+from ...integrations.pytorch.torch_names import is_compiling
 
 _MOST_CALLS = 300  # each changes a class twice, which costs Python its caches
 

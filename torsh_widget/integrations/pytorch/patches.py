@@ -68,6 +68,7 @@ _watchers: weakref.WeakSet[Observer] = weakref.WeakSet()
 _of_thread: dict[int, weakref.ref[Observer]] = {}
 _installed: dict[str, tuple[Any, str, Any, Call]] = {}  # the owner, the name, what was there, the wrapper
 _optimizer_hooks: list[RemovableHandle] = []
+_before_updates: list[Call] = []
 _is_kept = False
 on_scaling: list[Callable[[object], None]] = []  # each is given the loss, also where no watch is
 
@@ -97,7 +98,7 @@ def _install_all(streams: bool) -> None:
         follow_scalers()
         follow_unhooked_optimizers()
         if not _optimizer_hooks:
-            _optimizer_hooks.append(before_any_optimizer(announce_optimizer))
+            _optimizer_hooks.append(before_any_optimizer(_before_any_optimizer))
         if streams:
             _install(STREAM_WAIT, _around, "wait_for_stream")
 
@@ -110,10 +111,21 @@ def follow_scalers(kind: type[Any] = GradScaler) -> None:
             follow_scalers(subclass)
 
 
+def before_every_update(hook: Call) -> None:
+    """For the rest of the process, and also where compiling has dropped the optimizers' hooks."""
+    before_any_optimizer(hook)
+    _before_updates.append(hook)
+
+
+def announce_unhooked(optimizer: Any) -> None:
+    for hook in (*_before_updates, _before_any_optimizer):
+        hook(optimizer, (), {})
+
+
 def follow_unhooked_optimizers() -> None:
     with _lock:
         for kind in unhooked_kinds():
-            _install(f"torch.optim:{kind.__name__}.step", announcing, announce_optimizer)
+            _install(f"torch.optim:{kind.__name__}.step", announcing, announce_unhooked)
 
 
 def detach(watcher: Observer) -> None:
@@ -186,12 +198,12 @@ def _around(original: Call, method: str) -> Call:
     return wraps(original)(call if runs_uncompiled(call.__code__) else uncompiled(call))
 
 
-def announce_optimizer(optimizer: Any, *_: Any) -> None:
+def _before_any_optimizer(optimizer: Any, *_: Any) -> None:
     if not is_compiling() and (watcher := _current()) is not None:
         watcher.note_optimizer(optimizer)
 
 
-runs_uncompiled(announce_optimizer.__code__)
+runs_uncompiled(_before_any_optimizer.__code__)
 
 
 def _noting_scaler(original: Call) -> Call:

@@ -82,3 +82,7 @@ BatchNorm: type[Any] = find(
 Dropout: type[Any] = find(
     "torch.nn.modules.dropout:_DropoutNd", cost="dropout's mode is not checked", otherwise=_NoClass
 )
+LoaderIterator = find(
+    "torch.utils.data.dataloader:_BaseDataLoaderIter",
+    cost="a DataLoader is not timed: wrap it in pub.batches()",
+)

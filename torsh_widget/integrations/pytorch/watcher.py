@@ -89,7 +89,7 @@ class Watcher(HookedPasses):
         patches.attach(self)
         for warning in torch_names.warnings():
             self._warner.warn(warning, warning, in_run=True)
-        if not patches.is_installed(patches.LOADER_FETCH):
+        if torch_names.LoaderIterator and not patches.is_installed(patches.LOADER_FETCH):
             self._warner.warn("loader", "this PyTorch's DataLoader is not timed: wrap it in pub.batches()")
         self._look_at(watched)
         if len(optimizers) > 1:
@@ -106,7 +106,7 @@ class Watcher(HookedPasses):
         if optimizer not in self._timed:
             self._timed.add(optimizer)
             self._checks.note_optimizer(optimizer, True)
-            hooks = patches.announce_optimizer, self._before_optimizer, self._after_optimizer
+            hooks = patches.announce_unhooked, self._before_optimizer, self._after_optimizer
             self._hooks += hook_steps(optimizer, *hooks)
 
     def expect_accumulation_elsewhere(self) -> None:
