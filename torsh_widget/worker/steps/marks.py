@@ -47,6 +47,7 @@ class StepMarks:
         self._opened: float | None = None
         self._logged_at: float | None = None
         self._names: set[str] = set()
+        self._epoch_spans: dict[int, list[int]] = {}  # the first and last step that stated each epoch
         self._previous = self._measures, self._names, False, False  # to go back to, if a batch is no step
         self._phase_since = 0.0
 

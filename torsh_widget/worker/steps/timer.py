@@ -111,6 +111,7 @@ class StepTimer(StepMarks):
             measures.state_samples(samples, another_micro_batch=repeated)
         if epoch is not None and not self._announces(kind, epoch):
             measures.epoch = epoch
+            self._epoch_spans.setdefault(int(epoch), [step, step])[1] = step
             self._schedule.state_epoch(epoch)
         if is_new or (self._opened is None and (samples is not None or epoch is not None)):
             self._send(now)
@@ -175,9 +176,18 @@ class StepTimer(StepMarks):
         return measures
 
     def _place_elsewhere(self, step: int, now: float, epoch: float | None, samples: float | None) -> None:
+        if epoch is not None and self._has_other_epoch(step, epoch):
+            epoch = None
         stated = {names.EPOCH: epoch, names.SAMPLES: samples}
         if known := {name: value for name, value in stated.items() if value is not None}:
             self._outbox.put(step, now, known, MEASURED)
+
+    def _has_other_epoch(self, step: int, epoch: float) -> bool:
+        """A late row tells the epoch in which it was logged, which need not be its step's."""
+        if self._delimiter != LOGS and self._measures.epoch is not None:
+            return self._schedule.start_step <= step < self._measures.step
+        spans = self._epoch_spans.items()
+        return any(first <= step <= last and number != epoch for number, (first, last) in spans)
 
     def begin_batch(self, source: LoaderPass, now: float, samples: int | None) -> None:
         """A wrapped loader has yielded. It begins a step, or joins the one that another loader began."""
