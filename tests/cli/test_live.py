@@ -15,6 +15,7 @@ import pyte
 import pytest
 
 import torsh_widget as tw
+from torsh_widget.integrations import wandb
 
 from ..streams import Script
 from ..waiting import wait_until
@@ -127,6 +128,17 @@ def test_next_waits_for_the_relaunch_where_follow_gives_the_old_failure(cli, run
         output, _ = follower.communicate(timeout=60)
     assert (follower.returncode, "job   finished" in output) == (0, True)
     assert "the old one" not in output.rpartition("job   finished")[0]
+
+
+def test_next_follows_a_relaunch_that_gets_a_new_name():
+    for _ in range(2):
+        wandb.init(project="p", name="n").finish(1)
+    with started("status", "p/n", "--next") as follower:
+        assert "Waiting for attempt 1 of 'p/n'" in follower.stderr.readline()
+        with wandb.init(project="p", name="n") as run:
+            run.log({"loss": 0.5})
+        output, _ = follower.communicate(timeout=60)
+    assert (follower.returncode, "p/n-3   finished" in output) == (0, True)
 
 
 def test_next_follows_a_relaunch_that_has_already_begun():

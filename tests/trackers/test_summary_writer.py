@@ -2,6 +2,8 @@ import gc
 import inspect
 import pickle
 import socket
+import subprocess
+import sys
 import types
 import warnings
 from pathlib import Path
@@ -10,6 +12,7 @@ import numpy as np
 import pytest
 
 import torsh_widget as tw
+from torsh_widget.integrations import wandb
 from torsh_widget.integrations.taps import tap_summary_writer
 from torsh_widget.integrations.tensorboard import SummaryWriter
 
@@ -213,3 +216,39 @@ def test_what_is_not_served_or_is_wrong_warns_once():
         "walltime=",
     ]
     assert curve("harmless") == {0: 1.0, 1: 1.0}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("ending", "error"), [("1 / 0", "ZeroDivisionError"), ("sys.exit(2)", "SystemExit: 2")]
+)
+def test_a_crash_before_the_first_value_is_a_failed_attempt(ending, error):
+    write("exp", {0: 1.0})
+    imports = "import sys\nfrom torsh_widget.integrations.tensorboard import SummaryWriter"
+    job = f"{imports}\ndef main():\n    writer = SummaryWriter('exp')\n    {ending}\nmain()"
+    subprocess.run([sys.executable, "-c", job], check=False, capture_output=True)
+    assert list(tw.load("exp").attempts.status) == ["finished", "failed"]
+    assert tw.load("exp", attempt=1).error.startswith(error)
+    assert curve("exp") == {0: 1.0}
+
+
+def test_unused_writers_that_an_error_closes_fail_their_run_once():
+    with pytest.raises(MemoryError), SummaryWriter("exp/train"), SummaryWriter("exp/val"):
+        raise MemoryError
+    assert list(tw.load("exp").attempts.status) == ["failed"]
+
+
+def test_a_synced_writer_records_to_the_wandb_run():
+    with wandb.init(project="p", name="n", config={"seed": 1}, sync_tensorboard=True):
+        write("first", {512: 1.0})
+        write("first", {1024: 0.5})
+        write("second", {512: 9.0})
+    assert (names(), tw.load("p/n").config) == (["p/n", "second"], {"seed": 1})
+    assert (curve("p/n"), len(tw.load("p/n").attempts)) == ({512: 1.0, 1024: 0.5}, 1)
+
+
+def test_a_rerun_is_advised_in_the_writers_terms():
+    write("exp", {0: 1.0, 1: 0.5})
+    with pytest.warns(UserWarning, match="global_step, or pass purge_step=") as told:
+        write("exp", {0: 2.0})
+    assert told[0].filename == __file__

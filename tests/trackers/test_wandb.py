@@ -266,3 +266,38 @@ def test_watch_changes_no_weight_and_leaves_the_model_fit_to_save():
     with wandb.init(project="p", name="n"):
         assert torch.equal(weights(False), weights(True))
     assert list(tw.load("p/n").media("parameters/bias").step) == [3, 4, 5]
+
+
+def test_an_assigned_config_or_summary_is_recorded():
+    wandb.init(project="p", name="n", config={"a": 1})
+    wandb.config = settings = {"lr": 0.1}
+    wandb.summary = {"best": 3}
+    wandb.config["later"] = 2
+    wandb.finish()
+    assert wandb.config is settings
+    assert (tw.load("p/n").config, tw.load("p/n").summary) == ({"a": 1, "lr": 0.1, "later": 2}, {"best": 3})
+
+
+def test_a_failing_exit_code_names_its_line():
+    wandb.init(project="p", name="n")
+    wandb.finish(1)
+    run = tw.load("p/n")
+    assert run.error == "SystemExit: wandb.finish(exit_code=1)"
+    assert "test_a_failing_exit_code_names_its_line" in run.findings[0].where
+
+
+def test_status_names_the_run_of_a_later_launch(capsys):
+    for _ in range(3):
+        train([1.0], name="n")
+    main(["status", "p/n"])
+    assert "'p/n-3'" in capsys.readouterr().err
+
+
+def test_a_late_call_leaves_a_steps_epoch_alone():
+    with wandb.init(project="p", name="n"):
+        for epoch in range(3):
+            for _ in range(4):
+                wandb.log({"loss": 1.0, "epoch": epoch})
+            wandb.log({"val_loss": 1.0, "epoch": epoch}, step=epoch)
+    assert curve("p/n", "epoch") == {step: step // 4 for step in range(12)}
+    assert list(curve("p/n", "val_loss")) == [0, 1, 2]

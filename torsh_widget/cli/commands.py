@@ -4,6 +4,7 @@ import logging
 import signal
 import time
 from argparse import Namespace
+from contextlib import ExitStack
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -49,12 +50,16 @@ def status(options: Namespace) -> int:
     from ..run.opening import attach
     from . import follow, terminal, views
 
+    if not options.next and (newer := follow.newer_run(options.name, options.dir)):
+        complain(f"This is {options.name!r}. A later job of that name is the run {newer!r}.")
     if options.follow or options.next:
         log = partial(follow.as_log, with_earlier=not options.next)
         plain = follow.on_screen if terminal.is_interactive() else log
-        with attach(options.name, dir=options.dir) as run:
-            if options.next:
-                follow.await_next_attempt(run, started)
+        with ExitStack() as attached:
+            run = attached.enter_context(attach(options.name, dir=options.dir))
+            if options.next and (newer := follow.await_next_attempt(run, started, options.dir)):
+                complain(f"The job is now the run {newer!r}.")
+                run = attached.enter_context(attach(newer, dir=options.dir))
             (follow.as_json_lines if options.json else plain)(run)
     else:
         run = _read(options.name, options.dir)

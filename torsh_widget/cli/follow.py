@@ -7,8 +7,11 @@ from typing import NamedTuple
 
 from ..analysis.finding import Finding
 from ..errors import TorshWidgetWarning, ignoring
+from ..integrations.trackers.aliases import find_run, in_place_of
+from ..protocol import folders
 from ..run.condition import condition
 from ..run.notices import Notice
+from ..run.opening import attach
 from ..run.run import Run, catch_up, state_of
 from ..run.summary import summarise
 from . import terminal, views
@@ -17,27 +20,48 @@ from .messages import complain
 _REDRAW = 0.5
 _JSON_LINE = 1.0
 _LOG_LINE = 30.0
-_CATCHING_UP, _AWAITING = 5.0, 0.1
+_CATCHING_UP, _AWAITING, _LOOKING_AROUND = 5.0, 0.1, 1.0
 
 
-def await_next_attempt(run: Run, since: float) -> None:
+def newer_run(name: str | None, dir: str | None) -> str | None:
+    """The last run that asked for this name when it was taken, as a relaunch through `wandb.init` does."""
+    found = find_run(folders.runs_root(dir), in_place_of(name)) if name else None
+    return None if found is None or found.name == name else found.name
+
+
+def await_next_attempt(run: Run, since: float, dir: str | None) -> str | None:
     """Until the newest attempt is one that began after `since`, or that is seen to be at work.
 
     One that was killed on another host counts as running for some seconds, so its status is not enough.
+    If the job comes back as a newer run, the result is that run's name.
     """
     catch_up(run, _CATCHING_UP)
     state, first = state_of(run), _newest_attempt(run)
     if first is None or first.started >= since:
-        return
-    has_said = False
+        return None
+    has_said, old, looked_at = False, None, -math.inf
     while (now := _newest_attempt(run)) is not None and now.number == first.number:
         has_gone_on = now.frames > first.frames and (first.is_running or now.is_running)
         if has_gone_on or now.started > first.started or state.report.error is not None:
-            return
+            return None
+        if time.monotonic() > looked_at + _LOOKING_AROUND:
+            looked_at, newer = time.monotonic(), newer_run(state.name, dir)
+            if newer is not None and newer != old and not now.is_running:
+                if _is_current(newer, since, dir):
+                    return newer
+                old = newer
         if not (has_said or now.is_running):
             has_said = True
             complain(f"Waiting for attempt {first.number + 1} of {state.name!r}.")
         time.sleep(_AWAITING)
+    return None
+
+
+def _is_current(name: str, since: float, dir: str | None) -> bool:
+    with attach(name, dir=dir) as run:
+        catch_up(run, _CATCHING_UP)
+        attempt = _newest_attempt(run)
+    return attempt is None or attempt.is_running or attempt.started >= since
 
 
 class _Attempt(NamedTuple):

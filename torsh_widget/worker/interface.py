@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from ..protocol.time_use import VALIDATION
 from .about.info import driver_info
+from .exits import fatal_error, is_failure, traceback_to
 from .health.frames import innermost_frame
 from .launcher import is_disabled, is_set
 from .naming import coming_attempt, generated_name, unused_name
@@ -35,11 +36,13 @@ __all__ = [
     "clock",
     "coming_attempt",
     "driver_info",
+    "fatal_error",
     "generated_name",
     "has_happened",
     "holds_media",
     "innermost_frame",
     "is_disabled",
+    "is_failure",
     "is_set",
     "library_of",
     "may_sample",
@@ -47,6 +50,7 @@ __all__ = [
     "publisher_options",
     "samples_in",
     "samples_in_call",
+    "traceback_to",
     "unused_name",
     "waiter",
 ]
@@ -91,6 +95,10 @@ class WorkerHandle:
     def supersede_from(self, step: int) -> None:
         """Earlier attempts end before `step`, though the first value may come later."""
         self._session.schedule.reach(step, trains=True)
+
+    def advise_on_rerun(self, advice: str) -> None:
+        """What to tell a job that replaces the run's steps, if it has no `start_step` to pass."""
+        self._session.assigner.rerun.advice = advice
 
     def expect(self, total_steps: int | None) -> None:
         self._session.schedule.total_steps = total_steps

@@ -1,8 +1,11 @@
 """A stand-in for `torch.utils.tensorboard.SummaryWriter`. It needs neither TensorBoard nor PyTorch."""
 
+import atexit
 import os
 import socket
+import sys
 import time
+import weakref
 from contextlib import suppress
 from types import TracebackType
 from typing import Any
@@ -10,7 +13,7 @@ from typing import Any
 import psutil
 from typing_extensions import Self
 
-from ...worker.interface import publisher_options
+from ...worker.interface import fatal_error, is_failure, publisher_options
 from ..trackers.summary_calls import SummaryCalls
 from ..trackers.unserved import Unserved, guarded, warner
 from .log_dirs import Seat, writers
@@ -18,6 +21,8 @@ from .log_dirs import Seat, writers
 __all__ = ["SummaryWriter"]
 
 _UNSERVED = ("export_scalars_to_json", "file_writer", "use_metadata")  # besides any other `add_*`
+
+_made: "weakref.WeakSet[SummaryWriter]" = weakref.WeakSet()
 
 
 class SummaryWriter(SummaryCalls):
@@ -44,7 +49,9 @@ class SummaryWriter(SummaryCalls):
         self._is_wanted = write_to_disk
         self._seat = Seat(os.fspath(self.log_dir), None if purge_step is None else max(int(purge_step), 0))
         self._copied_from: int | None = None  # a process in which it was recording
+        self._process, self._error_at_start = os.getpid(), id(sys.exc_info()[1])
         writers.add(self._seat)
+        _made.add(self)
         if write_to_disk and "://" not in str(self.log_dir):
             with suppress(OSError):  # scripts put their checkpoints there
                 os.makedirs(self.log_dir, exist_ok=True)
@@ -79,7 +86,14 @@ class SummaryWriter(SummaryCalls):
     @guarded
     def close(self) -> None:
         """The run ends with the last of its writers. A later value opens it again."""
+        if id(error := sys.exc_info()[1]) != self._error_at_start:
+            self._note_ending(error)
         self._seat.leave()
+
+    @guarded
+    def _note_ending(self, error: BaseException | None) -> None:
+        if error is not None and is_failure(error) and self._is_wanted and self._process == os.getpid():
+            self._seat.fail_if_unused(error)
 
     def __enter__(self) -> Self:
         return self
@@ -97,3 +111,10 @@ class SummaryWriter(SummaryCalls):
     def __getstate__(self) -> dict[str, Any]:
         """A dataset or a checkpoint may refer to its writer."""
         return vars(self) | {"_copied_from": os.getpid() if self._seat.is_taken else self._copied_from}
+
+
+@atexit.register
+def _tell_of_early_crash() -> None:
+    error = fatal_error()
+    for writer in list(_made):
+        writer._note_ending(error)

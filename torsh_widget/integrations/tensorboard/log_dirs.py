@@ -16,6 +16,12 @@ from ...worker.interface import (
     unused_name,
 )
 from ..trackers.aliases import add_alias, find_run
+from ..trackers.syncing import Sync, sync_for, syncs
+
+_RERUN_ADVICE = (
+    "That hides the tags that it does not write, too. To resume, go on from the last global_step, or pass "
+    "purge_step=. To keep both in view, use another log_dir"
+)
 
 writers: "weakref.WeakSet[Seat]" = weakref.WeakSet()
 _runs: "weakref.WeakValueDictionary[tuple[int, Path, str], _FolderRun]" = weakref.WeakValueDictionary()
@@ -44,6 +50,7 @@ def _publisher(folder: str, wanted: str) -> Publisher:
     found = find_run(root, _alias(folder))
     pub = Publisher(found.name if found else unused_name(root, wanted, me.rank, me.world))
     WorkerHandle(pub).expect_no_other_ranks()
+    WorkerHandle(pub).advise_on_rerun(_RERUN_ADVICE)
     add_alias(root, pub.name, _alias(folder))
     return pub
 
@@ -53,23 +60,37 @@ class _FolderRun:
 
     def __init__(self, folder: str, name: str) -> None:
         self.folder, self.name = folder, name
-        self.pub: Publisher | None = None
+        self._pub: Publisher | None = None
+        self._sync: Sync | None = None  # the wandb run whose Publisher that is
         self.seats: weakref.WeakSet[Seat] = weakref.WeakSet()
         self.written: set[str] = set()  # the folders whose writers have been in this attempt
         self.settings: dict[str, Any] = {}
         self.results: dict[str, Any] = {}
         self.trials = 0
 
+    @property
+    def pub(self) -> Publisher | None:
+        return self._pub if self._sync is None or self._sync in syncs else None
+
     def open(self) -> Publisher:
-        if self.pub is None:
-            self.pub, self.written = _publisher(self.folder, self.name), set()
-            self.pub.config.update(self.settings)
-            self.pub.summary.update(self.results)
-        return self.pub
+        if (pub := self.pub) is None:
+            self._sync = sync_for(self.folder)
+            if self._sync is None or (pub := self._sync.publisher()) is None:
+                self._sync, pub = None, _publisher(self.folder, self.name)
+            self._pub, self.written = pub, set()
+            pub.config.update(self.settings)
+            pub.summary.update(self.results)
+        return pub
+
+    def fail_unopened(self, error: BaseException) -> None:
+        """Or the job would leave no trace, and the last attempt would speak for it."""
+        if not self.written and sync_for(self.folder) is None:
+            self.written.add(self.folder)
+            WorkerHandle(_publisher(self.folder, self.name)).close(error)
 
     def close(self) -> None:
-        pub, self.pub = self.pub, None
-        if pub is not None:
+        pub, self._pub = self._pub, None
+        if pub is not None and self._sync is None:
             pub.close()
 
 
@@ -83,10 +104,11 @@ class Seat:
         self._run: _FolderRun | None = None
         self._prefix = ""
         self.is_taken = False
+        self._is_unused = True
 
     def __getstate__(self) -> dict[str, Any]:
         """The purge is the original's to do."""
-        return vars(self) | {"_run": None, "is_taken": False, "_purge_step": None}
+        return vars(self) | {"_run": None, "is_taken": False, "_purge_step": None, "_is_unused": False}
 
     def _is_part_of_parent(self, root: Path) -> bool:
         """A lone `runs/test` is an experiment of that name, and no test split."""
@@ -127,7 +149,7 @@ class Seat:
                 WorkerHandle(pub).supersede_from(purge)
             run.seats.add(self)
             run.written.add(self._folder)
-            self.is_taken = True
+            self.is_taken, self._is_unused = True, False
             return run, pub
 
     def record(self, values: dict[str, Any], step: int | None) -> None:
@@ -160,9 +182,19 @@ class Seat:
         if self._run is not None and (pub := self._run.pub) is not None:
             pub.flush()
 
+    def fail_if_unused(self, error: BaseException) -> None:
+        """Only on rank 0, since another may never have been meant to log."""
+        with _lock:
+            if self._is_unused and publisher_options(None, {}).rank == 0:
+                self._is_unused, run = False, self._find_run()
+                for seat in list(writers):
+                    if seat._is_unused and seat._find_run() is run:
+                        seat._is_unused = False
+                run.fail_unopened(error)
+
     def leave(self) -> None:
         with _lock:
-            self.is_taken = False
+            self.is_taken = self._is_unused = False
             if (run := self._run) is not None:
                 run.seats.discard(self)
                 if not run.seats:

@@ -34,3 +34,8 @@ def find_run(root: Path, alias: str) -> Found | None:
         text, _, name = path.read_text(encoding="utf-8").partition("\n")
         return Found(folders.run_name(path.parent.name, [name]), text)
     return None
+
+
+def in_place_of(name: str) -> str:
+    """The alias of a run that asked for this name when it was taken."""
+    return f"in place of {name}"

@@ -2,7 +2,9 @@
 
 import atexit
 import os
+import sys
 from collections.abc import Mapping
+from types import ModuleType
 from typing import Any
 
 from ...errors import TorshWidgetError
@@ -169,6 +171,20 @@ def __getattr__(name: str) -> Any:
     if name.startswith("_"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return Unserved(f"wandb.{name}")
+
+
+class _Module(ModuleType):
+    """Hears of `wandb.config = {...}`. The script gets its own object back, as in wandb."""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if name in ("config", "summary") and run is not None:
+            run._adopt(name, value)
+        elif name == "config":
+            _unbound[:] = [value]
+
+
+sys.modules[__name__].__class__ = _Module
 
 
 @atexit.register

@@ -3,6 +3,7 @@
 import os
 import secrets
 import string
+import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -32,6 +33,7 @@ _ELSEWHERE = {
     "reinit": ("reinit", "WANDB_REINIT"),
     "sync_tensorboard": ("sync_tensorboard", "WANDB_SYNC_TENSORBOARD"),
 }
+_WRITERS = "torsh_widget.integrations.tensorboard"
 _RESUMES = ("allow", "must", "never", "auto")
 
 
@@ -58,6 +60,7 @@ class InitOptions:
     resume: str | None
     rewind_to: int | None  # the last step that is kept
     reinit: object
+    syncs_writer: bool
 
 
 def generate_id(length: int = 8) -> str:
@@ -101,9 +104,9 @@ def init_options(arguments: dict[str, Any]) -> InitOptions:
             rewind_to, run_id, resume = int(step), rewound, "must"
     if given("fork_from"):
         warn_unserved("wandb.init(fork_from=)", "the run begins empty")
-    if given("sync_tensorboard") or arguments.get("tensorboard"):
-        remedy = "Import SummaryWriter from torsh_widget.integrations.tensorboard, which makes its own run"
-        warn_unserved("wandb.init(sync_tensorboard=)", f"this run does not get the writer's values. {remedy}")
+    syncs_writer = bool(given("sync_tensorboard") or arguments.get("tensorboard"))
+    if syncs_writer and _WRITERS not in sys.modules:
+        warner.warn("sync", f"sync_tensorboard gets the values only of a SummaryWriter from {_WRITERS}")
     return InitOptions(
         entity=text("entity") or "",
         project=text("project") or "uncategorized",
@@ -118,4 +121,5 @@ def init_options(arguments: dict[str, Any]) -> InitOptions:
         resume=resume,
         rewind_to=rewind_to,
         reinit=given("reinit"),
+        syncs_writer=syncs_writer,
     )

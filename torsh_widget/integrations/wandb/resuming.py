@@ -13,7 +13,7 @@ from ...protocol.about import Changes
 from ...protocol.content import Block, Body, step_bounds
 from ...protocol.journal import JournalReader
 from ...worker.interface import coming_attempt, generated_name, publisher_options, unused_name
-from ..trackers.aliases import add_alias, find_run
+from ..trackers.aliases import add_alias, find_run, in_place_of
 from ..trackers.unserved import warner
 from .options import InitOptions, generate_id
 from .summaries import Totals
@@ -89,9 +89,11 @@ class Identity:
         self.id = options.id or generate_id()
         self.earlier: Earlier | None = None
         self.full_name = f"{options.project}/{options.name or self.id}"
+        self._wanted: str | None = None
         if is_recorded and not self._resume():
             wanted = options.name or options.id or generated_name(self._root, me.rank, me.world)
-            self.full_name = unused_name(self._root, f"{options.project}/{wanted}", me.rank, me.world)
+            self._wanted = f"{options.project}/{wanted}"
+            self.full_name = unused_name(self._root, self._wanted, me.rank, me.world)
 
     @property
     def folder(self) -> Path:
@@ -124,5 +126,7 @@ class Identity:
     def store(self) -> None:
         """Once the run has its folder."""
         add_alias(self._root, self.full_name, self._by_id(), self.id)
+        if self._wanted is not None and self._wanted != self.full_name:
+            add_alias(self._root, self.full_name, in_place_of(self._wanted))
         if self._options.resume == "auto" and self.rank == 0:
             add_alias(self._root, self.full_name, self._by_place(), self.id)

@@ -1,6 +1,7 @@
 """What `wandb.init` returns."""
 
 import os
+import sys
 import tempfile
 import threading
 import time
@@ -13,7 +14,8 @@ from typing_extensions import Self
 from ...metric_names import is_training_loss
 from ...protocol.labels import Change
 from ...protocol.relabelling import relabel
-from ...worker.interface import Publisher, WorkerHandle, is_disabled
+from ...worker.interface import Publisher, WorkerHandle, is_disabled, traceback_to
+from ..trackers.syncing import Sync, syncs
 from ..trackers.unserved import Unserved, guarded, warn_unserved, warner
 from ..trackers.wandb_metrics import Metric, metric_of
 from ..trackers.wandb_rows import StepCounter, logged_values
@@ -24,6 +26,7 @@ from .summaries import Summary
 from .watching import KINDS, ModelWatch
 
 _GROUP, _JOB_TYPE = "wandb_group", "wandb_job_type"  # settings, so that runs can be grouped by them
+_RERUN_ADVICE = "To resume, go on from wandb.run.step. To keep both in view, use another id"
 _LAST_WAIT = 5.0  # seconds, for a device that may hang
 
 
@@ -52,11 +55,15 @@ class Run:
         self._why_silent: str | None = None
         self._counter, self._watch, self._lock = StepCounter(), ModelWatch(), threading.RLock()
         self._in_step: set[str] = set()
+        self._assigned: dict[str, Any] = {}
         self._may_roll_back = self.resumed
         if identity.earlier is not None:
             self._go_on_from(identity.earlier)
         self.starting_step = self._counter.step
         vars(config)["_tell"] = self._note_settings
+        self._sync = Sync(self._publisher)
+        if options.syncs_writer:
+            syncs.append(self._sync)
         if identity.rank == 0:
             self._publisher()
 
@@ -85,6 +92,7 @@ class Run:
         self._pub = pub = Publisher(self._identity.full_name, config=config, tags=self._tags)
         self._identity.store()
         WorkerHandle(pub).expect_no_other_ranks()
+        WorkerHandle(pub).advise_on_rerun(_RERUN_ADVICE)
         if self._options.rewind_to is not None and self.resumed:
             WorkerHandle(pub).supersede_from(self.starting_step)
         pub.summary.update({name: self.summary._values[name] for name in self.summary._stored})
@@ -101,6 +109,14 @@ class Run:
     def _note_settings(self, settings: dict[str, Any]) -> None:
         if self._pub is not None and (pub := self._publisher()) is not None:
             pub.config.update(settings)
+
+    @guarded
+    def _adopt(self, part: str, values: Any) -> None:
+        """The script has put an object of its own in place of `wandb.config` or `wandb.summary`."""
+        self._assigned.pop(part, None)
+        if values is not getattr(self, part):
+            getattr(self, part).update(values)
+            self._assigned[part] = values
 
     @property
     def step(self) -> int:
@@ -238,13 +254,18 @@ class Run:
         self._record(self._watch.take(), self.step)
         self.summary._catch_up(_LAST_WAIT)
         self._end_step(self.step)
+        for part, values in list(self._assigned.items()):  # they may have changed since
+            self._adopt(part, values)
         self.config.persist()
         self.summary._persist()
 
     def finish(self, exit_code: int | None = None, quiet: bool | None = None) -> None:
         """With no `exit_code`, the run has failed if an exception is under way."""
         error = None if self._pub is None or exit_code == 0 else WorkerHandle(self._pub).error_under_way()
-        self._end(error or (RuntimeError(f"wandb.finish(exit_code={exit_code})") if exit_code else None))
+        if error is None and exit_code:
+            here = traceback_to(sys._getframe())
+            error = SystemExit(f"wandb.finish(exit_code={exit_code})").with_traceback(here)
+        self._end(error)
 
     @guarded
     def _end(self, failure: BaseException | None, *, is_by_user: bool = True) -> None:
@@ -254,6 +275,8 @@ class Run:
         with self._lock:
             self._complete()
             self._why_silent = "this wandb run is finished"
+        if self._sync in syncs:
+            syncs.remove(self._sync)
         self._on_finish(self)
         if self._pub is not None:
             handle = WorkerHandle(self._pub)
@@ -277,7 +300,7 @@ class Run:
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy, as in a loader's worker, knows the run and records nothing."""
-        left_behind = ("_pub", "_on_finish", "_lock", "_watch")
+        left_behind = ("_pub", "_on_finish", "_lock", "_watch", "_sync")
         return vars(self) | dict.fromkeys(left_behind)
 
     def __setstate__(self, state: dict[str, Any]) -> None:

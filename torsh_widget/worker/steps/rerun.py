@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from ... import metric_names as names
-from ..warn_once import WarnOnce
+from ..warn_once import WarnOnce, users_site
 from .schedule import Schedule
 
 
@@ -11,6 +11,8 @@ class RerunWarning:
     def __init__(self, run_name: str, schedule: Schedule, warner: WarnOnce) -> None:
         self._run_name, self._schedule, self._warner = run_name, schedule, warner
         self.is_due = True  # until the attempt is known to be a rerun or a resume
+        self.advice = "To resume, pass start_step=. To keep both in view, use another name"
+        self._site = users_site()  # the check may run on the sender's thread
 
     def check(self, logged: Collection[str]) -> None:
         schedule, earlier = self._schedule, self._schedule.earlier
@@ -27,5 +29,6 @@ class RerunWarning:
                     "rerun",
                     f"the run {self._run_name!r} exists, and this job replaces its steps from the start. "
                     f"tw.load({self._run_name!r}, attempt={earlier.attempt}) opens the earlier ones{others}. "
-                    "To resume, pass start_step=. To keep both in view, use another name",
+                    f"{self.advice}",
+                    site=self._site,
                 )
