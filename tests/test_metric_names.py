@@ -37,3 +37,34 @@ def test_a_figure_beside_the_loss_is_none(name):
 )
 def test_the_whole_is_the_loss_before_a_part(metrics):
     assert names.find_role(names.LOSS, reversed(metrics)) == metrics[0]
+
+
+@pytest.mark.parametrize(
+    ("metrics", "expected"),
+    [
+        ("loss train/train_loss val/val_loss", "val/val_loss"),
+        ("loss eval/avg_loss eval/kl_loss test/avg_loss", "eval/avg_loss"),
+        ("loss metrics/val_loss", "metrics/val_loss"),
+        ("loss Losses/Validation", "Losses/Validation"),
+        ("train/box_loss train/cls_loss val/cls_loss val/box_loss", "val/box_loss"),
+        ("loss val/mse_loss", "val/mse_loss"),
+        ("loss val/kl_loss", None),
+        ("loss best_val_loss val/loss_std final_loss", None),
+    ],
+)
+def test_a_validation_loss_is_found_under_an_unusual_name(metrics, expected):
+    assert names.find_role(names.VALIDATION_LOSS, metrics.split()) == expected
+    assert expected is None or names.is_loss(expected)
+
+
+@pytest.mark.parametrize(
+    ("metrics", "expected"),
+    [
+        ("loss_errD_fake loss_errD_real loss_errG", "loss_errD_fake loss_errG loss_errD_real"),
+        ("d_loss d_loss_fake d_loss_real g_loss", "d_loss g_loss"),
+        ("loss d_loss g_loss", "loss"),
+    ],
+)
+def test_both_sides_of_a_contest_come_before_the_rest_of_one(metrics, expected):
+    loss = names.find_role(names.LOSS, metrics.split())
+    assert names.contest_losses(loss, frozenset(metrics.split())) == tuple(expected.split())

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterable
 from functools import lru_cache
+from itertools import chain, zip_longest
 from typing import Literal
 
 LOSS = "loss"
@@ -80,6 +81,7 @@ _PLAIN_WORDS = frozenset(
     {"loss", "losses", "train", "training", "avg", "mean", "running", "batch", "step", "iter", "epoch", "lm"}
 )
 _PENALTY_WORDS = frozenset({"aux", "auxiliary", "balancing", "z", "reg", "kl", "entropy", "ent", "variation"})
+_RECORD_WORDS = frozenset({"best", "final", "min", "max", "lowest", "gap", "diff", "delta", "improvement"})
 _OF_A_FOLD = re.compile(r"(?:(?i:fold|seed|run|trial|model|version)s?(?![a-z])[^/]*/)+")
 # Left out are a deviation, a p-value and the last layer of a model.
 _HELD_OUT = r"(?<!\bp_)(?<!\bq_)val|valid|validation|eval|evaluation|(?<!std_)dev|test|best|hold_?out"
@@ -125,6 +127,7 @@ _PLAYER = re.compile(
     r"\d?(_|$)|(^|_)value_loss"
 )
 _OPPONENT = re.compile(r"(^|_)(d|dis|disc|discriminator|gan|critic|actor|policy|pg|ppo|td|qf)\d?(_|$)")
+_MOST_PLAYERS = 200  # that are compared with each other
 _REWARD = re.compile(
     r"(^|_)(rewards?|rew|(ep|episode|episodic)_returns?)(_|$)(?!.*(chosen|rejected|margin|acc|loss))|^returns?$"
 )
@@ -192,9 +195,41 @@ def find_role(role: str, metrics: Iterable[str]) -> str | None:
         if (beside := _validation_beside(loss, metrics)) or _OF_A_FOLD.match(loss):
             return beside  # never that of another fold or run than the loss
     usual = (found[name] for found in (by_spelling, of_folds) for name in _SPELLINGS[role] if name in found)
-    if (name := next(usual, None)) is not None or role != LOSS:
+    if (name := next(usual, None)) is not None or role not in (LOSS, VALIDATION_LOSS):
         return name
+    if role == VALIDATION_LOSS:
+        return _validation_stand_in(metrics)
     return min(filter(_is_loss, metrics), key=_loss_precedence, default=None)
+
+
+def _validation_stand_in(metrics: list[str]) -> str | None:
+    """A whole held-out loss such as `val/avg_loss`, else the training loss's twin, else the only one."""
+    held_out = sorted(filter(_is_held_out_loss, metrics), key=lambda name: "test" in spelling(name))
+    if not held_out:
+        return None
+    twin = _qualifiers(find_role(LOSS, metrics) or "")
+    whole = (name for name in held_out if _qualifiers(name) <= _TOTAL_WORDS)
+    twins = (name for name in held_out if _qualifiers(name) == twin)
+    only = (name for name in held_out if len(held_out) == 1 and _PENALTY_WORDS.isdisjoint(_qualifiers(name)))
+    return next(chain(whole, twins, only), None)
+
+
+@lru_cache(maxsize=1 << 14)
+def _is_held_out_loss(name: str) -> bool:
+    is_curve = _RECORD_WORDS.isdisjoint(spelling(name).split("_")) and not _OF_A_FOLD.match(name)
+    return is_curve and is_evaluation(name) and is_loss(name)
+
+
+@lru_cache(maxsize=1 << 14)
+def _qualifiers(name: str) -> frozenset[str]:
+    """The words that say which loss it is, whatever the data and whoever logged it."""
+    words = _without_splits(name).split("_")
+    return frozenset(words) - _PLAIN_WORDS - {"", "metrics", "tensorboard", "wandb"}
+
+
+def _without_splits(name: str) -> str:
+    """Twice, since in `val/val_loss` two of them share a separator."""
+    return _EVALUATION.sub("_", _EVALUATION.sub("_", spelling(name)))
 
 
 def _validation_beside(loss: str, metrics: list[str]) -> str | None:
@@ -280,7 +315,7 @@ def is_learning_rate(name: str) -> bool:
 
 def is_loss(name: str) -> bool:
     """Of the training or of an evaluation, whole or a part."""
-    return _is_loss(name) or _is_loss(_EVALUATION.sub("_", spelling(name)))
+    return _is_loss(name) or _is_loss(_without_splits(name))
 
 
 @lru_cache(maxsize=16)
@@ -292,6 +327,20 @@ def is_contest(loss: str, metrics: frozenset[str]) -> bool:
 @lru_cache(maxsize=1 << 14)
 def _is_of_a_contest(name: str) -> bool:
     return bool(_OPPONENT.search(spelling(name)) if _is_loss(name) else _REWARD.search(spelling(name)))
+
+
+@lru_cache(maxsize=16)
+def contest_losses(loss: str, metrics: frozenset[str]) -> tuple[str, ...]:
+    """This loss and those of the other players, each side in turn. A part gives way to its whole."""
+    if not _PLAYER.search(spelling(loss)):
+        return (loss,)
+    players = sorted(name for name in metrics if _is_loss(name) and _PLAYER.search(spelling(name)))
+    players = players[:_MOST_PLAYERS]
+    sides: tuple[list[str], list[str]] = [loss], []
+    for name in players:
+        if name != loss and not any(_qualifiers(other) < _qualifiers(name) for other in players):
+            sides[_is_of_a_contest(name) != _is_of_a_contest(loss)].append(name)
+    return tuple(filter(None, chain.from_iterable(zip_longest(*sides))))
 
 
 def is_training_loss(name: str) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from .. import metric_names as names, wording
 from ..analysis.figures import Figures
-from ..analysis.results import main_results
+from ..analysis.results import main_results, own_metrics
 from ..history.points import LAST
 from ..history.store import History
 from ..history.summaries.logged import Logged
@@ -30,6 +30,8 @@ def headline_figures(
         return figures | dict(list(speed.items())[: max(room - len(figures), 0)])
     if goes_by_its_loss(history):
         figures = _losses(now, history, step)
+        rivals = _rival_losses(history)[: max(room - len(figures) - len(speed), 1)]
+        figures |= {name: newest_text(state, name, step) for name in rivals}
         if len(figures) + len(speed) < room:
             figures |= {name: newest_text(state, name, step) for name in main_results(history)[:1]}
         return figures | speed
@@ -40,8 +42,14 @@ def headline_figures(
 def usual_headline(state: RunState) -> list[str]:
     if goes_by_its_loss(state.history):
         losses = filter(None, map(state.history.role, (names.LOSS, names.VALIDATION_LOSS)))
-        return [*losses, *main_results(state.history)[:1]]
+        return [*losses, *_rival_losses(state.history), *main_results(state.history)[:1]]
     return telling_metrics([state])[:_MOST_UNASKED]
+
+
+def _rival_losses(history: History) -> tuple[str, ...]:
+    """One loss of a GAN says nothing without the others."""
+    loss = history.role(names.LOSS)
+    return names.contest_losses(loss, own_metrics(history))[1:_MOST_UNASKED] if loss else ()
 
 
 def newest_text(state: RunState, name: str, step: int | None = None) -> str:
