@@ -49,7 +49,7 @@ def test_the_whole_is_the_loss_before_a_part(metrics):
         ("train/box_loss train/cls_loss val/cls_loss val/box_loss", "val/box_loss"),
         ("loss val/mse_loss", "val/mse_loss"),
         ("loss val/kl_loss", None),
-        ("loss best_val_loss val/loss_std final_loss", None),
+        ("loss best_val_loss val/loss_std final_loss val_loss_step", None),
     ],
 )
 def test_a_validation_loss_is_found_under_an_unusual_name(metrics, expected):

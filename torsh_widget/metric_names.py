@@ -81,7 +81,10 @@ _PLAIN_WORDS = frozenset(
     {"loss", "losses", "train", "training", "avg", "mean", "running", "batch", "step", "iter", "epoch", "lm"}
 )
 _PENALTY_WORDS = frozenset({"aux", "auxiliary", "balancing", "z", "reg", "kl", "entropy", "ent", "variation"})
-_RECORD_WORDS = frozenset({"best", "final", "min", "max", "lowest", "gap", "diff", "delta", "improvement"})
+# With these, a held-out loss is a record, a comparison or that of one batch.
+_NO_CURVE_WORDS = frozenset(
+    {"step", "best", "final", "min", "max", "lowest", "gap", "diff", "delta", "improvement"}
+)
 _OF_A_FOLD = re.compile(r"(?:(?i:fold|seed|run|trial|model|version)s?(?![a-z])[^/]*/)+")
 # Left out are a deviation, a p-value and the last layer of a model.
 _HELD_OUT = r"(?<!\bp_)(?<!\bq_)val|valid|validation|eval|evaluation|(?<!std_)dev|test|best|hold_?out"
@@ -216,7 +219,7 @@ def _validation_stand_in(metrics: list[str]) -> str | None:
 
 @lru_cache(maxsize=1 << 14)
 def _is_held_out_loss(name: str) -> bool:
-    is_curve = _RECORD_WORDS.isdisjoint(spelling(name).split("_")) and not _OF_A_FOLD.match(name)
+    is_curve = _NO_CURVE_WORDS.isdisjoint(spelling(name).split("_")) and not _OF_A_FOLD.match(name)
     return is_curve and is_evaluation(name) and is_loss(name)
 
 
