@@ -44,7 +44,7 @@ def test_ddp_under_torchrun_with_a_restart_and_a_summary_writer_on_rank_0(tmp_pa
     tapped = {step: mean for step, mean in enumerate(means, 1) if step != 30}  # the restart supersedes it
     assert values(run, "tensorboard/loss") == pytest.approx(tapped)
     assert "is 'tensorboard/loss'" in job.errors
-    assert "count from 1" in job.errors
+    assert "line up" not in job.errors
 
 
 def test_lightning_with_its_own_second_rank_and_logger(tmp_path):

@@ -39,8 +39,12 @@ def errors(job, scenario):
 def test_a_summary_writers_values_keep_their_steps_and_move_none(job, without_us):
     facts = job.facts("summary_writer")
     assert facts == without_us.facts("summary_writer")
-    with pytest.warns(tw.TorshWidgetWarning, match="'by_batch' in TensorBoard went back from 2 to 0"):
+    with pytest.warns(tw.TorshWidgetWarning) as caught:
         run = job.run("summary_writer")
+    told = " ".join(str(one.message) for one in caught)
+    assert "'by_batch' in TensorBoard went back from 2 to 0" in told
+    assert "'by_samples' has step 4 in TensorBoard at the optimizer's step 0" in told
+    assert "To line them up" in told
     assert values(run, "loss") == values(run, "train/loss") == dict(enumerate(facts["loss"]))
     assert list(values(run, "batch_time_ms")) == list(range(6))
     assert values(run, "by_batch") == {step: step + 1 for step in range(6)}
@@ -68,6 +72,10 @@ def test_each_trial_in_wandb_has_its_own_values_and_settings(job, without_us):
         assert values(run, "baseline") == {0: width}
         assert values(run, "epoch") == {}
         assert (run.config["width"], run.summary["test_acc"]) == (width, width / 4)
+
+
+def test_parsed_arguments_are_the_settings_less_their_secrets(job):
+    assert dict(job.run("with_arguments").config) == {"rate": 0.5}
 
 
 def test_a_script_with_no_optimizer_is_followed_by_what_it_logs(job):

@@ -14,7 +14,7 @@ ONE_RUN = """
     plain early_stopping teacher_and_average divided_with_short_last_step undivided
     divided_in_place_on_two_lines divided_by_something_else scaled_by_hand grad_scaler accelerated two_losses
     not_scalar closures raw_tensors compiled compiled_step two_optimizers_of_one_model replaced_optimizer
-    attacked gan_with_loader gan_without_loader
+    attacked gan_with_loader gan_without_loader gan_that_draws
 """.split()  # noqa: SIM905
 SEVERAL_RUNS = ["folds", "built_beforehand", "probed_midway", "only_evaluates"]
 
@@ -35,7 +35,7 @@ def by_step(numbers):
 
 def complaints(job, scenario):
     lines = (job.folder / f"{scenario}.errors").read_text().splitlines()
-    return [re.sub(r"^W[\d :.]+", "", line) for line in lines if "tw.Monitor(" not in line]
+    return [re.sub(r"^W[\d :.]+", "", line) for line in lines if not re.search(r"tw\.Monitor\(|no ETA", line)]
 
 
 @pytest.mark.parametrize("scenario", ONE_RUN + SEVERAL_RUNS)
@@ -88,6 +88,7 @@ def test_a_skipped_update_is_no_step_and_its_loss_is_kept_apart(job):
     [
         ("plain", [4, 4, 4, 4, 4, 2] * 2, [0] * 6 + [1] * 6, 12),
         ("accelerated", [8, 8, 2] * 2, [0] * 3 + [1] * 3, 6),
+        ("gan_that_draws", [4] * 6, [0] * 6, 6),
         ("teacher_and_average", [4] * 5, [], 5),
         ("early_stopping", [4] * 5, [], None),
         ("replaced_optimizer", [4] * 6, [], None),
@@ -98,3 +99,10 @@ def test_samples_epochs_and_totals_are_right_or_absent(job, scenario, samples, e
     assert values(run, "samples") == dict(enumerate(samples))
     assert values(run, "epoch") == dict(enumerate(epochs))
     assert progress_of(run).total_steps == total
+
+
+@pytest.mark.parametrize(("scenario", "times"), [("early_stopping", 1), ("plain", 0)])
+def test_the_job_says_once_why_it_has_no_eta(job, scenario, times):
+    told = (job.folder / f"{scenario}.errors").read_text()
+    assert told.count("no ETA") == times
+    assert len(re.findall(r"the (`break`|`while` loop) at loops\.py:\d+", told)) == times

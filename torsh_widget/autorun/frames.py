@@ -2,7 +2,9 @@
 
 import sys
 from collections.abc import Iterator
+from inspect import CO_OPTIMIZED
 from types import FrameType
+from typing import Any
 
 
 def stack() -> Iterator[FrameType]:
@@ -14,6 +16,16 @@ def stack() -> Iterator[FrameType]:
 
 def module_of(frame: FrameType) -> str:
     return str(frame.f_globals.get("__name__"))
+
+
+def locals_of(frame: FrameType) -> dict[str, Any]:
+    variables = frame.f_locals
+    copy = dict(variables)
+    # Before Python 3.13 a function's are a copy which the frame keeps, with the first step's tensors in it.
+    is_kept = sys.version_info < (3, 13) and frame.f_code.co_flags & CO_OPTIMIZED
+    if is_kept and sys.getrefcount(variables) <= 3 and sys.gettrace() is None:
+        variables.clear()
+    return copy
 
 
 def is_plumbing(frame: FrameType) -> bool:

@@ -6,13 +6,11 @@ from typing import Any
 
 from .. import metric_names as names
 from ..worker.values.media import holds_media
-from .boot.sitecustomize import say
 from .recording import Recording
+from .wrapping import say_once
 
 _POSITIONS = frozenset({names.EPOCH, "step", "rank", "timestamp"})
 _MOST_NAMES = 10_000
-
-_said: set[str] = set()
 
 
 class Placer:
@@ -38,7 +36,7 @@ class Placer:
         by_step: dict[int, dict[str, Any]] = {}
         for given, value in values.items():
             if (name := self._name(given)) != given and given not in _POSITIONS:
-                self._say(name, f"the run has its own {given!r}, so the one in {self._title} is {name!r}.")
+                say_once(f"the run has its own {given!r}, so the one in {self._title} is {name!r}.")
             step = current if stated is None else stated
             if not holds_media(value):
                 step = self._step(name, stated, current)
@@ -70,24 +68,20 @@ class Placer:
                 self._warn(
                     "averaged", f"{name!r} in {self._title} has several values a step, which are averaged"
                 )
-        elif stated is not None and stated != current:
-            self._tell_of_other_count(name, stated, current)
+        elif stated is not None and _is_other_count(stated, current, is_first=last is None):
+            self._warn(
+                "other count",
+                f"{name!r} has step {stated:,} in {self._title} at the optimizer's step {current:,}. Values "
+                "keep the script's steps, so those that count something else, such as epochs or samples, do "
+                "not line up with the run's loss and timings. To line them up, log them with the number of "
+                "the optimizer's updates as their step",
+            )
         return current if stated is None else stated
-
-    def _tell_of_other_count(self, name: str, stated: int, current: int) -> None:
-        count = "from 1" if stated == current + 1 else "something else, such as epochs or batches,"
-        self._say(
-            count,
-            f"{name!r} has step {stated:,} in {self._title} at the optimizer's step {current:,}. Values "
-            f"keep the steps that the script gives them, so those that count {count} do not line up with "
-            "the run's loss.",
-        )
-
-    def _say(self, kind: str, message: str) -> None:
-        """For what leaves the values as the script gave them."""
-        if kind not in _said:
-            _said.add(kind)
-            say(message)
 
     def _warn(self, kind: object, message: str) -> None:
         self.recording.worker.warner.warn(kind, message, in_run=True)
+
+
+def _is_other_count(stated: int, current: int, *, is_first: bool) -> bool:
+    """A count from 1 is the same count. A single value at an earlier step, such as a test's, shows none."""
+    return stated > current + 1 or (stated < current - 1 and not is_first)

@@ -1,7 +1,7 @@
 """Hearing of a library's calls, with no way for a fault of ours to reach the script."""
 
 from collections.abc import Callable
-from functools import wraps
+from functools import cache, wraps
 from typing import Any, TypeVar, cast
 
 from .boot.sitecustomize import say
@@ -9,6 +9,11 @@ from .boot.sitecustomize import say
 _Action = TypeVar("_Action", bound=Callable[..., Any])
 
 _reported: set[str] = set()
+
+
+@cache
+def say_once(message: str) -> None:
+    say(message)
 
 
 def harmless(action: _Action) -> _Action:

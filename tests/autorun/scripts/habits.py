@@ -1,5 +1,6 @@
 """Scripts that log elsewhere, resume, have a Publisher, start processes or end badly."""
 
+import argparse
 import os
 import sys
 
@@ -53,6 +54,16 @@ def sweep_in_wandb():
         each.append(losses)
     wandb.teardown()
     return {"each": each, "steps": steps, "state": state(model)}
+
+
+@scenario
+def with_arguments():
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--rate", type=float)
+    parser.add_argument("--api-key")
+    settings = parser.parse_args(["--rate", "0.5", "--api-key", "not for the run"])
+    update(*setup())
+    return {"rate": settings.rate}
 
 
 @scenario

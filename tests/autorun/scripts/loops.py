@@ -266,7 +266,7 @@ def attacked():
     return {"loss": losses, "state": state(model)}
 
 
-def gan(batches):
+def gan(batches, draws=False):
     maker, (critic, of_critic), facts = nn.Linear(2, 4), setup(), {"d_loss": [], "g_loss": []}
     of_maker = SGD(maker.parameters(), lr=0.02)
     for real, _ in batches:
@@ -280,6 +280,8 @@ def gan(batches):
         of_maker.zero_grad()
         g_loss.backward()
         of_maker.step()
+        if draws and len(facts["d_loss"]) % 3 == 0:
+            maker(torch.ones(7, 2))
         facts["d_loss"].append(d_loss.item())
         facts["g_loss"].append(g_loss.item())
     return {**facts, "state": state(maker, critic)}
@@ -288,6 +290,11 @@ def gan(batches):
 @scenario
 def gan_with_loader():
     return gan(loader(24))
+
+
+@scenario
+def gan_that_draws():
+    return gan(loader(24), draws=True)
 
 
 @scenario

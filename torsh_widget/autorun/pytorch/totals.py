@@ -6,12 +6,12 @@ It reads the script's source, and runs none of it.
 import ast
 import linecache
 import operator
-import sys
+import os
 from collections.abc import Iterator
 from types import FrameType
 from typing import Any, NamedTuple
 
-from ..frames import is_plumbing, stack
+from ..frames import is_plumbing, locals_of, stack
 from .loaders import Pass
 from .optimizers import Origin
 
@@ -29,6 +29,7 @@ _OWN_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
 class Totals(NamedTuple):
     steps: range | None = None  # one for each update
     epochs: range | None = None  # one for each pass over the loader
+    doubt: str = "the length of the loops around the update could not be read"  # if it has neither
 
 
 class _Loop(NamedTuple):
@@ -41,7 +42,9 @@ def totals_of_loops(origin: Origin, loader: Pass | None, *, is_only_optimizer: b
     """Call it within an update. A loop that also made the optimizer is one over folds or trials."""
     try:
         loops = [loop for loop in _loops_around() if not _has_made(loop, origin)]
-        if not 0 < len(loops) <= 2 or any(map(_may_end_early, loops)):
+        if doubt := next(filter(None, map(_open_end, loops)), None):
+            return Totals(doubt=doubt)
+        if not 0 < len(loops) <= 2:
             return Totals()
         inner, *outer = loops
         rounds = _range_of(outer[0]) if outer else range(1)
@@ -85,8 +88,15 @@ def _has_made(loop: _Loop, origin: Origin) -> bool:
     return _holds(loop.node, origin.lines.get((id(loop.frame), id(loop.frame.f_code)), 0))
 
 
-def _may_end_early(loop: _Loop) -> bool:
-    return isinstance(loop.node, ast.While) or any(isinstance(one, _JUMPS) for one in _within(loop.node))
+def _open_end(loop: _Loop) -> str | None:
+    """Why the loop's rounds cannot be counted beforehand."""
+    file = os.path.basename(loop.frame.f_code.co_filename)
+    if isinstance(loop.node, ast.While):
+        return f"the `while` loop at {file}:{loop.node.lineno} has no known length"
+    for one in _within(loop.node):
+        if isinstance(one, _JUMPS):
+            return f"the `{type(one).__name__.lower()}` at {file}:{one.lineno} may cut the loop short"
+    return None
 
 
 def _within(node: ast.AST) -> Iterator[ast.AST]:
@@ -152,9 +162,4 @@ def _variable(name: str, frame: FrameType) -> Any:
     code = frame.f_code
     if name not in (*code.co_varnames, *code.co_cellvars, *code.co_freevars):
         return frame.f_globals[name]
-    variables = frame.f_locals
-    value = variables[name]
-    # Before Python 3.13 that is a copy which the frame keeps, with the first step's tensors in it.
-    if sys.version_info < (3, 13) and sys.getrefcount(variables) <= 3 and sys.gettrace() is None:
-        variables.clear()
-    return value
+    return locals_of(frame)[name]

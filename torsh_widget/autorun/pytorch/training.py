@@ -14,9 +14,11 @@ from ...integrations.pytorch.growing import GrowingWatcher
 from ...protocol import folders
 from ...worker.bystander import held_publisher
 from .. import launch
+from ..arguments import parsed_arguments
 from ..boot.sitecustomize import say
 from ..process import process
 from ..recording import Recording
+from ..wrapping import harmless, say_once
 from . import optimizers, resuming
 from .loaders import Epochs, Pass
 from .loss_names import UNAPPLIED, LossNames
@@ -101,7 +103,13 @@ class Training:
         self.watcher.claim_thread()
         if rank == 0:
             self._tell_of_numbering(step)
+            self._record_arguments()
         process.add(self.recording)
+
+    @harmless
+    def _record_arguments(self) -> None:
+        if settings := parsed_arguments():
+            self.worker.pub.config.update(settings)
 
     def _first_step(self, trainers: list[Optimizer]) -> int | None:
         # Ranks that send to a relay may have no folder in common, and must number their steps alike.
@@ -125,11 +133,21 @@ class Training:
         """Call it within the first update."""
         loader, schedule = self.epochs.training_pass, self.worker.schedule
         origin = optimizers.origin_of(self.optimizers[0])
-        steps, epochs = totals_of_loops(origin, loader, is_only_optimizer=not self.has_other_optimizers)
+        steps, epochs, doubt = totals_of_loops(
+            origin, loader, is_only_optimizer=not self.has_other_optimizers
+        )
         if steps and (not schedule.start_step or steps.start - schedule.start_step in (0, 1)):
             schedule.total_steps = schedule.start_step + len(steps)
         elif epochs and loader is not None:
             schedule.total_epochs = self._total_epochs(epochs, loader)
+        if not (schedule.total_steps or schedule.total_epochs):
+            self._tell_of_no_eta(
+                "it is unclear how much of the loop a resume has left" if steps or epochs else doubt
+            )
+
+    def _tell_of_no_eta(self, reason: str) -> None:
+        if self.worker.place[0] == 0:
+            say_once(f"the run has no ETA, since {reason}. A Publisher with total_steps= would give it one.")
 
     def _total_epochs(self, left: range, loader: Pass) -> int | None:
         if not (done := self.worker.schedule.start_step):

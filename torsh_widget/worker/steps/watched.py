@@ -179,6 +179,9 @@ class WatchedSteps(WorkClock):
     def _open(self) -> None:
         self.is_ahead = False
         if self._is_open:
+            # A forward after the round, as for a GAN's pictures, must not draw the next batch into it.
+            if self._is_marked and self._round and self._round.turn_began == len(self._round.updates):
+                self._split()
             return
         source = self._measures.source
         is_same_batch = not source.has_ended if source else self.is_fed and not self.has_fetched
