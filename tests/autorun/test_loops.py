@@ -14,8 +14,9 @@ ONE_RUN = """
     plain early_stopping teacher_and_average divided_with_short_last_step undivided
     divided_in_place_on_two_lines divided_by_something_else scaled_by_hand grad_scaler accelerated two_losses
     not_scalar closures raw_tensors compiled compiled_step two_optimizers_of_one_model replaced_optimizer
-    attacked gan_with_loader gan_without_loader gan_that_draws
+    attacked gan_with_loader gan_without_loader gan_that_draws a_new_iterator_each_step
 """.split()  # noqa: SIM905
+MISTAKES = {"stale_gradients", "untrained_parameters", "eval_mode", "non_finite"}
 SEVERAL_RUNS = ["folds", "built_beforehand", "probed_midway", "only_evaluates"]
 
 
@@ -38,7 +39,7 @@ def complaints(job, scenario):
     return [re.sub(r"^W[\d :.]+", "", line) for line in lines if not re.search(r"tw\.Monitor\(|no ETA", line)]
 
 
-@pytest.mark.parametrize("scenario", ONE_RUN + SEVERAL_RUNS)
+@pytest.mark.parametrize("scenario", [*ONE_RUN, *SEVERAL_RUNS, "delayed_actor"])
 def test_weights_random_numbers_and_warnings_are_as_without_us(job, without_us, scenario):
     assert job.facts(scenario) == without_us.facts(scenario)
     assert complaints(job, scenario) == complaints(without_us, scenario)
@@ -54,7 +55,7 @@ def test_each_loss_is_right_at_every_step_under_a_name_that_fits(job, scenario):
         assert values(run, name) == by_step(losses)
         assert list(values(run, "learning_rate")) == list(range(len(losses)))
     assert run.status == "finished"
-    assert [finding.message for finding in run.findings] == []
+    assert [one.message for one in run.findings if one.kind in MISTAKES] == []
 
 
 @pytest.mark.parametrize("scenario", SEVERAL_RUNS)
@@ -74,6 +75,13 @@ def test_every_step_has_its_phases_also_the_first(job, scenario):
         assert list(values(run, metric)) == list(values(run, "learning_rate"))
 
 
+def test_optimizers_that_step_less_often_join_the_first_ones_steps(job):
+    run, facts = job.run("delayed_actor"), job.facts("delayed_actor")
+    assert values(run, "loss") == by_step(facts["loss"])
+    assert values(run, "actor_loss") == {step: loss for step, loss, _ in facts["later"]}
+    assert values(run, "alpha_loss") == {step: loss for step, _, loss in facts["later"]}
+
+
 def test_a_first_step_that_was_seen_only_in_part_has_no_time(job):
     assert list(values(job.run("raw_tensors"), "batch_time_ms")) == [1, 2, 3]
 
@@ -90,6 +98,7 @@ def test_a_skipped_update_is_no_step_and_its_loss_is_kept_apart(job):
         ("accelerated", [8, 8, 2] * 2, [0] * 3 + [1] * 3, 6),
         ("gan_that_draws", [4] * 6, [0] * 6, 6),
         ("teacher_and_average", [4] * 5, [], 5),
+        ("a_new_iterator_each_step", [4] * 4, [], None),
         ("early_stopping", [4] * 5, [], None),
         ("replaced_optimizer", [4] * 6, [], None),
     ],

@@ -303,6 +303,31 @@ def gan_without_loader():
 
 
 @scenario
+def delayed_actor():
+    (critic, of_critic), actor, alpha = setup(), nn.Linear(4, 4), torch.ones(1, requires_grad=True)
+    of_actor, of_alpha, facts = Adam(actor.parameters()), Adam([alpha]), {"loss": [], "later": []}
+    for step in range(8):
+        facts["loss"].append(update(critic, of_critic))
+        if step % 2:
+            actor_loss = -critic(actor(torch.randn(4, 4))).mean()
+            of_actor.zero_grad()
+            actor_loss.backward()
+            of_actor.step()
+            alpha_loss = alpha.square().sum()
+            of_alpha.zero_grad()
+            alpha_loss.backward()
+            of_alpha.step()
+            facts["later"].append([step, actor_loss.item(), alpha_loss.item()])
+    return {**facts, "state": state(critic, actor)}
+
+
+@scenario
+def a_new_iterator_each_step():
+    (model, optimizer), batches = setup(), loader()
+    return {"loss": [update(model, optimizer, next(iter(batches))) for _ in range(4)], "state": state(model)}
+
+
+@scenario
 def folds():
     losses = []
     for _ in range(3):

@@ -34,6 +34,10 @@ class Pass:
         frame = loops_frame()
         self.site = frame and (id(frame), frame.f_lineno)
 
+    @property
+    def is_left_at_once(self) -> bool:
+        return self.batches == 1 and self.length != 1 and not self.has_run_out and self.iterator() is None
+
     def take(self, batch: object) -> list[int | None]:
         """The samples of the batch that the loop now gets, if it gets one."""
         self._held.append(self._samples.count(batch))
@@ -56,7 +60,7 @@ class Epochs:
     def __init__(self, worker: Bystander) -> None:
         self._worker = worker
         self._sources: dict[Pass, LoaderPass] = {}
-        self._has_epochs = True
+        self._is_sampling = False
 
     @property
     def training_pass(self) -> Pass | None:
@@ -64,14 +68,14 @@ class Epochs:
         return next((one for one, source in self._sources.items() if source.counted), None)
 
     def add_batch(self, of: Pass, samples: int | None) -> None:
-        if self._has_epochs:
+        # With `next(iter(loader))` at each step, a pass is no epoch.
+        self._is_sampling = (self._is_sampling and of.batches == 1) or of.is_left_at_once
+        if not self._is_sampling:
             if of not in self._sources:
                 self._sources[of] = self._worker.begin_pass(of.length)
             self._worker.timer.begin_batch(self._sources[of], clock(), samples)
 
     def end(self, ended: Pass) -> None:
         if (source := self._sources.pop(ended, None)) is not None:
-            # With `next(iter(loader))` at each step, a pass is no epoch.
-            if source.counted and ended.batches == 1 and not ended.has_run_out and ended.length != 1:
-                self._has_epochs = False
+            self._is_sampling |= source.counted and ended.is_left_at_once
             self._worker.timer.end_pass(source)

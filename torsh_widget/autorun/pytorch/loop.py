@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from torch.nn import Module, Parameter
 from torch.optim import Optimizer
 
+from ...integrations.pytorch.optimizer_hooks import unhooked_kinds
 from ...worker import launcher
 from .. import endings
 from ..frames import module_of, stack
@@ -43,7 +44,6 @@ class Loop:
         self._backwards = Backwards()
         self._applied: dict[Site, Calls] | None = None  # a closure's first loss is that of the update
         self._is_cleared = False
-        self._probe: weakref.ref[Module] | None = None  # it has gradients, unless they were cleared
         self._passes: dict[int, Pass] = {}  # by their iterators' ids
         self._in_hand: _Fetch | None = None  # for a training that has yet to be seen
         self._has_fetched = False  # since the last update
@@ -97,6 +97,8 @@ class Loop:
             self._begin_trial(module)
         else:
             self._trial.add_model(module)
+        if self._trial is not None and unhooked_kinds():  # only the watch's own hooks see these step
+            self._trial.expect(trainers)
 
     def _belongs_to(self, run: Training, trainers: list[Optimizer]) -> bool:
         """Whether these optimizers are the run's, or work within its iteration as a GAN's second one does."""
@@ -109,8 +111,8 @@ class Loop:
         endings.hide_own_frames()
         trial = self._trial = Training(model, self._record_update)
         self._run_took_part = False
-        if (fetch := self._in_hand) is not None and (iterator := fetch.of.iterator()) is not None:
-            trial.watcher.note_earlier_fetch(iterator, fetch.batch, fetch.seconds)
+        if (fetch := self._in_hand) is not None:
+            trial.watcher.note_earlier_fetch(fetch.of.iterator(), fetch.batch, fetch.seconds)
             trial.epochs.add_batch(fetch.of, fetch.samples)
         return trial
 
@@ -136,21 +138,18 @@ class Loop:
         training, backwards = next(reversed(self._trainings), None), self._backwards
         if backwards.calls and training is not None and training.watcher.is_updating:
             self._applied = self._applied or backwards.take()
-        probe = None if self._probe is None else self._probe()
-        if backwards.calls and (self._is_cleared or (probe is not None and not _has_gradients(probe))):
+        if backwards.calls and (self._is_cleared or (training is not None and training.gradients.are_gone)):
             calls = backwards.take()
             if training is not None and self._applied is None:
                 training.record_unapplied(calls)
-        self._is_cleared, self._probe = False, None
+        self._is_cleared = False
         backwards.add(roots)
 
     def after_backward(self) -> None:
         self._in_hand = None if self._trial else self._in_hand
         if not (trainings := self._trainings):
             return
-        models = trainings[-1].watcher.models
-        if len(models) == 1 and _has_gradients(models[0]):
-            self._probe = weakref.ref(models[0])
+        trainings[-1].gradients.note(trainings[-1].watcher.models)
         if self._run is None and self._backwards.count == _BACKWARDS_WITH_NO_UPDATE:
             self._begin_run(trainings[0], None)
 
@@ -178,9 +177,11 @@ class Loop:
             else:
                 self._begin_run(trial, optimizer)
         elif run is not None and self._belongs_to(run, [optimizer]):
-            run.expect([optimizer])  # it trains a temperature, or a model that is called in a compiled step
-        elif any(_tunes_an_input(optimizer, beside=one) for one in trainings):
-            self._backwards.take()
+            run.expect([optimizer])  # its model is called in a compiled step
+        elif run is not None and run.is_older(optimizer) and _has_bare_tensors(optimizer, beside=run):
+            run.expect([optimizer])  # such as a temperature
+        elif any(_has_bare_tensors(optimizer, beside=one) for one in trainings):
+            self._backwards.take()  # it is made for one batch, as by an attack on the input
         else:
             self._begin_unseen(optimizer)
 
@@ -302,11 +303,7 @@ def _is_rehearsal() -> bool:
     return any(_REHEARSALS.search(module_of(frame)) for frame in stack())
 
 
-def _tunes_an_input(optimizer: Optimizer, beside: Training) -> bool:
-    """As an adversarial attack does, within the training of a model."""
+def _has_bare_tensors(optimizer: Optimizer, beside: Training) -> bool:
+    """Whether it is at work within the training of a model, on tensors that are in none."""
     has_parameters = any(isinstance(one, Parameter) for one in optimizers.tensors_of(optimizer))
     return not has_parameters and beside.unseen is None and bool(optimizers.holding(beside.parameter_ids()))
-
-
-def _has_gradients(model: Module) -> bool:
-    return any(tensor.grad is not None for tensor in model.parameters())

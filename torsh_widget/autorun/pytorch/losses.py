@@ -2,6 +2,7 @@
 
 import linecache
 import re
+import weakref
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -10,12 +11,15 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import Module
 
+from ...integrations.pytorch.learning.layout import Entry
 from ..frames import loops_frame, module_of, stack
 from .scaling import Scaling, has_loss_scale, scaling_of, without_scale
 
 Value = float | Tensor  # a tensor if it is on a device
 
+_MOST_SEARCHES = 8  # an engine that sums gradients elsewhere leaves none to find
 _CALL = re.compile(r"(\w+)\W*(?:[/*][^()]*\)|\.mean\(\)|\.sum\(\))?\.backward\(|backward\(\s*(?:\w+\.)*(\w+)")
 
 
@@ -79,6 +83,36 @@ class Backwards:
     def take(self) -> dict[Site, Calls]:
         calls, self.calls = self.calls, {}
         return calls
+
+
+class GradientProbe:
+    """Tells by one parameter whether a model's gradients were cleared since the last backward."""
+
+    def __init__(self) -> None:
+        self._entry: Entry | None = None
+        self._had_gradient = False
+        self._searches = 0
+
+    def note(self, models: list[Module]) -> None:
+        """Call it after a backward. Of several models, one is cleared while the other's loss is pending."""
+        if len(models) == 1 and not self._has_gradient() and self._searches < _MOST_SEARCHES:
+            self._searches += 1
+            for owner in models[0].modules():
+                if keys := [key for key, one in owner._parameters.items() if _has_gradient(one)]:
+                    self._entry = Entry("", keys[0], weakref.ref(owner))
+                    break
+        self._had_gradient = len(models) == 1 and self._has_gradient()
+
+    @property
+    def are_gone(self) -> bool:
+        return self._had_gradient and not self._has_gradient()
+
+    def _has_gradient(self) -> bool:
+        return self._entry is not None and _has_gradient(self._entry.tensor())
+
+
+def _has_gradient(tensor: Tensor | None) -> bool:
+    return tensor is not None and tensor.is_leaf and tensor.grad is not None
 
 
 def merged(parts: list[Calls]) -> Calls:

@@ -22,7 +22,7 @@ from ..wrapping import harmless, say_once
 from . import optimizers, resuming
 from .loaders import Epochs, Pass
 from .loss_names import UNAPPLIED, LossNames
-from .losses import Calls, Site
+from .losses import Calls, GradientProbe, Site
 from .totals import totals_of_loops
 
 
@@ -43,7 +43,7 @@ class Training:
         self.recording.names.add(names.LOSS)
         self.worker = worker = self.recording.worker
         worker.warner.silence("forward")  # its remedy is a call of `watch`
-        self.epochs = Epochs(worker)
+        self.epochs, self.gradients = Epochs(worker), GradientProbe()
         self.watcher = GrowingWatcher(worker.pub, model, lambda index: on_update(self, index))
         self.is_run = self.has_other_optimizers = False
         self.updated_at = -math.inf

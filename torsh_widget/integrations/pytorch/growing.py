@@ -85,7 +85,7 @@ class GrowingWatcher(Watcher):
         slots.append(Slot(optimizer, self._models()))
         self._missed.trains_the_model = True
         if len(slots) > 1:
-            self._steps.count_rounds(len(slots))
+            self._steps.count_rounds(len(slots), is_led=True)
         self.time_optimizer(optimizer)
 
     def note_optimizer(self, optimizer: Optimizer) -> None:

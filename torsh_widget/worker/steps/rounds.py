@@ -13,7 +13,9 @@ class Round:
     A step is one round of all the optimizers, but never more than one iteration of the loop.
     """
 
-    def __init__(self, optimizers: int, warner: WarnOnce) -> None:
+    def __init__(self, optimizers: int, warner: WarnOnce, *, is_led: bool = False) -> None:
+        """If it `is_led`, nothing logs or marks iterations, so the first optimizer steps once in each."""
+        self._is_led = is_led
         self.updates: list[int] = []  # each is an optimizer's index
         self.turn_began = 0  # after so many of them
         self.is_same_batch = False  # the turn is known to work on the batch of the one before
@@ -61,7 +63,8 @@ class Round:
 
     def begin_turn(self, *, is_same_batch: bool) -> bool:
         """Begin a turn with the work that goes on, if it may prove to be the next step's. Says if it did."""
-        if not (self._awaited.issubset(self.updates) or (self._turn_names and not is_same_batch)):
+        may_be_next = (self._is_led or self._turn_names) and not is_same_batch
+        if not (self._awaited.issubset(self.updates) or may_be_next):
             return False
         self.turn_began, self.is_same_batch = len(self.updates), is_same_batch
         self._names |= self._turn_names
@@ -81,6 +84,8 @@ class Round:
     def is_begun_again_by(self, optimizer: int) -> bool:
         """Whether this optimizer's update shows that the turn under way was the next round's first."""
         updates = self.updates
+        if self._is_led and optimizer == 0 and 0 in updates[: self.turn_began] and not self.is_same_batch:
+            return True
         if self.is_on_trial:
             if optimizer == updates[-1]:
                 self.is_on_trial, self._has_repeated_last = False, True

@@ -70,10 +70,10 @@ class WatchedSteps(WorkClock):
         self.add_note = self._notes.append
         self.layers_note: Note | None = None
 
-    def count_rounds(self, optimizers: int) -> None:
+    def count_rounds(self, optimizers: int, *, is_led: bool = False) -> None:
         """If the step has had updates, its round goes on with the optimizers that are new."""
         done = self._round.updates if self._round else [0] * self.has_updated
-        self._round = Round(optimizers, self._outbox.warner)
+        self._round = Round(optimizers, self._outbox.warner, is_led=is_led)
         self._round.updates = done
 
     @property
