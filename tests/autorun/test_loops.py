@@ -4,6 +4,7 @@ import re
 import sys
 
 import pytest
+import torch
 
 from ..frameworks.launching import progress_of
 from .launching import SCRIPTS, Job, values
@@ -16,6 +17,8 @@ ONE_RUN = """
     not_scalar closures raw_tensors compiled compiled_step two_optimizers_of_one_model replaced_optimizer
     attacked gan_with_loader gan_without_loader gan_that_draws a_new_iterator_each_step
 """.split()  # noqa: SIM905
+if not hasattr(torch.amp, "GradScaler"):  # the CPU has one from PyTorch 2.3
+    ONE_RUN.remove("grad_scaler")
 MISTAKES = {"stale_gradients", "untrained_parameters", "eval_mode", "non_finite"}
 SEVERAL_RUNS = ["folds", "built_beforehand", "probed_midway", "only_evaluates"]
 
@@ -86,6 +89,7 @@ def test_a_first_step_that_was_seen_only_in_part_has_no_time(job):
     assert list(values(job.run("raw_tensors"), "batch_time_ms")) == [1, 2, 3]
 
 
+@pytest.mark.skipif("grad_scaler" not in ONE_RUN, reason="needs a GradScaler for the CPU")
 def test_a_skipped_update_is_no_step_and_its_loss_is_kept_apart(job):
     (skipped,) = job.facts("grad_scaler")["skipped"]
     assert values(job.run("grad_scaler"), "unapplied_loss") == pytest.approx({2: skipped})

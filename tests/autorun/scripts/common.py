@@ -1,5 +1,6 @@
 """What the scripts share. None of them has a line of torsh_widget, unless that is its point."""
 
+import gc
 import hashlib
 import json
 import os
@@ -47,6 +48,7 @@ def keep(name, **facts):
 def each_in_a_process(scenarios):
     """Forks save the time of importing PyTorch. Each has its own folder of runs and of error output."""
     torch.optim.SGD([torch.zeros(1)], lr=0).zero_grad()
+    gc.freeze()  # or each fork spends a second on collecting as it exits
     for scenario in scenarios:
         if not (child := os.fork()):
             os.environ["TORSH_WIDGET_DIR"] = os.path.abspath(scenario.__name__)

@@ -47,7 +47,6 @@ class Loop:
         self._passes: dict[int, Pass] = {}  # by their iterators' ids
         self._in_hand: _Fetch | None = None  # for a training that has yet to be seen
         self._has_fetched = False  # since the last update
-        self._run_took_part = False  # in the trial
         self._is_timed = self._may_plan = True  # the run's first step
 
     @property
@@ -78,7 +77,8 @@ class Loop:
 
     def note_forward(self, module: Module) -> None:
         if any(one.has(module) for one in self._trainings):
-            self._run_took_part |= self._run is not None and module.training and self._run.has(module)
+            if self._run and self._trial and module.training and self._run.has(module):
+                self._work_together(self._run, self._trial)
             return
         trainers = optimizers.holding(
             optimizers.ids_of(one for one in module.parameters() if one.requires_grad)
@@ -110,11 +110,16 @@ class Loop:
     def _begin_trial(self, model: Module) -> Training:
         endings.hide_own_frames()
         trial = self._trial = Training(model, self._record_update)
-        self._run_took_part = False
         if (fetch := self._in_hand) is not None:
             trial.watcher.note_earlier_fetch(fetch.of.iterator(), fetch.batch, fetch.seconds)
             trial.epochs.add_batch(fetch.of, fetch.samples)
         return trial
+
+    def _work_together(self, run: Training, trial: Training) -> None:
+        """The run's model is called on the way to the trial's update, as a critic is for its actor's."""
+        if older := [one for one in optimizers.holding(trial.parameter_ids()) if run.is_older(one)]:
+            self._join_trial(run, trial)
+            run.expect(older)
 
     def _join_trial(self, run: Training, trial: Training) -> None:
         models = trial.watcher.models
@@ -171,11 +176,7 @@ class Loop:
                 self._join_trial(run, trial)
             self._add_to(run, optimizer)
         elif trial is not None and is_trials and trial.worker.place == launcher.rank_and_world():
-            if run is not None and run.is_older(optimizer) and self._run_took_part:
-                self._join_trial(run, trial)
-                self._add_to(run, optimizer)
-            else:
-                self._begin_run(trial, optimizer)
+            self._begin_run(trial, optimizer)
         elif run is not None and self._belongs_to(run, [optimizer]):
             run.expect([optimizer])  # its model is called in a compiled step
         elif run is not None and run.is_older(optimizer) and _has_bare_tensors(optimizer, beside=run):
