@@ -14,7 +14,7 @@ STEPS = 60
 
 
 def with_and_without(folder, *command, more=()):
-    job = Job(folder / "with", sys.executable, *command, *more)
+    job = Job(folder / "with", sys.executable, *command, "slow", *more)
     plain = Job(folder / "without", sys.executable, *command, options=None)
     assert job.code == plain.code == 0, job.errors
     assert job.facts("rank0") == plain.facts("rank0")

@@ -78,6 +78,14 @@ def test_parsed_arguments_are_the_settings_less_their_secrets(job):
     assert dict(job.run("with_arguments").config) == {"rate": 0.5}
 
 
+def test_the_compiler_leaves_the_taps_alone(job):
+    losses = job.facts("logs_from_compiled_code")["loss"]
+    assert values(job.run("logs_from_compiled_code"), "doubled") == {
+        n: 2 * one for n, one in enumerate(losses)
+    }
+    assert not re.search(r"torsh_widget/(autorun|worker)/|failed", errors(job, "logs_from_compiled_code"))
+
+
 def test_a_script_with_no_optimizer_is_followed_by_what_it_logs(job):
     assert values(job.run("no_optimizer"), "loss") == {10 * step: 1 / (step + 1) for step in range(5)}
 

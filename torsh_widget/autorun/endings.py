@@ -30,8 +30,16 @@ def _drop_own_frames(error: BaseException | None, seen: set[int]) -> None:
     kept = trace = error.__traceback__
     while kept is not None and trace is not None:
         trace = trace.tb_next
-        if trace is None or not trace.tb_frame.f_code.co_filename.startswith(_PACKAGE):
+        if trace is None or not _is_ours(trace):
             kept.tb_next = trace
             kept = trace
     _drop_own_frames(error.__cause__, seen)
     _drop_own_frames(error.__context__, seen)
+
+
+def _is_ours(trace: TracebackType) -> bool:
+    """On older PyTorch, a frame of the compiler's keeps it away from each of our wrappers."""
+    path, inner = trace.tb_frame.f_code.co_filename, trace.tb_next
+    if path.endswith(os.path.join("_dynamo", "eval_frame.py")) and inner is not None:
+        return _is_ours(inner)
+    return path.startswith(_PACKAGE)

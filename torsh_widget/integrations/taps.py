@@ -1,6 +1,7 @@
 """Recording what a script gives to the real SummaryWriter or wandb, which still gets all of it."""
 
 import inspect
+import sys
 import threading
 import weakref
 from collections.abc import Callable, Mapping
@@ -33,6 +34,17 @@ def _record(pub: Publisher, values: dict[str, Any], step: int | None) -> None:
         pub.log(values, step=step)
 
 
+_uncompiled: dict[Callable[..., None], Callable[..., None]] = {}
+
+
+def _outside_compiler(action: Callable[..., None]) -> Callable[..., None]:
+    """A script may log from a function that `torch.compile` runs, which would compile our code too."""
+    disable = getattr(sys.modules.get("torch._dynamo"), "disable", None)
+    if disable is not None and action not in _uncompiled:
+        _uncompiled[action] = disable(action)
+    return _uncompiled.get(action, action)
+
+
 def _follow(owner: object, method: str, after: Callable[..., None]) -> None:
     """`after` gets the arguments of each call that succeeded, unless the library made it within another."""
     original = getattr(owner, method, None)
@@ -47,7 +59,7 @@ def _follow(owner: object, method: str, after: Callable[..., None]) -> None:
         _nesting.is_within_call = True
         try:
             result = original(*args, **kwargs)
-            after(*args, **kwargs)
+            _outside_compiler(after)(*args, **kwargs)
         finally:
             _nesting.is_within_call = False
         return result

@@ -12,7 +12,7 @@ from torch.utils.tensorboard import SummaryWriter
 
 
 def slowly(samples):
-    time.sleep(0.025)
+    time.sleep(0.05 if "slow" in sys.argv else 0)
     return default_collate(samples)
 
 

@@ -67,6 +67,18 @@ def with_arguments():
 
 
 @scenario
+def logs_from_compiled_code():
+    (model, optimizer), writer = setup(), SummaryWriter("compiled")
+    log = torch.compile(lambda loss, step: writer.add_scalar("doubled", 2 * loss, step), backend="eager")
+    losses = []
+    for step in range(3):
+        losses.append(update(model, optimizer))
+        log(torch.tensor(losses[-1]), step)
+    writer.close()
+    return {"loss": losses}
+
+
+@scenario
 def no_optimizer():
     with SummaryWriter("other") as writer:
         for step in range(5):

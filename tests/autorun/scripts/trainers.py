@@ -10,7 +10,7 @@ from torch.utils.data import DataLoader, default_collate
 
 
 def slow_on_rank_1(samples):
-    time.sleep(0.025 * (os.environ.get("LOCAL_RANK") == "1"))
+    time.sleep(0.05 if "slow" in sys.argv and os.environ.get("LOCAL_RANK") == "1" else 0)
     return default_collate(samples)
 
 

@@ -15,7 +15,7 @@ from ...integrations.pytorch import patches
 from ...integrations.pytorch.hooks import optimizer_hook, runs_uncompiled, taken_off, uncompiled
 from ...integrations.pytorch.torch_names import LoaderIterator, is_compiling
 from ..process import process
-from ..wrapping import before, harmless
+from ..wrapping import harmless
 from . import optimizers
 from .loop import Loop
 from .scout import Scout
@@ -48,6 +48,7 @@ def _tell(action: Callable[..., None]) -> Callable[..., None]:
     return tell
 
 
+@harmless
 def _sight(module: Module) -> None:
     if _loop() is None:
         _scout.stop()
@@ -64,9 +65,10 @@ _before_fetch, _after_fetch = _tell(Loop.before_fetch), _tell(Loop.after_fetch)
 _end_pass = _tell(Loop.end_pass)
 
 
+@uncompiled
 def note_optimizer(optimizer: Optimizer) -> None:
     """It is being made, or given a saved state."""
-    if process.may_record and not is_compiling():
+    if process.may_record:
         process.has_optimizer = True
         optimizers.note(optimizer)
         _install()
@@ -84,8 +86,8 @@ def _install() -> None:
     _wrap(Optimizer, "zero_grad", _preceded(_tell(Loop.note_clearing)))
     _wrap(torch.serialization, "_save", _preceded(_tell(Loop.note_saving)))
     _wrap(torch.jit._recursive, "create_script_module", _around_scripting)
-    before(Module, "load_state_dict", _tell(Loop.note_loading))
-    patches.on_scaling.append(_tell(Loop.note_scaling))
+    _wrap(Module, "load_state_dict", _preceded(_tell(Loop.note_loading)))
+    patches.on_scaling.append(uncompiled(_tell(Loop.note_scaling)))
     process.on_exit.append(_tell(Loop.conclude))
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=lambda: setattr(_threads, "loop", None))

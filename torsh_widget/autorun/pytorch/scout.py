@@ -5,13 +5,15 @@ A global forward hook would do, but `torch.compile` warns of one and compiles it
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import wraps
+from importlib import import_module
 from typing import Any
 
 import torch
 from torch.nn import Module
 
+from ...integrations.pytorch.hooks import uncompiled
 from ...integrations.pytorch.torch_names import is_compiling
 
 _MOST_CALLS = 300  # each changes a class twice, which costs Python its caches
@@ -25,17 +27,29 @@ class Scout:
         original: Any = Module._call_impl
         self._original = original
 
+        # Within a compiled function, the compiler would take up each function of ours that is called.
+        @uncompiled
+        def enter(module: Module) -> None:
+            self._settle(1)
+            if self._calls_left and torch.is_grad_enabled():
+                self._calls_left -= 1
+                sight(module)
+
+        leave = uncompiled(lambda: self._settle(-1))
+
         @wraps(original)
         def call(module: Module, /, *args: Any, **kwargs: Any) -> Any:
             if is_compiling() or not (torch.is_grad_enabled() or hasattr(module, "_orig_mod")):
                 return original(module, *args, **kwargs)
-            with self.looking_away():
-                if self._calls_left and torch.is_grad_enabled():
-                    self._calls_left -= 1
-                    sight(module)
+            try:
+                enter(module)
                 return original(module, *args, **kwargs)
+            finally:
+                leave()
 
         self._call: Any = call
+        with suppress(ImportError, AttributeError):  # it is compiled no more than what it stands in for
+            import_module("torch._dynamo.eval_frame").skip_code(self._call.__code__)
 
     @property
     def is_looking(self) -> bool:
