@@ -1,4 +1,5 @@
 import os
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -6,6 +7,8 @@ from pathlib import Path
 import pytest
 
 import torsh_widget as tw
+from torsh_widget.cli import launching
+from torsh_widget.cli.arguments import parser
 
 from .pages import DOCS, HOW_TOS, PAGES, examples, name_of, read
 from .stand_ins import store_runs_and_logs
@@ -77,6 +80,7 @@ def test_the_page_has_code_whose_result_is_checked(page):
 @pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_no_command_of_ours_is_in_a_block_that_is_not_run(page):
     run = "".join(example.code for example in examples(page)).splitlines()
-    assert [line for line in read(page).splitlines() if line.startswith("torsh-widget ")] == [
-        line for line in run if line.startswith("torsh-widget ")
-    ]
+    for line in read(page).splitlines():
+        if line.startswith("torsh-widget ") and line not in run:
+            # Only `run` may need the reader's own script and launcher, and its options are still checked.
+            assert parser().parse_args(shlex.split(line, comments=True)[1:]).command is launching.run, line

@@ -71,7 +71,8 @@ def lab_and_browser(tmp_path_factory):
 def test_the_wheel_and_the_sdist_hold_the_javascript_and_the_types(dist):
     assert {"torsh_widget/py.typed", "torsh_widget/dashboard/static/loader.js"} <= PACKAGED
     with zipfile.ZipFile(next(dist.glob("*.whl"))) as wheel:
-        assert {name for name in wheel.namelist() if ".dist-info/" not in name} == PACKAGED | {HOOK}
+        installed = {name for name in wheel.namelist() if ".dist-info/" not in name}
+        assert installed == (PACKAGED - {f"torsh_widget/autorun/{HOOK}"}) | {HOOK}
     with tarfile.open(next(dist.glob("*.tar.gz"))) as sdist:
         assert {name.partition("/")[2] for name in sdist.getnames()} >= PACKAGED
 

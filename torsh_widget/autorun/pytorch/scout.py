@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import wraps
 from importlib import import_module
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch.nn import Module
@@ -47,7 +47,7 @@ class Scout:
             finally:
                 leave()
 
-        self._call: Any = call
+        self._call = cast(Any, call)
         with suppress(ImportError, AttributeError):  # it is compiled no more than what it stands in for
             import_module("torch._dynamo.eval_frame").skip_code(self._call.__code__)
 
