@@ -26,6 +26,7 @@ def needs_torch(release, what):
     return pytest.mark.skipif(is_older("torch", release), reason=f"PyTorch has {what} from {release}")
 
 
+needs_cpu_scaler = needs_torch("2.3", "a scaler on the CPU")
 SHARDS_ON_CPU = not is_older("torch", "2.6")  # with FSDP2. The tests' pipelines need that release too.
 
 

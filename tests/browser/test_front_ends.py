@@ -100,7 +100,7 @@ def test_in_a_tab_that_is_hidden_at_first(open_notebook):
         "tabs.set_title(0, 'one'), tabs.set_title(1, 'two')\n"
         "tabs"
     )
-    one, two = (notebook.page.locator(".jupyter-widget-tab li", has_text=title) for title in ("one", "two"))
+    one, two = (notebook.page.locator(".widget-tab li", has_text=title) for title in ("one", "two"))
     with live_job("behind") as check:
         notebook.run(0)
         monitor = notebook.monitor()
@@ -109,7 +109,7 @@ def test_in_a_tab_that_is_hidden_at_first(open_notebook):
         for _ in range(2):
             two.click()
             check(monitor)
-            tab_width = notebook.page.locator(".jupyter-widget-tab").bounding_box()["width"]
+            tab_width = notebook.page.locator(".widget-tab").bounding_box()["width"]
             assert monitor.element.bounding_box()["width"] == pytest.approx(tab_width, abs=40)
             one.click()
 

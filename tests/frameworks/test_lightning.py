@@ -4,6 +4,7 @@ import pytest
 
 import torsh_widget as tw
 
+from ..versions import needs_cpu_scaler
 from .adapters import SAMPLES_A_STEP, STEPS
 from .launching import Launch, needs_fsdp2, progress_of
 from .slow_rank import assert_sharded_fit_is_right, assert_slow_loader_is_named
@@ -96,7 +97,7 @@ def test_the_same_training_gives_the_same_run(jobs, name):
         ("uneven_accumulation", [3, 1] * 3, 6),
         ("scheduled_accumulation", [4] + [1] * 8, 9),
         ("closure_called_again", [1] * STEPS, STEPS),
-        ("skipped_by_the_scaler", [1] * STEPS, STEPS),
+        pytest.param("skipped_by_the_scaler", [1] * STEPS, STEPS, marks=needs_cpu_scaler),
         ("no_optimizer", [1] * STEPS, STEPS),
         ("max_steps", [1] * 6, 6),
         ("stopped_early", [1] * 8, STEPS),

@@ -86,6 +86,17 @@ class Net(nn.Module):
         return self.last(self.norm(x).tanh())
 
 
+def delayed_sgd(delay):
+    """Not by a hook, since PyTorch 2.2 drops those once anything has been compiled."""
+
+    class Delayed(torch.optim.SGD):
+        def step(self):
+            delay("optimizer")
+            super().step()
+
+    return Delayed
+
+
 class Job:
     def __init__(self, variant, slow_in=None, delay=lambda step: time.sleep(DELAY)):
         torch.manual_seed(0)
@@ -93,7 +104,8 @@ class Job:
         self.step = 0
         self.net = Net(variant).to(DEVICE)
         self.model = self._wrapped()
-        self.optimizer = torch.optim.SGD(self.model.parameters(), lr=0.1, momentum=0.9)
+        kind = delayed_sgd(self.maybe_delay) if slow_in == "optimizer" else torch.optim.SGD
+        self.optimizer = kind(self.model.parameters(), lr=0.1, momentum=0.9)
         self.micro_batches = 2 if "accumulate" in variant else 1
         self.random = torch.Generator().manual_seed(RANK)
         if slow_in is not None:
@@ -128,7 +140,6 @@ class Job:
             yield torch.randn(4, 8, generator=self.random).to(DEVICE)
 
     def train(self, pub=None):
-        self.optimizer.register_step_pre_hook(lambda *_: self.maybe_delay("optimizer"))
         for index, x in enumerate(self.batches() if pub is None else pub.batches(self.batches()), start=1):
             syncs = index % self.micro_batches == 0
             with self._syncing(syncs):

@@ -17,7 +17,7 @@ from torch.utils.checkpoint import checkpoint
 import torsh_widget as tw
 from torsh_widget.integrations.pytorch.memory import MemoryGauge
 
-from ..versions import needs_torch
+from ..versions import needs_cpu_scaler, needs_torch
 from ..waiting import wait_until
 
 STEPS = 4
@@ -191,7 +191,7 @@ def test_a_grad_scaler_that_skips_a_step(fused):
     assert run.series("gradient_norm_after").tolist() == pytest.approx(expected[::2], rel=1e-5)
 
 
-@needs_torch("2.3", "a scaler on the CPU")
+@needs_cpu_scaler
 def test_a_sharded_scalers_scale_is_taken_out_of_the_norm():
     from torch.distributed.fsdp.sharded_grad_scaler import ShardedGradScaler
 

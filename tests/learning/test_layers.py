@@ -9,6 +9,7 @@ import torsh_widget as tw
 from torsh_widget.analysis.rules.non_finite import climb_onset
 from torsh_widget.integrations.pytorch.learning import layer_sample
 
+from ..versions import needs_cpu_scaler
 from .small import Net, batch, loss_of, mistakes, only, trained, usual_step
 
 pytestmark = pytest.mark.slow
@@ -47,7 +48,9 @@ def measuring(expected, parts=1, scaler=None):
     return step
 
 
-@pytest.mark.parametrize(("parts", "is_scaled"), [(1, False), (3, False), (1, True)])
+@pytest.mark.parametrize(
+    ("parts", "is_scaled"), [(1, False), (3, False), pytest.param(1, True, marks=needs_cpu_scaler)]
+)
 def test_each_layers_figures_are_those_before_clipping_and_with_no_scale(parts, is_scaled):
     expected, scaler = {}, torch.amp.GradScaler("cpu", init_scale=64) if is_scaled else None
     table = trained(Net(), step=measuring(expected, parts, scaler), steps=8, norms_every=1).layers()

@@ -15,6 +15,7 @@ from typing import Any, Protocol
 import torch
 from torch.utils.hooks import RemovableHandle
 
+from . import saved_hooks
 from .hooks import runs_uncompiled, uncompiled
 from .optimizer_hooks import announcing, unhooked_kinds
 from .torch_names import GradScaler, before_any_optimizer, is_compiling
@@ -97,6 +98,8 @@ def _install_all(streams: bool) -> None:
             _install(target, _around, method)
         follow_scalers()
         follow_unhooked_optimizers()
+        if not saved_hooks.PYTORCH_TELLS:
+            _install(saved_hooks.ENTRY, saved_hooks.noting_use)
         if not _optimizer_hooks:
             _optimizer_hooks.append(before_any_optimizer(_before_any_optimizer))
         if streams:

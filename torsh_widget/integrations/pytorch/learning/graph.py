@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from ..norms import local_part
+from ..saved_hooks import may_have_hook
 from ..torch_names import CustomBackward, is_within_vmap
 
 Node = Any
@@ -77,7 +78,7 @@ def _readable(node: Node) -> Iterator[tuple[str, Tensor]]:
     for name in _saved_names(node):
         try:
             # Unpacking through a hook would run a checkpointed forward again, with any collectives in it.
-            if getattr(getattr(node, f"_raw_saved_{name}"), "unpack_hook", True) is not None:
+            if may_have_hook(getattr(node, f"_raw_saved_{name}")):
                 continue
             tensor = getattr(node, f"_saved_{name}")
         except RuntimeError:  # it was changed in place, or freed by an earlier backward
