@@ -27,6 +27,9 @@ def needs_torch(release, what):
 
 
 needs_cpu_scaler = needs_torch("2.3", "a scaler on the CPU")
+needs_todays_dropout = pytest.mark.skipif(
+    is_older("torch", "2.13"), reason="other random numbers, another curve"
+)
 SHARDS_ON_CPU = not is_older("torch", "2.6")  # with FSDP2. The tests' pipelines need that release too.
 
 

@@ -217,7 +217,7 @@ def test_sparse_and_half_precision_gradients():
     assert row.learning_rate == 0.25
 
 
-@needs_torch("2.4", "8-bit floats on the CPU")
+@needs_torch("2.6", "8-bit floats on the CPU")
 def test_a_gradient_that_has_no_norm_raises_nothing_into_the_backward():
     model = nn.Linear(2, 2)
     model.table = nn.Parameter(torch.ones(2, dtype=torch.float8_e4m3fn))

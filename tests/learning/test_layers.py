@@ -9,7 +9,7 @@ import torsh_widget as tw
 from torsh_widget.analysis.rules.non_finite import climb_onset
 from torsh_widget.integrations.pytorch.learning import layer_sample
 
-from ..versions import needs_cpu_scaler
+from ..versions import needs_cpu_scaler, needs_todays_dropout
 from .small import Net, batch, loss_of, mistakes, only, trained, usual_step
 
 pytestmark = pytest.mark.slow
@@ -174,6 +174,7 @@ def test_an_update_that_is_copied_into_the_model_after_the_step_is_absent_and_no
 
 
 @pytest.mark.usefixtures("known_cost")
+@needs_todays_dropout
 def test_a_nan_that_ends_a_climb_keeps_its_layer_and_its_onset():
     def step(model, optimizer, index):
         model.blocks[2].spoil = torch.log if index == 175 else None
@@ -185,7 +186,9 @@ def test_a_nan_that_ends_a_climb_keeps_its_layer_and_its_onset():
     assert 153 <= climb_onset(finding) < 175
 
 
-@pytest.mark.parametrize("layer", ["stem", "blocks.0.up", "blocks.2.norm", "head"])
+@pytest.mark.parametrize(
+    "layer", ["stem", "blocks.0.up", pytest.param("blocks.2.norm", marks=needs_todays_dropout), "head"]
+)
 @pytest.mark.parametrize("is_sudden", [True, False])
 @pytest.mark.usefixtures("known_cost")
 def test_weights_that_blow_up_are_not_outdone_by_the_updates_that_follow(layer, is_sudden):

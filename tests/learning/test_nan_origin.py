@@ -8,6 +8,7 @@ from torch.utils.checkpoint import checkpoint
 
 import torsh_widget as tw
 
+from ..versions import needs_torch
 from .small import BadGradient, Net, batch, loss_of, only, trained
 
 pytestmark = pytest.mark.slow
@@ -148,6 +149,7 @@ def test_with_no_wait_the_pass_is_named_and_the_option(spoil, phase):
     assert "TORSH_WIDGET_TRACE_NAN" in finding.message
 
 
+@needs_torch("2.5", "a compiler that notices a module's changed attribute")
 def test_compiled_code_is_not_guessed_at():
     model = nn.Sequential(nn.Linear(8, 8), Logarithm(), nn.Linear(8, 1))
     try:

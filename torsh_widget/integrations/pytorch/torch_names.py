@@ -35,6 +35,11 @@ class _NoClass:
     """Nothing is an instance of it."""
 
 
+def _wrapped(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A hook counts its frames, so this adds one as PyTorch's own wrapper does."""
+    return lambda *args, **kwargs: function(*args, **kwargs)
+
+
 is_compiling: Callable[[], bool] = find(
     "torch.compiler:is_compiling",
     "torch._utils:is_compiling",
@@ -42,7 +47,7 @@ is_compiling: Callable[[], bool] = find(
     otherwise=lambda: False,
 )
 without_compiler: Callable[[Callable[..., Any]], Callable[..., Any]] = find(
-    "torch.compiler:disable", cost="a compiled model may not be timed", otherwise=lambda function: function
+    "torch.compiler:disable", cost="a compiled model may not be timed", otherwise=_wrapped
 )
 GradScaler: type[Any] = find(
     "torch.amp:GradScaler",
