@@ -213,8 +213,13 @@ def _validation_stand_in(metrics: list[str]) -> str | None:
     twin = _qualifiers(find_role(LOSS, metrics) or "")
     whole = (name for name in held_out if _qualifiers(name) <= _TOTAL_WORDS)
     twins = (name for name in held_out if _qualifiers(name) == twin)
-    only = (name for name in held_out if len(held_out) == 1 and _PENALTY_WORDS.isdisjoint(_qualifiers(name)))
+    only = (name for name in held_out if len(held_out) == 1 and _may_stand_alone(name))
     return next(chain(whole, twins, only), None)
+
+
+def _may_stand_alone(name: str) -> bool:
+    """Not a penalty, nor the loss of another run whose folder has a name such as `test_run`."""
+    return _PENALTY_WORDS.isdisjoint(_qualifiers(name)) and not _qualifiers(name.rpartition("/")[0])
 
 
 @lru_cache(maxsize=1 << 14)
