@@ -95,7 +95,8 @@ def test_installed_with_no_node_the_demo_and_the_widget_work(origin, clone, dist
     kernel = lab.root.parent / "data" / "kernels" / "python3"
     kernel.mkdir(parents=True, exist_ok=True)
     argv = [str(home / "bin" / "python"), "-m", "ipykernel_launcher", "-f", "{connection_file}"]
-    spec = {"argv": argv, "display_name": "Installed", "language": "python", "env": {"PATH": env["PATH"]}}
+    paths = {name: env[name] for name in ("PATH", "PYTHONPATH")}
+    spec = {"argv": argv, "display_name": "Installed", "language": "python", "env": paths}
     (kernel / "kernel.json").write_text(json.dumps(spec))
     notebook = Notebook(browser, lab, lab.write([f"import torsh_widget as tw\ntw.Monitor({origin!r})"]))
     try:

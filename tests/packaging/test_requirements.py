@@ -23,7 +23,9 @@ def imported_at_the_top(path):
 @pytest.mark.slow
 def test_the_core_imports_only_what_it_requires():
     required = {canonicalize_name(Requirement(line).name) for line in PROJECT["dependencies"]}
-    core = [path for path in (ROOT / "torsh_widget").rglob("*.py") if "integrations" not in path.parts]
+    package = ROOT / "torsh_widget"
+    optional = package / "integrations", package / "autorun" / "pytorch"  # loaded after the user's framework
+    core = [path for path in package.rglob("*.py") if not any(map(path.is_relative_to, optional))]
     modules = {module for path in core for module in imported_at_the_top(path)} - sys.stdlib_module_names
     providers = packages_distributions()
     assert {canonicalize_name(providers[module][0]) for module in modules} <= required
