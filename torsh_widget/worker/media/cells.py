@@ -8,13 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...protocol.media import Cell
-from ..values.flatten import as_text
+from ..values.flatten import as_text, is_missing
 from ..values.media import Media, QueueFull, contents_of, library_of
 from .snapshots import Snapshot, size_of, snapshot, unsplit_array
 from .text import TakenText, plain_text
 
 _FIXED = frozenset({str, int, float, bool, type(None), bytes, datetime.datetime, datetime.date})
-_MISSING = ("NAType", "NaTType", "MaskedConstant")
 _MOST_ELEMENTS = 10_000  # of an array in a cell
 _DEEPEST = 8
 _CELL_BYTES = 16
@@ -56,7 +55,7 @@ class CellTaker:
             return f"<{type(cell).__name__}>"
 
     def _copied(self, cell: Any, depth: int) -> Any:
-        if type(cell).__name__ in _MISSING:
+        if is_missing(cell):
             return None
         if isinstance(cell, np.generic | str | int | float | datetime.date | datetime.timedelta):
             return cell
@@ -110,7 +109,7 @@ def plain_cell(cell: Any) -> Cell:
         )
     if isinstance(cell, float | np.floating):
         return float(cell)
-    if type(cell).__name__ in _MISSING:
+    if is_missing(cell):
         return None
     if isinstance(cell, datetime.date):
         return cell.isoformat()

@@ -116,10 +116,14 @@ class _OnDevices(NamedTuple):
         return numbers
 
 
+def is_missing(value: object) -> bool:
+    return type(value).__name__ in _MISSING
+
+
 def as_number(value: Any) -> float:
     if type(value) is float or type(value) is int:
         return float(value)
-    if type(value).__name__ in _MISSING:
+    if is_missing(value):
         return math.nan
     if isinstance(value, Complex) and not isinstance(value, Real):  # NumPy would drop the imaginary part
         raise TypeError("it is complex")
