@@ -6,7 +6,6 @@ import secrets
 import socket
 import sys
 import time
-import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -14,39 +13,36 @@ from functools import partial
 from pathlib import Path
 from threading import get_ident
 
-import zmq
-
 from .. import metric_names as names
-from ..errors import FormatError, TorshWidgetError
+from ..errors import FormatError
 from ..protocol import folders
 from ..protocol.claims import Claim, claim_attempt, read_claim
 from ..protocol.content import Goodbye, Hello
 from ..protocol.endpoint import Endpoint
-from ..transport.addresses import Bind
-from ..transport.keys import Keys, user_secret
+from ..transport.keys import Keys
 from .about.news import AboutNews
-from .exits import failing_exit, follow_exits, is_failure, uncaught_error
+from .exits import failing_exit, follow_exits, uncaught_error
+from .goodbye import goodbye_after
 from .health import garbage
 from .health.frames import calls_of
 from .health.heartbeat import HeartbeatSampler
 from .health.pauses import Pauses
 from .health.peer_deaths import PeerDeathWatch
-from .health.stacks import signal_behind, user_stack, with_cell_names
+from .health.stacks import user_stack
 from .launcher import child_process_frame, is_multiprocessing_child, launch_mark, launch_marks
 from .options import Options
 from .outbox import Outbox, clock
 from .profiling.profiler import LineProfiler
 from .rivals import RivalWatch, warn_of_rival
 from .sending.bodies import BodyBuilder
+from .sending.connecting import call_relay, find_secret, listen
 from .sending.folder_keeper import FolderKeeper
 from .sending.journal_writer import JournalWriter
 from .sending.media_file import MediaFile
 from .sending.media_writer import MediaWriter
 from .sending.sender import Sender
-from .sending.server import Server
-from .sending.stored_media import StoredMedia
 from .sending.time_news import TimeNews
-from .sending.uplink import StreamOrigin, Uplink
+from .sending.uplink import StreamOrigin
 from .steps.activity import Activity
 from .steps.assigner import StepAssigner
 from .steps.intake import RecordIntake
@@ -56,11 +52,8 @@ from .steps.schedule import Schedule
 from .steps.timer import StepTimer
 from .values.flatten import as_text
 from .values.media import Media
-from .values.redaction import without_key, without_secrets
+from .values.redaction import without_key
 from .warn_once import WarnOnce, users_site
-
-_LONGEST_ERROR = 2_000
-_LONGEST_TRACEBACK = 20_000
 
 _sessions: list["Session"] = []
 before_start: list[Callable[[], None]] = []  # each is called as any attempt is about to start
@@ -141,15 +134,15 @@ class Session:
             offsets = self.schedule.earlier.epoch_offsets
             self.intake.steps.earlier = self.assigner.numbering.epochs.earlier = offsets
         path = self.journal = me.folder / str(journal)
-        secret = self._find_secret()
+        secret = find_secret(me, self.warner)
         self.options = replace(me, secret=secret)  # where no repr shows it
         writer, keys = JournalWriter(path, self.warner), Keys.derive(secret)
         media = self._media = MediaWriter(
             MediaFile(me.folder, journal, self.warner), self.warner, self.schedule.is_resumed
         )
         # Where there is room for only one of the two, the relay matters more.
-        uplink = self._call_relay(keys, StreamOrigin(me.folder, journal, launch, marks), writer)
-        server = self._listen(keys, journal.stream, writer)
+        uplink = call_relay(me, keys, StreamOrigin(me.folder, journal, launch, marks), writer, self.warner)
+        server = listen(me.bind, keys, journal.stream, writer, self.warner)
         self.address = "" if server is None else server.address
         keeper = FolderKeeper(me.folder, journal, launch, writer, self.warner)
         keeper.advertise(self.address, marks, has_relay=uplink is not None)
@@ -210,39 +203,6 @@ class Session:
         if self._sender is not None and os.getpid() == self._process:
             self._sender.add_postscript(warning)
 
-    def _find_secret(self) -> str:
-        try:
-            return self.options.secret or user_secret()
-        except TorshWidgetError as error:
-            self.warner.warn("key", f"{error} Until then, viewers can only follow the run's folder")
-            return secrets.token_hex()
-
-    def _call_relay(self, keys: Keys, origin: StreamOrigin, writer: JournalWriter) -> Uplink | None:
-        try:
-            if self.options.relay is not None:
-                return Uplink(self.options.relay, keys, origin, writer, self.warner)
-        except (OSError, zmq.ZMQError) as error:
-            self.warner.warn("relay", f"cannot call the relay, so it does not get this run: {error}")
-        return None
-
-    def _listen(self, keys: Keys, stream: int, writer: JournalWriter) -> Server | None:
-        wanted = self.options.bind
-        # Several ranks on one host cannot all have the same port.
-        failures, server = [], None
-        for bind in dict.fromkeys([wanted, Bind(wanted.host), Bind()]):
-            try:
-                server = Server(bind, keys, stream, writer, StoredMedia(writer.folder, stream))
-                break
-            except (OSError, zmq.ZMQError) as error:
-                failures.append(error)
-        if server is None:
-            self.warner.warn(
-                "bind", f"cannot listen, so viewers must follow the run's folder: {failures[-1]}"
-            )
-        elif failures:
-            self.warner.warn("bind", f"cannot listen as asked, so pub.address differs: {failures[0]}")
-        return server
-
     @property
     def is_recording(self) -> bool:
         return self.is_held or (self._sender is not None and not self._stopped)
@@ -278,7 +238,7 @@ class Session:
                 if self.assigner.steady_pass is not None:  # so that the pause's end shows at once
                     self.assigner.stop_queueing()
                 self.timer.pause()
-                self._pauses.begin(self.timer.step, _goodbye(0, error, self.options.secret or ""))
+                self._pauses.begin(self.timer.step, goodbye_after(0, error, self.options.secret or ""))
         except Exception as failure:
             self.warner.unexpected("pausing after a cell", failure)
 
@@ -303,7 +263,7 @@ class Session:
                 f"To add to the run, make the change on a new tw.Publisher({self.options.name!r})"
             )
             now = clock() + self.outbox.unix_offset
-            goodbye = _goodbye(now, error or self._child_failure(), self.options.secret or "")
+            goodbye = goodbye_after(now, error or self._child_failure(), self.options.secret or "")
             total = self.schedule.plan().total_steps
             is_done = self.is_closed_by_user or (total and (self.timer.step or 0) >= total - 1)
             if goodbye.error is None and pause and pause.outcome and not is_done:
@@ -360,21 +320,6 @@ def _runs_model(thread: int) -> bool:
 
 def _activities_beside(folder: Path) -> list[Activity]:
     return [session.timer.activity for session in _sessions[:] if session.options.folder != folder]
-
-
-def _goodbye(now: float, error: BaseException | None, secret: str) -> Goodbye:
-    if error is None or not is_failure(error):
-        return Goodbye(now)
-    if isinstance(error, SystemExit) and is_failure(error.__context__):
-        error = error.__context__ or error
-    # Optuna stops a trial with an exception. It goes by name, since Optuna need not be installed.
-    if any(kind.__name__ in ("TrialPruned", "Pruned") for kind in type(error).__mro__):
-        return Goodbye(now, pruned=True)
-    summary, details = (
-        as_text(without_secrets(without_key(with_cell_names("".join(lines)), secret)))
-        for lines in (traceback.format_exception_only(error), traceback.format_exception(error))
-    )
-    return Goodbye(now, summary.strip()[:_LONGEST_ERROR], details[-_LONGEST_TRACEBACK:], signal_behind(error))
 
 
 def _close_when_child_process_ends() -> None:
