@@ -1,6 +1,7 @@
 import pytest
 
 from torsh_widget import metric_names as names
+from torsh_widget.history.best_end import best_end
 
 LEAST = (
     "loss valLoss mseloss Loss/train loss/box top1_err top5Error val/rmse WER eval/perplexity dice_loss "
@@ -25,7 +26,7 @@ UNCLEAR = (
 
 @pytest.mark.parametrize(("metrics", "end"), [(LEAST, "min"), (GREATEST, "max"), (UNCLEAR, None)])
 def test_whole_words_say_which_end_is_best(metrics, end):
-    assert {name: names.best_end(name) for name in metrics.split()} == dict.fromkeys(metrics.split(), end)
+    assert {name: best_end(name) for name in metrics.split()} == dict.fromkeys(metrics.split(), end)
 
 
 @pytest.mark.parametrize("name", ["valloss", "val1_loss", "holdout_loss", "top1Val", "fold0_val/loss"])

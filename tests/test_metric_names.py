@@ -1,6 +1,7 @@
 import pytest
 
 from torsh_widget import metric_names as names
+from torsh_widget.analysis.contests import contest_losses
 
 LOSSES = "g_loss losses/value_loss loss_cls trainLoss Loss/train loss/total Loss/G mseloss weight_decay_loss"
 OTHERS = (
@@ -67,4 +68,4 @@ def test_a_validation_loss_is_found_under_an_unusual_name(metrics, expected):
 )
 def test_both_sides_of_a_contest_come_before_the_rest_of_one(metrics, expected):
     loss = names.find_role(names.LOSS, metrics.split())
-    assert names.contest_losses(loss, frozenset(metrics.split())) == tuple(expected.split())
+    assert contest_losses(loss, frozenset(metrics.split())) == tuple(expected.split())

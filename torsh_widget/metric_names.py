@@ -3,8 +3,7 @@
 import re
 from collections.abc import Collection, Iterable
 from functools import lru_cache
-from itertools import chain, zip_longest
-from typing import Literal
+from itertools import chain
 
 LOSS = "loss"
 VALIDATION_LOSS = "validation_loss"
@@ -69,13 +68,13 @@ _WORD_BREAK = re.compile(
     r"[\W_]+|(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])"
     r"|(?i:(?:(?<=\bval)|(?<=\bvalid)|(?<=\beval)|(?<=\btest)|(?<=\btrain))(?=loss|acc))"
 )
-_LOSS_WORD = re.compile(r"(?!gloss(a|y|es|iness)|floss(y|ing)|blossom|coloss|lossless|lossy)\w*loss\w*")
+LOSS_WORD = re.compile(r"(?!gloss(a|y|es|iness)|floss(y|ing)|blossom|coloss|lossless|lossy)\w*loss\w*")
 # What follows "loss" in a figure that is about the loss, as in `loss_scale` and `losses/approx_kl`.
 _ABOUT_A_LOSS = re.compile(
     r"(^|_)(scal(e|er|ing)|weights?|coeff?(icient)?s?|factor|lambda|multiplier|count|tokens|std|var|variance"
     r"|ms|time|seconds|ppl|perplexity|acc|accuracy|lr|rate|grad_norm|approx_?kl|clip_?frac(tion)?)(_\d+)?$"
 )
-_BESIDE_LOSSES = re.compile(r"entropy|alpha|sps|fps|epsilon|\w+_values")  # in a folder such as `losses/`
+BESIDE_LOSSES = re.compile(r"entropy|alpha|sps|fps|epsilon|\w+_values")  # in a folder such as `losses/`
 _TOTAL_WORDS = frozenset({"total", "tot", "overall", "combined", "sum", "all", "full"})
 _PLAIN_WORDS = frozenset(
     {"loss", "losses", "train", "training", "avg", "mean", "running", "batch", "step", "iter", "epoch", "lm"}
@@ -92,45 +91,7 @@ _NOT_TRAINING = re.compile(rf"(^|_)({_HELD_OUT})(_|\d|$)")
 _EVALUATION = re.compile(rf"(^|_)({_HELD_OUT}|final(?!_(layer|norm|ln|conv|proj)))(_|\d|$)")
 # As in the chart "Training vs. Validation Loss".
 _TITLE_WORDS = {"train", "training", "val", "valid", "validation", "test", "vs", "and", "data", "epoch"}
-_ODD_CASE = re.compile(r"(?:mAP|m?IoU|MIoU)\d*")
-_LOWER_IS_BETTER = re.compile(
-    r"(err|errors?|perplexity|ppl|r?mse|rmsle|mae|s?mape|nll|[wce]er|bp[bcd]|fid|lpips|latency|ece|brier)\d*"
-)
-_HIGHER_IS_BETTER = re.compile(
-    r"f1(score)?|r2|(acc|accuracy|auc|auroc|auprc|precision|recall|m?iou|dice|(sacre)?bleu|rouge(l|lsum)?"
-    r"|rewards?|rew|returns?|psnr|ssim|mcc|ndcg|mrr|throughput|fps|exactmatch|passat|hitsat|hitat"
-    r"|(win|pass|hit|success|solve)rate|meteor|cider|chrf|bertscore|jaccard|specificity|spearmanr?|pearsonr?)\d*"
-)
-_SCORE_OF_TWO_WORDS = re.compile(
-    r"(?<![^_])(exact_match|(win|pass|hit|success|solve)_rate|(pass|hits?)_at)(?![a-z])"
-)
-# These are scores only in some places: `top1` is one but `top1_prob` is not, and `map` but not `heat_map`.
-_BARE_SCORE = re.compile(
-    r"(^|_)top_?[15]$|(^|(^|_)(val|valid|validation|eval|test|train|metrics|b?box|segm|mask|coco)_)m?ap"
-    r"\d*(_(\d+|[bsml]|small|medium|large))*$"
-)
-_DURATION = re.compile(r"(^|_)(batch|step|iter|data|epoch|inference)_time$|_time_ms$")
-# A name with one of these is about a score, such as its spread or its weight, or is its opposite.
-_UNCLEAR = re.compile(
-    r"std|stdev|stddev|stderr|var|variance|scal(e|er|ing)|weights?|coeff?(icient)?s?|factor|lambda|multiplier"
-    r"|count|num|steps|threshold|lr|grad|ratio|delta|diff|gap|drop|neg|negative|rejected|penalty|mixed"
-    r"|elapsed|wall|(approx)?kl|clipfrac|attack"
-)
-# These words make a setting or a position of a score only from one side: `code_accuracy` is still a score.
-_NO_RESULT = re.compile(
-    r"(^|_)(target|goal|desired|required|n)_(?!(val|valid|test|eval|train|domain)_)"
-    r"|_(codes?|bits|reduction|type|mode|index|idx|patience|tol|tolerance|limit|budget|goal|target|window"
-    r"|interval|freq|decay|momentum|smoothing)$"
-    r"|(^(max|min)|(^|_)(best|peak))_.*_(epoch|step|iter|iteration)$|(^|_)(epoch|step|iter)_(of|at)_"
-    r"|(^|_)(b?fp?(4|8|16|32|64)|tf32|int[48]|b?float\d*|half|amp|matmul)_precision|precision_(b?fp?|int)(8|16|32)"
-)
-# The losses of a GAN or an agent, and what only such a job logs. DPO's `rewards/chosen` is no reward.
-_PLAYER = re.compile(
-    r"(^|_)(d|g|dis|disc|discriminator|gen|generator|gan|adv|adversarial|critic|actor|policy|pg|ppo|td|q|qf|vf)"
-    r"\d?(_|$)|(^|_)value_loss"
-)
-_OPPONENT = re.compile(r"(^|_)(d|dis|disc|discriminator|gan|critic|actor|policy|pg|ppo|td|qf)\d?(_|$)")
-_MOST_PLAYERS = 200  # that are compared with each other
+# DPO's `rewards/chosen` is no reward.
 _REWARD = re.compile(
     r"(^|_)(rewards?|rew|(ep|episode|episodic)_returns?)(_|$)(?!.*(chosen|rejected|margin|acc|loss))|^returns?$"
 )
@@ -202,7 +163,7 @@ def find_role(role: str, metrics: Iterable[str]) -> str | None:
         return name
     if role == VALIDATION_LOSS:
         return _validation_stand_in(metrics)
-    return min(filter(_is_loss, metrics), key=_loss_precedence, default=None)
+    return min(filter(is_loss_not_held_out, metrics), key=_loss_precedence, default=None)
 
 
 def _validation_stand_in(metrics: list[str]) -> str | None:
@@ -210,16 +171,16 @@ def _validation_stand_in(metrics: list[str]) -> str | None:
     held_out = sorted(filter(_is_held_out_loss, metrics), key=lambda name: "test" in spelling(name))
     if not held_out:
         return None
-    twin = _qualifiers(find_role(LOSS, metrics) or "")
-    whole = (name for name in held_out if _qualifiers(name) <= _TOTAL_WORDS)
-    twins = (name for name in held_out if _qualifiers(name) == twin)
+    twin = loss_qualifiers(find_role(LOSS, metrics) or "")
+    whole = (name for name in held_out if loss_qualifiers(name) <= _TOTAL_WORDS)
+    twins = (name for name in held_out if loss_qualifiers(name) == twin)
     only = (name for name in held_out if len(held_out) == 1 and _may_stand_alone(name))
     return next(chain(whole, twins, only), None)
 
 
 def _may_stand_alone(name: str) -> bool:
     """Not a penalty, nor the loss of another run whose folder has a name such as `test_run`."""
-    return _PENALTY_WORDS.isdisjoint(_qualifiers(name)) and not _qualifiers(name.rpartition("/")[0])
+    return _PENALTY_WORDS.isdisjoint(loss_qualifiers(name)) and not loss_qualifiers(name.rpartition("/")[0])
 
 
 @lru_cache(maxsize=1 << 14)
@@ -229,7 +190,7 @@ def _is_held_out_loss(name: str) -> bool:
 
 
 @lru_cache(maxsize=1 << 14)
-def _qualifiers(name: str) -> frozenset[str]:
+def loss_qualifiers(name: str) -> frozenset[str]:
     """The words that say which loss it is, whatever the data and whoever logged it."""
     words = _without_splits(name).split("_")
     return frozenset(words) - _PLAIN_WORDS - {"", "metrics", "tensorboard", "wandb"}
@@ -251,16 +212,16 @@ def _validation_beside(loss: str, metrics: list[str]) -> str | None:
 
 
 @lru_cache(maxsize=1 << 14)
-def _is_loss(name: str) -> bool:
+def is_loss_not_held_out(name: str) -> bool:
     words = spelling(name).split("_")
-    places = [place for place, word in enumerate(words) if _LOSS_WORD.fullmatch(word)]
+    places = [place for place, word in enumerate(words) if LOSS_WORD.fullmatch(word)]
     if not places or _NOT_TRAINING.search(spelling(name)):
         return False
     if words[0] in ("acc", "accuracy") and not {"loss", "losses"} & set(words):  # a class, as in `acc/floss`
         return False
     rest = "_".join(words[places[-1] + 1 :])
     is_in_folder = "loss" not in name.rpartition("/")[2].lower()
-    return not _ABOUT_A_LOSS.search(rest) and not (is_in_folder and _BESIDE_LOSSES.fullmatch(rest))
+    return not _ABOUT_A_LOSS.search(rest) and not (is_in_folder and BESIDE_LOSSES.fullmatch(rest))
 
 
 def _loss_precedence(name: str) -> tuple[int, bool, bool]:
@@ -296,25 +257,6 @@ def is_checkpoint(phase: str) -> bool:
     return _CHECKPOINT.fullmatch(spelling(phase)) is not None
 
 
-@lru_cache(maxsize=1 << 14)
-def best_end(name: str) -> Literal["min", "max"] | None:
-    """Whether a metric's least or greatest value is its best. None unless whole words of its name say so."""
-    spelled = spelling(_ODD_CASE.sub(lambda word: f"_{word[0].lower()}_", name).replace("@", "_at_"))
-    spelled = _SCORE_OF_TWO_WORDS.sub(lambda words: words[0].replace("_", ""), spelled)
-    words = re.findall(r"[^\W\d_]+\d*", spelled)
-    if any(map(_UNCLEAR.fullmatch, words)) or _NO_RESULT.search(spelling(name.rpartition("/")[2])):
-        return None
-    lower = [word for word in words if _LOWER_IS_BETTER.fullmatch(word) or _LOSS_WORD.fullmatch(word)]
-    higher = [word for word in words if _HIGHER_IS_BETTER.fullmatch(word)]
-    if lower and higher:  # `dice_loss` is a loss, but `dice/loss` and `loss/dice` may be either
-        return "min" if words[-1] in lower and higher[-1] in spelling(name.rpartition("/")[2]) else None
-    if lower:
-        return None if words[-1] not in lower and _BESIDE_LOSSES.fullmatch(words[-1]) else "min"
-    if _DURATION.search(spelled):
-        return None if higher else "min"
-    return "max" if higher or _BARE_SCORE.search(spelled) else None
-
-
 @lru_cache(maxsize=1 << 16)
 def is_learning_rate(name: str) -> bool:
     """Also that of one optimizer or group, as in `lr-Adam` and `lr/pg0`."""
@@ -323,32 +265,7 @@ def is_learning_rate(name: str) -> bool:
 
 def is_loss(name: str) -> bool:
     """Of the training or of an evaluation, whole or a part."""
-    return _is_loss(name) or _is_loss(_without_splits(name))
-
-
-@lru_cache(maxsize=16)
-def is_contest(loss: str, metrics: frozenset[str]) -> bool:
-    """Whether a loss is that of a GAN or of reinforcement learning, by its name and those beside it."""
-    return _PLAYER.search(spelling(loss)) is not None or any(map(_is_of_a_contest, metrics))
-
-
-@lru_cache(maxsize=1 << 14)
-def _is_of_a_contest(name: str) -> bool:
-    return bool(_OPPONENT.search(spelling(name)) if _is_loss(name) else _REWARD.search(spelling(name)))
-
-
-@lru_cache(maxsize=16)
-def contest_losses(loss: str, metrics: frozenset[str]) -> tuple[str, ...]:
-    """This loss and those of the other players, each side in turn. A part gives way to its whole."""
-    if not _PLAYER.search(spelling(loss)):
-        return (loss,)
-    players = sorted(name for name in metrics if _is_loss(name) and _PLAYER.search(spelling(name)))
-    players = players[:_MOST_PLAYERS]
-    sides: tuple[list[str], list[str]] = [loss], []
-    for name in players:
-        if name != loss and not any(_qualifiers(other) < _qualifiers(name) for other in players):
-            sides[_is_of_a_contest(name) != _is_of_a_contest(loss)].append(name)
-    return tuple(filter(None, chain.from_iterable(zip_longest(*sides))))
+    return is_loss_not_held_out(name) or is_loss_not_held_out(_without_splits(name))
 
 
 def is_training_loss(name: str) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 from .. import metric_names as names
+from ..history.best_end import best_end
 from ..history.store import History
 
 RETURN = re.compile(r"(^|_)(returns?|ep_ret)(_(mean|avg))?$")
@@ -66,4 +67,4 @@ def _is_score(name: str) -> bool:
     """Of the whole model. A speed is none, and nor is the figure of one class, which may have no samples."""
     words = names.spelling(name.replace("@", "_at_"))
     is_other = names.is_loss(name) or names.is_reward(name) or PACE.search(words)
-    return bool(names.best_end(name)) and not (is_other or _NO_MAIN_SCORE.search(words))
+    return bool(best_end(name)) and not (is_other or _NO_MAIN_SCORE.search(words))

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 
 from .. import metric_names as names
 from ..analysis.results import rewards
+from ..history.best_end import best_end
 from ..run.sweep.row import RunRow
 
 _NO_SCORE = 30
@@ -47,7 +48,7 @@ def _claims(own: _Names) -> Mapping[tuple[str, str], int]:
             return _NO_SCORE if kind == "summary" else _NO_SCORE + 1 + place
         is_held_out = name == own.validation_loss or names.has_held_out((name,))
         is_loss = name in (own.loss, own.validation_loss) or names.is_loss(name)
-        is_defined = ends[name] != names.best_end(name)
+        is_defined = ends[name] != best_end(name)
         if kind == "summary":
             is_score = is_defined or not (is_loss or _OF_TRAINING.search(name))
             return (1 if is_loss else 0) if is_held_out else 2 if is_score else 15

@@ -3,8 +3,8 @@
 from fnmatch import fnmatchcase
 from typing import TypeVar
 
-from .. import metric_names as names
 from ..protocol.about import End, MetricDefinition
+from .best_end import best_end
 
 _Value = TypeVar("_Value")
 
@@ -26,7 +26,7 @@ class DefinedMetrics:
 
     def best_end(self, metric: str) -> End | None:
         """As the job defined it, or else as the name says."""
-        return _matching(self._ends, metric) or names.best_end(metric)
+        return _matching(self._ends, metric) or best_end(metric)
 
     def x_metric(self, metric: str) -> str | None:
         x = _matching(self._axes, metric)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from .. import metric_names as names, wording
+from ..analysis.contests import contest_losses
 from ..analysis.figures import Figures
 from ..analysis.results import main_results, own_metrics
 from ..history.points import LAST
@@ -49,7 +50,7 @@ def usual_headline(state: RunState) -> list[str]:
 def _rival_losses(history: History) -> tuple[str, ...]:
     """One loss of a GAN says nothing without the others."""
     loss = history.role(names.LOSS)
-    return names.contest_losses(loss, own_metrics(history))[1:_MOST_UNASKED] if loss else ()
+    return contest_losses(loss, own_metrics(history))[1:_MOST_UNASKED] if loss else ()
 
 
 def newest_text(state: RunState, name: str, step: int | None = None) -> str:

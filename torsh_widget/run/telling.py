@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from .. import metric_names as names, wording
 from ..analysis.results import PACE, RETURN, is_outcome, own_metrics, rewards
+from ..history.best_end import best_end
 from ..history.store import History
 from .state import RunState
 
@@ -26,7 +27,7 @@ def _is_bookkeeping(name: str) -> bool:
     words = names.spelling(name)
     if names.is_loss(name) or is_outcome(name):
         return False
-    return bool(PACE.search(words) or (_COUNT.search(words) and not names.best_end(name)))
+    return bool(PACE.search(words) or (_COUNT.search(words) and not best_end(name)))
 
 
 def most_telling(metrics: Iterable[str]) -> list[str]:
@@ -40,7 +41,7 @@ def _most_telling(metrics: frozenset[str]) -> tuple[str, ...]:
     losses = [names.find_role(role, metrics) for role in (names.LOSS, names.VALIDATION_LOSS)]
 
     def place(name: str) -> tuple[int, bool, str]:
-        words, is_score = names.spelling(name), names.best_end(name) and not names.is_loss(name)
+        words, is_score = names.spelling(name), best_end(name) and not names.is_loss(name)
         if name in outcomes:
             kind = 0
         elif name in losses:
@@ -77,9 +78,9 @@ def telling_metrics(states: Sequence[RunState]) -> list[str]:
     metrics = frozenset().union(*(own_metrics(state.history) for state in states))
     ranked = _most_telling(metrics)[:_MOST_LOOKED_AT]
     axes = {state.x_metric(name) for state in states for name in ranked if state.x_metric(name) != name}
-    defined = [name for name in ranked if not names.best_end(name) and any(s.best_end(name) for s in states)]
+    defined = [name for name in ranked if not best_end(name) and any(s.best_end(name) for s in states)]
     worth = [name for name in ranked if name not in axes and not _is_bookkeeping(name)]
-    return list(dict.fromkeys([*(name for name in worth[:1] if names.best_end(name)), *defined, *worth]))
+    return list(dict.fromkeys([*(name for name in worth[:1] if best_end(name)), *defined, *worth]))
 
 
 def not_logged(name: str, metrics: Iterable[str], *, may_come: bool) -> str:

@@ -8,6 +8,7 @@ from typing_extensions import Self
 from ... import metric_names as names
 from ...history.points import Floats
 from ...history.store import History
+from .. import contests
 from . import overshoot
 from .curve import Curve, median
 from .jumps import Jumps
@@ -86,7 +87,9 @@ class TrainingCurves:
 
     def is_contest(self, history: History) -> bool:
         """Whether the loss is that of a GAN or of reinforcement learning, and so may go any way."""
-        return names.is_contest(self.loss.metric or self.validation.metric or "", frozenset(history.metrics))
+        return contests.is_contest(
+            self.loss.metric or self.validation.metric or "", frozenset(history.metrics)
+        )
 
     def must_fall(self, history: History) -> bool:
         """A loss with no floor at zero, or no true start, has no scale by which to judge a rise or a fall."""

@@ -10,6 +10,7 @@ from typing_extensions import Self
 from ... import metric_names as names, wording
 from ...history.grid import Flags, Grid, union
 from ...history.store import History
+from .. import contests
 from ..engine import phrases
 from ..engine.checks import Check, check, has_peers
 from ..engine.climbs import Climb, climb_from, least_rise, sound_level
@@ -144,7 +145,11 @@ class NonFinite(StepRule):
     def _with_climb(self, breakdown: Breakdown, job: Job) -> Breakdown:
         """With the climb that the loss ended in, if it did not come back after this breakdown."""
         loss, evidence = self.loss, breakdown.evidence
-        if breakdown.severity != "error" or loss.count < 2 or names.is_contest(str(loss.metric), frozenset()):
+        if (
+            breakdown.severity != "error"
+            or loss.count < 2
+            or contests.is_contest(str(loss.metric), frozenset())
+        ):
             return breakdown
         before = loss.tail.values[: loss.tail.lasts.searchsorted(evidence.first_step, "right")]
         if not len(before) or loss.lowest < 0 or loss.last_step > evidence.last_step:

@@ -5,6 +5,7 @@ from collections import Counter
 from functools import lru_cache, partial
 
 from ... import metric_names as names
+from ...history.best_end import best_end
 from ..scene import Content, Panel, Scene
 from . import learning
 from .rank_choice import ranks_for_curves
@@ -57,7 +58,7 @@ def _by_importance(metrics: frozenset[str], measured: frozenset[str]) -> tuple[l
         in_order = re.sub(r"\d+", lambda number: number[0].zfill(12), name)  # layer2 before layer10
         if name in measured:
             return True, name not in _MOST_TELLING, False, in_order, name
-        return False, names.best_end(name) is None, sizes[families[name]] > _LARGEST_SERIES, in_order, name
+        return False, best_end(name) is None, sizes[families[name]] > _LARGEST_SERIES, in_order, name
 
     return sorted(metrics - detail, key=place), sorted(detail, key=place)
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from ... import metric_names as names, wording
 from ...analysis.figures import Figures, latest_mean
+from ...history.best_end import best_end
 from ...history.summaries.logged import Logged
 from ...run.condition import condition
 from ...run.summed_ranks import figure_shortfall
@@ -60,7 +61,7 @@ def _results(scene: Scene, runs: Sequence[RunView]) -> tuple[list[list[str]], st
             for run, *roles in zip(runs, losses, validations, *rates.values(), strict=True)
         )
     ]
-    listed = {*shown_metrics(scene), *[name for name in others if names.best_end(name)][:_MOST_SCORES]}
+    listed = {*shown_metrics(scene), *[name for name in others if best_end(name)][:_MOST_SCORES]}
     for name in filter(listed.__contains__, others):
         rows += _last_and_best(name, runs, [named(name)(run.history) for run in runs])
 

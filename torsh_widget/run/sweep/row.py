@@ -10,6 +10,7 @@ import numpy as np
 
 from ... import metric_names as names
 from ...errors import TorshWidgetError
+from ...history.best_end import best_end
 from ...history.points import LAST
 from ...history.store import History
 from ...history.summaries.logged import Logged
@@ -124,7 +125,7 @@ def unreadable_row(key: str, name: str, error: Exception) -> RunRow:
 
 def row_of_results(key: str, name: str, config: Mapping[str, Any], results: dict[str, float]) -> RunRow:
     """Of a log that has no step."""
-    ends = {result: end for result in results if (end := names.best_end(result))}
+    ends = {result: end for result in results if (end := best_end(result))}
     return RunRow(key, name, "finished", "log ended", config=dotted(config), summary=results, best_end=ends)
 
 
