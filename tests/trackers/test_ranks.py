@@ -34,4 +34,6 @@ def test_any_ranks_may_log_and_nothing_need_be_closed(capsys):
     main(["status", "p/first logs"])
     shown = capsys.readouterr().out
     assert "Only rank 0 logs to this run" in shown
+    assert "logged by rank 0 only" in shown
     assert "appeared" not in shown
+    assert "ranks seen" not in shown

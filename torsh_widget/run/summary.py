@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from .. import wording
 from ..analysis.figures import figures_at
-from ..analysis.liveness import Liveness, Status
+from ..analysis.liveness import Liveness, Status, logs_alone
 from ..analysis.progress import Progress
 from ..history.media import last_media_step
 from ..history.store import History
@@ -128,6 +128,8 @@ def _position(now: Progress, live: Liveness, history: History) -> list[str]:
 def _ranks(live: Liveness, absent: int) -> dict[str, str]:
     """Ranks that never appeared are not counted as down: any subset of them may publish."""
     down = sum(worker.status in ("failed", "lost") for worker in live.workers)
+    if absent and not down and logs_alone(live.workers):
+        return {"logged by": f"rank {live.workers[0].stream.rank} only"}
     label = "ranks seen" if absent and not down else "ranks"
     return {label: f"{live.world - absent - down:,}/{live.world:,}"}
 

@@ -166,7 +166,7 @@ def _header_of_a_report(scene: Scene) -> dict[str, Any]:
         "usual": list(usual.items()),
         "newest": [(name, headline.newest_text(state, name)) for name in (*saved, *scene.choices.headline)],
         "speed": list(headline.speed_figures(state.progress().figures, state.history, None).items()),
-        "ranks": [figure for figure in usual.items() if figure[0] in ("ranks", "ranks seen")],
+        "ranks": [figure for figure in usual.items() if figure[0] in ("ranks", "ranks seen", "logged by")],
         "room": headline.ROOM,
     }
 
