@@ -168,7 +168,7 @@ def find_role(role: str, metrics: Iterable[str]) -> str | None:
 
 def _validation_stand_in(metrics: list[str]) -> str | None:
     """A whole held-out loss such as `val/avg_loss`, else the training loss's twin, else the only one."""
-    held_out = sorted(filter(_is_held_out_loss, metrics), key=lambda name: "test" in spelling(name))
+    held_out = sorted(filter(is_held_out_loss, metrics), key=lambda name: "test" in spelling(name))
     if not held_out:
         return None
     twin = loss_qualifiers(find_role(LOSS, metrics) or "")
@@ -184,7 +184,7 @@ def _may_stand_alone(name: str) -> bool:
 
 
 @lru_cache(maxsize=1 << 14)
-def _is_held_out_loss(name: str) -> bool:
+def is_held_out_loss(name: str) -> bool:
     is_curve = _NO_CURVE_WORDS.isdisjoint(spelling(name).split("_")) and not _OF_A_FOLD.match(name)
     return is_curve and is_evaluation(name) and is_loss(name)
 

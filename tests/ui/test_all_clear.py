@@ -67,6 +67,15 @@ def test_a_log_with_only_a_loss_claims_nothing_else(tmp_path):
     assert banner(tw.load(path)._state) == [("info", text)]
 
 
+@pytest.mark.parametrize("parts", [["val/loss_a", "val/loss_b"], ["val/kl_loss"]])
+def test_parts_of_a_validation_loss_are_not_called_no_data(parts):
+    rows = np.arange(50)
+    script = Script().rows(rows, **dict.fromkeys(["loss", *parts], 1 + 0.9**rows)).goodbye()
+    [(_, text)] = banner(state_of([script]))
+    assert "named as the main one, such as “val_loss”, so no verdict on overfitting." in text
+    assert text.count("overfitting") == 1
+
+
 def test_ranks_are_compared_only_where_there_is_data():
     job = Job()
     job.metrics["gradient_norm_after"] = np.ones(job.shape)

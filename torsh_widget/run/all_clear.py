@@ -21,6 +21,7 @@ _OF_LEARNING = {"divergence", "not_learning", "overfitting"}
 _UNJUDGED = "whether it is learning was not judged, as no rule reads the course of"
 _ERRATIC = "a loss went well above its start, so no verdict on"
 _LEVEL = "the loss is level, as a trained model's may be, so no verdict on"
+_NO_MAIN_LOSS = "no validation loss is named as the main one, such as “val_loss”, so no verdict on"
 
 
 def is_clear(state: RunState, told: Sequence[Notice]) -> bool:
@@ -77,6 +78,7 @@ def all_clear(runs: Mapping[str, RunState], *, of: int = 1) -> Notice:
         ("too {} to judge", by_coverage["too early"], "or"),
         ("a loss of this kind need not fall, so no verdict on", by_coverage["need not fall"], "or"),
         (_LEVEL, by_coverage["may be trained"], "or"),
+        (_NO_MAIN_LOSS, by_coverage["no main loss"], "or"),
         ("no data on", by_coverage["no data"], "or"),
         ("turned off:", by_coverage["turned off"], "and"),
     ):

@@ -10,7 +10,8 @@ from ..finding import Kind
 
 # The first that any rule gives stands. What is "left out" is neither claimed nor worth a word. A rule is
 # "in doubt" if it sees what may turn out to be its trouble, which is told as "too early". A curve is
-# "erratic" if it went far above its start, and more time may not settle what that means.
+# "erratic" if it went far above its start, and more time may not settle what that means. A run has "no
+# main loss" if it logs held-out losses, and none of them is known to stand for the whole.
 Coverage = Literal[
     "in doubt",
     "checked",
@@ -18,6 +19,7 @@ Coverage = Literal[
     "erratic",
     "need not fall",
     "may be trained",
+    "no main loss",
     "turned off",
     "no data",
     "left out",

@@ -33,4 +33,8 @@ class Learning(StepRule):
         if rises(history.role(names.LOSS)):
             blind = [judge for judge in _JUDGES if judge is not learning_rate]
         checks = {judge: judge.checked(self.curves, job) for judge in _JUDGES}
+        if not history.role(names.VALIDATION_LOSS) and any(map(names.is_held_out_loss, history.metrics)):
+            for judge in (divergence, not_learning, overfitting):
+                if checks[judge].coverage == "no data":
+                    checks[judge] = checks[judge]._replace(coverage="no main loss")
         return [one.excused("need not fall") if judge in blind else one for judge, one in checks.items()]
