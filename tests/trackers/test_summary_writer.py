@@ -15,6 +15,7 @@ import torsh_widget as tw
 from torsh_widget.integrations import wandb
 from torsh_widget.integrations.taps import tap_summary_writer
 from torsh_widget.integrations.tensorboard import SummaryWriter
+from torsh_widget.run.run import state_of
 
 from ..waiting import wait_until
 
@@ -252,3 +253,30 @@ def test_a_rerun_is_advised_in_the_writers_terms():
     with pytest.warns(UserWarning, match="global_step, or pass purge_step=") as told:
         write("exp", {0: 2.0})
     assert told[0].filename == __file__
+
+
+def write_phase(tags, steps):
+    with SummaryWriter("exp") as writer:
+        for step in steps:
+            for tag in tags:
+                writer.add_scalar(tag, 1 / (step + 1), step)
+
+
+@pytest.mark.parametrize(("tag", "start"), [("pretrain/loss", 0), ("pretrain/loss", 1), ("pretrain/acc", 0)])
+def test_a_second_phase_says_which_tags_it_hides_and_how_to_open_them(tag, start):
+    write_phase([tag], range(8))
+    with pytest.warns(UserWarning, match=f"hides '{tag}' too.*attempt=0"):
+        write_phase(["finetune/loss"], range(start, 4))
+    (notice,) = (text for text in state_of(tw.load("exp")).attempt_notices() if tag in text)
+    assert notice.endswith("pass attempt=0 to tw.load or tw.attach.")
+    assert len(tw.load("exp", attempt=0).series(tag)) == 8
+
+
+@pytest.mark.parametrize(
+    ("tags", "steps"), [(["loss"], range(6, 9)), (["test/loss"], range(4)), (["finetune/loss"], range(8, 12))]
+)
+def test_a_resume_an_evaluation_or_a_phase_that_counts_on_hides_no_curve(tags, steps):
+    write_phase(["loss", "acc"], range(8))
+    write_phase(tags, steps)
+    assert not [text for text in state_of(tw.load("exp")).attempt_notices() if "hides" in text]
+    assert len(curve("exp", "acc")) >= 6

@@ -8,6 +8,7 @@ from ..history.spans import Span, attempt_span
 from ..history.store import History
 from ..history.training_clock import abandoned_values, outdated_end
 from .about import outdated_summary
+from .hidden_curves import hidden_curve_notices
 from .media_notices import how_to_open, listed_names, media_notices
 from .overwritten import overwrite_text, overwrites
 from .replaced_steps import kept_steps
@@ -39,6 +40,7 @@ def attempt_notices(history: History) -> list[str]:
             f"This attempt began again at step {starts[-1][1]:,}, and replaces the earlier steps. "
             + _how_to_open(kept_steps(history, before_newest=True))
         )
+    notices += hidden_curve_notices(history)
     overwritten = overwrites(history)
     for number, found in list(overwritten.items())[-_MOST_NAMES:]:
         has_remedy = any("pub.summary" in text for stream in index.launch(number) for text in stream.warnings)

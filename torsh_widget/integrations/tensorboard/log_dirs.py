@@ -19,8 +19,8 @@ from ..trackers.aliases import add_alias, find_run
 from ..trackers.syncing import Sync, sync_for, syncs
 
 _RERUN_ADVICE = (
-    "That hides the tags that it does not write, too. To resume, go on from the last global_step, or pass "
-    "purge_step=. To keep both in view, use another log_dir"
+    "To resume, go on from the last global_step, or pass purge_step=. To keep both in view, use another "
+    "log_dir"
 )
 
 writers: "weakref.WeakSet[Seat]" = weakref.WeakSet()

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ... import metric_names as names
 from ...errors import FormatError
-from ...protocol.content import Plan
+from ...protocol.content import Plan, step_bounds
 from ...protocol.folders import JournalName, attempt_numbers, journals_in
 from ...protocol.journal import JournalReader
 from ...protocol.seeking import tails
@@ -27,6 +27,7 @@ class EarlierAttempts:
     has_every_name: bool = True
     media_names: set[str] = field(default_factory=set)  # that any training is known to have logged
     first_step: int | None = None  # of the run
+    last_step: int = 0  # of the last one that trained
     epoch_steps: float | None = None
     epoch_start: tuple[int, int] = (0, 0)  # so many epochs were done at this step
     epoch_offsets: dict[int, int] = field(default_factory=dict)
@@ -39,6 +40,7 @@ class _Ending(NamedTuple):
     logged: set[str]
     media_names: set[str]
     updates_weights: bool
+    last_step: int
 
     def trains_after(self, earlier: EarlierAttempts) -> bool:
         """An evaluation may time its batches too, and show its results only as media or in the summary."""
@@ -59,12 +61,13 @@ def earlier_attempts(folder: Path, me: JournalName) -> EarlierAttempts:
         numbers = dict(zip(journals, attempt_numbers((j.attempt, j.rank) for j in journals), strict=True))
         earlier = [j for j in journals if j.attempt < me.attempt and j.rank in (0, me.rank)]
         for journal, ending in _endings(folder, earlier).items():
-            plan, logged, media_names, _ = ending
+            plan, logged, media_names, _, last_step = ending
             if plan.first_step is None or not ending.trains_after(found):
                 continue
             if found.first_step is None or plan.first_step < found.first_step:
                 found.first_step = plan.first_step
             found.attempt, found.logged = numbers[journal], logged or found.logged
+            found.last_step = last_step
             found.every_name |= logged
             found.media_names |= media_names
             found.has_every_name &= (folder / str(journal)).stat().st_size <= _TAIL_BYTES
@@ -109,13 +112,15 @@ def _endings(folder: Path, journals: list[JournalName]) -> dict[JournalName, _En
 
 def _ending(journal: Path) -> _Ending:
     plan, logged, measured, media_names = Plan(), set[str](), set[str](), set[str]()
+    last_step = 0
     with journal.open("rb") as file:
         for tail in tails(file, _TAIL_BYTES):
             for body in (frame.body() for frame in tail.frames):
                 plan = body.plan or plan
                 for block in body.blocks:
                     (measured if block.measured else logged).update(block.names)
+                    last_step = max(last_step, step_bounds(block)[1])
                 media_names.update(item.name for item in body.media)
             if any(map(names.is_training_loss, logged)) or tail.end - tail.start > _LONGEST_TAIL // 2:
                 break
-    return _Ending(plan, logged, media_names, not _UPDATES.isdisjoint(measured))
+    return _Ending(plan, logged, media_names, not _UPDATES.isdisjoint(measured), last_step)
