@@ -30,7 +30,11 @@ class SummaryCalls(ABC):
     def _add(self, values: dict[str, Any], step: Any, walltime: float | None) -> None:
         self._record(values, None if step is None else int(step))
         if walltime is not None and abs(walltime - time.time()) > _ABOUT_NOW:
-            warn_unserved("walltime=", "values have the time at which they were logged")
+            warn_unserved(
+                "walltime=",
+                "values have the time at which they were logged. An old log needs no converting: "
+                "tw.load opens it with its own times",
+            )
 
     @guarded
     def add_scalar(
