@@ -106,6 +106,11 @@ class Curve:
         )
 
     @property
+    def is_whole(self) -> bool:
+        """Whether it is so short that `head` has every value."""
+        return self.count <= _KEPT_VALUES
+
+    @property
     def first_step(self) -> int:
         return int(self.head.firsts[0])
 

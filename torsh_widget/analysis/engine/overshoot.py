@@ -90,6 +90,13 @@ def is_unsettled(curve: Curve) -> bool:
     return bool(level > _ABOVE * start or was_far)
 
 
+def starts_at_chance(curve: Curve) -> bool:
+    """Whether its first value is an untrained classifier's, and so no easy batch."""
+    low, high, _ = _GUESSES[0]
+    shares = curve.head.values[0] / _CHANCES
+    return bool(((low < shares) & (shares < high)).any())
+
+
 def _overshoot(
     curve: Curve, kept: Cells, is_far: np.ndarray, level: float, is_up: bool, is_back: bool
 ) -> Overshoot:

@@ -6,6 +6,7 @@ import numpy as np
 
 from ... import metric_names as names, wording
 from ..engine import overshoot, phrases
+from ..engine.chance_climbs import may_be_chance
 from ..engine.checks import Check, check
 from ..engine.climbs import (
     Climb,
@@ -39,6 +40,13 @@ _WILD_NOISE, _ABOVE_SWINGS = 0.5, 3
 def findings(curves: TrainingCurves, job: Job) -> list[Finding]:
     if job.limits.divergence_share == math.inf or curves.is_contest(job.history):
         return []
+    climbs = [climb for climb in _climbs(curves, job) if not _is_chance(curves, climb)]
+    if all(climb.is_over for climb in climbs) and (climb := _above_start(curves, job)):
+        climbs = [climb, *(one for one in climbs if one.last_step < climb.first_step)]
+    return [describe(climb, job) for climb in climbs]
+
+
+def _climbs(curves: TrainingCurves, job: Job) -> list[Climb]:
     jumps = [jump for jump in curves.jumps.found if is_damage(jump) and _matters(curves, job, jump)]
     going = _of_training(curves, job, next((jump for jump in jumps if not jump.is_back), None))
     climbs = [climb] if (climb := going or _of_validation(curves, job)) else []
@@ -46,10 +54,7 @@ def findings(curves: TrainingCurves, job: Job) -> list[Finding]:
         is_apart = all(jump.last_step < one.first_step or one.last_step < jump.first_step for one in climbs)
         if is_apart and (climb := _of_jump(curves, job, jump)):
             climbs.append(climb)
-    climbs = [climb for climb in climbs if not _is_a_usual_swing(curves, climb)]
-    if all(climb.is_over for climb in climbs) and (climb := _above_start(curves, job)):
-        climbs = [climb, *(one for one in climbs if one.last_step < climb.first_step)]
-    return [describe(climb, job) for climb in climbs]
+    return [climb for climb in climbs if not _is_a_usual_swing(curves, climb)]
 
 
 def _above_start(curves: TrainingCurves, job: Job) -> Climb | None:
@@ -69,9 +74,15 @@ def _above_start(curves: TrainingCurves, job: Job) -> Climb | None:
         steps = found.good_step, found.first_step, curves.main.last_step
         peak = found.peak if not found.is_up or found.peak > 2 * found.level else None
         climb = Climb(found.metric, *steps, found.start, found.level, peak=peak)
-        if not _has_validation_improved(curves, climb):
+        if not (_has_validation_improved(curves, climb) or _is_chance(curves, climb)):
             return climb
     return None
+
+
+def _is_chance(curves: TrainingCurves, climb: Climb) -> bool:
+    """An evaluation is over the same data each time, so only the training loss has easy batches."""
+    is_of_batches = climb.metric == curves.loss.metric and curves.loss.lowest >= 0
+    return is_of_batches and may_be_chance(curves.loss, climb)
 
 
 def _is_a_usual_swing(curves: TrainingCurves, climb: Climb) -> bool:
@@ -90,6 +101,9 @@ def checked(curves: TrainingCurves, job: Job) -> Check:
     found = check("divergence", "divergence", has_data=has_data, has_enough=has_enough, limits=limits)
     if not curves.must_fall(job.history):
         return found.excused("need not fall")
+    if found.coverage == "checked" and curves.loss.is_whole:
+        is_in_doubt = any(_is_chance(curves, climb) for climb in _climbs(curves, job))
+        found = found.excused("too early") if is_in_doubt else found
     is_unsettled = any(map(overshoot.is_unsettled, (curves.loss, curves.validation)))
     is_unsettled |= not all(found.is_back for found in curves.overshoots)
     return found.excused("erratic") if is_unsettled else found
