@@ -50,5 +50,7 @@ def _is_mostly_hidden(history: History, attempt: RankAttempt, metric: str) -> bo
     """A resume hides only the end of a curve, and may take a while to log it again."""
     if (lost := attempt_span(attempt, metric, first=attempt.superseded_from)) is None:
         return False
+    if lost[0] == lost[1] and attempt_span(attempt, None) == lost:
+        return False  # it never got past its first step, so it has constants and no curve
     shown = history.span(metric)
     return shown is None or lost[1] - shown[1] > shown[1] - shown[0]
