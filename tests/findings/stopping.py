@@ -20,6 +20,7 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader
 
 import torsh_widget as tw
+import torsh_widget.integrations.pytorch.watcher  # so that no fork has to
 
 RANK, WORLD = int(os.getenv("RANK", "0")), int(os.getenv("WORLD_SIZE", "1"))
 FOLDER = Path(os.getenv("TORSH_WIDGET_DIR", "runs")).parent
@@ -106,8 +107,16 @@ def _child(name):
     train(name, init_method=f"file://{FOLDER / name}.store", rank=RANK, world_size=WORLD)
 
 
+def wait_for_the_other_ranks():
+    """A rank that began its jobs long before the others would rightly be seen to wait for them."""
+    (FOLDER / f"{RANK}.ready").touch()
+    while len(list(FOLDER.glob("*.ready"))) < WORLD:
+        time.sleep(0.05)
+
+
 def launch(names):
     """A file `NAME.stop` holds the signal that ends that job. A test writes it, or a rank that fails."""
+    wait_for_the_other_ranks()
     jobs = {name: multiprocessing.get_context("fork").Process(target=_child, args=(name,)) for name in names}
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     for job in jobs.values():

@@ -123,7 +123,12 @@ def test_the_slow_rank_and_phase(launch, world, name):
     expected = [("straggler", (FAULTY,), name.split("-")[1])]
     assert brief(launch(world).alarms(name)) == brief(alarms(launch(world).heard[name])) == expected
     (finding,) = launch(world).alarms(name)
-    assert (finding.first_step, finding.last_step) == pytest.approx((FIRST_SLOW, LAST_SLOW), abs=10)
+    assert finding.first_step == pytest.approx(FIRST_SLOW, abs=10)
+    assert finding.last_step >= LAST_SLOW - 10
+    if finding.last_step > LAST_SLOW + 10:  # a busy machine may really slow that rank again
+        later = launch(world).live[name].history(steps=(LAST_SLOW + 1, finding.last_step))
+        own_ms = (later.batch_time_ms - later.communication_time_ms).groupby(later["rank"]).sum()
+        assert own_ms.idxmax() == FAULTY
 
 
 def test_a_straggler_from_the_first_step(launch):
