@@ -1,9 +1,11 @@
 import gc
 import os
 import signal
+import stat
 import sys
 import threading
 from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -125,18 +127,31 @@ def runs_dir(tmp_path, monkeypatch):
     return tmp_path / "runs"
 
 
+def open_sockets():
+    """The inode of each of this process's sockets, by descriptor."""
+    inodes = {}
+    for descriptor in map(int, os.listdir("/dev/fd")):
+        with suppress(OSError):  # closed meanwhile
+            if stat.S_ISSOCK((status := os.fstat(descriptor)).st_mode):
+                inodes[descriptor] = status.st_ino
+    return inodes
+
+
 @pytest.fixture(autouse=True)
 def no_leaks():
     """No test leaves a thread of the package, or a listening socket, behind."""
+    old_threads, old_sockets = set(threading.enumerate()), open_sockets().items()
 
     def held():
-        threads = {thread for thread in threading.enumerate() if thread.name.startswith("torsh_widget")}
-        listening = {c.laddr for c in connections(os.getpid(), "tcp") if c.status == "LISTEN"}
-        return threads | listening
+        threads = [
+            one for one in {*threading.enumerate()} - old_threads if one.name.startswith("torsh_widget")
+        ]
+        new = dict(open_sockets().items() - old_sockets)
+        sockets = connections(os.getpid(), "tcp") if new else []  # that takes longer than most tests do
+        return threads + [one.laddr for one in sockets if one.fd in new and one.status == "LISTEN"]
 
     def released():
-        return held() <= before or (gc.collect() < 0)
+        return not held() or (gc.collect() < 0)
 
-    before = held()
     yield
-    wait_until(released, timeout=10, what=lambda: f"the release of {held() - before}")
+    wait_until(released, timeout=10, what=lambda: f"the release of {held()}")
