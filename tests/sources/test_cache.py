@@ -162,14 +162,19 @@ def assert_alike(got, wanted, where=""):
         assert got.keys() == wanted.keys(), where
         for key in wanted:
             assert_alike(got[key], wanted[key], f"{where}/{key}")
+    elif isinstance(wanted, list) and set(map(type, wanted)) == {float}:
+        assert set(map(type, got)) == {float}, where
+        assert_alike(np.array(got), np.array(wanted), where)
     elif isinstance(wanted, list):
         assert len(got) == len(wanted), where
         for place, pair in enumerate(zip(got, wanted, strict=True)):
             assert_alike(*pair, f"{where}/{place}")
     elif isinstance(wanted, float) or (isinstance(wanted, np.ndarray) and wanted.dtype.kind == "f"):
-        np.testing.assert_allclose(got, wanted, rtol=1e-9, err_msg=where)
+        assert np.shape(got) == np.shape(wanted), where
+        if not np.array_equal(got, wanted):
+            np.testing.assert_allclose(got, wanted, rtol=1e-9, err_msg=where)
     else:
-        np.testing.assert_equal(got, wanted, err_msg=where)
+        assert got == wanted, where
 
 
 def assert_same_answers(run, plain, *, is_drawn=True):

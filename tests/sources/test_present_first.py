@@ -23,6 +23,7 @@ from torsh_widget.sources.sink import Sink
 from torsh_widget.sources.workers import peer
 
 from ..relays import serving_relay
+from ..streams import EPOCH
 from ..ui.test_dashboard import draw
 from ..waiting import wait_until
 from .slow_jobs import SlowJob
@@ -30,13 +31,20 @@ from .slow_jobs import SlowJob
 STEPS = 6000
 
 
-@pytest.fixture(params=[1, 2], ids="format {}".format)
-def jobs(request, runs_dir):
+@pytest.fixture(scope="module", params=[1, 2], ids="format {}".format)
+def ended_jobs(request):
     ranks = [SlowJob(rank, rank=rank, world=2, first_step=1, version=request.param) for rank in range(2)]
     for rank in ranks:
         rank.plan.total_steps = STEPS
-        rank.train(STEPS).write(runs_dir / "job")
+        rank.train(STEPS).add(goodbye=Goodbye(rank.now))
     return ranks
+
+
+@pytest.fixture
+def jobs(ended_jobs, runs_dir):
+    for rank in ended_jobs:
+        os.utime(rank.write(runs_dir / "job", has_ended=False), (EPOCH, EPOCH))
+    return ended_jobs
 
 
 @contextmanager

@@ -7,7 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote, unquote
@@ -96,13 +96,20 @@ def is_journal(file_name: str) -> bool:
     return _JOURNAL_NAME.fullmatch(file_name) is not None
 
 
+@lru_cache(maxsize=1 << 12)  # a wide job's folder is listed again and again
+def _journal_name(file_name: str) -> JournalName | None:
+    match = _JOURNAL_NAME.fullmatch(file_name)
+    return (
+        None if match is None else JournalName(int(match[1]), int(match[2]), int(match[3]), int(match[4], 16))
+    )
+
+
 def journals_in(folder: Path) -> list[JournalName]:
     """The journals of a run, oldest attempt first; none if it is not a run's folder."""
     try:
-        matches = [match for entry in os.listdir(folder) if (match := _JOURNAL_NAME.fullmatch(entry))]
+        return sorted(filter(None, map(_journal_name, os.listdir(folder))))
     except (FileNotFoundError, NotADirectoryError):
         return []
-    return sorted(JournalName(int(m[1]), int(m[2]), int(m[3]), int(m[4], 16)) for m in matches)
 
 
 def attempt_numbers(oldest_first: Iterable[tuple[int, int]]) -> list[int]:

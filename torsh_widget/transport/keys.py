@@ -6,6 +6,7 @@ import secrets
 import tempfile
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 
 import platformdirs
@@ -22,11 +23,12 @@ class Keys:
     server: bytes = field(repr=False)
     client: bytes = field(repr=False)
 
-    @classmethod
-    def derive(cls, secret: str) -> "Keys":
+    @staticmethod
+    @lru_cache(maxsize=8)  # it is slow by design, and each run of a sweep and each fetch of media asks
+    def derive(secret: str) -> "Keys":
         raw = secret.encode(errors="surrogatepass")
         material = hashlib.pbkdf2_hmac("sha512", raw, b"torsh_widget curve 1", _STRETCH_ROUNDS)
-        return cls(server=material[:32], client=material[32:])
+        return Keys(server=material[:32], client=material[32:])
 
 
 def stated_secret(key: str | None) -> str | None:

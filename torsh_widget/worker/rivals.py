@@ -62,7 +62,7 @@ class RivalWatch:
 
     def _look_again(self, unseen: list[tuple[StoredWorker, float]]) -> None:
         for worker, written_at in unseen:
-            now = StoredWorker(worker.name, worker.path)
+            now = StoredWorker(worker.name, worker.folder)
             if now.written_at() > written_at and now.may_be_running:
                 warn_of_rival(self._warner)
 

@@ -18,13 +18,17 @@ class StoredWorker:
     """One journal's worker. Each file is read once, and only if it is asked about."""
 
     name: JournalName
-    path: Path
+    folder: Path
+
+    @cached_property
+    def path(self) -> Path:
+        return self.folder / str(self.name)
 
     @cached_property
     def endpoint(self) -> Endpoint | None:
         if (endpoint := Endpoint.read(self.path)) is not None:
             return endpoint
-        claim = read_claim(self.path.parent, self.name.attempt)  # its worker may be starting just now
+        claim = read_claim(self.folder, self.name.attempt)  # its worker may be starting just now
         return claim.process if claim is not None and claim.rank == self.name.rank else None
 
     @cached_property
@@ -59,5 +63,5 @@ class StoredWorker:
 def stored_workers(folder: Path) -> list[StoredWorker]:
     """The oldest attempt first. A folder that cannot be read has none."""
     with suppress(OSError):
-        return [StoredWorker(name, folder / str(name)) for name in journals_in(folder)]
+        return [StoredWorker(name, folder) for name in journals_in(folder)]
     return []
