@@ -71,7 +71,8 @@ def test_a_list_that_is_not_all_read_is_not_finished(monkeypatch):
     monkeypatch.setattr(sweep, "_SLICE", 0)
     for name in "abcd":
         publish(name, 1.0)
-    said = {}
+    said, polls, poll = {}, [], sweep.Sweep.poll
+    monkeypatch.setattr(sweep.Sweep, "poll", lambda *args: polls.append(poll(*args)))
 
     def note():
         header = screen_of(shown)["header"]
@@ -80,6 +81,7 @@ def test_a_list_that_is_not_all_read_is_not_finished(monkeypatch):
     with closing(ShownRuns(("?",))) as shown:
         shown.refresh(note)
     assert (said["2 runs: 2 finished"], said["4 runs: 4 finished"]) == ("loading", "finished")
+    assert len(polls) == 4  # each reads a new run, though those that were read may be due again
 
 
 def test_runs_that_a_cell_trains_are_not_all_until_it_ends_and_then_come_at_once(monkeypatch):

@@ -253,10 +253,11 @@ class RunSet:
                 member.rest()
             elif member.is_due():
                 due.append(member)
+        first_unread = next((member for member in due if not member.is_read), None)  # so that each poll gains
         for member in due:
             if self._is_closed:
                 return
-            if member.is_read or time.monotonic() < deadline or member is due[0]:
+            if member.is_read or time.monotonic() < deadline or member is first_unread:
                 member.refresh(follows=self._follows)
             if time.monotonic() > saved_at + _SAVE_EVERY:
                 self._save()
