@@ -329,7 +329,7 @@ def _without_repeated_tag(name: str) -> str:
     return name
 
 
-@lru_cache(maxsize=1 << 14)
+@lru_cache(maxsize=1 << 16)  # more than a run may have, since each role's search goes through them all
 def spelling(name: str) -> str:
     """A name's words in lower case, so that `trainLoss` and `Train/Loss` are both `train_loss`."""
     return "_".join(filter(None, _WORD_BREAK.split(_without_repeated_tag(name)))).lower()
