@@ -29,6 +29,9 @@ settings.load_profile("seeded")
 
 ROOT = Path(__file__).resolve().parents[1]
 
+# Idle threads spin, on cores that other tests need. A folder's conftest may import PyTorch before any hook.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 LAUNCHER_PREFIXES = (
     "TORSH_WIDGET_",
     "TORCHELASTIC_",
@@ -47,7 +50,6 @@ def spare_needless_work():
     """For this process, and for the hundreds that it starts."""
     sys.dont_write_bytecode = False
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-    os.environ.setdefault("OMP_NUM_THREADS", "1")  # idle threads spin, on cores that other tests need
     paths = [str(ROOT / "tests" / "children"), os.getenv("PYTHONPATH"), str(ROOT)]
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
 

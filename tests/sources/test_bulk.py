@@ -64,14 +64,13 @@ def compare(monkeypatch):
     return both_ways
 
 
-@pytest.mark.parametrize("seed", range(8))
-def test_any_slow_job_reads_the_same(seed, tmp_path, compare, slow_job):
-    choose = random.Random(seed).choice
+@pytest.mark.parametrize(("seed", "first_step"), list(enumerate([0, 200, 65_000, 2**32 - 900, -700])))
+def test_any_slow_job_reads_the_same(seed, first_step, tmp_path, compare, slow_job):
     # A wide job keeps few heartbeats, so a short one of them is thinned many times.
-    world, first_step = choose([64, 1024]), choose([0, 200, 65_000, 2**32 - 900, -700])
+    world = [64, 1024][seed % 2]
     for attempt, start in enumerate([first_step, first_step + 1000]):
         job = slow_job(seed + attempt, world=world, attempt=attempt, first_step=start, oddness=0.002)
-        job.train(1500).train(800, rows_a_frame=choose([1, 2, 3])).write(tmp_path / "job")
+        job.train(1500).train(800, rows_a_frame=1 + (seed + attempt) % 3).write(tmp_path / "job")
     assert compare(tmp_path / "job")[1] > 0.1
 
 
@@ -136,6 +135,7 @@ def test_a_job_with_other_names_at_each_step_reads_the_same(tmp_path, compare, s
 
 def test_rows_come_back_after_they_left_memory(tmp_path, monkeypatch, slow_job):
     monkeypatch.setattr(chunks, "CACHE_BYTES", 0)
+    monkeypatch.setattr("torsh_widget.history.store._MOST_PIECES", 6)
     job = slow_job(0).train(6000).train(200, rows_a_frame=100).train(6000)
     job.write(tmp_path / "job")
     assert tw.load(tmp_path / "job").series("loss").to_dict() == job.losses

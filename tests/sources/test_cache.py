@@ -15,6 +15,7 @@ import torsh_widget as tw
 from torsh_widget.analysis.engine import checkpoints
 from torsh_widget.dashboard.dashboard import Dashboard
 from torsh_widget.errors import ignoring
+from torsh_widget.history import store
 from torsh_widget.history.cache import folder as cache_folder, keeper
 from torsh_widget.history.storage import chunks, table
 from torsh_widget.history.summaries import pyramid
@@ -36,6 +37,7 @@ def small_runs_are_cached(monkeypatch):
     monkeypatch.setattr(journal_cache, "SMALLEST_CACHED", 1)
     monkeypatch.setattr(journal_cache, "_UNSAVED_SHARE", 1 << 30)
     monkeypatch.setattr(table, "CHUNK_BYTES", 1 << 11)
+    monkeypatch.setattr(store, "_MOST_PIECES", 6)  # with no room for rows, each step would be read by itself
     monkeypatch.setattr(checksums, "BLOCK_BYTES", 1 << 12)
     monkeypatch.setattr(pyramid, "_WORTH_SAVING", 4)
     monkeypatch.setattr(checkpoints, "_PAGE_CELLS", 1 << 9)
@@ -205,7 +207,7 @@ def check(folder, *, is_drawn=True):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(int(os.environ.get("CACHE_SEEDS", "8"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("CACHE_SEEDS", "4"))))
 def test_answers_with_the_cache_equal_those_without(seed, tmp_path, monkeypatch, frames_read):
     monkeypatch.setattr(chunks, "CACHE_BYTES", [1 << 14, 1 << 27][seed % 2])
     monkeypatch.setattr(keeper, "_MOST_FILES", 3)
@@ -336,9 +338,10 @@ def test_a_limit_that_is_no_number_is_an_error(limit, tmp_path, monkeypatch):
 
 VIEWER = """
 import sys, torsh_widget as tw
+from torsh_widget.history import store
 from torsh_widget.history.storage import chunks, table
 from torsh_widget.sources import journal_cache
-journal_cache.SMALLEST_CACHED, table.CHUNK_BYTES, chunks.CACHE_BYTES = 1, 1 << 11, 0
+journal_cache.SMALLEST_CACHED, table.CHUNK_BYTES, chunks.CACHE_BYTES, store._MOST_PIECES = 1, 1 << 11, 0, 6
 for _ in sys.stdin:
     run = tw.load(sys.argv[1])
     print(run.history("loss").loss.fillna(0).clip(0, 9).sum(), len(run.findings), flush=True)

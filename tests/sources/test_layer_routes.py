@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import torsh_widget as tw
+from torsh_widget.history import store
 from torsh_widget.history.storage import chunks, table
 from torsh_widget.protocol.definitions import pack_names
 from torsh_widget.protocol.training import LayerSample, Mistake, TrainingChecks
@@ -34,13 +35,14 @@ def test_in_bulk_from_the_cache_and_through_a_relay(version, runs_dir, monkeypat
     monkeypatch.setattr(journal_cache, "SMALLEST_CACHED", 1)
     monkeypatch.setattr(table, "CHUNK_BYTES", 1 << 9)
     monkeypatch.setattr(chunks, "CACHE_BYTES", 1 << 12)
+    monkeypatch.setattr(store, "_MOST_PIECES", 6)
     job = SlowJob(0, version=version)
     for _ in range(60):
         job.train(50)
         job.add(layers=[sample(job)])
         job.add(profile=[window(job.step - 50, [(SLOW, "forward", job.step)], steps=50)])
         job.add(checks=TrainingChecks(job.step, mistakes=[Mistake("stale_gradients", 1, job.step, job.step)]))
-    write(runs_dir / "job", job)
+    job.write(runs_dir / "job")
 
     first = tw.load("job")
     assert max(frames_read) > 1000

@@ -155,7 +155,7 @@ def test_many_bad_names_do_not_silence_other_trouble(pub):
 
 def test_a_call_too_large_for_a_frame_is_counted_and_the_run_goes_on(pub):
     with pytest.warns(tw.TorshWidgetWarning, match="too much"):  # noqa: PT031
-        pub.log({f"{index:04000}": 1.0 for index in range(5000)})
+        pub.log({f"{index:=>4000}": 1.0 for index in range(5000)})
         pub.flush()
     pub.log(loss=1.0)
     pub.close()
