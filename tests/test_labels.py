@@ -128,6 +128,7 @@ def test_no_journal_is_touched_and_the_order_of_runs_stays(run, runs_dir):
         assert (newest.name, newest.tags, newest.note) == ("trial", ["a"], "two\nlines")
 
 
+@pytest.mark.slow
 def test_a_live_run_sees_another_process(runs_dir):
     with tw.Publisher("trial") as pub, tw.attach("trial") as live:
         pub.log(loss=1.0)

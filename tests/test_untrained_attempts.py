@@ -79,6 +79,7 @@ def test_a_relaunch_that_dies_is_a_failure_and_its_settings_are_not_those_of_the
     assert row("status", "config.lr") == ["failed" if error else "finished", 0.1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("script", "status"), [("train.py", "failed"), ("evaluate.py", "finished")])
 def test_with_no_settings_only_another_script_is_no_relaunch(script, status, tmp_path):
     for name, work, code in (("train.py", "pub.log(loss=1.0)", 0), (script, "raise KeyError", 1)):

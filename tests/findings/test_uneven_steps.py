@@ -38,6 +38,7 @@ def test_two_ranks_that_take_turns_at_random_are_no_stragglers_in_sampled_steps(
     assert brief(sampled(job).findings()) == [("imbalance", (), "backward")]
 
 
+@pytest.mark.slow
 @settings(max_examples=10)
 @given(seed=st.integers(0, 1000), restart=st.booleans())
 def test_sampled_steps_give_the_same_findings_however_they_arrive(seed, restart):

@@ -90,6 +90,7 @@ def test_no_frame_breaks_a_query_or_costs_a_sound_rank_its_rows(seed, runs_dir):
     assert len(tw.runs(folder.parent)) == 1
 
 
+@pytest.mark.slow
 def test_frames_beyond_the_limits_are_counted_and_the_stream_goes_on(runs_dir):
     def rows(number, *names):
         block = [names, number, np.zeros(1).tobytes(), np.ones(len(names)).tobytes()]

@@ -25,6 +25,7 @@ ALWAYS_THERE |= {"DataLoader", "DistributedSampler", "dataloader", "RemovableHan
 ALWAYS_THERE |= {"register_module_forward_hook", "register_module_forward_pre_hook"}
 
 
+@pytest.mark.slow
 def test_no_import_can_fail_for_want_of_a_name():
     """Any other is looked up in `torch_names`."""
     imported = {

@@ -95,6 +95,7 @@ def both_ways(read, path, content):
         return quick, read(path, content), sum(batch is not None for batch in batches)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize("read", [loaded, followed])
 def test_reading_rows_together_changes_nothing(read, tmp_path):
@@ -106,6 +107,7 @@ def test_reading_rows_together_changes_nothing(read, tmp_path):
     assert shortcuts > 100
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("delimiter", [b"\t", b"|"])
 def test_reading_rows_together_changes_nothing_with_other_delimiters(delimiter, tmp_path):
     shortcuts = 0

@@ -1,6 +1,8 @@
 import random
 from unittest import mock
 
+import pytest
+
 from torsh_widget.records.numbering import StepNumbering
 from torsh_widget.sources.files import row_assigner
 from torsh_widget.sources.files.log import Log
@@ -38,6 +40,7 @@ def read(path):
     return [repr(frame.body()) for frame in log.new_frames(True) if frame], log.report.warnings()
 
 
+@pytest.mark.slow
 def test_passing_over_rows_that_take_turns_changes_nothing(save):
     passes, pass_over_turns = [], StepNumbering.pass_over_turns
 

@@ -215,6 +215,7 @@ def test_a_trainers_settings_are_texts_too_but_without_secrets(tmp_path):
     assert "FAKE-1" not in only(run, "args")
 
 
+@pytest.mark.slow
 def test_lightnings_logger(tmp_path):
     from lightning.fabric.loggers import TensorBoardLogger
 

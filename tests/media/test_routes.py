@@ -102,6 +102,7 @@ def test_items_of_a_worker_that_has_gone_come_from_its_folder_or_are_told_as_gon
             assert rows(blind, "sample") == [(0, 0, None)]
 
 
+@pytest.mark.slow
 def test_frozen_workers_are_awaited_once_for_all_their_items(cluster, monkeypatch):
     workers = [start(cluster, is_relayed=False, rank=rank, world_size=3) for rank in range(3)]
     for worker in workers:
@@ -159,6 +160,7 @@ def test_a_relay_carries_items_and_its_folder_is_an_ordinary_run(relay, runs_dir
         assert run.media("sample").value.tolist() == [text(0, LARGE), text(1, 2 * LARGE)]
 
 
+@pytest.mark.slow
 def test_frames_pass_a_slow_upload_and_closing_waits_while_it_advances(relay, runs_dir, monkeypatch):
     monkeypatch.setattr(media_upload, "_MOST_BYTES", media_upload._LEAST_BYTES)
     monkeypatch.setattr(sender, "_RELAY_WAIT", 1.0)
@@ -192,6 +194,7 @@ def test_a_relay_in_the_workers_folder_writes_nothing_twice(runs_dir, monkeypatc
     assert os.listdir(runs_dir) == ["job"]
 
 
+@pytest.mark.slow
 def test_an_upload_resumes_after_an_outage_a_killed_relay_and_its_loss_of_data(cluster):
     relay, worker, run = cluster.relay(), start(cluster), cluster.attach("job")
     worker.ask(0, LARGE)
@@ -212,6 +215,7 @@ def test_an_upload_resumes_after_an_outage_a_killed_relay_and_its_loss_of_data(c
     assert len(tw.load("job", dir=cluster.stored).media("sample").dropna()) == 3
 
 
+@pytest.mark.slow
 def test_the_next_attempt_sends_what_a_killed_one_left(cluster):
     cluster.relay()
     worker = start(cluster)

@@ -55,6 +55,7 @@ def test_a_reader_can_begin_at_any_byte(seed):
     assert last_frame(BytesIO(data)) == (frames.decode(job.frames[-1]), len(data))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_any_one_damaged_frame_of_a_killed_job_costs_only_itself(seed, short_segments):
     job = job_of(seed, 45)

@@ -288,6 +288,7 @@ def test_rows_that_change_under_an_open_run_are_an_error_and_the_next_open_is_ri
     check(job.folder, is_drawn=False)
 
 
+@pytest.mark.slow
 def test_the_cache_stays_within_its_limit_and_keeps_the_runs_used_last(tmp_path, monkeypatch, frames_read):
     monkeypatch.setenv("TORSH_WIDGET_CACHE_MB", "2")
     stranger = cache_folder.cache_root() / ("0" * 32) / "notes.txt"
@@ -305,6 +306,7 @@ def test_the_cache_stays_within_its_limit_and_keeps_the_runs_used_last(tmp_path,
     assert stranger.exists()
 
 
+@pytest.mark.slow
 def test_a_run_that_is_larger_than_the_limit_opens_and_leaves_nothing(tmp_path, monkeypatch):
     monkeypatch.setattr(cache_folder, "_DEFAULT_LIMIT_MB", 1)
     monkeypatch.setattr(chunks, "CACHE_BYTES", 0)

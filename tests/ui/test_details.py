@@ -42,6 +42,7 @@ def cells(*configs, of_logs=False):
     return [[name, *("–" if at is None else texts[at] for at in which)] for name, texts, which in rows]
 
 
+@pytest.mark.slow
 def test_each_attempt_tells_what_made_it_and_what_changed(edited):
     data = details_of(run := tw.load("a", dir=edited))
     first, second = ({name: text for name, text, _ in attempt["rows"]} for attempt in data["attempts"])

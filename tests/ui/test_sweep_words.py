@@ -120,6 +120,7 @@ def test_only_notices_that_say_the_same_share_a_line():
     assert any("MemoryError" in text and "Likewise" not in text for text in texts)
 
 
+@pytest.mark.slow
 def test_a_relay_that_is_down_is_told_first_and_once_and_no_run_is_blamed(tmp_path, monkeypatch):
     monkeypatch.setattr(wanted, "MOST_OPEN", 2)  # so that one live run is only listed
     with ExitStack() as stack:

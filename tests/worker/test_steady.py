@@ -134,6 +134,7 @@ class Loader:
         self.job.go_on()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("try_every", [1, loader._TRY_EVERY])
 def test_the_rows_plans_heartbeats_and_warnings_are_the_same(monkeypatch, try_every):
     monkeypatch.setattr(loader, "_TRY_EVERY", try_every)
