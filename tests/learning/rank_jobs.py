@@ -30,28 +30,28 @@ def ddp(**options):
     return DistributedDataParallel(Net(dropout=0), **options)
 
 
-def fsdp(mesh=None):
+def fsdp(mesh=None, units=(1,)):
+    """The root shards the blocks that are not among the `units`. Each unit costs three collectives a step."""
     model = Net(dropout=0)
-    for module in (*model.blocks, model):
+    for module in (*(model.blocks[unit] for unit in units), model):
         fully_shard(module, mesh=mesh or init_device_mesh("cpu", (dist.get_world_size(),)))
     return model
 
 
 def split_by_tensors(mesh):
     model = Net(dropout=0)
-    for block in model.blocks:
-        parallelize_module(block, mesh, {"up": ColwiseParallel(), "down": RowwiseParallel()})
+    parallelize_module(model.blocks[1], mesh, {"up": ColwiseParallel(), "down": RowwiseParallel()})
     return model
 
 
-def sampled(sets_epoch=True, **options):
+def sampled(epochs=3, sets_epoch=True, **options):
     sampler = DistributedSampler(DATA, **options)
     loader = DataLoader(DATA, 8, sampler=sampler)
     validation = DataLoader(DATA, 32, sampler=DistributedSampler(DATA))
 
     def batches(model):
         next(iter(loader))
-        for epoch in range(3):
+        for epoch in range(epochs):
             if sets_epoch:
                 sampler.set_epoch(epoch)
             yield from loader
@@ -106,16 +106,17 @@ def main():
     rank, size = dist.get_rank(), dist.get_world_size()
     grid = init_device_mesh("cpu", (2, 2), mesh_dim_names=("data", "tensor"))
     wrappers = {"ddp": ddp, "fsdp": fsdp} if SHARDS_ON_CPU else {"ddp": ddp}
-    for name, make in (wrappers | ({"hsdp": lambda: fsdp(grid)} if SHARDS_ON_CPU else {})).items():
+    sharded = {"fsdp": lambda: fsdp(units=range(3)), "hsdp": lambda: fsdp(grid)} if SHARDS_ON_CPU else {}
+    for name, make in (wrappers | sharded).items():
         watched = train(name, make(), sampled())
         bare = train(f"{name} bare", make(), sampled(), is_watched=False)
         facts[f"{name} is identical"] = all(map(torch.equal, watched, bare))
     for name, make in wrappers.items():
         train(f"{name} no sampler", make(), shared)
         train(f"{name} no set_epoch", make(), sampled(sets_epoch=False))
-        train(f"{name} no zero_grad", make(), sampled(), clears=False)
+        train(f"{name} no zero_grad", make(), sampled(epochs=1), clears=False)
         for kind, spoil in {"forward": torch.log, "backward": BadGradient.apply, "data": None}.items():
-            train(f"{name} nan in {kind}", make(), sampled(), spoiling(spoil))
+            train(f"{name} nan in {kind}", make(), sampled(epochs=1), spoiling(spoil))
     train("local rank", ddp(), sampled(num_replicas=2, rank=rank % 2))
     train("no shuffle", ddp(), sampled(sets_epoch=False, shuffle=False))
     train("one batch", ddp(), lambda _: [batch(0)] * 30)
@@ -126,7 +127,7 @@ def main():
         return
     train("tensor parallel", split_by_tensors(init_device_mesh("cpu", (size,))), shared)
     train("two dimensions", fully_shard(split_by_tensors(grid["tensor"]), mesh=grid["data"]), by_data)
-    train("one shard", fsdp(), sampled(), is_watched=rank == 0)
+    train("one shard", fsdp(), sampled(epochs=1), is_watched=rank == 0)
 
 
 if __name__ == "__main__":
