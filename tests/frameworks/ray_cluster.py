@@ -17,6 +17,9 @@ os.environ.update(
     RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",  # loopback only, on Linux too
     RAY_TRAIN_HEALTH_CHECK_INTERVAL_S="0.1",  # how often Ray takes a report
     RAY_TRAIN_METRICS_ENABLED="0",
+    RAY_TRAIN_ENABLE_PREEMPTION_WATCHER="0",  # one more process a fit
+    RAY_enable_worker_prestart="0",  # idle workers that no actor would take
+    RAY_prestart_worker_first_driver="0",
     RAY_memory_monitor_refresh_ms="0",
     RAY_worker_niceness="0",  # or tests that run beside these starve them
 )
