@@ -71,9 +71,9 @@ def pytest_collection_modifyitems(items):
     """A file's tests share their jobs, so one xdist worker runs them. The browser's all share one page."""
     for item in items:
         is_in_browser = item.path.parent.name == "browser"
-        item.add_marker(
-            pytest.mark.xdist_group("browser" if is_in_browser else item.nodeid.partition("::")[0])
-        )
+        if not item.get_closest_marker("xdist_group"):  # tests that share across files name their own
+            group = "browser" if is_in_browser else item.nodeid.partition("::")[0]
+            item.add_marker(pytest.mark.xdist_group(group))
         if is_in_browser:
             item.add_marker(pytest.mark.slow)
     keep_three_cases_fast(items)

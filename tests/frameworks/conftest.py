@@ -1,24 +1,16 @@
-import os
-import pickle
+from functools import cache
 
 import pytest
-from filelock import FileLock
 
-from .launching import Launch
+from .launching import Launch, is_warm
 
 
 @pytest.fixture(scope="session")
 def scenarios_of(tmp_path_factory):
-    """The finished scenarios of an adapter, which are run once for all of pytest's workers."""
-    root = tmp_path_factory.getbasetemp()
-    root = root.parent if "PYTEST_XDIST_WORKER" in os.environ else root
+    """The finished scenarios of an adapter. Its tests have the mark `beside(adapter)`, so they run once."""
 
+    @cache
     def of(adapter):
-        folder, done = root / f"scenarios-{adapter}", root / f"scenarios-{adapter}.pickle"
-        with FileLock(f"{folder}.lock"):
-            if not done.exists():
-                folder.mkdir()
-                done.write_bytes(pickle.dumps(Launch(folder, "scenarios", adapter)))
-        return pickle.loads(done.read_bytes())
+        return Launch(tmp_path_factory.mktemp(adapter), "scenarios", adapter, warm=is_warm(adapter))
 
     return of

@@ -48,7 +48,7 @@ class Scenarios:
         return self.train("accumulated", accumulate=2)
 
     def stop_with(self, name, error):
-        """The status and the error that a viewer sees while this process lives on."""
+        """The status, the error and the count of losses that a viewer sees while this process lives on."""
 
         def stop(steps_done):
             if steps_done == CRASH_AFTER:
@@ -58,16 +58,17 @@ class Scenarios:
             self.train(name, before_step=stop)
         except (type(error), SystemExit):  # Lightning answers an interrupt by exiting
             wait_until(lambda: tw.load(name).status != "running", timeout=20)
-        return {"status": tw.load(name).status, "error": tw.load(name).error}
+        run = tw.load(name)
+        return {"status": run.status, "error": run.error, "losses": len(run.series("loss"))}
 
     def crashed(self):
-        return self.stop_with("crashed", ValueError("a bad batch"))
+        """The scenario `resumed` continues this run."""
+        return self.stop_with("resumed", ValueError("a bad batch"))
 
     def interrupted(self):
         return self.stop_with("interrupted", KeyboardInterrupt())
 
     def resumed(self):
-        self.stop_with("resumed", ValueError("a bad batch"))
         seen = self.folder / "seen.json"  # Ray calls the hooks in another process
 
         def probe(steps_done):

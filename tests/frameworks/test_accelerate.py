@@ -2,10 +2,10 @@
 
 import pytest
 
-from .launching import progress_of
+from .launching import beside, progress_of
 from .slow_rank import STEPS, assert_slow_loader_is_named
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(600), beside("accelerate")]
 
 
 @pytest.fixture(scope="module")

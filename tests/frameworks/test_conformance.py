@@ -11,7 +11,7 @@ from torsh_widget import metric_names as names
 
 from ..learning.small import MISTAKES
 from .adapters import EPOCHS, LEARNING_RATE, SAMPLES_A_STEP, STEPS, STEPS_AN_EPOCH
-from .launching import needs_tensorflow, progress_of
+from .launching import case_of, progress_of
 from .scenarios import CRASH_AFTER, KEY, PACE, PROBE_AFTER
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
@@ -35,15 +35,8 @@ FRAMEWORKS = [
     Framework(
         "keras_jax", first_step=0, setting="learning_rate", knows_the_next_step=False, has_phases=False
     ),
-    pytest.param(
-        Framework(
-            "keras_tensorflow",
-            first_step=0,
-            setting="learning_rate",
-            knows_the_next_step=False,
-            has_phases=False,
-        ),
-        marks=needs_tensorflow,
+    Framework(
+        "keras_tensorflow", first_step=0, setting="learning_rate", knows_the_next_step=False, has_phases=False
     ),
 ]
 # By the integration, which is also its extra: the packages that it can do with.
@@ -56,7 +49,7 @@ PACKAGES = {
 }
 
 
-@pytest.fixture(params=FRAMEWORKS, ids=lambda framework: framework.adapter)
+@pytest.fixture(params=[case_of(one.adapter, one) for one in FRAMEWORKS], ids=lambda one: one.adapter)
 def framework(request):
     return request.param
 
@@ -154,8 +147,7 @@ def test_the_eta_after_a_resume_is_the_steps_left_at_the_new_pace(jobs, framewor
     ("name", "error"), [("crashed", "ValueError: a bad batch"), ("interrupted", "KeyboardInterrupt")]
 )
 def test_an_exception_fails_the_run_while_the_process_lives_on(jobs, name, error):
-    assert jobs.result(name) == {"status": "failed", "error": error}
-    assert len(jobs.run(name).series("loss")) == CRASH_AFTER
+    assert jobs.result(name) == {"status": "failed", "error": error, "losses": CRASH_AFTER}
 
 
 def test_loops_that_do_not_train_count_for_nothing(jobs):

@@ -9,10 +9,10 @@ import pytest
 import torsh_widget as tw
 
 from .adapters import SAMPLES_A_STEP, STEPS
-from .launching import TORCHRUN, Launch, needs_fsdp2, progress_of
+from .launching import TORCHRUN, Launch, beside, needs_fsdp2, progress_of
 from .slow_rank import assert_sharded_fit_is_right, assert_slow_loader_is_named
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(600), beside("huggingface")]
 
 
 @pytest.fixture

@@ -8,12 +8,12 @@ import sys
 import pytest
 
 from ..versions import is_older, jax_waits_to_donate
-from .launching import needs_tensorflow, progress_of
+from .launching import beside, case_of, progress_of
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 
 
-@pytest.fixture(params=["torch", "jax", pytest.param("tensorflow", marks=needs_tensorflow)])
+@pytest.fixture(params=[case_of(f"keras_{backend}", backend) for backend in ("torch", "jax", "tensorflow")])
 def backend(request):
     return request.param
 
@@ -74,6 +74,7 @@ def test_an_error_in_the_step_is_named_though_the_program_catches_it(jobs):
     assert "shape" in run.error
 
 
+@beside("keras_jax")
 def test_jax_runs_ahead_and_a_step_ends_when_its_device_is_done(scenarios_of):
     if jax_waits_to_donate():
         pytest.skip("needs a newer JAX")
@@ -84,6 +85,7 @@ def test_jax_runs_ahead_and_a_step_ends_when_its_device_is_done(scenarios_of):
     assert run.series("batch_time_ms")[4] > 200
 
 
+@beside("keras_torch")
 def test_a_slow_loader_on_one_of_two_pytorch_ranks_is_named(scenarios_of):
     jobs = scenarios_of("keras_torch")
     run = finished(jobs, "two_ranks")

@@ -6,10 +6,10 @@ import torsh_widget as tw
 
 from ..versions import needs_cpu_scaler
 from .adapters import SAMPLES_A_STEP, STEPS
-from .launching import Launch, needs_fsdp2, progress_of
+from .launching import Launch, beside, needs_fsdp2, progress_of
 from .slow_rank import assert_sharded_fit_is_right, assert_slow_loader_is_named
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(600), beside("lightning")]
 
 
 @pytest.fixture

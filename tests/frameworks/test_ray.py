@@ -6,10 +6,10 @@ import torsh_widget as tw
 from torsh_widget import metric_names as names
 
 from .adapters import STEPS
-from .launching import progress_of
+from .launching import beside, progress_of
 from .scenarios import KEY
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(600), beside("ray")]
 
 
 @pytest.fixture(scope="module")

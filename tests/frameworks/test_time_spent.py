@@ -2,15 +2,15 @@
 
 import pytest
 
-from .launching import Launch
+from .launching import Launch, beside_warm_python
 from .planted import CHECKPOINT, TIMES, VALIDATION
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(600), beside_warm_python]
 
 
 @pytest.fixture(scope="module")
 def jobs(tmp_path_factory):
-    launch = Launch(tmp_path_factory.mktemp("time"), "time_jobs", KERAS_BACKEND="jax")
+    launch = Launch(tmp_path_factory.mktemp("time"), "time_jobs", warm=True, KERAS_BACKEND="jax")
     assert launch.code == 0, launch.output[-3000:]
     assert "torsh_widget:" not in launch.output
     return launch

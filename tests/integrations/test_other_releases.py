@@ -15,7 +15,7 @@ from torsh_widget.errors import ignoring
 from torsh_widget.integrations.pytorch import optimizer_hooks
 from torsh_widget.integrations.pytorch.models import parallelism_of
 
-from ..frameworks.launching import Launch
+from ..frameworks.launching import Launch, beside_warm_python
 from ..versions import needs_torch
 from .lacking_names import LACKING, RENAMED, STEPS
 
@@ -40,12 +40,13 @@ def test_no_import_can_fail_for_want_of_a_name():
 
 @pytest.fixture(scope="module")
 def jobs(tmp_path_factory):
-    launch = Launch(tmp_path_factory.mktemp("lacking"), "tests.integrations.lacking_jobs")
+    launch = Launch(tmp_path_factory.mktemp("lacking"), "tests.integrations.lacking_jobs", warm=True)
     assert launch.code == 0, launch.output
     return launch
 
 
 @pytest.mark.slow
+@beside_warm_python
 @pytest.mark.parametrize("loop", ["by_hand", "with_lightning"])
 @pytest.mark.parametrize("case", RENAMED | LACKING)
 def test_a_missing_name_costs_one_warning_and_no_step(jobs, case, loop):

@@ -1,15 +1,15 @@
 import pytest
 
-from ..frameworks.launching import Launch
+from ..frameworks.launching import Launch, beside_warm_python
 from ..frameworks.planted import NAN_AT
 from .small import mistakes, only
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(600), beside_warm_python]
 
 
 @pytest.fixture(scope="module")
 def jobs(tmp_path_factory):
-    launch = Launch(tmp_path_factory.mktemp("trainers"), "tests.learning.trainer_jobs")
+    launch = Launch(tmp_path_factory.mktemp("trainers"), "tests.learning.trainer_jobs", warm=True)
     assert launch.code == 0, launch.output[-3000:]
     assert "torsh_widget:" not in launch.output
     return launch

@@ -1,13 +1,13 @@
 import pytest
 
-from ..frameworks.launching import Launch
+from ..frameworks.launching import Launch, beside_warm_python
 from .planted import Items, line
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(600), beside_warm_python]
 
 
 def test_the_callbacks_name_a_line_in_a_loaders_worker(tmp_path):
-    launch = Launch(tmp_path, "tests.lines.trainer_jobs")
+    launch = Launch(tmp_path, "tests.lines.trainer_jobs", warm=True)
     assert launch.code == 0, launch.output
     runs = {name: launch.run(name) for name in ("lightning", "trainer")}
     named = {

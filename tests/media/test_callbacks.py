@@ -1,13 +1,27 @@
 """Media that reach a callback through its framework's own way to log."""
 
+import os
+import textwrap
+
 import pytest
 
-from ..worker.conftest import execute, start  # noqa: F401
+from ..frameworks.launching import beside_warm_python, warm_python
 from .round_trip import loaded
 
-# ruff: noqa: F811
+pytestmark = [pytest.mark.slow, beside_warm_python]
 
-pytestmark = pytest.mark.slow
+
+@pytest.fixture
+def execute(tmp_path):
+    """Runs a script to its end in a process of its own, and returns all that it printed."""
+
+    def execute(source):
+        script, output = tmp_path / "script.py", tmp_path / "output"
+        script.write_text("import torsh_widget as tw\n" + textwrap.dedent(source))
+        assert warm_python().run([script], tmp_path, dict(os.environ), output) == 0, output.read_text()
+        return output.read_text()
+
+    return execute
 
 
 def samples(name):
@@ -66,7 +80,7 @@ def test_keras_passes_media_on_and_its_progress_bar_survives(execute, tmp_path, 
 
 
 def test_the_trainers_metrics_lose_their_media_and_the_run_outlasts_later_callbacks(execute, tmp_path):
-    _, errors = execute(
+    errors = execute(
         f"""
         import torch, transformers
         from transformers.utils.notebook import NotebookProgressCallback
