@@ -6,13 +6,11 @@ import sys
 import threading
 from collections import defaultdict
 from contextlib import suppress
-from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-from torsh_widget.worker.about import info
-
+from .checkout import ROOT, without_git
 from .versions import connections
 from .waiting import wait_until
 
@@ -26,8 +24,6 @@ settings.register_profile(
 )
 settings.register_profile("brief", settings.get_profile("seeded"), max_examples=20)
 settings.load_profile("seeded")
-
-ROOT = Path(__file__).resolve().parents[1]
 
 # Idle threads spin, on cores that other tests need. A folder's conftest may import PyTorch before any hook.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -93,12 +89,8 @@ def keep_three_cases_fast(items):
 
 @pytest.fixture(autouse=True, scope="session")
 def no_git_about_this_checkout():
-    """That would be two thirds of a brief job's cost. Tests of git make repositories of their own."""
-    repository_of = info.repository_of
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(
-            info, "repository_of", lambda folder: None if (root := repository_of(folder)) == ROOT else root
-        )
+    """Tests of git make repositories of their own."""
+    with without_git():
         yield
 
 

@@ -1,9 +1,10 @@
 """Two ranks that Lightning spawns, then two that it launches, with `pytorch_lightning` alone installed."""
 
 import os
-import sys
 
-sys.modules["lightning"] = None
+from .not_installed import hide
+
+hide("lightning", "matplotlib", "scipy", "transformers")  # torchmetrics imports the last three if it can
 
 import torch  # noqa: E402
 from torch.distributed import fsdp  # noqa: E402

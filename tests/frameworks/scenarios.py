@@ -21,6 +21,7 @@ from unittest import mock
 import torsh_widget as tw
 from torsh_widget import integrations
 
+from ..checkout import without_git
 from ..waiting import wait_until
 from .adapters import STEPS, Job
 from .launching import progress_of
@@ -160,7 +161,8 @@ def record(scenarios, folder, left_out=None):
     for name, scenario in scenarios.items():
         if name in facts:
             continue
-        with warnings.catch_warnings(record=True) as caught:
+        git = nullcontext() if name == "plain" else without_git()
+        with git, warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", tw.TorshWidgetWarning)
             try:
                 facts[name] = {"result": scenario()}

@@ -17,6 +17,7 @@ from torch import nn
 import torsh_widget as tw
 from torsh_widget.integrations.lightning import TorshCallback
 
+from ..checkout import without_git
 from .lacking_names import LACKING, RENAMED, STEPS
 
 
@@ -62,6 +63,7 @@ def with_lightning(name, loader):
     trainer.fit(Model(), loader)
 
 
+@without_git()
 def train(case, spellings, folder):
     load_without(spellings)
     for loop in (by_hand, with_lightning):

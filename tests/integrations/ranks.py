@@ -6,6 +6,7 @@ What no run holds, such as reference values, goes to FOLDER/rank0.json and FOLDE
 """
 
 import copy
+import gc
 import io
 import json
 import os
@@ -29,6 +30,7 @@ import torsh_widget as tw
 from torsh_widget.protocol import folders
 from torsh_widget.protocol.journal import JournalReader
 
+from ..checkout import without_git
 from ..versions import SHARDS_ON_CPU
 
 if SHARDS_ON_CPU:
@@ -311,6 +313,8 @@ if __name__ == "__main__":
     warnings.simplefilter("error", tw.TorshWidgetWarning)
     dist.init_process_group(BACKEND, timeout=timedelta(seconds=120))
     MESH = init_device_mesh(DEVICE, (2,))
-    main()
+    gc.freeze()  # `watch` searches all other objects for what wraps a bare model
+    with without_git():
+        main()
     barrier()
     dist.destroy_process_group()

@@ -15,6 +15,7 @@ from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
 
 import torsh_widget as tw
 
+from ..checkout import without_git
 from ..versions import SHARDS_ON_CPU
 from .small import BadGradient, Net, batch
 
@@ -133,7 +134,8 @@ def main():
 if __name__ == "__main__":
     warnings.filterwarnings("error", ".*failed", tw.TorshWidgetWarning)
     dist.init_process_group("gloo")
-    main()
+    with without_git():
+        main()
     if dist.get_rank() == 0:
         Path(sys.argv[1], "facts.json").write_text(json.dumps(facts))
     dist.barrier()

@@ -11,6 +11,7 @@ from torch.utils.data import DataLoader, TensorDataset
 
 from torsh_widget.integrations import huggingface, lightning
 
+from ..checkout import without_git
 from ..frameworks import huggingface_jobs, lightning_jobs
 from ..frameworks.planted import NAN_AT
 from .small import Net, batch
@@ -40,6 +41,7 @@ class Lit(pl.LightningModule):
         return torch.optim.Adam(trained.parameters(), 1e-3)
 
 
+@without_git()
 def with_lightning(mistake):
     loader = DataLoader(TensorDataset(*batch(0, 320)), 8)
     parts = 1 if mistake == "stale_gradients" else 2
@@ -53,6 +55,7 @@ class Spoiler(transformers.TrainerCallback):
             model.model.layers[0].mlp.up_proj.register_forward_hook(lambda _, __, output: output.log())
 
 
+@without_git()
 def with_the_trainer(mistake, folder):
     callbacks = [huggingface.TorshCallback(f"trainer {mistake}"), *[Spoiler()] * (mistake == "non_finite")]
     options = {"max_steps": 30, "gradient_accumulation_steps": 2, "eval_strategy": "steps", "eval_steps": 10}
