@@ -96,6 +96,7 @@ def test_a_workers_address_has_the_number_that_the_folder_has():
             tw.attach(pub.address, attempt=0)
 
 
+@pytest.mark.slow
 def test_the_next_attempt_is_awaited_and_followed_live():
     train(range(3), 1.0)
     with tw.attach("job", attempt=1) as run, tw.attach("job", attempt=0) as first:

@@ -219,6 +219,7 @@ def test_a_relay_stores_them_for_all_its_viewers(run, relay):
         wait_until(lambda: (other.tags, other.note) == (["a", "b"], "far"))
 
 
+@pytest.mark.slow
 def test_an_older_relay_is_named_as_the_cause(run, relay, monkeypatch):
     monkeypatch.delitem(messages._KINDS, "relabel")
     monkeypatch.setattr("torsh_widget.sources.relay.questions.PATIENCE", 1.5)

@@ -202,6 +202,7 @@ def test_the_rank_that_works_between_steps_is_the_slowest_and_has_that_in_its_ba
     assert [one.coverage for one in state.judgement().checks if "straggler" in one.kinds] == ["left out"]
 
 
+@pytest.mark.slow
 def test_a_phase_for_checkpoints_is_named_with_no_watch():
     with tw.Publisher("phase") as pub:
         for step in pub.batches(range(40)):
@@ -214,6 +215,7 @@ def test_a_phase_for_checkpoints_is_named_with_no_watch():
     assert finding.where.startswith(__file__)
 
 
+@pytest.mark.slow
 def test_collection_is_found_in_a_job_that_only_logs():
     callbacks = gc.callbacks.copy()
     with tw.Publisher("logs") as pub:
@@ -281,6 +283,7 @@ class Stream(IterableDataset):
             yield torch.randn(8, 4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("wraps", [False, True])
 def test_a_loader_that_is_slow_to_start_is_named(wraps):
     loader = DataLoader(Stream(0.3, 0), batch_size=None)
@@ -382,6 +385,7 @@ def coverage_of_pauses(name):
     return next(one.coverage for one in tw.load(name)._state.judgement().checks if one.kinds == ("pauses",))
 
 
+@pytest.mark.slow
 def test_stalls_of_unknown_cause_get_no_cause_and_no_all_clear():
     with watched("unknown") as (_, _, update):
         for step in range(40):
@@ -416,6 +420,7 @@ def test_time_between_steps_is_a_pause_unless_it_may_be_work_and_never_gets_an_a
     assert coverage_of_pauses("between") == "left out"
 
 
+@pytest.mark.slow
 def test_a_pause_between_cells_is_no_part_of_a_findings_share(monkeypatch):
     shell = SimpleNamespace(events=EventManager(None, available_events))
     monkeypatch.setattr("torsh_widget.worker.health.pauses.current_shell", lambda: shell)

@@ -76,6 +76,7 @@ def test_a_failing_callback_breaks_nothing(publishers, caplog):
         assert "ZeroDivisionError" in caplog.text
 
 
+@pytest.mark.slow
 def test_a_callback_hears_again_when_a_finding_gets_graver():
     heard = []
     with tw.attach("job") as run:
@@ -112,6 +113,7 @@ def test_a_loaded_run_calls_back_at_once_and_obeys_thresholds(publishers):
     assert run.findings == heard
 
 
+@pytest.mark.slow
 def test_a_phase_of_the_user_s_own_is_named():
     barrier = threading.Barrier(2, timeout=60)
 

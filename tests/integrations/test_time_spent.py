@@ -63,6 +63,7 @@ def test_a_usual_loop(wraps, logs, tmp_path):
     assert "inference" not in seconds
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("logged", "part"), [("episode_reward", "rollouts"), ("best_loss", "inference")])
 def test_forwards_between_updates_are_not_called_validation(logged, part):
     with watched("agent") as (pub, model, update):
@@ -173,6 +174,7 @@ def test_a_checkpoint_is_only_its_own_call_and_ends_the_validation(averages, log
     spent("saves", training=0.08, validation=0.24, other=0.3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("watches", [False, True])
 def test_a_collection_between_steps_is_no_validation(watches):
     with watched("watched") as (pub, model, update), tw.Publisher("plain") as plain:
@@ -188,6 +190,7 @@ def test_a_collection_between_steps_is_no_validation(watches):
     spent("watched" if watches else "plain", training=0.12, validation=0.36, **{"garbage collection": 1.2})
 
 
+@pytest.mark.slow
 def test_the_bar_of_a_step_has_only_the_phases_within_it_and_each_phase_has_its_colour():
     with watched("bars") as (pub, _, update):
         for _ in range(2):
@@ -212,6 +215,7 @@ def test_the_bar_of_a_step_has_only_the_phases_within_it_and_each_phase_has_its_
     assert len({piece["colour"] for piece in whole.data}) == len(whole.data)
 
 
+@pytest.mark.slow
 def test_a_first_epoch_or_rollout_that_was_not_timed_is_no_start_up():
     with tw.Publisher("epochs") as pub:
         for _ in range(3):

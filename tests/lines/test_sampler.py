@@ -75,6 +75,7 @@ class Screened(Items):
         return x + is_known, self.zeros[:1]
 
 
+@pytest.mark.slow
 def test_an_operator_is_not_charged_to_the_function_that_is_called_next():
     items = Screened(60)
     items.known, items.zeros = [-1] * 2_000_000, torch.zeros(8)
@@ -102,6 +103,7 @@ def test_the_lines_add_up_to_the_step():
     assert run.profile()["ms_per_step"].sum() == pytest.approx(run.series("batch_time_ms").mean(), rel=0.4)
 
 
+@pytest.mark.slow
 def test_steps_that_count_tokens_are_not_taken_for_so_many_steps():
     model = Net(0.02)
     optimizer = torch.optim.SGD(model.parameters(), 0.01)
@@ -114,6 +116,7 @@ def test_steps_that_count_tokens_are_not_taken_for_so_many_steps():
     assert tw.load("job").profile().set_index("where")["ms_per_step"][USUAL] > 10
 
 
+@pytest.mark.slow
 def test_validation_and_its_loader_are_no_part_of_a_step():
     model = Net(0.005)
 
@@ -192,6 +195,7 @@ def test_it_can_be_turned_off(how, monkeypatch):
     assert tw.load("job").profile().empty
 
 
+@pytest.mark.slow
 def test_a_second_model_is_sampled_too():
     with tw.Publisher("job") as pub:
         for model in (Net(usual=0.02), Net(extra=0.02)):

@@ -150,6 +150,7 @@ def test_a_job_that_beats_but_takes_no_step_is_stalled():
         assert not run.wait(0)
 
 
+@pytest.mark.slow
 def test_an_old_journal_with_no_goodbye_is_lost(runs_dir):
     os.utime(Script().rows([0], loss=1.0).write(runs_dir / "job"), (0, 0))
     with tw.attach("job") as run:
@@ -189,6 +190,7 @@ def test_wait_sees_a_restart_that_came_just_before_it():
         assert list(run.series("loss")) == [1.0]
 
 
+@pytest.mark.slow
 def test_a_callback_may_wait_for_its_run_and_close_it():
     with tw.attach("job") as run, tw.Publisher("job") as pub:
         answers = []

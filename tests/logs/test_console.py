@@ -223,6 +223,7 @@ def test_a_table_stays_a_table(save, text):
     assert values_in(save(text)) == {"loss": LOSS}
 
 
+@pytest.mark.slow
 def test_a_job_is_followed_from_its_preamble_on(save):
     path = save("Starting with 8 workers\n")
     with tw.attach(path) as run, path.open("a") as file:

@@ -85,6 +85,7 @@ def test_damage_costs_only_its_records_and_is_counted(tmp_path):
         assert values_in(path) == {"loss": {1: 1, 3: 1}}
 
 
+@pytest.mark.slow
 def test_a_folder_is_followed_from_before_it_exists(tmp_path):
     with tw.attach(tmp_path / "fit") as run:
         assert run.status == "waiting"

@@ -57,6 +57,7 @@ def test_a_folder_with_one_log(tmp_path, kind, capsys):
     assert "loss 2" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_a_trainers_folder_is_followed_from_checkpoint_to_checkpoint(tmp_path):
     with tw.attach(tmp_path / "out") as run:
         fill(tmp_path / "out", {"checkpoint-1/trainer_state.json": state(1)})

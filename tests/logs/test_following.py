@@ -40,6 +40,7 @@ def test_a_file_is_followed_from_before_it_exists(tmp_path):
         assert (run.status, run.route, run.findings) == ("running", "log", [])
 
 
+@pytest.mark.slow
 def test_a_still_file_is_finished_until_it_grows(save, monkeypatch):
     path = save("step,loss\n0,2.5\n1,1.5")
     os.utime(path, (1, 1))

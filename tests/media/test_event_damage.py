@@ -112,6 +112,7 @@ def test_a_name_or_a_step_over_its_limit_is_skipped(path):
     assert (run.media_names, items(run)) == (["sample"], [(0, "first"), (1, "second"), (4, "no time")])
 
 
+@pytest.mark.slow
 def test_an_open_run_holds_few_bytes_for_each_item(tmp_path, path):
     tw.load(path)  # for the imports
     many = write(tmp_path / "many", *(text(step, "x" * 300) for step in range(5000)))

@@ -64,6 +64,7 @@ def compare(monkeypatch):
     return both_ways
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("seed", "first_step"), list(enumerate([0, 200, 65_000, 2**32 - 900, -700])))
 def test_any_slow_job_reads_the_same(seed, first_step, tmp_path, compare, slow_job):
     # A wide job keeps few heartbeats, so a short one of them is thinned many times.

@@ -252,6 +252,7 @@ def test_other_thresholds_are_not_answered_with_those_that_were_saved(tmp_path):
     assert "loss_spike" not in {finding.kind for finding in run.findings}
 
 
+@pytest.mark.slow
 def test_one_attempt_by_itself_is_the_same_from_the_cache(tmp_path):
     job = Job(tmp_path / "job", 1)
     job.restart()
@@ -366,6 +367,7 @@ def test_viewers_in_several_processes_write_at_once(tmp_path):
     assert cached_files("index")
 
 
+@pytest.mark.slow
 def test_a_run_that_is_followed_by_socket_is_saved_as_its_journal_has_it(monkeypatch, frames_read):
     monkeypatch.setattr(keeper, "_SHORTEST_REST", 0.0)
     monkeypatch.setattr(keeper, "_SHARE_OF_TIME", 1.0)

@@ -233,6 +233,7 @@ def test_a_long_log_claims_no_position_until_it_is_read(long_log, monkeypatch):
         assert (run.status, len(run.series("loss"))) == ("finished", 200_000)
 
 
+@pytest.mark.slow
 def test_a_fault_late_in_a_long_log_is_raised_by_a_query(long_log):
     with long_log.open("a") as file:
         file.write("1" * (17 << 20) + "\n")

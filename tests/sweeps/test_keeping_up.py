@@ -70,6 +70,7 @@ def test_a_name_waits_for_its_run():
         assert runs.rows()[0].key == key
 
 
+@pytest.mark.slow
 def test_a_given_run_stays_open_and_a_skipped_one_keeps_its_row():
     with tw.Publisher("a") as pub, tw.attach("a") as given, closing(RunSet(["a"])) as by_name:
         pub.log(loss=2.0)

@@ -117,6 +117,7 @@ def test_a_dataframe_that_is_a_log_is_one_run():
     assert list(tw.compare(tw.compare(run))["last.loss"]) == [1]
 
 
+@pytest.mark.slow
 def test_addresses_of_workers_are_one_run():
     with tw.Publisher("job", rank=0, world_size=2) as one, tw.Publisher("job", rank=1, world_size=2) as two:
         one.log(loss=1.0, step=0)

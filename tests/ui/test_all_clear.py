@@ -231,6 +231,7 @@ def test_a_return_that_is_nan_whenever_no_episode_ended_is_no_alarm():
     assert banner(state_of([result_job("episode_return", [np.nan] * 20)]))[0][0] == "info"
 
 
+@pytest.mark.slow
 def test_a_streak_of_nan_is_counted_across_updates():
     with tw.Publisher("job") as pub, tw.attach("job") as run:
         for step, value in enumerate([1.0, math.nan, math.nan, 1.0, *[math.nan] * 5]):

@@ -62,6 +62,7 @@ def test_without_samples_throughput_is_in_steps_a_second():
     assert screen["loss"]["legend"][0][0] == "train_loss"
 
 
+@pytest.mark.slow
 def test_throughput_does_not_dip_while_a_rank_has_yet_to_report():
     with (
         tw.Publisher("uneven", rank=0, world_size=2) as ahead,

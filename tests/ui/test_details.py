@@ -54,6 +54,7 @@ def test_each_attempt_tells_what_made_it_and_what_changed(edited):
     assert (data["tags"], data["summary"]["rows"]) == (["mnist"], [["test_acc", ["0.9"], [0]]])
 
 
+@pytest.mark.slow
 def test_changes_of_one_size_differ_if_their_text_does(edited):
     def differing(attempt):
         data = details_of(tw.load("a", dir=edited, attempt=attempt), tw.load("b", dir=edited))
@@ -104,6 +105,7 @@ def test_anothers_tag_redraws_a_run_at_rest(others):
     assert others or part["tags"] == ["new"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_relayed", [False, True])
 def test_a_run_of_a_sweep_is_tagged_from_the_page(runs_dir, is_relayed):
     for name in ("sweep/a", "sweep/b"):

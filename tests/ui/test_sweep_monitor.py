@@ -57,6 +57,7 @@ def feeds():
     return {thread for thread in threading.enumerate() if thread.name == "torsh_widget feed"}
 
 
+@pytest.mark.slow
 def test_runs_come_end_start_again_and_go_by_themselves(runs_dir):
     others = feeds()
     with closing(tw.Monitor("sweep/*")) as monitor:

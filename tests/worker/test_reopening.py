@@ -64,6 +64,7 @@ def a_crash(pub):
     raise FileNotFoundError("best.pt")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("evaluate", [a_summary, a_score, a_pass_and_a_summary, a_crash, lambda pub: None])
 def test_a_reopening_is_no_restart(evaluate):
     train()

@@ -52,6 +52,7 @@ def test_timings_follow_steps_that_count_from_one(long_hold):
     assert tw.load("job").series("batch_time_ms").index.tolist() == [1, 2, 3]
 
 
+@pytest.mark.slow
 def test_timings_arrive_though_nothing_is_logged(pub):
     with pub.step():
         pass

@@ -120,6 +120,7 @@ def test_the_claim_of_deleted_journals_is_taken_over(runs_dir):
     assert tw.load("job").attempts["attempt"].tolist() == [0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("goes_on", [True, False])
 def test_a_job_on_another_host_is_a_rival_only_if_it_still_writes(runs_dir, caught, monkeypatch, goes_on):
     monkeypatch.setattr(rivals, "_LOOK_AGAIN_AFTER", 1.5 if goes_on else 0.01)

@@ -94,6 +94,7 @@ def test_dir_outranks_the_environment(runs_dir, tmp_path):
     assert not runs_dir.exists()
 
 
+@pytest.mark.slow
 def test_bind_comes_from_the_environment(monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = f"tcp://localhost:{probe.getsockname()[1]}"
@@ -147,6 +148,7 @@ def test_settings_named_like_secrets_are_not_stored():
     assert b"hunter2" not in journal_of().read_bytes()
 
 
+@pytest.mark.slow
 def test_a_config_too_large_is_left_out():
     with pytest.warns(tw.TorshWidgetWarning, match="config was not recorded"):
         tw.Publisher("job", config={"text": "x" * (17 << 20)}).close()
