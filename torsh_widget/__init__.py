@@ -5,6 +5,8 @@ The names in ``__all__`` are the public API. The modules behind them are private
 
 from importlib import import_module
 
+from . import exit_calls
+
 TYPE_CHECKING = False  # every process under `torsh-widget run` may import this, and `typing` is slow
 
 if TYPE_CHECKING:
@@ -100,3 +102,6 @@ if not TYPE_CHECKING:
 
 def __dir__() -> list[str]:
     return __all__
+
+
+exit_calls.make_exits_visible()

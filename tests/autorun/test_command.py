@@ -53,7 +53,7 @@ def test_a_python_that_imports_no_framework_loads_nothing_more(tmp_path):
     added = set(python(tmp_path, code).output.split()) - set(
         python(tmp_path, code, options=None).output.split()
     )
-    hook = {"torsh_widget", "torsh_widget.autorun", "torsh_widget.autorun.boot"}
+    hook = {"torsh_widget", "torsh_widget.exit_calls", "torsh_widget.autorun", "torsh_widget.autorun.boot"}
     assert added <= {"atexit", "importlib", "warnings", *hook, "torsh_widget.autorun.boot.sitecustomize"} | {
         name for name in added if name.startswith("importlib.")
     }

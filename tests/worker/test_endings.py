@@ -82,12 +82,44 @@ def test_an_earlier_cells_error_is_not_kept_alive(monkeypatch):
 def test_an_exit_code_fails_the_run(execute, form):
     execute(form.format("sys.exit(3)"), code=3)
     assert tw.load("job").error == "SystemExit: 3"
+    assert b"sys.exit(3)" in journal_of().read_bytes()
 
 
 @pytest.mark.parametrize("then", ["", "sys.exit(0)"])
 def test_an_exit_that_was_caught_fails_nothing(execute, then):
     execute(PLAIN.format(f"try: sys.exit(3)\nexcept SystemExit as stop: kept = stop\n{then}"))
     assert tw.load("job").status == "finished"
+
+
+MAIN = "def main():\n    pub = tw.Publisher('job')\n    pub.log(loss=1.0)\n    {}\n"
+
+
+@pytest.mark.parametrize(
+    ("script", "code", "error"),
+    [
+        (PLAIN.format("raise SystemExit('No data.')"), 1, "SystemExit: No data."),
+        (LOCAL.format("raise SystemExit(2)"), 2, "SystemExit: 2"),
+        (MAIN.format("return 3") + "raise SystemExit(main())", 3, "SystemExit: 3"),
+        (MAIN.format("return 4") + "sys.exit(main())", 4, "SystemExit: 4"),
+        (MAIN.format("return 5") + "code = main()\nsys.exit(code)", 5, "SystemExit: 5"),
+        (MAIN.format("return 0") + "raise SystemExit(main())", 0, None),
+        (PLAIN.format("try: sys.exit(3)\nfinally: raise SystemExit(256)"), 0, None),
+    ],
+    ids=["message", "local", "raised", "returned", "later", "zero", "replaced"],
+)
+def test_the_run_ends_as_the_exit_code_says(execute, script, code, error):
+    _, errors = execute(script, code=code)
+    run = tw.load("job")
+    assert (run.status, run.error, stored("loss")) == ("failed" if code else "finished", error, {0: 1.0})
+    assert list(run.attempts["status"]) == [run.status, *["finished"] * ("code = " in script)]
+    assert "first step" not in repr(run)
+    assert "torsh_widget" not in errors
+
+
+def test_a_failing_exit_leaves_the_trials_of_a_sweep_finished(execute):
+    trial = "def trial(name):\n    pub = tw.Publisher(name)\n    pub.log(loss=1.0)\n"
+    execute(trial + "for name in 'ab':\n    trial(name)\nraise SystemExit(1)", code=1)
+    assert [tw.load(name).status for name in "ab"] == ["finished"] * 2
 
 
 def test_an_exit_that_was_caught_keeps_nothing_alive():

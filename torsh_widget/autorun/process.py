@@ -91,6 +91,7 @@ class Process:
         recording = Recording(pub)
         recording.names, recording.has_failed = ended.names, ended.has_failed
         recording.steps_before = ended.steps_done
+        recording.worker.follow_training()
         self._recordings = [*(one for one in self._recordings if one.is_open), recording]
         return recording
 
@@ -133,7 +134,7 @@ class Process:
         if (latest := self.latest()) is None and self.has_optimizer and self.may_begin(world):
             with self.making_publisher():  # or a Monitor would wait for ever for a job that died early
                 self._recordings.append(Recording(Publisher(launch.claim_name(rank, world))))
-        elif latest is not None and not latest.is_open and not latest.has_failed:
+        elif latest is not None and not (latest.is_open or latest.has_failed or latest.worker.has_failed):
             self.reopen(latest)
         for one in self._recordings:
             one.end(error)

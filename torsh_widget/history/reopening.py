@@ -1,5 +1,8 @@
 """Telling a job that reopened a finished run, as to evaluate it, from one that meant to train it again."""
 
+from msgspec.structs import replace
+
+from ..protocol.content import Goodbye
 from .stream import Stream
 
 
@@ -37,6 +40,20 @@ def leaves_training(launch: list[Stream], training: list[Stream], *, is_newest: 
         return False
     has_ended = has_crashed(launch) or all(stream.goodbye for stream in launch)
     return not is_newest or (has_ended and not is_relaunch(launch, training))
+
+
+def hand_back_failures(oldest_first: list[Stream]) -> None:
+    """A process that fails after its training's goodbye reopens the run, to tell of that failure."""
+    for place, stream in enumerate(oldest_first):
+        if (goodbye := stream.goodbye) is None or not goodbye.is_of_training or goodbye.error is None:
+            continue
+        own = [one for one in oldest_first[:place] if one.rank == stream.rank]
+        # Frames come in any order, so it waits for the attempt just before it.
+        if own and own[-1].attempt == stream.attempt - 1:
+            training = next((one for one in reversed(own) if not one.only_told), own[-1])
+            if training.has_finished or training.goodbye is None:
+                training.goodbye = replace(goodbye, is_of_training=False)
+            stream.goodbye = Goodbye(goodbye.time, is_of_training=True)
 
 
 def _setting_names(launch: list[Stream]) -> set[str]:

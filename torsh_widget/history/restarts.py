@@ -10,7 +10,14 @@ from .. import metric_names as names
 from ..protocol.folders import attempt_numbers
 from .partial_restarts import PartialRestart
 from .points import LAST
-from .reopening import has_crashed, has_finished, has_summary, is_relaunch, leaves_training
+from .reopening import (
+    hand_back_failures,
+    has_crashed,
+    has_finished,
+    has_summary,
+    is_relaunch,
+    leaves_training,
+)
 from .storage.table import Table
 from .stream import Stream
 
@@ -41,6 +48,7 @@ class AttemptIndex:
     def __init__(self, streams: Iterable[Stream], attempts: dict[int, dict[int, RankAttempt]]) -> None:
         self.ranks = sorted(attempts)
         self.streams = sorted(streams, key=lambda stream: stream.order)  # the oldest first
+        hand_back_failures(self.streams)
         self._by_number = _launches(self.streams)
         self.number_of = {stream: number for number, launch in self._by_number.items() for stream in launch}
         self.numbers = list(self._by_number)  # as users know the attempts

@@ -127,12 +127,15 @@ class Stream:
         return before != self._basis()
 
     def _basis(self) -> object:
-        return self.plan.first_step, self.started, self.hello is None, self.only_told
+        is_late = self.goodbye is not None and self.goodbye.is_of_training
+        return self.plan.first_step, self.started, self.hello is None, self.only_told, is_late
 
     @property
     def only_told(self) -> bool:
-        """Whether it has ended with no step, and changed the summary or the settings."""
-        return self.goodbye is not None and self.plan.first_step is None and self.about.has_changes
+        """Whether it has ended with no step, and changed the summary, the settings or the training's end."""
+        if self.goodbye is None or self.plan.first_step is not None:
+            return False
+        return self.about.has_changes or self.goodbye.is_of_training
 
     @property
     def standing(self) -> object:

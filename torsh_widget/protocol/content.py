@@ -77,6 +77,10 @@ class Plan(Struct, omit_defaults=True):
     epoch_start: tuple[int, Step] | None = None  # so many epochs were done at this step
     stage: Rank | None = None  # ranks of one stage do the same work
     may_be_alone: bool = False  # the other ranks appear only if they log, which they seldom do
+    why_no_total: str | None = None  # a clause, from a worker that looked for the total itself
+    # Metrics that a script gave to another library, by what their steps count.
+    by_epoch: list[str] = []
+    from_one: list[str] = []  # the updates that are done, so each is one more than its step
 
 
 class Heartbeat(Struct, omit_defaults=True, gc=False):
@@ -126,6 +130,7 @@ class Goodbye(Struct, omit_defaults=True):
     traceback: str | None = None
     signal: Annotated[int, Meta(ge=1, le=64)] | None = None  # whose handler raised the error
     pruned: bool = False  # a search stopped this trial on purpose
+    is_of_training: bool = False  # the error is that of the rank's last training, which had said goodbye
 
 
 class Body(Struct, omit_defaults=True, gc=False):

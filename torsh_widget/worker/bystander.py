@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from ..metric_names import is_evaluation
@@ -35,6 +36,18 @@ class Bystander:
     @property
     def is_open(self) -> bool:
         return self._session.is_recording
+
+    @property
+    def has_failed(self) -> bool:
+        return self._session.has_failed
+
+    def follow_training(self) -> None:
+        """It has reopened a run that this process trained, so a failure from now on is that training's."""
+        self._session.only_follows_training = True
+
+    @property
+    def journal(self) -> Path | None:
+        return self._session.journal
 
     def start(self, name: str, step: int) -> None:
         """A held Publisher becomes an attempt of this run, and the step under way gets this number."""

@@ -1,69 +1,67 @@
-"""What ended the script. Python tells an exit handler no exit code, so calls of `sys.exit` are noted."""
+"""What ended the script.
 
-import builtins
-import opcode
+Python tells an exit handler no exit code. But to get that code, it reads `code` of the `SystemExit` that has
+left the script, and that is the only read with no Python frame below it. So that attribute is followed.
+"""
+
+import atexit
+import gc
+import os
 import sys
-import threading
 import traceback
-import weakref
-from collections.abc import Callable
-from functools import cache, wraps
+from collections.abc import Iterable
+from functools import cache
 from types import FrameType, TracebackType
 from typing import Any
 
+from .. import exit_calls
 
-class _Exit:
-    """A failing exit. Only its exception's traceback keeps it, so one that is caught holds no tensors."""
-
-    def __init__(self, code: Any, caller: FrameType, context: BaseException | None) -> None:
-        self.error = SystemExit(code).with_traceback(traceback_to(caller))
-        self.error.__context__ = context
-        self.is_latest = True
-
-    def __del__(self) -> None:
-        # Python lets go of the exception that ends the script before it calls the exit handlers.
-        if self.is_latest and sys._getframe().f_back is None:
-            _released[:] = [self.error]
-
-
-_latest: "weakref.WeakSet[_Exit]" = weakref.WeakSet()
-_released: list[SystemExit] = []
+_failing_exit: list[SystemExit] = []
 
 
 @cache
 def follow_exits() -> None:
-    sys.exit = _noting_exit(sys.exit)
-    if (quitter := getattr(builtins, "exit", None)) is not None and type(quitter).__name__ == "Quitter":
-        type(quitter).__call__ = _noting_exit(type(quitter).__call__)
+    attributes = next(iter(gc.get_referents(vars(SystemExit))), None)
+    if type(attributes) is not dict or (slot := attributes.get("code")) is None:
+        return
 
+    def read(request: SystemExit) -> Any:
+        code = slot.__get__(request)
+        if sys._getframe().f_back is None and _is_failing_code(code):
+            _failing_exit[:] = [request]
+        return code
 
-def _noting_exit(leave: Callable[..., Any]) -> Any:
-    @wraps(leave)
-    def noted(*args: Any, **kwargs: Any) -> None:
-        try:
-            leave(*args, **kwargs)
-        except SystemExit as request:
-            if threading.current_thread() is threading.main_thread():
-                while _latest:
-                    _latest.pop().is_latest = False
-                if is_failure(request) and (caller := sys._getframe().f_back) is not None:
-                    note = _Exit(request.code, caller, request.__context__)  # lives as long as this frame
-                    _latest.add(note)
-            raise
+    def install(attribute: object) -> None:
+        attributes["code"] = attribute
+        (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
 
-    return noted
+    install(property(read, slot.__set__, slot.__delete__, slot.__doc__))
+    # These are older than the handlers that ask, so they run after them.
+    atexit.register(install, slot)
+    atexit.register(_failing_exit.clear)
 
 
 def traceback_to(innermost: FrameType) -> TracebackType | None:
+    return _traceback_of(traceback.walk_stack(innermost))
+
+
+def _traceback_of(innermost_first: Iterable[tuple[FrameType, int | None]]) -> TracebackType | None:
     trace = None
-    for frame, line in traceback.walk_stack(innermost):
+    for frame, line in innermost_first:
         trace = TracebackType(trace, frame, frame.f_lasti, line or 0)
     return trace
 
 
+def _is_failing_code(code: object) -> bool:
+    """Anything but a whole number is printed, and the process exits with 1."""
+    if not isinstance(code, int):
+        return code is not None
+    return (code % 256 if os.name == "posix" else code) != 0
+
+
 def is_failure(error: BaseException | None) -> bool:
     if isinstance(error, SystemExit):
-        return error.code not in (None, 0)
+        return _is_failing_code(error.code)
     return not (error is None or isinstance(error, GeneratorExit))
 
 
@@ -73,20 +71,21 @@ def uncaught_error() -> BaseException | None:
 
 
 def failing_exit() -> SystemExit | None:
-    """For an exit handler: the call of `sys.exit` with a failing code that the script did not catch."""
-    return next(filter(_has_left_the_script, [*(note.error for note in _latest), *_released]), None)
+    """The exit with a failing code that is ending the process, with as much of its traceback as is known."""
+    if not _failing_exit or hasattr(sys, "ps1"):
+        return None
+    request = _failing_exit[0]
+    # Before Python 3.12, an exception has its traceback only as far as it was last caught.
+    calls = [*traceback.walk_tb(request.__traceback__)][::-1]
+    if calls and (caller := calls[-1][0].f_back) is not None:
+        calls += traceback.walk_stack(caller)
+    error = SystemExit(request.code)
+    error.__context__ = request.__context__
+    return error.with_traceback(
+        _traceback_of(one for one in calls if one[0].f_globals is not vars(exit_calls))
+    )
 
 
 def fatal_error() -> BaseException | None:
     """For an exit handler: what has ended the main thread, unless it ended well."""
     return failing_exit() if (uncaught := uncaught_error()) is None else uncaught
-
-
-def _has_left_the_script(request: SystemExit) -> bool:
-    if request.__traceback__ is None or hasattr(sys, "ps1"):
-        return False
-    top = request.__traceback__.tb_frame
-    # A script that caught it has returned, or is still running, as in a child of `multiprocessing`.
-    has_returned = opcode.opname[top.f_code.co_code[top.f_lasti]].startswith("RETURN")
-    is_running = any(frame is top for frame, _ in traceback.walk_stack(sys._getframe()))
-    return top.f_globals.get("__name__") in ("__main__", "runpy") and not (has_returned or is_running)

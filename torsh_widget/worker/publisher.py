@@ -1,7 +1,6 @@
 """The object that a training script logs to."""
 
 import math
-import weakref
 from collections.abc import Callable, Iterable, Mapping, MutableMapping
 from contextlib import suppress
 from types import TracebackType
@@ -13,6 +12,7 @@ from ..protocol import folders
 from ..records.translation import Record
 from . import launcher
 from .about.mapping import RecordedMapping, assign
+from .dropped import end_when_dropped
 from .options import STEP_LIMIT, Options, named, publisher_options, whole
 from .outbox import clock
 from .session import Session
@@ -53,7 +53,7 @@ class Publisher:
             session.mute(None)
             return
         session.start()
-        weakref.finalize(self, session.stop).atexit = False
+        end_when_dropped(self, session)
 
     def _open(self, options: Options) -> Session:
         self._name = options.name

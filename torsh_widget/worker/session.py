@@ -86,6 +86,8 @@ class Session:
         self._process = os.getpid()
         self.is_in_with_block = False  # a new Publisher of the same name then leaves it open
         self.is_closed_by_user = False  # or else the run ends as the last cell that used it did
+        self.only_follows_training = False  # of its own process, whose failure it then tells
+        self.has_failed = False
         self._rivals: RivalWatch | None = None
         self._earlier_error = uncaught_error()
         # Not the exception itself, whose frames may hold tensors.
@@ -268,6 +270,8 @@ class Session:
             is_done = self.is_closed_by_user or (total and (self.timer.step or 0) >= total - 1)
             if goodbye.error is None and pause and pause.outcome and not is_done:
                 goodbye = Goodbye(now, pause.outcome.error, pause.outcome.traceback)
+            self.has_failed = goodbye.error is not None
+            goodbye.is_of_training = self.has_failed and self.only_follows_training
             self._sender.stop(goodbye)
 
     def _child_failure(self) -> BaseException | None:
@@ -330,6 +334,9 @@ def _close_when_child_process_ends() -> None:
         Finalize(None, _close_all, exitpriority=0)
 
 
+follow_exits()  # first, so that its exit handlers run last
+
+
 @atexit.register
 def _close_all() -> None:
     """All are told to stop before any is awaited, so that they wait for a dead relay together."""
@@ -347,8 +354,6 @@ def _disown_all() -> None:
     while _sessions:
         _sessions.pop().disown()
 
-
-follow_exits()  # on import, since `sys.exit(main())` looks the function up before it calls `main`
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_disown_all)

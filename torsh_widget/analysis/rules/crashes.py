@@ -113,6 +113,8 @@ def _crash(incident: _Incident, streams: list[Stream]) -> Finding:
     when = "before the first step" if step is None else at_step(incident.history, streams, step)
     where = next(reversed(endings.own_calls(first)), None)
     advice = f"start at {where}" if where else "the job's output has the traceback"
+    if not where and first.goodbye and (first.goodbye.error or "").startswith("SystemExit"):
+        advice = "see the job's output"  # an exit prints no traceback
     who = phrases.ranks(stream.rank for stream in streams)
     if was_interrupted(first):
         if (how := endings.interruption(first)) != "KeyboardInterrupt":
