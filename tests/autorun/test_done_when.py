@@ -1,5 +1,7 @@
 """Unchanged scripts of each kind give the right steps, losses and straggler, and the same weights."""
 
+import shutil
+import socket
 import sys
 from statistics import fmean
 
@@ -41,7 +43,7 @@ def test_ddp_under_torchrun_with_a_restart_and_a_summary_writer_on_rank_0(tmp_pa
     run = check_two_ranks(job)
     assert list(run.attempts["status"]) == ["failed", "finished"]
     means = map(fmean, zip(*(job.facts(f"rank{rank}")["loss"] for rank in (0, 1)), strict=True))
-    tapped = {step: mean for step, mean in enumerate(means, 1) if step != 30}  # the restart supersedes it
+    tapped = dict(enumerate(means, 1))  # also that of step 30, at which the restart began
     assert values(run, "tensorboard/loss") == pytest.approx(tapped)
     assert "is 'tensorboard/loss'" in job.errors
     assert "line up" not in job.errors
@@ -69,3 +71,22 @@ def test_keras(tmp_path):
     assert list(losses) == list(range(12))
     means = [fmean(losses[step] for step in range(first, first + 6)) for first in (0, 6)]
     assert means == pytest.approx(job.facts("rank0")["epochs"])
+
+
+@pytest.mark.skipif(
+    shutil.which("mpirun") is None, reason="Accelerate starts processes on the CPU with mpirun"
+)
+def test_accelerate_launch_with_two_processes_on_the_cpu(tmp_path):
+    (tmp_path / "hosts").write_text("localhost\n")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    command = ["-m", "accelerate.commands.launch", "--cpu", "--num_processes=2", "--mpirun_hostfile=hosts"]
+    command += [f"--main_process_port={port}", SCRIPTS / "trainers.py", "accelerate"]
+    job = Job(tmp_path, sys.executable, *command, HYDRA_IFACE="lo")
+    assert job.code == 0, job.errors
+    run = job.run()
+    assert (run.name, run.status, len(run.attempts)) == ("job", "finished", 1)
+    for rank in (0, 1):
+        assert values(run, "loss", rank) == pytest.approx(dict(enumerate(job.facts(f"rank{rank}")["loss"])))
+        assert values(run, "epoch", rank) == {step: step // 3 for step in range(6)}
+    assert progress_of(run).total_steps == 6

@@ -6,7 +6,10 @@ import sys
 import pytest
 
 import torsh_widget as tw
+from torsh_widget.run.summary import summarise
+from torsh_widget.run.sweep.row import row_of
 
+from ..frameworks.launching import progress_of
 from .launching import SCRIPTS, Job, values
 
 pytestmark = pytest.mark.slow
@@ -16,6 +19,7 @@ CRASHES = {
     "crash_in_first_forward": "RuntimeError",
     "crash_before_training": "No data for SGD.",
     "crash_as_exit_code": "A bad setting.",
+    "crash_as_raised_exit": "SystemExit: No disk.",
 }
 
 
@@ -60,6 +64,29 @@ def test_the_summary_writer_still_gets_its_values(job):
 
     written = EventAccumulator(str(job.folder / "board")).Reload().Scalars("train/loss")
     assert [event.value for event in written] == pytest.approx(job.facts("summary_writer")["loss"])
+
+
+def test_a_value_by_epoch_keeps_its_step_and_the_all_clear(job):
+    run = job.run("learns_by_epoch")
+    assert list(values(run, "val_loss")) == list(range(1, 9))
+    summary = summarise(run._state)
+    assert re.match(r"No sign of [^.]*overfitting", summary.all_clear.text)
+    assert [one.text for one in summary.notices] == [
+        "The steps of 'val_loss' count epochs, as the script logged them."
+    ]
+    assert summary.figures["val loss"] == "0.600"
+    assert "Warning" not in errors(job, "learns_by_epoch")
+
+
+def test_overfitting_by_epoch_is_told_at_its_epoch_and_its_real_step(job):
+    run = job.run("overfits_by_epoch")
+    (finding,) = [one for one in run.findings if one.kind in ("overfitting", "divergence", "not_learning")]
+    assert (finding.kind, finding.first_step, finding.last_step) == ("overfitting", 79, 159)
+    assert "best at epoch 4, step 79 (0.800)" in finding.message
+    assert "keep the checkpoint of epoch 4," in finding.message
+    assert row_of(run._state, "job", "job").best_step["val_loss"] == 79
+    before = float(re.search(r"training loss fell from (\S+)", finding.message)[1])
+    assert before == pytest.approx(values(run, "loss")[79], rel=0.1)
 
 
 def test_each_trial_in_wandb_has_its_own_values_and_settings(job, without_us):
@@ -113,6 +140,19 @@ def test_the_ranks_of_each_job_meet_in_one_run(job):
         assert run.status == "finished"
         for rank in (0, 1):
             assert values(run, "loss", rank) == dict(enumerate(job.facts(f"{folder}/rank{rank}")["loss"]))
+
+
+def test_spawned_ranks_meet_in_one_attempt_that_has_their_error(job):
+    run = job.run("spawned")
+    assert (run.status, run.error, len(run.attempts)) == ("failed", "ValueError: A bad shard.", 1)
+    assert values(run, "loss", 1) == dict(enumerate(job.facts("spawn/rank1")["loss"]))
+    assert run._state.liveness().world == 2
+
+
+def test_a_job_that_is_killed_after_its_first_update_keeps_that_step(job):
+    run = job.run("killed_after_one_update")
+    assert (run.status, list(values(run, "loss"))) == ("lost", [0])
+    assert progress_of(run).steps_done == 1
 
 
 def test_steps_go_on_from_the_optimizers_own_count(job):

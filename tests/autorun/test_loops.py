@@ -1,10 +1,14 @@
 """Plain loops of many shapes, in one launch, beside the same loops without us."""
 
+import math
 import re
 import sys
 
 import pytest
 import torch
+
+from torsh_widget.run.state import RunState
+from torsh_widget.run.summary import summarise
 
 from ..frameworks.launching import progress_of
 from .launching import SCRIPTS, Job, values
@@ -16,6 +20,7 @@ ONE_RUN = """
     divided_in_place_on_two_lines divided_by_something_else scaled_by_hand grad_scaler accelerated two_losses
     not_scalar closures raw_tensors compiled compiled_step two_optimizers_of_one_model replaced_optimizer
     attacked gan_with_loader gan_without_loader gan_that_draws a_new_iterator_each_step
+    harmless_jumps skips_a_round
 """.split()  # noqa: SIM905
 if not hasattr(torch.amp, "GradScaler"):  # the CPU has one from PyTorch 2.3
     ONE_RUN.remove("grad_scaler")
@@ -104,6 +109,8 @@ def test_a_skipped_update_is_no_step_and_its_loss_is_kept_apart(job):
         ("teacher_and_average", [4] * 5, [], 5),
         ("a_new_iterator_each_step", [4] * 4, [], None),
         ("early_stopping", [4] * 5, [], None),
+        ("harmless_jumps", [4] * 6, [0, 0, 1, 1, 2, 2], 6),
+        ("skips_a_round", [4] * 3, [], None),
         ("replaced_optimizer", [4] * 6, [], None),
     ],
 )
@@ -119,3 +126,15 @@ def test_the_job_says_once_why_it_has_no_eta(job, scenario, times):
     told = (job.folder / f"{scenario}.errors").read_text()
     assert told.count("no ETA") == times
     assert len(re.findall(r"the (`break`|`while` loop) at loops\.py:\d+", told)) == times
+
+
+def test_a_viewer_is_told_why_there_is_no_eta_and_keeps_the_all_clear(job):
+    state = job.run("skips_a_round")._state
+    (stream,) = state.history.streams.values()
+    stream.goodbye, stream.process_alive, stream.heard_at = None, True, math.inf  # as while it ran
+    summary = summarise(RunState(state._sink))
+    (notice,) = summary.notices
+    assert re.fullmatch(
+        r"There is no ETA, since the `continue` at loops\.py:\d+ may skip the update\.", notice.text
+    )
+    assert summary.all_clear is not None

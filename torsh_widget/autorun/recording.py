@@ -14,6 +14,7 @@ class Recording:
         self.counts_steps = counts_steps  # or else it has only what the script logs elsewhere
         self.thread = current_thread()
         self.names: set[str] = set()  # that its watch or its callback logs
+        self.names_at_start: set[str] = set()  # that the script has logged elsewhere for its first step
         self.end: Callable[[BaseException | None], None] = self.worker.close
         self.steps_before: int | None = None  # if it only reopens a run, and has no steps of its own
         self.is_fit = self.has_failed = False

@@ -2,6 +2,7 @@
 
 from .. import metric_names as names, wording
 from ..analysis.progress import logging_gaps, step_metric
+from ..history.epoch_steps import counts_epochs
 from ..history.points import LAST
 from ..history.restarts import first_step_of
 from ..history.spans import Span, attempt_span
@@ -59,6 +60,8 @@ def attempt_notices(history: History) -> list[str]:
                 f"{', '.join(map(repr, added[:_MOST_NAMES]))}{more} to the earlier steps. "
                 f"To open it alone, pass attempt={index.numbers[-1]} to tw.load or tw.attach."
             )
+    if by_epoch := sorted(counts_epochs(history) & history.metrics.keys()):
+        notices.append(f"The steps of {listed_names(by_epoch)} count epochs, as the script logged them.")
     return notices + _outdated_curves(history) + media_notices(history) + outdated_summary(history)
 
 

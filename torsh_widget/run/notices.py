@@ -20,6 +20,7 @@ from .state import RunState
 
 _MOST_UNWELL = 3
 _MOST_FINDINGS = 3
+_LONGEST_REASON = 300
 _NO_WAITS = (
     "Waits between ranks are not measured, so a slow rank cannot be named: "
     'use tw.watch, or put pub.phase("wait") around the synchronisation.'
@@ -94,6 +95,11 @@ def _notices(state: RunState, with_findings: bool) -> list[Notice]:
         told.append(Notice("info", _NO_WAITS))
     if now.total_epochs and not now.total_steps and now.epoch is None and (now.steps_done or 0) > 1:
         told.append(Notice("info", _NO_EPOCH))
+    if not (live.has_ended or now.total_steps or now.total_epochs):
+        reasons = [reason for worker in live.workers if (reason := worker.stream.plan.why_no_total)]
+        told += [
+            Notice("info", f"There is no ETA, since {reason[:_LONGEST_REASON]}.") for reason in reasons[:1]
+        ]
     if not now.has_begun and live.workers and state.history.span() is not None:
         told.append(Notice("info", "This attempt has no step: those on record are from earlier attempts."))
     remarks = [*state.attempt_notices(), *unmeasured_notices(state.history), state.report.remark]

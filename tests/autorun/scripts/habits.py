@@ -2,7 +2,11 @@
 
 import argparse
 import os
+import signal
 import sys
+import time
+from contextlib import suppress
+from pathlib import Path
 
 import torch
 import torch.distributed as dist
@@ -32,6 +36,29 @@ def summary_writer():
             writer.add_scalar("val/acc", 0.5 + epoch, epoch)
         writer.add_hparams({"width": 8}, {"best": 1.5})
     return {"loss": losses, "state": state(model)}
+
+
+def by_epoch(validation):
+    """An epoch has 20 steps, over which the loss falls. The script counts its epochs from 1."""
+    model, optimizer = setup()
+    with SummaryWriter("by_epoch") as writer:
+        for epoch, result in enumerate(validation, 1):
+            for index, batch in enumerate(loader(80)):
+                optimizer.zero_grad()
+                (0 * error_of(model, batch) + 2 * 0.99 ** (20 * epoch + index)).backward()
+                optimizer.step()
+            writer.add_scalar("val_loss", result, epoch)
+    return {}
+
+
+@scenario
+def learns_by_epoch():
+    return by_epoch([1.6, 1.3, 1.1, 0.9, 0.8, 0.7, 0.65, 0.6])
+
+
+@scenario
+def overfits_by_epoch():
+    return by_epoch([1.6, 1.2, 0.9, 0.8, 0.95, 1.1, 1.25, 1.4])
 
 
 @scenario
@@ -158,6 +185,21 @@ def two_jobs_of_two_processes():
     return {}
 
 
+def fails_on_rank_1(rank, folder):
+    one_rank(rank, folder, has_publisher=False)
+    if rank == 1:
+        raise ValueError("A bad shard.")
+    signal.pause()
+
+
+@scenario
+def spawned():
+    os.mkdir("spawn")
+    with suppress(torch.multiprocessing.ProcessRaisedException):
+        torch.multiprocessing.spawn(fails_on_rank_1, [os.path.abspath("spawn")], nprocs=2)
+    return {}
+
+
 @scenario
 def publisher_on_rank_0():
     start_two("third", has_publisher=True)
@@ -211,6 +253,21 @@ def crash_as_exit_code():
         raise ValueError("A bad setting.")
     except ValueError:
         sys.exit(3)
+
+
+@scenario
+def crash_as_raised_exit():
+    update(*setup())
+    raise SystemExit("No disk.")
+
+
+@scenario
+def killed_after_one_update():
+    update(*setup())
+    (journal,) = Path(os.environ["TORSH_WIDGET_DIR"]).glob("*/*.journal")
+    while b"loss" not in journal.read_bytes():
+        time.sleep(0.01)
+    signal.raise_signal(signal.SIGKILL)
 
 
 @scenario

@@ -58,6 +58,30 @@ def early_stopping():
 
 
 @scenario
+def harmless_jumps():
+    (model, optimizer), batches, losses = setup(), loader(8), []
+    for epoch in range(3):
+        for batch in batches:
+            losses.append(update(model, optimizer, batch))
+        if epoch == 1:
+            continue
+        for index in range(len(batches)):
+            if index:
+                break
+    return {"loss": losses, "state": state(model)}
+
+
+@scenario
+def skips_a_round():
+    (model, optimizer), losses = setup(), []
+    for step in range(4):
+        if step == 2:
+            continue
+        losses.append(update(model, optimizer))
+    return {"loss": losses, "state": state(model)}
+
+
+@scenario
 def teacher_and_average():
     (model, optimizer), teacher, losses = setup(), network().requires_grad_(False), []
     average = copy.deepcopy(model)

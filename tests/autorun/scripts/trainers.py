@@ -1,4 +1,4 @@
-"""Lightning, the Trainer and Keras, each with a logger of its own where it has one."""
+"""Lightning, the Trainer and Keras, each with a logger of its own where it has one, and Accelerate."""
 
 import os
 import sys
@@ -74,6 +74,24 @@ def trainer():
     )
     transformers.Trainer(model, settings, train_dataset=samples, data_collator=slow_on_rank_1).train()
     keep(f"rank{settings.process_index}", loss=losses, state=state(model))
+
+
+def accelerate():
+    from accelerate import Accelerator
+
+    accelerator, model, losses = Accelerator(), network(), []
+    model, optimizer, batches = accelerator.prepare(
+        model, torch.optim.SGD(model.parameters(), lr=0.01), DataLoader(data(24), 4)
+    )
+    for _ in range(2):
+        for batch in batches:
+            optimizer.zero_grad()
+            loss = error_of(model, batch)
+            accelerator.backward(loss)
+            optimizer.step()
+            losses.append(loss.item())
+    keep(f"rank{accelerator.process_index}", loss=losses)
+    accelerator.end_training()
 
 
 def keras():

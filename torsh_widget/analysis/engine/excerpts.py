@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ...history.epoch_steps import counts_epochs, grid_by_training_step
 from ...history.points import Points
 from ...history.store import History
 from ...history.summary_store import Watermark
@@ -22,6 +23,9 @@ def excerpt(history: History, metric: str, first: int, last: int) -> Points:
     store.kept = {key: points for key, points in [*store.kept.items()][-_MOST_EXCERPTS:] if key[2] < changed}
     history.changed_from(store.watermark)
     if (key := (metric, first, last)) not in store.kept:
-        points = history.across_ranks(metric, first, last).mean
+        if metric in counts_epochs(history):
+            points = grid_by_training_step(history, metric, first, last).combined().mean
+        else:
+            points = history.across_ranks(metric, first, last).mean
         store.kept[key] = points.take(np.isfinite(points.values))
     return store.kept[key]

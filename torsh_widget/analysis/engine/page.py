@@ -6,6 +6,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from ... import metric_names as names
+from ...history.epoch_steps import counts_epochs, grid_by_training_step, points_by_training_step
 from ...history.grid import Grid
 from ...history.points import NO_POINTS, Floats, Steps
 from ...history.store import WIDE, History
@@ -34,7 +35,7 @@ class _Grids:
 
     def __call__(self, metric: str | None) -> Grid:
         if metric not in self._grids:
-            self._grids[metric] = grid = self._history.grid(metric, *self._range)
+            self._grids[metric] = grid = grid_by_training_step(self._history, metric, *self._range)
             self.most_rows = max(self.most_rows, len(grid.steps))
         return self._grids[metric]
 
@@ -83,7 +84,7 @@ class Page:
         """The finite values of a metric that all ranks share, as the lowest rank that logs it has them."""
         rank, points = lowest_rank(self.history, metric), NO_POINTS
         if metric is not None and rank is not None:
-            points = self.history.points(metric, rank, self.first, self.last)
+            points = points_by_training_step(self.history, metric, rank, self.first, self.last)
         return points.steps[np.isfinite(points.values)], points.values[np.isfinite(points.values)]
 
     def maybe_broken(self, besides: Iterable[str | None]) -> set[str]:
@@ -94,7 +95,7 @@ class Page:
         wanted = _not_measured(tuple(self.history.metrics)).difference(besides)
         if not wanted or (len(self.ranks) >= WIDE and len(wanted) <= _FEW):  # such grids are at hand
             return set(wanted)
-        found: set[str] = set()
+        found = set(counts_epochs(self.history))  # their rows lie at other steps
         for attempt in self.history.attempt_index.attempts:
             for table in attempt.tables if attempt.superseded_from > self.first else ():
                 if not wanted.isdisjoint(table.names):

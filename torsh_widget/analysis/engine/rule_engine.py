@@ -7,6 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from ... import metric_names as names
+from ...history.epoch_steps import counts_epochs
 from ...history.points import FIRST, LAST
 from ...history.store import History
 from ...history.stream import Stream
@@ -76,7 +77,8 @@ class RuleEngine:
         roles = [history.role(role, step) for step in (FIRST, *history.restart_steps()) for role in _ROLES]
         rates = [lowest_rank(history, rate) for rate in roles[len(_ROLES) - 1 :: len(_ROLES)]]
         rising = list(filter(history.defined.is_maximised, roles))
-        premises = history, limits, roles, rates, rising, work_phases(history), all_stages(history)
+        by_epoch = sorted(counts_epochs(history))
+        premises = history, limits, roles, rates, rising, work_phases(history), all_stages(history), by_epoch
         if premises != self._premises:
             self._scans = {}
         self._premises = None  # an interrupted call must leave no half-updated cache

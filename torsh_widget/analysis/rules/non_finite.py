@@ -8,6 +8,7 @@ import numpy as np
 from typing_extensions import Self
 
 from ... import metric_names as names, wording
+from ...history.epoch_steps import counts_epochs, training_step
 from ...history.grid import Flags, Grid, union
 from ...history.store import History
 from .. import contests
@@ -124,6 +125,8 @@ class NonFinite(StepRule):
 
     def _of_other(self, job: Job, metric: str, is_result: bool) -> Breakdown:
         evidence, span = self.others[metric], job.history.span(metric, until=self.last_step)
+        if span and metric in counts_epochs(job.history):
+            span = training_step(job.history, metric, span[0]), training_step(job.history, metric, span[1])
         evidence = evidence._replace(active=job.is_running and bool(span and span[1] == evidence.last_step))
         if not names.is_loss(metric):
             advice, streak = (

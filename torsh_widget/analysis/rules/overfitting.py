@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from ... import metric_names as names, wording
+from ...history.epoch_steps import stated_epoch
 from ..engine import phrases
 from ..engine.checks import Check, check
 from ..engine.climbs import Climb, is_grave
@@ -48,9 +49,12 @@ def findings(curves: TrainingCurves, job: Job) -> list[Finding]:
     else:
         return []
     lowest, latest = phrases.told_apart(best, level)
+    when = checkpoint = f"step {step:,}"
+    if (epoch := stated_epoch(job.history, str(validation.metric), step)) is not None:
+        when, checkpoint = f"epoch {epoch:,}, step {step:,}", f"epoch {epoch:,}"
     text = (
-        f"{verdict}, as {phrases.loss(str(validation.metric))} was best at step {step:,} ({lowest}) and has "
-        f"risen to {latest} {beside}: keep the checkpoint of step {step:,}, and stop there, regularise or "
+        f"{verdict}, as {phrases.loss(str(validation.metric))} was best at {when} ({lowest}) and has "
+        f"risen to {latest} {beside}: keep the checkpoint of {checkpoint}, and stop there, regularise or "
         "add data"
     )
     return [

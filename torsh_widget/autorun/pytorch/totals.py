@@ -7,7 +7,7 @@ import ast
 import linecache
 import operator
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from types import FrameType
 from typing import Any, NamedTuple
 
@@ -35,6 +35,7 @@ class Totals(NamedTuple):
 class _Loop(NamedTuple):
     node: ast.For | ast.While
     frame: FrameType
+    line: int  # that leads to the update
     is_conditional: bool  # not every round of it comes to the update
 
 
@@ -49,8 +50,10 @@ def totals_of_loops(origin: Origin, loader: Pass | None, *, is_only_optimizer: b
         inner, *outer = loops
         rounds = _range_of(outer[0]) if outer else range(1)
         if loader is not None and _fetches(inner, loader):
-            return Totals() if outer and outer[0].is_conditional else Totals(epochs=rounds)
-        if not is_only_optimizer or any(loop.is_conditional for loop in loops):
+            return _skipping(outer[0]) if outer and outer[0].is_conditional else Totals(epochs=rounds)
+        if skipping := next((loop for loop in loops if loop.is_conditional), None):
+            return _skipping(skipping)
+        if not is_only_optimizer:
             return Totals()
         if not outer:
             return Totals(steps=_range_of(inner))
@@ -75,7 +78,8 @@ def _loops_around() -> Iterator[_Loop]:
             if isinstance(node, _OWN_SCOPES):
                 break
             if isinstance(node, ast.For | ast.While):
-                yield _Loop(node, frame, is_conditional)
+                line = frame.f_lineno
+                yield _Loop(node, frame, line, is_conditional or _skip_in(node, line) is not None)
                 is_conditional = False
             is_conditional |= isinstance(node, ast.If | ast.IfExp)
 
@@ -93,17 +97,37 @@ def _open_end(loop: _Loop) -> str | None:
     file = os.path.basename(loop.frame.f_code.co_filename)
     if isinstance(loop.node, ast.While):
         return f"the `while` loop at {file}:{loop.node.lineno} has no known length"
-    for one in _within(loop.node):
-        if isinstance(one, _JUMPS):
+    for one in _jumps(loop.node.body):
+        if not isinstance(one, ast.Continue):
             return f"the `{type(one).__name__.lower()}` at {file}:{one.lineno} may cut the loop short"
     return None
 
 
-def _within(node: ast.AST) -> Iterator[ast.AST]:
-    for child in ast.iter_child_nodes(node):
-        if not isinstance(child, _OWN_SCOPES):
-            yield child
-            yield from _within(child)
+def _skipping(loop: _Loop) -> Totals:
+    file = os.path.basename(loop.frame.f_code.co_filename)
+    if (skip := _skip_in(loop.node, loop.line)) is not None:
+        return Totals(doubt=f"the `continue` at {file}:{skip.lineno} may skip the update")
+    return Totals(doubt=f"the loop at {file}:{loop.node.lineno} may not update in every round")
+
+
+def _skip_in(loop: ast.For | ast.While, line: int) -> ast.stmt | None:
+    """A `continue` that a round may take without having run this line."""
+    tries = (one for one in ast.walk(loop) if isinstance(one, ast.Try) and _holds(one, line))
+    after_errors = {jump for one in tries for jump in _jumps(one.handlers)}
+    skips = (one for one in _jumps(loop.body) if isinstance(one, ast.Continue))
+    return next((one for one in skips if one.lineno <= line or one in after_errors), None)
+
+
+def _jumps(nodes: Iterable[ast.AST]) -> Iterator[ast.stmt]:
+    """Those that act on the loop around these nodes. From an inner loop's body only a `return` does."""
+    for node in nodes:
+        if isinstance(node, _JUMPS):
+            yield node
+        elif isinstance(node, ast.For | ast.AsyncFor | ast.While):
+            yield from (one for one in _jumps(node.body) if isinstance(one, ast.Return))
+            yield from _jumps(node.orelse)
+        elif not isinstance(node, _OWN_SCOPES):
+            yield from _jumps(ast.iter_child_nodes(node))
 
 
 def _names(node: ast.AST) -> set[str]:

@@ -16,6 +16,7 @@ from ...worker.bystander import held_publisher
 from .. import launch
 from ..arguments import parsed_arguments
 from ..boot.sitecustomize import say
+from ..carrying import carry_over
 from ..process import process
 from ..recording import Recording
 from ..wrapping import harmless, say_once
@@ -105,6 +106,8 @@ class Training:
             self._tell_of_numbering(step)
             self._record_arguments()
         process.add(self.recording)
+        if step:
+            carry_over(self.recording)
 
     @harmless
     def _record_arguments(self) -> None:
@@ -146,6 +149,7 @@ class Training:
             )
 
     def _tell_of_no_eta(self, reason: str) -> None:
+        self.worker.schedule.why_no_total = reason
         if self.worker.place[0] == 0:
             say_once(f"the run has no ETA, since {reason}. A Publisher with total_steps= would give it one.")
 
@@ -161,13 +165,13 @@ class Training:
         self.updated_at, self.steps_done = perf_counter(), step + 1
         values = self._losses.values(calls, optimizer, has_rivals=self.has_other_optimizers)
         self.recording.names.update(values)
+        schedule.reach(step, trains=True)  # the step's own report waits for the next, which may never come
         self.worker.put(values, step)
         if step >= (schedule.total_steps or math.inf) or schedule.passes > (
             schedule.total_epochs or math.inf
         ):
-            schedule.total_steps = schedule.total_epochs = (
-                None  # another loop has followed the one that was read
-            )
+            schedule.total_steps = schedule.total_epochs = None
+            self._tell_of_no_eta("the training has gone on past the loop whose length was read")
 
     def record_unapplied(self, calls: dict[Site, Calls]) -> None:
         """A GradScaler skips every update once the loss is NaN, which must not go unseen."""

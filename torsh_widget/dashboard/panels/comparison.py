@@ -7,6 +7,7 @@ import numpy as np
 from ... import metric_names as names, wording
 from ...analysis.figures import Figures, latest_mean
 from ...history.best_end import best_end
+from ...history.epoch_steps import training_step
 from ...history.summaries.logged import Logged
 from ...run.condition import condition
 from ...run.summed_ranks import figure_shortfall
@@ -153,4 +154,4 @@ def _extreme(run: RunView, metric: str | None, end: str | None) -> tuple[float, 
     if not buckets["count"].any():
         return None
     best = (np.nanargmin if end == "min" else np.nanargmax)(buckets[end])
-    return float(buckets[end][best]), int(buckets[f"{end}_step"][best])
+    return float(buckets[end][best]), training_step(run.history, metric, int(buckets[f"{end}_step"][best]))

@@ -11,6 +11,7 @@ import numpy as np
 from ... import metric_names as names
 from ...errors import TorshWidgetError
 from ...history.best_end import best_end
+from ...history.epoch_steps import training_step
 from ...history.points import LAST
 from ...history.store import History
 from ...history.summaries.logged import Logged
@@ -109,7 +110,7 @@ def row_of(state: RunState, key: str, name: str) -> RunRow:
             logged=tuple(most_telling(last.keys() - history.measured)),
             last=last,
             best={metric: value for metric, (value, _) in bests.items()},
-            best_step={metric: step for metric, (_, step) in bests.items()},
+            best_step={metric: training_step(history, metric, step) for metric, (_, step) in bests.items()},
             best_end=ends,
             summary=summary,
         )

@@ -26,6 +26,9 @@ class Schedule:
         self.nodes: dict[int, str] = {}
         self.stage: int | None = None
         self.may_be_alone = False
+        self.why_no_total: str | None = None
+        self.by_epoch: list[str] = []  # these two are replaced, never changed, as the sender reads them
+        self.from_one: list[str] = []
         self.loader_length: int | None = None
         self.zipped_pass: LoaderPass | None = None  # if it is shorter, it ends the epoch
         self.passes = 0
@@ -58,7 +61,8 @@ class Schedule:
             total = round(min(steps, MAX_STEP)) if self._last_step <= steps + length else None
         plan = Plan(self.first_step, total, self.total_epochs, dict(self.nodes))
         plan.epoch_steps, plan.epoch_start, plan.stage = length, self._epoch_start, self.stage
-        plan.may_be_alone = self.may_be_alone
+        plan.may_be_alone, plan.why_no_total = self.may_be_alone, self.why_no_total
+        plan.by_epoch, plan.from_one = self.by_epoch, self.from_one
         return plan
 
     def reach(self, step: int, *, trains: bool = False) -> None:
