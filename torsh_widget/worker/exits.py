@@ -17,28 +17,29 @@ from typing import Any
 from .. import exit_calls
 
 _failing_exit: list[SystemExit] = []
+_CODE = vars(SystemExit)["code"]
 
 
 @cache
 def follow_exits() -> None:
-    attributes = next(iter(gc.get_referents(vars(SystemExit))), None)
-    if type(attributes) is not dict or (slot := attributes.get("code")) is None:
-        return
+    _put_in_place_of_code(property(_read_code, _CODE.__set__, _CODE.__delete__, _CODE.__doc__))
+    # These are older than the handlers that ask, so they run after them.
+    atexit.register(_put_in_place_of_code, _CODE)
+    atexit.register(_failing_exit.clear)
 
-    def read(request: SystemExit) -> Any:
-        code = slot.__get__(request)
-        if sys._getframe().f_back is None and _is_failing_code(code):
-            _failing_exit[:] = [request]
-        return code
 
-    def install(attribute: object) -> None:
+def _read_code(request: SystemExit) -> Any:
+    """It must outlive its property, since Python's specialised code keeps an uncounted reference to it."""
+    code = _CODE.__get__(request)
+    if sys._getframe().f_back is None and _is_failing_code(code):
+        _failing_exit[:] = [request]
+    return code
+
+
+def _put_in_place_of_code(attribute: object) -> None:
+    if type(attributes := next(iter(gc.get_referents(vars(SystemExit))), None)) is dict:
         attributes["code"] = attribute
         (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
-
-    install(property(read, slot.__set__, slot.__delete__, slot.__doc__))
-    # These are older than the handlers that ask, so they run after them.
-    atexit.register(install, slot)
-    atexit.register(_failing_exit.clear)
 
 
 def traceback_to(innermost: FrameType) -> TracebackType | None:
