@@ -22,9 +22,8 @@ class Placer:
         self._library, self._title = library, "TensorBoard" if library == "tensorboard" else library
         self._last: dict[str, tuple[int | None, int]] = {}  # by name, the stated step and the run's then
         self._restarted: set[str] = set()  # names whose stated steps have begun again
-        self._leads: dict[
-            str, int | None
-        ] = {}  # by name, of its stated steps over the epoch, while that is steady
+        # By name, the lead of its stated steps over the epoch, while that is steady.
+        self._leads: dict[str, int | None] = {}
 
     def define(self, pattern: str, x: str | None, best: Any) -> None:
         is_axis = x in (None, "step", "elapsed")

@@ -6,7 +6,6 @@ import signal
 import sys
 import time
 from contextlib import suppress
-from pathlib import Path
 
 import torch
 import torch.distributed as dist
@@ -264,8 +263,9 @@ def crash_as_raised_exit():
 @scenario
 def killed_after_one_update():
     update(*setup())
-    (journal,) = Path(os.environ["TORSH_WIDGET_DIR"]).glob("*/*.journal")
-    while b"loss" not in journal.read_bytes():
+    import torsh_widget as tw
+
+    while not any("loss" in tw.load(name).metrics for name in tw.runs()["name"]):
         time.sleep(0.01)
     signal.raise_signal(signal.SIGKILL)
 
