@@ -91,6 +91,8 @@ SETTINGS = {
     "@jupyter-widgets/jupyterlab-manager:plugin": {"saveState": True},
     # One that meets a test's own save opens a dialog, which blocks the page.
     "@jupyterlab/docmanager-extension:plugin": {"autosave": False},
+    # Each blink would be a frame to draw.
+    "@jupyterlab/codemirror-extension:plugin": {"defaultConfig": {"cursorBlinkRate": 0}},
 }
 
 
@@ -252,6 +254,12 @@ class Notebook:
 
     def shut_down_kernel(self):
         self.page.evaluate("jupyterapp.shell.currentWidget.sessionContext.shutdown()")
+
+    def replace_kernel(self):
+        self.page.evaluate(
+            "jupyterapp.shell.currentWidget.sessionContext.changeKernel({name: 'python3'}).then(() => null)"
+        )
+        self.wait_for_kernel()
 
     def close(self):
         self.shut_down_kernel()

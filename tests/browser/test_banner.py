@@ -23,18 +23,18 @@ def publish_resumed(name):
             pub.log(loss=0.5)
 
 
-def open_report(browser, path, *names, width=1100):
+def open_report(page, path, *names, width=1100):
     monitor = tw.Monitor(*names)
     monitor.save_html(path)
     monitor.close()
-    page = browser.new_page(viewport={"width": width, "height": 1000})
+    page.set_viewport_size({"width": width, "height": 1000})
     page.goto(path.as_uri())
-    return page, MonitorView(page.locator(".torsh-monitor"))
+    return MonitorView(page.locator(".torsh-monitor"))
 
 
-def test_after_a_clean_resume_the_crash_is_in_events_with_its_time_and_attempt(browser, tmp_path):
+def test_after_a_clean_resume_the_crash_is_in_events_with_its_time_and_attempt(page, tmp_path):
     publish_resumed("resumed")
-    page, monitor = open_report(browser, tmp_path / "report.html", "resumed")
+    monitor = open_report(page, tmp_path / "report.html", "resumed")
     expect(monitor.locator(".banner")).to_have_attribute("data-level", "calm")
     expect(monitor.locator(".banner p").first).to_contain_text(
         re.compile("No sign of .*NaN.* since the restart")
@@ -46,7 +46,6 @@ def test_after_a_clean_resume_the_crash_is_in_events_with_its_time_and_attempt(b
         [re.compile(rf"\d\d:\d\d:\d\d ?attempt {attempt}") for attempt in (1, 0)]
     )
     expect(monitor.locator(".event .trace").last).to_contain_text("MemoryError: no room")
-    page.close()
 
 
 def test_show_opens_the_run_of_a_straggler_and_a_nan_at_its_first_step(open_notebook):
@@ -70,10 +69,10 @@ def test_show_opens_the_run_of_a_straggler_and_a_nan_at_its_first_step(open_note
     wait_until(lambda: monitor.range() == [149.5, 250.5])
 
 
-def test_every_tab_is_whole_at_368_pixels(browser, tmp_path):
+def test_every_tab_is_whole_at_368_pixels(page, tmp_path):
     publish_ranks("a rather long name", ranks=3, steps=300, slow_rank=1)
     publish_resumed("resumed")
-    page, monitor = open_report(browser, tmp_path / "report.html", "a rather long name", "resumed")
+    monitor = open_report(page, tmp_path / "report.html", "a rather long name", "resumed")
     monitor.element.evaluate("(element) => { element.style.width = '368px' }")
 
     def check(*tabs):
@@ -87,7 +86,6 @@ def test_every_tab_is_whole_at_368_pixels(browser, tmp_path):
     check("Overview", "Ranks", "Metrics", "System", "Events", "Details")
     expect(monitor.locator(".figure .value")).to_have_count(5)
     assert monitor.locator(".banner p").first.evaluate("(text) => text.scrollHeight <= text.clientHeight")
-    page.close()
 
 
 def test_an_events_button_chooses_all_its_ranks_and_a_lone_line_offers_no_less(open_notebook):

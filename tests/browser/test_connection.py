@@ -96,7 +96,8 @@ def linked(browser, lab):
 
 def test_a_kernel_that_is_restarted_killed_or_shut_down(open_notebook):
     publish_ranks("over", ranks=1, steps=40)
-    notebook = open_notebook(SHOW.format("orphan"), "tw.Monitor('over')", own=True, height=1600)
+    notebook = open_notebook(SHOW.format("orphan"), "tw.Monitor('over')", spoils_kernel=True)
+    notebook.page.set_viewport_size({"width": 1280, "height": 1600})
     monitor, finished = notebook.monitor(), notebook.monitor(1)
     now = "new Date().toLocaleTimeString('en-GB')"
 

@@ -26,7 +26,7 @@ tw.Monitor("own tab")
 
 
 def test_a_new_tab_appears_with_its_data_and_a_finding_leads_to_it(open_notebook):
-    notebook = open_notebook(WITH_A_TAB_OF_ITS_OWN, own=True)
+    notebook = open_notebook(WITH_A_TAB_OF_ITS_OWN, spoils_kernel=True)
     notebook.run(0)
     monitor = notebook.monitor()
     tab = monitor.element.get_by_role("tab", name="Rewards")

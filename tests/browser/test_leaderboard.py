@@ -88,20 +88,19 @@ class Board:
 
 
 @pytest.fixture(params=["notebook", "report"])
-def board(request, sweep, runs_dir, browser, tmp_path):
+def board(request, sweep, runs_dir, tmp_path):
     """The sweep's leaderboard, with a kernel or with no network at all."""
     if request.param == "notebook":
         cell = f"import torsh_widget as tw\ntw.Monitor('fit-*', dir={str(runs_dir)!r})"
         notebook = request.getfixturevalue("open_notebook")(cell)
         notebook.run(0)
         expect(notebook.monitor().locator(".top .position")).to_contain_text("18 finished")
-        yield Board(notebook.monitor())
-        return
+        return Board(notebook.monitor())
     with closing(tw.Monitor("fit-*")) as monitor:
         monitor.save_html(tmp_path / "sweep.html")
-    with browser.new_page(offline=True) as page:
-        page.goto((tmp_path / "sweep.html").as_uri())
-        yield Board(MonitorView(page.locator(".torsh-monitor")))
+    page = request.getfixturevalue("page")
+    page.goto((tmp_path / "sweep.html").as_uri())
+    return Board(MonitorView(page.locator(".torsh-monitor")))
 
 
 def numbers(cells):
@@ -243,22 +242,21 @@ def test_one_run_has_no_controls(report):
     expect(board.locator(".beside")).to_contain_text("0.250")
 
 
-def test_of_5000_runs_only_those_in_view_are_in_the_page(browser, tmp_path):
+def test_of_5000_runs_only_those_in_view_are_in_the_page(page, tmp_path):
     rows = [ended_row(number) for number in range(5000)]
     states = [tw.load(finish("open"))._state]
     save_report(tmp_path / "report.html", states, {}, Listing(rows, [rows[0].key], sweep="*"))
-    with browser.new_page(offline=True) as page:
-        page.goto((tmp_path / "report.html").as_uri())
-        board = Board(MonitorView(page.locator(".torsh-monitor")))
-        expect(board.count).to_have_text("5,000 runs")
-        expect(board.names.first).to_have_text("run 4999")
-        expect(board.locator(".notes")).to_contain_text("4,999 of 5,000 ticked runs not drawn: this report")
-        board.locator(".board").evaluate("(box) => box.scrollTo(0, box.scrollHeight)")
-        expect(board.line("run 0")).to_be_in_viewport()
-        assert board.names.count() < 60
-        board.filter.fill("seed=3")
-        expect(board.count).to_have_text("1,000 of 5,000 runs")
-        expect(board.line("run 4998")).to_be_in_viewport()
+    page.goto((tmp_path / "report.html").as_uri())
+    board = Board(MonitorView(page.locator(".torsh-monitor")))
+    expect(board.count).to_have_text("5,000 runs")
+    expect(board.names.first).to_have_text("run 4999")
+    expect(board.locator(".notes")).to_contain_text("4,999 of 5,000 ticked runs not drawn: this report")
+    board.locator(".board").evaluate("(box) => box.scrollTo(0, box.scrollHeight)")
+    expect(board.line("run 0")).to_be_in_viewport()
+    assert board.names.count() < 60
+    board.filter.fill("seed=3")
+    expect(board.count).to_have_text("1,000 of 5,000 runs")
+    expect(board.line("run 4998")).to_be_in_viewport()
 
 
 def test_live_rows_stay_under_the_pointer_and_choices_reach_the_kernel(open_notebook, tmp_path):

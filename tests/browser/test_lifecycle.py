@@ -42,9 +42,7 @@ def test_it_appears_and_updates_while_its_own_cell_trains(open_notebook, lab):
 
 
 def test_it_survives_a_second_display_a_reload_and_a_kernel_restart(open_notebook):
-    notebook = open_notebook(
-        "import torsh_widget as tw\nmonitor = tw.Monitor('lasting')\nmonitor", "monitor", own=True
-    )
+    notebook = open_notebook("import torsh_widget as tw\nmonitor = tw.Monitor('lasting')\nmonitor", "monitor")
     notebook.run(0)
     expect(notebook.monitor().locator(".banner")).to_contain_text("Waiting for a run")
     with tw.Publisher("lasting") as pub:

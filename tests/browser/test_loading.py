@@ -17,7 +17,7 @@ FolderReader.read_journals = lambda *args: may_read.wait(0.05) and read(*args)
 
 def test_the_present_shows_with_a_bar_until_the_past_is_in(lab, open_notebook):
     SlowJob(0, version=2).train(5000).write(lab.runs / "long job")
-    notebook = open_notebook(HOLD_BACK + 'tw.Monitor("long job")', "may_read.set()", own=True)
+    notebook = open_notebook(HOLD_BACK + 'tw.Monitor("long job")', "may_read.set()", spoils_kernel=True)
     notebook.run(0)
     monitor = notebook.monitor()
     bar = monitor.element.get_by_role("progressbar", name="History loaded")

@@ -19,7 +19,7 @@ BROKEN_WORDS = """(card) => {
 }"""
 
 
-def test_scores_follow_the_losses_and_eight_runs_break_no_word(browser, tmp_path):
+def test_scores_follow_the_losses_and_eight_runs_break_no_word(page, tmp_path):
     runs = [*"abcdef", "unequal", "hfa/trainer_state.json"]
     families = [f"{prefix}class_{n}_ap" for prefix in ("", "val/") for n in range(20)]
     for name in runs:
@@ -28,18 +28,18 @@ def test_scores_follow_the_losses_and_eight_runs_break_no_word(browser, tmp_path
     widget = tw.Monitor(*runs)
     widget.save_html(tmp_path / "report.html")
     widget.close()
-    with browser.new_page(viewport={"width": 620, "height": 900}) as page:
-        page.goto((tmp_path / "report.html").as_uri())
-        monitor = MonitorView(page.locator(".torsh-monitor"))
-        monitor.open_tab("Metrics")
-        names = monitor.locator(".catalogue .name")
-        expect(names.first).to_be_visible()
-        titles = names.evaluate_all("names => names.map((name) => name.title)")
-        assert (titles[:3], titles[-40:]) == (["loss", "val/acc", "tokens"], families)
+    page.set_viewport_size({"width": 620, "height": 900})
+    page.goto((tmp_path / "report.html").as_uri())
+    monitor = MonitorView(page.locator(".torsh-monitor"))
+    monitor.open_tab("Metrics")
+    names = monitor.locator(".catalogue .name")
+    expect(names.first).to_be_visible()
+    titles = names.evaluate_all("names => names.map((name) => name.title)")
+    assert (titles[:3], titles[-40:]) == (["loss", "val/acc", "tokens"], families)
 
-        monitor.open_tab("Runs")
-        monitor.press("Side by side")
-        expect(monitor.locator(".beside th span")).to_have_text(["Results", *runs])
-        assert monitor.locator(".beside").evaluate(BROKEN_WORDS) == []
-        monitor.locator(".beside th").last.scroll_into_view_if_needed()
-        expect(monitor.locator(".beside td").first).to_be_in_viewport(ratio=0.99)
+    monitor.open_tab("Runs")
+    monitor.press("Side by side")
+    expect(monitor.locator(".beside th span")).to_have_text(["Results", *runs])
+    assert monitor.locator(".beside").evaluate(BROKEN_WORDS) == []
+    monitor.locator(".beside th").last.scroll_into_view_if_needed()
+    expect(monitor.locator(".beside td").first).to_be_in_viewport(ratio=0.99)

@@ -47,13 +47,12 @@ def expect_means(monitor, table, setting):
     wait_until(lambda: drawn(monitor) == means, what=lambda: (drawn(monitor), means))
 
 
-def saved(browser, path, **traits):
+def saved(page, path, **traits):
     with closing(tw.Monitor("run*", **traits)) as monitor:
         monitor.save_html(path)
         rows = monitor._shown.lineup.listing.rows
-    page = browser.new_page(offline=True)
     page.goto(path.as_uri())
-    return page, MonitorView(page.locator(".torsh-monitor")), rows
+    return MonitorView(page.locator(".torsh-monitor")), rows
 
 
 def remark(monitor):
@@ -90,32 +89,30 @@ def test_every_group_is_a_random_sample_and_is_hidden_whole(open_notebook, sweep
     expect(entry(monitor, "half=1 n=50 of 60")).to_be_visible()
 
 
-def test_a_report_has_the_curves_for_another_filter_and_grouping(browser, sweep, tmp_path):
-    page, monitor, rows = saved(browser, tmp_path / "report.html")
-    with page:
-        monitor.open_tab("Overview")
-        expect(remark(monitor)).to_contain_text("only the first 100 of 120 ticked runs")
-        filter_by(monitor, "last.loss>110")
-        wait_until(lambda: drawn(monitor) == list(range(111, 121)))
-        filter_by(monitor, "")
-        group_by(monitor, "width")
-        expect_means(monitor, sampled(sweep, "width", rows), "width")
+def test_a_report_has_the_curves_for_another_filter_and_grouping(page, sweep, tmp_path):
+    monitor, rows = saved(page, tmp_path / "report.html")
+    monitor.open_tab("Overview")
+    expect(remark(monitor)).to_contain_text("only the first 100 of 120 ticked runs")
+    filter_by(monitor, "last.loss>110")
+    wait_until(lambda: drawn(monitor) == list(range(111, 121)))
+    filter_by(monitor, "")
+    group_by(monitor, "width")
+    expect_means(monitor, sampled(sweep, "width", rows), "width")
 
 
-def test_a_report_draws_no_group_of_which_it_has_only_the_best(browser, sweep, tmp_path, monkeypatch):
+def test_a_report_draws_no_group_of_which_it_has_only_the_best(page, sweep, tmp_path, monkeypatch):
     monkeypatch.setattr(wanted, "MOST_OPEN", 5)
     monkeypatch.setattr(wanted, "MOST_IN_REPORT", 70)
-    page, monitor, _ = saved(browser, tmp_path / "report.html")
-    with page:
-        monitor.open_tab("Overview")
-        expect(remark(monitor)).to_contain_text("50 of 120 ticked runs not drawn: this report had no room")
-        expect(monitor.locator(".run-legend .entry")).to_have_count(70)
-        expect(monitor.locator(".run-legend .tally")).to_have_text("70 of 120 runs")
-        filter_by(monitor, "last.loss>110")
-        expect(remark(monitor)).to_contain_text("10 of 10 ticked runs not drawn: this report had no room")
-        expect(monitor.locator(".run-legend .entry")).to_have_count(0)
-        filter_by(monitor, "last.loss<81")
-        group_by(monitor, "half")
-        expect_means(monitor, sweep[sweep["half"] == 0], "half")
-        expect(remark(monitor)).to_contain_text("1 of 2 groups not drawn: this report had no room")
-        expect(monitor.locator(".run-legend .entry")).to_have_count(1)
+    monitor, _ = saved(page, tmp_path / "report.html")
+    monitor.open_tab("Overview")
+    expect(remark(monitor)).to_contain_text("50 of 120 ticked runs not drawn: this report had no room")
+    expect(monitor.locator(".run-legend .entry")).to_have_count(70)
+    expect(monitor.locator(".run-legend .tally")).to_have_text("70 of 120 runs")
+    filter_by(monitor, "last.loss>110")
+    expect(remark(monitor)).to_contain_text("10 of 10 ticked runs not drawn: this report had no room")
+    expect(monitor.locator(".run-legend .entry")).to_have_count(0)
+    filter_by(monitor, "last.loss<81")
+    group_by(monitor, "half")
+    expect_means(monitor, sweep[sweep["half"] == 0], "half")
+    expect(remark(monitor)).to_contain_text("1 of 2 groups not drawn: this report had no room")
+    expect(monitor.locator(".run-legend .entry")).to_have_count(1)

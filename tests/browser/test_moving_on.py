@@ -22,7 +22,7 @@ def test_it_leaves_a_run_that_was_set_aside_before_or_at_its_total(open_notebook
         f"os.environ['TORSH_WIDGET_DIR'] = {str(tmp_path / 'runs')!r}\n"
         f"gates, publishers, steps = {str(gates)!r}, {{}}, 0\ntw.Monitor()",
         TRAINING,
-        own=True,
+        spoils_kernel=True,
     )
     notebook.run(0)
     monitor = notebook.monitor()

@@ -95,13 +95,12 @@ def test_with_no_name_it_leaves_a_paused_run_for_the_next_while_the_cell_runs(op
     expect(monitor.locator(".top .status")).to_have_text("finished")
 
 
-def test_a_report_says_which_metrics_it_lacks(browser, tmp_path):
+def test_a_report_says_which_metrics_it_lacks(page, tmp_path):
     publish("wide", {f"layer{n}/grad": 1.0 for n in range(301)} | {"loss": 1.0, "val/acc": 0.5})
     widget = tw.Monitor("wide")
     widget.save_html(tmp_path / "report.html")
     lacking = len(widget.run.metrics) - 100
     widget.close()
-    page = browser.new_page(offline=True)
     page.goto((tmp_path / "report.html").as_uri())
     monitor = MonitorView(page.locator(".torsh-monitor"))
     monitor.open_tab("Metrics")
@@ -109,4 +108,3 @@ def test_a_report_says_which_metrics_it_lacks(browser, tmp_path):
     expect(monitor.locator(".catalogue .body")).to_contain_text(f"Not in this report: {lacking} more.")
     monitor.element.get_by_label("Search the metrics").fill("layer99/")
     expect(monitor.locator(".catalogue .body")).to_have_text("Not in this report: 1 matching.")
-    page.close()

@@ -18,7 +18,7 @@ def point_at(monitor, panel, step, rank):
     body.hover(position=body.evaluate(script, [step, rank]))
 
 
-def test_hosts_sort_naturally_and_a_cell_says_what_it_is(browser, tmp_path):
+def test_hosts_sort_naturally_and_a_cell_says_what_it_is(page, tmp_path):
     for rank, node in enumerate(["node10", "node8", "node9"]):
         with tw.Publisher("job", rank=rank, world_size=3, node_id=node) as pub:
             for step in range(1000):
@@ -27,27 +27,26 @@ def test_hosts_sort_naturally_and_a_cell_says_what_it_is(browser, tmp_path):
     widget = tw.Monitor("job")
     widget.save_html(tmp_path / "job.html")
     widget.close()
-    with browser.new_page(offline=True) as page:
-        page.goto((tmp_path / "job.html").as_uri())
-        monitor = MonitorView(page.locator(".torsh-monitor"))
-        monitor.open_tab("Ranks")
-        expect(monitor.panel("rank_table")).to_contain_text("last 50 steps, 950–999, at any zoom")
-        monitor.press("host")
-        expect(monitor.locator('td[data-column="host"]')).to_have_text(["node8", "node9", "node10"])
-        expect(monitor.locator('td[data-column="NaN"]:visible')).to_have_text(["loss ×10", "–", "–"])
+    page.goto((tmp_path / "job.html").as_uri())
+    monitor = MonitorView(page.locator(".torsh-monitor"))
+    monitor.open_tab("Ranks")
+    expect(monitor.panel("rank_table")).to_contain_text("last 50 steps, 950–999, at any zoom")
+    monitor.press("host")
+    expect(monitor.locator('td[data-column="host"]')).to_have_text(["node8", "node9", "node10"])
+    expect(monitor.locator('td[data-column="NaN"]:visible')).to_have_text(["loss ×10", "–", "–"])
 
-        wait_until(lambda: monitor.is_drawn("Ranks"))
-        for _ in range(5):
-            monitor.locator(".strip").press("+")
-        wait_until(lambda: monitor.range("heat")[0] > 400)
-        point_at(monitor, "heat", 500.5, 2)
-        tooltip = page.locator(".bk-tooltip-content:visible")
-        expect(tooltip).to_contain_text("500–501")
-        expect(tooltip).to_contain_text("75 ms (mean own time)")
-        monitor.locator(".strip").press("Home")
-        wait_until(lambda: monitor.range("heat")[0] < 0)
-        point_at(monitor, "heat", 995, 1)
-        expect(tooltip).to_contain_text("62.5 ms (mean own time); NaN or ∞ in loss")
+    wait_until(lambda: monitor.is_drawn("Ranks"))
+    for _ in range(5):
+        monitor.locator(".strip").press("+")
+    wait_until(lambda: monitor.range("heat")[0] > 400)
+    point_at(monitor, "heat", 500.5, 2)
+    tooltip = page.locator(".bk-tooltip-content:visible")
+    expect(tooltip).to_contain_text("500–501")
+    expect(tooltip).to_contain_text("75 ms (mean own time)")
+    monitor.locator(".strip").press("Home")
+    wait_until(lambda: monitor.range("heat")[0] < 0)
+    point_at(monitor, "heat", 995, 1)
+    expect(tooltip).to_contain_text("62.5 ms (mean own time); NaN or ∞ in loss")
 
 
 def test_a_live_table_holds_still_under_the_pointer_and_follows_the_zoom(open_notebook):

@@ -232,7 +232,7 @@ def test_names_stay_text_and_hidden_runs_stay_out(report):
     assert ImageColor.getrgb(theme.run_colour(2)) not in colours
 
 
-def test_the_page_its_file_and_the_figure_agree_on_groups(browser, tmp_path):
+def test_the_page_its_file_and_the_figure_agree_on_groups(page, tmp_path):
     shapes = {"a0": range(90), "a1": range(0, 90, 4), "a2": range(50), "b0": range(20), "b1": range(20)}
     for seed, (name, steps) in enumerate(shapes.items()):
         values = noise(len(steps), seed)
@@ -242,13 +242,12 @@ def test_the_page_its_file_and_the_figure_agree_on_groups(browser, tmp_path):
     plot = widget.figure("loss")
     widget.save_html(tmp_path / "groups.html")
     widget.close()
-    with browser.new_page(offline=True) as page:
-        page.goto((tmp_path / "groups.html").as_uri())
-        monitor = MonitorView(page.locator(".torsh-monitor"))
-        monitor.open_tab("Overview")
-        wait_until(lambda: monitor.is_drawn("Overview"))
-        table, words = csv_of(monitor.panel("loss"))[1], svg_of(monitor.panel("loss"))[0]
-        drawn, colours = monitor.curve(source="smooth"), monitor.source("loss", "smooth")["colour"]
+    page.goto((tmp_path / "groups.html").as_uri())
+    monitor = MonitorView(page.locator(".torsh-monitor"))
+    monitor.open_tab("Overview")
+    wait_until(lambda: monitor.is_drawn("Overview"))
+    table, words = csv_of(monitor.panel("loss"))[1], svg_of(monitor.panel("loss"))[0]
+    drawn, colours = monitor.curve(source="smooth"), monitor.source("loss", "smooth")["colour"]
 
     assert table[table["run"] == "a1"]["value"].tolist() == noise(23, 1)
     assert "mean ± 1 SD" in words
@@ -263,19 +262,18 @@ def test_the_page_its_file_and_the_figure_agree_on_groups(browser, tmp_path):
     assert math.isclose(drawn[5], table_of(plot, "lr=1e-5 (3 runs)")["smooth"][5.0], rel_tol=1e-12)
 
 
-def test_a_result_against_a_setting_is_enlarged_and_saved(browser, tmp_path):
+def test_a_result_against_a_setting_is_enlarged_and_saved(page, tmp_path):
     for seed in range(5):
         publish(f"sweep/{seed}", noise(10, seed), lr=10.0**-seed)
     widget = tw.Monitor("sweep/*")
     widget.save_html(tmp_path / "sweep.html")
     widget.close()
-    with browser.new_page(offline=True) as page:
-        page.goto((tmp_path / "sweep.html").as_uri())
-        plot = page.locator(".against")
-        wait_until(lambda: plot.locator(".body").evaluate("(body) => body.plot?.is_idle"))
-        plot.get_by_role("button", name="Enlarge").click()
-        wait_until(lambda: plot.bounding_box() == page.locator('[data-tab="Runs"]').bounding_box())
-        table, words = csv_of(plot)[1].set_index("name"), svg_of(plot)[0]
+    page.goto((tmp_path / "sweep.html").as_uri())
+    plot = page.locator(".against")
+    wait_until(lambda: plot.locator(".body").evaluate("(body) => body.plot?.is_idle"))
+    plot.get_by_role("button", name="Enlarge").click()
+    wait_until(lambda: plot.bounding_box() == page.locator('[data-tab="Runs"]').bounding_box())
+    table, words = csv_of(plot)[1].set_index("name"), svg_of(plot)[0]
     wanted = tw.compare("sweep/*").set_index("name").loc[table.index, table.columns]
     assert table.shape == (5, 2)
     np.testing.assert_allclose(table, wanted.astype(float), rtol=1e-15)

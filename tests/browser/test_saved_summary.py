@@ -20,7 +20,7 @@ def log_steps(pub, steps):
 
 
 def test_the_summary_says_why_the_widget_is_away_and_goes_on_after_a_reload(open_notebook, lab):
-    notebook = open_notebook("import torsh_widget as tw\ntw.Monitor('<b>reloaded')", BUSY, own=True)
+    notebook = open_notebook("import torsh_widget as tw\ntw.Monitor('<b>reloaded')", BUSY)
     summary = notebook.page.locator('pre[class^="torsh-summary"]')
 
     def saved():

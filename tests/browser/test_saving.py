@@ -44,7 +44,7 @@ def test_a_report_works_offline(browser, tmp_path):
 
 
 def test_without_its_kernel_a_saved_notebook_shows_a_summary(open_notebook):
-    notebook = open_notebook("import torsh_widget as tw\ntw.Monitor('kept')", own=True)
+    notebook = open_notebook("import torsh_widget as tw\ntw.Monitor('kept')", spoils_kernel=True)
     summary = notebook.page.locator('pre[class^="torsh-summary"]')
     notebook.run(0)
     expect(notebook.monitor().element).to_be_visible()

@@ -2,7 +2,6 @@
 
 from contextlib import closing
 
-import pytest
 from msgspec.structs import replace
 from playwright.sync_api import expect
 
@@ -14,12 +13,6 @@ from ..ui.test_row_parts import ended_row
 from ..ui.test_standings import search
 from .lab import MonitorView
 from .test_leaderboard import Board, finish
-
-
-@pytest.fixture
-def page(browser):
-    with browser.new_page(offline=True) as page:
-        yield page
 
 
 def board_of(page, path):

@@ -27,16 +27,15 @@ ACROSS_AN_EDGE = """(box) => {
 
 
 @pytest.fixture
-def listed(browser, tmp_path):
+def listed(page, tmp_path):
     """The leaderboard of these rows, of which only the first has curves."""
-    with browser.new_page(offline=True) as page:
 
-        def show(rows, **choices):
-            states = [tw.load(finish("open"))._state]
-            save_report(tmp_path / "rows.html", states, choices, Listing(rows, [rows[0].key], sweep="*"))
-            return board_of(page, tmp_path / "rows.html")
+    def show(rows, **choices):
+        states = [tw.load(finish("open"))._state]
+        save_report(tmp_path / "rows.html", states, choices, Listing(rows, [rows[0].key], sweep="*"))
+        return board_of(page, tmp_path / "rows.html")
 
-        yield show
+    return show
 
 
 def test_the_filter_its_menu_and_the_header_count_the_word_that_the_table_shows(listed):

@@ -47,12 +47,11 @@ def test_runs_come_while_the_cell_trains_them_and_one_opens_when_it_ends(open_no
     wait_until(lambda: losses(monitor) == [1, 2, 3])
 
 
-def test_a_report_of_a_pattern_opens_a_run_in_trouble_and_leads_back(browser, tmp_path):
+def test_a_report_of_a_pattern_opens_a_run_in_trouble_and_leads_back(page, tmp_path):
     for name, floor in (("<b>a", 0.3), ("b", 0.1)):
         train(f"sweep/{name}", floor)
     train("sweep/<i>nan", 0.5, diverges=True)
     assert not main(["report", "sweep/*", "-o", str(tmp_path / "report.html")])
-    page = browser.new_page(offline=True)
     page.goto((tmp_path / "report.html").as_uri())
     monitor = MonitorView(page.locator(".torsh-monitor"))
     expect(monitor.locator(".top .position")).to_have_text("3 runs: 1 diverged, 2 finished")
@@ -65,4 +64,3 @@ def test_a_report_of_a_pattern_opens_a_run_in_trouble_and_leads_back(browser, tm
     monitor.locator(".figures").get_by_role("button", name="sweep/b").click()
     wait_until(lambda: losses(monitor) == [0.1 + 4 / 120])
     assert not monitor.locator(".failure:not(:empty)").count()
-    page.close()

@@ -25,7 +25,7 @@ ENVIRONMENT = {
 # Pages outside the how-tos that make runs of their own, with the number of losses in each.
 PUBLISHED = {
     "README.md": {"resnet": 30},
-    "docs/tour.md": {"first": 400, "second": 400, "demo": 500},
+    "docs/tour.md": {"first": 400, "second": 400, "demo": 200},
     "docs/reference/json.md": {},
     "docs/reference/publisher.md": {"resnet": 30},
     "docs/reference/steps.md": {},

@@ -9,6 +9,7 @@ import sysconfig
 import tarfile
 import venv
 import zipfile
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -23,6 +24,7 @@ pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[2]
 HOOK = "torsh_widget_run.pth"
+DEMO = ["torsh-widget", "demo", "--workers=2", "--steps=30"]
 PACKAGED = {
     str(path.relative_to(ROOT))
     for path in (ROOT / "torsh_widget").rglob("*")
@@ -77,32 +79,47 @@ def test_the_wheel_and_the_sdist_hold_the_javascript_and_the_types(dist):
         assert {name.partition("/")[2] for name in sdist.getnames()} >= PACKAGED
 
 
-@pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_installed_with_no_node_the_demo_and_the_widget_work(origin, clone, dist, lab_and_browser, tmp_path):
-    lab, browser = lab_and_browser
-    home = tmp_path / "environment"
+def install(source, home, env):
+    """Makes an environment with no Node. Returns a function that runs a command in it."""
     venv.create(home, symlinks=True)
     next(home.glob("lib/*/site-packages")).joinpath("borrowed.pth").write_text(sysconfig.get_path("purelib"))
     (home / "bin" / "git").symlink_to(shutil.which("git"))
-    env = os.environ | lab.shared | {"PATH": str(home / "bin"), "PYTHONPATH": ""}
-    options = {"env": env, "cwd": tmp_path}
-
-    source = next(dist.glob("*.whl")) if origin == "wheel" else f"git+{clone.as_uri()}"
+    run_there = partial(run, env=env | paths_of(home), cwd=home.parent)
     offline = ["--no-index", "--no-deps", "--no-build-isolation", "--disable-pip-version-check"]
-    run("python", "-m", "pip", "install", "--ignore-installed", *offline, source, **options)
-    assert "finished" in run("torsh-widget", "demo", "--name", origin, "--workers=2", "--steps=30", **options)
+    run_there("python", "-m", "pip", "install", "--ignore-installed", *offline, source)
+    return run_there
+
+
+def paths_of(home):
+    return {"PATH": str(home / "bin"), "PYTHONPATH": ""}
+
+
+def test_git_installs_the_very_files_of_the_wheel_and_the_demo_works(clone, dist, tmp_path):
+    home = tmp_path / "environment"
+    run_there = install(f"git+{clone.as_uri()}", home, os.environ)
+    packages = next(home.glob("lib/*/site-packages"))
+    with zipfile.ZipFile(next(dist.glob("*.whl"))) as wheel:
+        for name in wheel.namelist():
+            assert ".dist-info/" in name or (packages / name).read_bytes() == wheel.read(name), name
+    assert "finished" in run_there(*DEMO)
+
+
+def test_installed_with_no_node_the_demo_and_the_widget_work(dist, lab_and_browser, tmp_path):
+    lab, browser = lab_and_browser
+    home = tmp_path / "environment"
+    run_there = install(next(dist.glob("*.whl")), home, os.environ | lab.shared)
+    assert "finished" in run_there(*DEMO)
 
     kernel = lab.root.parent / "data" / "kernels" / "python3"
     kernel.mkdir(parents=True, exist_ok=True)
     argv = [str(home / "bin" / "python"), "-m", "ipykernel_launcher", "-f", "{connection_file}"]
-    paths = {name: env[name] for name in ("PATH", "PYTHONPATH")}
-    spec = {"argv": argv, "display_name": "Installed", "language": "python", "env": paths}
+    spec = {"argv": argv, "display_name": "Installed", "language": "python", "env": paths_of(home)}
     (kernel / "kernel.json").write_text(json.dumps(spec))
-    notebook = Notebook(browser, lab, lab.write([f"import torsh_widget as tw\ntw.Monitor({origin!r})"]))
+    notebook = Notebook(browser, lab, lab.write(["import torsh_widget as tw\ntw.Monitor('demo')"]))
     try:
         notebook.run(0)
         assert Path(notebook.evaluate("tw.__file__")).is_relative_to(home)
         expect(notebook.monitor().locator(".status")).to_contain_text("finished", timeout=60_000)
-        assert wait_until(notebook.monitor().curve) == tw.load(origin, dir=lab.runs).series("loss").to_dict()
+        assert wait_until(notebook.monitor().curve) == tw.load("demo", dir=lab.runs).series("loss").to_dict()
     finally:
         notebook.close()
