@@ -4,6 +4,7 @@ import signal
 import stat
 import sys
 import threading
+import warnings
 from collections import defaultdict
 from contextlib import suppress
 
@@ -106,6 +107,16 @@ def no_cache_at_home(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TORSH_WIDGET_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(autouse=True, scope="module")
+def lasting_objects_are_not_searched():
+    """Tests import large libraries too, after those that `pytest_collection` sets aside."""
+    yield
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ResourceWarning)  # it would fail whichever test came last
+        gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

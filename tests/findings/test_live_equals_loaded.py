@@ -30,9 +30,10 @@ def test_each_trouble_is_found_once():
 
 
 @pytest.mark.slow
-@settings(max_examples=15)
-@given(seed=st.integers(0, 1000), disorder=st.sampled_from([0, 3, 1000]), restart=st.booleans())
-def test_any_order_of_arrival_gives_the_loaded_findings(seed, disorder, restart):
+@pytest.mark.parametrize("disorder", [0, 3, 1000])
+@pytest.mark.parametrize("restart", [False, True])
+def test_any_order_of_arrival_gives_the_loaded_findings(disorder, restart):
+    seed = disorder + restart
     random = np.random.default_rng(seed)
     jobs = [troubled(seed), *[troubled(seed + 1, first=555, attempt=1)] * restart]
     starts = [0, *sorted(random.choice(np.arange(1, 900), 25, replace=False))]

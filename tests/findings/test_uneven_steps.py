@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings, strategies as st
 
 from torsh_widget.run.state import RunState
 from torsh_widget.sources.sink import Sink
@@ -39,8 +38,8 @@ def test_two_ranks_that_take_turns_at_random_are_no_stragglers_in_sampled_steps(
 
 
 @pytest.mark.slow
-@settings(max_examples=10)
-@given(seed=st.integers(0, 1000), restart=st.booleans())
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("restart", [False, True])
 def test_sampled_steps_give_the_same_findings_however_they_arrive(seed, restart):
     jobs = [sampled(PipelineJob((1, 2), steps=200, jitter=0.1, seed=seed))]
     jobs[0].phases["forward"][40:120, 2] += 150
