@@ -1,13 +1,16 @@
 """What the callbacks share, with a plain loop in a framework's place."""
 
+import queue
 import subprocess
 import sys
+import threading
 from collections import UserDict
 from types import SimpleNamespace
 
 import pytest
 
 import torsh_widget as tw
+from torsh_widget.integrations import loop_exit
 from torsh_widget.integrations.interception import Interception
 from torsh_widget.integrations.recorder import Recorder
 
@@ -109,6 +112,31 @@ with contextlib.suppress(ValueError):
 """
     subprocess.run([sys.executable, "-c", script], check=True)
     assert "fit was ended by an exception" in tw.load("job").error
+
+
+def test_a_loop_in_its_generators_is_never_taken_to_have_ended(monkeypatch, request):
+    """A generator's frame has no caller once it yields, which it may do while the stack is being read."""
+    reading, failures = queue.SimpleQueue(), []
+
+    def let_the_loop_run(frame, event, _):
+        if frame.f_code.co_name != "_poll" and frame.f_globals is not vars(threading):
+            reading.put(resumed := threading.Event())
+            resumed.wait(0.05)
+
+    def batches():
+        while True:
+            yield reading.get()
+
+    monkeypatch.setattr(loop_exit, "_POLL_SECONDS", 0.001)
+    threading.setprofile(let_the_loop_run)
+    request.addfinalizer(lambda: threading.setprofile(None))
+    watch = loop_exit.LoopExitWatch(sys._getframe(), failures.append)
+    for _ in range(200):
+        next(batches()).set()  # each generator is gone once it has given its item
+        if failures:
+            break
+    watch.dismiss()
+    assert not failures
 
 
 _ENDS_AT_EXIT = """

@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Callable
 from types import FrameType
 
-from ..worker.interface import innermost_frame
+from ..worker.interface import is_running
 
 __all__: list[str] = []
 
@@ -62,13 +62,11 @@ class LoopExitWatch:
 
     def _poll(self) -> None:
         while not self._dismissed.wait(_POLL_SECONDS):
-            top = innermost_frame(self._trainer)
-            if top is None or all(frame is not self._loop for frame, _ in traceback.walk_stack(top)):
+            if not is_running(self._loop, self._trainer):
                 if self._find_error() is None:  # it may be on its way up to the prompt
                     self._dismissed.wait(_POLL_SECONDS)
                 self.give_up()
                 return
-            del top
 
     def _find_error(self) -> BaseException | None:
         """The exception that left the loop, if it is being handled or has reached the prompt."""

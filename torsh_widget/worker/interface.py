@@ -5,7 +5,7 @@ from collections.abc import Callable
 from ..protocol.time_use import VALIDATION
 from .about.info import driver_info
 from .exits import fatal_error, is_failure, traceback_to
-from .health.frames import innermost_frame
+from .health.frames import is_running
 from .launcher import is_disabled, is_set
 from .naming import coming_attempt, generated_name, unused_name
 from .options import publisher_options
@@ -40,9 +40,9 @@ __all__ = [
     "generated_name",
     "has_happened",
     "holds_media",
-    "innermost_frame",
     "is_disabled",
     "is_failure",
+    "is_running",
     "is_set",
     "library_of",
     "may_sample",

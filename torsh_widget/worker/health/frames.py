@@ -8,6 +8,7 @@ off, and the stack is that of one instant.
 
 import gc
 import sys
+from collections.abc import Iterator
 from functools import partial
 from itertools import accumulate, chain, repeat, takewhile
 from operator import attrgetter, is_not, methodcaller
@@ -23,15 +24,18 @@ _is_not_false = partial(is_not, False)
 
 def calls_of(thread: int) -> list[Call]:
     """The innermost first. Empty if there is no such thread."""
-    innermost = map(methodcaller("get", thread), map(_call, [sys._current_frames]))
-    frames = takewhile(bool, accumulate(chain(innermost, repeat("f_back")), getattr))
-    calls: list[Call] = _uncollected(partial(list, map(_code_and_line, frames)))
+    calls: list[Call] = _uncollected(partial(list, map(_code_and_line, _frames_of(thread))))
     return calls
 
 
-def innermost_frame(thread: int) -> FrameType | None:
-    frame: FrameType | None = _uncollected(sys._current_frames).get(thread)
-    return frame
+def is_running(frame: FrameType, thread: int) -> bool:
+    """Whether `frame` is on that thread's stack."""
+    return id(frame) in _uncollected(partial(list, map(id, _frames_of(thread))))
+
+
+def _frames_of(thread: int) -> Iterator[FrameType]:
+    innermost = map(methodcaller("get", thread), map(_call, [sys._current_frames]))
+    return takewhile(bool, accumulate(chain(innermost, repeat("f_back")), getattr))
 
 
 def thread_ids() -> list[int]:
