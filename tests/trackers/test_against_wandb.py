@@ -33,10 +33,12 @@ def both(tmp_path_factory):
         environment = os.environ | offline | {"PYTHONPATH": str(Path(tw.__file__).parents[1])}
         subprocess.run([sys.executable, wandb_script.__file__], env=environment, check=True)
         seen = wandb_script.train(wandb)
+        with pytest.warns(tw.TorshWidgetWarning):
+            read = json.dumps(wandb_script.read_back(wandb)), Path("read.json").read_text()
         real = json.loads(Path("real.json").read_text())
         history = {name: {int(s): v for s, v in row.items()} for name, row in real["history"].items()}
         runs = {"stand-in": tw.load("p/n"), "tap": tw.load("tapped")}
-    return SimpleNamespace(seen=seen, real_seen=real["seen"], history=history, runs=runs)
+    return SimpleNamespace(seen=seen, real_seen=real["seen"], history=history, runs=runs, read=read)
 
 
 @pytest.fixture(params=["stand-in", "tap"])
@@ -47,6 +49,11 @@ def run(both, request):
 def test_the_script_reads_back_the_same(both):
     assert Path(both.seen["dir"]).is_dir()
     assert both.seen | {"dir": None} == both.real_seen | {"dir": None}
+
+
+def test_settings_and_results_come_back_as_plain_as_from_wandb(both):
+    ours, theirs = map(json.loads, both.read)
+    assert ours == theirs
 
 
 def test_every_number_is_at_the_step_where_wandb_has_it(both):

@@ -1,5 +1,7 @@
+import argparse
 import copy
 import dataclasses
+import json
 import os
 import pickle
 import random
@@ -142,24 +144,25 @@ def test_a_disabled_run_serves_the_script_and_stores_nothing(monkeypatch, runs_d
     assert not runs_dir.exists()
 
 
-def test_the_script_reads_its_own_settings_back_unchanged():
+def test_the_script_reads_plain_settings_back_and_the_run_has_no_secret():
     @dataclasses.dataclass
     class Given:
         betas: tuple = (0.9, 0.99)
         data: Path = Path("data")
         hub_token: str = "not-for-the-run"
-        act: object = np.tanh
+        act: object = Path
 
     with wandb.init(project="p", name="n", config=Given()):
-        wandb.config.update({"sizes": [1]})
+        wandb.config.update({"sizes": [1], "db": argparse.Namespace(port=1, password="hidden")})
         wandb.config.sizes.append(2)
         for config in (wandb.config, copy.deepcopy(wandb.config), pickle.loads(pickle.dumps(wandb.config))):
-            assert {**config} == vars(Given()) | {"sizes": [1, 2]}
+            assert json.loads(json.dumps({**config})) == {**config}
+            assert (config.betas, config.data, config.hub_token) == ([0.9, 0.99], "data", "not-for-the-run")
         assert (
             getattr(wandb.config, "absent", "default") == wandb.config.get("absent", "default") == "default"
         )
     stored = tw.load("p/n").config
-    assert ("hub_token" in stored, stored["sizes"]) == (False, [1, 2])
+    assert ("hub_token" in stored, stored["sizes"], stored["db"]) == (False, [1, 2], {"port": 1})
 
 
 def test_settings_come_from_wandbs_files_and_a_sweep_has_the_last_word(monkeypatch):

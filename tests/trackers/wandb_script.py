@@ -1,6 +1,8 @@
 """One script for the real wandb and for the stand-in. Run as a program, it uses the real one, tapped."""
 
 import argparse
+import datetime
+import enum
 import json
 import struct
 from pathlib import Path
@@ -9,6 +11,38 @@ import numpy as np
 import torch
 
 PICTURE = np.arange(5 * 7 * 3, dtype=np.uint8).reshape(5, 7, 3)
+
+
+def odd_values():
+    """wandb makes them plain, and a script may rely on that."""
+    return {
+        "path": Path("out"),
+        "count": np.int64(3),
+        "pair": (1, {2}),
+        "choice": enum.Enum("Choice", "first").first,
+        "day": datetime.date(2020, 1, 2),
+        "array": np.arange(3),
+        "tensor": torch.tensor(0.5, requires_grad=True),
+        "tensors": [torch.tensor([1.0, 2.0])],
+    }
+
+
+def read_back(wandb):
+    """It has to be fit for JSON."""
+    settings = odd_values() | {"device": torch.device("cpu"), "layer": torch.nn.ReLU}
+    with wandb.init(project="p", name="odd", config=settings) as run:
+        run.summary.update(odd_values())
+        run.log({"list": [1, 2], "nested": {"text": "a"}})
+        artifact = wandb.Artifact("model", type="model", metadata={"epoch": 1})
+        with artifact.new_file("weights/model.pt", mode="wb") as file:
+            torch.save(dict(run.config), file)
+        return {
+            "config": dict(run.config),
+            "summary": {name: run.summary[name] for name in [*odd_values(), "list"]},
+            "text": run.summary["nested"]["text"],
+            "has times": run.summary["_timestamp"] > run.summary["_runtime"] >= 0,
+            "artifact": [artifact.name, artifact.type, artifact.metadata],
+        }
 
 
 def train(wandb):
@@ -92,6 +126,7 @@ if __name__ == "__main__":
     import torsh_widget as tw
     from torsh_widget.integrations.taps import tap_wandb
 
+    Path("read.json").write_text(json.dumps(read_back(wandb)))
     with tw.Publisher("tapped") as pub:
         tap_wandb(wandb, lambda: pub)
         seen = train(wandb)

@@ -12,7 +12,7 @@ from ...worker.media.text import Text
 from .unserved import Unserved, guarded, warn_unserved
 
 _WANDBS_OWN = ("_step", "_runtime", "_timestamp", "_wandb")  # wandb overwrites these
-_LONGEST_PLAIN_ARRAY = 32  # wandb makes a histogram of a longer one
+LONGEST_PLAIN_ARRAY = 32  # wandb makes a histogram of a longer one
 _DEEPEST = 32
 
 
@@ -64,7 +64,7 @@ def _take_value(value: Any) -> Any:
         return value
     if (item := _as_item(value)) is not value or item is None:
         return item
-    return Histogram(value) if math.prod(getattr(value, "shape", ())) > _LONGEST_PLAIN_ARRAY else value
+    return Histogram(value) if math.prod(getattr(value, "shape", ())) > LONGEST_PLAIN_ARRAY else value
 
 
 def _as_item(value: Any) -> Any:

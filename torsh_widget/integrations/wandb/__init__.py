@@ -10,6 +10,7 @@ from typing import Any
 from ...errors import TorshWidgetError
 from ..trackers.unserved import Unserved, guarded, warn_unserved, warner
 from ..trackers.wandb_metrics import Metric
+from .artifacts import Artifact as Artifact
 from .configs import Config, settings_in, settings_of_run
 from .data_types import Histogram, Html, Image, Table
 from .options import Settings, generate_id, init_options

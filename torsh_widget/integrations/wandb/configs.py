@@ -1,13 +1,15 @@
-"""`wandb.config`. Scripts train on what they read from it, so it holds their own values."""
+"""`wandb.config`. Scripts train on what they read from it, so it holds what wandb's would."""
 
 import dataclasses
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping
+from enum import Enum
 from typing import Any
 
 import yaml
 
 from ...worker.interface import plain_config
+from .plain import plain, text_of
 
 _DEFAULTS_FILE = "config-defaults.yaml"
 
@@ -29,14 +31,7 @@ def settings_in(source: Any) -> dict[str, Any]:
     else:
         names = [*plain_config(source), *(name for name in getattr(source, "__dict__", ()) if name[0] != "_")]
         items = {name: getattr(source, name) for name in names if hasattr(source, name)}
-    return {str(name).strip("-"): _detached(value) for name, value in items.items()}
-
-
-def _detached(value: Any, depth: int = 32) -> Any:
-    """As in wandb, a later change to the script's own dicts and lists does not show here."""
-    if type(value) is dict and depth:
-        return {key: _detached(item, depth - 1) for key, item in value.items()}
-    return [_detached(item, depth - 1) for item in value] if type(value) is list and depth else value
+    return {str(name).strip("-"): value for name, value in items.items()}
 
 
 def _in_file(path: str | os.PathLike[str]) -> dict[str, Any]:
@@ -67,17 +62,36 @@ class Config(Mapping[str, Any]):
 
     _items: dict[str, Any]
     _fixed: dict[str, Any]
+    _objects: dict[str, Any]  # by the text that stands for each
     _tell: Callable[[dict[str, Any]], None] | None
 
     def __init__(self, settings: dict[str, Any] | None = None, fixed: dict[str, Any] | None = None) -> None:
-        vars(self).update(_items=(settings or {}) | (fixed or {}), _fixed=fixed or {}, _tell=None)
+        vars(self).update(_items={}, _fixed=fixed or {}, _objects={}, _tell=None)
+        self._take((settings or {}) | self._fixed)
+
+    def _take(self, settings: dict[str, Any]) -> None:
+        self._items.update({name: plain(value, self._text_for) for name, value in settings.items()})
+
+    def _text_for(self, value: object) -> Any:
+        text = text_of(value)
+        if isinstance(text, str) and not isinstance(value, Enum | bytes):
+            self._objects[text] = value
+        return text
+
+    def _to_record(self, value: Any, depth: int = 64) -> Any:
+        """The run gets an object in place of its text, to store its settings one by one and no secret."""
+        if type(value) is dict and depth:
+            return {key: self._to_record(item, depth - 1) for key, item in value.items()}
+        if type(value) is list and depth:
+            return [self._to_record(item, depth - 1) for item in value]
+        return self._objects.get(value, value) if type(value) is str else value
 
     def update(self, d: Any = None, allow_val_change: bool | None = None, **more: Any) -> None:
         given = settings_in(d) | more
         changed = {name: value for name, value in given.items() if name not in self._fixed}
-        self._items.update(changed)
+        self._take(changed)
         if self._tell is not None:
-            self._tell(changed)
+            self._tell({name: self._to_record(self._items[name]) for name in changed})
 
     def setdefaults(self, d: Any) -> None:
         self.update({name: value for name, value in settings_in(d).items() if name not in self._items})
@@ -85,7 +99,7 @@ class Config(Mapping[str, Any]):
     def persist(self) -> None:
         """Record changes that were made inside a list or a dict."""
         if self._tell is not None:
-            self._tell(self._items)
+            self._tell(self._to_record(self._items))
 
     def as_dict(self) -> dict[str, Any]:
         return dict(self._items)

@@ -88,7 +88,7 @@ class Run:
 
     def _open(self) -> None:
         placing = {name: value for name, value in ((_GROUP, self.group), (_JOB_TYPE, self.job_type)) if value}
-        config = self.config.as_dict() | placing
+        config = self.config._to_record(self.config.as_dict()) | placing
         self._pub = pub = Publisher(self._identity.full_name, config=config, tags=self._tags)
         self._identity.store()
         WorkerHandle(pub).expect_no_other_ranks()
@@ -198,8 +198,9 @@ class Run:
             self._record(values | self._watch.take(), placed)
             self.summary._note_logged(values)
             if placed >= before:
-                texts = {name: value for name, value in data.items() if isinstance(value, str)}
-                self.summary._values.update(texts, _step=placed)
+                now = time.time()
+                self.summary._values.update(_step=placed, _timestamp=now, _runtime=now - self.start_time)
+                self.summary._note_others(data)
                 self._in_step.update(values)
                 if self._counter.step > placed:
                     self._end_step(placed)

@@ -1,16 +1,21 @@
 """`wandb.summary`: each name's last value, what `define_metric` asks for, and what the script sets."""
 
+import copy
+import datetime
 import math
+import os
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from dataclasses import dataclass
+from enum import Enum
 from typing import Any
 
 from ...worker.interface import Deferred, Flattened, Publisher, holds_media, library_of
 from ..trackers.unserved import Unserved, warn_unserved, warner
 from ..trackers.wandb_metrics import Metric
-from ..trackers.wandb_rows import WandbType
+from ..trackers.wandb_rows import LONGEST_PLAIN_ARRAY, WandbType
+from .plain import is_array, plain, text_of
 
 
 @dataclass
@@ -68,12 +73,13 @@ class Summary(MutableMapping[str, Any]):
     _definitions: Definitions
     _values: dict[str, Any]
     _stored: set[str]
+    _unread: set[str]  # their values may hold tensors, which are read only when asked for
     _on_device: deque[Deferred]
     _publisher: Callable[[], Publisher | None]
 
     def __init__(self, publisher: Callable[[], Publisher | None] = lambda: None) -> None:
         vars(self).update(_totals={}, _definitions=Definitions(), _values={}, _stored=set())
-        vars(self).update(_on_device=deque(), _publisher=publisher)
+        vars(self).update(_on_device=deque(), _unread=set(), _publisher=publisher)
 
     def _go_on_from(self, totals: dict[str, Totals], stored: dict[str, Any]) -> None:
         self._totals.update(totals)
@@ -111,6 +117,23 @@ class Summary(MutableMapping[str, Any]):
             if (deferred := flat.deferred()) is not None:
                 self._on_device.append(deferred)
 
+    def _note_others(self, data: Mapping[str, Any], prefix: str = "", depth: int = 32) -> None:
+        """What was logged and is no number can be read back too."""
+        for key, value in data.items():
+            if isinstance(value, float | int) or value is None:
+                continue
+            if isinstance(value, Mapping) and depth:
+                self._note_others(value, f"{prefix}{key}/", depth - 1)
+            elif (
+                isinstance(value, str | list | tuple | WandbType)
+                or 1 < (math.prod(value.shape) if is_array(value) else 0) <= LONGEST_PLAIN_ARRAY
+            ):
+                self._keep(f"{prefix}{key}", value)
+
+    def _keep(self, name: str, value: Any) -> None:
+        self._values[name] = _copy_of_value(value)
+        self._unread.add(name)
+
     def _catch_up(self, seconds: float = math.inf) -> None:
         """Take the values that a device has computed, or does within this time."""
         deadline = time.monotonic() + seconds
@@ -138,7 +161,7 @@ class Summary(MutableMapping[str, Any]):
 
     def _store(self, name: str, value: Any) -> None:
         self._values[name] = value
-        if isinstance(value, WandbType | Unserved) or holds_media(value) or "wandb" in library_of(value):
+        if _is_media(value):
             warn_unserved("putting media in wandb.summary", "they are left out. Log them")
         elif (pub := self._publisher()) is not None:
             self._stored.add(name)
@@ -147,12 +170,16 @@ class Summary(MutableMapping[str, Any]):
     def __setitem__(self, name: str, value: Any) -> None:
         self._catch_up(0)
         self._store(name, value)
+        self._keep(name, value)
 
     __setattr__ = __setitem__
 
     def __getitem__(self, name: str) -> Any:
         self._catch_up()
         if name in self._values:
+            if name in self._unread:
+                self._unread.discard(name)
+                self._values[name] = plain(self._values[name], _read_back)
             return self._values[name]
         start = f"{name}/"  # it may have been logged as a dict
         inner = dict.fromkeys(
@@ -192,6 +219,32 @@ class Summary(MutableMapping[str, Any]):
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy, as in a checkpoint, belongs to no run."""
         return _copy_of, (dict(self),)
+
+
+def _is_media(value: object) -> bool:
+    return isinstance(value, WandbType | Unserved) or holds_media(value) or "wandb" in library_of(value)
+
+
+def _copy_of_value(value: Any, depth: int = 32) -> Any:
+    """A later change to the script's own lists and tensors does not show here. It waits for no device."""
+    if isinstance(value, WandbType):
+        return {"_type": type(value).__name__.lower()}  # wandb keeps only a description too
+    if isinstance(value, dict) and depth:
+        return {key: _copy_of_value(item, depth - 1) for key, item in value.items()}
+    if isinstance(value, list | tuple) and depth:
+        return [_copy_of_value(item, depth - 1) for item in value]
+    if is_array(value):
+        value = value.detach() if hasattr(value, "detach") else value
+        if math.prod(value.shape) <= LONGEST_PLAIN_ARRAY:
+            return value.clone() if hasattr(value, "clone") else copy.copy(value)
+    return value
+
+
+def _read_back(value: Any) -> Any:
+    """An object that wandb would have refused stays as it is."""
+    if isinstance(value, Enum | bytes | os.PathLike | datetime.date):
+        return text_of(value)
+    return value.tolist() if is_array(value) else value
 
 
 def _copy_of(values: Mapping[str, Any]) -> Summary:
