@@ -27,8 +27,23 @@ def model():
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
-def test_a_copy_can_be_scripted(model):
-    assert torch.jit.script(copy.deepcopy(model))(torch.ones(4)) == model(torch.ones(4))
+@pytest.mark.parametrize("taken", [copy.deepcopy, lambda model: model], ids=["a copy", "itself"])
+def test_it_can_be_scripted(model, taken):
+    assert torch.jit.script(taken(model))(torch.ones(4)) == model(torch.ones(4))
+
+
+@pytest.mark.filterwarnings("error", "ignore::DeprecationWarning")
+def test_a_trace_is_no_part_of_a_step():
+    model = nn.Sequential(nn.Linear(4, 1))
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+    with tw.Publisher("traced") as pub:
+        tw.watch(pub, model, optimizer)
+        for _ in range(4):
+            torch.jit.trace(model, torch.ones(2, 4))
+            optimizer.zero_grad()
+            model(torch.ones(8, 4)).sum().backward()
+            optimizer.step()
+    assert list(tw.load("traced").series("samples")) == [8] * 4
 
 
 @needs_torch("2.5", "safe_globals")

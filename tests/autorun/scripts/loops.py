@@ -48,6 +48,22 @@ def plain():
 
 
 @scenario
+def traced_first():
+    """As `SummaryWriter.add_graph` does it."""
+    model, optimizer = setup()
+    graph = torch.jit.trace(model.eval(), torch.ones(2, 4)).inlined_graph
+    losses = [update(model.train(), optimizer) for _ in range(3)]
+    return {"loss": losses, "state": state(model), "graph": [node.kind() for node in graph.nodes()]}
+
+
+@scenario
+def scripted_first():
+    model = torch.jit.script(network())
+    optimizer = SGD(model.parameters(), lr=0.01)
+    return {"loss": [update(model, optimizer) for _ in range(3)], "state": state(model)}
+
+
+@scenario
 def early_stopping():
     (model, optimizer), losses = setup(), []
     for step in range(1000):

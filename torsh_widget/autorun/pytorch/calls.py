@@ -12,7 +12,7 @@ from torch.nn import Module
 from torch.optim import Optimizer
 
 from ...integrations.pytorch import patches
-from ...integrations.pytorch.hooks import optimizer_hook, runs_uncompiled, taken_off, uncompiled
+from ...integrations.pytorch.hooks import optimizer_hook, runs_uncompiled, uncompiled
 from ...integrations.pytorch.torch_names import LoaderIterator, is_compiling
 from ..process import process
 from ..wrapping import harmless
@@ -85,7 +85,6 @@ def _install() -> None:
         _wrap(LoaderIterator, "__next__", _around_fetch)
     _wrap(Optimizer, "zero_grad", _preceded(_tell(Loop.note_clearing)))
     _wrap(torch.serialization, "_save", _preceded(_tell(Loop.note_saving)))
-    _wrap(torch.jit._recursive, "create_script_module", _around_scripting)
     _wrap(Module, "load_state_dict", _preceded(_tell(Loop.note_loading)))
     patches.on_scaling.append(uncompiled(_tell(Loop.note_scaling)))
     process.on_exit.append(_tell(Loop.conclude))
@@ -135,11 +134,3 @@ def _around_fetch(run: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         raise
     _after_fetch(args[0], batch, perf_counter() - began)
     return batch
-
-
-def _around_scripting(run: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-    """TorchScript would try to compile the watch's hooks, which the script cannot know to remove."""
-    if not (args and isinstance(args[0], Module)):
-        return run(*args, **kwargs)
-    with taken_off(args[0]):
-        return run(*args, **kwargs)

@@ -14,7 +14,7 @@ import torch
 from torch.nn import Module
 
 from ...integrations.pytorch.hooks import uncompiled
-from ...integrations.pytorch.torch_names import is_compiling
+from ...integrations.pytorch.torch_names import is_compiling, is_tracing
 
 _MOST_CALLS = 300  # each changes a class twice, which costs Python its caches
 
@@ -31,7 +31,7 @@ class Scout:
         @uncompiled
         def enter(module: Module) -> None:
             self._settle(1)
-            if self._calls_left and torch.is_grad_enabled():
+            if self._calls_left and torch.is_grad_enabled() and not is_tracing():
                 self._calls_left -= 1
                 sight(module)
 

@@ -4,14 +4,14 @@ import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from functools import partial
+from functools import partial, wraps
 from importlib import import_module
 from types import CodeType
 from typing import Any
 
 import torch
 
-from .torch_names import is_compiling, without_compiler
+from .torch_names import is_compiling, is_tracing, without_compiler
 
 
 def uncompiled(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -24,8 +24,8 @@ class ModuleHook:
         self._action = action if _HOOKS_RUN_UNCOMPILED else uncompiled(action)
 
     def __call__(self, *arguments: Any) -> None:
-        # Inside a traced graph it does nothing, so that it never breaks one.
-        if not is_compiling():
+        # It would break a compiled graph, and its work would become part of a traced one.
+        if not (is_compiling() or is_tracing()):
             self._action(*arguments)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -38,9 +38,19 @@ def leave_out_of_copies(hooks: "OrderedDict[int, Any]") -> None:
     vars(hooks)["__reduce_ex__"] = partial(_without_ours, weakref.ref(hooks))
 
 
+def with_hooks_off(script: Callable[..., Any]) -> Callable[..., Any]:
+    """For a function that compiles a module with TorchScript, which would try to compile our hooks too."""
+
+    @wraps(script)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        with _taken_off(args[0]) if args and isinstance(args[0], torch.nn.Module) else nullcontext():
+            return script(*args, **kwargs)
+
+    return call
+
+
 @contextmanager
-def taken_off(model: torch.nn.Module) -> Iterator[None]:
-    """For as long as something that cannot bear our hooks looks at the model."""
+def _taken_off(model: torch.nn.Module) -> Iterator[None]:
     every = [hooks for one in model.modules() for hooks in (one._forward_pre_hooks, one._forward_hooks)]
     before = [
         (hooks, hooks.copy()) for hooks in every if any(isinstance(h, ModuleHook) for h in hooks.values())

@@ -63,7 +63,7 @@ def core_of(module: Module) -> Module:
     """As `innermost`, and also inside the other wrappers that add a part to its parameters' names."""
     if isinstance(module, DistributedDataParallel | torch.nn.DataParallel):
         return core_of(module.module)
-    wrapped = _WRAPPED & module._modules.keys()
+    wrapped = _WRAPPED.intersection(module._modules.keys())  # a list in TorchScript
     inner = module._modules[next(iter(wrapped))] if wrapped else None
     return module if inner is None else core_of(inner)
 

@@ -16,7 +16,7 @@ import torch
 from torch.utils.hooks import RemovableHandle
 
 from . import saved_hooks
-from .hooks import runs_uncompiled, uncompiled
+from .hooks import runs_uncompiled, uncompiled, with_hooks_off
 from .optimizer_hooks import announcing, unhooked_kinds
 from .torch_names import GradScaler, before_any_optimizer, is_compiling
 
@@ -96,6 +96,7 @@ def _install_all(streams: bool) -> None:
     with _lock:
         for target, method in _AROUND.items():
             _install(target, _around, method)
+        _install("torch.jit._recursive:create_script_module", with_hooks_off)
         follow_scalers()
         follow_unhooked_optimizers()
         if not saved_hooks.PYTORCH_TELLS:

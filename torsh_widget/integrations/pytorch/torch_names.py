@@ -46,6 +46,9 @@ is_compiling: Callable[[], bool] = find(
     cost="a compiled model's graph may break at the watch's hooks",
     otherwise=lambda: False,
 )
+is_tracing: Callable[[], bool] = find(
+    "torch._C:_is_tracing", cost="torch.jit.trace may record the watch's hooks", otherwise=lambda: False
+)
 without_compiler: Callable[[Callable[..., Any]], Callable[..., Any]] = find(
     "torch.compiler:disable", cost="a compiled model may not be timed", otherwise=_wrapped
 )

@@ -26,7 +26,8 @@ class Entry(NamedTuple):
 
     def tensor(self) -> Tensor | None:
         owner = self.owner()
-        return None if owner is None else owner._parameters.get(self.key)
+        # TorchScript has a mapping of its own here, with no `get`.
+        return owner._parameters[self.key] if owner is not None and self.key in owner._parameters else None
 
 
 class Layout:
