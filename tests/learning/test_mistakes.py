@@ -392,6 +392,25 @@ def test_a_loop_that_never_steps_is_named_unless_it_updates_by_hand(clears, is_b
     assert found == ([] if is_by_hand else ["60 backward passes"])
 
 
+@pytest.mark.parametrize("way", ["forgotten", "autograd.grad", "no gradients", "late"])
+def test_a_loop_with_no_backward_is_named_unless_it_trains_another_way(way):
+    def step(model, optimizer, index):
+        optimizer.zero_grad()
+        loss, weights = loss_of(model, index), list(model.parameters())
+        if way == "autograd.grad":
+            for parameter, gradient in zip(weights, torch.autograd.grad(loss, weights), strict=True):
+                parameter.grad = gradient
+        elif way == "no gradients":
+            weights[0].data += 0.01 * torch.randn_like(weights[0])
+        elif way == "late" and index >= 50:
+            loss.backward()
+        optimizer.step()
+        return loss
+
+    found = [one.message.rpartition(": ")[2] for one in mistakes(trained(Net(), step=step, steps=60))]
+    assert found == ["call loss.backward() before optimizer.step()."] * (way == "forgotten")
+
+
 @pytest.mark.parametrize("clears", [True, False])
 def test_passes_with_no_step_are_told_live_unless_they_accumulate_and_withdrawn_at_a_step(clears):
     model = Net()

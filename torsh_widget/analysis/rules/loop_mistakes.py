@@ -175,6 +175,9 @@ def _of_the_whole_model(seen: Seen, has_finished: bool) -> str | None:
     if seen.mistake.detail == "zeroed":
         what = f"gradients {'are' if seen.evidence.active else 'were'} zeroed before the update{seen.when}"
         return f"{what}, so it learns nothing from them: {_UNTRAINED['cleared'][1]}"
+    if seen.mistake.detail == "no backward":
+        what = f"the optimizer {'steps' if seen.evidence.active else 'stepped'} with no gradients{seen.when}"
+        return f"{what}, and changed no weight: call loss.backward() before optimizer.step()"
     if seen.mistake.detail == "no step" or (seen.mistake.detail == "no step at the end" and has_finished):
         return (
             f"{seen.mistake.steps:,} backward passes led to no optimizer step and changed no weight, "

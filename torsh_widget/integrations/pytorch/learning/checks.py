@@ -71,6 +71,7 @@ class LearningChecks:
         self._unscaled: object = None  # what a loss scaler was last given
         self._index, self._next_review, self._steps_told = -1, 0, 0
         self.is_review = self._has_backward = self._has_update = self._has_ended = False
+        self._has_stepped = False  # with a backward or without
         self._is_on = True
         self.accumulates_elsewhere = False  # so passes that clear the gradients need not update
 
@@ -166,7 +167,7 @@ class LearningChecks:
                 self._vitals.choose_probes(self._layout, roots)
             self._untrained.note_gradients()
             self._zeroed.after_backward(self._layout)
-        self._has_backward = True
+        self._has_backward = self._untrained.has_seen_backward = True
         if self._no_update is not None and self._no_update.after_backward(is_scaled=scaler is not None):
             self._steps.send_notes()
         self._vitals.after_backward(roots, scaler)
@@ -204,6 +205,7 @@ class LearningChecks:
     def after_update(self, optimizer: Optimizer) -> None:
         self._stale.after_update(optimizer)
         self._untrained.after_update(optimizer)
+        self._has_stepped = True
         if self._has_backward:  # or else the passes were not seen
             self._has_update = True
             self._modes.after_update(optimizer, self._layout)
@@ -227,7 +229,7 @@ class LearningChecks:
         if self._marker is not None:
             self._marker.end_step()
             self._marker = None if self._marker.is_done else self._marker
-        if self._has_update and (self.is_review or self._untrained.needs_review):
+        if self._has_stepped and (self.is_review or self._untrained.needs_review):
             with torch.no_grad():
                 self._untrained.review(self._layout, self._index + 1)
         if self.is_review and self._steps_told < _RAREST_REVIEW:

@@ -50,7 +50,7 @@ class UntrainedParameters:
     """
 
     def __init__(self, log: CheckLog, notes: Notes) -> None:
-        self.needs_review = False
+        self.needs_review = self.has_seen_backward = False
         self._notes = notes
         self._suspects: dict[tuple[str, str], _Suspect] = {}
         self._trained: dict[tuple[str, str], int] = {}  # the id of the module that held it
@@ -128,6 +128,8 @@ class UntrainedParameters:
 
     def _reason(self, suspect: _Suspect, layout: Layout) -> str | None:
         module = suspect.entry.module
+        if suspect.is_held and not self.has_seen_backward:
+            return "no backward"
         if suspect.is_held:
             return "cleared" if suspect.has_had_gradient else "no gradient"
         root = [*layout.ancestry(module)][-1]
