@@ -58,11 +58,23 @@ def test_a_creeping_slowdown():
     assert brief(job.findings()) == [("slowdown", (), "optimizer")]
 
 
-def test_a_slower_network():
+def test_a_slowdown_beside_a_straggler_says_what_its_figures_leave_out():
+    job = Job(jitter=0)
+    job.phases["backward"][150:] += 50
+    assert "(100 ms a step, against 50 ms at its best, mostly" in job.findings()[0].message
+    job.phases["data"][:, 2] += 40
+    (told,) = (one.message for one in job.findings() if one.kind == "slowdown")
+    assert "(100 ms a step without the wait for slow ranks, against 50 ms at its best, mostly" in told
+
+
+@pytest.mark.parametrize(("hosts", "advice"), [("aabb", "the network."), ("aaaa", "runs on its host.")])
+def test_slower_communication(hosts, advice):
     job = Job()
+    job.hosts = list(hosts)
     columns, late = job.columns(), 60 * (job.steps >= 150)[:, None]
     job.metrics |= {name: columns[name] + late for name in ("batch_time_ms", "communication_time_ms")}
     assert brief(job.findings()) == [("slowdown", (), "wait")]
+    assert job.findings()[0].message.endswith(advice)
 
 
 def test_a_larger_batch_is_no_slowdown():

@@ -27,6 +27,7 @@ _HELD_FOR = 3  # windows that a pace must last to count as the job's best
 _FAST_STEPS = 0.2  # a slowdown slows these too, and a busy host seldom does
 _SOONER = 5  # a line that has leapt is no busy host, so it is a warning at this fraction of the cost
 _MORE_INPUT = 1.2
+_HELD_UP = 1.1  # steps this much longer than the peers' pace differ visibly from the finding's figures
 _ADVICE: dict[str | None, str] = {"data": "check the storage and the loader", "wait": "check the network"}
 _PACE, _SAMPLES, _INPUT, _PHASES = range(4)  # the columns of a window's medians
 
@@ -56,6 +57,7 @@ class Slowdown(TimingRule):
         medians = np.column_stack([windows.quantile(of) for of in (pace, *amounts, *phases.values())])
         best, past = _best_so_far(medians, self.past)
         fast = windows.quantile(pace, _FAST_STEPS)
+        held_up = windows.quantile(times.job_step) >= _HELD_UP * medians[:, _PACE]
         # A step that grew with its batch is no slowdown.
         expected = best[:, _PACE] * np.fmax(medians[:, _SAMPLES] / best[:, _SAMPLES], 1.0)
         threshold = np.maximum(limits.slowdown_share * expected, limits.slowdown_ms)
@@ -68,6 +70,7 @@ class Slowdown(TimingRule):
                 "taken": total(medians[which, _PACE] * sizes),
                 "time_if_fixed": total(expected[which] * sizes),
                 "excess": total(grown[:, _PACE]),
+                "held_up": total(held_up[which] * sizes),
                 "input": total(medians[which, _INPUT] / best[which, _INPUT] * sizes),
             }
             sums |= {phase_key(phase): total(grown[:, _PHASES + i]) for i, phase in enumerate(phases)}
@@ -130,6 +133,11 @@ def _best_so_far(medians: Floats, past: Floats | None) -> tuple[Floats, Floats]:
     return best, np.vstack([best[-1:], recent[1 - _HELD_FOR :]])
 
 
+def _is_on_one_host(job: Job) -> bool:
+    hosts = {stream.hello.host if stream.hello else None for stream in job.history.streams.values()}
+    return len(hosts) == 1 and None not in hosts
+
+
 def _describe(evidence: Evidence, job: Job) -> Finding:
     phase, history = main_phase(evidence.sums), job.history
     now, before = (phrases.milliseconds(per_step(evidence, name)) for name in ("taken", "time_if_fixed"))
@@ -143,11 +151,14 @@ def _describe(evidence: Evidence, job: Job) -> Finding:
     else:
         where = "" if phase is None else f", mostly in {phrases.phase(phase)}"
         advice = _ADVICE.get(phase, "check what changed there, in the job or on its hosts")
+        if phase == "wait" and _is_on_one_host(job):
+            advice = "check what else runs on its host"
     if (more := per_step(evidence, "input")) >= _MORE_INPUT:
         where, advice = f"{where}, with inputs {more:.1f}× as large", "check whether they were meant to grow"
+    apart = " without the wait for slow ranks" if per_step(evidence, "held_up") > 0.5 else ""
     text = (
         f"the whole job {'is' if evidence.active else 'was'} slower {phrases.when(evidence)} "
-        f"({now} a step, up from {before}{where}): {line.advice or advice}"
+        f"({now} a step{apart}, against {before} at its best{where}): {line.advice or advice}"
     )
     seconds_lost = (evidence.sums["taken"] - evidence.sums["time_if_fixed"]) / 1000
     is_costly = seconds_lost * (_SOONER if line.is_new else 1) >= job.limits.slowdown_warning_seconds
