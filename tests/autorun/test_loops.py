@@ -25,7 +25,7 @@ ONE_RUN = """
 if not hasattr(torch.amp, "GradScaler"):  # the CPU has one from PyTorch 2.3
     ONE_RUN.remove("grad_scaler")
 MISTAKES = {"stale_gradients", "untrained_parameters", "eval_mode", "non_finite"}
-SEVERAL_RUNS = ["folds", "built_beforehand", "probed_midway", "only_evaluates"]
+SEVERAL_RUNS = ["folds", "built_beforehand", "probed_midway", "only_evaluates", "fresh_weights_in_one_model"]
 
 
 @pytest.fixture(scope="module")

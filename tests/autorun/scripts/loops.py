@@ -377,6 +377,28 @@ def folds():
 
 
 @scenario
+def fresh_weights_in_one_model():
+    """A fold's reset and a range test's restore begin a training. Going back to a checkpoint does not."""
+    model = nn.Sequential(nn.Linear(4, 32), nn.Tanh(), nn.Linear(32, 1))
+    initial, each = copy.deepcopy(model.state_dict()), []
+
+    def train():
+        optimizer = SGD(model.parameters(), lr=0.01)
+        return [update(model, optimizer, batch) for batch in loader(20)]
+
+    each.append(train())
+    model.load_state_dict(initial)
+    each.append(train())
+    model.apply(lambda layer: isinstance(layer, nn.Linear) and layer.reset_parameters())
+    each.append(train())
+    best = copy.deepcopy(model.state_dict())
+    each[-1] += train()
+    model.load_state_dict(best)
+    each[-1] += train()
+    return {"each": each, "state": state(model)}
+
+
+@scenario
 def built_beforehand():
     pairs = [setup(), setup()]
     losses = [[update(*pair) for _ in range(6)] for pair in pairs]

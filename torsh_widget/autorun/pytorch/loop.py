@@ -76,6 +76,8 @@ class Loop:
                 self._run.watcher.claim_thread()
 
     def note_forward(self, module: Module) -> None:
+        if (run := self._run) and not self._backwards.count and run.has(module) and run.has_started_over():
+            run.recording.end(None)
         if any(one.has(module) for one in self._trainings):
             if self._run and self._trial and module.training and self._run.has(module):
                 self._work_together(self._run, self._trial)

@@ -21,6 +21,7 @@ from ..process import process
 from ..recording import Recording
 from ..wrapping import harmless, say_once
 from . import optimizers, resuming
+from .fresh_start import WeightSamples
 from .loaders import Epochs, Pass
 from .loss_names import UNAPPLIED, LossNames
 from .losses import Calls, GradientProbe, Site
@@ -50,6 +51,7 @@ class Training:
         self.updated_at = -math.inf
         self.steps_done = 0
         self._losses = LossNames()
+        self._weights: WeightSamples | None = None
 
     @property
     def optimizers(self) -> list[Optimizer]:
@@ -69,6 +71,12 @@ class Training:
     def is_older(self, optimizer: Optimizer) -> bool:
         """Whether the optimizer was there before the last update. If not, it is for what comes after."""
         return optimizers.origin_of(optimizer).time < self.updated_at
+
+    def has_started_over(self) -> bool:
+        """Whether its model has a new optimizer and fresh weights."""
+        if self._weights is None or all(map(self.is_older, optimizers.holding(self.parameter_ids()))):
+            return False
+        return self._weights.has_started_over()
 
     def add_model(self, module: Module) -> None:
         """A wrapper takes the place of what it wraps."""
@@ -102,6 +110,8 @@ class Training:
             self.worker.start(name, step or 0)
         self.is_run, self.steps_done = True, step or 0
         self.watcher.claim_thread()
+        if self.watcher.is_replicated:  # or else the ranks might disagree
+            self._weights = WeightSamples(trainers[0])
         if rank == 0:
             self._tell_of_numbering(step)
             self._record_arguments()
@@ -165,6 +175,8 @@ class Training:
         self.updated_at, self.steps_done = perf_counter(), step + 1
         values = self._losses.values(calls, optimizer, has_rivals=self.has_other_optimizers)
         self.recording.names.update(values)
+        if self._weights is not None:
+            self._weights.note_update()
         schedule.reach(step, trains=True)  # the step's own report waits for the next, which may never come
         self.worker.put(values, step)
         if step >= (schedule.total_steps or math.inf) or schedule.passes > (
