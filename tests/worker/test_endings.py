@@ -111,7 +111,7 @@ def test_the_run_ends_as_the_exit_code_says(execute, script, code, error):
     _, errors = execute(script, code=code)
     run = tw.load("job")
     assert (run.status, run.error, stored("loss")) == ("failed" if code else "finished", error, {0: 1.0})
-    assert list(run.attempts["status"]) == [run.status, *["finished"] * ("code = " in script)]
+    assert list(run.attempts["status"]) == [run.status]
     assert "first step" not in repr(run)
     assert "torsh_widget" not in errors
 

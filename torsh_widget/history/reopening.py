@@ -56,6 +56,10 @@ def hand_back_failures(oldest_first: list[Stream]) -> None:
             stream.goodbye = Goodbye(goodbye.time, is_of_training=True)
 
 
+def has_handed_back(stream: Stream) -> bool:
+    return stream.only_told and stream.has_finished and bool(stream.goodbye and stream.goodbye.is_of_training)
+
+
 def _setting_names(launch: list[Stream]) -> set[str]:
     return {name for stream in launch if stream.hello for name in stream.hello.config}
 

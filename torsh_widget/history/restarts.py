@@ -14,6 +14,7 @@ from .reopening import (
     hand_back_failures,
     has_crashed,
     has_finished,
+    has_handed_back,
     has_summary,
     is_relaunch,
     leaves_training,
@@ -47,14 +48,22 @@ class AttemptIndex:
 
     def __init__(self, streams: Iterable[Stream], attempts: dict[int, dict[int, RankAttempt]]) -> None:
         self.ranks = sorted(attempts)
-        self.streams = sorted(streams, key=lambda stream: stream.order)  # the oldest first
-        hand_back_failures(self.streams)
-        self._by_number = _launches(self.streams)
-        self.number_of = {stream: number for number, launch in self._by_number.items() for stream in launch}
+        oldest_first = sorted(streams, key=lambda stream: stream.order)
+        hand_back_failures(oldest_first)
+        numbered = _launches(oldest_first)
+        self.number_of = {stream: number for number, launch in numbered.items() for stream in launch}
+        self._by_number = {
+            number: launch for number, launch in numbered.items() if not _only_told_failure(launch, attempts)
+        }
+        self.streams = [stream for stream in oldest_first if self.number_of[stream] in self._by_number]
         self.numbers = list(self._by_number)  # as users know the attempts
         self.launches = list(self._by_number.values())  # the streams of each attempt of the whole job
-        every = [attempt for of_rank in attempts.values() for attempt in of_rank.values()]
-        self.undecided: set[Stream] = set()
+        self.undecided = set(oldest_first).difference(self.streams)
+        kept = {
+            rank: [one for one in attempts[rank].values() if one.stream not in self.undecided]
+            for rank in self.ranks
+        }
+        every = [attempt for of_rank in kept.values() for attempt in of_rank]
         self.partial_restarts: list[PartialRestart] = []
         for own in _by_subfolder(every):
             own_streams = sorted({attempt.stream for attempt in own}, key=lambda stream: stream.order)
@@ -62,7 +71,7 @@ class AttemptIndex:
             partial = _partial_restarts(own)
             self.partial_restarts += partial.values()
             _apply_restarts(own, {number for number, one in partial.items() if one.is_of_whole_job})
-        self.by_rank = {rank: sorted(attempts[rank].values(), key=lambda t: t.age) for rank in self.ranks}
+        self.by_rank = {rank: sorted(kept[rank], key=lambda t: t.age) for rank in self.ranks}
         self.attempts = [attempt for of_rank in self.by_rank.values() for attempt in of_rank]
 
     def launch(self, number: int) -> list[Stream]:
@@ -137,6 +146,13 @@ class AttemptIndex:
 
 def first_step_of(launch: list[Stream]) -> int | None:
     return min((step for stream in launch if (step := stream.plan.first_step) is not None), default=None)
+
+
+def _only_told_failure(launch: list[Stream], attempts: dict[int, dict[int, RankAttempt]]) -> bool:
+    """That failure is now the training's own, and the job was not launched again."""
+    return all(
+        has_handed_back(stream) and not (stream.about.has_changes or stream.media) for stream in launch
+    ) and not any(one.tables for stream in launch if (one := attempts.get(stream.rank, {}).get(stream.id)))
 
 
 def _means_to_train(launch: list[Stream], training: list[Stream]) -> bool:

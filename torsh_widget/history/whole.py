@@ -206,7 +206,8 @@ class WholeHistory(History):
 
     def forget(self, streams: Collection[int]) -> None:
         """Drop streams whose run was deleted to make room for a new one."""
-        kept = [attempt for attempt in self.attempt_index.attempts if attempt.stream.id not in streams]
+        every = (attempt for of_rank in self._attempts.values() for attempt in of_rank.values())
+        kept = [attempt for attempt in every if attempt.stream.id not in streams]
         self.streams = {attempt.stream.id: attempt.stream for attempt in kept}
         self.metrics = {name: None for attempt in kept for name in attempt.by_metric}
         self.measured = {name for attempt in kept for t in attempt.tables if t.measured for name in t.names}
