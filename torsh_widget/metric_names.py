@@ -91,6 +91,10 @@ _NOT_TRAINING = re.compile(rf"(^|_)({_HELD_OUT})(_|\d|$)")
 _EVALUATION = re.compile(rf"(^|_)({_HELD_OUT}|final(?!_(layer|norm|ln|conv|proj)))(_|\d|$)")
 # As in the chart "Training vs. Validation Loss".
 _TITLE_WORDS = {"train", "training", "val", "valid", "validation", "test", "vs", "and", "data", "epoch"}
+_BOTH_SPLITS = re.compile(
+    r"(?i)(?<![a-z])train(ing)?[\W_]*(vs|versus|and)?[\W_]*(val|valid|validation|test)(?![a-z])[\W_]*"
+)
+_SPLIT_AT_END = re.compile(r"(?i)[/_](train|training|val|valid|validation|test)$")
 # DPO's `rewards/chosen` is no reward.
 _REWARD = re.compile(
     r"(^|_)(rewards?|rew|(ep|episode|episodic)_returns?)(_|$)(?!.*(chosen|rejected|margin|acc|loss))|^returns?$"
@@ -325,8 +329,17 @@ def _without_repeated_tag(name: str) -> str:
         folder, tag = name[: slash.start()], name[slash.end() :]
         if folder.startswith((tag.replace("/", "_") + "_", tag + "/")):
             is_the_loss = set(re.findall(r"[a-z]+", tag.lower())) - _TITLE_WORDS in ({"loss"}, {"losses"})
-            return "loss" + folder[len(tag) :] if is_the_loss else folder
-    return name
+            return "loss" + folder[len(tag) :] if is_the_loss else _without_both_splits(folder)
+    return _without_both_splits(name)
+
+
+def _without_both_splits(name: str) -> str:
+    """The title of "Training vs. Validation Loss/Training" names both curves, and the rest says which."""
+    if (split := _SPLIT_AT_END.search(name)) is None:
+        return name
+    title = name[: split.start()]
+    rest = _BOTH_SPLITS.sub("", title)
+    return name if rest == title else rest.strip(" ()_-:") + split[0]
 
 
 @lru_cache(maxsize=1 << 16)  # more than a run may have, since each role's search goes through them all

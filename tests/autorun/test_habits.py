@@ -72,7 +72,8 @@ def test_a_value_by_epoch_keeps_its_step_and_the_all_clear(job):
     summary = summarise(run._state)
     assert re.match(r"No sign of [^.]*overfitting", summary.all_clear.text)
     assert [one.text for one in summary.notices] == [
-        "The steps of 'val_loss' count epochs, as the script logged them."
+        "The steps of 'val_loss' count epochs. Plots and findings have each value at the training's step "
+        "after which it was logged."
     ]
     assert summary.figures["val loss"] == "0.600"
     assert "Warning" not in errors(job, "learns_by_epoch")

@@ -5,6 +5,8 @@ import copy
 import numpy as np
 
 from .. import wording
+from ..history.epoch_steps import ByTrainingStep, counts_epochs
+from ..history.summaries.logged import Logged
 from ..run.telling import not_logged
 from .axis import USUAL_AXES, against_metric, axis_named, make_axis
 from .epochs import EVERY_STEP
@@ -19,6 +21,13 @@ def absence(scene: Scene, metric: str) -> str:
     metrics = {name for view in scene.views for name in view.history.metrics}
     may_come = not scene.is_report and not all(view.state.liveness().has_ended for view in scene.views)
     return not_logged(metric, metrics, may_come=may_come)
+
+
+def as_drawn(view: RunView, logged: Logged) -> Logged:
+    """A metric that counts epochs lies at the training's steps, unless its x counts epochs too."""
+    by_epoch, x = counts_epochs(view.history), view.axis.against
+    is_moved = logged.metric in by_epoch and not (x and x.metric in by_epoch)
+    return ByTrainingStep(logged.metric, logged.rank) if is_moved else logged
 
 
 def defined_x(scene: Scene, metric: str) -> str | None:

@@ -11,6 +11,7 @@ from .. import metric_names as names
 from ..analysis.stages import all_stages
 from ..errors import TorshWidgetError
 from ..history.buckets import Columns
+from ..history.epoch_steps import ByTrainingStep
 from ..history.layers import FIGURES, layer_samples, layer_span
 from ..history.points import NO_POINTS, Floats, Steps
 from ..history.repeats import may_repeat, values_averaged
@@ -20,7 +21,7 @@ from ..history.summaries.layer_figure import LayerFigure
 from ..history.summaries.logged import Logged
 from ..history.summaries.pyramid import joined
 from ..history.summaries.reader import Quantity
-from .against import view_against
+from .against import as_drawn, view_against
 from .dashboard import Dashboard
 from .panels.learning import superseded_attempts
 from .panels.system import every_heartbeat
@@ -128,6 +129,8 @@ def quantity_of(source: Source, history: History) -> Quantity:
 def curve_values(view: RunView, source: Source, smoothing: float, allowance: Allowance) -> Columns:
     """A mean over ranks comes with their least and greatest value."""
     history, quantity = view.history, quantity_of(source, view.history)
+    if isinstance(quantity, Logged):
+        quantity = as_drawn(view, quantity)
     parts = []
     for ranks in (quantity.read(history, *piece) for piece in history.pieces(*view.steps)):
         allowance.take(len(ranks.steps))
@@ -137,7 +140,7 @@ def curve_values(view: RunView, source: Source, smoothing: float, allowance: All
     )
     if source.meaning != "mean over ranks":
         del columns["low"], columns["high"]
-    if source.kind == "logged" and source.rank is not None:
+    if source.kind == "logged" and source.rank is not None and not isinstance(quantity, ByTrainingStep):
         whose = history, source.metric, source.rank
         if parts and may_repeat(*whose, *view.steps):
             counts = [values_averaged(*whose, part["step"].astype(np.int64)) for part in parts]

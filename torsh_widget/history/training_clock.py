@@ -4,13 +4,16 @@ import math
 from bisect import bisect_right
 from typing import NamedTuple
 
+import numpy as np
+
 from .. import metric_names as names
-from .points import FIRST, LAST, concatenate
+from .points import FIRST, LAST, Floats, Steps, concatenate
 from .restarts import RankAttempt
 from .spans import Span, attempt_span
 from .store import History, raw_points
 
-_FAR_BEHIND, _FAR_AHEAD = 2, 4  # times; a late evaluation or a loss that is seldom logged stays within them
+FAR_BEHIND, _FAR_AHEAD = 2, 4  # times; a late evaluation or a loss that is seldom logged stays within them
+_ROWS_A_READ = 1 << 14
 
 
 class TrainingClock(NamedTuple):
@@ -19,6 +22,7 @@ class TrainingClock(NamedTuple):
     attempt: RankAttempt
     metric: str | None
     span: Span
+    is_finer_than_loss: bool = False  # the loss is logged by epoch, and this metric by step
 
     @property
     def began(self) -> float:
@@ -37,11 +41,31 @@ class TrainingClock(NamedTuple):
         done = bisect_right(steps, time, key=self.reached)
         return steps[done - 1] if done else None
 
+    def steps_at(self, times: Floats) -> Steps:
+        """As `step_at` for many times, with `FIRST` for None. It reads only the rows around them."""
+        steps = np.full(len(times), FIRST, np.int64)
+        stride = max((self.span[1] - self.span[0]) // rows_of(self.attempt, self.metric), 1)
+        parts = [(*self.span, np.flatnonzero(times >= self.began))]
+        while parts:
+            first, last, places = parts.pop()
+            if not len(places):
+                continue
+            if last - first > stride * _ROWS_A_READ:
+                middle = (first + last) // 2
+                is_later = times[places] >= self.reached(middle)
+                parts += [(first, middle - 1, places[~is_later]), (middle, last, places[is_later])]
+                continue
+            rows = concatenate([part.points for part in raw_points(self.attempt, self.metric, first, last)])
+            order = rows.times.argsort(kind="stable")
+            highest = np.append(first, np.maximum.accumulate(rows.steps[order]))
+            steps[places] = highest[rows.times[order].searchsorted(times[places], "right")]
+        return steps
+
     def is_apart(self, step: int, time: float) -> bool:
         """Whether a step that was stated at this time plainly counts something else, as epochs or tokens."""
         if not time > self.began:
             return False
-        if self.reached(_FAR_BEHIND * max(step, 0) + 1) <= time:
+        if self.reached(FAR_BEHIND * max(step, 0) + 1) <= time:
             return True
         first, last = self.span
         lagging = attempt_span(self.attempt, self.metric, last=step // _FAR_AHEAD - 1)
@@ -56,13 +80,37 @@ def clock_of(history: History, attempt: RankAttempt) -> TrainingClock | None:
     """None if the attempt did not train, or its log has no times."""
     if attempt.only_adds or attempt.stream.plan.first_step is None:
         return None
-    losses: dict[tuple[int, int, int], str | None] = history.summary("losses of attempts", dict)
-    if (key := (attempt.stream.id, attempt.rank, len(attempt.by_metric))) not in losses:
-        losses[key] = names.find_role(names.LOSS, attempt.by_metric)
-    if (span := attempt_span(attempt, losses[key])) is None:
+    known: dict[tuple[int, int, int], tuple[str | None, list[str]]] = history.summary("clocks", dict)
+    if (key := (attempt.stream.id, attempt.rank, len(attempt.by_metric))) not in known:
+        of_training = [name for name in sorted(attempt.by_metric) if _tells_of_training(name)]
+        known[key] = names.find_role(names.LOSS, attempt.by_metric), of_training
+    loss, of_training = known[key]
+    if (span := attempt_span(attempt, loss)) is None:
         return None
-    clock = TrainingClock(attempt, losses[key], span)
+    clock = TrainingClock(attempt, loss, span)
+    clock = _finer_clock(clock, of_training) or clock
     return clock if math.isfinite(clock.began) else None
+
+
+def rows_of(attempt: RankAttempt, metric: str | None) -> int:
+    return sum(table.rows for table in attempt.tables_of(metric))
+
+
+def _tells_of_training(name: str) -> bool:
+    return not names.is_evaluation(name) and (names.is_loss(name) or names.is_learning_rate(name))
+
+
+def _finer_clock(of_loss: TrainingClock, others: list[str]) -> TrainingClock | None:
+    """Where the loss is logged by epoch, that of a batch's loss or the rate, if one is logged by step."""
+    attempt, loss, (first, last), _ = of_loss
+    rows = rows_of(attempt, loss)
+    if loss is None or not others or last - first >= 2 * rows:
+        return None
+    metric = max(others, key=lambda name: rows_of(attempt, name))
+    if rows_of(attempt, metric) < FAR_BEHIND * rows or (span := attempt_span(attempt, metric)) is None:
+        return None
+    clock = TrainingClock(attempt, metric, span, is_finer_than_loss=True)
+    return clock if clock.reached(FAR_BEHIND * max(last, 0) + 1) < of_loss.reached(last) else None
 
 
 class Abandoned(NamedTuple):
@@ -97,7 +145,7 @@ def _abandoned_by(clock: TrainingClock) -> dict[str, Span]:
     rolled_back = clock.reached(attempt.superseded_from)
     for metric in attempt.by_metric.keys() - {names.EPOCH}:
         span = attempt_span(attempt, metric)
-        if span is None or not 0 < _FAR_BEHIND * span[1] < clock.span[1]:
+        if span is None or not 0 < FAR_BEHIND * span[1] < clock.span[1]:
             continue
         steps, _, times = concatenate([part.points for part in raw_points(attempt, metric, FIRST, LAST)])
         late = steps[(times >= rolled_back) & (steps < attempt.superseded_from)]

@@ -2,7 +2,7 @@
 
 from .. import metric_names as names, wording
 from ..analysis.progress import logging_gaps, step_metric
-from ..history.epoch_steps import counts_epochs
+from ..history.epoch_steps import counts_epochs, said_to_count_epochs
 from ..history.points import LAST
 from ..history.restarts import first_step_of
 from ..history.spans import Span, attempt_span
@@ -60,9 +60,18 @@ def attempt_notices(history: History) -> list[str]:
                 f"{', '.join(map(repr, added[:_MOST_NAMES]))}{more} to the earlier steps. "
                 f"To open it alone, pass attempt={index.numbers[-1]} to tw.load or tw.attach."
             )
-    if by_epoch := sorted(counts_epochs(history) & history.metrics.keys()):
-        notices.append(f"The steps of {listed_names(by_epoch)} count epochs, as the script logged them.")
-    return notices + _outdated_curves(history) + media_notices(history) + outdated_summary(history)
+    notices += _other_counts(history) + _outdated_curves(history)
+    return notices + media_notices(history) + outdated_summary(history)
+
+
+def _other_counts(history: History) -> list[str]:
+    if not (by_epoch := counts_epochs(history).intersection(history.metrics)):
+        return []
+    what = "epochs" if by_epoch <= said_to_count_epochs(history) else "epochs or the like"
+    return [
+        f"The steps of {listed_names(sorted(by_epoch))} count {what}. Plots and findings have each value at "
+        "the training's step after which it was logged."
+    ]
 
 
 def _outdated_curves(history: History) -> list[str]:
@@ -72,9 +81,10 @@ def _outdated_curves(history: History) -> list[str]:
     spans = [span for span, _ in ends.values()]
     holders = (history.attempt_number(one.stream) for _, attempts in ends.values() for one in attempts)
     steps = _steps(min(first for first, _ in spans), max(last for _, last in spans))
+    where = "run.series" if counts_epochs(history).issuperset(ends) else "the curves"
     return [
         f"The steps of {listed_names(ends)} count something other than the training's, such as epochs. The "
-        f"values at {steps} are left from work that a restart abandoned: they are still in the curves, but "
+        f"values at {steps} are left from work that a restart abandoned: they are still in {where}, but "
         f"not in the header. To open that work, {how_to_open(holders)}."
     ]
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ... import metric_names as names
+from ...history.epoch_steps import span_by_training_step
 from ...history.store import History
 from ..finding import SEVERITIES, Finding, Kind, Severity
 from ..thresholds import Thresholds
@@ -92,6 +93,6 @@ def explained(
 def _logging_gap(history: History, step: int) -> int:
     """How many steps lay between the two losses up to a step."""
     metric = history.role(names.LOSS, step) or history.role(names.VALIDATION_LOSS, step)
-    last = history.span(metric, until=step)
-    earlier = last and history.span(metric, until=last[1] - 1)
+    last = span_by_training_step(history, metric, step)
+    earlier = last and span_by_training_step(history, metric, last[1] - 1)
     return last[1] - earlier[1] if last and earlier else 1

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing_extensions import Self
 
 from ... import metric_names as names
+from ...history.epoch_steps import counts_epochs
 from ...history.points import Floats
 from ...history.store import History
 from .. import contests
@@ -25,6 +26,7 @@ class TrainingCurves:
     jumps: Jumps = field(default_factory=Jumps)
     schedule: Schedule = field(default_factory=Schedule)
     began: int = 0  # the attempt
+    loss_counts_epochs: bool = False  # though its values are at the training's steps
 
     def advanced(self, page: Page) -> Self:
         loss, validation, rate = map(page.role, (names.LOSS, names.VALIDATION_LOSS, names.LEARNING_RATE))
@@ -46,6 +48,7 @@ class TrainingCurves:
                 rate, *page.of_one_rank(rate), 1 / page.limits.learning_rate_ratio
             ),
             began=page.began,
+            loss_counts_epochs=loss in counts_epochs(page.history),
         )
 
     def _begins_anew(self, page: Page, metric: str | None, losses: Floats) -> bool:
@@ -72,8 +75,9 @@ class TrainingCurves:
 
     @property
     def is_by_epoch(self) -> bool:
-        """Whether a step is an epoch, as it must be if each has an evaluation."""
-        return self.main.gap == 1 and 5 * self.validation.count >= 4 * self.main.count > 0
+        """Whether each value is an epoch's, as it must be if each has an evaluation."""
+        has_every_step = self.main.gap == 1 or self.loss_counts_epochs
+        return has_every_step and 5 * self.validation.count >= 4 * self.main.count > 0
 
     @cached_property
     def overshoots(self) -> list[overshoot.Overshoot]:

@@ -8,7 +8,7 @@ import numpy as np
 from typing_extensions import Self
 
 from ... import metric_names as names, wording
-from ...history.epoch_steps import counts_epochs, training_step
+from ...history.epoch_steps import counts_epochs, span_by_training_step
 from ...history.grid import Flags, Grid, union
 from ...history.store import History
 from .. import contests
@@ -124,9 +124,7 @@ class NonFinite(StepRule):
         return [describe(self._with_climb(one, job), job) for one in told + minor[:_MOST_OF_OTHERS]]
 
     def _of_other(self, job: Job, metric: str, is_result: bool) -> Breakdown:
-        evidence, span = self.others[metric], job.history.span(metric, until=self.last_step)
-        if span and metric in counts_epochs(job.history):
-            span = training_step(job.history, metric, span[0]), training_step(job.history, metric, span[1])
+        evidence, span = self.others[metric], span_by_training_step(job.history, metric, self.last_step)
         evidence = evidence._replace(active=job.is_running and bool(span and span[1] == evidence.last_step))
         if not names.is_loss(metric):
             advice, streak = (
@@ -139,8 +137,10 @@ class NonFinite(StepRule):
             return Breakdown(evidence, "warning", f"{lost}, so {advice}")
         if names.is_evaluation(metric):
             return Breakdown(evidence, "warning", "check its data, and that none of its shards is empty")
+        loss, by_epoch = job.history.role(names.LOSS, evidence.first_step), counts_epochs(job.history)
+        is_of_batches = loss in by_epoch and metric not in by_epoch and not names.loss_qualifiers(metric)
         # Beside a total that stays finite, a part may just have had nothing to average.
-        if names.loss_label(job.history.role(names.LOSS, evidence.first_step)) == names.LOSS:
+        if names.loss_label(loss) == names.LOSS and not is_of_batches:
             advice = "check that step's batch, and what this loss averages over"
             return Breakdown(evidence, "warning", advice, is_of_training=True)
         return _of_training(evidence)
@@ -321,7 +321,7 @@ def _leads_to(cause: Breakdown, later: Breakdown, history: History) -> bool:
         return False
     if step <= evidence.last_step:
         return True
-    logged = history.span(evidence.first_detail.metric, until=step)
+    logged = span_by_training_step(history, evidence.first_detail.metric, step)
     return not later.is_of_training and logged is not None and logged[1] <= evidence.last_step
 
 

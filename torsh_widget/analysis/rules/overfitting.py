@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ... import metric_names as names, wording
-from ...history.epoch_steps import stated_epoch
+from ...history.epoch_steps import said_to_count_epochs, stated_epoch
 from ..engine import phrases
 from ..engine.checks import Check, check
 from ..engine.climbs import Climb, is_grave
@@ -51,7 +51,10 @@ def findings(curves: TrainingCurves, job: Job) -> list[Finding]:
     lowest, latest = phrases.told_apart(best, level)
     when = checkpoint = f"step {step:,}"
     if (epoch := stated_epoch(job.history, str(validation.metric), step)) is not None:
-        when, checkpoint = f"epoch {epoch:,}, step {step:,}", f"epoch {epoch:,}"
+        if validation.metric in said_to_count_epochs(job.history):
+            when, checkpoint = f"epoch {epoch:,}, step {step:,}", f"epoch {epoch:,}"
+        else:  # it may as well count evaluations
+            lowest += f", logged with step={epoch}"
     text = (
         f"{verdict}, as {phrases.loss(str(validation.metric))} was best at {when} ({lowest}) and has "
         f"risen to {latest} {beside}: keep the checkpoint of {checkpoint}, and stop there, regularise or "

@@ -7,6 +7,7 @@ from typing import Any, Concatenate, NamedTuple, ParamSpec, cast
 import numpy as np
 
 from ...history.buckets import Columns, bucket_width
+from ...history.epoch_steps import ByTrainingStep
 from ...history.points import LAST, Steps
 from ...history.repeats import may_repeat, values_averaged
 from ...history.restarts import first_step_of
@@ -103,7 +104,8 @@ def exact_curve(
         columns["smooth"][finite] = view.summaries.smoothed(quantity, weight, steps)
     is_whole = bool(width == 1 or (finite.all() and buckets["count"].sum() == len(steps)))
     source = curve_source(scene, view, quantity, is_whole=is_whole)
-    columns |= _averaged(view, source, columns["step"], int(buckets["count"].sum()))
+    if not isinstance(quantity, ByTrainingStep):
+        columns |= _averaged(view, source, columns["step"], int(buckets["count"].sum()))
     curve = Curve(label, colour, columns, width, source=source, run=view.key)
     if not len(steps):
         return curve

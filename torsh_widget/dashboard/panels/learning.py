@@ -7,12 +7,13 @@ import numpy as np
 from ... import metric_names as names, wording
 from ...analysis.finding import OF_THE_LOSS, Kind
 from ...history.buckets import Columns, thin
+from ...history.epoch_steps import ByTrainingStep, shares_steps, superseded_by_training_step
 from ...history.points import FIRST, LAST, Points, combine, resolve
 from ...history.restarts import RankAttempt
 from ...history.store import History, raw_points
 from ...history.summaries.logged import Logged
 from .. import theme
-from ..against import absence, with_defined_x
+from ..against import absence, as_drawn, with_defined_x
 from ..scene import Content, RunView, Scene
 from ..source import Source
 from .curves import EXACT_BUCKETS, curve_name, draw_by_step, exact_curve, run_styles
@@ -61,10 +62,11 @@ def _plot(
     plotted = list(dict.fromkeys(filter(None, found)))
     scene, remark = with_defined_x(scene, plotted)
     content.note = "; ".join(filter(None, (_unnamed(scene, content.title, plotted), content.note, remark)))
+    content.note = "; ".join(filter(None, (content.note, _moved_note(scene, plotted))))
     lead, metric, curves = scene.views[0], main(scene.history), []
 
     def add(view: RunView, quantity: Logged, label: str, colour: str, dotted: bool = False) -> None:
-        curve = exact_curve(scene, view, quantity, label, colour, is_spare=is_spare)
+        curve = exact_curve(scene, view, as_drawn(view, quantity), label, colour, is_spare=is_spare)
         name = curve_name(scene, view, quantity.metric, _whose(view, quantity))
         series = _second_series(quantity.metric) if dotted else main_series
         series = quantity.metric if quantity.metric in earlier else series
@@ -99,6 +101,20 @@ def _unnamed(scene: Scene, title: str, metrics: list[str]) -> str:
     return ", ".join(metrics[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
 
 
+def _moved_note(scene: Scene, metrics: list[str]) -> str:
+    moved = [(view, name) for view in scene.views for name in metrics if _is_moved(view, name)]
+    if not moved:
+        return ""
+    which = list(dict.fromkeys(name for _, name in moved))
+    note = ("" if which == metrics else f"{wording.joined(which, 'and')} ") + "placed where logged"
+    is_partial = any(shares_steps(view.history, name) for view, name in moved)
+    return note + (", and of several after one step the last" if is_partial else "")
+
+
+def _is_moved(view: RunView, metric: str) -> bool:
+    return isinstance(as_drawn(view, Logged(metric)), ByTrainingStep)
+
+
 def _second_series(metric: str) -> str:
     if metric == names.NORM_AFTER:
         return "synced"
@@ -125,7 +141,11 @@ def superseded_attempts(view: RunView, metric: str, most: int = LAST) -> dict[in
     attempts: dict[int, list[RankAttempt]] = {}
     for rank in history.ranks:
         for attempt in history.attempts(rank):
-            points = resolve(raw_points(attempt, metric, max(first, attempt.superseded_from), last))
+            if _is_moved(view, metric):
+                points = superseded_by_training_step(history, attempt, metric)
+                points = points.take((first <= points.steps) & (points.steps <= last))
+            else:
+                points = resolve(raw_points(attempt, metric, max(first, attempt.superseded_from), last))
             attempts.setdefault(history.attempt_number(attempt.stream), []).append(attempt)
             if len(points.steps):
                 by_attempt.setdefault(history.attempt_number(attempt.stream), []).append(points)

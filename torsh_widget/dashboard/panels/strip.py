@@ -9,7 +9,7 @@ from ...history.buckets import Columns
 from ...history.summaries import envelope
 from ...history.summaries.logged import Logged
 from ...run.telling import goes_by_its_loss, telling_metrics
-from ..against import absence
+from ..against import absence, as_drawn
 from ..axis import USUAL_AXES, axis_named
 from ..epochs import EVERY_STEP
 from ..scene import Scene
@@ -52,7 +52,7 @@ def _main_metric(scene: Scene) -> str:
 
 def strip(scene: Scene) -> dict[str, Any]:
     reader, gaps = scene.views[0].summaries, scene.axis.gaps
-    quantity = Logged(_main_metric(scene))
+    quantity = as_drawn(scene.views[0], Logged(_main_metric(scene)))
     curve: Columns = {"step": np.empty(0), "value": np.empty(0)}
     if not scene.is_of_several:  # one run's curve would pass for that of all
         curve = envelope.exact(reader.buckets_apart(quantity, scene.views[0].known_steps, 256, gaps)[0], gaps)

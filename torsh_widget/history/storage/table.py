@@ -32,6 +32,7 @@ class Table:
         self._lowest, self._highest = LAST, FIRST
         self._full_chunks = 0  # the one after these still grows
         self._open_rows = 0  # in that one, or pending
+        self._full_rows = 0
         self._most_rows = CHUNK_BYTES // (8 * (len(self.names) + 2)) + 1
 
     @cached_property
@@ -62,8 +63,13 @@ class Table:
                 self._close()
 
     def _close(self) -> None:
+        self._full_rows += self._chunks[-1].shape.rows
         self._full_chunks, self._open_rows = len(self._chunks), 0
         self._cache.admit(self._chunks[-1])
+
+    @property
+    def rows(self) -> int:
+        return self._full_rows + self._open_rows
 
     @property
     def full_chunks(self) -> list[Chunk]:
