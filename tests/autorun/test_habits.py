@@ -100,6 +100,7 @@ def test_each_trial_in_wandb_has_its_own_values_and_settings(job, without_us):
         assert values(run, "baseline") == {0: width}
         assert values(run, "epoch") == {}
         assert (run.config["width"], run.summary["test_acc"]) == (width, width / 4)
+    assert "left out of the summary" not in errors(job, "sweep_in_wandb")
 
 
 def test_parsed_arguments_are_the_settings_less_their_secrets(job):

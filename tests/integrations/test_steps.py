@@ -136,6 +136,19 @@ def total_steps(loop):
     return loop.pub._session.schedule.plan().total_steps
 
 
+@pytest.mark.parametrize(("every", "forwards"), [(1, [1, 2, 2, 2, 2, 2]), (2, [1] * 6)])
+def test_a_forward_without_gradients_at_every_batch_is_part_of_the_step(start, every, forwards):
+    loop = start()
+    for index, x in enumerate(loop.batches("wrapped", 6)):
+        if index % every == 0:
+            with torch.no_grad():
+                loop.model(x)
+        loop.train(x)
+    got = loop.columns()
+    assert got["forward_time_ms"] == [count * FORWARD for count in forwards]
+    assert got["samples"] == [4] * 6
+
+
 def test_validation_between_a_fetch_and_its_step(start):
     loop = start()
     for x in loop.batches("wrapped", 3):

@@ -139,10 +139,15 @@ class _RunTap:
 
     def summarise(self, record: Any) -> None:
         results = {"/".join(map(str, item.key)): item.value for item in record.update}
-        results = {name: value for name, value in results.items() if not name.startswith("_")}
+        results = {name: value for name, value in results.items() if not _is_wandbs_own(name, value)}
         self._results |= results
         if (pub := self.publisher()) is not None:
             pub.summary.update(results)
+
+
+def _is_wandbs_own(name: str, value: object) -> bool:
+    """`wandb.watch` puts the model's graph into the summary."""
+    return name.startswith("_") or type(value).__name__ == "TorchGraph"
 
 
 def tap_wandb(

@@ -69,6 +69,7 @@ def sweep_in_wandb():
         run = wandb.init(project="sweep", config={"width": width})
         wandb.log({"baseline": width})
         (model, optimizer), losses = setup(), []
+        wandb.watch(model, log=None, log_graph=True)
         for step in range(4):
             losses.append(update(model, optimizer))
             wandb.log({"loss": 2 * losses[-1], "epoch": 1})

@@ -31,6 +31,7 @@ class HookedPasses(WrappedCalls):
     _missed: MissedSteps
     _memory: MemoryGauge
     _hooks: list[Any]
+    _targets_after: tuple[int, ...] = ()  # the last two steps that a forward without gradients followed
 
     @abstractmethod
     def _begin_work(self, phase: str, is_new_pass: bool = False) -> None: ...
@@ -67,10 +68,10 @@ class HookedPasses(WrappedCalls):
             self._drop_dead_calls()
             if self._calls and self._calls[-1].kind != "optimizer":
                 return
-        # Of several models, one may only supply another's input or target.
+        # A model may supply its own targets, as with pseudo-labels. One of several may supply another's.
         if (
             trains
-            or (self._awaits_backward and module.training)
+            or (module.training and (self._awaits_backward or self._makes_own_targets()))
             or (len(self._wrapper_of) > 1 and self._helps(module))
         ):
             is_fetched = self._steps.has_fetched
@@ -90,6 +91,13 @@ class HookedPasses(WrappedCalls):
     def _note_evaluation(self, module: Module) -> None:
         if self._steps.interlude():
             self._steps.between.note_forward(is_in_eval_mode=not module.training)
+
+    def _makes_own_targets(self) -> bool:
+        """Whether the last batch, too, began with a forward without gradients. A validation is rarer."""
+        steps = self._steps
+        if steps.has_training_batch and steps.begun not in self._targets_after:
+            self._targets_after = (*self._targets_after[-1:], steps.begun)
+        return steps.has_only_training_batch and steps.begun - 1 in self._targets_after
 
     def _helps(self, module: Module) -> bool:
         """Whether a forward without gradients is part of training: a teacher's, or one that makes fakes."""

@@ -78,6 +78,11 @@ class WorkClock(ABC):
     def has_training_batch(self) -> bool:
         return any(source.resembles_training for source in self._unused) if self._unused else self._fetched
 
+    @property
+    def has_only_training_batch(self) -> bool:
+        """Whether all that is in hand comes from a pass that has fed a step."""
+        return bool(self._unused) and all(source.counted for source in self._unused)
+
     def time_on_gpu(self, device: Any) -> None:
         self.activity.stopwatch = CudaStopwatch(device)
 
