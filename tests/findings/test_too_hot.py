@@ -125,6 +125,12 @@ def test_the_all_clear_does_not_claim_what_is_too_odd_to_judge():
     )
 
 
+def test_a_loss_that_fell_and_swung_back_above_its_start_gets_no_tick():
+    levels = [65, 39, 5.5, 2.4, 2.5, 33, 22, 2.5, 3.6, 34, 109, 5.7, 466, 59, 69, 63, 148, 128, 2.4, 3.5]
+    state = run_of({"loss": np.append(145, noisy(np.repeat(levels, 10), 0, 0.7))})
+    assert (state.findings(), all_clear({"job": state}).level) == ([], "info")
+
+
 @pytest.mark.parametrize("steps", LENGTHS)
 def test_a_healthy_run_keeps_its_tick(steps):
     notice = all_clear({"job": run_of({"loss": healthy(steps)})})

@@ -268,3 +268,18 @@ def test_with_no_map_of_the_modules_it_is_placed_between_two_layers():
     finding = spoiled(in_block(torch.log), at=0, after=0)
     assert finding.where == "blocks.1"
     assert "forward pass (Log) after 'blocks.1.up' and before 'blocks.1.down'" in finding.message
+
+
+@pytest.mark.filterwarnings("ignore:.*forward was not seen", "ignore::DeprecationWarning")
+def test_a_scripted_model_is_not_blamed_for_an_input_that_was_not_seen():
+    def step(model, optimizer, index):
+        optimizer.zero_grad()
+        loss = model(torch.full((4, 8), math.nan if index >= 20 else 1.0)).square().mean()
+        loss.backward()
+        optimizer.step()
+        return loss
+
+    model = torch.jit.script(nn.Sequential(nn.Linear(8, 16), nn.ReLU(), nn.Linear(16, 1)))
+    message = only(trained(model, step=step), "non_finite").message
+    assert "input" in message
+    assert "guard" not in message

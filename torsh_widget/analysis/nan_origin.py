@@ -69,6 +69,8 @@ def _in_words(origin: NanOrigin) -> tuple[str, str | None]:
         return f"it began in {during} (a run with TORSH_WIDGET_TRACE_NAN=1 finds the module)", None
     if origin.detail == "compiled":
         return f"it began in {during} of compiled code (a run without torch.compile finds the module)", None
+    if origin.detail == "scripted":
+        return f"it began in {during} of TorchScript code, or came with that code's input", None
     if origin.detail == "checkpointed":
         return f"it began in {during} of a part under reentrant checkpointing", None
     if origin.detail == "target":

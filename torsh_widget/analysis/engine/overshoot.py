@@ -82,12 +82,18 @@ def is_unsettled(curve: Curve) -> bool:
     """Whether the loss is above its start, or went far above it and has not learnt since, if only by luck."""
     if curve.count < 2:
         return False
-    start, level = _start(curve), _level(curve)
+    start, level, values = _start(curve), _level(curve), _kept(curve).values
     if level < _LEARNT * start:
-        return bool(curve.tail.values[-2:].min() > _LEAP * start)
-    values = _kept(curve).values
+        return bool(curve.tail.values[-2:].min() > _LEAP * start) or _has_relapsed(values, start)
     was_far = smoothed(values, _LASTING).max() > _FAR * start or values.max() > _LEAP * start
     return bool(level > _ABOVE * start or was_far)
+
+
+def _has_relapsed(values: np.ndarray, start: float) -> bool:
+    """Whether it fell to a tenth of its start, and was then well above the start for some time."""
+    smooth = smoothed(values, _LASTING)
+    has_fallen = np.minimum.accumulate(smooth) < start / _LEAP
+    return bool((has_fallen & (smooth > _ABOVE * start)).sum() >= _LONG)
 
 
 def starts_at_chance(curve: Curve) -> bool:

@@ -25,6 +25,8 @@ class Trace(NamedTuple):
         names = sorted({self.operations[place] for place in self.places})
         if COMPILED in names:
             return {"source": self.source, "detail": "compiled"}
+        if "DifferentiableGraph" in names:
+            return {"source": self.source, "detail": "scripted"}
         if "CheckpointFunction" in names:
             return {"source": self.source, "detail": "checkpointed"}
         if self.source == "input" or not self.places:
