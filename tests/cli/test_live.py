@@ -141,6 +141,25 @@ def test_next_follows_a_relaunch_that_gets_a_new_name():
     assert (follower.returncode, "p/n-3   finished" in output) == (0, True)
 
 
+def test_next_with_no_name_follows_a_new_run_of_any_name(runs_dir):
+    Script().rows([0], loss=1).goodbye("ValueError: the old one").write(runs_dir / "job")
+    with started("status", "--next") as follower:
+        assert "any other run" in follower.stderr.readline()
+        with tw.Publisher("other") as pub:
+            pub.log(loss=0.5)
+        output, _ = follower.communicate(timeout=60)
+    assert (follower.returncode, "other   finished" in output) == (0, True)
+
+
+def test_follow_refuses_what_stands_for_several_runs(cli, runs_dir):
+    for name in ("p/a", "q/*"):
+        tw.Publisher(name).close()
+    for several in ("p/*", str(runs_dir)):
+        code, _, errors = cli("status", several, "--follow")
+        assert (code, "stands for several runs" in errors) == (1, True)
+    assert cli("status", "q/*", "--follow")[0] == 0
+
+
 def test_next_follows_a_relaunch_that_has_already_begun():
     with tw.Publisher("job") as pub, started("status", "job", "--next") as follower:
         assert follower.stdout.readline().startswith("job   running")

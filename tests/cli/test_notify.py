@@ -107,7 +107,7 @@ def test_history_is_not_sent_and_what_happens_between_starts_is_sent_once(once, 
 
 
 @slow
-def test_a_finding_is_not_sent_again_as_it_grows_or_when_the_job_ends(once):
+def test_a_finding_is_not_sent_again_as_it_grows_and_the_ending_has_it_all_the_same(once, service):
     with tw.Publisher("job") as pub:
         for expected in (["job: non finite"], []):
             for loss in (1, math.nan, math.nan):
@@ -115,16 +115,86 @@ def test_a_finding_is_not_sent_again_as_it_grows_or_when_the_job_ends(once):
             pub.flush()
             assert once() == expected
     assert once() == ["job finished"]
+    ending = service.taken[-1]
+    assert (ending["type"], "became NaN at step 1" in ending["message"]) == ("failure", True)
 
 
 @slow
-def test_a_lost_job_is_told_and_so_is_its_ending_if_it_comes_back(once, runs_dir):
+def test_a_nan_now_and_then_is_sent_once_and_one_that_stays_again(once, service):
+    blip, sent = [1] * 15 + [math.nan] + [1] * 15, ["job: non finite"]
+    with tw.Publisher("job") as pub:
+        for losses, expected in ((blip, sent), (blip * 3, []), ([math.nan] * 12, sent)):
+            for loss in losses:
+                pub.log(loss=loss)
+            pub.flush()
+            assert once() == expected
+    assert once() == ["job finished"]
+    _, lasting, more, *_ = service.taken[-1]["message"].splitlines()
+    assert ("at step 124 (12 such steps" in lasting, more) == (True, "And 4 more findings.")
+
+
+def stepping(script, steps):
+    return script.rows(steps, batch_time_ms=50).pulse(step=steps[-1])
+
+
+def standing(script, step, seconds):
+    for idle in range(1, seconds + 1):
+        script.pulse(step=step, idle=idle + 0.2, stack=["train.py:9 in save"] * (idle > 1))
+    return script
+
+
+@slow
+def test_a_hang_is_told_with_its_end_and_a_pause_that_has_proved_usual_is_not(once, service, runs_dir):
+    once()
+    script, folder = Script(), runs_dir / "job"
+    standing(stepping(script, range(40)), 39, 14).write(folder)
+    assert once("--threshold", "hang_seconds=20") == []
+    for go_on, expected in (
+        (lambda: script, ["job: hang"]),
+        (lambda: stepping(script, range(40, 80)), ["job goes on"]),
+        (lambda: standing(script, 79, 16), []),
+        (lambda: stepping(script, range(80, 120)), []),
+        (lambda: standing(script, 119, 40), ["job: hang"]),
+    ):
+        go_on().write(folder)
+        assert once() == expected
+    script._add(pulse=Heartbeat(time.time(), 119, 50.0, stack=["train.py:9 in save"]))
+    os.utime(script.write(folder), (1, 1))
+    assert once() == ["job hung and was lost"]
+    assert "hung after step 119, and rank 0 was stuck at train.py:9" in service.taken[-1]["message"]
+
+
+@slow
+def test_a_threshold_does_not_change_what_other_commands_say(once, runs_dir):
+    standing(stepping(Script(), range(40)), 39, 14).goodbye("KeyboardInterrupt").write(runs_dir / "job")
+    once("--threshold", "hang_seconds=inf")
+    assert tw.compare().verdict.tolist() == ["hang"]
+
+
+@slow
+def test_attempts_are_told_in_order_and_one_that_did_not_train_says_what_it_added(once, service, runs_dir):
+    once()
+    script = Script(started=time.time()).rows([0], loss=1)._add(pulse=Heartbeat(time.time()))
+    os.utime(script.write(runs_dir / "job"), (1, 1))
+    job("job", start_step=1)
+    with tw.Publisher("job") as pub:
+        pub.summary["test_acc"] = 0.9
+    assert once() == ["job was lost", "job (attempt 1) finished", "job (attempt 2) finished"]
+    assert service.taken[-1]["message"].endswith("\nIt did not train. It set the summary's test_acc 0.900.")
+
+
+@slow
+def test_a_lost_job_is_told_and_so_is_its_coming_back(once, runs_dir):
     assert once("job") == []
     assert "no run named 'job'" in once.output
     script = Script(started=time.time()).rows([0], loss=1)
     script._add(pulse=Heartbeat(time.time()))
     os.utime(script.write(runs_dir / "job"), (1, 1))
     assert (once("job"), once("job")) == (["job was lost"], [])
+    script.rows([1], loss=1)._add(pulse=Heartbeat(time.time(), step=1)).write(runs_dir / "job")
+    assert (once("job"), once("job")) == (["job goes on"], [])
+    os.utime(script.write(runs_dir / "job"), (1, 1))
+    assert once("job") == ["job was lost"]
     script._add(goodbye=Goodbye(time.time(), None)).write(runs_dir / "job")
     assert once("job") == ["job finished"]
 
@@ -193,6 +263,10 @@ def test_users_text_stays_text(once, service, form, name):
         ("notify job --to URL t0ken", 2, "1 argument too many"),
         ("notify job --too URL", 2, "too many"),
         ("notify --once=t0ken", 2, "--once"),
+        ("notify --threshold URL", 2, "name of a threshold"),
+        ("notify --threshold hang_second=5", 2, "such as hang_seconds"),
+        ("notify --threshold hang_seconds=t0ken", 2, "and a number"),
+        ("notify --threshold hang_seconds=0", 2, "above 0"),
         ("--to URL notify", 2, "invalid choice"),
         ("status job --to URL", 2, "unrecognized"),
         ("notify", 1, "TORSH_WIDGET_NOTIFY"),

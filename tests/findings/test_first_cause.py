@@ -28,10 +28,13 @@ def workers(world=3, attempt=0):
     return [script.rows(range(40), batch_time_ms=50).pulse(step=39) for script in scripts]
 
 
-def stand(script, seconds, line=STUCK, *, step=40, is_busy=False, growth=0, collective="", **fields):
+def stand(
+    script, seconds, line=STUCK, *, step=40, is_busy=False, growth=0, cpu=None, collective="", **fields
+):
     for idle in (second + 0.2 for second in range(1, seconds + 1)):
         seen = {"stack": [line], "collective": collective, "busy_until": idle * is_busy} if idle > 2 else {}
-        script.pulse(step=step, idle=idle, system={"memory_mb": 500 + growth * idle}, **seen, **fields)
+        system = {"memory_mb": 500 + growth * idle} | ({} if cpu is None else {"cpu_percent": cpu})
+        script.pulse(step=step, idle=idle, system=system, **seen, **fields)
     return script
 
 
@@ -301,3 +304,25 @@ def test_a_nan_leads_the_exception_that_it_raised():
     state = state_of([script])
     assert [finding.kind for finding in state.findings()] == ["non_finite", "crash"]
     assert [notice.found.finding.kind for notice in summarise(state).notices] == ["non_finite", "crash"]
+
+
+@pytest.mark.parametrize(
+    ("seconds", "how", "severities"),
+    [
+        (30, {}, []),
+        (70, {}, ["warning"]),
+        (30, {"is_busy": False}, ["error"]),
+        (30, {"cpu": 100}, ["error"]),  # as in a wait for a GPU
+        (30, {"awaits_workers": True}, ["error"]),
+    ],
+)
+def test_a_wait_for_a_busy_child_process_is_not_called_stuck(seconds, how, severities):
+    (script,) = workers(1)
+    findings = state_of([stand(script, seconds, **{"is_busy": True, "cpu": 1} | how)]).findings()
+    assert [finding.severity for finding in findings] == severities
+    assert all(("is busy at" in one.message) == (one.severity == "warning") for one in findings)
+
+
+def test_ctrl_c_during_a_wait_for_a_busy_child_process_ends_no_hang():
+    script = stand(workers(1)[0], 30, is_busy=True, cpu=1).goodbye("KeyboardInterrupt")
+    assert causes(ended([script])) == [("crash", (0,))]

@@ -140,6 +140,14 @@ def test_ranks_that_never_appeared_are_named_and_get_no_tick():
     assert summarise(state).figures["ranks seen"] == "2/4"
 
 
+@pytest.mark.parametrize(
+    ("may_be_alone", "figure"), [(True, ("logged by", "rank 0 only")), (False, ("ranks seen", "1/2"))]
+)
+def test_a_crash_of_the_one_rank_that_logs_says_nothing_of_the_others(may_be_alone, figure):
+    script = Script(0, 2, may_be_alone=may_be_alone).rows([0], loss=1).goodbye("OSError: disk")
+    assert list(summarise(state_of([script])).figures.items())[-1] == figure
+
+
 def test_an_overlay_tells_each_runs_trouble_by_name():
     good, bad = state_of([healthy("good").goodbye()]), state_of([healthy("bad").goodbye("OSError: disk")])
     (first_level, first), (last_level, last) = banner(good, bad)

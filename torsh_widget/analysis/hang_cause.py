@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ..protocol.content import DDP_CONSTRUCTOR, DDP_FORWARD, GRADIENT_SYNC, Heartbeat
 from .engine import phrases
-from .stalls import STACK_SECONDS, Stall, has_trained
+from .stalls import STACK_SECONDS, Stall, awaits_work, has_trained
 
 _MOST_PLACES = 3
 _DDP = {
@@ -24,18 +24,31 @@ class Cause(NamedTuple):
     ranks: list[int]
     stalls: list[Stall]  # those that the step and the phase are taken from
     where: str | None
+    is_at_work: bool = False  # so it may be no hang
 
 
 def hang_cause(
-    stalls: list[Stall], finished: list[int], world: int, *, is_now: bool, is_brief: bool = False
+    stalls: list[Stall],
+    finished: list[int],
+    world: int,
+    *,
+    is_now: bool,
+    is_brief: bool = False,
+    is_over: bool = False,
 ) -> Cause:
-    """In a brief standstill, no rank is said to be stuck."""
+    """In a brief standstill, no rank is said to be stuck. One that `is_over` has brought the job down."""
     known = {*finished, *(stall.stream.rank for stall in stalls)}
     unseen = [rank for rank in range(world) if rank not in known]
     waiting = [stall for stall in stalls if stall.is_waiting]
     others = [stall for stall in stalls if not stall.is_waiting]
     sees_waits = any(stall.heartbeat.phase == "wait" for stall in waiting)
     stuck = [s for s in others if _is_stuck(s, is_awaited=bool(waiting), sees_waits=sees_waits)]
+    if stuck and not is_over and all(awaits_work(stall.heartbeat) for stall in stuck):
+        advice = (
+            f"child processes or reads and writes {'are' if is_now else 'were'} at work there, so this need "
+            "not be a hang; if such pauses are usual, raise hang_seconds"
+        )
+        return _stuck(stuck, waiting, is_now, "busy")._replace(advice=advice, is_at_work=True)
     if stuck:
         return _stuck(stuck, waiting, is_now, "" if is_brief else "stuck")
     if others or not waiting:

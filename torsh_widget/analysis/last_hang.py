@@ -15,7 +15,9 @@ from .engine import phrases
 from .engine.rule import Attempt
 from .stalls import (
     STACK_SECONDS,
+    STEP_WORK,
     Stall,
+    awaits_work,
     has_trained,
     is_after_training,
     last_heartbeat_step,
@@ -26,7 +28,6 @@ from .thresholds import Thresholds
 
 _LOOK_BACK = 64  # heartbeats
 _RECENTLY = 5.0  # seconds: a process's children are looked at only now and then
-_WORK = "data", "forward", "backward", "optimizer"
 
 
 class LastHang(NamedTuple):
@@ -164,7 +165,7 @@ def _up_to_a_stop(
 ) -> LastHang | None:
     stalls = {stream: Stall(stream, stream.heartbeats[index]) for stream, index in places.items()}
     stuck = [stall for stall in stalls.values() if not stall.is_waiting]
-    if any(is_after_training(*stall) for stall in stuck):
+    if any(is_after_training(*stall) or awaits_work(stall.heartbeat) for stall in stuck):
         return None
     timed = next(filter(has_trained, stalls), None)
     usual = usual_step_seconds(history, timed, stalls[timed].heartbeat.step) if timed else None
@@ -197,7 +198,7 @@ def _is_at_work(stall: Stall, usual: float | None) -> bool:
     quiet = quiet_seconds(stall.heartbeat)
     if usual is None:
         return quiet < stall.heartbeat.idle / 2
-    return quiet < min(_RECENTLY, stall.heartbeat.idle) and stall.heartbeat.phase not in _WORK
+    return quiet < min(_RECENTLY, stall.heartbeat.idle) and stall.heartbeat.phase not in STEP_WORK
 
 
 def _is_usual(stall: Stall) -> bool:

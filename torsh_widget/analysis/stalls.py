@@ -16,7 +16,11 @@ from .thresholds import Thresholds
 
 STACK_SECONDS = 2.0  # from then on, an idle worker sends its stack
 
+STEP_WORK = "data", "forward", "backward", "optimizer"
+
 _RECENT_STEPS = 100
+_RESTING_PERCENT = 10  # of a core, below which a process's own computing is no sign of work
+_LATELY = 10.0  # seconds: a process's children are looked at only now and then
 _BUSY_PERCENT = 50  # a run that was stored without `busy_until` has only its CPU to go by
 
 
@@ -43,6 +47,17 @@ def quiet_seconds(heartbeat: Heartbeat) -> float:
     if heartbeat.collective is None and heartbeat.system.get(names.CPU_PERCENT, 0) > _BUSY_PERCENT:
         return 0.0
     return heartbeat.idle - heartbeat.busy_until
+
+
+def awaits_work(heartbeat: Heartbeat) -> bool:
+    """Whether it rests between steps while its child processes work, or its reads and writes go on.
+
+    A core of its own that is busy tells nothing, as a wait for a GPU that hangs keeps one busy.
+    """
+    if is_waiting(heartbeat) or heartbeat.awaits_workers or heartbeat.phase in STEP_WORK:
+        return False
+    is_resting = heartbeat.system.get(names.CPU_PERCENT, math.inf) < _RESTING_PERCENT
+    return is_resting and quiet_seconds(heartbeat) < min(heartbeat.idle / 2, _LATELY)
 
 
 def least_stall(limits: Thresholds) -> float:
@@ -79,7 +94,8 @@ def is_stalled(history: History, stream: Stream, index: int, limits: Thresholds)
     if not log.has_stood_still(index, least_stall(limits)):
         return False
     if (usual := usual_step_seconds(history, stream, heartbeat.step)) is not None:
-        return log.has_stood_still(index, max(limits.hang_seconds, limits.hang_steps * usual))
+        for_work = limits.start_seconds if awaits_work(heartbeat) else 0.0
+        return log.has_stood_still(index, max(limits.hang_seconds, limits.hang_steps * usual, for_work))
     # A wait for a GPU or for NCCL keeps a core busy.
     is_quiet = is_waiting(heartbeat) or quiet_seconds(heartbeat) > limits.start_seconds
     return (

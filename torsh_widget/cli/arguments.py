@@ -4,9 +4,11 @@ import argparse
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from difflib import get_close_matches
 from typing import Any, NoReturn
 
 from .. import wording
+from ..errors import TorshWidgetError
 from . import commands, launching, managing
 from .messages import PROGRAM
 
@@ -152,6 +154,10 @@ def parser() -> argparse.ArgumentParser:
     urls = "a service, as Apprise spells it; may be repeated (default: TORSH_WIDGET_NOTIFY)"
     notify.add_argument("--to", metavar="URL", action="append", default=[], help=urls)
     notify.add_argument("--once", action="store_true", help="send what is new and exit, as for cron")
+    limit = "when a trouble is worth a finding, as hang_seconds=300; may be repeated"
+    notify.add_argument(
+        "--threshold", metavar="NAME=VALUE", type=_threshold, action="append", default=[], help=limit
+    )
     notify.add_argument("--dir", type=_no_url, help=_DIR)
     notify.takes_secrets = True
 
@@ -174,6 +180,23 @@ def _no_url(text: str) -> str:
     if _URL.search(text):
         raise argparse.ArgumentTypeError("the URL of a service goes after --to")
     return _name(text)
+
+
+def _threshold(text: str) -> tuple[str, float]:
+    """Its errors do not quote the text, which may be a misplaced URL."""
+    from ..analysis.thresholds import Thresholds
+
+    name, _, value = text.partition("=")
+    if name not in (known := list(vars(Thresholds()))):
+        near = "".join(f", such as {one}" for one in get_close_matches(name, known, 1) or ["hang_seconds"])
+        raise argparse.ArgumentTypeError(f"it takes the name of a threshold{near}")
+    try:
+        Thresholds(**{name: float(value)})
+    except TorshWidgetError as error:
+        raise argparse.ArgumentTypeError(str(error).rstrip(".")) from None
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{name} needs an equals sign and a number") from None
+    return name, float(value)
 
 
 def _address(text: str) -> str:

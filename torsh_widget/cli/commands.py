@@ -57,8 +57,10 @@ def status(options: Namespace) -> int:
         plain = follow.on_screen if terminal.is_interactive() else log
         with ExitStack() as attached:
             run = attached.enter_context(attach(options.name, dir=options.dir))
-            if options.next and (newer := follow.await_next_attempt(run, started, options.dir)):
-                complain(f"The job is now the run {newer!r}.")
+            follow.refuse_several(run, options.name, options.dir)
+            if options.next and (newer := follow.await_next_attempt(run, options.name, started, options.dir)):
+                if options.name:
+                    complain(f"The job is now the run {newer!r}.")
                 run = attached.enter_context(attach(newer, dir=options.dir))
             (follow.as_json_lines if options.json else plain)(run)
     else:

@@ -6,16 +6,17 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..analysis.finding import Finding
-from ..errors import TorshWidgetWarning, ignoring
+from ..errors import TorshWidgetError, TorshWidgetWarning, ignoring
 from ..integrations.trackers.aliases import find_run, in_place_of
 from ..protocol import folders
 from ..run.condition import condition
 from ..run.notices import Notice
-from ..run.opening import attach
+from ..run.opening import attach, locator
 from ..run.run import Run, catch_up, state_of
 from ..run.summary import summarise
+from ..run.sweep.run_set import is_several
 from . import terminal, views
-from .messages import complain
+from .messages import PROGRAM, complain
 
 _REDRAW = 0.5
 _JSON_LINE = 1.0
@@ -29,11 +30,22 @@ def newer_run(name: str | None, dir: str | None) -> str | None:
     return None if found is None or found.name == name else found.name
 
 
-def await_next_attempt(run: Run, since: float, dir: str | None) -> str | None:
+def refuse_several(run: Run, name: str | None, dir: str | None) -> None:
+    """A pattern or a folder of runs would be awaited for ever, as the name of one run."""
+    if name is not None and is_several(name, folders.checked_root(dir)):
+        catch_up(run, _CATCHING_UP)
+        if run.status == "waiting" and not state_of(run).is_loading and state_of(run).report.error is None:
+            raise TorshWidgetError(
+                f"{name!r} stands for several runs, and status follows one. Name it, or use `{PROGRAM} "
+                f"compare` to see them all, or `{PROGRAM} notify` to be told as each ends."
+            )
+
+
+def await_next_attempt(run: Run, name: str | None, since: float, dir: str | None) -> str | None:
     """Until the newest attempt is one that began after `since`, or that is seen to be at work.
 
     One that was killed on another host counts as running for some seconds, so its status is not enough.
-    If the job comes back as a newer run, the result is that run's name.
+    If the job comes back as a newer run, which with no `name` is any, the result leads to that run.
     """
     catch_up(run, _CATCHING_UP)
     state, first = state_of(run), _newest_attempt(run)
@@ -45,16 +57,23 @@ def await_next_attempt(run: Run, since: float, dir: str | None) -> str | None:
         if has_gone_on or now.started > first.started or state.report.error is not None:
             return None
         if time.monotonic() > looked_at + _LOOKING_AROUND:
-            looked_at, newer = time.monotonic(), newer_run(state.name, dir)
+            looked_at = time.monotonic()
+            newer = newer_run(state.name, dir) if name else _newest_besides(run, dir)
             if newer is not None and newer != old and not now.is_running:
                 if _is_current(newer, since, dir):
                     return newer
-                old = newer
+                old = newer if name else None  # any run may get another attempt
         if not (has_said or now.is_running):
             has_said = True
-            complain(f"Waiting for attempt {first.number + 1} of {state.name!r}.")
+            other = "" if name else ", or for any other run to start"
+            complain(f"Waiting for attempt {first.number + 1} of {state.name!r}{other}.")
         time.sleep(_AWAITING)
     return None
+
+
+def _newest_besides(run: Run, dir: str | None) -> str | None:
+    newest = locator(None, folders.checked_root(dir))()
+    return None if newest is None or str(newest) == state_of(run).report.origin else str(newest)
 
 
 def _is_current(name: str, since: float, dir: str | None) -> bool:

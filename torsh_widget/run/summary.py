@@ -128,10 +128,10 @@ def _position(now: Progress, live: Liveness, history: History) -> list[str]:
 def _ranks(live: Liveness, absent: int) -> dict[str, str]:
     """Ranks that never appeared are not counted as down: any subset of them may publish."""
     down = sum(worker.status in ("failed", "lost") for worker in live.workers)
-    if absent and not down and logs_alone(live.workers):
+    if absent and logs_alone(live.workers):
         return {"logged by": f"rank {live.workers[0].stream.rank} only"}
-    label = "ranks seen" if absent and not down else "ranks"
-    return {label: f"{live.world - absent - down:,}/{live.world:,}"}
+    label, missing = ("ranks seen", absent) if absent else ("ranks", down)
+    return {label: f"{live.world - missing:,}/{live.world:,}"}
 
 
 def _timing(now: Progress, live: Liveness, *, is_advancing: bool) -> str:

@@ -157,7 +157,9 @@ def _describe(
         if stream not in stalled and stream.has_finished and (has_trained(stream) or course != "recovered")
     ]
     is_brief = fatal is not None and fatal.is_brief
-    cause = hang_cause(stalls, finished, streams[0].world, is_now=is_now, is_brief=is_brief)
+    cause = hang_cause(
+        stalls, finished, streams[0].world, is_now=is_now, is_brief=is_brief, is_over=bool(fatal)
+    )
     steps = (stall.heartbeat.step for stall in cause.stalls)
     step = min((one for one in steps if one is not None), default=step)
     when = "before its first step" if step is None else _when(attempt.history, [*cause.stalls, *stalls], step)
@@ -177,6 +179,7 @@ def _describe(
         text = f"the job {stopped} for {wording.duration(seconds)} {when}, and {cause.text}: {cause.advice}"
     phases = {stall.heartbeat.phase for stall in cause.stalls if not stall.is_waiting and cause.ranks}
     severity = _severity(stalls, course, is_start_up=_is_start_up(attempt.history, stalls))
+    severity = "warning" if cause.is_at_work and severity == "error" else severity
     return Finding(
         kind,
         "error" if fatal else severity,

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing
 
 from ... import wording
+from ...analysis.thresholds import Thresholds
 from ...errors import TorshWidgetError
 from ...transport.addresses import is_address
 from ..messages import in_terminal_words, log, say
@@ -47,7 +48,7 @@ def notify(options: Namespace, started: float) -> int:
         raise TorshWidgetError("There is no URL to send to. Pass --to URL, or set TORSH_WIDGET_NOTIFY.")
     with silenced_libraries(), closing(_StopSignals()) as stopping, ExitStack() as cleanup:
         services = [Service(url, number) for number, url in enumerate(urls, 1)]
-        watch = RunWatch(options.target, options.dir)
+        watch = RunWatch(options.target, options.dir, Thresholds(**dict(options.threshold)))
         cleanup.callback(watch.runs.close)
         target = _whole_target(options.target, watch.runs.home)
         files = [cleanup.enter_context(closing(MemoryFile(target, url))) for url in urls]

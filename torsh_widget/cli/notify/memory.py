@@ -21,6 +21,8 @@ class Told(msgspec.Struct, omit_defaults=True):
     findings: list[Finding] = []
     endings: list[str] = []  # statuses, since a lost job may come back and finish
     closed_with: int = 0  # workers, once all of them have said goodbye
+    stopped_at: int | None = None  # the step, while it is told as hung or lost
+    pauses: dict[str, float] = {}  # by line, the most seconds for which it was told to hang there
 
 
 class Memory(msgspec.Struct):

@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ... import wording
-from ...analysis.finding import SEVERITIES, Finding, is_same_problem
+from ...analysis.finding import Finding, is_same_problem
 from ..messages import log
 from .memory import MemoryFile, Told
-from .message import Message, message
+from .message import Message, of_ending, of_findings, of_going_on
 from .outcomes import Ending, Outcome
+from .repeats import gravity, is_repeat, worst_first
 
 _CLOCKS_DIFFER = 24 * 3600.0  # at most, between this host and a worker's
 _SAVE_EVERY = 10.0  # while only the ranges of findings grow
@@ -84,27 +85,41 @@ class Recipient:
             return
         elif told.closed_with and ending is None:  # the ranks that had ended were only the first to come
             told.closed_with, told.endings = 0, []
-        findings = [finding for finding in outcome.findings if self._note(finding, told)]
+        news = []
+        if outcome.is_at_work and told.stopped_at is not None and outcome.step > told.stopped_at:
+            told.stopped_at, told.endings = None, [status for status in told.endings if status != "lost"]
+            news.append(of_going_on(outcome))
+        lasting = (one for one in worst_first(outcome.findings) if not _is_usual_pause(one, outcome, told))
+        findings = [finding for finding in lasting if self._note(finding, told)]
+        if any(one.active and one.kind in ("hang", "lost") for one in findings):
+            told.stopped_at = outcome.step
         if ending is not None:
             told.closed_with = len(outcome.marks) if ending.is_final else 0
-            if ending.status in told.endings:
-                ending = None
-            else:
-                told.endings.append(ending.status)
-        if findings or ending:
-            self._has_news = True
-            if not self._is_history(outcome.ending):
-                title, body, level = message(outcome, findings, ending)
-                self._memory.outbox.append(Message(title, self._urls.sub("(a URL)", body), level))
+        if ending is not None and ending.status not in told.endings:
+            told.endings.append(ending.status)
+            told.stopped_at = outcome.step if ending.status == "lost" else None
+            news.append(of_ending(outcome, ending))
+        elif findings:
+            news.append(of_findings(outcome, findings))
+        if told.stopped_at is not None:
+            for line in filter(None, map(_line_of_hang, outcome.findings)):
+                told.pauses[line], self._has_changed = outcome.idle, True
+        self._has_news |= bool(news)
+        if not self._is_history(ending):
+            self._memory.outbox += [one._replace(body=self._urls.sub("(a URL)", one.body)) for one in news]
 
     def _note(self, finding: Finding, told: Told) -> bool:
-        """Whether it is news: a problem that was not told, or that has become graver."""
+        """Whether it is news: a trouble that was not told, or that has become graver or much longer."""
         bare = replace(finding, message="", where=None, speedup=None)
         for place, known in enumerate(told.findings):
-            if is_same_problem(known, finding):
+            if known.severity == finding.severity and is_same_problem(known, finding):
                 told.findings[place] = merged = _merged(known, bare)
                 self._has_changed |= merged != known
-                return merged.severity != known.severity
+                return False
+        for known in told.findings:
+            is_milder = gravity(finding) < gravity(known) and is_same_problem(known, finding)
+            if is_milder or is_repeat(finding, known):
+                return False
         told.findings.append(bare)
         return True
 
@@ -117,11 +132,21 @@ class Recipient:
         return ending.time is not None and ending.time < self._memory.since - _CLOCKS_DIFFER
 
 
+def _line_of_hang(finding: Finding) -> str | None:
+    return wording.well_formed(finding.where or "") if finding.kind == "hang" and finding.active else None
+
+
+def _is_usual_pause(finding: Finding, outcome: Outcome, told: Told) -> bool:
+    """Whether the job has gone on before from about as long at this line, as from saving a checkpoint."""
+    if (line := _line_of_hang(finding)) is None or told.stopped_at is not None or outcome.ending is not None:
+        return False
+    return outcome.idle < 2 * told.pauses.get(line, 0.0)
+
+
 def _merged(known: Finding, new: Finding) -> Finding:
     steps = [step for one in (known, new) for step in (one.first_step, one.last_step) if step is not None]
     return replace(
         known,
-        severity=max(known.severity, new.severity, key=SEVERITIES.index),
         ranks=tuple(sorted({*known.ranks, *new.ranks})),
         first_step=min(steps, default=None),
         last_step=max(steps, default=None),

@@ -4,7 +4,8 @@ import time
 from collections.abc import Sequence
 from typing import Protocol
 
-from ...analysis.finding import Finding, is_same_problem
+from ...analysis.finding import STOPS, Finding, is_same_problem
+from ...analysis.thresholds import Thresholds
 from ...run.run import state_of
 from ...run.state import RunState
 from ...run.sweep.row import RunRow
@@ -43,7 +44,11 @@ class _Sighting:
     def confirmed(self, *, is_still: bool) -> tuple[list[Outcome], bool]:
         """What has lasted, and whether that is all. A run that `is_still` would read the same now."""
         now = time.monotonic() if is_still else self._read_at
-        lasting = [self._lasting(outcome, now) for outcome in self._outcomes]
+        lasting = []
+        for outcome in self._outcomes:
+            lasting.append(self._lasting(outcome, now))
+            if _stops(lasting[-1]) != _stops(outcome):  # a later attempt's news must not overtake that
+                break
         return lasting, lasting == self._outcomes
 
     def _lasting(self, outcome: Outcome, now: float) -> Outcome:
@@ -61,9 +66,14 @@ class _Sighting:
         return outcome._replace(findings=findings, ending=None)
 
 
+def _stops(outcome: Outcome) -> object:
+    return outcome.ending, [finding for finding in outcome.findings if finding.kind in STOPS]
+
+
 class RunWatch:
-    def __init__(self, target: str | None, dir: str | None) -> None:
-        self.runs = RunSet([] if target is None else [target], dir, on_read=self._read)
+    def __init__(self, target: str | None, dir: str | None, thresholds: Thresholds) -> None:
+        self.runs = RunSet([] if target is None else [target], dir, on_read=self._read, thresholds=thresholds)
+        self._thresholds = thresholds
         self.listeners: list[Listener] = []
         self.is_holding_back = False
         self._sightings: dict[str, _Sighting] = {}
@@ -100,6 +110,7 @@ class RunWatch:
             del self._sightings[row.key]
 
     def _read(self, key: str, state: RunState) -> None:
+        state.thresholds = self._thresholds
         found = outcomes(state, key, lambda marks: all(one.is_closed(marks) for one in self.listeners))
         self._sightings[key] = _Sighting(found, self._sightings.get(key))
         self._fresh.add(key)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from ...analysis.thresholds import Thresholds
 from ...errors import FormatError
 from ...sources.files.follower import LogFollower
 from ...sources.files.log import Log
@@ -37,6 +38,7 @@ class Member(ABC):
         self.row: RunRow | None = None  # None while there is no such run
         self.is_read = False
         self.on_read: Callable[[str, RunState], None] | None = None
+        self.thresholds: Thresholds | None = None
 
     @abstractmethod
     def is_due(self) -> bool:
@@ -117,6 +119,7 @@ class StoredMember(Member):
                 return
             self._followed = self._begin(follows)
         sink, state, read = self._followed
+        state.thresholds = self.thresholds or state.thresholds
         read()
         if (error := sink.report.error or state.missing_attempt(may_be_next=follows)) is not None:
             raise error

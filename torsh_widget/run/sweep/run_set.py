@@ -13,6 +13,7 @@ from typing import Any
 import pandas as pd
 from msgspec.structs import replace
 
+from ...analysis.thresholds import Thresholds
 from ...errors import RunNotFoundError, TorshWidgetError
 from ...protocol import folders
 from ...protocol.folders import PathLike
@@ -72,12 +73,14 @@ class RunSet:
         *,
         follows: bool = True,
         on_read: Callable[[str, RunState], None] | None = None,
+        thresholds: Thresholds | None = None,
     ) -> None:
         """With no targets, it is every run in `dir`. Unless it `follows`, it is polled only once.
 
         `on_read` gets the key and the data of each run that a poll reads. A row from the cache has no data.
+        `thresholds` are those by which stored runs are judged.
         """
-        self._on_read = on_read
+        self._on_read, self._thresholds = on_read, None if thresholds == Thresholds() else thresholds
         self.home = check_address(str(dir)) if is_address(dir) else str(folders.checked_root(dir))
         self.problem = ""  # why some target's runs cannot be listed
         self.unread = 0  # runs that the last poll had no time for
@@ -238,7 +241,8 @@ class RunSet:
         # A folder of logs has a folder for each, and the cache is to have few files.
         home = link.address if link else "logs" if place.is_log else os.path.dirname(place.where)
         if home not in self._caches:
-            self._caches[home] = RowCache(home, RunRow)
+            # Other thresholds give other verdicts.
+            self._caches[home] = RowCache(f"{home}{self._thresholds or ''}", RunRow)
         if link is not None:
             return RelayMember(place, self._caches[home], link)
         if place.is_log:
@@ -248,7 +252,7 @@ class RunSet:
     def _refresh(self, skip: Collection[str], deadline: float) -> None:
         due, saved_at = [], time.monotonic()
         for key, member in self._members.items():
-            member.on_read = self._on_read
+            member.on_read, member.thresholds = self._on_read, self._thresholds
             if key in skip and member.row is not None and member.row.is_live:
                 member.rest()
             elif member.is_due():
