@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from ... import wording
 from ...analysis.finding import STOPS, Finding
+from ...history.media import last_media_step
 from ...history.stream import Stream
 from ...run.condition import condition
 from ...run.state import RunState
@@ -78,7 +79,7 @@ def _ending(state: RunState, streams: list[Stream], *, is_aside: bool) -> Ending
             goodbye.error if goodbye else None,
         ]
         if live.status == "finished" and (is_aside or not state.history.metrics):
-            lines[0] = _additions(state) or lines[0]
+            lines[0] = _additions(state)
         status = live.status if live.has_ended else "finished" if shown.word == "done" else "interrupted"
         times = [time for stream in streams if (time := _last_work(stream)) is not None]
         is_final = all(stream.goodbye for stream in streams)
@@ -88,12 +89,13 @@ def _ending(state: RunState, streams: list[Stream], *, is_aside: bool) -> Ending
 def _additions(state: RunState) -> str:
     """What an attempt that did not train has left."""
     history = state.history
+    media = [] if last_media_step(history) is None else ["media"]
     told = {
         "set the summary's": [f"{name} {_value(value)}" for name, value in dotted(state.summary).items()],
-        "logged": [name for name in history.metrics if name not in history.measured],
+        "logged": [name for name in history.metrics if name not in history.measured] + media,
     }
     clauses = [f"{verb} {_some(items)}" for verb, items in told.items() if items]
-    return f"It did not train. It {', and '.join(clauses)}." if clauses else ""
+    return f"It did not train. It {', and '.join(clauses) or 'logged nothing'}."
 
 
 def _value(value: object) -> str:
