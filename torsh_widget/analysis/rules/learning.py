@@ -6,6 +6,7 @@ from typing_extensions import Self
 
 from ... import metric_names as names
 from ..engine.checks import Check
+from ..engine.folds import Folds
 from ..engine.page import Page
 from ..engine.rule import Job, StepRule
 from ..engine.training_curves import TrainingCurves
@@ -13,18 +14,29 @@ from ..finding import Finding
 from . import divergence, learning_rate, loss_spikes, not_learning, overfitting
 
 _JUDGES = loss_spikes, divergence, not_learning, overfitting, learning_rate
+_MOST_FOLDS = 20  # that are over; each is judged again at every refresh
 
 
 @dataclass(frozen=True)
 class Learning(StepRule):
     alignment = 1
     curves: TrainingCurves = field(default_factory=TrainingCurves)
+    folds: Folds = field(default_factory=Folds)
+    of_earlier_folds: tuple[TrainingCurves, ...] = ()
 
     def advanced(self, page: Page) -> Self:
-        return replace(self, curves=self.curves.advanced(page))
+        folds, begins = self.folds.advanced(page)
+        curves, earlier, first = self.curves, self.of_earlier_folds, page.first
+        for begin in begins:
+            ended = curves.advanced(page.part(first, begin - 1)) if first < begin else curves
+            curves, earlier, first = TrainingCurves(), (*earlier, ended)[-_MOST_FOLDS:], begin
+        curves = curves.advanced(page.part(first, page.last))
+        return replace(self, curves=curves, folds=folds, of_earlier_folds=earlier)
 
     def findings(self, job: Job) -> list[Finding]:
-        return [finding for judge in _JUDGES for finding in judge.findings(self.curves, job)]
+        over = job._replace(is_running=False)
+        judged = [*((curves, over) for curves in self.of_earlier_folds), (self.curves, job)]
+        return [finding for fold in judged for judge in _JUDGES for finding in judge.findings(*fold)]
 
     def checks(self, job: Job) -> list[Check]:
         history = job.history
