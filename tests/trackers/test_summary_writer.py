@@ -14,7 +14,7 @@ import pytest
 import torsh_widget as tw
 from torsh_widget.integrations import wandb
 from torsh_widget.integrations.taps import tap_summary_writer
-from torsh_widget.integrations.tensorboard import SummaryWriter
+from torsh_widget.integrations.tensorboard import SummaryWriter, log_dirs
 from torsh_widget.run.run import state_of
 
 from ..waiting import wait_until
@@ -192,6 +192,78 @@ def test_each_trial_of_one_writer_keeps_its_settings_with_its_results():
         (2, 20),
         (3, 30),
     ]
+
+
+def trials():
+    return {name: (tw.load(name).config, tw.load(name).summary) for name in names()}
+
+
+@pytest.mark.parametrize("is_one_writer", [True, False])
+@pytest.mark.parametrize("second", [{"opt": "adam"}, {"opt": "sgd", "momentum": 0.9}, {"opt": "sgd"}])
+def test_no_trial_replaces_another(second, is_one_writer):
+    writer = SummaryWriter("search")
+    writer.add_hparams({"opt": "sgd"}, {"acc": 0.5})
+    if not is_one_writer:
+        writer.close()
+        writer = SummaryWriter("search")
+    writer.add_hparams(second, {"acc": 0.75})
+    writer.close()
+    assert trials() == {"search": ({"opt": "sgd"}, {"acc": 0.5}), "search/trial-2": (second, {"acc": 0.75})}
+
+
+@pytest.mark.filterwarnings("ignore:.*replaces its steps")
+@pytest.mark.parametrize("declared", [None, {}, {"acc": 0}])
+def test_a_trial_that_trains_in_the_folder_moves_the_one_before_aside(declared):
+    for settings, acc in (({"lr": 1, "momentum": 1}, 0.5), ({"lr": 2}, 0.75)):
+        with SummaryWriter("search") as writer:
+            if declared is not None:
+                writer.add_hparams(settings, declared)
+            for step in range(2):
+                writer.add_scalar("loss", acc, step)
+            writer.add_hparams(settings, {"acc": acc})
+    assert trials() == {
+        "search": ({"lr": 2}, {"acc": 0.75}),
+        "search/trial-1": ({"lr": 1, "momentum": 1}, {"acc": 0.5}),
+    }
+
+
+def test_the_calls_of_one_training_are_one_trial():
+    with SummaryWriter("exp") as writer:
+        writer.add_hparams({"lr": 1}, {})
+        for step, run_name in enumerate([".", "."]):
+            writer.add_scalar("loss", 1.0, step)
+            writer.add_hparams({"lr": 1}, {"acc": step + 1}, run_name=run_name)
+        writer.add_scalar("loss", 1.0, 2)
+        with pytest.warns(UserWarning, match="keeps the newest results"):
+            writer.add_hparams({"lr": 1}, {"acc": 3})
+    with SummaryWriter("exp") as writer:
+        writer.add_hparams({"split": "test"}, {"test_acc": 4})
+    assert trials() == {"exp": ({"lr": 1, "split": "test"}, {"acc": 3, "test_acc": 4})}
+
+
+@pytest.mark.parametrize("closes", ["each epoch", "each part", "each process"])
+def test_a_loss_by_epoch_hides_no_batch_of_the_epochs_before(closes):
+    for epoch in range(3):
+        with SummaryWriter("exp") as writer:
+            if closes == "each process":
+                log_dirs._courses.clear()
+            writer.add_scalar("epoch_loss", 1.0, epoch)
+            if closes == "each part" and epoch:
+                writer.close()
+            for step in range(5 * epoch, 5 * epoch + 5):
+                writer.add_scalar("batch_loss", 1.0, step)
+    assert (list(curve("exp", "batch_loss")), list(curve("exp", "epoch_loss"))) == ([*range(15)], [0, 1, 2])
+    assert state_of(tw.load("exp")).attempt_notices() == []
+
+
+def test_a_restart_says_that_it_hides_values_whose_steps_count_samples():
+    for steps in (range(1, 4), range(4, 7)):
+        with SummaryWriter("exp") as writer:
+            for step in steps:
+                writer.add_scalar("loss", 1.0, step)
+                writer.add_scalar("val_loss", 1.0, 512 * step)
+    (notice,) = state_of(tw.load("exp")).attempt_notices()
+    assert "hides earlier values of 'val_loss'" in notice
 
 
 def test_a_result_that_was_only_declared_is_no_result():

@@ -178,7 +178,7 @@ def _logs_before_round_counts(history: History) -> bool:
 def last_training_step(history: History) -> int:
     """The last timed step, or else the last on the loss's axis. Others may count samples or batches."""
     if (timed := history.span(names.STEP_TIME)) is not None:
-        return timed[1]
+        return _end_of_round(history, timed[1])
     end = (history.span() or (0, 0))[1]
     if (steps := _loss_steps(history)) is None or steps[2] == end:
         return end
@@ -196,6 +196,16 @@ def last_training_step(history: History) -> int:
     return max(ends)
 
 
+def _end_of_round(history: History, timed: int) -> int:
+    """Where only a sparse loss is timed, other metrics show how far the steps have come since."""
+    if (history.span() or (0, 0))[1] <= timed or (steps := _loss_steps(history)) is None or steps[2] != timed:
+        return timed
+    following = 2 * timed - steps[1]
+    metrics = history.metrics.keys() - {names.EPOCH} if following > timed + 1 else ()
+    spans = (history.span(metric) for metric in metrics if not names.is_evaluation(metric))
+    return max(span[1] for span in (*filter(None, spans), (0, timed)) if span[1] < following)
+
+
 def _steps_done(history: History, total: int | None) -> int | None:
     if (whole := history.span()) is None:
         return None
@@ -207,7 +217,9 @@ def _steps_done(history: History, total: int | None) -> int | None:
         return last + 1
     # A trainer that logs at steps 10, 20, 30 names the steps that it has done.
     lead = names.STEP_TIME if names.STEP_TIME in history.metrics else history.role(names.LOSS) or ""
-    is_periodic = 1 < first < last and not len(history.across_ranks(lead, last - 1, last - 1).steps)
+    # Another metric may begin at 0, by a count of its own.
+    since = max(first, (history.span(history.role(names.LOSS)) or whole)[0])
+    is_periodic = 1 < since < last and not len(history.across_ranks(lead, last - 1, last - 1).steps)
     return max(last if is_periodic or first == 1 or last == total else last + 1, 0)
 
 

@@ -1,38 +1,65 @@
 """Curves that a restart took out of view, and did not log again: a second phase with other names has them."""
 
+from itertools import pairwise
+
 from .. import metric_names as names
 from ..history.restarts import RankAttempt
 from ..history.spans import attempt_span
 from ..history.store import History
 from .media_notices import how_to_open, listed_names
 
+_FAR_AHEAD = 4  # times the step of a restart
+
 
 def hidden_curve_notices(history: History) -> list[str]:
-    if not (hidden := _hidden_curves(history)):
-        return []
+    curves, stretches = _hidden(history)
+    texts = {
+        "A restart hides all or most of {}, which no later attempt has logged.": curves,
+        "A restart hides earlier values of {}, whose steps are ahead of the one that it began at.": stretches,
+    }
     return [
-        f"A restart hides all or most of {listed_names(hidden)}, which no later attempt has logged. "
-        f"To open those values, {how_to_open(hidden.values())}."
+        f"{text.format(listed_names(hidden))} To open those values, {how_to_open(hidden.values())}."
+        for text, hidden in texts.items()
+        if hidden
     ]
 
 
-def _hidden_curves(history: History) -> dict[str, int]:
-    """Each with the last attempt that logged it."""
+_Hidden = tuple[dict[str, int], dict[str, int]]
+
+
+def _hidden(history: History) -> _Hidden:
+    """Whole curves and stretches of curves, each with the last attempt that has what is hidden."""
     index = history.attempt_index
     if len(index.trainings) < 2:
-        return {}
+        return {}, {}
     # The answer takes a look into every attempt, and stays until an earlier one or a name has news.
     frames = sum(len(stream.received) for launch in index.trainings[:-1] for stream in launch)
     news = frames, sum(len(attempt.tables) for attempt in index.attempts)
-    known: dict[tuple[int, int], dict[str, int]] = history.summary("hidden curves", dict)
+    known: dict[tuple[int, int], _Hidden] = history.summary("hidden curves", dict)
     if news not in known:
         known.clear()
-        known[news] = {
+        curves = {
             metric: history.attempt_number(attempt.stream)
             for metric, attempt in _last_to_log(history).items()
             if _is_mostly_hidden(history, attempt, metric)
         }
+        known[news] = curves, _hidden_stretches(history)
     return known[news]
+
+
+def _hidden_stretches(history: History) -> dict[str, int]:
+    """The next attempt went on with these curves, so it did not mean to take their values back."""
+    hidden = {}
+    for earlier, later in pairwise(history.attempts(history.ranks[0])):
+        if not attempt_span(earlier, None, first=earlier.superseded_from):
+            continue
+        for metric in (earlier.by_metric.keys() & later.by_metric.keys()) - history.measured:
+            lost, again = attempt_span(earlier, metric, earlier.superseded_from), attempt_span(later, metric)
+            start = later.stream.plan.first_step or 0
+            # After a rollback, a sparse curve also goes on beyond its lost values, but not so far beyond.
+            if lost and again and again[0] > lost[1] > _FAR_AHEAD * max(start, 1):
+                hidden[metric] = history.attempt_number(earlier.stream)
+    return hidden
 
 
 def _last_to_log(history: History) -> dict[str, RankAttempt]:

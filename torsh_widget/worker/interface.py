@@ -13,6 +13,7 @@ from .outbox import clock
 from .profiling.loader_workers import SampledStart
 from .profiling.profiler import may_sample
 from .publisher import Publisher, session_of
+from .steps.tracker_steps import TrackerSteps
 from .steps.watched import WatchedSteps
 from .values.arrays import waiter
 from .values.config import plain_config
@@ -95,6 +96,19 @@ class WorkerHandle:
     def supersede_from(self, step: int) -> None:
         """Earlier attempts end before `step`, though the first value may come later."""
         self._session.schedule.reach(step, trains=True)
+        self._session.schedule.purges = True
+
+    def go_on_after(self, step: int) -> None:
+        """What was logged so far supersedes nothing, and no later value does up to this step."""
+        self._session.assigner.assign_queued()
+        if not (schedule := self._session.schedule).purges:
+            schedule.start_step, schedule.first_step, schedule.has_trained = step + 1, None, False
+
+    def tracker_steps(self) -> TrackerSteps:
+        """For a stand-in, whose calls need not come once a step, nor with one count of steps."""
+        timer = self._session.timer
+        timer.tracker = timer.tracker or TrackerSteps(self._session.outbox, self._session.schedule)
+        return timer.tracker
 
     def advise_on_rerun(self, advice: str) -> None:
         """What to tell a job that replaces the run's steps, if it has no `start_step` to pass."""

@@ -17,6 +17,8 @@ from ...worker.interface import (
 )
 from ..trackers.aliases import add_alias, find_run
 from ..trackers.syncing import Sync, sync_for, syncs
+from .course import Course
+from .trials import Trial, Trials
 
 _RERUN_ADVICE = (
     "To resume, go on from the last global_step, or pass purge_step=. To keep both in view, use another "
@@ -25,6 +27,7 @@ _RERUN_ADVICE = (
 
 writers: "weakref.WeakSet[Seat]" = weakref.WeakSet()
 _runs: "weakref.WeakValueDictionary[tuple[int, Path, str], _FolderRun]" = weakref.WeakValueDictionary()
+_courses: dict[tuple[int, Path, str], Course] = {}  # these outlast their writers
 _lock = threading.RLock()
 
 
@@ -58,15 +61,14 @@ def _publisher(folder: str, wanted: str) -> Publisher:
 class _FolderRun:
     """Only writers refer to it, so it ends once they are all gone."""
 
-    def __init__(self, folder: str, name: str) -> None:
+    def __init__(self, root: Path, folder: str, name: str) -> None:
         self.folder, self.name = folder, name
         self._pub: Publisher | None = None
         self._sync: Sync | None = None  # the wandb run whose Publisher that is
         self.seats: weakref.WeakSet[Seat] = weakref.WeakSet()
         self.written: set[str] = set()  # the folders whose writers have been in this attempt
-        self.settings: dict[str, Any] = {}
-        self.results: dict[str, Any] = {}
-        self.trials = 0
+        self._course = _courses.setdefault((os.getpid(), root, folder), Course())
+        self.trials = Trials(folder, self._course)
 
     @property
     def pub(self) -> Publisher | None:
@@ -78,9 +80,17 @@ class _FolderRun:
             if self._sync is None or (pub := self._sync.publisher()) is None:
                 self._sync, pub = None, _publisher(self.folder, self.name)
             self._pub, self.written = pub, set()
-            pub.config.update(self.settings)
-            pub.summary.update(self.results)
+            steps = WorkerHandle(pub).tracker_steps()
+            steps.states_steps, steps.has_one_axis = True, False
+            self._course.awaits_loss = True
+            self.trials.note_attempt(pub)
         return pub
+
+    def log(self, pub: Publisher, values: dict[str, Any], step: int | None) -> None:
+        self.trials.note_tags(pub, values)
+        if step is not None:
+            self._course.note(pub, values, step)
+        pub.log(values, step=step)
 
     def fail_unopened(self, error: BaseException) -> None:
         """Or the job would leave no trace, and the last attempt would speak for it."""
@@ -90,7 +100,9 @@ class _FolderRun:
 
     def close(self) -> None:
         pub, self._pub = self._pub, None
+        self.trials.note_end()
         if pub is not None and self._sync is None:
+            self._course.note_end(pub)
             pub.close()
 
 
@@ -132,7 +144,7 @@ class Seat:
         if self._is_part_of_parent(root):
             folder, split = os.path.split(folder)
             self._prefix = f"{split}/"
-        return _runs.setdefault((os.getpid(), root, folder), _FolderRun(folder, self._name_of(folder)))
+        return _runs.setdefault((os.getpid(), root, folder), _FolderRun(root, folder, self._name_of(folder)))
 
     def _take(self) -> tuple[_FolderRun, Publisher]:
         if (run := self._run) is not None and self.is_taken and (pub := run.pub) is not None:
@@ -156,27 +168,16 @@ class Seat:
         run, pub = self._take()
         if self._prefix:
             values = {f"{self._prefix}{tag}": value for tag, value in values.items()}
-        for declared in run.results.keys() & values.keys():  # a result whose curve goes on was a placeholder
-            del run.results[declared], pub.summary[declared]
-        pub.log(values, step=step)
+        run.log(pub, values, step)
 
     def record_trial(self, settings: dict[str, Any], results: dict[str, Any], name: str | None) -> None:
-        """Settings that contradict the run's are of another trial, which gets a run of its own."""
-        run, pub = self._take()
-        settings = plain_config(settings)
-        results = {f"{self._prefix}{tag}": value for tag, value in results.items()}
-        if all(repr(run.settings.get(key, value)) == repr(value) for key, value in settings.items()):
-            run.settings |= settings
-            run.results |= results
-            pub.config.update(settings)
-            pub.summary.update(results)
-            return
-        run.trials += 1
-        me = publisher_options(None, {})
-        wanted = f"{pub.name}/{name or f'trial-{run.trials + 1}'}"
-        free = wanted if is_disabled() else unused_name(me.folder, wanted, me.rank, me.world)
-        with Publisher(free, config=settings) as trial:
-            trial.summary.update(results)
+        with _lock:
+            run = self._run = self._run or self._find_run()
+            self._is_unused = False
+            results = {f"{self._prefix}{tag}": value for tag, value in results.items()}
+            run.trials.record(
+                Trial(plain_config(settings), plain_config(results), name), lambda: self._take()[1]
+            )
 
     def flush(self) -> None:
         if self._run is not None and (pub := self._run.pub) is not None:

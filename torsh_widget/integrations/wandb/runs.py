@@ -56,7 +56,7 @@ class Run:
         self._counter, self._watch, self._lock = StepCounter(), ModelWatch(), threading.RLock()
         self._in_step: set[str] = set()
         self._assigned: dict[str, Any] = {}
-        self._may_roll_back = self.resumed
+        self._may_roll_back, self._states_steps = self.resumed, False
         if identity.earlier is not None:
             self._go_on_from(identity.earlier)
         self.starting_step = self._counter.step
@@ -92,6 +92,7 @@ class Run:
         self._pub = pub = Publisher(self._identity.full_name, config=config, tags=self._tags)
         self._identity.store()
         WorkerHandle(pub).expect_no_other_ranks()
+        WorkerHandle(pub).tracker_steps().states_steps = self._states_steps
         WorkerHandle(pub).advise_on_rerun(_RERUN_ADVICE)
         if self._options.rewind_to is not None and self.resumed:
             WorkerHandle(pub).supersede_from(self.starting_step)
@@ -191,6 +192,10 @@ class Run:
                 self._may_roll_back = False
                 if stated is not None:  # the job may have gone back to a checkpoint
                     self._counter.step = min(self._counter.step, stated)
+            if stated is not None and not self._states_steps:
+                self._states_steps = True
+                if self._pub is not None:
+                    WorkerHandle(self._pub).tracker_steps().states_steps = True
             before = self._counter.step
             placed = self._counter.place(stated, commit)
             if placed > before:

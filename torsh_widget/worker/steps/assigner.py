@@ -11,7 +11,7 @@ from ...metric_names import STEP_TIME, is_evaluation, position_keys
 from ...records.numbering import StepNumbering, kind_of
 from ...records.steps import GlobalSteps
 from ..options import STEP_LIMIT
-from ..outbox import LOGGED, Outbox
+from ..outbox import LOGGED, Outbox, clock
 from ..values.flatten import Deferred
 from .between_passes import BetweenPasses
 from .displaced import DisplacedLossWarning
@@ -177,7 +177,10 @@ class StepAssigner:
         """Does nothing while another thread is at it, so that a hot loop cannot starve the sender."""
         if self.may_queue and self._lock.acquire(blocking=False):
             try:
+                now = clock()
                 self.assign_queued()
+                if (tracker := self._timer.tracker) is not None:
+                    tracker.bursts.settle(now)
             finally:
                 self._lock.release()
 

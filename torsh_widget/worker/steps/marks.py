@@ -13,6 +13,7 @@ from .laps import Stopwatch
 from .measurements import StepMeasurements
 from .schedule import LoaderPass, Schedule
 from .stalls import Stalls
+from .tracker_steps import TrackerSteps
 from .watched import WatchedSteps
 
 # What marks the steps. Once a higher one is used, the lower ones mark nothing. An enum would be slower.
@@ -30,6 +31,7 @@ class StepMarks:
         self.between = BetweenSteps(self.activity, self.stalls)
         self.between.gap.has_peers = not alone
         self.watched: WatchedSteps | None = None
+        self.tracker: TrackerSteps | None = None  # under a stand-in, while logs mark the steps
         self.marking_pass: LoaderPass | None = None  # the latest, while a loader marks the steps
         self.before_next_step: Callable[[], None] | None = None
         self._phases, self._alone = self.activity.phases, alone
@@ -231,6 +233,8 @@ class StepMarks:
         elif self._opened is not None:
             self.end(self._delimiter, clock())
         self._logged_at = None
+        if self.tracker is not None:
+            self.tracker.bursts.begin_again()
         self.send_last_step()
         self.activity.last_progress, self.stalls.paused_at = last_progress, clock()
 
@@ -239,6 +243,8 @@ class StepMarks:
         self._remove_watch()
         self.end(self._delimiter, clock())
         self.send_last_step()
+        if self.tracker is not None:
+            self.tracker.bursts.release()
         self._keep_phases_of_no_step()
 
     def _send(self, now: float) -> None:

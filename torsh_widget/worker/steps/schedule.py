@@ -22,6 +22,7 @@ class Schedule:
         self.earlier = EarlierAttempts()
         self.first_step: int | None = None
         self.has_trained = False  # until then, `first_step` may be that of a constant or a baseline
+        self.purges = False  # the script has said where the earlier attempts end
         self._opening_steps: dict[str, set[int]] = {}  # by name, until then
         self.nodes: dict[int, str] = {}
         self.stage: int | None = None

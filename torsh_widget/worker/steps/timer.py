@@ -89,6 +89,10 @@ class StepTimer(StepMarks):
                 step = measures.step + repeated
             else:
                 is_new = step > measures.step or (step == measures.step and not self._begun)
+            if self.tracker is not None:
+                is_new = self.tracker.begins_step(
+                    logged, kind, step, now, is_stated=is_stated, is_ahead=is_new
+                )
             if is_new:
                 measures = self._step_ended_by_log(
                     step, now, follows_constant=not (repeated or self._schedule.has_trained)
@@ -167,7 +171,7 @@ class StepTimer(StepMarks):
         measures, self._coming = self._coming, StepMeasurements(0)
         measures.step = step
         steps = step - self._measures.step
-        if self._logged_at is not None and not (follows_constant and steps > 1):
+        if self._logged_at is not None and self.tracker is None and not (follows_constant and steps > 1):
             measures.seconds = now - self._logged_at
             if steps > 1:
                 measures.seconds /= steps
