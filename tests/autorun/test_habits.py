@@ -149,6 +149,7 @@ def test_spawned_ranks_meet_in_one_attempt_that_has_their_error(job):
     assert (run.status, run.error, len(run.attempts)) == ("failed", "ValueError: A bad shard.", 1)
     assert values(run, "loss", 1) == dict(enumerate(job.facts("spawn/rank1")["loss"]))
     assert run._state.liveness().world == 2
+    assert progress_of(run).total_steps == 4
 
 
 def test_a_job_that_is_killed_after_its_first_update_keeps_that_step(job):

@@ -72,12 +72,15 @@ def progress(history: History, live: Liveness) -> Progress:
     current = {stream.id for stream in streams}
     attempts = [attempt for attempt in history.attempt_index.attempts if attempt.stream.id in current]
     timed, rated = (_own_spans(history, attempts, metric) for metric in (names.STEP_TIME, names.THROUGHPUT))
+    rated = {rank: span for rank, span in rated.items() if not _has_ceased(history, rank, span, timed)}
     total_steps = max((stream.plan.total_steps or 0 for stream in streams), default=0) or None
     has_rows = any(attempt.tables or attempt.stream.plan.first_step is not None for attempt in attempts)
     steps_done = _steps_done(history, total_steps) if has_rows else None
     is_own = any(worker.stream.id in current for worker in live.workers)
     is_complete, ended_early = _ending(history, live, steps_done or 0, total_steps)
     epoch, epoch_number = _epoch(history)
+    if epoch is not None and any(stream.plan.epochs_before for stream in streams):
+        epoch_number = epoch + 1  # though the first may be 1
     total_epochs = max((stream.plan.total_epochs or 0 for stream in streams), default=0) or None
     if not total_steps and total_epochs and epoch is not None and live.status == "finished":
         # The last epoch may have logged nothing, and it is not always plain whether epochs count from 0.
@@ -152,6 +155,14 @@ def _own_spans(history: History, attempts: list[RankAttempt], metric: str) -> di
     if len(attempts) == len(history.attempt_index.attempts) == len(history.ranks):  # nothing was restarted
         return history.spans(metric)
     return {attempt.rank: span for attempt in attempts if (span := attempt_span(attempt, metric))}
+
+
+def _has_ceased(history: History, rank: int, rated: Span, timed: dict[int, Span]) -> bool:
+    """Whether steps no longer have the rate that each once had, so that the last one is stale."""
+    first, last = rated[0], rated[1]
+    if rank not in timed or timed[rank][1] - last <= RECENT_STEPS:
+        return False
+    return first == last or len(history.points(names.THROUGHPUT, rank, last - 1, last - 1).steps) > 0
 
 
 def _is_timed(history: History) -> bool:

@@ -6,12 +6,18 @@ from inspect import CO_OPTIMIZED
 from types import FrameType
 from typing import Any
 
+Lines = dict[tuple[int, int], int]  # that a stack was at, by the ids of each frame and its code
+
 
 def stack() -> Iterator[FrameType]:
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
         yield frame
         frame = frame.f_back
+
+
+def lines_now() -> Lines:
+    return {(id(frame), id(frame.f_code)): frame.f_lineno for frame in stack()}
 
 
 def module_of(frame: FrameType) -> str:

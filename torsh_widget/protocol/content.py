@@ -75,6 +75,7 @@ class Plan(Struct, omit_defaults=True):
     epoch_offsets: dict[int, Step] = {}  # the step of the records' batch 0, for a few epochs
     epoch_steps: Annotated[float, Meta(gt=0)] | None = None  # the length of a whole epoch
     epoch_start: tuple[int, Step] | None = None  # so many epochs were done at this step
+    epochs_before: Annotated[int, Meta(ge=0)] = 0  # done by an earlier job, though the steps count from 0
     stage: Rank | None = None  # ranks of one stage do the same work
     may_be_alone: bool = False  # the other ranks appear only if they log, which they seldom do
     why_no_total: str | None = None  # a clause, from a worker that looked for the total itself

@@ -167,7 +167,10 @@ def one_rank(rank, folder, has_publisher):
 
         pub = tw.Publisher("mine")
         pub.log(loss=1.0)
-    keep(f"{folder}/rank{rank}", loss=[update(model, optimizer) for _ in range(4)])
+    losses = []
+    for _ in range(4):
+        losses.append(update(model, optimizer))
+    keep(f"{folder}/rank{rank}", loss=losses)
     dist.barrier()
     dist.destroy_process_group()
 

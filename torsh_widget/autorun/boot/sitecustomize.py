@@ -28,8 +28,10 @@ _AWAITED = (
 
 
 def say(message: str) -> None:
+    # A progress bar leaves its line open.
+    has_bar = bool(getattr(getattr(sys.modules.get("tqdm.std"), "tqdm", None), "_instances", None))
     try:  # noqa: SIM105 (contextlib is slow to import)
-        os.write(2, ("torsh-widget: " + message + "\n").encode(errors="backslashreplace"))
+        os.write(2, ("\n" * has_bar + "torsh-widget: " + message + "\n").encode(errors="backslashreplace"))
     except OSError:
         pass
 

@@ -13,7 +13,7 @@ from torch.optim import Optimizer
 
 from ...integrations.pytorch import patches
 from ...integrations.pytorch.hooks import optimizer_hook, runs_uncompiled, uncompiled
-from ...integrations.pytorch.torch_names import LoaderIterator, is_compiling
+from ...integrations.pytorch.torch_names import GradScaler, LoaderIterator, is_compiling
 from ..process import process
 from ..wrapping import harmless
 from . import optimizers
@@ -63,6 +63,10 @@ _before_backward, _after_backward = _tell(Loop.before_backward), _tell(Loop.afte
 _before_update = _tell(Loop.before_update)
 _before_fetch, _after_fetch = _tell(Loop.before_fetch), _tell(Loop.after_fetch)
 _end_pass = _tell(Loop.end_pass)
+_before_scaled_update, _after_scaled_update = (
+    _tell(Loop.before_scaled_update),
+    _tell(Loop.after_scaled_update),
+)
 
 
 @uncompiled
@@ -83,6 +87,8 @@ def _install() -> None:
     _wrap(torch.autograd, "backward", _around_backward)
     if LoaderIterator is not None:
         _wrap(LoaderIterator, "__next__", _around_fetch)
+    if hasattr(GradScaler, "step"):
+        _wrap(GradScaler, "step", _around_scaled_update)
     _wrap(Optimizer, "zero_grad", _preceded(_tell(Loop.note_clearing)))
     _wrap(torch.serialization, "_save", _preceded(_tell(Loop.note_saving)))
     _wrap(Module, "load_state_dict", _preceded(_tell(Loop.note_loading)))
@@ -121,6 +127,13 @@ def _around_backward(run: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     finally:
         _threads.in_backward = False
     _after_backward()
+    return result
+
+
+def _around_scaled_update(run: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    _before_scaled_update()
+    result = run(*args, **kwargs)
+    _after_scaled_update()
     return result
 
 

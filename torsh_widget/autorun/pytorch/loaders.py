@@ -2,13 +2,16 @@
 
 import re
 import weakref
+from inspect import CO_GENERATOR
+from itertools import takewhile
+from types import CodeType, FrameType
 from typing import Any
 
 from ...worker.bystander import Bystander
 from ...worker.outbox import clock
 from ...worker.steps.schedule import LoaderPass
 from ...worker.values.loader_samples import LoaderSamples
-from ..frames import loops_frame, module_of, stack
+from ..frames import is_plumbing, lines_now, module_of, stack
 
 # These hold one batch back, and hand it out when they fetch the next.
 _LOOKS_AHEAD = re.compile(r"^accelerate\.data_loader|prefetch|preload|^timm\.data\.loader", re.IGNORECASE)
@@ -31,8 +34,13 @@ class Pass:
         function = getattr(fetcher.f_code, "co_qualname", fetcher.f_code.co_name)
         self.looks_ahead = _LOOKS_AHEAD.search(f"{module_of(fetcher)}.{function}") is not None
         self.is_dealt_out = function.endswith("_fetch_batches")  # Accelerate fetches here for all ranks
-        frame = loops_frame()
-        self.site = frame and (id(frame), frame.f_lineno)
+        self.lines = lines_now()
+        self._callers = [(id(one), one.f_code, one.f_lineno) for one in stack() if not is_plumbing(one)]
+        self.is_relayed = any(code.co_flags & CO_GENERATOR for _, code, _ in self._callers[:1])
+
+    def relays_to(self, frame: FrameType) -> list[tuple[CodeType, int]]:
+        """The script's code and lines through which this frame asked for the first batch."""
+        return [(code, line) for _, code, line in takewhile(lambda one: one[0] != id(frame), self._callers)]
 
     @property
     def is_left_at_once(self) -> bool:
@@ -61,11 +69,23 @@ class Epochs:
         self._worker = worker
         self._sources: dict[Pass, LoaderPass] = {}
         self._is_sampling = False
+        self._has_run_out = False  # the pass that counted last
 
     @property
     def training_pass(self) -> Pass | None:
         """The one under way that has fed a step."""
         return next((one for one, source in self._sources.items() if source.counted), None)
+
+    @property
+    def in_use(self) -> list[Pass]:
+        """That one, and those that are zipped with it."""
+        return [one for one, source in self._sources.items() if source.counted or source.is_zipped]
+
+    def is_through(self, batches: int | None) -> bool:
+        """Whether the loop has had the epoch's last batch. `batches` is for one that takes only some."""
+        if batches is None:
+            return self._has_run_out if (one := self.training_pass) is None else one.has_run_out
+        return any(one.batches >= batches for one in self.in_use) or not self.in_use
 
     def add_batch(self, of: Pass, samples: int | None) -> None:
         # With `next(iter(loader))` at each step, a pass is no epoch.
@@ -73,9 +93,11 @@ class Epochs:
         if not self._is_sampling:
             if of not in self._sources:
                 self._sources[of] = self._worker.begin_pass(of.length)
+                self._sources[of].may_cycle = of.is_relayed
             self._worker.timer.begin_batch(self._sources[of], clock(), samples)
 
     def end(self, ended: Pass) -> None:
         if (source := self._sources.pop(ended, None)) is not None:
             self._is_sampling |= source.counted and ended.is_left_at_once
+            self._has_run_out = ended.has_run_out if source.counted else self._has_run_out
             self._worker.timer.end_pass(source)

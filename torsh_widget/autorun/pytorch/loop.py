@@ -16,6 +16,7 @@ from . import optimizers
 from .loaders import Pass
 from .losses import Backwards, Calls, Site
 from .scout import Scout
+from .source import share_a_loop
 from .training import Training, Unseen
 
 # These step an optimizer to find a learning rate, or to have it make its state.
@@ -27,7 +28,6 @@ _BRIEF = 2  # steps; a training that another interrupts for no more takes turns 
 
 class _Fetch(NamedTuple):
     of: Pass
-    samples: int | None
     batch: object
     seconds: float
 
@@ -40,12 +40,13 @@ class Loop:
         self._interrupted: weakref.WeakKeyDictionary[Optimizer, Training] = weakref.WeakKeyDictionary()
         self._scouted: weakref.WeakSet[Optimizer] = weakref.WeakSet()
         self._scout_until = 0  # a count of updates
-        self._updates = 0
+        self._updates = self._updates_before_scaler = 0
         self._backwards = Backwards()
         self._applied: dict[Site, Calls] | None = None  # a closure's first loss is that of the update
         self._is_cleared = False
         self._passes: dict[int, Pass] = {}  # by their iterators' ids
         self._in_hand: _Fetch | None = None  # for a training that has yet to be seen
+        self._fetched: dict[Pass, int | None] = {}  # likewise, the samples of each pass's last batch
         self._has_fetched = False  # since the last update
         self._is_timed = self._may_plan = True  # the run's first step
 
@@ -114,7 +115,10 @@ class Loop:
         trial = self._trial = Training(model, self._record_update)
         if (fetch := self._in_hand) is not None:
             trial.watcher.note_earlier_fetch(fetch.of.iterator(), fetch.batch, fetch.seconds)
-            trial.epochs.add_batch(fetch.of, fetch.samples)
+            for one, samples in self._fetched.items():
+                # Those that are zipped, but not one at which the script only took a look before.
+                if one is fetch.of or (one.iterator() and share_a_loop(one.lines, fetch.of.lines)):
+                    trial.epochs.add_batch(one, samples)
         return trial
 
     def _work_together(self, run: Training, trial: Training) -> None:
@@ -131,6 +135,13 @@ class Loop:
 
     def note_scaling(self, loss: object) -> None:
         self._backwards.note_scaling(loss)
+
+    def before_scaled_update(self) -> None:
+        self._updates_before_scaler = self._updates
+
+    def after_scaled_update(self) -> None:
+        if self._updates == self._updates_before_scaler and (trainings := self._trainings):
+            trainings[-1].planner.note_skip()
 
     def note_clearing(self, optimizer: Optimizer) -> None:
         training = next(reversed(self._trainings), None)
@@ -256,6 +267,7 @@ class Loop:
     def _forget_backwards(self) -> None:
         self._backwards.take()
         self._backwards.count, self._in_hand = 0, None
+        self._fetched.clear()
 
     def before_fetch(self, iterator: Any) -> None:
         self._in_hand = None
@@ -273,7 +285,7 @@ class Loop:
             for samples in of.take(batch):
                 self._hand_over(of, samples)
                 if self._scout.is_looking:
-                    self._in_hand = _Fetch(of, samples, batch, seconds)
+                    self._in_hand, self._fetched[of] = _Fetch(of, batch, seconds), samples
 
     def _hand_over(self, of: Pass, samples: int | None) -> None:
         self._has_fetched = True
@@ -288,8 +300,10 @@ class Loop:
                 self._end(of)
 
     def _end(self, ended: Pass) -> None:
+        self._fetched.pop(ended, None)
         for training in self._trainings:
             training.epochs.end(ended)
+            training.planner.note_pass_end()
 
     def note_saving(self, *_: object) -> None:
         if self._trainings and self._run is not None:

@@ -8,15 +8,16 @@ from weakref import WeakKeyDictionary
 from torch import Tensor
 from torch.optim import Optimizer
 
-from ..frames import module_of, stack
+from ..frames import Lines, lines_now, module_of, stack
 
 
 class Origin(NamedTuple):
     time: float
-    lines: dict[tuple[int, int], int]  # that the stack was at, by the ids of each frame and its code
+    lines: Lines
     is_loaded: bool = False
 
 
+_UNKNOWN = Origin(0.0, {})
 _origins: "WeakKeyDictionary[Optimizer, Origin]" = WeakKeyDictionary()
 
 
@@ -28,12 +29,11 @@ def note(optimizer: Optimizer) -> None:
         ):
             _origins[optimizer] = known._replace(is_loaded=True)
     else:
-        lines = {(id(frame), id(frame.f_code)): frame.f_lineno for frame in stack()}
-        _origins[optimizer] = Origin(perf_counter(), lines)
+        _origins[optimizer] = Origin(perf_counter(), lines_now())
 
 
 def origin_of(optimizer: Optimizer) -> Origin:
-    return _origins.get(optimizer) or Origin(0.0, {})
+    return _origins.get(optimizer, _UNKNOWN)
 
 
 def tensors_of(optimizer: Optimizer) -> list[Tensor]:

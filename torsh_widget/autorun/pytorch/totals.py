@@ -4,186 +4,232 @@ It reads the script's source, and runs none of it.
 """
 
 import ast
-import linecache
-import operator
-import os
-from collections.abc import Iterable, Iterator
-from types import FrameType
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from inspect import CO_GENERATOR
 from typing import Any, NamedTuple
 
-from ..frames import is_plumbing, locals_of, stack
+from . import rounds
+from .constancy import is_changed_in, truth_of, varies
+from .expressions import value_of
 from .loaders import Pass
 from .optimizers import Origin
+from .sequels import Sequels
+from .source import Call, Doubt, calls, holds, jumps, names_in
 
-_PASSES_ON = ("enumerate", "tqdm", "track")
-_ARITHMETIC = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.FloorDiv: operator.floordiv,
-}
-_JUMPS = (ast.Break, ast.Continue, ast.Return)
-_OWN_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
+_COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 
 class Totals(NamedTuple):
-    steps: range | None = None  # one for each update
-    epochs: range | None = None  # one for each pass over the loader
-    doubt: str = "the length of the loops around the update could not be read"  # if it has neither
+    length: int = 0  # of updates, or of passes over the loader; 0 if it is unknown
+    is_in_epochs: bool = False
+    batches: int | None = None  # that the loop takes of a pass, if `zip` or `islice` decides that
+    start: int | None = None  # of the one `range` that counts
+    counts_from: int | None = None  # where that `range` would start with no resume, if its start can vary
+    is_at_start: bool = False  # the outermost loop is known to be in its first round
+    doubt: str | None = None  # with a length, this is about what follows the loops
+
+
+class _Condition(NamedTuple):
+    node: ast.If | ast.IfExp
+    call: Call
+    needed: bool  # the truth with which it leads to the update
 
 
 class _Loop(NamedTuple):
-    node: ast.For | ast.While
-    frame: FrameType
-    line: int  # that leads to the update
-    is_conditional: bool  # not every round of it comes to the update
+    node: ast.For
+    call: Call
+    conditions: list[_Condition]  # between it and the next loop within, or the update
+
+    @property
+    def iterated(self) -> ast.expr:
+        return rounds.iterated(self.node.iter, self.call)
+
+    def doubt(self, text: str) -> Doubt:
+        return Doubt(text.format(f"the loop at {self.call.name(self.node)}"))
 
 
-def totals_of_loops(origin: Origin, loader: Pass | None, *, is_only_optimizer: bool) -> Totals:
-    """Call it within an update. A loop that also made the optimizer is one over folds or trials."""
+def totals_of_loops(
+    origin: Origin, parameters: set[int], loaders: list[Pass], *, is_only_optimizer: bool
+) -> Totals:
+    """Call it within an update, with the passes that have fed it."""
     try:
-        loops = [loop for loop in _loops_around() if not _has_made(loop, origin)]
-        if doubt := next(filter(None, map(_open_end, loops)), None):
-            return Totals(doubt=doubt)
-        if not 0 < len(loops) <= 2:
-            return Totals()
-        inner, *outer = loops
-        rounds = _range_of(outer[0]) if outer else range(1)
-        if loader is not None and _fetches(inner, loader):
-            return _skipping(outer[0]) if outer and outer[0].is_conditional else Totals(epochs=rounds)
-        if skipping := next((loop for loop in loops if loop.is_conditional), None):
-            return _skipping(skipping)
-        if not is_only_optimizer:
-            return Totals()
-        if not outer:
-            return Totals(steps=_range_of(inner))
-        is_fixed = inner.frame is outer[0].frame and _names(_iterated(inner)).isdisjoint(
-            _assigned(outer[0].node)
-        )
-        return Totals(steps=range(len(rounds) * len(_range_of(inner)))) if is_fixed else Totals()
-    except Exception:  # the source may be missing or changed, and an expression of any other kind
-        return Totals()
+        stack = calls()
+        sequels = Sequels(stack, parameters)
+        stage = _mark_loops(stack, origin, sequels)
+        totals = _count([*_loops(stack)], loaders, is_only_optimizer=is_only_optimizer)
+        sequel = stage or sequels.first()
+        return totals._replace(doubt=sequel and f"more training may follow at {sequel}")
+    except Doubt as doubt:
+        return Totals(doubt=str(doubt))
+    except Exception:  # the source may have changed
+        return Totals(doubt="the loops around the update could not be read")
 
 
-def _loops_around() -> Iterator[_Loop]:
-    """The innermost first."""
-    is_conditional = False
-    for frame in stack():
-        if is_plumbing(frame) or frame.f_code.co_filename.startswith("<frozen"):
-            continue
-        if not (source := "".join(linecache.getlines(frame.f_code.co_filename))):
-            raise LookupError(frame.f_code.co_filename)
-        around = [node for node in ast.walk(ast.parse(source)) if _holds(node, frame.f_lineno)]
-        for node in reversed(around):
-            if isinstance(node, _OWN_SCOPES):
-                break
-            if isinstance(node, ast.For | ast.While):
-                line = frame.f_lineno
-                yield _Loop(node, frame, line, is_conditional or _skip_in(node, line) is not None)
-                is_conditional = False
-            is_conditional |= isinstance(node, ast.If | ast.IfExp)
-
-
-def _holds(node: ast.AST, line: int) -> bool:
-    return isinstance(node, ast.stmt) and node.lineno <= line <= (node.end_lineno or 0)
-
-
-def _has_made(loop: _Loop, origin: Origin) -> bool:
-    return _holds(loop.node, origin.lines.get((id(loop.frame), id(loop.frame.f_code)), 0))
-
-
-def _open_end(loop: _Loop) -> str | None:
-    """Why the loop's rounds cannot be counted beforehand."""
-    file = os.path.basename(loop.frame.f_code.co_filename)
-    if isinstance(loop.node, ast.While):
-        return f"the `while` loop at {file}:{loop.node.lineno} has no known length"
-    for one in _jumps(loop.node.body):
-        if not isinstance(one, ast.Continue):
-            return f"the `{type(one).__name__.lower()}` at {file}:{one.lineno} may cut the loop short"
+def _mark_loops(stack: list[Call], origin: Origin, sequels: Sequels) -> str | None:
+    """A loop that also made the optimizer is not the training's. Gives its place if it has stages left."""
+    for call in stack:
+        if call.code.co_flags & CO_GENERATOR or call.code.co_name.endswith("comp>") or _is_listed(call):
+            raise Doubt(f"the update is in a generator or a comprehension, at {call.name()}")
+        for node in call.loops_around():
+            if holds(node, call.line_in(origin.lines)):
+                has_more = sequels.keeps_model(node, call) and not _is_in_round(-1, node, call)
+                return call.name(node) if has_more else None
+            call.loops.insert(0, node)
+    if not any(call.loops for call in stack):
+        raise Doubt(f"no loop was found around the update at {stack[0].name()}")
     return None
 
 
-def _skipping(loop: _Loop) -> Totals:
-    file = os.path.basename(loop.frame.f_code.co_filename)
-    if (skip := _skip_in(loop.node, loop.line)) is not None:
-        return Totals(doubt=f"the `continue` at {file}:{skip.lineno} may skip the update")
-    return Totals(doubt=f"the loop at {file}:{loop.node.lineno} may not update in every round")
+def _is_listed(call: Call) -> bool:
+    """From Python 3.12 on, a comprehension has no frame of its own."""
+    parts = ast.walk(call.path[-1]) if call.path else ()
+    return any(isinstance(one, _COMPREHENSIONS) and call.is_in(one) for one in parts)
 
 
-def _skip_in(loop: ast.For | ast.While, line: int) -> ast.stmt | None:
-    """A `continue` that a round may take without having run this line."""
-    tries = (one for one in ast.walk(loop) if isinstance(one, ast.Try) and _holds(one, line))
-    after_errors = {jump for one in tries for jump in _jumps(one.handlers)}
-    skips = (one for one in _jumps(loop.body) if isinstance(one, ast.Continue))
-    return next((one for one in skips if one.lineno <= line or one in after_errors), None)
+def _is_in_round(index: int, node: ast.For | ast.While, call: Call) -> bool:
+    with suppress(Exception):
+        assert isinstance(node, ast.For)
+        items = rounds.items_of(rounds.iterated(node.iter, call), call) or ()
+        target = node.target.elts[-1] if isinstance(node.target, ast.Tuple) else node.target
+        now = value_of(target, call.frame)
+        return now is items[index] or (type(items) is range and type(now) is int and now == items[index])
+    return False
 
 
-def _jumps(nodes: Iterable[ast.AST]) -> Iterator[ast.stmt]:
-    """Those that act on the loop around these nodes. From an inner loop's body only a `return` does."""
-    for node in nodes:
-        if isinstance(node, _JUMPS):
-            yield node
-        elif isinstance(node, ast.For | ast.AsyncFor | ast.While):
-            yield from (one for one in _jumps(node.body) if isinstance(one, ast.Return))
-            yield from _jumps(node.orelse)
-        elif not isinstance(node, _OWN_SCOPES):
-            yield from _jumps(ast.iter_child_nodes(node))
+def _loops(stack: list[Call]) -> Iterator[_Loop]:
+    """The innermost first."""
+    conditions: list[_Condition] = []
+    for call in stack:
+        parts = ast.walk(call.path[-1]) if call.path else ()
+        choices = (one for one in parts if isinstance(one, ast.IfExp) and call.is_in(one))
+        conditions += [_Condition(one, call, call.is_in(one.body)) for one in choices]
+        for node, block in reversed([*zip(call.path, call.blocks[1:], strict=False)]):
+            if isinstance(node, ast.If):
+                conditions.append(_Condition(node, call, block is node.body))
+            elif isinstance(node, ast.While) and node in call.loops:
+                raise Doubt(f"the `while` loop at {call.name(node)} has no known length")
+            elif isinstance(node, ast.For) and node in call.loops:
+                if end := next((one for one in _jumps(node, call) if type(one) is not ast.Continue), None):
+                    word = type(end).__name__.lower()
+                    raise Doubt(f"the `{word}` at {call.name(end)} may cut the loop short")
+                yield _Loop(node, call, conditions)
+                conditions = []
 
 
-def _names(node: ast.AST) -> set[str]:
-    return {one.id for one in ast.walk(node) if isinstance(one, ast.Name)}
+def _jumps(node: ast.For, call: Call) -> Iterator[ast.stmt]:
+    return jumps(node.body, lambda test: truth_of(test, call) is False)
 
 
-def _assigned(node: ast.AST) -> set[str]:
-    return {one.id for one in ast.walk(node) if isinstance(one, ast.Name) and isinstance(one.ctx, ast.Store)}
+def _count(loops: list[_Loop], loaders: list[Pass], *, is_only_optimizer: bool) -> Totals:
+    if not loops:
+        raise Doubt("the loop around the update makes a new optimizer in each round")
+    inner, outermost = loops[0], loops[-1]
+    is_in_epochs, batches = _fetches(inner, loaders)
+    if not (is_in_epochs or is_only_optimizer):
+        raise inner.doubt("several optimizers may make any number of steps in a round of {}")
+    counted = [(loop, _rounds(loop, loops)) for loop in loops[is_in_epochs:]]
+    repeating = [loop for loop, count in counted if count > 1]
+    if is_in_epochs and (batches or len(repeating) > 1) and repeating:
+        _check_constant(inner, but=[loop for loop, count in counted if count == 1])
+    totals = Totals(math.prod(count for _, count in counted), is_in_epochs, batches)
+    totals = totals._replace(
+        is_at_start=_is_in_round(0, outermost.node, outermost.call) or (is_in_epochs and not counted)
+    )
+    items = rounds.items_of(outermost.iterated, outermost.call)
+    if counted and type(items) is range and len(items) == totals.length:
+        return totals._replace(start=items.start, counts_from=_counts_from(outermost.iterated))
+    return totals._replace(start=None if counted else 0)
 
 
-def _iterated(loop: _Loop) -> ast.expr:
-    assert isinstance(loop.node, ast.For)
-    node = loop.node.iter
-    while isinstance(node, ast.Call) and _function(node) in _PASSES_ON:
-        node = node.args[0]
-    return node
+def _fetches(loop: _Loop, loaders: list[Pass]) -> tuple[bool, int | None]:
+    """Whether the loop is one pass over a loader, and its batches if it does not simply take them all."""
+    node, call, last_line = loop.iterated, loop.call, loop.node.iter.end_lineno or 0
+    own = [one for one in loaders if loop.node.lineno <= call.line_in(one.lines) <= last_line]
+    if not own or rounds.items_of(node, call) is not None:
+        return False, None
+    if not rounds.is_cut(node):
+        return len(own) == 1 and rounds.takes_whole_pass(node, call, own[0]), None
+    length = _length(loop)
+    return (True, int(length.rounds)) if length.has_loader and length.rounds > 1 else (False, None)
 
 
-def _function(call: ast.Call) -> str:
-    return str(getattr(call.func, "id", None) or getattr(call.func, "attr", ""))
+def _length(loop: _Loop) -> rounds.Length:
+    with suppress(Exception):
+        if 0 < (length := rounds.length(loop.iterated, loop.call)).rounds < math.inf:
+            return length
+    raise loop.doubt("the length of {} could not be read")
 
 
-def _fetches(loop: _Loop, loader: Pass) -> bool:
-    is_here = loader.site == (id(loop.frame), loop.node.lineno)
-    return is_here and isinstance(_iterated(loop), ast.Name | ast.Attribute | ast.Subscript)
+def _check_constant(loop: _Loop, but: Sequence[_Loop] = ()) -> None:
+    known = {name for one in but if one.call is loop.call for name in names_in(one.node.target)}
+    if not known & names_in(loop.iterated) and varies(loop.iterated, loop.call):
+        raise loop.doubt("the length of {} may change")
 
 
-def _range_of(loop: _Loop) -> range:
-    value = _value(_iterated(loop), loop.frame)
-    value = value.iterable if type(value).__module__.startswith("tqdm") else value
-    if not isinstance(value, range):
-        raise TypeError(type(value))
-    return value
+def _rounds(loop: _Loop, loops: list[_Loop]) -> int:
+    """Those that come to the update."""
+    node, call, iterated = loop.node, loop.call, loop.iterated
+    count = int(_length(loop).rounds)
+    if loop is not loops[-1]:
+        _check_constant(loop)
+    elif is_changed_in([*node.body], _stop_of(iterated) or iterated):
+        raise loop.doubt("the length of {} could not be read")
+    if (skip := _skip_in(loop)) is not None:
+        raise Doubt(f"the `continue` at {call.name(skip)} may skip the update")
+    for one in loop.conditions:
+        if truth_of(one.node.test, one.call) is None and not any(_tests_phase(one, outer) for outer in loops):
+            raise Doubt(f"the `if` at {one.call.name(one.node)} may skip the update")
+    items = rounds.items_of(iterated, call) or ()
+    return _training_phases(loop, items, loops) if _are_phases(items) else count
 
 
-def _value(node: ast.expr, frame: FrameType) -> Any:
+def _skip_in(loop: _Loop) -> ast.stmt | None:
+    """A `continue` that a round may take without having come to the update."""
+    node, line = loop.node, loop.call.line
+    tries = (one for one in ast.walk(node) if isinstance(one, ast.Try) and holds(one, line))
+    after_errors = {jump for one in tries for jump in jumps(one.handlers)}
+    return next((one for one in _jumps(node, loop.call) if one.lineno <= line or one in after_errors), None)
+
+
+def _tests_phase(condition: _Condition, loop: _Loop) -> bool:
+    """Whether it asks which of a list of words, such as "train" and "val", the loop is at."""
+    target, items = loop.node.target, rounds.items_of(loop.iterated, loop.call)
+    if condition.call is not loop.call or not isinstance(target, ast.Name) or not _are_phases(items):
+        return False
+    test = condition.node.test
+    return target.id in names_in(test) and truth_of(test, loop.call, {target.id: ""}) is not None
+
+
+def _are_phases(items: Sequence[Any] | None) -> bool:
+    return type(items) in (list, tuple) and any(type(one) in (str, bool) for one in items or ())
+
+
+def _training_phases(loop: _Loop, items: Sequence[Any], loops: list[_Loop]) -> int:
+    tests = [one for inner in loops for one in inner.conditions if _tests_phase(one, loop)]
+    if not tests:
+        raise loop.doubt("{} may not update in every round")
+    (name,) = names_in(loop.node.target)
+    return sum(
+        all(truth_of(one.node.test, loop.call, {name: item}) is one.needed for one in tests) for item in items
+    )
+
+
+def _stop_of(node: ast.expr) -> ast.expr | None:
+    """Of a `range` that has a start."""
+    return (
+        node.args[1]
+        if isinstance(node, ast.Call) and len(node.args) == 2 and not rounds.is_cut(node)
+        else None
+    )
+
+
+def _counts_from(node: ast.expr) -> int | None:
+    """`range(start, epochs + 1)` is how a script counts from 1."""
     match node:
-        case ast.Constant(value=value):
-            return value
-        case ast.Name(id=name):
-            return _variable(name, frame)
-        case ast.Attribute(value=owner, attr=name):
-            return getattr(_value(owner, frame), name)
-        case ast.Subscript(value=owner, slice=ast.Constant(value=str(key))):
-            return _value(owner, frame)[key]
-        case ast.BinOp(left=left, op=sign, right=right):
-            return _ARITHMETIC[type(sign)](*(operator.index(_value(one, frame)) for one in (left, right)))
-        case ast.Call(args=arguments) if _function(node) in ("range", "trange"):
-            return range(*(_value(one, frame) for one in arguments))
-        case ast.Call(args=[sized]) if _function(node) == "len":
-            return len(_value(sized, frame))
-    raise TypeError(type(node))
-
-
-def _variable(name: str, frame: FrameType) -> Any:
-    code = frame.f_code
-    if name not in (*code.co_varnames, *code.co_cellvars, *code.co_freevars):
-        return frame.f_globals[name]
-    return locals_of(frame)[name]
+        case ast.Call(args=[ast.Constant(), _]):
+            return None
+        case ast.Call(args=[_, ast.BinOp(op=ast.Add(), right=ast.Constant(value=1))]):
+            return 1
+    return 0 if _stop_of(node) else None

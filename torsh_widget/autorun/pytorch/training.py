@@ -19,13 +19,15 @@ from ..boot.sitecustomize import say
 from ..carrying import carry_over
 from ..process import process
 from ..recording import Recording
-from ..wrapping import harmless, say_once
+from ..wrapping import harmless
 from . import optimizers, resuming
 from .fresh_start import WeightSamples
-from .loaders import Epochs, Pass
+from .loaders import Epochs
 from .loss_names import UNAPPLIED, LossNames
 from .losses import Calls, GradientProbe, Site
-from .totals import totals_of_loops
+from .optimizers import Origin
+from .planning import Planner
+from .totals import Totals, totals_of_loops
 
 
 class Unseen(Module):
@@ -46,6 +48,7 @@ class Training:
         self.worker = worker = self.recording.worker
         worker.warner.silence("forward")  # its remedy is a call of `watch`
         self.epochs, self.gradients = Epochs(worker), GradientProbe()
+        self.planner = Planner(worker, self.epochs)
         self.watcher = GrowingWatcher(worker.pub, model, lambda index: on_update(self, index))
         self.is_run = self.has_other_optimizers = False
         self.updated_at = -math.inf
@@ -142,33 +145,22 @@ class Training:
         elif not step and earlier is not None:
             say(f"the run {name!r} exists, and this job replaces its steps from the start. {opening}.")
 
+    @harmless
     def plan(self) -> None:
         """Call it within the first update."""
-        loader, schedule = self.epochs.training_pass, self.worker.schedule
         origin = optimizers.origin_of(self.optimizers[0])
-        steps, epochs, doubt = totals_of_loops(
-            origin, loader, is_only_optimizer=not self.has_other_optimizers
+        self.planner.begin(self._read_totals(origin), origin)
+
+    def _read_totals(self, origin: Origin) -> Totals:
+        return totals_of_loops(
+            origin, self.parameter_ids(), self.epochs.in_use, is_only_optimizer=not self.has_other_optimizers
         )
-        if steps and (not schedule.start_step or steps.start - schedule.start_step in (0, 1)):
-            schedule.total_steps = schedule.start_step + len(steps)
-        elif epochs and loader is not None:
-            schedule.total_epochs = self._total_epochs(epochs, loader)
-        if not (schedule.total_steps or schedule.total_epochs):
-            self._tell_of_no_eta(
-                "it is unclear how much of the loop a resume has left" if steps or epochs else doubt
-            )
 
-    def _tell_of_no_eta(self, reason: str) -> None:
-        self.worker.schedule.why_no_total = reason
-        if self.worker.place[0] == 0:
-            say_once(f"the run has no ETA, since {reason}. A Publisher with total_steps= would give it one.")
-
-    def _total_epochs(self, left: range, loader: Pass) -> int | None:
-        if not (done := self.worker.schedule.start_step):
-            return len(left)
-        an_epoch = math.ceil((loader.length or 0) / max(loader.batches, 1))
-        is_whole = an_epoch and done / an_epoch in (left.start, left.start - 1)
-        return done // an_epoch + len(left) if is_whole else None
+    @harmless
+    def _plan_again(self, step: int) -> None:
+        origin = optimizers.origin_of(self.optimizers[0])
+        if self.planner.is_outrun(step, origin) and (watched := self.worker.timer.watched) is not None:
+            watched.leave_out(lambda: self.planner.go_on(lambda: self._read_totals(origin), step, origin))
 
     def record_update(self, calls: dict[Site, Calls], optimizer: int) -> None:
         step, schedule = self.worker.timer.step or 0, self.worker.schedule
@@ -179,11 +171,9 @@ class Training:
             self._weights.note_update()
         schedule.reach(step, trains=True)  # the step's own report waits for the next, which may never come
         self.worker.put(values, step)
-        if step >= (schedule.total_steps or math.inf) or schedule.passes > (
-            schedule.total_epochs or math.inf
-        ):
-            schedule.total_steps = schedule.total_epochs = None
-            self._tell_of_no_eta("the training has gone on past the loop whose length was read")
+        if not optimizer:
+            self._plan_again(step)
+        self.planner.note_update(step)
 
     def record_unapplied(self, calls: dict[Site, Calls]) -> None:
         """A GradScaler skips every update once the loss is NaN, which must not go unseen."""

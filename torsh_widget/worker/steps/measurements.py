@@ -40,8 +40,10 @@ class StepMeasurements:
             self.source = source
             source.count()
             self.count_batches(count, samples)
+            self._samples_unknown |= source.has_partner
         else:
             self._samples_unknown = True
+            self.source.has_partner = source.has_partner = source.is_zipped  # once may be a peek
             source.zip()
 
     def count_batches(self, count: int, samples: int | None) -> None:

@@ -32,6 +32,10 @@ class Schedule:
         self.from_one: list[str] = []
         self.loader_length: int | None = None
         self.zipped_pass: LoaderPass | None = None  # if it is shorter, it ends the epoch
+        self.zips_end_passes = True  # unless the loop's source shows otherwise
+        self.batches_a_pass: int | None = None  # as that source shows
+        self.epochs_before = 0  # of an earlier job, whose steps are not counted
+        self._counted_from: tuple[int, int] | None = None  # epochs and steps that were done before a stage
         self.passes = 0
         self.skipped_batches = 0  # at the start of the first pass
         self.steps_a_batch: float | None = None  # as seen over whole passes
@@ -56,7 +60,9 @@ class Schedule:
         total, length = self.total_steps, self._seen_epoch_steps or self._epoch_steps
         if total is None and self.total_epochs and length:
             steps = length * self.total_epochs
-            if (resumed := self._resumed) is not None and resumed.epochs_done is not None:
+            if (before := self._counted_from) is not None:
+                steps = before[1] + (self.total_epochs - before[0]) * length
+            elif (resumed := self._resumed) is not None and resumed.epochs_done is not None:
                 later = max(self.total_epochs - math.floor(resumed.epochs_done) - 1, 0)
                 steps = resumed.step - (self.earlier.first_step == 1) + resumed.first_pass + later * length
             total = round(min(steps, MAX_STEP)) if self._last_step <= steps + length else None
@@ -64,6 +70,7 @@ class Schedule:
         plan.epoch_steps, plan.epoch_start, plan.stage = length, self._epoch_start, self.stage
         plan.may_be_alone, plan.why_no_total = self.may_be_alone, self.why_no_total
         plan.by_epoch, plan.from_one = self.by_epoch, self.from_one
+        plan.epochs_before = self.epochs_before
         return plan
 
     def reach(self, step: int, *, trains: bool = False) -> None:
@@ -102,6 +109,16 @@ class Schedule:
         if self._in_pass or not self.passes:
             self._first_epoch = math.floor(epoch) - max(self.passes - 1, 0)
 
+    def begin_after_epochs(self, epochs: int) -> None:
+        self.epochs_before = epochs
+        self.state_epoch(epochs)
+        self.count_from(epochs, self.start_step)
+
+    def count_from(self, epochs: int, step: int) -> None:
+        """The epochs from here on may have another length than those before."""
+        self._counted_from, self._seen_epoch_steps, self._last_epoch_steps = (epochs, step), None, None
+        self._steps_by_batches.clear()
+
     def loader_epoch(self) -> int | None:
         """The number of the pass under way, if the loader has made one."""
         if not self.passes:
@@ -130,10 +147,9 @@ class Schedule:
         seen[batches_in_step] += 1
         if seen[batches_in_step] > seen[self._usual_batches]:
             self._usual_batches = batches_in_step
-        if not self.loader_length:
+        if not (batches := self.batches_a_pass or self.loader_length):
             return None
-        batches = self.loader_length
-        if (zipped := self.zipped_pass) is not None and zipped.length and not zipped.has_ended:
+        if self.zips_end_passes and (zipped := self.zipped_pass) and zipped.length and not zipped.has_ended:
             batches = min(batches, zipped.length)
         if not self.steps_a_batch:
             return math.ceil(batches / self._usual_batches)
@@ -163,7 +179,9 @@ class Schedule:
             self._first_epoch = math.floor(done)
         is_at_start = self.passes > 1 or not done % 1
         self._epoch_start = (
-            (math.floor(done) + self.passes - 1, step) if is_at_start else self.earlier.epoch_start
+            (self.epochs_before + math.floor(done) + self.passes - 1, step)
+            if is_at_start
+            else self.earlier.epoch_start
         )
 
     def batches_done(self, length: int | None) -> int | None:
@@ -216,6 +234,8 @@ class LoaderPass:
     def __init__(self, schedule: Schedule, length: int | None) -> None:
         self.counted = self.has_ended = False
         self.is_zipped = False  # it began beside another loader, whose epoch it shares
+        self.has_partner = False  # perhaps unseen by now, as `itertools.cycle` replays its batches
+        self.may_cycle = False  # so a loader beside it counts the epochs
         self.length = length
         self.step: object = None  # the one that its last batch went to
         self._schedule = schedule

@@ -296,7 +296,9 @@ class WatchedSteps(WorkClock):
         self._measures.counts_inputs = True
 
     def _take_batches(self) -> None:
-        fresh = [(source, unused) for source, unused in self._unused.items() if unused.fresh]
+        fresh = [(source, one) for source, one in self._unused.items() if one.fresh or one.awaits_partner]
+        if len(fresh) > 1:
+            fresh.sort(key=lambda fetched: fetched[0].may_cycle)
         for source, unused in fresh or list(self._unused.items())[:1]:
             for tell in unused.when_trained:
                 tell(self._measures.step)

@@ -34,6 +34,7 @@ class _Fetched:
         self.batches = 0
         self.samples: int | None = 0
         self.fresh = True  # no interlude has used it
+        self.awaits_partner = False  # a loader beside it ran out, and may begin again
         self.when_trained: list[Callable[[int], None]] = []  # each is told the step that took the batch
 
 
@@ -184,6 +185,8 @@ class WorkClock(ABC):
 
     def end_pass(self, source: LoaderPass) -> None:
         self._unused.pop(source, None)
+        for unused in self._unused.values():
+            unused.awaits_partner |= source.is_zipped
         if self.interlude():
             self.between.end_pass()
 
