@@ -63,6 +63,13 @@ def test_overfitting_is_told_at_the_trainings_step_and_against_its_loss_of_that_
     assert "keep the checkpoint of step 299," in finding.message
 
 
+def test_a_nan_in_any_metric_by_epoch_is_told_where_it_was_logged():
+    script = (
+        Script().rows(range(400), loss=1.0).rows(range(4), [99.5, 199.5, 299.5, 399.5], f1=[1, 1, np.nan, 1])
+    )
+    assert [(one.kind, one.first_step) for one in state_of([script]).findings()] == [("non_finite", 299)]
+
+
 def test_a_flat_loss_by_epoch_needs_no_more_epochs_for_its_batches():
     state = state_of([attempt(0, range(9), lambda steps: np.full(len(steps), 2.3026))])
     assert [finding.kind for finding in state.findings()] == ["not_learning"]
@@ -104,6 +111,7 @@ def test_any_order_of_arrival_gives_the_loaded_plot_and_findings(seed):
         ([10, 20, 30], [1000, 1001, 1002]),  # checkpoints that are evaluated afterwards
         ([0, 1, 2, 3], [99.1, 99.2, 199.1, 199.2]),  # each batch of an evaluation
         ([0], [1000]),
+        (range(5), [400, 800, 1200, 1600, 2000]),  # the loss is no longer logged
     ],
 )
 def test_other_values_keep_their_steps(steps, times):

@@ -1,6 +1,7 @@
 """Event files as PyTorch's SummaryWriter writes them."""
 
 import itertools
+import warnings
 
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -158,6 +159,22 @@ def test_add_scalars_gives_both_losses_of_one_run(tmp_path, tag, keys):
     assert (run.progress.training_loss, run.progress.validation_loss) == (1, 2)
     assert [list(points) for points in logged(run).values()] == [[0, 1, 2, 3]] * 3
     assert f"{tag.replace('/', '_')}_{keys[1]}/{tag}" in run.metrics
+
+
+@pytest.mark.parametrize("counts_within_epochs", [False, True])
+def test_a_loss_by_step_shows_the_restart_beside_one_by_epoch(tmp_path, counts_within_epochs):
+    for epochs in (range(5), range(3, 6)):
+        with writer(tmp_path) as events:
+            for epoch in epochs:
+                for batch in range(10):
+                    events.add_scalar("batch_loss", 1, batch + (0 if counts_within_epochs else 10 * epoch))
+                events.add_scalar("loss", 1, epoch)
+    with warnings.catch_warnings(record=True):
+        warnings.simplefilter("always")
+        run = tw.load(tmp_path)
+    assert run._state.history.restart_steps() == [3 if counts_within_epochs else 30]
+    assert list(logged(run)["loss"]) == list(range(6))
+    assert counts_within_epochs or list(logged(run)["batch_loss"]) == list(range(60))
 
 
 def test_the_test_loss_stands_in_for_a_validation_loss(tmp_path):

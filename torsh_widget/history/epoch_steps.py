@@ -32,6 +32,8 @@ class _Known:
     version: int = -1
     by_epoch: frozenset[str] = frozenset()
     verdicts: dict[str, bool] = field(default_factory=dict)  # that no later row can change
+    outlasting: dict[str, tuple[int, bool]] = field(default_factory=dict)  # as of so many rows
+    broken: dict[str, tuple[int, bool]] = field(default_factory=dict)  # likewise
     placed: dict[tuple[str, int, int], tuple[RankAttempt, _Placed]] = field(default_factory=dict)
 
 
@@ -100,6 +102,16 @@ def stated_epoch(history: History, metric: str, step: int) -> int | None:
     return next((epoch for own, epoch in _pairs(history, metric) if own == step), None)
 
 
+def has_non_finite(history: History, metric: str) -> bool:
+    """Whether a metric that counts epochs has a NaN or an infinity. Asking costs less than placing it."""
+    attempts = [one for one in history.attempt_index.attempts if metric in one.by_metric]
+    known, rows = _known(history).broken, sum(rows_of(one, metric) for one in attempts)
+    if known.get(metric, (-1,))[0] != rows:
+        parts = (part for one in attempts for part in raw_points(one, metric, FIRST, LAST))
+        known[metric] = rows, not all(np.isfinite(part.points.values).all() for part in parts)
+    return known[metric][1]
+
+
 def shares_steps(history: History, metric: str) -> bool:
     """Whether a value is left out, since a later one was logged after the same step of the training."""
     return any(
@@ -123,7 +135,7 @@ def _seen_to_count_epochs(history: History, known: _Known) -> set[str]:
     ]
     if not behind or _restarts_count_epochs(history):
         return set()
-    return {metric for metric in behind if _is_outpaced(history, known, metric)}
+    return {metric for metric in behind if _can_be_placed(history, known, metric)}
 
 
 def _restarts_count_epochs(history: History) -> bool:
@@ -136,11 +148,30 @@ def _restarts_count_epochs(history: History) -> bool:
     )
 
 
-def _is_outpaced(history: History, known: _Known, metric: str) -> bool:
-    """It goes by the first two values that an attempt logged in its training, so a live verdict stays."""
+def _can_be_placed(history: History, known: _Known, metric: str) -> bool:
     attempts = [one for one in history.attempts(min(history.spans(metric))) if metric in one.by_metric]
-    if sum(rows_of(one, metric) for one in attempts) > _MOST_VALUES:
+    rows = sum(rows_of(one, metric) for one in attempts)
+    if rows > _MOST_VALUES or not _is_outpaced(history, known, metric, attempts):
         return False
+    as_of, outlasts = known.outlasting.get(metric, (0, True))
+    if outlasts or as_of != rows:
+        outlasts = _outlasts(clock_of(history, attempts[-1]), metric)
+        known.outlasting[metric] = rows, outlasts
+    return not outlasts
+
+
+def _outlasts(clock: TrainingClock | None, metric: str) -> bool:
+    """Whether the clock has stopped, so that three values or more would lie at its last step."""
+    if clock is None or (span := attempt_span(clock.attempt, metric)) is None:
+        return False
+    for _ in range(2):
+        if (span := attempt_span(clock.attempt, metric, last=span[1] - 1)) is None:
+            return False
+    return _time_of(clock, metric, span[1]) > clock.reached(clock.span[1])
+
+
+def _is_outpaced(history: History, known: _Known, metric: str, attempts: list[RankAttempt]) -> bool:
+    """It goes by the first two values that were logged during the training, so a live verdict stays."""
     if metric in known.verdicts:
         return known.verdicts[metric]
     current = {stream for launch in history.attempt_index.since_last_rerun for stream in launch}

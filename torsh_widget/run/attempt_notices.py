@@ -81,10 +81,14 @@ def _outdated_curves(history: History) -> list[str]:
     spans = [span for span, _ in ends.values()]
     holders = (history.attempt_number(one.stream) for _, attempts in ends.values() for one in attempts)
     steps = _steps(min(first for first, _ in spans), max(last for _, last in spans))
-    where = "run.series" if counts_epochs(history).issuperset(ends) else "the curves"
+    if counts_epochs(history).issuperset(ends):
+        return [
+            f"In {listed_names(ends)}, the values at {steps} are left from work that a restart abandoned: "
+            f"only run.series and exports still have them. To open that work, {how_to_open(holders)}."
+        ]
     return [
         f"The steps of {listed_names(ends)} count something other than the training's, such as epochs. The "
-        f"values at {steps} are left from work that a restart abandoned: they are still in {where}, but "
+        f"values at {steps} are left from work that a restart abandoned: they are still in the curves, but "
         f"not in the header. To open that work, {how_to_open(holders)}."
     ]
 

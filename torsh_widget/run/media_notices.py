@@ -13,6 +13,7 @@ from ..history.points import FIRST, LAST, Steps
 from ..history.restarts import RankAttempt
 from ..history.store import History
 
+_LONGEST_NAME = 58
 _MOST_TOLD = 3
 _RANKS_ASKED = 8
 _NAMES_TIMED = 32  # each card tells of its own
@@ -99,7 +100,10 @@ def _counting_notices(history: History, ranks: list[int]) -> list[str]:
 
 
 def listed_names(names: Collection[str]) -> str:
-    told = [f"{name!r:.60}" for name in sorted(names)[:_MOST_TOLD]]
+    told = [
+        repr(name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "…")
+        for name in sorted(names)[:_MOST_TOLD]
+    ]
     more = [f"{len(names) - _MOST_TOLD:,} more"] if len(names) > _MOST_TOLD else []
     return wording.joined(told + more, "and")
 

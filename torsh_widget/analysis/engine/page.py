@@ -6,7 +6,12 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from ... import metric_names as names
-from ...history.epoch_steps import counts_epochs, grid_by_training_step, points_by_training_step
+from ...history.epoch_steps import (
+    counts_epochs,
+    grid_by_training_step,
+    has_non_finite,
+    points_by_training_step,
+)
 from ...history.grid import Grid
 from ...history.points import NO_POINTS, Floats, Steps
 from ...history.store import WIDE, History
@@ -95,7 +100,8 @@ class Page:
         wanted = _not_measured(tuple(self.history.metrics)).difference(besides)
         if not wanted or (len(self.ranks) >= WIDE and len(wanted) <= _FEW):  # such grids are at hand
             return set(wanted)
-        found = set(counts_epochs(self.history))  # their rows lie at other steps
+        by_epoch = counts_epochs(self.history) & wanted  # their rows lie at other steps
+        found = {metric for metric in by_epoch if has_non_finite(self.history, metric)}
         for attempt in self.history.attempt_index.attempts:
             for table in attempt.tables if attempt.superseded_from > self.first else ():
                 if not wanted.isdisjoint(table.names):

@@ -8,6 +8,7 @@ import numpy as np
 
 from ... import metric_names as names
 from .. import spellings
+from .batch_loss import BatchLoss
 from .empty_loss import EmptyLossWatch
 from .labels import LabelSeparator
 from .reader import ParseReport, RowGroup, StartOver, by_owner
@@ -28,7 +29,7 @@ class ColumnDetector:
     """Infers a log's layout from the rows so far. It is kept when a new layout makes reading start over."""
 
     def __init__(self) -> None:
-        self._labels = LabelSeparator()
+        self._labels, self._batch_loss = LabelSeparator(), BatchLoss()
         self._forget_columns()
         self.begin()
 
@@ -50,6 +51,7 @@ class ColumnDetector:
         self._epoch_moves: Counter[Hashable] = Counter()
         self._watches: dict[Hashable, list[EmptyLossWatch]] = {}  # by fold
         self._labels.begin()
+        self._batch_loss.begin()
 
     def separate_labels(self, group: RowGroup, report: ParseReport) -> None:
         """Gives each fold its own metrics, once it has checked that the losses have not turned empty."""
@@ -72,6 +74,7 @@ class ColumnDetector:
         self.columns |= dict.fromkeys(group.numbers)
         loss = names.find_role(names.LOSS, self.columns)
         if group.is_exact:
+            loss = self._batch_loss.instead_of(loss, group)
             return Layout("step", "rank" if "rank" in self.columns else None, loss, False)
         self._unfit.update(spellings.other_counters(late))
         others = spellings.other_counters(self.columns)
