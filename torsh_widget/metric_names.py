@@ -11,6 +11,7 @@ LEARNING_RATE = "learning_rate"
 GRADIENT_NORM = "gradient_norm"
 
 EPOCH = "epoch"
+LOGGED_EPOCH = "epoch as logged"  # as an x. The axis of epochs counts those that are done
 SAMPLES = "samples"
 INPUT_SIZE = "batch_input_size"  # the elements of the model's first input
 MICRO_BATCHES = "pipeline_micro_batches"

@@ -352,3 +352,8 @@ def test_a_resume_an_evaluation_or_a_phase_that_counts_on_hides_no_curve(tags, s
     write_phase(tags, steps)
     assert not [text for text in state_of(tw.load("exp")).attempt_notices() if "hides" in text]
     assert len(curve("exp", "acc")) >= 6
+
+
+def test_advice_names_the_writers_calls():
+    with SummaryWriter("exp") as writer, pytest.warns(UserWarning, match="Use add_histogram"):
+        writer.add_scalar("by class", np.ones(3), 0)

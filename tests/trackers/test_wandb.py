@@ -6,6 +6,7 @@ import os
 import pickle
 import random
 import warnings
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -304,3 +305,20 @@ def test_a_late_call_leaves_a_steps_epoch_alone():
             wandb.log({"val_loss": 1.0, "epoch": epoch}, step=epoch)
     assert curve("p/n", "epoch") == {step: step // 4 for step in range(12)}
     assert list(curve("p/n", "val_loss")) == [0, 1, 2]
+
+
+def test_a_value_by_epoch_is_drawn_at_the_epoch_that_was_logged():
+    with wandb.init(project="p", name="n"):
+        wandb.define_metric("val/*", step_metric="epoch")
+        for epoch in range(3):
+            for _ in range(4):
+                wandb.log({"loss": 1.0})
+            wandb.log({"val/acc": 0.5, "epoch": epoch})
+    with closing(tw.Monitor(tw.load("p/n"))) as monitor:
+        figure = monitor.figure("val/acc")
+    assert {tuple(one.data_source.data["x"]) for one in figure.renderers} == {(0, 1, 2)}
+
+
+def test_advice_names_wandbs_calls():
+    with wandb.init(), pytest.warns(tw.TorshWidgetWarning, match=r"Wrap it in wandb\.Histogram"):
+        wandb.log({"by class": [0.1, 0.2]})

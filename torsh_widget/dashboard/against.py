@@ -4,7 +4,7 @@ import copy
 
 import numpy as np
 
-from .. import wording
+from .. import metric_names as names, wording
 from ..history.epoch_steps import ByTrainingStep, counts_epochs
 from ..history.summaries.logged import Logged
 from ..run.telling import not_logged
@@ -39,11 +39,15 @@ def defined_x(scene: Scene, metric: str) -> str | None:
     return None if x in ("step", metric) else x
 
 
+def _metric_of(x: str) -> str:
+    return names.EPOCH if x == names.LOGGED_EPOCH else x
+
+
 def view_against(scene: Scene, view: RunView, metric: str | None) -> RunView:
     """The run with its curves at a metric's values or on a usual axis, or with None as it is."""
     if metric is None or view.axis.own_x == metric:
         return view
-    how = metric, scene.choices.window, scene.detail
+    how = _metric_of(metric), scene.choices.window, scene.detail
     if metric in USUAL_AXES:
         axis = view.state.once(("axis", *how), lambda: make_axis(view.summaries, *how))
         return view._replace(axis=axis._replace(is_own=not axis.lack))
@@ -58,8 +62,8 @@ def with_defined_x(scene: Scene, metrics: list[str]) -> tuple[Scene, str]:
         return scene, ""
     if len(defined) > 1 or (x := defined.pop()) is None:
         return scene, "by step, as their own x axes differ"
-    if x not in USUAL_AXES and not any(x in view.history.metrics for view in scene.views):
-        return scene, f"by step: {absence(scene, x)}"
+    if x not in USUAL_AXES and not any(_metric_of(x) in view.history.metrics for view in scene.views):
+        return scene, f"by step: {absence(scene, _metric_of(x))}"
     views = {view.key: view_against(scene, view, x) for view in scene.views}
     if lacking := next((view for view in views.values() if view.axis.lack), None):
         whose = f" in “{lacking.label}”" if scene.is_of_several else ""

@@ -45,6 +45,8 @@ class Axis(NamedTuple):
     @property
     def own_x(self) -> str | None:
         """The x of the curves, where the scene's axis need not give it."""
+        if self.against and self.against.metric == names.EPOCH:
+            return names.LOGGED_EPOCH
         return self.against.metric if self.against else self.unit if self.is_own else None
 
     def x(self, steps: Any) -> Floats:

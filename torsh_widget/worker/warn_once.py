@@ -21,6 +21,7 @@ class WarnOnce:
     def __init__(self) -> None:
         self.for_run: list[str] = []  # the sender takes these into the journal
         self.after_end: Callable[[str], None] | None = None  # stores every warning, once the sender has ended
+        self.reword: Callable[[str], str] = str  # for a script that has other calls than a Publisher's
         self._reported: set[object] = set()
 
     def warn(self, kind: object, message: str, *, in_run: bool = False, site: Site | None = None) -> None:
@@ -32,6 +33,7 @@ class WarnOnce:
         if kind in self._reported or (isinstance(kind, tuple) and len(self._reported) >= _MOST_WARNINGS):
             return
         self._reported.add(kind)
+        message = self.reword(message)
         if self.after_end is not None:
             self.after_end(well_formed(message))
         elif in_run:

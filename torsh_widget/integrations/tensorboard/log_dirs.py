@@ -15,6 +15,7 @@ from ...worker.interface import (
     publisher_options,
     unused_name,
 )
+from ..trackers.advice import in_terms_of_a_writer
 from ..trackers.aliases import add_alias, find_run
 from ..trackers.syncing import Sync, sync_for, syncs
 from .course import Course
@@ -54,6 +55,7 @@ def _publisher(folder: str, wanted: str) -> Publisher:
     pub = Publisher(found.name if found else unused_name(root, wanted, me.rank, me.world))
     WorkerHandle(pub).expect_no_other_ranks()
     WorkerHandle(pub).advise_on_rerun(_RERUN_ADVICE)
+    WorkerHandle(pub).warner.reword = in_terms_of_a_writer
     add_alias(root, pub.name, _alias(folder))
     return pub
 

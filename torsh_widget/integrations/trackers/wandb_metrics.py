@@ -3,6 +3,7 @@
 import glob
 from typing import NamedTuple
 
+from ...metric_names import EPOCH
 from ...worker.interface import Publisher
 
 
@@ -24,12 +25,13 @@ class Metric(NamedTuple):
     def _spellings(self) -> list[str]:
         return list(dict.fromkeys([self.name, self.name.replace(".", "/")]))
 
-    def define_in(self, pub: Publisher) -> None:
+    def define_in(self, pub: Publisher, epoch: str = EPOCH) -> None:
+        """`epoch` is the x that stands for wandb's metric of that name."""
         ends = {*self.summary, (self.goal or "")[:3]} & {"min", "max"}
         best = None if len(ends) != 1 else "min" if "min" in ends else "max"
-        x = "step" if self.step_metric == "_step" else self.step_metric
-        if self.step_metric == "_runtime":
-            x = "elapsed"
+        x = {"_step": "step", "_runtime": "elapsed", EPOCH: epoch}.get(
+            self.step_metric or "", self.step_metric
+        )
         for name in self._spellings():
             pattern = glob.escape(name[:-1]) + "*" if name.endswith("*") else name
             pub.define(pattern, x=x, best=best)  # type: ignore[arg-type]

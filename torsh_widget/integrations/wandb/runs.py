@@ -11,10 +11,11 @@ from typing import Any
 
 from typing_extensions import Self
 
-from ...metric_names import is_training_loss
+from ...metric_names import LOGGED_EPOCH, is_training_loss
 from ...protocol.labels import Change
 from ...protocol.relabelling import relabel
 from ...worker.interface import Publisher, WorkerHandle, is_disabled, traceback_to
+from ..trackers.advice import in_terms_of_wandb
 from ..trackers.syncing import Sync, syncs
 from ..trackers.unserved import Unserved, guarded, warn_unserved, warner
 from ..trackers.wandb_metrics import Metric, metric_of
@@ -94,11 +95,12 @@ class Run:
         WorkerHandle(pub).expect_no_other_ranks()
         WorkerHandle(pub).tracker_steps().states_steps = self._states_steps
         WorkerHandle(pub).advise_on_rerun(_RERUN_ADVICE)
+        WorkerHandle(pub).warner.reword = in_terms_of_wandb
         if self._options.rewind_to is not None and self.resumed:
             WorkerHandle(pub).supersede_from(self.starting_step)
         pub.summary.update({name: self.summary._values[name] for name in self.summary._stored})
         for metric in self.summary._definitions.all:
-            metric.define_in(pub)
+            metric.define_in(pub, epoch=LOGGED_EPOCH)
         if self._notes and self._identity.rank == 0:
             self._label(Change(note=str(self._notes)))
 
@@ -229,7 +231,7 @@ class Run:
         metric = metric_of(name, *args, **kwargs)
         self.summary._definitions.add(metric)
         if self._pub is not None:
-            metric.define_in(self._pub)
+            metric.define_in(self._pub, epoch=LOGGED_EPOCH)
         return metric
 
     @guarded
