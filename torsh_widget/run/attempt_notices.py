@@ -127,7 +127,7 @@ def _missing_steps(history: History) -> dict[int, Span]:
         # The last step before a crash may have a loss and no time.
         metrics = {step_metric(history, start - 1), history.role(names.LOSS, start - 1)} - {None}
         if metrics and names.STEP_TIME not in metrics:  # the main loss may count epochs
-            metrics.update(filter(names.is_training_loss, history.metrics))
+            metrics.update(name for name in history.metrics if names.is_training_loss(name))
         spans = [history.span(metric, until=start - 1) for metric in metrics or [None]]
         last = max((span[1] for span in spans if span), default=start)
         # One logged step does not tell how often the job logs.
