@@ -56,6 +56,14 @@ def test_trouble_after_a_clean_resume_is_of_the_new_attempt(kind, step, trouble)
     assert (found.attempt, found.is_earlier) == (1, False)
 
 
+def test_a_nan_in_an_evaluations_own_steps_is_of_the_attempt_that_logged_it():
+    first = Script().rows(range(100), loss=1.0).rows(range(5), np.full(5, 99.5), val_loss=1.0)
+    second = Script(attempt=1).rows(range(100, 200), loss=1.0)
+    second.rows(range(5, 10), np.full(5, 199.5), val_loss=np.nan)
+    (found,) = state_of([first.goodbye(), second.goodbye()]).judgement().found
+    assert (found.finding.first_step, found.attempt, found.is_earlier) == (5, 1, False)
+
+
 def test_overfitting_is_told_at_the_trainings_step_and_against_its_loss_of_that_time():
     (finding,) = state_of([attempt(0, range(30), rise=0.1, by_step="train/loss")]).findings()
     assert "best at step 299 (0.316, logged with step=14)" in finding.message

@@ -3,10 +3,10 @@
 from typing import Any
 
 from .. import metric_names as names
+from ..analysis.engine.phrases import broken_metric
 from ..analysis.engine.rule_engine import Found
 from ..analysis.finding import OF_THE_LOSS, STOPS, Finding
 from ..analysis.rules.memory import leaked_metric
-from ..analysis.rules.non_finite import broken_metric
 from ..history.spans import attempt_span
 from ..history.store import History
 from .scene import RunView, Scene

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from ... import metric_names as names, wording
+from ...history.store import History
 from ..finding import Finding, Kind, Severity
 from .episodes import Evidence
 
@@ -36,6 +37,11 @@ def loss(metric: str) -> str:
         return "the loss"
     label = names.validation_label(metric)
     return f"the {label}" if label in ("validation loss", "test loss") else f"the metric {metric!r}"
+
+
+def broken_metric(finding: Finding, history: History) -> str | None:
+    """The metric that a finding of the kind `non_finite` is about."""
+    return next((name for name in history.metrics if f"metric {name!r} became" in finding.message), None)
 
 
 def resume(good_step: int, layer_moved_at: int | None = None) -> str:

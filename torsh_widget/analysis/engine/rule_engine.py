@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ... import metric_names as names
 from ...history.epoch_steps import counts_epochs
 from ...history.points import FIRST, LAST
+from ...history.spans import attempt_span
 from ...history.store import History
 from ...history.stream import Stream
 from ..finding import Finding
@@ -16,6 +17,7 @@ from ..liveness import Liveness, Worker
 from ..stages import all_stages
 from ..thresholds import Thresholds
 from ..timing import work_phases
+from . import phrases
 from .causes import explained
 from .checkpoints import RuleCheckpoints
 from .checks import Check, merged
@@ -168,9 +170,33 @@ def _without_effects(judgement: Judgement, history: History, limits: Thresholds)
 
 def _placed(finding: Finding, history: History) -> Found:
     index = history.attempt_index
-    places = [index.training_at(step or 0) for step in (finding.first_step, finding.last_step)]
+    metric = _told_of(finding, history)
+    places = [_training_of(history, metric, step or 0) for step in (finding.first_step, finding.last_step)]
     first, last = (history.attempt_number(index.trainings[place][0]) for place in places)
     return Found(finding, first, last, places[1] < len(index.trainings) - 1, is_of_workers=False)
+
+
+def _told_of(finding: Finding, history: History) -> str | None:
+    """The metric of a finding, if that may have steps of its own, as an evaluation's batches do."""
+    if finding.kind == "non_finite":
+        metric = phrases.broken_metric(finding, history)
+    elif finding.kind in ("overfitting", "divergence"):
+        metric = history.role(names.VALIDATION_LOSS)
+        metric = metric if metric and phrases.loss(metric)[1:] in finding.message else None
+    else:
+        metric = None
+    return None if metric in counts_epochs(history) else metric
+
+
+def _training_of(history: History, metric: str | None, step: int) -> int:
+    """The place of the training that took a step, or of a later one that logged the metric there."""
+    index = history.attempt_index
+    later = (
+        place
+        for place, ranks in enumerate(index.training_ranks if metric else ())
+        if any(step < one.superseded_from and attempt_span(one, metric, step, step) for one in ranks)
+    )
+    return max(index.training_at(step), max(later, default=0))
 
 
 def _order(found: Found) -> tuple[int, bool, str, tuple[int, ...]]:

@@ -240,11 +240,6 @@ def climb_onset(finding: Finding) -> int | None:
     return int(told[1].replace(",", "")) if told else None
 
 
-def broken_metric(finding: Finding, history: History) -> str | None:
-    """The metric that one of this rule's findings is about."""
-    return next((name for name in history.metrics if f"metric {name!r} became" in finding.message), None)
-
-
 def _broken(grid: Grid) -> Flags:
     return grid.logged & ~np.isfinite(grid.values)
 
