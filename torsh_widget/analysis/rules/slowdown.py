@@ -70,7 +70,7 @@ class Slowdown(TimingRule):
                 "taken": total(medians[which, _PACE] * sizes),
                 "time_if_fixed": total(expected[which] * sizes),
                 "excess": total(grown[:, _PACE]),
-                "held_up": total(held_up[which] * sizes),
+                "held_up": float(sizes[held_up[which]].sum()),
                 "input": total(medians[which, _INPUT] / best[which, _INPUT] * sizes),
             }
             sums |= {phase_key(phase): total(grown[:, _PHASES + i]) for i, phase in enumerate(phases)}
