@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import torsh_widget as tw
+from torsh_widget.metric_names import THROUGHPUT
 
 from ..streams import EPOCH, Script
 
@@ -50,6 +51,13 @@ def test_there_is_no_eta_without_a_total_a_step_or_a_future(runs_dir):
 def test_steps_may_count_from_zero_or_one(runs_dir, steps, done):
     load(runs_dir, timed(Script(total_steps=10), steps, 1.0))
     assert tw.runs().steps[0] == done
+
+
+@pytest.mark.parametrize(("rated", "rate"), [([0], None), (range(30), None), (range(0, 100, 50), 8)])
+def test_a_rate_that_steps_no_longer_have_is_not_shown(runs_dir, rated, rate):
+    script = timed(Script(), [step for step in range(100) if step not in rated], 1.0)
+    run = load(runs_dir, timed(script, rated, 1.0, **{THROUGHPUT: 8}))
+    assert run._state.progress().figures.samples_per_second == rate
 
 
 def test_superseded_samples_are_not_counted_twice(runs_dir):

@@ -18,6 +18,7 @@ ZIPPED = """
 """.split()  # noqa: SIM905
 THREE_EPOCHS = """
     looked_at_another converted phases logged sliced settings_rule_out_the_exits lets_go_of_its_variables
+    followed_by_no_training one_of_a_list_of_trials
 """.split()  # noqa: SIM905
 OVERFLOWS = ["overflows_in_epochs", "overflows_in_steps"] * hasattr(torch.amp, "GradScaler")
 
@@ -59,6 +60,9 @@ def test_loops_that_count_steps_have_their_total(loops, name):
         ("listed", "[job.update() for _ in range(4)]"),
         ("from_a_property", "for _ in range(settings.epochs):"),
         ("stopped_by_a_flag", "break"),
+        ("stopped_by_a_variable", "break"),
+        ("told_when_to_update", "if is_due:"),
+        ("shards", "for batch in shard:"),
     ],
 )
 def test_a_length_in_doubt_is_absent_and_the_reason_names_the_line(loops, name, line):

@@ -247,6 +247,58 @@ def stopped_by_a_flag(job):
 
 
 @scenario
+def stopped_by_a_variable(job):
+    is_done = False
+    for step in range(99):
+        job.update()
+        if step == 11:
+            is_done = True
+        if is_done:
+            break
+
+
+@scenario
+def told_when_to_update(job):
+    def take(is_due):
+        if is_due:
+            job.update()
+
+    turns = cycle([True, False])
+    for _ in range(24):
+        take(next(turns))
+
+
+@scenario
+def shards(job):
+    for shard in (TWO, FOUR, SIX):
+        for batch in shard:
+            job.update(batch)
+
+
+@scenario
+def followed_by_no_training(job):
+    def train():
+        job.fit(3)
+
+    train()
+    job.model.train()
+    if ARGS.dry_run:
+        train()
+    job = None
+    if job:
+        train()
+
+
+@scenario
+def one_of_a_list_of_trials(job):
+    def trial():
+        job.renew()
+        job.fit(3)
+
+    return [trial() for _ in range(1)]
+
+
+@scenario
 def skips_last_batches(job):
     for _ in range(3):
         for index, batch in enumerate(SIX):

@@ -2,59 +2,90 @@
 
 import argparse
 import ast
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 from .expressions import called_name, value_of
-from .source import Call
+from .source import FUNCTIONS, Call
 
 _KEEP_CONSTANT = frozenset({"len", "int", "range", "min", "max", "ceil", "size", "get"})
 _RESIZE = frozenset({"append", "extend", "insert", "add", "pop", "remove", "clear"})
+_SET_UP = ("__init__", "__post_init__")
 
 
-def varies(node: ast.AST, call: Call, followed: frozenset[str] = frozenset()) -> bool:
-    for part in ast.walk(node):
-        if isinstance(part, ast.Name) and _name_varies(part.id, call, followed):
-            return True
-        if isinstance(part, ast.Attribute) and any(
-            _changes(_repeated(one), part) for one in _with_callers(call)
-        ):
-            return True
-    return False
+def varies(node: ast.AST, call: Call) -> bool:
+    return _Search().varies(node, call)
 
 
 def truth_of(test: ast.expr, call: Call, given: Mapping[str, Any] = {}) -> bool | None:
-    """For a test of settings and `given` variables. Another object's flag may be set from anywhere."""
+    """For a test of settings and `given` variables."""
     if isinstance(test, ast.BoolOp):
         truths, deciding = {truth_of(one, call, given) for one in test.values}, isinstance(test.op, ast.Or)
         return deciding if deciding in truths else None if None in truths else not deciding
     with suppress(Exception):
-        for part in ast.walk(test):
-            if isinstance(part, ast.Attribute):
-                is_setting = type(value_of(part.value, call.frame)) in (argparse.Namespace, SimpleNamespace)
-                if not is_setting or _changes([call.tree], part):
-                    return None
-            elif isinstance(part, ast.Subscript | ast.Call) or (
-                isinstance(part, ast.Name) and part.id not in given and varies(part, call)
-            ):
-                return None
-        return not value_of(ast.UnaryOp(ast.Not(), test), call.frame, given)
+        if not _Search(is_for_flag=True, given=frozenset(given)).varies(test, call):
+            return not value_of(ast.UnaryOp(ast.Not(), test), call.frame, given)
     return None
 
 
-def assigned_value(name: ast.Name, nodes: list[ast.AST]) -> ast.expr | None:
+def only_assignment(name: ast.Name, nodes: Sequence[ast.AST]) -> ast.Assign | None:
     """If one plain assignment is all that changes it there."""
     changes = _changes(nodes, name)
     plain = (one for node in nodes for one in ast.walk(node) if isinstance(one, ast.Assign))
-    return next((one.value for one in plain if one.targets == changes), None)
+    return next((one for one in plain if one.targets == changes), None)
 
 
-def is_changed_in(nodes: list[ast.AST], expression: ast.expr) -> bool:
-    return any(
-        _changes(nodes, one) for one in ast.walk(expression) if isinstance(one, ast.Name | ast.Attribute)
-    )
+def is_changed_in(nodes: Sequence[ast.AST], expression: ast.expr) -> bool:
+    variables = (one for one in ast.walk(expression) if isinstance(one, ast.Name | ast.Attribute))
+    return any(_changes(nodes, one) for one in variables)
+
+
+class _Search(NamedTuple):
+    """Follows variables back through assignments and arguments."""
+
+    is_for_flag: bool = False  # an object's flag may be set from anywhere, so only parsed arguments hold
+    given: frozenset[str] = frozenset()
+    followed: frozenset[str] = frozenset()
+
+    def varies(self, node: ast.AST, call: Call) -> bool:
+        return any(self._part_varies(part, call) for part in ast.walk(node))
+
+    def _part_varies(self, part: ast.AST, call: Call) -> bool:
+        if isinstance(part, ast.Name):
+            return part.id not in self.given and self._name_varies(part, call)
+        if not isinstance(part, ast.Attribute):
+            return self.is_for_flag and isinstance(part, ast.Subscript | ast.Call)
+        if self.is_for_flag and type(value_of(part.value, call.frame)) is not argparse.Namespace:
+            return True
+        repeated = [node for one in _with_callers(call) for node in _repeated(one)]
+        return bool(_changes([*repeated, *_other_functions(call)], part))
+
+    def _value_varies(self, value: ast.AST, call: Call) -> bool:
+        called = {called_name(one) for one in ast.walk(value) if isinstance(one, ast.Call)}
+        return not called <= _KEEP_CONSTANT or self.varies(value, call)
+
+    def _name_varies(self, variable: ast.Name, call: Call) -> bool:
+        name, code = variable.id, call.code
+        if _changes(repeated := _repeated(call), variable):
+            made = only_assignment(variable, repeated)
+            # Every round must have run it on its way here.
+            is_run = made is not None and made.lineno < call.line and any(made in one for one in call.blocks)
+            further = self._replace(followed=self.followed | {name})
+            return not (made and is_run) or name in self.followed or further._value_varies(made.value, call)
+        shared = (one for one in ast.walk(call.tree) if isinstance(one, ast.Global | ast.Nonlocal))
+        if any(name in one.names for one in shared):
+            return True
+        if name in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]:
+            if (caller := call.caller) is None or not _is_called_again(call):
+                return False
+            return _Search(self.is_for_flag)._value_varies(_argument(name, call, caller), caller)
+        if name in code.co_varnames:
+            return False
+        is_resized = ast.Call in map(type, _changes(_other_functions(call), variable))
+        return is_resized or any(
+            one.tree is call.tree and _changes(_repeated(one), variable) for one in _with_callers(call.caller)
+        )
 
 
 def _with_callers(call: Call | None) -> Iterator[Call]:
@@ -71,7 +102,14 @@ def _repeated(call: Call) -> list[ast.AST]:
     return [call.scope] if _is_called_again(call) else [*call.loops[:1]]
 
 
-def _changes(nodes: list[ast.AST], variable: ast.Name | ast.Attribute) -> list[ast.AST]:
+def _other_functions(call: Call) -> list[ast.AST]:
+    """Those of its file that a round may call."""
+    under_way = [one.scope for one in _with_callers(call)]
+    functions = (one for one in ast.walk(call.tree) if isinstance(one, FUNCTIONS))
+    return [one for one in functions if one.name not in _SET_UP and one not in under_way]
+
+
+def _changes(nodes: Sequence[ast.AST], variable: ast.Name | ast.Attribute) -> list[ast.AST]:
     """An attribute is known by its name alone, whatever it belongs to."""
     found: list[ast.AST] = []
     for part in (one for node in nodes for one in ast.walk(node)):
@@ -89,32 +127,14 @@ def _last_name(variable: Any) -> str:
     return str(getattr(variable, "id", None) or variable.attr)
 
 
-def _name_varies(name: str, call: Call, followed: frozenset[str]) -> bool:
-    variable, code = ast.Name(name), call.code
-    if _changes(repeated := _repeated(call), variable):
-        if name in followed or (value := assigned_value(variable, repeated)) is None:
-            return True
-        called = {called_name(one) for one in ast.walk(value) if isinstance(one, ast.Call)}
-        return not called <= _KEEP_CONSTANT or varies(value, call, followed | {name})
-    if name in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]:
-        return (
-            call.caller is not None and _is_called_again(call) and _argument_varies(name, call, call.caller)
-        )
-    if name in code.co_varnames:
-        return False
-    shared = (one for one in ast.walk(call.tree) if isinstance(one, ast.Global | ast.Nonlocal))
-    return any(name in one.names for one in shared) or any(
-        one.tree is call.tree and _changes(_repeated(one), variable) for one in _with_callers(call.caller)
-    )
-
-
-def _argument_varies(name: str, call: Call, caller: Call) -> bool:
+def _argument(name: str, call: Call, caller: Call) -> ast.AST:
+    """What the caller passes for this parameter, or else its whole statement."""
     statement, parameters = caller.path[-1], call.code.co_varnames[: call.code.co_argcount]
     for one in ast.walk(statement):
         if isinstance(one, ast.Call) and called_name(one) == call.code.co_name:
             is_method = isinstance(one.func, ast.Attribute) and parameters[:1] in (("self",), ("cls",))
-            given = [one.func] * is_method + one.args
+            given = [getattr(one.func, "value", one.func)] * is_method + one.args
             if all(word.arg for word in one.keywords) and ast.Starred not in map(type, given):
                 passed = dict(zip(parameters, given, strict=False)) | {w.arg: w.value for w in one.keywords}
-                return name in passed and varies(passed[name], caller)
-    return varies(getattr(statement, "value", statement), caller)
+                return passed.get(name, ast.Constant(None))
+    return statement

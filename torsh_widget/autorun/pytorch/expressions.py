@@ -14,7 +14,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from ..frames import locals_of
 
-_SCALARS = (bool, int, float, str, type(None))
+SCALARS = (bool, int, float, str, type(None))
 
 _OPERATORS: dict[type, Any] = {
     ast.Add: operator.add,
@@ -76,7 +76,7 @@ def value_of(node: ast.expr, frame: FrameType, given: Mapping[str, Any] = {}) ->
             function = value_of(callee, frame, given)
             if function is len:
                 return length_of(value_of(arguments[0], frame, given))
-            if any(function is one for one in _PURE):
+            if any(function is one for one in _PURE) or type(function).__name__ == "ufunc":
                 return function(*map(scalar, arguments))
     raise TypeError(type(node))
 
@@ -102,7 +102,7 @@ def _is_settings(owner: Any) -> bool:
 
 
 def _scalar(value: Any) -> Any:
-    if type(value) in _SCALARS:
+    if type(value) in SCALARS:
         return value
     if _package(type(value)) == "numpy" and value.ndim == 0:
         return value.item()

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from torch.utils.data import DataLoader
 
-from .constancy import assigned_value
+from .constancy import only_assignment
 from .expressions import called_name, length_of, value_of
 from .loaders import Pass
 from .source import LOOPS, Call, Place, jumps
@@ -29,7 +29,8 @@ def iterated(node: ast.expr, call: Call) -> ast.expr:
     """Without the wrappers that change no count, also where a variable holds one, such as a progress bar."""
     if isinstance(node, ast.Call) and called_name(node) in _PASSES_ON and node.args:
         return iterated(node.args[0], call)
-    if isinstance(node, ast.Name) and isinstance(made := assigned_value(node, [call.scope]), ast.Call):
+    assignment = only_assignment(node, [call.scope]) if isinstance(node, ast.Name) else None
+    if assignment is not None and isinstance(made := assignment.value, ast.Call):
         is_before = (made.end_lineno or 0) < node.lineno
         if is_before and called_name(made) in ("enumerate", "tqdm", "track", *_CUTTING):
             return iterated(made, call)

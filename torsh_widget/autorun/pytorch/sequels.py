@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from inspect import getattr_static
+from itertools import pairwise
+from types import GetSetDescriptorType
 from typing import Any
 
 from torch.nn import Module
@@ -20,6 +22,14 @@ _BEGINS_ANEW = re.compile(r"reset|init|load_state_dict")
 class Sequels:
     def __init__(self, calls: list[Call], parameters: set[int]) -> None:
         self._calls, self._parameters = calls, parameters
+        self._owners = {"self"} | {  # of the methods under way
+            ast.unparse(one.func.value)
+            for call, caller in pairwise(calls)
+            for one in ast.walk(caller.path[-1] if caller.path else ast.Pass())
+            if isinstance(one, ast.Call)
+            and isinstance(one.func, ast.Attribute)
+            and one.func.attr == call.code.co_name
+        }
 
     def keeps_model(self, loop: ast.For | ast.While, call: Call) -> bool:
         """For a loop that makes an optimizer: whether its rounds are stages, and not folds or trials."""
@@ -41,23 +51,31 @@ class Sequels:
                 for node, block in reversed([*zip(call.path[:depth], call.blocks, strict=False)])
                 for one in block[block.index(node) + 1 :]
             ]
-            found = [one for one in _calls_in(later, call, later) if called_name(one) in trainers]
             results = {name for one in getattr(call.path[-1], "targets", ()) for name in names_in(one)}
-            holders = self._holders(call) if found else set()
-            for one in found:
-                if results & names_in(one) or (holders and not self._is_given_another(one, call)):
-                    return call.name(one)
+            holders = self._holders(call)
+            for statement in later:
+                for one in _calls_in([statement], call, later):
+                    if self._name_of(one) in trainers and (
+                        results & names_in(one) or (holders and not self._is_given_another(one, call))
+                    ):
+                        return call.name(one)
+                if _replaces(statement, holders):
+                    return None
         return None
+
+    def _name_of(self, called: ast.Call) -> str:
+        """Empty for another object's method, as `model.train()` is beside a function `train`."""
+        owner, name = getattr(called.func, "value", None), called_name(called)
+        return name if owner is None or name == "backward" or ast.unparse(owner) in self._owners else ""
 
     def _trainers(self) -> set[str]:
         """The names of the functions that lead to a backward pass, as far as these files show."""
-        names = {"backward", *(call.code.co_name for call in self._calls)} - {"step", "__init__", "__call__"}
+        names = {"backward", *(call.code.co_name for call in self._calls)}
         trees = {call.tree for call in self._calls if self._holders(call)}
         functions = [one for tree in trees for one in ast.walk(tree) if isinstance(one, FUNCTIONS)]
         callees = [
-            (function.name, {called_name(one) for one in ast.walk(function) if isinstance(one, ast.Call)})
+            (function.name, {self._name_of(one) for one in ast.walk(function) if isinstance(one, ast.Call)})
             for function in functions
-            if function.name != "__init__"
         ]
         while more := {name for name, called in callees if name not in names and called & names}:
             names |= more
@@ -87,9 +105,17 @@ def _is_repeated(call: Call) -> bool:
     return call.caller is not None and (bool(call.caller.loops) or _is_repeated(call.caller))
 
 
+def _replaces(statement: ast.stmt, holders: set[str]) -> bool:
+    """Whether it gives the model's variable to a model that owes nothing to this one."""
+    if not isinstance(statement, ast.Assign) or holders & names_in(statement.value):
+        return False
+    stored = (one for target in statement.targets for one in ast.walk(target) if isinstance(one, ast.Name))
+    return any(one.id in holders and isinstance(one.ctx, ast.Store) for one in stored)
+
+
 def _with_parts(value: Any) -> list[Any]:
     with suppress(Exception):
-        if type(value).__module__ != "builtins" and getattr_static(value, "__dict__", None) is not None:
+        if type(getattr_static(value, "__dict__", None)) is GetSetDescriptorType:
             return [value, *object.__getattribute__(value, "__dict__").values()]
     return [value]
 

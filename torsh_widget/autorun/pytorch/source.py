@@ -72,14 +72,19 @@ class Call(Place):
         return [node for node, block in pairs if isinstance(node, LOOPS) and block is node.body][::-1]
 
 
-def calls() -> list[Call]:
-    """The innermost first."""
-    found = [
-        Call(frame)
-        for frame in takewhile(lambda one: module_of(one) not in _STARTERS, stack())
-        if not (is_plumbing(frame) or frame.f_code.co_filename.startswith("<frozen"))
-        and frame.f_code.co_name != "<lambda>"
-    ]
+def calls(made_at: Lines) -> list[Call]:
+    """The innermost first. One with no source ends them, if it has stood still since `made_at`."""
+    found: list[Call] = []
+    for frame in takewhile(lambda one: module_of(one) not in _STARTERS, stack()):
+        code = frame.f_code
+        if is_plumbing(frame) or code.co_filename.startswith("<frozen") or code.co_name == "<lambda>":
+            continue
+        try:
+            found.append(Call(frame))
+        except Doubt:
+            if found and made_at.get((id(frame), id(code))) == frame.f_lineno:
+                break
+            raise
     for call, caller in pairwise(found):
         call.caller = caller
     return found
@@ -88,7 +93,7 @@ def calls() -> list[Call]:
 def share_a_loop(earlier: Lines, later: Lines) -> bool:
     """Whether the innermost loop that is around `later`, and still under way, is also around `earlier`."""
     try:
-        for call in calls():
+        for call in calls(later):
             for loop in call.loops_around():
                 if holds(loop, call.line_in(later)):
                     return holds(loop, call.line_in(earlier))

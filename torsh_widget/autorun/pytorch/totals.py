@@ -5,6 +5,7 @@ It reads the script's source, and runs none of it.
 
 import ast
 import math
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from inspect import CO_GENERATOR
@@ -12,7 +13,7 @@ from typing import Any, NamedTuple
 
 from . import rounds
 from .constancy import is_changed_in, truth_of, varies
-from .expressions import value_of
+from .expressions import SCALARS, value_of
 from .loaders import Pass
 from .optimizers import Origin
 from .sequels import Sequels
@@ -55,7 +56,7 @@ def totals_of_loops(
 ) -> Totals:
     """Call it within an update, with the passes that have fed it."""
     try:
-        stack = calls()
+        stack = calls(origin.lines)
         sequels = Sequels(stack, parameters)
         stage = _mark_loops(stack, origin, sequels)
         totals = _count([*_loops(stack)], loaders, is_only_optimizer=is_only_optimizer)
@@ -71,6 +72,8 @@ def _mark_loops(stack: list[Call], origin: Origin, sequels: Sequels) -> str | No
     """A loop that also made the optimizer is not the training's. Gives its place if it has stages left."""
     for call in stack:
         if call.code.co_flags & CO_GENERATOR or call.code.co_name.endswith("comp>") or _is_listed(call):
+            if call.line_in(origin.lines) == call.line:
+                break
             raise Doubt(f"the update is in a generator or a comprehension, at {call.name()}")
         for node in call.loops_around():
             if holds(node, call.line_in(origin.lines)):
@@ -84,7 +87,7 @@ def _mark_loops(stack: list[Call], origin: Origin, sequels: Sequels) -> str | No
 
 def _is_listed(call: Call) -> bool:
     """From Python 3.12 on, a comprehension has no frame of its own."""
-    parts = ast.walk(call.path[-1]) if call.path else ()
+    parts = ast.walk(call.path[-1]) if call.path and sys.version_info >= (3, 12) else ()
     return any(isinstance(one, _COMPREHENSIONS) and call.is_in(one) for one in parts)
 
 
@@ -94,7 +97,7 @@ def _is_in_round(index: int, node: ast.For | ast.While, call: Call) -> bool:
         items = rounds.items_of(rounds.iterated(node.iter, call), call) or ()
         target = node.target.elts[-1] if isinstance(node.target, ast.Tuple) else node.target
         now = value_of(target, call.frame)
-        return now is items[index] or (type(items) is range and type(now) is int and now == items[index])
+        return now is items[index] or ({type(now), type(items[index])} <= {*SCALARS} and now == items[index])
     return False
 
 
@@ -131,7 +134,9 @@ def _count(loops: list[_Loop], loaders: list[Pass], *, is_only_optimizer: bool) 
         raise inner.doubt("several optimizers may make any number of steps in a round of {}")
     counted = [(loop, _rounds(loop, loops)) for loop in loops[is_in_epochs:]]
     repeating = [loop for loop, count in counted if count > 1]
-    if is_in_epochs and (batches or len(repeating) > 1) and repeating:
+    # A loader that is made anew in each epoch is taken to keep its length, but not one for each shard.
+    is_over_list = any(type(rounds.items_of(loop.iterated, loop.call)) is not range for loop in repeating)
+    if is_in_epochs and repeating and (batches or is_over_list or len(repeating) > 1):
         _check_constant(inner, but=[loop for loop, count in counted if count == 1])
     totals = Totals(math.prod(count for _, count in counted), is_in_epochs, batches)
     totals = totals._replace(
