@@ -164,3 +164,12 @@ def test_a_refresh_reads_only_the_new_steps_of_a_few_ranks(monkeypatch):
     monkeypatch.setattr(Table, "read", counted)
     assert time_spent_series(state).to_dict() == pytest.approx(of_steps(5010))
     assert 0 < sum(rows) < 1000
+
+
+@pytest.mark.parametrize(("first", "is_killed", "downtime"), [(0, False, 0), (0, True, 90), (10, False, 90)])
+def test_a_finished_job_is_not_down_until_it_is_run_anew(first, is_killed, downtime):
+    earlier = Attempt().steps(0, 10, at=0)
+    scripts = earlier.beat(10) if is_killed else earlier.end(10), Attempt(attempt=1, at=100)
+    scripts[1].steps(first, 10, at=100).end(110)
+    seconds = time_spent_series(state_of(scripts))
+    assert (seconds.get("downtime", 0), seconds.sum()) == pytest.approx((downtime, 20 + downtime))

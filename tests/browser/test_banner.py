@@ -36,10 +36,11 @@ def test_after_a_clean_resume_the_crash_is_in_events_with_its_time_and_attempt(p
     publish_resumed("resumed")
     monitor = open_report(page, tmp_path / "report.html", "resumed")
     expect(monitor.locator(".banner")).to_have_attribute("data-level", "calm")
-    expect(monitor.locator(".banner p").first).to_contain_text(
-        re.compile("No sign of .*NaN.* since the restart")
-    )
+    clear = monitor.locator(".banner p").first
+    page.set_viewport_size({"width": 800, "height": 1000})
+    expect(clear).to_contain_text(re.compile(r"No sign of .* since the restart.* \d+ not judged: "))
     monitor.locator(".more").click()
+    expect(clear).to_contain_text(re.compile("No sign of .*NaN.* since the restart.* No data on "))
     monitor.locator(".line", has_text="The earlier attempt 0 crashed.").get_by_text("show").click()
     expect(monitor.locator(".event b")).to_have_text(["restart", "crash"])
     expect(monitor.locator(".event .moment")).to_have_text(

@@ -293,3 +293,14 @@ def test_live_rows_stay_under_the_pointer_and_choices_reach_the_kernel(open_note
     notebook.evaluate("setattr(monitor, 'group_by', [])")
     board.card.get_by_role("button", name="try/new").click()
     expect(board.monitor.locator(".top .name")).to_have_text("try/new")
+
+
+def test_the_plot_follows_log_y_and_sets_a_diverged_run_apart(report):
+    for name, lr, losses in (("a", 1, [1.0] * 60), ("b", 2, [10.0] * 60), ("c", 3, 30.0 ** np.arange(60))):
+        with tw.Publisher(name, config={"lr": lr}) as pub:
+            for loss in losses:
+                pub.log(loss=loss)
+    board = Board(report("a", "b", "c", log_y=True, leaderboard={"plot": True}))
+    low, high, far = sorted(board.points()["y"])
+    assert (low, high) == pytest.approx((0, 1))
+    assert high < far < 2

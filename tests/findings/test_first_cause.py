@@ -8,6 +8,7 @@ import pytest
 import torsh_widget as tw
 from torsh_widget.protocol.content import GRADIENT_SYNC, Goodbye
 from torsh_widget.protocol.training import Mistake, TrainingChecks
+from torsh_widget.run.rank_rows import rank_rows
 from torsh_widget.run.state import RunState
 from torsh_widget.run.summary import summarise
 from torsh_widget.sources.sink import Sink
@@ -96,6 +97,12 @@ def test_a_stop_within_hang_seconds_shows_the_place_and_is_no_hang(errors, kind,
 def test_an_earlier_attempt_was_interrupted_though_the_awaited_rank_said_nothing():
     state = ended([*stopped(4, ("KeyboardInterrupt", None, "KeyboardInterrupt")), *workers(attempt=1)])
     assert summarise(state).notices[-1].text == "The earlier attempt 0 was interrupted."
+
+
+def test_the_stack_of_a_rank_that_woke_to_find_its_peers_gone_ends_where_it_was_stuck():
+    state = ended(stopped(11, (TIMEOUT, PEER_GONE, PEER_GONE)))
+    rows = rank_rows(state.history, state.liveness())
+    assert [row.stack.endswith(f"it was stuck at:\n{STUCK}") for row in rows] == [False, True, False]
 
 
 def test_the_error_is_the_timeout_and_not_the_connection_that_it_broke():

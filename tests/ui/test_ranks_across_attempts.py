@@ -114,7 +114,8 @@ def test_the_part_of_a_cell_after_a_restart_takes_new_steps():
 
 
 def rated(script, steps):
-    return script.rows(steps, loss=1.0, batch_time_ms=100.0, throughput_samples_per_sec=320.0).goodbye()
+    values = {"loss": 1.0, "batch_time_ms": 100.0, "throughput_samples_per_sec": 320.0}
+    return script.rows(steps, [step / 10 for step in steps], **values).goodbye()
 
 
 def test_throughput_says_of_how_many_ranks_it_is_the_sum():

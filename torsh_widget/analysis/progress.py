@@ -24,6 +24,7 @@ _MOST_SAMPLES_A_STEP = 2**40  # more is no count, and would overflow the totals
 
 _LONGEST_PERIOD = 10_000  # steps
 _RECENT_GAPS = 3
+_MUCH_LONGER = 1.5  # than the steps themselves
 
 
 @dataclass(frozen=True)
@@ -280,6 +281,14 @@ def _seconds_a_step(attempt: RankAttempt) -> float | None:
             usual = float(np.median(stated)) / 1000
             seconds = usual if usual > 2 * seconds else seconds
     return seconds if 0 < seconds < math.inf else None
+
+
+def is_much_between_steps(history: History, step_ms: float | None) -> bool:
+    """Whether the job advances far more slowly than its step time suggests, as when it acts or saves."""
+    if not step_ms:
+        return False
+    paces = (_seconds_a_step(attempt) for attempt in history.attempt_index.training_ranks[-1])
+    return next(filter(None, paces), 0.0) > _MUCH_LONGER * step_ms / 1000
 
 
 def samples_by_rank(history: History) -> dict[int, int]:

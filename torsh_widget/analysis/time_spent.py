@@ -11,7 +11,7 @@ import numpy as np
 
 from .. import metric_names as names
 from ..history.points import Floats, Steps
-from ..history.restarts import RankAttempt
+from ..history.restarts import RankAttempt, first_step_of
 from ..history.spans import attempt_span
 from ..history.store import History
 from ..history.stream import Stream
@@ -139,8 +139,10 @@ def _in_turn(launches: list[_Launch]) -> Iterable[tuple[_Launch, float, float]]:
     for launch, start, _ in reversed(spans):
         limits.append(start if launch.trains else limits[-1])
     covered: float | None = None
+    earlier: list[_Launch] = []  # those that trained
     for (launch, start, length), limit in zip(spans, reversed(limits[:-1]), strict=True):
-        downtime = 0.0 if covered is None else max(start - covered, 0.0)
+        downtime = 0.0 if covered is None or _is_rerun(launch, earlier) else max(start - covered, 0.0)
+        earlier += [launch] * launch.trains
         if start < limit < start + length:
             length = limit - start
         end = start + length
@@ -148,6 +150,17 @@ def _in_turn(launches: list[_Launch]) -> Iterable[tuple[_Launch, float, float]]:
             length = max(end - max(start, covered), 0.0)
         covered = end if covered is None or launch.trains else max(covered, end)
         yield launch, length, downtime
+
+
+def _is_rerun(launch: _Launch, earlier: list[_Launch]) -> bool:
+    """A job that had finished was not down until someone ran it again from its start."""
+    # Another tool's log does not say how an attempt ended, and its goodbyes have no time.
+    goodbyes = [stream.goodbye for stream in earlier[-1].all_streams] if earlier else [None]
+    if not all(one and one.error is None and math.isfinite(one.time) for one in goodbyes):
+        return False
+    first = first_step_of(launch.all_streams)
+    starts = (first_step_of(one.all_streams) for one in earlier)
+    return first is None or all(start is None or first <= start for start in starts)
 
 
 def _of_launch(history: History, launch: _Launch, sums: StepSums, length: float) -> tuple[Seconds, Seconds]:

@@ -48,6 +48,7 @@ def list_runs(options: Namespace) -> None:
 def status(options: Namespace) -> int:
     started = time.time()  # the imports take long enough for a job to start and fail
     from ..run.opening import attach
+    from ..run.run import state_of
     from . import follow, terminal, views
 
     if not options.next and (newer := follow.newer_run(options.name, options.dir)):
@@ -69,7 +70,8 @@ def status(options: Namespace) -> int:
             print(views.as_json(run, indent=2))
         else:
             terminal.show(*views.status(run))
-    return EXIT_CODES[run.status]
+    has_died = run.status == "finished" and state_of(run).report.last_error
+    return EXIT_CODES["failed" if has_died else run.status]
 
 
 def compare(options: Namespace) -> None:

@@ -198,6 +198,8 @@ def _caveats(ranking: Ranking, column: str) -> list[str]:
     values = (getattr(row, kind).get(name) for row in rows)
     if (known := sum(type(value) in (int, float) and value == value for value in values)) < len(rows):
         doubts.append(f"the mean is of only {known:,} of {len(rows):,} runs")
+    if sum(name in getattr(row, kind) or name in row.last for row in ranking.rows) == 1 < len(ranking.rows):
+        doubts.append("no other run has it")
     return [f"  But: {'; '.join(doubts)}."] if doubts else []
 
 

@@ -32,6 +32,7 @@ _STYLES = {
     "warning": "yellow",
     "failed": "red",
     "lost": "red",
+    "error in log": "red",
     "unreadable": "red",
     "error": "red",
 }

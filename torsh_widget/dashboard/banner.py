@@ -179,4 +179,5 @@ def _line(
             words += [(" Likewise, with other figures: ", ""), *_named(scene, likewise), (".", "")]
         line = _worded(notice.level, words)
     link = link_to(scene, view, notice.found) if view and notice.found else None
-    return line | {"is_all_clear": is_all_clear, "link": link}
+    brief = {"brief": notice.brief} if notice.brief else {}
+    return line | brief | {"is_all_clear": is_all_clear, "link": link}

@@ -200,6 +200,8 @@ class Dashboard:
             is_outdated = panel.first_run_only and not scene.views[0].state.shows_the_present
             if content is not None and scene.lacks_past and (content.empty or is_outdated):
                 content = Content(content.title, empty=AWAITS_HISTORY)
+            if content is not None and content.empty and not scene.has_publisher:
+                content.empty = content.empty[0], ""
             if content is not None:
                 label_attempts(scene, key, panel, content)
         except Exception as error:  # one panel's fault leaves the others working

@@ -77,6 +77,9 @@ class Result(NamedTuple):
         value = getattr(row, self.kind).get(self.name)
         return value if type(value) in (int, float) and value == value else None
 
+    def count_in(self, rows: Sequence[RunRow]) -> int:
+        return sum(self.of(row) is not None for row in rows)
+
 
 def _reported(rows: Sequence[RunRow]) -> list[Result]:
     """The strongest claim first."""
@@ -94,13 +97,20 @@ def _reported(rows: Sequence[RunRow]) -> list[Result]:
 
 
 def main_result(rows: Sequence[RunRow], headline: Sequence[str] = ()) -> Result | None:
-    """The strongest claim among those that half of the finished runs have. A headline comes before all."""
+    """The strongest claim among those that half of the finished runs have. A headline comes before all.
+
+    A result that only one run has compares nothing, so it comes last.
+    """
     reported = _reported(rows)
     named = [result for name in headline for result in reported if result.name == name and result.end]
     judged = [row for row in rows if row.status == "finished" and row.condition != "pruned"] or rows
-    common = (r for r in named + reported if 2 * sum(r.of(row) is not None for row in judged) >= len(judged))
-    any_at_all = (result for result in reported if any(result.of(row) is not None for row in rows))
-    return next(chain(common, any_at_all), None)
+
+    def is_common(result: Result) -> bool:
+        return 2 * result.count_in(judged) >= len(judged)
+
+    compares = (result for result in reported if result.end and result.count_in(rows) > 1)
+    common = filter(is_common, chain(named, compares, reported))
+    return next(chain(common, (result for result in reported if result.count_in(rows))), None)
 
 
 def headline_results(rows: Sequence[RunRow], headline: Sequence[str]) -> list[Result]:
@@ -119,7 +129,7 @@ def why_no_headline_ranks(rows: Sequence[RunRow], headline: Sequence[str], main:
     if not (found := headline_results(rows, headline)):
         return f"Not ranked by “{headline[0]}”: no run has it."
     result = found[0]
-    if not (count := sum(result.of(row) is not None for row in rows)):
+    if not (count := result.count_in(rows)):
         return f"Not ranked by “{result.name}”: no run has a number for it."
     if not any((result.kind, result.name) in claims_of(row) for row in rows):
         why = "it was measured, and is no result of the job."

@@ -99,6 +99,11 @@ class Scene:
         self._lead_with(self.views_as_given[0])
         self.has_several_ranks: bool = any(map(_has_several_ranks, self.views))
 
+    @property
+    def has_publisher(self) -> bool:
+        """Advice on what to call is of no use to another tool's log or to a worker that sends JSON."""
+        return any(view.state.report.route not in ("log", "json") for view in self.views)
+
     def view_of(self, key: str) -> RunView | None:
         """None for a run that is listed, but not open."""
         return self._by_key.get(key)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from .. import wording
+from ..run.condition import ERROR_IN_LOG
 from ..run.sweep.row import RunRow
 from .main_result import Result, best_row, main_result
 
@@ -17,6 +18,7 @@ class Best(NamedTuple):
     metric: str
     label: str  # such as "best val_loss"
     value: str
+    is_alone: bool  # no other run has this result, so it has beaten none
 
 
 def tally(rows: Sequence[RunRow]) -> str:
@@ -38,7 +40,8 @@ def trouble(row: RunRow) -> tuple[str, str] | None:
         return "unreadable" if row.status == "unreadable" else "incomplete", problem
     if row.condition == "disconnected":  # its status is only what was last seen
         return None
-    return (row.state, f"Its status is “{row.state}”.") if row.status in _DOWN else None
+    is_down = row.status in _DOWN or row.condition == ERROR_IN_LOG
+    return (row.state, f"Its status is “{row.state}”.") if is_down else None
 
 
 def named_for(row: RunRow, kind: str) -> str:
@@ -58,8 +61,9 @@ def best(rows: Sequence[RunRow], headline: Sequence[str] = ()) -> Best | None:
     values = sorted(
         {value for one in rows if (value := result.of(one)) is not None}, reverse=result.end == "max"
     )
-    label = title_of(result)
-    return Best(row, result.name, label, wording.number(values[0], wording.digits_to_tell_apart(values[:2])))
+    text = wording.number(values[0], wording.digits_to_tell_apart(values[:2]))
+    having = sum(result.name in getattr(one, result.kind) or result.name in one.last for one in rows)
+    return Best(row, result.name, title_of(result), text, is_alone=having == 1 < len(rows))
 
 
 def ranked(rows: Sequence[RunRow], headline: Sequence[str] = ()) -> list[RunRow]:

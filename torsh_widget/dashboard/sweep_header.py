@@ -66,6 +66,7 @@ def _figures(scene: Scene) -> dict[str, Any]:
     label = (
         "best run so far" if scene.listing.unread or any(one.goes_on for one in scene.rows) else "best run"
     )
+    label = f"only run with {best.metric}" if best.is_alone else label
     figures = [(f"{label} ({caveat})" if caveat else label, row.name), (f"its {best.label}", best.value)]
     for metric in scene.choices.headline:
         if metric != best.metric and type(row.summary.get(metric)) in (int, float):

@@ -23,6 +23,8 @@ _OUTSIDE_A_FIT = (
 
 _Hook = TypeVar("_Hook", bound=Callable[..., None])
 
+_RERUN_ADVICE = "To resume, have the trainer resume from a checkpoint. To keep both in view, use another name"
+
 
 class Recorder:
     """Records a callback's fits. Between them it holds only plain settings, so it can be pickled."""
@@ -76,6 +78,7 @@ class Recorder:
         fits.enter(self)
         if not WorkerHandle(pub).is_recording:
             return None
+        WorkerHandle(pub).advise_on_rerun(_RERUN_ADVICE)
         self.pub = pub
         self.expect(total_steps)
         if loop is not None:

@@ -62,17 +62,25 @@ def all_clear(runs: Mapping[str, RunState], *, of: int = 1) -> Notice:
     has_ended = all(state.liveness().has_ended for state in runs.values())
     scope = _scope(runs, of)
     checked = [subject for subject in by_coverage["checked"] if subject not in unclaimed]
+    so_far = "" if has_ended else ", so far" if scope.endswith("restart") else " so far"
     if checked:
-        so_far = "" if has_ended else ", so far" if scope.endswith("restart") else " so far"
         sentences = [f"No sign of {wording.joined(checked, 'or')}{scope}{so_far}."]
     else:
         sentences = [f"Nothing {'could' if has_ended else 'can'} be judged{scope}."]
     # What takes the tick away comes first, so that it is read.
-    sentences[:0] = [
+    doubts = [
         *_caveats(runs, "still NaN or infinite at the last value:", broken, "and"),
         *_caveats(runs, _UNJUDGED, unjudged, "or"),
         *_caveats(runs, _ERRATIC, by_coverage["erratic"], "or"),
     ]
+    counted = f"No sign of trouble{scope}{so_far}, by {wording.count(len(checked), 'check')}."
+    brief = [
+        *doubts,
+        counted if len(checked) > _MOST_NAMES else sentences[0],
+        _not_judged(by_coverage, len(runs)),
+    ]
+    brief += _caveats(runs, "minor, and over:", minor, "and")
+    sentences[:0] = doubts
     for lead, subjects, last in (
         ("minor, and over:", minor, "and"),
         ("too {} to judge", by_coverage["too early"], "or"),
@@ -85,7 +93,21 @@ def all_clear(runs: Mapping[str, RunState], *, of: int = 1) -> Notice:
         sentences += _caveats(runs, lead, subjects, last)
     is_calm = checked and len(runs) == of and all(map(_is_wholly_seen, runs.values()))
     is_doubtful = broken or unjudged or "divergence" in by_coverage["erratic"]
-    return Notice("calm" if is_calm and not is_doubtful else "info", " ".join(sentences))
+    text, short = " ".join(sentences), " ".join(filter(None, brief))
+    return Notice("calm" if is_calm and not is_doubtful else "info", text, brief=short)
+
+
+def _not_judged(by_coverage: Mapping[Coverage, Mapping[str, list[str]]], runs: int) -> str:
+    """Without the reasons. The count and the learning come first, as even this may be cut short."""
+    whose: dict[str, set[str]] = defaultdict(set)
+    for coverage, subjects in by_coverage.items():
+        for subject, own in subjects.items() if coverage != "checked" else ():
+            whose[subject].update(own)
+    if not whose:
+        return ""
+    where = "" if all(len(own) == runs for own in whose.values()) else " in some or all runs"
+    in_order = sorted(whose, key=lambda subject: subject not in ("divergence", "failure to learn"))
+    return f"{len(whose):,} not judged{where}: {wording.joined(in_order, 'and')}."
 
 
 def _not_finite(state: RunState) -> list[str]:

@@ -11,6 +11,7 @@ from ..analysis.liveness import Liveness
 from ..sources.sink import LINK, RouteReport
 from .state import RunState
 
+ERROR_IN_LOG = "error in log"
 _FRESH_SECONDS = 10.0  # for so long, a run that was just read may be told in the present tense
 _LONGEST_ERROR = 300
 _USUAL_INTERVALS = 2, 4, 5, 10, 20, 25, 50, 100, 200, 250, 500, 1000
@@ -29,6 +30,8 @@ def condition(state: RunState) -> Condition:
         if not state.shows_the_present:
             return Condition("loading" if state.is_loading else "incomplete")
         live, report = state.liveness(), state.report
+        if report.last_error:  # a job can print a traceback and go on, so this is not "failed"
+            return Condition(ERROR_IN_LOG, report.last_error, "error")
         if live.workers and not live.has_ended and (stale := _stale(live, report)) is not None:
             return stale
         shown = _at_rest(live, state) if live.rest else _otherwise(live, state)

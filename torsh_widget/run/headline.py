@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from .. import metric_names as names, wording
 from ..analysis.contests import contest_losses
 from ..analysis.figures import Figures
+from ..analysis.progress import is_much_between_steps
 from ..analysis.results import main_results, own_metrics
 from ..history.points import LAST
 from ..history.store import History
@@ -25,13 +26,13 @@ def headline_figures(
     state: RunState, now: Figures, step: int | None, headline: Sequence[str], room: int
 ) -> dict[str, str]:
     """Labels and values. The job's speed takes the room that the chosen metrics leave."""
-    history, speed = state.history, speed_figures(now, state.history, step)
+    history, speed = state.history, speed_figures(now, state, step)
     if headline:
         figures = {name: newest_text(state, name, step) for name in headline}
         return figures | dict(list(speed.items())[: max(room - len(figures), 0)])
     if goes_by_its_loss(history):
         figures = _losses(now, history, step)
-        rivals = _rival_losses(history)[: max(room - len(figures) - len(speed), 1)]
+        rivals = rival_losses(history)[: max(room - len(figures) - len(speed), 1)]
         figures |= {name: newest_text(state, name, step) for name in rivals}
         if len(figures) + len(speed) < room:
             figures |= {name: newest_text(state, name, step) for name in main_results(history)[:1]}
@@ -43,11 +44,11 @@ def headline_figures(
 def usual_headline(state: RunState) -> list[str]:
     if goes_by_its_loss(state.history):
         losses = filter(None, map(state.history.role, (names.LOSS, names.VALIDATION_LOSS)))
-        return [*losses, *_rival_losses(state.history), *main_results(state.history)[:1]]
+        return [*losses, *rival_losses(state.history), *main_results(state.history)[:1]]
     return telling_metrics([state])[:_MOST_UNASKED]
 
 
-def _rival_losses(history: History) -> tuple[str, ...]:
+def rival_losses(history: History) -> tuple[str, ...]:
     """One loss of a GAN says nothing without the others."""
     loss = history.role(names.LOSS)
     return contest_losses(loss, own_metrics(history))[1:_MOST_UNASKED] if loss else ()
@@ -98,13 +99,23 @@ def _losses(now: Figures, history: History, step: int | None) -> dict[str, str]:
     return figures
 
 
-def speed_figures(now: Figures, history: History, step: int | None) -> dict[str, str]:
-    figures = {}
+def rate_scope(state: RunState) -> str:
+    """What follows a rate's unit where it is far above the rate by the clock."""
+
+    def scope() -> str:
+        is_far = is_much_between_steps(state.history, state.progress().figures.step_ms)
+        return " within steps" if is_far else ""
+
+    return state.once("rate scope", scope)
+
+
+def speed_figures(now: Figures, state: RunState, step: int | None) -> dict[str, str]:
+    figures, scope = {}, rate_scope(state)
     if now.samples_per_second is not None:
-        some = figure_shortfall(history, now, step)
-        figures[f"samples/s, {some}" if some else "samples/s"] = wording.number(now.samples_per_second)
+        some = figure_shortfall(state.history, now, step)
+        figures[f"samples/s{scope}" + (some and f", {some}")] = wording.number(now.samples_per_second)
     elif now.step_ms:
-        figures["steps/s"] = wording.number(1000 / now.step_ms)
+        figures[f"steps/s{scope}"] = wording.number(1000 / now.step_ms)
     if now.step_ms is not None:
         figures["step time"] = wording.duration(now.step_ms / 1000)
     if now.balance is not None:

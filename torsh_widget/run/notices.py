@@ -36,6 +36,7 @@ class Notice(NamedTuple):
     level: Severity | Literal["calm"]
     text: str
     found: Found | None = None  # the finding that it tells of
+    brief: str = ""  # for where the text would be cut short
 
     @property
     def step(self) -> int | None:

@@ -3,8 +3,10 @@
 from bisect import bisect_right
 from typing import NamedTuple
 
-from ..analysis.endings import was_interrupted
+from ..analysis.endings import own_calls, was_interrupted
+from ..analysis.engine.rule import Attempt
 from ..analysis.figures import memory_in_use
+from ..analysis.last_hang import last_hang
 from ..analysis.liveness import Liveness, Status, Worker
 from ..analysis.stalls import is_stalled
 from ..analysis.thresholds import Thresholds
@@ -39,7 +41,7 @@ def is_silent(worker: Worker) -> bool:
 def rank_states(history: History, live: Liveness, steps: Covered, limits: Thresholds) -> list[RankState]:
     """By rank. A rank that got no further than these steps is shown as it ended, or as it is now."""
     workers = {worker.stream: worker for worker in live.workers}
-    states = []
+    states, stuck_at = [], _where_stuck(history, live, limits)
     for rank in history.ranks:
         if steps.is_newest:
             if not (current := [one for one in history.attempts(rank) if one.stream in workers]):
@@ -57,9 +59,24 @@ def rank_states(history: History, live: Liveness, steps: Covered, limits: Thresh
             else:
                 state = _now(rank, workers.get(stream) or _ended(stream), live)
             span = attempt_span(attempt, None, last=last)
+        if stream in stuck_at and state.status == "failed":
+            stack = f"{state.stack.rstrip()}\n\nBefore it failed, it was stuck at:\n{stuck_at[stream]}"
+            state = state._replace(stack=stack.lstrip())
         memory = state.memory if stream.rank == rank else None
         states.append(state._replace(last_step=span[1] if span else None, memory=memory))
     return states
+
+
+def _where_stuck(history: History, live: Liveness, limits: Thresholds) -> dict[Stream, str]:
+    """The stacks of ranks that hung the job and then failed elsewhere, as on finding their peers gone."""
+    hang = last_hang(Attempt(history, live, [], limits), [worker.stream for worker in live.workers])
+    return {
+        stall.stream: "\n".join(stack)
+        for stall in (hang.stalls if hang else ())
+        if (stack := stall.heartbeat.stack)
+        and not stall.is_waiting
+        and stack[-1] not in own_calls(stall.stream)
+    }
 
 
 def _attempt_at(history: History, rank: int, steps: Covered) -> RankAttempt | None:

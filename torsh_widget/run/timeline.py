@@ -94,7 +94,8 @@ def _start_text(number: int, world: int, first: int | None, reached: int | None,
         return f"{text}."
     text += f", and supersedes what was logged from step {first:,} on."
     if first == 0:
-        text += " To resume instead, pass Publisher(start_step=...). To keep both, use another name."
+        text += " To resume instead, pass Publisher(start_step=...), or have the trainer resume."
+        text += " To keep both, use another name."
     return text
 
 

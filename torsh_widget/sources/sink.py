@@ -33,6 +33,7 @@ class RouteReport:
     route: str | None = None
     waiting_for: str = ""
     remark: str = ""
+    last_error: str = ""  # a sentence on the traceback that a log ends in
     error: TorshWidgetError | None = None  # the feed stops once this is set
     problems: dict[Hashable, str] = field(default_factory=dict)  # each stays for as long as it lasts
     is_cut_off: bool = False  # nothing arrives, and the route is sure that this is not the job's doing

@@ -156,7 +156,9 @@ def _of_all(lineup: Lineup, choices: dict[str, Any], *, at_once: bool, for_later
     elif best := standings.best(rows, choices.get("headline", ())):
         caveat = standings.caveat(best.row)
         name = best.row.name + (f" ({caveat})" if caveat else "")
-        lines.append(f"Best{' so far' if goes_on or unread else ''}: {name}, with {best.label} {best.value}")
+        title = "Best so far" if goes_on or unread else "Best"
+        title = f"Only run with {best.metric}" if best.is_alone else title
+        lines.append(f"{title}: {name}, with {best.label} {best.value}")
     if listing.is_of_sweep:
         alike: dict[str, list[str]] = {}
         for row in rows:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ... import wording
 from ...analysis.finding import STOPS, Finding
+from ...run.condition import ERROR_IN_LOG
 from ...run.notices import kind_in_words
 from .outcomes import Ending, Outcome
 from .repeats import is_repeat, worst_first
@@ -22,6 +23,7 @@ _VERBS = {
     "pruned": "was pruned",
     "done": "is done",
     "log ended": "stopped writing its log",
+    ERROR_IN_LOG: "has an error in its log",
 }
 
 
@@ -54,7 +56,7 @@ def of_ending(outcome: Outcome, ending: Ending) -> Message:
 
 
 def _level(findings: Sequence[Finding], ending: Ending) -> str:
-    if ending.status != "finished":
+    if ending.status != "finished" or ending.word == ERROR_IN_LOG:
         return "failure"
     # As on the screen, a standstill that the job got over is no alarm.
     severity = next((one.severity for one in findings if one.active or one.kind not in STOPS), "info")

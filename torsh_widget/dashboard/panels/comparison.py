@@ -10,6 +10,7 @@ from ...history.best_end import best_end
 from ...history.epoch_steps import training_step
 from ...history.summaries.logged import Logged
 from ...run.condition import condition
+from ...run.headline import rate_scope
 from ...run.summed_ranks import figure_shortfall
 from ..scene import AWAITS_HISTORY, Content, RunView, Scene
 from .catalogue import all_metrics, shown_metrics
@@ -100,8 +101,9 @@ def _speeds(runs: Sequence[RunView], figures: Sequence[Figures]) -> list[list[st
         f"{cell} ({some})" if some and cell != ABSENT else cell
         for cell, some in zip(_cells(rates, wording.number, ""), shortfalls, strict=True)
     ]
+    scope = next(filter(None, (rate_scope(run.state) for run in runs)), "")
     return [
-        ["samples/s, last", *rate_cells],
+        [f"samples/s{scope}, last", *rate_cells],
         ["step time, last", *_cells(times, lambda ms: wording.duration(ms / 1000), " ms")],
         ["balance, last", *_cells(balances, lambda share: wording.percent(share / 100), "%")],
     ]

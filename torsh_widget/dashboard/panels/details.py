@@ -16,6 +16,7 @@ _CHANGES = "uncommitted changes"
 _ROOM_FOR_DIFFS = 4 << 20  # characters, of all runs or attempts
 _MOST_ATTEMPTS = 100
 _HUNK = re.compile(r"^@@.*\n((?:[-+ \\].*\n?|\n)*)", re.MULTILINE)
+_FLOAT = re.compile(r"-?\d+\.\d+(e[-+]\d+)?")
 _MARK = re.compile(r"^…[^,\n]*", re.MULTILINE)  # see `worker/about/diff.py`
 
 Info = Mapping[str, Any]
@@ -25,9 +26,10 @@ def details(scene: Scene) -> Content:
     runs = scene.views_as_given
     of_logs = scene.is_of_several and any(run.state.report.route == "log" for run in runs)
     settings = [run.state.once(("settings", of_logs), partial(_settings, run.state, of_logs)) for run in runs]
+    summary = table([_summary(run.state) for run in runs], only_differing=False)
     data = {
         "settings": table(settings, only_differing=scene.is_of_several)._asdict(),
-        "summary": table([_summary(run.state) for run in runs], only_differing=False)._asdict(),
+        "summary": summary._replace(rows=list(map(_rounded, summary.rows)))._asdict(),
     }
     note = "may be incomplete until the history is in" if scene.lacks_past else ""
     if scene.is_of_several:
@@ -43,6 +45,14 @@ def _summary(state: RunState) -> dict[Path, Value]:
     if state.report.route != "log":
         return flattened(state.summary)
     return flattened({name: _as_logged(value) for name, value in state.summary.items()})
+
+
+def _rounded(row: Row) -> Row:
+    """Results are computed, so most of their digits say nothing. Different ones still differ."""
+    if not all(map(_FLOAT.fullmatch, row.texts)):
+        return row
+    texts = wording.settings([float(text) for text in row.texts])
+    return row._replace(texts=texts) if len(set(texts)) == len(texts) else row
 
 
 def _as_logged(value: Any) -> Any:

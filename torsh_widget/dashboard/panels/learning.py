@@ -12,19 +12,24 @@ from ...history.points import FIRST, LAST, Points, combine, resolve
 from ...history.restarts import RankAttempt
 from ...history.store import History, raw_points
 from ...history.summaries.logged import Logged
+from ...run.headline import rival_losses
+from ...run.telling import goes_by_its_loss
 from .. import theme
-from ..against import absence, as_drawn, with_defined_x
+from ..against import absence, as_drawn, defined_x, with_defined_x
 from ..scene import Content, RunView, Scene
 from ..source import Source
 from .curves import EXACT_BUCKETS, curve_name, draw_by_step, exact_curve, run_styles
+from .media import has_media
 from .rank_styles import rank_styles, some_ranks_note
 from .speed import unmeasured
 
 Finder = Callable[[History], str | None]  # runs may spell a metric differently
 
 NO_LOSS = ("No loss has been logged.", "pub.log(loss=loss)")
+_ONLY_MEDIA = ("Only media have been logged: see the Media tab.", "")
 _NO_NORMS = ("No norms are measured.", "tw.watch(pub, model, optimizer)")
 _MOST_NAMED = 4
+_RIVALS_COLOURS = theme.GREEN, theme.PURPLE, theme.RED
 _UNITS = {"_ms": "ms", "_mb": "MB", "samples_per_sec": "samples/s"}
 
 
@@ -42,6 +47,14 @@ def loss_metrics(scene: Scene) -> list[str]:
     return list(dict.fromkeys(filter(None, found)))
 
 
+def rivals_in_loss_plot(scene: Scene) -> list[str]:
+    """A GAN's other losses. Among several runs colours tell the runs apart, so each loss needs a plot."""
+    if scene.is_of_several or not goes_by_its_loss(scene.history):
+        return []
+    x = defined_x(scene, loss_metric(scene.history) or "")
+    return [name for name in rival_losses(scene.history) if defined_x(scene, name) == x]
+
+
 def named(metric: str) -> Finder:
     return lambda history: metric if metric in history.metrics else None
 
@@ -56,6 +69,7 @@ def _plot(
     *,
     is_spare: bool = False,
     main_series: str = "",
+    rivals: Sequence[str] = (),
 ) -> Content:
     """Curves of a main metric, and a dotted second one beside it. `earlier` are its former spellings."""
     found = (find(view.history) for find in (main, second) if find for view in scene.views)
@@ -69,7 +83,7 @@ def _plot(
         curve = exact_curve(scene, view, as_drawn(view, quantity), label, colour, is_spare=is_spare)
         name = curve_name(scene, view, quantity.metric, _whose(view, quantity))
         series = _second_series(quantity.metric) if dotted else main_series
-        series = quantity.metric if quantity.metric in earlier else series
+        series = quantity.metric if quantity.metric in (*earlier, *rivals) else series
         curves.append(curve._replace(name=name, dotted=dotted, series=series))
 
     for view, label, colour in run_styles(scene, "" if metric == content.title else metric or ""):
@@ -80,6 +94,8 @@ def _plot(
             add(view, Logged(name), *style, dotted=True)
     for name in earlier:
         add(lead, Logged(name), name, lead.colour)
+    for name, colour in zip(rivals, _RIVALS_COLOURS, strict=False):
+        add(lead, Logged(name), name, colour)
     if metric is not None:
         for rank, label, colour in rank_styles(scene):
             add(lead, Logged(metric, rank), label, colour)
@@ -187,10 +203,14 @@ def _earlier_losses(scene: Scene) -> list[str]:
 
 def loss(scene: Scene) -> Content:
     if not loss_metrics(scene):
-        return Content("Loss", empty=NO_LOSS)
+        has_only_media = has_media(scene) and not any(view.history.metrics for view in scene.views)
+        return Content("Loss", empty=_ONLY_MEDIA if has_only_media else NO_LOSS)
     content = Content("Loss", note=_over_ranks(scene))
     marked, earlier = (*OF_THE_LOSS, "loss_spike", "crash"), _earlier_losses(scene)
-    return _plot(content, scene, loss_metric, validation_metric, marked, earlier, main_series="training")
+    rivals = [name for name in rivals_in_loss_plot(scene) if name not in earlier]
+    return _plot(
+        content, scene, loss_metric, validation_metric, marked, earlier, main_series="training", rivals=rivals
+    )
 
 
 def norms(scene: Scene) -> Content:

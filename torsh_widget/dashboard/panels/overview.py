@@ -19,6 +19,7 @@ from ..against import absence, defined_x
 from ..scene import Content, Panel, Scene
 from . import learning
 from .catalogue import all_metrics, main_metrics, metric_plots
+from .media import has_media
 from .phases import NO_PHASES
 from .speed import NO_STEPS
 
@@ -70,23 +71,25 @@ def _speed_plots(scene: Scene) -> list[str]:
 
 def _usual(scene: Scene) -> list[Entry]:
     if not any(view.history.metrics for view in scene.views):
-        return ["Loss", "Throughput"]  # these say what is awaited
+        return ["Loss"] if has_media(scene) else ["Loss", "Throughput"]  # these say what is awaited
     asked = scene.views[:_RUNS_ASKED]
     losses, speed, main = learning.loss_metrics(scene), _speed_plots(scene), set(main_metrics(scene))
     loss: Entry = _built_in_name(scene, "Loss")
     if len({defined_x(scene, metric) for metric in losses}) > 1:
         loss = tuple(losses)
+    together = [*losses, *(learning.rivals_in_loss_plot(scene) if isinstance(loss, str) else ())]
     others = [
-        loss if name in losses else name
+        loss if name in together else name
         for name in telling_metrics([view.state for view in asked])
         if name in main and name != scene.choices.x_axis
     ]
     is_by_loss = any(goes_by_its_loss(view.history) for view in asked)
     plots = list(dict.fromkeys([*[loss] * is_by_loss, *others, *[loss] * bool(losses)]))
     room = _FULL_PAGE if is_by_loss and speed else _CROWDED_PAGE
+    rivals = [name for view in asked for name in headline.rival_losses(view.history)[:1] if name in others]
     scores = [name for view in asked for name in main_results(view.history) if name in others]
-    if is_by_loss and scores:
-        plots = list(dict.fromkeys([loss, scores[0], *plots]))
+    if is_by_loss and (rivals or scores):
+        plots = list(dict.fromkeys([loss, *rivals[:1], *scores[:1], *plots]))
         # Step time and throughput tell much the same, and the header has both.
         if len(speed) + 2 > room and "Step time" in speed:
             speed.remove("Step time")
@@ -102,8 +105,8 @@ def _hint(scene: Scene) -> tuple[str, str] | None:
     if not telling_metrics([view.state for view in scene.views[:_RUNS_ASKED]]) and not learning.loss_metrics(
         scene
     ):
-        return learning.NO_LOSS
-    if not scene.live.workers or scene.views[0].state.report.route == "log" or scene.is_of_several:
+        return learning.NO_LOSS if scene.has_publisher else (learning.NO_LOSS[0], "")
+    if not scene.live.workers or not scene.has_publisher or scene.is_of_several:
         return None  # another tool's log cannot be made to time its steps
     if not _speed_plots(scene):
         return NO_STEPS
@@ -165,7 +168,7 @@ def _header_of_a_report(scene: Scene) -> dict[str, Any]:
     return {
         "usual": list(usual.items()),
         "newest": [(name, headline.newest_text(state, name)) for name in (*saved, *scene.choices.headline)],
-        "speed": list(headline.speed_figures(state.progress().figures, state.history, None).items()),
+        "speed": list(headline.speed_figures(state.progress().figures, state, None).items()),
         "ranks": [figure for figure in usual.items() if figure[0] in ("ranks", "ranks seen", "logged by")],
         "room": headline.ROOM,
     }

@@ -5,6 +5,7 @@ from ...analysis import timing
 from ...analysis.stages import all_stages, stages_at
 from ...history.points import LAST
 from ...history.summaries.logged import Logged
+from ...run.headline import rate_scope
 from ...run.summed_ranks import curve_shortfall
 from .. import theme
 from ..quantities import BalancePercent, StepsASecond
@@ -64,7 +65,8 @@ def throughput(scene: Scene) -> Content:
         ]
     else:
         return Content("Throughput", empty=unmeasured(scene, NO_STEPS))
-    content = Content("Throughput", note=trend_note(unit + whose, curves))
+    scope = next(filter(None, (rate_scope(view.state) for view in scene.views)), "")
+    content = Content("Throughput", note=trend_note(unit + scope + whose, curves))
     return draw_by_step(content, scene, curves, SPEED_FINDINGS, from_zero=True, unit=unit)
 
 

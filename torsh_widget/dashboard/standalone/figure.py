@@ -52,6 +52,9 @@ def metric_figure(dashboard: Dashboard, metric: str | Sequence[str], *, hidden: 
     if notes:
         look: Any = {"text_font_style": "normal", "text_font_size": "11px", "text_color": "#667080"}
         plot.add_layout(Title(text="; ".join(notes), name="notes", **look), "below")
+    for axis in plot.axis:
+        if isinstance(axis.formatter, models.BasicTickFormatter):
+            axis.formatter.power_limit_high = 9  # or step 500,000 would read 5.000e+5
     plot.grid.grid_line_color, plot.grid.grid_line_alpha = theme.GREY, 0.2
 
     items = []

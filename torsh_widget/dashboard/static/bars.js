@@ -12,6 +12,12 @@ import { savedBars } from "./saved_maps.js";
 
 const blankBar = make("button", "bar", make("span", "rank"), make("span", "stack"), make("span", "total"));
 
+/** @param {number} time In milliseconds. */
+function timeLabel(time) {
+  if (time > 0 && time < 0.1) return `${Number((time * 1000).toPrecision(2))} µs`;
+  return time < 1000 ? `${time.toFixed(time < 10 ? 1 : 0)} ms` : `${(time / 1000).toFixed(1)} s`;
+}
+
 /** @param {Bar[]} data @param {[string, string][]} legend @param {boolean} byPhase @returns {Row[]} */
 function rowsOf(data, legend, byPhase) {
   /** @param {Bar} bar @returns {Row["pieces"]} */
@@ -19,8 +25,7 @@ function rowsOf(data, legend, byPhase) {
   if (!byPhase) return data.map((bar) => ({ ...bar, label: `rank ${bar.rank}`, pieces: piecesOf(bar) }));
   return piecesOf(data[0]).map((piece) => {
     const [label, , time] = piece;
-    const total = time < 1000 ? `${time.toFixed(time < 10 ? 1 : 0)} ms` : `${(time / 1000).toFixed(1)} s`;
-    return { label, total, pieces: [piece] };
+    return { label, total: timeLabel(time), pieces: [piece] };
   });
 }
 

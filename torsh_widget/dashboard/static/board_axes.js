@@ -23,14 +23,15 @@ function ofCategories(cells) {
   };
 }
 
-/** @param {any} Bokeh @param {number[]} numbers @param {boolean} isSetting @returns {Axis} */
-function ofNumbers(Bokeh, numbers, isSetting) {
+/** @param {any} Bokeh @param {number[]} numbers @param {boolean} isSetting @param {boolean} wantsLog @returns {Axis} */
+function ofNumbers(Bokeh, numbers, isSetting, wantsLog) {
   const values = [...new Set(numbers)].sort((a, b) => a - b);
   // A setting such as weight decay is often off, or else spans decades. Its 0 gets a place of its own.
   const hasOff = isSetting && values[0] === 0;
   const [least, most] = [values[hasOff ? 1 : 0], values[values.length - 1]];
   const isCount = values.every(Number.isInteger) && values.length > most / 2;
-  const isLog = least > 0 && most / least >= (isSetting ? WIDE_SETTING : WIDE_RESULT) && !isCount;
+  const isWide = most / least >= (isSetting ? WIDE_SETTING : WIDE_RESULT) && !isCount;
+  const isLog = least > 0 && (wantsLog || isWide);
   const off = Math.log10(least) - Math.max(1, (Math.log10(most) - Math.log10(least)) / 4);
   const place = (/** @type {Cell} */ cell) => (!isLog ? Number(cell) : cell ? Math.log10(Number(cell)) : off);
   const [first, last] = [place(values[0]), place(most)];
@@ -59,9 +60,29 @@ function linearTicks(Bokeh, start, end, areWhole) {
 }
 
 /** @param {any} Bokeh @param {Cell[]} cells @param {boolean} isSetting @returns {Axis} */
-export function axisOf(Bokeh, cells, isSetting) {
+export function axisOf(Bokeh, cells, isSetting, wantsLog = false) {
   const numbers = cells.filter((cell) => typeof cell === "number");
   return cells.length && numbers.length === cells.length
-    ? ofNumbers(Bokeh, numbers, isSetting)
+    ? ofNumbers(Bokeh, numbers, isSetting, wantsLog)
     : ofCategories(cells);
+}
+
+/**
+ * A run that blew up would flatten all others, so it gets a place of its own above them.
+ * @param {any} Bokeh @param {Cell[]} cells @param {boolean[]} haveDiverged @param {boolean} wantsLog @returns {Axis}
+ */
+export function resultAxis(Bokeh, cells, haveDiverged, wantsLog) {
+  const sound = cells.filter((_, at) => !haveDiverged[at]).map((cell) => Math.abs(Number(cell)));
+  const limit = WIDE_RESULT * Math.max(0, ...sound) || Number.POSITIVE_INFINITY;
+  const near = cells.filter((cell) => Number(cell) <= limit);
+  const axis = axisOf(Bokeh, near, false, wantsLog);
+  if (near.length === cells.length) return axis;
+  const margin = (axis.end - axis.start) * MARGIN;
+  const far = axis.end + margin;
+  return {
+    ...axis,
+    place: (cell) => (Number(cell) > limit ? far : axis.place(cell)),
+    end: far + margin,
+    ticks: new Map([...axis.ticks, [far, "far above"]]),
+  };
 }

@@ -1,5 +1,5 @@
 // A result against a setting, with a point for each run that passes the filter.
-import { axisOf } from "./board_axes.js";
+import { axisOf, resultAxis } from "./board_axes.js";
 import { styleOf } from "./board_columns.js";
 import { fileValue } from "./board_csv.js";
 import { isRepeat, outputSettings, settingsThatDiffer } from "./board_groups.js";
@@ -76,7 +76,8 @@ export function makeResultPlot(context) {
     const placed = ranked.rows.filter((row) => row.cells.has(setting.id));
     const rows = placed.filter((row) => typeof row.cells.get(result.id) === "number").reverse();
     const [xs, ys] = [setting, result].map(({ id }) => rows.map((row) => row.cells.get(id) ?? 0));
-    const [xAxis, yAxis] = [axisOf(context.Bokeh, xs, true), axisOf(context.Bokeh, ys, false)];
+    const [diverged, { log_y }] = [rows.map((row) => row.hasDiverged), context.choices()];
+    const [xAxis, yAxis] = [axisOf(context.Bokeh, xs, true), resultAxis(context.Bokeh, ys, diverged, log_y)];
     const scatter = xAxis.kind === "categories" ? SCATTER : 0;
     const x = xs.map((cell, at) => xAxis.place(cell) + scatter * (((rows[at].place * GOLDEN) % 1) - 0.5));
     const colours = new Map(ranked.groups.flatMap((group) => group.rows.map((row) => [row, group.colour])));
@@ -127,7 +128,7 @@ export function makeResultPlot(context) {
       result?.id,
     );
     if (!views) return;
-    const inputs = [ranked, setting, result, context.theme()];
+    const inputs = [ranked, setting, result, context.theme(), context.choices().log_y];
     if (inputs.some((input, at) => input !== drawnFrom[at])) {
       if (inputs[3] !== drawnFrom[3]) applyTheme();
       if (setting && result) drawPoints(ranked, setting, result);

@@ -121,6 +121,10 @@ export function winnerLine(ranked) {
   const { first, others, firstSound, write } = leaders(ranked);
   if (!first) return plain(`None of these runs has a number for ${columnTitle(result)}.`);
 
+  const having = board.rows.filter((row) => row.cells.has(result.id));
+  if (having.length === 1 && board.rows.length > 1)
+    return plain(`Only ${shortName(board, having[0])} has ${result.id}, so there is nothing to rank.`);
+
   const among = rows.length < board.rows.length ? " of these" : "";
   const by = `${groups.length ? "mean of " : ""}${result.id}`;
   const tie = others ? `, level with ${counted(others, "other")}` : "";

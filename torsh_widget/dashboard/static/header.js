@@ -5,7 +5,7 @@ import { openRun } from "./runs.js";
 import { setLink } from "./window.js";
 
 /** @typedef {[text: string, key: string]} Word With the key of a run, it opens that run. */
-/** @typedef {{level: string, text: string, words?: Word[], is_all_clear?: boolean, link?: import("./window.js").Link | null}} Notice */
+/** @typedef {{level: string, text: string, brief?: string, words?: Word[], is_all_clear?: boolean, link?: import("./window.js").Link | null}} Notice */
 
 const NO_FIGURES = ["loss", "samples/s", "step time"].map((label) => [label, "–"]);
 /** @type {WeakMap<HTMLElement, string>} */
@@ -34,11 +34,16 @@ export function makeHeader(context) {
   bar.ariaLabel = "Progress";
   more.onclick = () => {
     banner.classList.toggle("open");
-    offerMore();
+    updateBanner(told);
   };
   const course = make("span", "course", position, make("span", "meter", bar, percent));
   const top = make("div", "top", name, status, course, timing);
   const element = make("div", "header", top, figures, banner);
+
+  /** @type {Notice[]} */
+  let told = [];
+  let tooLong = "";
+  const fitting = () => `${banner.clientWidth} ${told.length} ${told[0]?.text}`;
 
   /** @param {HTMLElement} text */
   function isCutWhenClosed(text) {
@@ -49,10 +54,25 @@ export function makeHeader(context) {
     return isCut;
   }
 
+  /** An all-clear ends with what was not judged, which must not be the part that is cut off. */
+  const isBrief = () =>
+    Boolean(told[0]?.brief) && !banner.classList.contains("open") && tooLong === fitting();
+
+  /** @param {Notice} notice @returns {Word[]} */
+  function wordsOf(notice) {
+    const text = (notice === told[0] && isBrief() && notice.brief) || notice.text;
+    return notice.words ?? [[textOf({ ...notice, text }), ""]];
+  }
+
   function offerMore() {
     const [first, others] = [message.querySelector("p"), Math.max(message.children.length - 1, 0)];
     const isOpen = banner.classList.contains("open");
-    more.hidden = !others && !(first && isCutWhenClosed(first));
+    const isCut = Boolean(first && (isBrief() || isCutWhenClosed(first)));
+    more.hidden = !others && !isCut;
+    if (first && isCut && told[0].brief) {
+      tooLong = fitting();
+      setWords(first, wordsOf(told[0]));
+    }
     setText(more, isOpen ? "less" : others ? `${others} more` : "more");
   }
 
@@ -93,10 +113,11 @@ export function makeHeader(context) {
 
   /** @param {Notice[]} notices */
   function updateBanner(notices) {
+    told = notices;
     banner.dataset.level = notices[0]?.level ?? "";
     setChildren(message, notices, blankLine, (line, notice) => {
       line.dataset.level = notice.level;
-      setWords(childAt(line, 1), notice.words ?? [[textOf(notice), ""]]);
+      setWords(childAt(line, 1), wordsOf(notice));
       setLink(context, childAt(line, 2), notice.link);
     });
     offerMore();

@@ -213,11 +213,14 @@ function neighboursOf({ curves, smooth, jitters }, [nearest, ...others]) {
  * @param {HTMLElement} ring @param {() => Shown | undefined} current
  */
 export function makeTooltip(ring, current) {
+  const hide = () => void Object.assign(ring, { hidden: true });
   /** @param {unknown} _source @param {{sx: number, sy: number, glyph_view: any}} pointer */
   return (_source, { sx, sy, glyph_view }) => {
     const [shown, { frame }] = [current(), glyph_view.renderer.plot_view];
     const points = shown && !isOnMark(shown, frame, sx, sy) ? byNearness(shown, frame, sx, sy) : [];
     const [point] = points;
+    // The ring is placed in pixels, so a zoom would leave it off its curve. Bokeh connects a slot only once.
+    for (const range of [frame.x_range, frame.y_range]) range.change.connect(hide);
     ring.hidden = !point || !frame.bbox.contains(point.x, point.y);
     if (!shown || !point) return null;
     const { name, colour, run, group } = shown.curves[point.index];

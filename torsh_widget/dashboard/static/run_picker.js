@@ -59,6 +59,6 @@ export function makePicker(context, otherButtons) {
     settle();
   }
 
-  const tools = context.offline ? [] : [search, picker, add, change];
+  const tools = context.offline ? [] : [make("span", "note", "Other runs"), search, picker, add, change];
   return { tools, notes: [note, pending, problem], pick, listRuns, update };
 }

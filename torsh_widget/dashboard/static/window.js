@@ -94,7 +94,16 @@ function scrollToOnceShown(card) {
     if (!page || !card.clientHeight) return;
     shown.disconnect();
     const [own, frame] = [card.getBoundingClientRect(), page.getBoundingClientRect()];
-    if (own.top < frame.top || own.bottom > frame.bottom + 1) page.scrollTop += own.top - frame.top;
+    if (own.top >= frame.top && own.bottom <= frame.bottom + 1) return;
+    // The last rows cannot reach the top, so room below them lets the page stop at a whole row.
+    const tops = [...page.children].map(
+      (one) => one.getBoundingClientRect().top - frame.top + page.scrollTop,
+    );
+    const least = own.bottom - frame.bottom + page.scrollTop - 1;
+    const top = Math.min(own.top - frame.top + page.scrollTop, ...tops.filter((one) => one >= least));
+    page.style.paddingBottom = "";
+    page.style.paddingBottom = `${Math.max(top + page.clientHeight - page.scrollHeight, 0)}px`;
+    page.scrollTop = top;
   });
   shown.observe(card);
 }

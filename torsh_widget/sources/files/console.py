@@ -10,6 +10,7 @@ import numpy as np
 from ... import metric_names as names
 from ...protocol.limits import MAX_STEP
 from .console_context import LineContext
+from .console_errors import LastTraceback
 from .console_forms import SAMPLE_POSITION
 from .console_lines import ConsoleLine, Form
 from .console_pairs import UNITS, Value
@@ -67,6 +68,7 @@ class ConsoleReader:
         self._report = report
         self._context = LineContext()
         self._steps = PrintedSteps()
+        self._traceback = LastTraceback()
         self._copies: dict[tuple[int | None, str], _RankCopies] = {}
         self._units: dict[str, str] = {}  # the first that each name had
         self._step_names: set[str] = set()
@@ -84,13 +86,17 @@ class ConsoleReader:
                     progress.done = end - len(batch.data) * (batch.height - place) // batch.height
                     yield RowGroup([])
                 self._read(batch.first + place, text)
-            progress.done = end
+            progress.done, self._report.last_error = end, self._traceback.sentence()
             yield self._take_rows(self._count_settled())
         if is_final:
             yield self._take_rows(len(self._rows))
 
     def _read(self, number: int, text: str) -> None:
         line = self._context.read(text)
+        if line is None:
+            self._traceback.read(number, text)
+        else:
+            self._traceback.clear()
         if self._context.left_out_a_loss and is_whole(text):
             self._report.skip(number, "with a loss in a form that is not read", sample=text.strip())
         if line is not None and self._is_whole(line, number, text) and self._is_new(line, number):

@@ -83,12 +83,16 @@ class ConsoleLine(NamedTuple):
         return kind_of(tuple(self.values)).is_evaluation
 
 
+def without_colours(text: str) -> str:
+    return _ESCAPES.sub("", text).rstrip()
+
+
 def plain_text(text: str) -> str:
     """A line without its colours and its ending. It is empty if the line cannot be the job's own."""
     # JSON has its own reader, and a string in it is no line of the job's.
     if len(text) > _LONGEST_LINE or _JSON_OR_COMMENT.match(text):
         return ""
-    text = _ESCAPES.sub("", text).rstrip().translate(_SPACES)
+    text = without_colours(text).translate(_SPACES)
     return "" if _ERROR.search(text) or _DOCKER_STEP.match(text) else text
 
 

@@ -79,7 +79,7 @@ class LogFollower:
         self._sink.forget(self._streams)
         self._streams = set()
         self._sink.note_problem("log", None)
-        self._sink.report.remark = ""
+        self._sink.report.remark = self._sink.report.last_error = ""
 
     def _catch_up(self, log: Log, is_quiet: bool, should_stop: Callable[[], bool]) -> None:
         """End the pass that is under way, and make another if the log has changed since that began."""
@@ -133,6 +133,7 @@ class LogFollower:
         with sink.held():
             several = several_runs_note(log.report.runs, sink.history.role(names.LOSS))
         sink.report.remark = " ".join(filter(None, (several, log.report.note)))
+        sink.report.last_error = log.report.last_error
         if log.is_empty:
             sink.report.waiting_for = f"Waiting for a first row. {log.why_empty()}"
 

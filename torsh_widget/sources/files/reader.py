@@ -140,6 +140,7 @@ class ParseReport:
     nodes: dict[int, str] = field(default_factory=dict)
     records: Reports = field(default_factory=Reports)
     note: str = ""  # what is worth knowing, and no fault
+    last_error: str = ""  # a sentence on the traceback that the log ends in
     runs: dict[str, Path] = field(default_factory=dict)  # what opens each alone, by prefix, the newest last
     is_complete: bool = False  # the log itself says that training is over
     is_followed: bool = False  # some of it was read at an earlier look
