@@ -10,6 +10,7 @@ from torsh_widget.dashboard.source import Source
 from torsh_widget.history.epoch_steps import counts_epochs, points_by_training_step
 from torsh_widget.history.points import FIRST, LAST
 from torsh_widget.integrations.tensorboard import SummaryWriter
+from torsh_widget.run.summary import summarise
 
 from ..streams import Script
 from ..ui.test_dashboard import draw
@@ -96,7 +97,9 @@ def test_plots_and_their_files_have_the_values_where_they_were_logged(runs_dir):
         source = Source("logged", scene.views[0].key, "job", "val/loss", rank=0)
         assert curve_values(scene.views[0], source, 0, Allowance(99))["step"].tolist() == ends(range(7))
     assert run.series("val/loss").index.tolist() == list(range(8))
-    assert "The steps of 'val/loss' count epochs or the like." in repr(run)
+    *_, all_clear, aside = summarise(run._state).told()
+    assert all_clear.text.startswith("No sign of ")
+    assert aside.text.startswith("The steps of 'val/loss' count epochs or the like.")
 
 
 @pytest.mark.parametrize("seed", range(2))

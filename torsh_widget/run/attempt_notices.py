@@ -60,11 +60,10 @@ def attempt_notices(history: History) -> list[str]:
                 f"{', '.join(map(repr, added[:_MOST_NAMES]))}{more} to the earlier steps. "
                 f"To open it alone, pass attempt={index.numbers[-1]} to tw.load or tw.attach."
             )
-    notices += _other_counts(history) + _outdated_curves(history)
-    return notices + media_notices(history) + outdated_summary(history)
+    return notices + _outdated_curves(history) + media_notices(history) + outdated_summary(history)
 
 
-def _other_counts(history: History) -> list[str]:
+def other_counts(history: History) -> list[str]:
     if not (by_epoch := counts_epochs(history).intersection(history.metrics)):
         return []
     what = "epochs" if by_epoch <= said_to_count_epochs(history) else "epochs or the like"

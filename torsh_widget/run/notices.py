@@ -12,6 +12,7 @@ from ..analysis.finding import SEVERITIES, Finding, Severity
 from ..analysis.liveness import Liveness, logs_alone
 from ..analysis.rules.running_out import tells_of
 from ..sources.sink import LINK
+from .attempt_notices import other_counts
 from .condition import condition
 from .earlier_trouble import earlier_trouble
 from .record_notices import alert_notices, unmeasured_notices
@@ -37,6 +38,7 @@ class Notice(NamedTuple):
     text: str
     found: Found | None = None  # the finding that it tells of
     brief: str = ""  # for where the text would be cut short
+    is_aside: bool = False  # nothing is amiss, so the all-clear goes first
 
     @property
     def step(self) -> int | None:
@@ -105,6 +107,7 @@ def _notices(state: RunState, with_findings: bool) -> list[Notice]:
         told.append(Notice("info", "This attempt has no step: those on record are from earlier attempts."))
     remarks = [*state.attempt_notices(), *unmeasured_notices(state.history), state.report.remark]
     told += [Notice("info", text) for text in remarks if text]
+    told += [Notice("info", text, is_aside=True) for text in other_counts(state.history)]
     found = state.judgement().found if with_findings and not state.is_loading else []
     if past := list(filter(_is_of_ended_workers, found)):
         told.append(Notice("info", *earlier_trouble(state.history, past)))
@@ -141,7 +144,7 @@ def _loading(state: RunState) -> Notice:
 
 def in_order(told: Iterable[Notice]) -> list[Notice]:
     """Alarms first. What an earlier attempt got over goes last, or it would be taken for news of this one."""
-    return sorted(told, key=lambda notice: (notice.is_past, not notice.is_alarm))
+    return sorted(told, key=lambda notice: (notice.is_past, notice.is_aside, not notice.is_alarm))
 
 
 def kind_in_words(finding: Finding) -> str:
