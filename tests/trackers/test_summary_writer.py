@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import torsh_widget as tw
+from torsh_widget.dashboard.dashboard import Dashboard
 from torsh_widget.integrations import wandb
 from torsh_widget.integrations.taps import tap_summary_writer
 from torsh_widget.integrations.tensorboard import SummaryWriter, log_dirs
@@ -357,3 +358,9 @@ def test_a_resume_an_evaluation_or_a_phase_that_counts_on_hides_no_curve(tags, s
 def test_advice_names_the_writers_calls():
     with SummaryWriter("exp") as writer, pytest.warns(UserWarning, match="Use add_histogram"):
         writer.add_scalar("by class", np.ones(3), 0)
+
+
+def test_an_empty_panel_advises_no_call_of_a_publisher():
+    write("exp", {0: 1.0, 1: 0.5})
+    parts = Dashboard(state_of(tw.load("exp"))).parts(everything=True)
+    assert not [key for key, part in parts.items() if b"pub.batches" in part or b"watch(pub" in part]

@@ -101,8 +101,12 @@ class Scene:
 
     @property
     def has_publisher(self) -> bool:
-        """Advice on what to call is of no use to another tool's log or to a worker that sends JSON."""
-        return any(view.state.report.route not in ("log", "json") for view in self.views)
+        """Advice on what to call is of no use to another tool's log, a sender of JSON or a stand-in."""
+        return any(
+            view.state.report.route not in ("log", "json")
+            and not any(stream.plan.is_stand_in for stream in view.history.attempt_index.latest)
+            for view in self.views
+        )
 
     def view_of(self, key: str) -> RunView | None:
         """None for a run that is listed, but not open."""

@@ -78,6 +78,7 @@ class Plan(Struct, omit_defaults=True):
     epochs_before: Annotated[int, Meta(ge=0)] = 0  # done by an earlier job, though the steps count from 0
     stage: Rank | None = None  # ranks of one stage do the same work
     may_be_alone: bool = False  # the other ranks appear only if they log, which they seldom do
+    is_stand_in: bool = False  # the script makes another tracker's calls, and has no Publisher
     why_no_total: str | None = None  # a clause, from a worker that looked for the total itself
     # Metrics that a script gave to another library, by what their steps count.
     by_epoch: list[str] = []

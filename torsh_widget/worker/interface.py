@@ -106,7 +106,7 @@ class WorkerHandle:
 
     def tracker_steps(self) -> TrackerSteps:
         """For a stand-in, whose calls need not come once a step, nor with one count of steps."""
-        timer = self._session.timer
+        timer, self._session.schedule.is_stand_in = self._session.timer, True
         timer.tracker = timer.tracker or TrackerSteps(self._session.outbox, self._session.schedule)
         return timer.tracker
 

@@ -26,7 +26,7 @@ class Schedule:
         self._opening_steps: dict[str, set[int]] = {}  # by name, until then
         self.nodes: dict[int, str] = {}
         self.stage: int | None = None
-        self.may_be_alone = False
+        self.may_be_alone = self.is_stand_in = False
         self.why_no_total: str | None = None
         self.by_epoch: list[str] = []  # these two are replaced, never changed, as the sender reads them
         self.from_one: list[str] = []
@@ -69,6 +69,7 @@ class Schedule:
         plan = Plan(self.first_step, total, self.total_epochs, dict(self.nodes))
         plan.epoch_steps, plan.epoch_start, plan.stage = length, self._epoch_start, self.stage
         plan.may_be_alone, plan.why_no_total = self.may_be_alone, self.why_no_total
+        plan.is_stand_in = self.is_stand_in
         plan.by_epoch, plan.from_one = self.by_epoch, self.from_one
         plan.epochs_before = self.epochs_before
         return plan
