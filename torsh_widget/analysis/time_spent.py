@@ -11,6 +11,7 @@ import numpy as np
 
 from .. import metric_names as names
 from ..history.points import Floats, Steps
+from ..history.reopening import has_crashed
 from ..history.restarts import RankAttempt, first_step_of
 from ..history.spans import attempt_span
 from ..history.store import History
@@ -158,9 +159,10 @@ def _is_rerun(launch: _Launch, earlier: list[_Launch]) -> bool:
     goodbyes = [stream.goodbye for stream in earlier[-1].all_streams] if earlier else [None]
     if not all(one and one.error is None and math.isfinite(one.time) for one in goodbyes):
         return False
-    first = first_step_of(launch.all_streams)
+    if (first := first_step_of(launch.all_streams)) is None:  # while it starts, that is still open
+        return not has_crashed(launch.all_streams)
     starts = (first_step_of(one.all_streams) for one in earlier)
-    return first is None or all(start is None or first <= start for start in starts)
+    return all(start is None or first <= start for start in starts)
 
 
 def _of_launch(history: History, launch: _Launch, sums: StepSums, length: float) -> tuple[Seconds, Seconds]:
