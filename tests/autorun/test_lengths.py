@@ -54,7 +54,7 @@ def test_loops_that_count_steps_have_their_total(loops, name):
 @pytest.mark.parametrize(
     ("name", "line"),
     [
-        ("growing", "for _ in range(0, samples, 4):"),
+        ("growing", "for _ in bar:"),
         ("filtered", "for batch in every_other(SIX):"),
         ("cut_beforehand", "for batch in batches:"),
         ("listed", "[job.update() for _ in range(4)]"),

@@ -175,9 +175,10 @@ def settings_rule_out_the_exits(job):
 
 
 def some_steps(job, samples, epoch):
-    for _ in range(0, samples, 4):
-        if not ARGS.amp:
-            job.update()
+    with tqdm(range(0, samples, 4), disable=True) as bar:
+        for _ in bar:
+            if not ARGS.amp:
+                job.update()
 
 
 @scenario

@@ -29,6 +29,10 @@ def iterated(node: ast.expr, call: Call) -> ast.expr:
     """Without the wrappers that change no count, also where a variable holds one, such as a progress bar."""
     if isinstance(node, ast.Call) and called_name(node) in _PASSES_ON and node.args:
         return iterated(node.args[0], call)
+    for item in (one for statement in call.path for one in getattr(statement, "items", ())):
+        is_its_name = isinstance(node, ast.Name) and getattr(item.optional_vars, "id", None) == node.id
+        if is_its_name and (item.context_expr.end_lineno or 0) < node.lineno:
+            return iterated(item.context_expr, call)
     assignment = only_assignment(node, [call.scope]) if isinstance(node, ast.Name) else None
     if assignment is not None and isinstance(made := assignment.value, ast.Call):
         is_before = (made.end_lineno or 0) < node.lineno
