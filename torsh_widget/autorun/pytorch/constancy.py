@@ -4,10 +4,11 @@ import argparse
 import ast
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from .expressions import called_name, value_of
-from .source import FUNCTIONS, Call
+from .source import Call, functions_in, shared_names
 
 _KEEP_CONSTANT = frozenset({"len", "int", "range", "min", "max", "ceil", "size", "get"})
 _RESIZE = frozenset({"append", "extend", "insert", "add", "pop", "remove", "clear"})
@@ -73,8 +74,7 @@ class _Search(NamedTuple):
             is_run = made is not None and made.lineno < call.line and any(made in one for one in call.blocks)
             further = self._replace(followed=self.followed | {name})
             return not (made and is_run) or name in self.followed or further._value_varies(made.value, call)
-        shared = (one for one in ast.walk(call.tree) if isinstance(one, ast.Global | ast.Nonlocal))
-        if any(name in one.names for one in shared):
+        if name in shared_names(call.tree):
             return True
         if name in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]:
             if (caller := call.caller) is None or not _is_called_again(call):
@@ -105,21 +105,26 @@ def _repeated(call: Call) -> list[ast.AST]:
 def _other_functions(call: Call) -> list[ast.AST]:
     """Those of its file that a round may call."""
     under_way = [one.scope for one in _with_callers(call)]
-    functions = (one for one in ast.walk(call.tree) if isinstance(one, FUNCTIONS))
-    return [one for one in functions if one.name not in _SET_UP and one not in under_way]
+    return [one for one in functions_in(call.tree) if one.name not in _SET_UP and one not in under_way]
 
 
 def _changes(nodes: Sequence[ast.AST], variable: ast.Name | ast.Attribute) -> list[ast.AST]:
     """An attribute is known by its name alone, whatever it belongs to."""
-    found: list[ast.AST] = []
-    for part in (one for node in nodes for one in ast.walk(node)):
+    key = type(variable), _last_name(variable)
+    return [part for node in nodes for changed, part in _all_changes(node) if changed == key]
+
+
+@lru_cache(maxsize=2048)
+def _all_changes(node: ast.AST) -> list[tuple[tuple[type, str], ast.AST]]:
+    found: list[tuple[tuple[type, str], ast.AST]] = []
+    for part in ast.walk(node):
         changed = part if isinstance(getattr(part, "ctx", None), ast.Store) else None
         if isinstance(changed, ast.Subscript):
             changed = changed.value
         elif isinstance(part, ast.Call) and called_name(part) in _RESIZE:
             changed = getattr(part.func, "value", None)
-        if type(changed) is type(variable) and _last_name(changed) == _last_name(variable):
-            found.append(part)
+        if isinstance(changed, ast.Name | ast.Attribute):
+            found.append(((type(changed), _last_name(changed)), part))
     return found
 
 

@@ -14,7 +14,7 @@ from torch.nn import Module
 from ..frames import locals_of
 from .constancy import is_changed_in, truth_of
 from .expressions import called_name, value_of
-from .source import FUNCTIONS, Call, names_in
+from .source import FUNCTIONS, Call, functions_in, names_in, shared_names
 
 _BEGINS_ANEW = re.compile(r"reset|init|load_state_dict")
 
@@ -34,7 +34,7 @@ class Sequels:
     def keeps_model(self, loop: ast.For | ast.While, call: Call) -> bool:
         """For a loop that makes an optimizer: whether its rounds are stages, and not folds or trials."""
         holders = [ast.Name(name) for name in self._holders(call)]
-        shared = {n for one in ast.walk(call.tree) if isinstance(one, ast.Global) for n in one.names}
+        shared = shared_names(call.tree)
         if not holders or any(is_changed_in([loop], one) or one.id in shared for one in holders):
             return False
         return not _BEGINS_ANEW.search(ast.unparse(loop))
@@ -72,7 +72,7 @@ class Sequels:
         """The names of the functions that lead to a backward pass, as far as these files show."""
         names = {"backward", *(call.code.co_name for call in self._calls)}
         trees = {call.tree for call in self._calls if self._holders(call)}
-        functions = [one for tree in trees for one in ast.walk(tree) if isinstance(one, FUNCTIONS)]
+        functions = [one for tree in trees for one in functions_in(tree)]
         callees = [
             (function.name, {self._name_of(one) for one in ast.walk(function) if isinstance(one, ast.Call)})
             for function in functions

@@ -127,6 +127,24 @@ def jumps(
 
 
 @lru_cache(maxsize=8)
+def functions_in(tree: ast.Module) -> list[ast.FunctionDef | ast.AsyncFunctionDef]:
+    return [one for one in _statements(tree) if isinstance(one, FUNCTIONS)]
+
+
+@lru_cache(maxsize=8)
+def shared_names(tree: ast.Module) -> set[str]:
+    """Those that some function may assign from afar."""
+    declarations = (one for one in _statements(tree) if isinstance(one, ast.Global | ast.Nonlocal))
+    return {name for one in declarations for name in one.names}
+
+
+def _statements(node: ast.AST) -> Iterator[ast.stmt]:
+    for one in (one for block in _blocks(node) for one in block):
+        yield one
+        yield from _statements(one)
+
+
+@lru_cache(maxsize=8)
 def _parsed(text: str) -> ast.Module:
     return ast.parse(text)
 
