@@ -21,7 +21,7 @@ from .lacking_names import LACKING, RENAMED, STEPS
 
 # Public, and in every release from 2.0.
 ALWAYS_THERE = {"Tensor", "nn", "Module", "Parameter", "Optimizer", "DistributedDataParallel"}
-ALWAYS_THERE |= {"DataLoader", "DistributedSampler", "dataloader", "RemovableHandle"}
+ALWAYS_THERE |= {"Size", "Dataset", "DataLoader", "DistributedSampler", "dataloader", "RemovableHandle"}
 ALWAYS_THERE |= {"register_module_forward_hook", "register_module_forward_pre_hook"}
 
 

@@ -15,6 +15,7 @@ from torsh_widget.integrations.pytorch.learning.sampling import SampleSchedule
 from torsh_widget.integrations.pytorch.models import checked_optimizer
 from torsh_widget.integrations.pytorch.norms import norms_of
 
+from ..versions import needs_torch
 from .small import Net, loss_of, trained, usual_step
 
 pytestmark = pytest.mark.slow
@@ -93,6 +94,7 @@ def test_an_interrupted_forward_leaves_no_global_hook():
     assert not nn.modules.module._global_forward_pre_hooks
 
 
+@needs_torch("2.3", "swap_tensors")
 def test_a_watched_model_can_be_converted_by_swapping_and_is_not_kept_alive():
     model = Net()
     optimizer = torch.optim.SGD(model.head.parameters(), 0.01)

@@ -94,7 +94,7 @@ def train(wandb):
         wandb.summary["test_acc"] = 0.95
         read = {name: run.summary[name] for name in ("loss", "test_acc", "tokens", "text", "_step")}
         read |= {name: dict(run.summary[name]) for name in ("acc", "score_a")}
-        read |= {"has hidden": "hidden" in run.summary, "x": run.summary["nested"]["x"]}
+        read |= {"has hidden": "hidden" in dict(run.summary), "x": run.summary["nested"]["x"]}
         seen = {"steps": steps, "summary": read, "config": dict(wandb.config), "is_current": wandb.run is run}
         seen["run"] = [run.name, run.project, run.group, run.notes, list(run.tags), run.resumed, len(run.id)]
         seen["dir"] = run.dir

@@ -31,7 +31,7 @@ class Scout:
         @uncompiled
         def enter(module: Module) -> None:
             self._settle(1)
-            if self._calls_left and torch.is_grad_enabled() and not is_tracing():
+            if self._calls_left and torch.is_grad_enabled():
                 self._calls_left -= 1
                 sight(module)
 
@@ -39,7 +39,11 @@ class Scout:
 
         @wraps(original)
         def call(module: Module, /, *args: Any, **kwargs: Any) -> Any:
-            if is_compiling() or not (torch.is_grad_enabled() or hasattr(module, "_orig_mod")):
+            if (
+                is_compiling()
+                or is_tracing()
+                or not (torch.is_grad_enabled() or hasattr(module, "_orig_mod"))
+            ):
                 return original(module, *args, **kwargs)
             try:
                 enter(module)
