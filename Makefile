@@ -5,7 +5,7 @@ VENV ?= .venv
 BENCH_VENV ?= .venv-bench
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
-IN_PARALLEL := --numprocesses 3 --dist loadgroup --no-loadscope-reorder
+IN_PARALLEL := --numprocesses 4 --dist loadgroup --no-loadscope-reorder
 
 # Playwright drives a stock Firefox only if it is not much newer than that. This release goes with ESR 153.
 FIREFOX_PLAYWRIGHT ?= 1.62.0

@@ -229,8 +229,8 @@ def _steps_done(history: History, total: int | None) -> int | None:
         return last + 1
     # A trainer that logs at steps 10, 20, 30 names the steps that it has done.
     lead = names.STEP_TIME if names.STEP_TIME in history.metrics else history.role(names.LOSS) or ""
-    # Another metric may begin at 0, by a count of its own.
-    since = max(first, (history.span(history.role(names.LOSS)) or whole)[0])
+    # Another metric may begin at 0, by a count of its own. A trainer that states its total has one count.
+    since = first if total else max(first, (history.span(history.role(names.LOSS)) or whole)[0])
     is_periodic = 1 < since < last and not len(history.across_ranks(lead, last - 1, last - 1).steps)
     return max(last if is_periodic or first == 1 or last == total else last + 1, 0)
 

@@ -140,6 +140,7 @@ export function makeHeader(context) {
     const shown = header.figures?.length ? header.figures : NO_FIGURES;
     setChildren(figures, shown, blankFigure, (figure, [label, value], index) => {
       setText(childAt(figure, 0), label);
+      figure.classList.toggle("rate", /^(samples|steps)\/s/.test(label));
       setWords(childAt(figure, 1), [[value, header.figure_runs?.[index] ?? ""]]);
       figure.title = header.tally ? `${label}: ${value}` : "";
     });
