@@ -20,7 +20,7 @@ ONE_RUN = """
     divided_in_place_on_two_lines divided_by_something_else scaled_by_hand grad_scaler accelerated two_losses
     not_scalar closures raw_tensors compiled compiled_step two_optimizers_of_one_model replaced_optimizer
     attacked gan_with_loader gan_without_loader gan_that_draws a_new_iterator_each_step
-    harmless_jumps skips_a_round traced_first scripted_first
+    harmless_jumps skips_a_round traced_first scripted_first lengths_that_draw
 """.split()  # noqa: SIM905
 if not hasattr(torch.amp, "GradScaler"):  # the CPU has one from PyTorch 2.3
     ONE_RUN.remove("grad_scaler")

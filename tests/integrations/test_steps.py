@@ -149,6 +149,26 @@ def test_a_forward_without_gradients_at_every_batch_is_part_of_the_step(start, e
     assert got["samples"] == [4] * 6
 
 
+def test_a_batch_that_is_cut_into_several_steps_is_not_counted_on_top_of_them(start):
+    loop = start()
+    for x in loop.batches("wrapped", 3, size=8):
+        for part in x.split(2):
+            loop.train(part)
+    assert loop.columns()["samples"][1:] == [2] * 11
+
+
+@pytest.mark.parametrize("batch_first", [True, False])
+def test_a_sequences_length_is_not_taken_for_the_batchs(batch_first):
+    model = torch.nn.GRU(3, 1, batch_first=batch_first)
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+    with tw.Publisher("run") as pub:
+        tw.watch(pub, model, optimizer)
+        for _ in range(3):
+            model(torch.ones(10, 4, 3))[0].sum().backward()
+            optimizer.step()
+    assert ("samples" in tw.load("run").metrics) == batch_first
+
+
 def test_validation_between_a_fetch_and_its_step(start):
     loop = start()
     for x in loop.batches("wrapped", 3):

@@ -63,6 +63,29 @@ def scripted_first():
     return {"loss": [update(model, optimizer) for _ in range(3)], "state": state(model)}
 
 
+class DrawsToCount(torch.utils.data.Sampler):
+    """As one that fills a budget of tokens makes its batches to count them."""
+
+    def __iter__(self):
+        return iter(torch.randperm(12).view(3, 4).tolist())
+
+    def __len__(self):
+        return len(list(iter(self)))
+
+
+@scenario
+def lengths_that_draw():
+    from omegaconf import OmegaConf
+
+    OmegaConf.register_new_resolver("drawn", lambda: 2 + torch.rand(()).int().item())
+    (model, optimizer), settings, losses = setup(), OmegaConf.create({"epochs": "${drawn:}"}), []
+    batches = torch.utils.data.DataLoader(loader(12).dataset, batch_sampler=DrawsToCount())
+    for _ in range(settings.epochs):
+        for batch in batches:
+            losses.append(update(model, optimizer, batch))
+    return {"loss": losses, "state": state(model)}
+
+
 @scenario
 def early_stopping():
     (model, optimizer), losses = setup(), []

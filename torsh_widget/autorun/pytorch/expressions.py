@@ -2,9 +2,11 @@
 
 import ast
 import builtins
+import copy
 import inspect
 import math
 import operator
+import sys
 from collections.abc import Mapping
 from types import FrameType, GetSetDescriptorType, MemberDescriptorType, ModuleType
 from typing import Any
@@ -12,6 +14,7 @@ from typing import Any
 from torch import Size, Tensor
 from torch.utils.data import DataLoader, Dataset
 
+from ...worker.values.sampler_length import has_harmless_length
 from ..frames import locals_of
 
 SCALARS = (bool, int, float, str, type(None))
@@ -69,7 +72,7 @@ def value_of(node: ast.expr, frame: FrameType, given: Mapping[str, Any] = {}) ->
         case ast.Call(func=ast.Attribute(value=owner, attr="get"), args=[key, default]):
             settings = value_of(owner, frame, given)
             if _is_settings(settings) or type(settings).get is dict.get:
-                return settings.get(scalar(key), scalar(default))
+                return settings.get(_plain_key(settings, scalar(key)), scalar(default))
         case ast.Call(args=arguments) if called_name(node) == "trange":
             return range(*map(scalar, arguments))
         case ast.Call(func=callee, args=arguments, keywords=[]):
@@ -86,6 +89,10 @@ def length_of(sized: Any) -> int:
     kind = type(sized)
     if not (issubclass(kind, DataLoader | Dataset | Tensor) or _package(kind) in ("builtins", "numpy")):
         raise TypeError(kind)
+    if issubclass(kind, DataLoader):
+        if not has_harmless_length(sized):
+            raise TypeError(kind)
+        sized = copy.copy(sized)  # a stream's loader warns of extra batches once it has been asked
     return len(sized)
 
 
@@ -101,6 +108,15 @@ def _is_settings(owner: Any) -> bool:
     return _package(type(owner)) in _SETTINGS_LIBRARIES
 
 
+def _plain_key(owner: Any, key: Any) -> Any:
+    """An interpolation may call a resolver of the script's, each time that it is read."""
+    if _package(type(owner)) == "omegaconf" and sys.modules["omegaconf"].OmegaConf.is_interpolation(
+        owner, key
+    ):
+        raise TypeError(type(owner))
+    return key
+
+
 def _scalar(value: Any) -> Any:
     if type(value) in SCALARS:
         return value
@@ -112,7 +128,7 @@ def _scalar(value: Any) -> Any:
 def _attribute(owner: Any, name: str) -> Any:
     found = inspect.getattr_static(owner, name, _MISSING)
     if _is_settings(owner) or type(found) in _FIELDS:
-        return getattr(owner, name)
+        return getattr(owner, _plain_key(owner, name))
     if found is _MISSING:  # a dict whose keys are attributes too
         return _item(owner, name)
     if hasattr(type(found), "__get__") and type(owner) is not ModuleType:
@@ -122,7 +138,7 @@ def _attribute(owner: Any, name: str) -> Any:
 
 def _item(owner: Any, key: Any) -> Any:
     if type(owner) in (list, tuple, Size) or _is_settings(owner):
-        return owner[key]
+        return owner[_plain_key(owner, key)]
     return dict(dict.items(owner))[key]  # a subclass may make what it lacks
 
 

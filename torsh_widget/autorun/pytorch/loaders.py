@@ -11,6 +11,7 @@ from ...worker.bystander import Bystander
 from ...worker.outbox import clock
 from ...worker.steps.schedule import LoaderPass
 from ...worker.values.loader_samples import LoaderSamples
+from ...worker.values.sampler_length import has_harmless_length
 from ..frames import is_plumbing, lines_now, module_of, stack
 
 # These hold one batch back, and hand it out when they fetch the next.
@@ -27,7 +28,7 @@ class Pass:
         self._samples = LoaderSamples(iterator)
         self._held: list[int | None] = []
         try:
-            self.length: int | None = len(iterator)
+            self.length: int | None = len(iterator) if has_harmless_length(iterator) else None
         except Exception:  # loaders of unknown length raise all sorts
             self.length = None
         fetcher = next(one for one in stack() if not module_of(one).startswith(("torsh_widget.", "torch.")))

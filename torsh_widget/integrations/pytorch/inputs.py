@@ -34,6 +34,7 @@ class InputCounter:
         self._loader = LoaderSamples(None)
         self._iterator = 0  # its id, since the loader's workers end only when it is dropped
         self._misread: int | None = None  # what the last batch's shapes say, if its loader rules that out
+        self._is_sequence_first: bool | None = None  # a layer of the model is
         self._called = 0  # the id of the model whose input was counted, until the next pass
 
     def look_for_pipeline(self) -> None:
@@ -83,10 +84,17 @@ class InputCounter:
         # After several fetches, the forwards to come are on the other batches.
         fetched, self._fetched = [count for count in self._fetched if count is not None], []
         samples = self._read(args, kwargs, tensor, fetched)
+        if not fetched and tensor is not None and tensor.dim() > 1 and self._may_be_sequence_first(model):
+            samples = None
         self._saw_whole_batch = is_fetched and fetched == [samples]
         if samples not in fetched:
             self._called = id(model)
         steps.add_input(samples)
+
+    def _may_be_sequence_first(self, model: Module) -> bool:
+        if self._is_sequence_first is None:
+            self._is_sequence_first = any(vars(one).get("batch_first") is False for one in model.modules())
+        return self._is_sequence_first
 
     def add_size(self, args: Any, kwargs: Any) -> None:
         self.sizes.add(self._steps.begun, max(_sizes((args, kwargs)), default=0))

@@ -62,6 +62,7 @@ class WatchedSteps(WorkClock):
         self.has_updated = False  # an optimizer has, within the step
         self._passes = self._backwards = 0  # the step's forwards that follow a backward, and its backwards
         self._was_fetched_ahead = False
+        self._splits_batches = False  # a batch has fed several steps, so its count is no one step's
         self._round: Round | None = None
         self._before_turn: _BeforeTurn | None = None
         self._turn_inputs: list[int | None] = []  # the samples of the turn's passes before its first update
@@ -279,7 +280,8 @@ class WatchedSteps(WorkClock):
 
     def wants_input(self) -> bool:
         """Whether the model's inputs have to be counted. If not, they can no longer stand for the step."""
-        if self._measures.counted_samples is None or self._was_fetched_ahead:
+        self._measures.counts_inputs |= self._splits_batches
+        if self._measures.counted_samples is None or self._was_fetched_ahead or self._splits_batches:
             return True
         self._measures.add_input(None)
         return False
@@ -319,6 +321,8 @@ class WatchedSteps(WorkClock):
             self._laps.append(("wait", 0.0))
         if self._was_fetched_ahead:
             self._leave_out_skipped_batches()
+        if self._measures.input_samples and not (self._measures.batches or self._round):
+            self._splits_batches |= self._last_source is not None and not self._last_source.has_ended
         if self._measures.batches and not self.has_updated:
             self._steps += 1
             self._measures.default_epoch(

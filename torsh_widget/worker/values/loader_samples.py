@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from .plain_batches import Fields, array_types, fields_of, plain_samples_in
+from .sampler_length import has_harmless_length
 from .samples import possible_samples_in, samples_in
 
 
@@ -36,7 +37,8 @@ class LoaderSamples:
             size = batches.batch_size
             self._sizes = range(1, size + 1)
             with suppress(Exception):  # a stream has no length
-                self._sizes = {size, len(batches.sampler) % size or size}
+                if has_harmless_length(batches):
+                    self._sizes = {size, len(batches.sampler) % size or size}
 
     def count(self, batch: Any) -> int | None:
         try:
