@@ -12,10 +12,13 @@ from .restarts import RankAttempt
 from .spans import Span, attempt_span
 from .store import History, raw_points
 from .summaries.logged import Logged
-from .training_clock import FAR_BEHIND, TrainingClock, clock_of, rows_of
+from .training_clock import FAR_BEHIND, TrainingClock, clock_of, rows_of, tells_of_training
 
 _MOST_VALUES = 20_000  # each new one has all of them read again
-_FAR_FASTER = 10  # times; an evaluator that falls behind the training stays within this
+_FASTER, _FAR_FASTER = 8, 10  # times; an evaluator that falls behind the training stays within them
+_BURST = 0.1  # of the time between two values
+_MOST_COUNTERS = 3
+_LEAST_IN_DOUBT = 3  # values
 
 
 class _Placed(NamedTuple):
@@ -34,6 +37,8 @@ class _Known:
     verdicts: dict[str, bool] = field(default_factory=dict)  # that no later row can change
     outlasting: dict[str, tuple[int, bool]] = field(default_factory=dict)  # as of so many rows
     broken: dict[str, tuple[int, bool]] = field(default_factory=dict)  # likewise
+    apart: dict[str, tuple[int, bool]] = field(default_factory=dict)  # likewise
+    sharing: dict[tuple[str, str, int], bool] = field(default_factory=dict)  # of so many first values
     placed: dict[tuple[str, int, int], tuple[RankAttempt, _Placed]] = field(default_factory=dict)
 
 
@@ -62,6 +67,12 @@ def counts_epochs(history: History) -> frozenset[str]:
             _placed(history, attempt, metric)  # so that the summaries hear of values that have moved
         known.version = history.version
     return known.by_epoch
+
+
+def steps_in_doubt(history: History) -> list[str]:
+    """The metrics that stay at their own steps, though the training was far past them when they came."""
+    by_epoch = counts_epochs(history)
+    return [metric for metric in _behind(history) if metric not in by_epoch and _is_apart(history, metric)]
 
 
 def points_by_training_step(history: History, metric: str, rank: int, first: int, last: int) -> Points:
@@ -124,18 +135,80 @@ def _known(history: History) -> _Known:
     return history.summary("metrics by epoch", _Known)
 
 
-def _seen_to_count_epochs(history: History, known: _Known) -> set[str]:
+def _behind(history: History) -> list[str]:
     if (whole := history.span()) is None:
-        return set()
-    behind = [
+        return []
+    return [
         metric
         for metric in history.metrics
-        if known.verdicts.get(metric, True) and metric not in history.measured and metric != names.EPOCH
+        if metric not in history.measured and metric != names.EPOCH
         if (span := history.span(metric)) and FAR_BEHIND * span[1] < whole[1]
     ]
-    if not behind or _restarts_count_epochs(history):
+
+
+def _attempts_with(history: History, metric: str) -> list[RankAttempt]:
+    return [one for one in history.attempts(min(history.spans(metric))) if metric in one.by_metric]
+
+
+def _rows(history: History, metric: str) -> int:
+    return sum(rows_of(one, metric) for one in _attempts_with(history, metric))
+
+
+def _is_apart(history: History, metric: str) -> bool:
+    known, rows = _known(history).apart, _rows(history, metric)
+    if rows < _LEAST_IN_DOUBT:
+        return False
+    if known.get(metric, (-1,))[0] == rows:
+        return known[metric][1]
+    clock = clock_of(history, _attempts_with(history, metric)[-1])
+    if clock is None or clock.metric is None or (span := attempt_span(clock.attempt, metric)) is None:
+        return False
+    time = _time_of(clock, metric, span[1])
+    verdict = clock.reached(FAR_BEHIND * max(span[1], 0) + 1) < time
+    if verdict or _is_past(clock, time):
+        known[metric] = rows, verdict
+    return verdict
+
+
+def _is_past(clock: TrainingClock, time: float) -> bool:
+    """Whether all rows up to a time have arrived."""
+    return clock.reached(clock.span[1]) > time and not clock.attempt.stream.missing_frames
+
+
+def _seen_to_count_epochs(history: History, known: _Known) -> set[str]:
+    if not (behind := _behind(history)) or _restarts_count_epochs(history):
         return set()
-    return {metric for metric in behind if _can_be_placed(history, known, metric)}
+    outpaced = {metric for metric in behind if _is_outpaced(history, known, metric)}
+    found = {metric for metric in outpaced if _can_be_placed(history, known, metric)}
+    if not found or not (others := set(behind) - outpaced):
+        return found
+    counters = sorted(found, key=lambda metric: (-_rows(history, metric), metric))[:_MOST_COUNTERS]
+    return found | {
+        metric
+        for metric in others
+        if any(_shares_counter(history, known, metric, other) for other in counters)
+        if _can_be_placed(history, known, metric)
+    }
+
+
+def _shares_counter(history: History, known: _Known, metric: str, other: str) -> bool:
+    """Whether another metric has the steps of its first two values, after the same steps of the training."""
+    if (key := (metric, other, min(_rows(history, metric), 2))) in known.sharing:
+        return known.sharing[key]
+    opening, verdict = _opening(history, metric), True
+    if not opening:
+        return False
+    for clock, step in opening:
+        time = _time_of(clock, metric, step)
+        verdict = (
+            verdict
+            and attempt_span(clock.attempt, other, step, step) is not None
+            and clock.step_at(time) == clock.step_at(_time_of(clock, other, step))
+        )
+    verdict = verdict and clock.metric != metric and clock.reached(FAR_BEHIND * max(step, 0) + 1) < time
+    if _is_past(clock, time):
+        known.sharing[key] = verdict
+    return verdict
 
 
 def _restarts_count_epochs(history: History) -> bool:
@@ -149,13 +222,11 @@ def _restarts_count_epochs(history: History) -> bool:
 
 
 def _can_be_placed(history: History, known: _Known, metric: str) -> bool:
-    attempts = [one for one in history.attempts(min(history.spans(metric))) if metric in one.by_metric]
-    rows = sum(rows_of(one, metric) for one in attempts)
-    if rows > _MOST_VALUES or not _is_outpaced(history, known, metric, attempts):
+    if (rows := _rows(history, metric)) > _MOST_VALUES:
         return False
     as_of, outlasts = known.outlasting.get(metric, (0, True))
     if outlasts or as_of != rows:
-        outlasts = _outlasts(clock_of(history, attempts[-1]), metric)
+        outlasts = _outlasts(clock_of(history, _attempts_with(history, metric)[-1]), metric)
         known.outlasting[metric] = rows, outlasts
     return not outlasts
 
@@ -170,24 +241,39 @@ def _outlasts(clock: TrainingClock | None, metric: str) -> bool:
     return _time_of(clock, metric, span[1]) > clock.reached(clock.span[1])
 
 
-def _is_outpaced(history: History, known: _Known, metric: str, attempts: list[RankAttempt]) -> bool:
+def _is_outpaced(history: History, known: _Known, metric: str) -> bool:
     """It goes by the first two values that were logged during the training, so a live verdict stays."""
     if metric in known.verdicts:
         return known.verdicts[metric]
-    current = {stream for launch in history.attempt_index.since_last_rerun for stream in launch}
-    clocks = (clock_of(history, one) for one in attempts if one.stream in current)
-    opening = [(clock, step) for clock in clocks if clock for step in _first_two(clock.attempt, metric)][:2]
-    if len(opening) < 2:
+    if len(opening := _opening(history, metric)) < 2:
         return False
     (earlier, first), (clock, second) = opening
     began, time = _time_of(earlier, metric, first), _time_of(clock, metric, second)
     stride, start = second - first, max(int(earlier.steps_at(np.array([began]))[0]), earlier.span[0])
-    least = max(start + stride * min(max(stride, FAR_BEHIND), _FAR_FASTER), FAR_BEHIND * second + 1)
+    # What the training loop itself logs cannot fall behind it.
+    pace = FAR_BEHIND if tells_of_training(metric) else _FASTER
+    least = max(start + stride * min(max(stride, pace), _FAR_FASTER), FAR_BEHIND * second + 1)
     # Equal times prove nothing, since a log may have them to the second.
     verdict = stride > 0 and clock.metric not in (metric, None) and clock.reached(least) < time
-    if clock.reached(clock.span[1]) > time and not any(one.stream.missing_frames for one in attempts):
+    verdict = verdict and not _precedes_bursts(clock, began, time)
+    is_whole = not any(one.stream.missing_frames for one in _attempts_with(history, metric))
+    if is_whole and _is_past(clock, time):
         known.verdicts[metric] = verdict
     return verdict
+
+
+def _precedes_bursts(clock: TrainingClock, first: float, second: float) -> bool:
+    """Whether the losses between two values all came right after the first, and so may be of earlier work."""
+    if not first < clock.began or (step := clock.step_at(second)) is None:
+        return False
+    return clock.reached(step) - first < _BURST * (second - first)
+
+
+def _opening(history: History, metric: str) -> list[tuple[TrainingClock, int]]:
+    """The steps of the first two values that were logged during the training."""
+    current = {stream for launch in history.attempt_index.since_last_rerun for stream in launch}
+    clocks = (clock_of(history, one) for one in _attempts_with(history, metric) if one.stream in current)
+    return [(clock, step) for clock in clocks if clock for step in _first_two(clock.attempt, metric)][:2]
 
 
 def _first_two(attempt: RankAttempt, metric: str) -> list[int]:

@@ -82,7 +82,7 @@ def clock_of(history: History, attempt: RankAttempt) -> TrainingClock | None:
         return None
     known: dict[tuple[int, int, int], tuple[str | None, list[str]]] = history.summary("clocks", dict)
     if (key := (attempt.stream.id, attempt.rank, len(attempt.by_metric))) not in known:
-        of_training = [name for name in sorted(attempt.by_metric) if _tells_of_training(name)]
+        of_training = [name for name in sorted(attempt.by_metric) if tells_of_training(name)]
         known[key] = names.find_role(names.LOSS, attempt.by_metric), of_training
     loss, of_training = known[key]
     if (span := attempt_span(attempt, loss)) is None:
@@ -96,7 +96,7 @@ def rows_of(attempt: RankAttempt, metric: str | None) -> int:
     return sum(table.rows for table in attempt.tables_of(metric))
 
 
-def _tells_of_training(name: str) -> bool:
+def tells_of_training(name: str) -> bool:
     return not names.is_evaluation(name) and (names.is_loss(name) or names.is_learning_rate(name))
 
 

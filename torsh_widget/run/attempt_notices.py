@@ -2,7 +2,7 @@
 
 from .. import metric_names as names, wording
 from ..analysis.progress import logging_gaps, step_metric
-from ..history.epoch_steps import counts_epochs, said_to_count_epochs
+from ..history.epoch_steps import counts_epochs, said_to_count_epochs, steps_in_doubt
 from ..history.points import LAST
 from ..history.restarts import first_step_of
 from ..history.spans import Span, attempt_span
@@ -64,6 +64,20 @@ def attempt_notices(history: History) -> list[str]:
 
 
 def other_counts(history: History) -> list[str]:
+    return _placed_counts(history) + _counts_in_doubt(history)
+
+
+def _counts_in_doubt(history: History) -> list[str]:
+    if not (metrics := steps_in_doubt(history)):
+        return []
+    return [
+        f"The steps of {listed_names(sorted(metrics))} may count something other than the training's, such "
+        "as epochs, or the values came late. Their times do not tell where they belong, so plots and "
+        "findings have them at the steps that were logged."
+    ]
+
+
+def _placed_counts(history: History) -> list[str]:
     if not (by_epoch := counts_epochs(history).intersection(history.metrics)):
         return []
     what = "epochs" if by_epoch <= said_to_count_epochs(history) else "epochs or the like"
