@@ -7,7 +7,7 @@ import torsh_widget as tw
 from torsh_widget.dashboard.dashboard import Dashboard
 from torsh_widget.dashboard.exact_values import Allowance, curve_values
 from torsh_widget.dashboard.source import Source
-from torsh_widget.history.epoch_steps import counts_epochs, points_by_training_step
+from torsh_widget.history.epoch_steps import counts_epochs, points_by_training_step, steps_in_doubt
 from torsh_widget.history.points import FIRST, LAST
 from torsh_widget.integrations.tensorboard import SummaryWriter
 from torsh_widget.run.summary import summarise
@@ -69,7 +69,7 @@ def test_overfitting_is_told_at_the_trainings_step_and_against_its_loss_of_that_
     (finding,) = state_of([attempt(0, range(30), rise=0.1, by_step="train/loss")]).findings()
     assert "best at step 299 (0.316, logged with step=14)" in finding.message
     assert "training loss fell from 0.2" in finding.message
-    assert "keep the checkpoint of step 299," in finding.message
+    assert "keep the checkpoint of the evaluation logged with step=14," in finding.message
 
 
 def test_a_nan_in_any_metric_by_epoch_is_told_where_it_was_logged():
@@ -128,6 +128,57 @@ def test_any_order_of_arrival_gives_the_loaded_plot_and_findings(seed):
 def test_other_values_keep_their_steps(steps, times):
     script = Script().rows(range(1000), loss=1.0).rows(steps, times, val_loss=1.0)
     assert not counts_epochs(state_of([script]).history)
+
+
+EPOCHS = np.arange(20)
+TURNING = 0.6 + 6 * (EPOCHS / 20 - 0.4) ** 2
+
+
+@pytest.mark.parametrize(
+    ("steps", "times", "evaluated"),
+    [
+        pytest.param(range(60), None, 3 * EPOCHS + 2.5, id="an evaluator three times slower"),
+        pytest.param(range(100, 801, 100), None, 40 * EPOCHS + 40.5, id="a loss less often than epochs"),
+        pytest.param(range(200, 800), None, 40 * EPOCHS + 39.5, id="a warm-up with no loss"),
+        pytest.param(range(800), np.arange(800) // 40 + 0.001, EPOCHS, id="just before bursts"),
+        pytest.param(range(800), None, 800 + EPOCHS, id="all written at the end"),
+    ],
+)
+def test_values_whose_place_is_unknown_keep_their_steps_and_say_so(steps, times, evaluated):
+    script = Script().rows(steps, times, loss=falling(steps)).rows(EPOCHS, evaluated, val_loss=TURNING)
+    state = state_of([script.goodbye()])
+    assert placed(state, "val_loss") == EPOCHS.tolist()
+    (finding,) = [one for one in state.findings() if one.kind == "overfitting"]
+    assert "keep the checkpoint of the evaluation logged with step=8," in finding.message
+    assert "may count epochs" in finding.message
+    assert "training loss" not in finding.message
+    assert any("'val_loss' may count something other" in one.text for one in summarise(state).told())
+
+
+def test_values_that_end_early_or_catch_up_are_in_no_doubt():
+    script = Script().rows(range(1000), loss=1.0).rows(range(50), np.arange(50) + 0.5, warm_up=1.0)
+    script.rows([0, 400, 800], [2000, 2001, 2002], val_loss=1.0)
+    assert steps_in_doubt(state_of([script]).history) == []
+
+
+def test_metrics_on_one_counter_are_placed_together():
+    updates = np.arange(1, 201)
+    script = Script().rows(range(800), loss=1.0).rows(updates, 4 * updates - 0.8, lr=0.1)
+    script.rows(updates[19::20], 4 * updates[19::20] - 0.5, val_loss=1.0).rows([200], [900], test_acc=0.9)
+    script.rows([20, 40, 60], [100.5, 200.5, 300.5], fid=1.0).rows([0], [901], parameters=5.0)
+    state = state_of([script])
+    assert counts_epochs(state.history) == {"lr", "val_loss", "test_acc"}
+    assert placed(state, "val_loss") == list(range(79, 800, 80))
+    assert placed(state, "test_acc") == [799]
+
+
+@pytest.mark.parametrize(("level", "own"), [(9.0, 13), (np.nan, 14)])
+def test_advice_to_resume_has_the_step_as_it_was_logged(level, own):
+    steps, epochs = np.arange(600), np.arange(30)
+    losses = np.where(epochs < 14, falling(LENGTH * epochs), level)
+    script = Script().rows(steps, lr=0.1).rows(epochs, np.add(ends(epochs), 0.5), loss=losses)
+    (finding,) = state_of([script.goodbye()]).findings()
+    assert f"step {ends([own])[0]} (logged with step={own}" in finding.message
 
 
 def test_times_to_the_second_prove_nothing():

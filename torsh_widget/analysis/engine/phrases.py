@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from ... import metric_names as names, wording
+from ...history.epoch_steps import stated_epoch, steps_in_doubt
 from ...history.store import History
 from ..finding import Finding, Kind, Severity
 from .episodes import Evidence
@@ -44,13 +45,23 @@ def broken_metric(finding: Finding, history: History) -> str | None:
     return next((name for name in history.metrics if f"metric {name!r} became" in finding.message), None)
 
 
-def resume(good_step: int, layer_moved_at: int | None = None) -> str:
+def as_logged(history: History, metric: str, step: int) -> str | None:
+    """The script's own step, where a metric's steps are not plainly the training's."""
+    if (own := stated_epoch(history, metric, step)) is not None:
+        return f"logged with step={own}"
+    if metric in steps_in_doubt(history):
+        return f"logged with step={step}, which may count something else, such as epochs"
+    return None
+
+
+def resume(good_step: int, layer_moved_at: int | None = None, logged: str | None = None) -> str:
     """A step's loss comes before its update, so the checkpoint at the last good step's end is too late."""
     if good_step <= 1:
         return "start again"
+    step = f"step {good_step:,}" + (f" ({logged})" if logged else "")
     if layer_moved_at is not None and layer_moved_at < good_step:
-        return f"the last good loss was at step {good_step:,}, but resume from before that layer moved"
-    return f"resume from a checkpoint before step {good_step:,}, whose loss was the last good one"
+        return f"the last good loss was at {step}, but resume from before that layer moved"
+    return f"resume from a checkpoint before {step}, whose loss was the last good one"
 
 
 def told_apart(one: float, other: float) -> tuple[str, str]:

@@ -124,7 +124,8 @@ def describe(climb: Climb, job: Job) -> Finding:
             "stays up",
         )
     layer = first_layer(job.history, climb.good_step, climb.first_step, job.limits.layer_ratio)
-    resume = phrases.resume(climb.good_step, layer.step if layer else None)
+    logged = phrases.as_logged(job.history, climb.metric, climb.good_step)
+    resume = phrases.resume(climb.good_step, layer.step if layer else None, logged)
     advice = "lower the learning rate or clip gradients"
     if restarts_at(job.history, climb):
         advice = "check that the weights, the optimizer and the schedule are all restored"

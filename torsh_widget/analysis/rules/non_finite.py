@@ -188,6 +188,8 @@ def describe(breakdown: Breakdown, job: Job) -> Finding:
     elif first.logged_by > 1:
         text += " on all ranks at once" if first.logged_by == len(job.history.ranks) else ""
     notes = [f"{steps:,} such steps{' so far' if evidence.active else ''}"] if steps > 1 else []
+    if logged := phrases.as_logged(job.history, first.metric, evidence.first_step):
+        notes.insert(0, logged)
     followers, loss = breakdown.followers, job.history.role(names.LOSS, evidence.first_step)
     if loss and breakdown.severity == "error" and not names.is_loss(first.metric) and loss not in followers:
         followers = loss, *followers
@@ -212,7 +214,8 @@ def describe(breakdown: Breakdown, job: Job) -> Finding:
             f"{wording.number(climb.before)} to {wording.number(climb.level)} since step {climb.first_step:,}"
             f"{what_moved_first(job.history, climb)}{f', and {layer.clause}' if layer else ''}"
         )
-        resume = phrases.resume(climb.good_step, layer.step if layer else None)
+        logged = phrases.as_logged(job.history, climb.metric, climb.good_step)
+        resume = phrases.resume(climb.good_step, layer.step if layer else None, logged)
         cure = "lower the learning rate or clip gradients"
         advice = f"{resume}, and {_STALE if _is_stale(job.history, climb.first_step) else cure}"
     text, severity = f"{text}: {advice}", breakdown.severity

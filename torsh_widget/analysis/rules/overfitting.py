@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ... import metric_names as names, wording
-from ...history.epoch_steps import said_to_count_epochs, stated_epoch
+from ...history.epoch_steps import said_to_count_epochs, stated_epoch, steps_in_doubt
 from ..engine import phrases
 from ..engine.checks import Check, check
 from ..engine.climbs import Climb, is_grave
@@ -55,6 +55,10 @@ def findings(curves: TrainingCurves, job: Job) -> list[Finding]:
             when, checkpoint = f"epoch {epoch:,}, step {step:,}", f"epoch {epoch:,}"
         else:  # it may as well count evaluations
             lowest += f", logged with step={epoch}"
+            checkpoint = f"the evaluation logged with step={epoch}"
+    elif validation.metric in steps_in_doubt(job.history):
+        when, checkpoint = f"its own step {step:,}", f"the evaluation logged with step={step}"
+        beside, verdict = "(its steps may count epochs or the like)", "the model is probably overfitting"
     text = (
         f"{verdict}, as {phrases.loss(str(validation.metric))} was best at {when} ({lowest}) and has "
         f"risen to {latest} {beside}: keep the checkpoint of {checkpoint}, and stop there, regularise or "
