@@ -21,6 +21,7 @@ from torsh_widget.run.run import state_of
 from torsh_widget.worker.about import info as gathering, question
 from torsh_widget.worker.about.since_start import head_at_start
 
+from ..versions import is_older
 from ..waiting import wait_until
 
 UNKNOWN = {"command": None, "cwd": None, "git_commit": None}
@@ -415,6 +416,7 @@ def test_under_torchrun_the_command_is_torchruns(repo):
 
 
 @pytest.mark.slow
+@pytest.mark.skipif(is_older("ipykernel", "6.22"), reason="the kernel does not know its notebook")
 def test_a_notebook_is_named(repo, tmp_path, monkeypatch):
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(JOB)])
     path = repo.write("try it.ipynb", json.dumps(notebook))

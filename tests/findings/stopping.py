@@ -60,7 +60,8 @@ def train(name, **rendezvous):
         os.environ["TORSH_WIDGET_DISABLED"] = "1"
     pub = tw.Publisher(name)
     dist.init_process_group("gloo", **rendezvous)  # line: init
-    group, other = dist.new_group(), dist.new_group()
+    set_timeout = getattr(dist.distributed_c10d, "_set_pg_timeout", None)  # PyTorch 2.2 lacks it
+    group, other = dist.new_group(**{} if set_timeout else {"timeout": patience}), dist.new_group()
     if is_faulty and fault == "download":
         download()
     model = DistributedDataParallel(nn.Linear(4, 1), process_group=group)
@@ -72,8 +73,8 @@ def train(name, **rendezvous):
     loader = DataLoader(samples, sampler=order, num_workers=int(is_faulty and fault == "worker"))
     for step, inputs in enumerate(loader):  # line: loop
         strikes = step == MIDWAY
-        if step == MIDWAY - 1:  # a busy machine may be slow to get here
-            dist.distributed_c10d._set_pg_timeout(patience, group)
+        if step == MIDWAY - 1 and set_timeout:  # a busy machine may be slow to get here
+            set_timeout(patience, group)
         if strikes and is_faulty and fault in ("sleep", "kill", "raise"):
             if fault == "sleep":
                 block()

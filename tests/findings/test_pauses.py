@@ -26,6 +26,7 @@ from torsh_widget.run.time_spent import time_spent_series
 from torsh_widget.sources.sink import Sink
 
 from ..frameworks.launching import TORCHRUN, Launch
+from ..versions import needs_torch
 from .jobs import Job, ScriptOnHost, alarms, brief, feed, state_of
 from .pause_jobs import SlowGarbage, SlowToSave, line_of, watched
 
@@ -321,6 +322,7 @@ def test_a_loader_that_is_slow_throughout_is_not():
 
 
 @pytest.mark.slow
+@needs_torch("2.3", "callbacks in its compiler")
 def test_recompilation_is_a_pause_and_the_first_compilation_is_start_up():
     def backend(graph, inputs):
         time.sleep(0.3)
@@ -346,6 +348,7 @@ def test_recompilation_is_a_pause_and_the_first_compilation_is_start_up():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("stance", ["default", "fail_on_recompile"])
+@needs_torch("2.6", "set_stance")
 def test_a_collection_within_compiled_code_is_not_compiled(stance, monkeypatch):
     monkeypatch.setattr("torsh_widget.worker.health.garbage._SHORTEST", 0)
     torch.compiler.reset()

@@ -35,7 +35,8 @@ if __name__ == "__main__":
     # Rank 0 has one token of each row to predict, and rank 1 has five.
     kept = 2 if watched.is_world_process_zero() else 6
     uneven = [row | {"labels": row["labels"].masked_fill(torch.arange(6) >= kept, -100)} for row in dataset()]
-    for kind in (transformers.Trainer, OwnLoss):
+    can_average = hasattr(transformers.TrainingArguments, "average_tokens_across_devices")
+    for kind in (transformers.Trainer, OwnLoss) if can_average else ():
         callback = TorshCallback(kind.__name__, dir=folder / "uneven")
         trainer([callback], folder, kind, uneven, average_tokens_across_devices=True, **options).train()
     if hasattr(fsdp, "fully_shard"):

@@ -8,6 +8,7 @@ import pytest
 
 import torsh_widget as tw
 
+from ..versions import is_older
 from .adapters import SAMPLES_A_STEP, STEPS
 from .launching import TORCHRUN, Launch, beside, needs_fsdp2, progress_of
 from .slow_rank import assert_sharded_fit_is_right, assert_slow_loader_is_named
@@ -115,10 +116,14 @@ def test_two_ranks_under_torchrun(ranks):
     assert_slow_loader_is_named(run)
     assert run.series("loss").to_dict() == pytest.approx(column(log, "loss"), abs=1e-4)
     assert run.series("loss", rank=0)[1] != run.series("loss", rank=1)[1]
+    assert run.series("eval_loss", rank=1).to_dict() == pytest.approx(column(log, "eval_loss"))
+
+
+@pytest.mark.skipif(is_older("transformers", "4.47"), reason="it cannot average tokens across devices")
+def test_ranks_with_unequal_tokens_have_their_own_losses(ranks):
     for kind in (
         "Trainer",
         "OwnLoss",
     ):  # an untrained model guesses among 16 tokens, however many it is asked
         losses = tw.load(kind, dir=ranks.folder / "uneven").history("loss")
         assert list(losses.groupby("rank")["loss"].first()) == pytest.approx([math.log(16)] * 2, rel=0.03)
-    assert run.series("eval_loss", rank=1).to_dict() == pytest.approx(column(log, "eval_loss"))

@@ -2,11 +2,14 @@ import lightning.pytorch as pl
 
 from torsh_widget.integrations.lightning import TorshCallback as Callback
 
+from ...versions import is_older
 from ..lightning_cases import SCENARIOS
 from ..lightning_jobs import Model, Rows, loader, trainer
 from . import SAMPLES_A_STEP, STEPS_AN_EPOCH, Result
 
-__all__ = ["SCENARIOS", "Callback", "evaluate", "train"]
+__all__ = ["LEFT_OUT", "SCENARIOS", "Callback", "evaluate", "train"]
+
+LEFT_OUT = {"skipped_by_the_scaler": "the CPU has no scaler"} if is_older("torch", "2.3") else {}
 
 
 def train(callbacks, job):

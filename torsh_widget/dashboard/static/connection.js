@@ -35,7 +35,8 @@ function clock(moment) {
 export function watchConnection(host, link, isInSight, changed) {
   const { model, news } = link;
   // JupyterLab, Notebook 7 and Voila give their kernel's connection. Elsewhere, only silence tells.
-  const kernelNow = () => model.widget_manager?.kernel;
+  const manager = model.widget_manager;
+  const kernelNow = () => manager?.kernel ?? manager?.context?.sessionContext?.session?.kernel; // ipywidgets 7
   const seesKernel = typeof kernelNow()?.hasComm === "function";
   /** @type {{cause: keyof typeof CAUSES | "unknown", since: number} | null} */
   let trouble = null;
