@@ -201,6 +201,16 @@ def loss_qualifiers(name: str) -> frozenset[str]:
     return frozenset(words) - _PLAIN_WORDS - {"", "metrics", "tensorboard", "wandb"}
 
 
+@lru_cache(maxsize=1 << 14)
+def is_sibling_loss(name: str, main: str) -> bool:
+    """Whether it is no part of the main loss and no penalty, as `fold1/loss` beside `fold0/loss`."""
+    own, mains = loss_qualifiers(name), loss_qualifiers(main)
+    if mains & _TOTAL_WORDS and not own & _TOTAL_WORDS:
+        return False
+    is_penalty = (own - mains) & _PENALTY_WORDS and "cross" not in own - mains
+    return not (mains - _TOTAL_WORDS <= own or is_penalty)
+
+
 def _without_splits(name: str) -> str:
     """Twice, since in `val/val_loss` two of them share a separator."""
     return _EVALUATION.sub("_", _EVALUATION.sub("_", spelling(name)))

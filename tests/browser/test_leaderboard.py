@@ -212,9 +212,7 @@ def test_no_run_or_group_passes_for_the_best_without_a_word(report):
         finish("bare", {"depth": 3}, val_acc=0.1),
     ]
     board = Board(report(*names, leaderboard={"result": "last.val_acc"}))
-    expect(board.leader).to_contain_text(
-        re.compile("crashed.*0.9000, but: failed.*no finding: sound, 0.8000")
-    )
+    expect(board.leader).to_contain_text(re.compile(r"crashed.*0.9000 \(failed.*no finding: sound, 0.8000"))
     board.sort_by("verdict")
     expect(board.column("verdict").first).not_to_be_empty()
     expect(board.column("verdict").last).to_be_empty()
@@ -229,7 +227,7 @@ def test_no_run_or_group_passes_for_the_best_without_a_word(report):
     expect(board.column("last.val_acc")).to_have_text(["0.8500 ± 0.0707 (2 of 4)", "0.1000"])
     expect(board.column("status")).to_have_text(["4 runs: 1 failed", "1 run"])
     expect(board.column("verdict").first).to_contain_text("1 NaN, 1 with no value; differ in depth")
-    expect(board.leader).to_contain_text("but: 1 failed")
+    expect(board.leader).to_contain_text("(1 failed")
     expect(board.leader).to_contain_text("Not grouped by “rate”")
     board.monitor.press("lr=1")
     expect(board.names).to_have_text(["lr=1", "crashed", "sound", "broken", "silent", "no lr"])
@@ -274,7 +272,7 @@ def test_live_rows_stay_under_the_pointer_and_choices_reach_the_kernel(open_note
         board.column("status").first.hover()
         pub.log(step=1, loss=1.0, val_acc=0.6)
         expect(board.column("best.val_acc")).to_have_text(["0.5000", "0.6000"])
-        expect(board.leader).to_contain_text("but: still running")
+        expect(board.leader).to_contain_text("(still running")
         board.filter.hover()
         expect(board.names).to_have_text(["new", "old"])
 

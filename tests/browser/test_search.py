@@ -75,9 +75,9 @@ def test_a_doubt_is_told_once_and_a_run_that_is_done_changes_nothing(page, tmp_p
     states = [tw.load(finish("open"))._state]
     save_report(tmp_path / "report.html", states, {}, Listing(rows, [rows[0].key], sweep="*"))
     board = board_of(page, tmp_path / "report.html")
-    expect(board.leader).to_contain_text("but: lost. Best")
+    expect(board.leader).to_contain_text("(lost). Best")
     board.pick("Group by", "seed")
-    expect(board.leader).to_contain_text("but: 1 lost. Best")
+    expect(board.leader).to_contain_text("(1 lost). Best")
     board.filter.fill("-lost")
     expect(board.leader).to_have_text(
         "Best of these: seed=2, with the highest mean of best.val_acc, 0.0004000."

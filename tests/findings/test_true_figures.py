@@ -7,6 +7,7 @@ import pytest
 import torsh_widget as tw
 from torsh_widget.run.all_clear import all_clear
 
+from ..streams import Script
 from .jobs import Job, state_of
 from .pipelines import PipelineJob
 
@@ -79,3 +80,13 @@ def test_a_brief_wait_for_data_is_no_warning():
     job = Job(2, 1000)
     job.phases["data"][500:530] += 20
     assert only(job, "input_bound").severity == "info"
+
+
+@pytest.mark.parametrize(
+    ("last", "words"), [(2.76, "2.76 while"), (0.61, "1.70 (the median of its last 3 values) while")]
+)
+def test_overfitting_quotes_the_last_value_or_says_what_it_quotes(last, words):
+    validation = [2.0, 1.2, 0.8, 0.6, 0.7, 0.9, 1.1, 1.3, 1.5, 1.7, 2.2, last]
+    script = Script().rows(range(600), loss=0.3 + 2 * 0.993 ** np.arange(600))
+    script.rows(range(49, 600, 50), val_loss=np.array(validation))
+    assert f"has risen to {words}" in "".join(one.message for one in state_of([script.goodbye()]).findings())

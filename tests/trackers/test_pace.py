@@ -148,3 +148,16 @@ def test_each_step_of_a_plain_loop_keeps_its_own_time(work):
             work(taken / 1000)
             writer.add_scalar("loss", 1.0, step)
     assert list(tw.load("job").series("batch_time_ms")) == pytest.approx(milliseconds[1:], rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("script", "steps", "milliseconds"),
+    [(bursts, 30, 40), (short_bursts, 600, 2), (bursts_that_are_held_up, 90, 40), (one_burst, 10, 0.001)],
+)
+def test_a_publishers_bursts_share_their_time(work, script, steps, milliseconds):
+    with tw.Publisher("job") as pub:
+        script(lambda tag, step: pub.log({tag: 1.0}, step=step, samples=32), work)
+    assert seen("job") == (steps, pytest.approx(milliseconds, rel=0.01))
+    run = tw.load("job")
+    assert run.series("throughput_samples_per_sec").max() == pytest.approx(32_000 / milliseconds, rel=0.01)
+    assert not run.findings

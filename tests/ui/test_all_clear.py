@@ -259,3 +259,34 @@ def test_a_job_that_goes_by_a_reward_or_a_score_gets_no_tick(name, has_loss):
 
 def test_a_score_beside_a_loss_keeps_the_tick():
     assert banner(state_of([healthy().rows(range(300), val_acc=0.9).goodbye()]))[0][0] == "calm"
+
+
+def job_of_losses(first_steps):
+    script = Script().pulse(step=0, idle=0.01)
+    for first in sorted(set(first_steps.values())):
+        losses = {name: 1 + 0.99 ** np.arange(300) for name, step in first_steps.items() if step == first}
+        script.rows(range(first, first + 300), **losses)
+    return state_of([script.goodbye()])
+
+
+@pytest.mark.parametrize(
+    ("judged", "other", "first"),
+    [
+        ("fold0/train_loss", "fold1/train_loss", 0),
+        ("fold_0/total_loss", "fold_1/total_loss", 0),
+        ("box_loss", "cls_loss", 0),
+        ("loss", "finetune_loss", 300),
+    ],
+)
+def test_a_loss_that_no_rule_reads_takes_the_tick(judged, other, first):
+    [(level, text)] = banner(job_of_losses({judged: 0, other: first}))
+    assert text.startswith(f"Learning was judged only by “{judged}”, not by “{other}”.")
+    assert level == "info"
+    assert not any(word in text for word in ("spikes", "divergence", "failure to learn", "overfitting"))
+
+
+@pytest.mark.parametrize(
+    "losses", [("loss", "box_loss"), ("fold0/loss", "fold0/box_loss"), ("ce_loss", "aux_loss")]
+)
+def test_a_part_of_the_loss_keeps_the_tick(losses):
+    assert banner(job_of_losses(dict.fromkeys(losses, 0)))[0][0] == "calm"

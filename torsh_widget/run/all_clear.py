@@ -15,9 +15,11 @@ from .notices import Notice, kind_in_words
 from .start_up import absent_ranks, standstill
 from .state import RunState
 from .telling import goes_by_its_loss, telling_metrics
+from .unjudged_losses import unjudged_losses
 
 _MOST_NAMES = 3
 _OF_LEARNING = {"divergence", "not_learning", "overfitting"}
+_OF_A_LOSS = {*_OF_LEARNING, "loss_spike"}
 _UNJUDGED = "whether it is learning was not judged, as no rule reads the course of"
 _ERRATIC = "a loss went well above its start, so no verdict on"
 _LEVEL = "the loss is level, as a trained model's may be, so no verdict on"
@@ -36,6 +38,7 @@ def all_clear(runs: Mapping[str, RunState], *, of: int = 1) -> Notice:
     by_coverage: dict[Coverage, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     minor: dict[str, list[str]] = defaultdict(list)
     unjudged: dict[str, list[str]] = defaultdict(list)
+    unread: dict[str, list[str]] = defaultdict(list)
     broken: dict[str, list[str]] = defaultdict(list)
     unclaimed = set()
     for name, state in runs.items():
@@ -49,9 +52,12 @@ def all_clear(runs: Mapping[str, RunState], *, of: int = 1) -> Notice:
                 minor[kind_in_words(finding)].append(name)
         if result := state.once("unjudged result", partial(_unjudged_result, state)):
             unjudged[f"“{result}”"].append(name)
+        if losses := "" if result else state.once("unread losses", partial(_unread_losses, state)):
+            unread[losses].append(name)
+        spoken_for = _OF_LEARNING if result else _OF_A_LOSS if losses else set()
         for subject, kinds, coverage in judgement.checks if state.progress().has_begun else ():
             is_found = not found.keys().isdisjoint(kinds)
-            if result and _OF_LEARNING.issuperset(kinds):  # one sentence speaks for these
+            if spoken_for and spoken_for.issuperset(kinds):  # one sentence speaks for these
                 unclaimed.add(subject)
                 continue
             if not is_found:
@@ -71,6 +77,7 @@ def all_clear(runs: Mapping[str, RunState], *, of: int = 1) -> Notice:
     doubts = [
         *_caveats(runs, "still NaN or infinite at the last value:", broken, "and"),
         *_caveats(runs, _UNJUDGED, unjudged, "or"),
+        *_caveats(runs, "learning was judged only by", unread, "and"),
         *_caveats(runs, _ERRATIC, by_coverage["erratic"], "or"),
     ]
     counted = f"No sign of trouble{scope}{so_far}, by {wording.count(len(checked), 'check')}."
@@ -92,7 +99,7 @@ def all_clear(runs: Mapping[str, RunState], *, of: int = 1) -> Notice:
     ):
         sentences += _caveats(runs, lead, subjects, last)
     is_calm = checked and len(runs) == of and all(map(_is_wholly_seen, runs.values()))
-    is_doubtful = broken or unjudged or "divergence" in by_coverage["erratic"]
+    is_doubtful = broken or unjudged or unread or "divergence" in by_coverage["erratic"]
     text, short = " ".join(sentences), " ".join(filter(None, brief))
     return Notice("calm" if is_calm and not is_doubtful else "info", text, brief=short)
 
@@ -128,6 +135,13 @@ def _unjudged_result(state: RunState) -> str | None:
         return None
     others = (metric for metric in telling_metrics([state]) if not names.is_learning_rate(metric))
     return next(iter(main_results(state.history) or others), None)
+
+
+def _unread_losses(state: RunState) -> str:
+    """The loss that the rules read and those that they do not, if there are such."""
+    others = unjudged_losses(state.history)
+    judged = state.history.role(names.LOSS)
+    return f"“{judged}”, not by {_named(others, 'or', 'other losses')}" if others else ""
 
 
 def _caveats(

@@ -48,7 +48,11 @@ def findings(curves: TrainingCurves, job: Job) -> list[Finding]:
         beside, verdict = f"while the training loss stayed near {now}", "the model is overfitting"
     else:
         return []
-    lowest, latest = phrases.told_apart(best, level)
+    # The header shows the last value. If that one is far from the rise, the level is named as what it is.
+    last = float(validation.tail.values[-1])
+    is_typical = last - best >= (level - best) / 2
+    lowest, latest = phrases.told_apart(best, last if is_typical else level)
+    latest += "" if is_typical else f" (the median of its last {_LEAST_AFTER} values)"
     when = checkpoint = f"step {step:,}"
     if (epoch := stated_epoch(job.history, str(validation.metric), step)) is not None:
         if validation.metric in said_to_count_epochs(job.history):

@@ -109,7 +109,7 @@ function setCell(element, column, { text, after = "", title = "", level = "", is
   element.classList.toggle("best", Boolean(isBest));
   element.classList.toggle("winner", Boolean(isBest) && column.id === ranked.result?.id);
   element.classList.toggle("doubtful", Boolean(isBest && doubt));
-  element.title = isBest ? `${title}. The best${doubt ? `, but: ${doubt}` : ""}.` : title;
+  element.title = isBest ? `${title}. The best${doubt ? ` (${doubt})` : ""}.` : title;
 }
 
 /** @param {HTMLElement} element @param {Line} line @param {Drawing} drawing */

@@ -131,7 +131,7 @@ export function winnerLine(ranked) {
   const way = result.end === "max" ? "highest" : "lowest";
   let text = `Best${among}: ${first.label}, with the ${way} ${by}, ${write(first.cell)}${tie}`;
   if (first.doubt) {
-    text += `, but: ${first.doubt}.`;
+    text += ` (${first.doubt}).`;
     if (firstSound)
       text += ` Best that finished with no finding: ${firstSound.label}, ${write(firstSound.cell)}.`;
   } else {

@@ -179,6 +179,7 @@ class StepAssigner:
             try:
                 now = clock()
                 self.assign_queued()
+                self._timer.bursts.settle(now)
                 if (tracker := self._timer.tracker) is not None:
                     tracker.bursts.settle(now)
             finally:

@@ -11,6 +11,7 @@ from .between_steps import BetweenSteps
 from .early import EarlySteps
 from .laps import Stopwatch
 from .measurements import StepMeasurements
+from .repeated_bursts import RepeatedBursts
 from .schedule import LoaderPass, Schedule
 from .stalls import Stalls
 from .tracker_steps import TrackerSteps
@@ -32,6 +33,7 @@ class StepMarks:
         self.between.gap.has_peers = not alone
         self.watched: WatchedSteps | None = None
         self.tracker: TrackerSteps | None = None  # under a stand-in, while logs mark the steps
+        self.bursts = RepeatedBursts(outbox)  # with no stand-in
         self.marking_pass: LoaderPass | None = None  # the latest, while a loader marks the steps
         self.before_next_step: Callable[[], None] | None = None
         self._phases, self._alone = self.activity.phases, alone
@@ -179,6 +181,7 @@ class StepMarks:
         self.activity.stopwatch = Stopwatch()
 
     def send_last_step(self) -> None:
+        self.bursts.release()
         if self.before_next_step is not None:
             self.before_next_step()
         if (early := self._early) is not None:

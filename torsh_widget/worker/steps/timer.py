@@ -1,5 +1,6 @@
 """Which step a logged value or a loader's batch belongs to."""
 
+import math
 from collections.abc import Collection
 
 from ... import metric_names as names
@@ -171,11 +172,16 @@ class StepTimer(StepMarks):
         measures, self._coming = self._coming, StepMeasurements(0)
         measures.step = step
         steps = step - self._measures.step
+        gap = math.inf
         if self._logged_at is not None and self.tracker is None and not (follows_constant and steps > 1):
-            measures.seconds = now - self._logged_at
+            measures.seconds = gap = now - self._logged_at
             if steps > 1:
                 measures.seconds /= steps
                 measures.phases = {phase: seconds / steps for phase, seconds in measures.phases.items()}
+        if self.tracker is None and not measures.phases:
+            self.bursts.add(measures, now, gap, max(steps, 1))
+        else:
+            self.bursts.release()
         self._measures, self._logged_at, self._begun = measures, now, True
         return measures
 
