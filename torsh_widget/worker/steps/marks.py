@@ -181,7 +181,6 @@ class StepMarks:
         self.activity.stopwatch = Stopwatch()
 
     def send_last_step(self) -> None:
-        self.bursts.release()
         if self.before_next_step is not None:
             self.before_next_step()
         if (early := self._early) is not None:
@@ -236,6 +235,7 @@ class StepMarks:
         elif self._opened is not None:
             self.end(self._delimiter, clock())
         self._logged_at = None
+        self.bursts.release()
         if self.tracker is not None:
             self.tracker.bursts.begin_again()
         self.send_last_step()
@@ -246,6 +246,7 @@ class StepMarks:
         self._remove_watch()
         self.end(self._delimiter, clock())
         self.send_last_step()
+        self.bursts.release()
         if self.tracker is not None:
             self.tracker.bursts.release()
         self._keep_phases_of_no_step()
