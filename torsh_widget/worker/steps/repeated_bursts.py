@@ -49,7 +49,7 @@ class RepeatedBursts:
 
     def settle(self, now: float) -> None:
         """No step but those added was logged before this moment."""
-        if self._open and now - self._open[-1].at > _LONGEST_HOLD_UP:
+        if (held := self._open) and now - held[-1].at > _LONGEST_HOLD_UP:
             self._close()
 
     def release(self) -> None:
