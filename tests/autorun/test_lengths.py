@@ -18,7 +18,7 @@ ZIPPED = """
 """.split()  # noqa: SIM905
 THREE_EPOCHS = """
     looked_at_another converted phases logged sliced settings_rule_out_the_exits lets_go_of_its_variables
-    followed_by_no_training one_of_a_list_of_trials
+    followed_by_no_training one_of_a_list_of_trials remade_alike drawn_by_hand
 """.split()  # noqa: SIM905
 OVERFLOWS = ["overflows_in_epochs", "overflows_in_steps"] * hasattr(torch.amp, "GradScaler")
 
@@ -63,6 +63,9 @@ def test_loops_that_count_steps_have_their_total(loops, name):
         ("stopped_by_a_variable", "break"),
         ("told_when_to_update", "if is_due:"),
         ("shards", "for batch in shard:"),
+        ("grown_by_a_method", "for batch in growing:"),
+        ("remade_with_other_batches", "for batch in remade:"),
+        ("count_set_from_afar", 'for _ in range(2 * REPEATS["now"]):'),
     ],
 )
 def test_a_length_in_doubt_is_absent_and_the_reason_names_the_line(loops, name, line):
@@ -74,6 +77,23 @@ def test_a_length_in_doubt_is_absent_and_the_reason_names_the_line(loops, name, 
 def test_a_job_that_skipped_updates_is_complete(loops, name):
     now = progress_of(loops[name]["run"])
     assert (now.steps_done, now.total_steps, now.is_complete, now.ended_early) == (12, 12, True, False)
+
+
+def test_a_total_is_dropped_once_a_pass_has_another_length(loops):
+    assert loops["grown_unseen"]["totals"][2:] == [None] * 10
+
+
+@pytest.mark.parametrize(
+    "name", ["chained", "tasks_in_an_epoch", "epochs_of_a_set_length", "parts_of_one_pass"]
+)
+def test_passes_that_are_not_the_scripts_epochs_give_none(loops, name):
+    now = progress_of(loops[name]["run"])
+    assert (now.steps_done, now.epoch, now.total_epochs) == (12, None, None)
+    assert set(loops[name]["totals"]) <= {12, None}
+
+
+def test_a_variable_for_a_layer_does_not_make_stages_into_folds(loops):
+    assert loops["stages_that_visit_layers"]["totals"] == [None] * 8 + [12] * 4
 
 
 def test_a_job_that_left_its_last_epoch_ended_early(loops):

@@ -11,6 +11,7 @@ from itertools import cycle, islice
 import torch
 from common import error_of, keep, loader, network, seed
 from torch.optim import SGD
+from torch.utils.data import DataLoader
 from tqdm import tqdm
 
 SCENARIOS = []
@@ -144,7 +145,7 @@ def converted(job):
 @scenario
 def phases(job):
     loaders = {"train": FOUR, "val": TWO}
-    for _ in range(3):
+    for _epoch in range(3):
         for phase in ["train", "val"]:
             for batch in loaders[phase]:
                 if phase == "train":
@@ -274,6 +275,124 @@ def shards(job):
     for shard in (TWO, FOUR, SIX):
         for batch in shard:
             job.update(batch)
+
+
+class Growing(torch.utils.data.Dataset):
+    size = 8
+
+    def grow(self, epoch):
+        self.size = 8 * (epoch + 1)
+
+    def __len__(self):
+        return self.size
+
+    def __getitem__(self, index):
+        return SIX.dataset[index]
+
+
+@scenario
+def grown_by_a_method(job):
+    growing = DataLoader(Growing(), batch_size=4)
+    for epoch in range(3):
+        growing.dataset.grow(epoch)
+        for batch in growing:
+            job.update(batch)
+
+
+@scenario
+def grown_unseen(job):
+    growing = DataLoader(Growing(), batch_size=4)
+    grow = growing.dataset.grow
+    for epoch in range(3):
+        grow(epoch)
+        for batch in growing:
+            job.update(batch)
+
+
+@scenario
+def remade_with_other_batches(job):
+    for epoch in range(2):
+        remade = DataLoader(FOUR.dataset, batch_size=2 + 2 * epoch)
+        for batch in remade:
+            job.update(batch)
+
+
+@scenario
+def remade_alike(job):
+    for _ in range(3):
+        remade = DataLoader(FOUR.dataset, batch_size=4)
+        for batch in remade:
+            job.update(batch)
+
+
+REPEATS = {"now": 1}
+
+
+def repeat_more():
+    REPEATS["now"] += 1
+
+
+@scenario
+def count_set_from_afar(job):
+    for _ in range(3):
+        for _ in range(2 * REPEATS["now"]):
+            job.update()
+        repeat_more()
+
+
+@scenario
+def chained(job):
+    for _epoch in range(2):
+        for batch in itertools.chain(TWO, FOUR):
+            job.update(batch)
+
+
+@scenario
+def tasks_in_an_epoch(job):
+    for _epoch in range(2):
+        for task in {"a": TWO, "b": FOUR}.values():
+            for batch in task:
+                job.update(batch)
+
+
+@scenario
+def epochs_of_a_set_length(job):
+    batches = forever(FOUR)
+    for _epoch in range(2):
+        for _ in range(6):
+            job.update(next(batches))
+
+
+@scenario
+def drawn_by_hand(job):
+    batches = forever(FOUR)
+    for _epoch in range(3):
+        for _ in range(len(FOUR)):
+            job.update(next(batches))
+
+
+class Endless:
+    def __init__(self):
+        self.iterator = iter(DataLoader(FOUR.dataset, batch_sampler=cycle([[0, 1, 2, 3]])))
+
+    def __iter__(self):
+        for _ in range(4):
+            yield next(self.iterator)
+
+
+@scenario
+def parts_of_one_pass(job):
+    job.fit(3, Endless())
+
+
+@scenario
+def stages_that_visit_layers(job):
+    model = job.model
+    for _ in range(3):
+        for layer in model.children():
+            layer.zero_grad()
+        job.renew()
+        job.fit(1)
 
 
 @scenario

@@ -11,12 +11,23 @@ from .expressions import called_name, value_of
 from .source import Call, functions_in, shared_names
 
 _KEEP_CONSTANT = frozenset({"len", "int", "range", "min", "max", "ceil", "size", "get"})
+_KEEP_LENGTH = _KEEP_CONSTANT | {"DataLoader"}
+_BARS = ("enumerate", "tqdm", "track", "iter")
 _RESIZE = frozenset({"append", "extend", "insert", "add", "pop", "remove", "clear"})
 _SET_UP = ("__init__", "__post_init__")
 
 
 def varies(node: ast.AST, call: Call) -> bool:
     return _Search().varies(node, call)
+
+
+def is_remade(loader: ast.expr, call: Call) -> bool:
+    """Whether the loops themselves make it anew, other than as a `DataLoader` of the same arguments."""
+    return _Search(is_for_loader=True).varies(loader, call)
+
+
+def repeated_code(call: Call) -> list[tuple[list[ast.AST], Call]]:
+    return [(_repeated(one), one) for one in _with_callers(call)]
 
 
 def truth_of(test: ast.expr, call: Call, given: Mapping[str, Any] = {}) -> bool | None:
@@ -46,6 +57,7 @@ class _Search(NamedTuple):
     """Follows variables back through assignments and arguments."""
 
     is_for_flag: bool = False  # an object's flag may be set from anywhere, so only parsed arguments hold
+    is_for_loader: bool = False  # other functions are taken to set it up, as its passes are checked too
     given: frozenset[str] = frozenset()
     followed: frozenset[str] = frozenset()
 
@@ -60,11 +72,22 @@ class _Search(NamedTuple):
         if self.is_for_flag and type(value_of(part.value, call.frame)) is not argparse.Namespace:
             return True
         repeated = [node for one in _with_callers(call) for node in _repeated(one)]
-        return bool(_changes([*repeated, *_other_functions(call)], part))
+        return bool(_changes([*repeated, *self._elsewhere(call)], part))
+
+    def _elsewhere(self, call: Call) -> list[ast.AST]:
+        return [] if self.is_for_loader else _other_functions(call)
 
     def _value_varies(self, value: ast.AST, call: Call) -> bool:
+        if self.is_for_loader and isinstance(value, ast.stmt):
+            return False  # the argument was not found
+        while (
+            self.is_for_loader and isinstance(value, ast.Call) and called_name(value) in _BARS and value.args
+        ):
+            value = value.args[0]  # its label may well name the epoch
         called = {called_name(one) for one in ast.walk(value) if isinstance(one, ast.Call)}
-        return not called <= _KEEP_CONSTANT or self.varies(value, call)
+        return not called <= (_KEEP_LENGTH if self.is_for_loader else _KEEP_CONSTANT) or self.varies(
+            value, call
+        )
 
     def _name_varies(self, variable: ast.Name, call: Call) -> bool:
         name, code = variable.id, call.code
@@ -74,16 +97,17 @@ class _Search(NamedTuple):
             is_run = made is not None and made.lineno < call.line and any(made in one for one in call.blocks)
             further = self._replace(followed=self.followed | {name})
             return not (made and is_run) or name in self.followed or further._value_varies(made.value, call)
-        if name in shared_names(call.tree):
+        if name in shared_names(call.tree) and not self.is_for_loader:
             return True
         if name in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]:
             if (caller := call.caller) is None or not _is_called_again(call):
                 return False
-            return _Search(self.is_for_flag)._value_varies(_argument(name, call, caller), caller)
+            anew = _Search(self.is_for_flag, self.is_for_loader)
+            return anew._value_varies(_argument(name, call, caller), caller)
         if name in code.co_varnames:
             return False
-        is_resized = ast.Call in map(type, _changes(_other_functions(call), variable))
-        return is_resized or any(
+        is_altered = any(type(one) is not ast.Name for one in _changes(self._elsewhere(call), variable))
+        return is_altered or any(
             one.tree is call.tree and _changes(_repeated(one), variable) for one in _with_callers(call.caller)
         )
 

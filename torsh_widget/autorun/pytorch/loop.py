@@ -47,6 +47,7 @@ class Loop:
         self._passes: dict[int, Pass] = {}  # by their iterators' ids
         self._in_hand: _Fetch | None = None  # for a training that has yet to be seen
         self._fetched: dict[Pass, int | None] = {}  # likewise, the samples of each pass's last batch
+        self._last_fetch: tuple[Pass, int | None] | None = None  # with its samples
         self._has_fetched = False  # since the last update
         self._is_timed = self._may_plan = True  # the run's first step
 
@@ -119,6 +120,8 @@ class Loop:
                 # Those that are zipped, but not one at which the script only took a look before.
                 if one is fetch.of or (one.iterator() and share_a_loop(one.lines, fetch.of.lines)):
                     trial.epochs.add_batch(one, samples)
+        elif self._run and self._has_fetched and (last := self._last_fetch) and last[0].iterator():
+            trial.epochs.add_batch(*last)  # it takes over from the run, so its turn was not foreseen
         return trial
 
     def _work_together(self, run: Training, trial: Training) -> None:
@@ -288,7 +291,7 @@ class Loop:
                     self._in_hand, self._fetched[of] = _Fetch(of, batch, seconds), samples
 
     def _hand_over(self, of: Pass, samples: int | None) -> None:
-        self._has_fetched = True
+        self._has_fetched, self._last_fetch = True, (of, samples)
         for training in self._trainings:
             training.epochs.add_batch(of, samples)
 

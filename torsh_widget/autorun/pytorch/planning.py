@@ -20,11 +20,13 @@ class Planner:
         # Where the loops that were read end. It is shown only if nothing may follow them.
         self._end_step: int | None = None
         self._last_pass: int | None = None
+        self._pass_length: int | None = None
         self._is_shown = self._has_ended = False
 
     def begin(self, totals: Totals, origin: Origin) -> None:
         """Call it within the first update."""
         self._readings, self._origin = 1, origin
+        self._schedule.passes_are_epochs = totals.passes_are_epochs
         done, start, loader = self._schedule.start_step, totals.start, self._epochs.training_pass
         unclear = Totals(doubt="it is unclear how much of the loop a resume has left")
         if not totals.length or not done:
@@ -53,6 +55,7 @@ class Planner:
         self._end_step = self._last_pass = schedule.total_steps = schedule.total_epochs = None
         self._is_shown, self._has_ended = bool(totals.length) and totals.doubt is None, False
         schedule.batches_a_pass, schedule.why_no_total = totals.batches, totals.doubt
+        self._pass_length = None
         schedule.zips_end_passes = not totals.is_in_epochs
         if totals.is_in_epochs:
             self._last_pass = passes + totals.length
@@ -101,7 +104,17 @@ class Planner:
 
     def note_update(self, step: int) -> None:
         self._steps_done = step + 1
+        if self._last_pass is not None and self._has_other_length():
+            self._adopt(Totals(doubt="the loader's length has changed from one pass to the next"), step, 0)
         self.note_pass_end()
+
+    def _has_other_length(self) -> bool:
+        schedule = self._schedule
+        # The first pass of a resume may be the rest of an epoch.
+        if schedule.batches_a_pass or schedule.passes <= bool(schedule.start_step):
+            return False
+        self._pass_length = self._pass_length or schedule.loader_length
+        return self._pass_length != schedule.loader_length
 
     def note_pass_end(self) -> None:
         """Epochs give the steps only roughly, since any may be skipped. The last one's end settles that."""

@@ -33,7 +33,7 @@ class Sequels:
 
     def keeps_model(self, loop: ast.For | ast.While, call: Call) -> bool:
         """For a loop that makes an optimizer: whether its rounds are stages, and not folds or trials."""
-        holders = [ast.Name(name) for name in self._holders(call)]
+        holders = [ast.Name(name) for name in self._holders(call) - self._layers(call)]
         shared = shared_names(call.tree)
         if not holders or any(is_changed_in([loop], one) or one.id in shared for one in holders):
             return False
@@ -85,6 +85,13 @@ class Sequels:
         """The frame's variables that are the model, or have it as an attribute, as a trainer does."""
         variables = call.frame.f_globals | locals_of(call.frame)
         return {name for name, value in variables.items() if any(map(self._is_ours, _with_parts(value)))}
+
+    def _layers(self, call: Call) -> set[str]:
+        """The variables that hold a mere part of the model, as one that went through its layers does."""
+        variables = call.frame.f_globals | locals_of(call.frame)
+        ours = {name: value for name, value in variables.items() if self._is_ours(value)}
+        parts = {id(part) for one in ours.values() for part in Module.modules(one) if part is not one}
+        return {name for name, one in ours.items() if id(one) in parts}
 
     def _is_ours(self, value: Any) -> bool:
         is_module = issubclass(type(value), Module)

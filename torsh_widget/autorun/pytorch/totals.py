@@ -13,9 +13,11 @@ from typing import Any, NamedTuple
 
 from . import rounds
 from .constancy import is_changed_in, truth_of, varies
+from .epoch_loop import passes_are_epochs
 from .expressions import SCALARS, value_of
 from .loaders import Pass
 from .optimizers import Origin
+from .resizing import may_be_resized
 from .sequels import Sequels
 from .source import Call, Doubt, calls, holds, jumps, names_in
 
@@ -30,6 +32,7 @@ class Totals(NamedTuple):
     counts_from: int | None = None  # where that `range` would start with no resume, if its start can vary
     is_at_start: bool = False  # the outermost loop is known to be in its first round
     doubt: str | None = None  # with a length, this is about what follows the loops
+    passes_are_epochs: bool = True
 
 
 class _Condition(NamedTuple):
@@ -55,17 +58,19 @@ def totals_of_loops(
     origin: Origin, parameters: set[int], loaders: list[Pass], *, is_only_optimizer: bool
 ) -> Totals:
     """Call it within an update, with the passes that have fed it."""
+    stack: list[Call] = []
     try:
         stack = calls(origin.lines)
         sequels = Sequels(stack, parameters)
         stage = _mark_loops(stack, origin, sequels)
         totals = _count([*_loops(stack)], loaders, is_only_optimizer=is_only_optimizer)
         sequel = stage or sequels.first()
-        return totals._replace(doubt=sequel and f"more training may follow at {sequel}")
+        totals = totals._replace(doubt=sequel and f"more training may follow at {sequel}")
     except Doubt as doubt:
-        return Totals(doubt=str(doubt))
+        totals = Totals(doubt=str(doubt))
     except Exception:  # the source may have changed
-        return Totals(doubt="the loops around the update could not be read")
+        totals = Totals(doubt="the loops around the update could not be read")
+    return totals._replace(passes_are_epochs=passes_are_epochs(stack, loaders))
 
 
 def _mark_loops(stack: list[Call], origin: Origin, sequels: Sequels) -> str | None:
@@ -134,10 +139,13 @@ def _count(loops: list[_Loop], loaders: list[Pass], *, is_only_optimizer: bool) 
         raise inner.doubt("several optimizers may make any number of steps in a round of {}")
     counted = [(loop, _rounds(loop, loops)) for loop in loops[is_in_epochs:]]
     repeating = [loop for loop, count in counted if count > 1]
-    # A loader that is made anew in each epoch is taken to keep its length, but not one for each shard.
     is_over_list = any(type(rounds.items_of(loop.iterated, loop.call)) is not range for loop in repeating)
     if is_in_epochs and repeating and (batches or is_over_list or len(repeating) > 1):
         _check_constant(inner, but=[loop for loop, count in counted if count == 1])
+    elif (
+        is_in_epochs and repeating and not _has_phases(counted) and may_be_resized(inner.iterated, inner.call)
+    ):
+        raise inner.doubt("the length of {} may change")
     totals = Totals(math.prod(count for _, count in counted), is_in_epochs, batches)
     totals = totals._replace(
         is_at_start=_is_in_round(0, outermost.node, outermost.call) or (is_in_epochs and not counted)
@@ -165,6 +173,11 @@ def _length(loop: _Loop) -> rounds.Length:
         if 0 < (length := rounds.length(loop.iterated, loop.call)).rounds < math.inf:
             return length
     raise loop.doubt("the length of {} could not be read")
+
+
+def _has_phases(counted: list[tuple[_Loop, int]]) -> bool:
+    """Whether only one round of a loop trains, as of one over "train" and "val" with a loader each."""
+    return any(count == 1 and _are_phases(rounds.items_of(one.iterated, one.call)) for one, count in counted)
 
 
 def _check_constant(loop: _Loop, but: Sequence[_Loop] = ()) -> None:

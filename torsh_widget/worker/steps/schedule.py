@@ -37,6 +37,7 @@ class Schedule:
         self.epochs_before = 0  # of an earlier job, whose steps are not counted
         self._counted_from: tuple[int, int] | None = None  # epochs and steps that were done before a stage
         self.passes = 0
+        self.passes_are_epochs = True  # unless the loop's source shows otherwise
         self.skipped_batches = 0  # at the start of the first pass
         self.steps_a_batch: float | None = None  # as seen over whole passes
         self._epoch_steps: float | None = None
@@ -72,6 +73,8 @@ class Schedule:
         plan.is_stand_in = self.is_stand_in
         plan.by_epoch, plan.from_one = self.by_epoch, self.from_one
         plan.epochs_before = self.epochs_before
+        if not self.passes_are_epochs:
+            plan.total_epochs = plan.epoch_steps = plan.epoch_start = None
         return plan
 
     def reach(self, step: int, *, trains: bool = False) -> None:
@@ -140,7 +143,9 @@ class Schedule:
             if length and (resumed.epochs_done is None or resumed.epochs_done % 1):
                 length = self.earlier.epoch_steps or (None if resumed.epochs_done is None else length)
         self._epoch_steps = length or self._epoch_steps
-        return None if self._first_epoch is None else self._first_epoch + self.passes - 1
+        if self._first_epoch is None or not self.passes_are_epochs:
+            return None
+        return self._first_epoch + self.passes - 1
 
     def _pass_steps(self, batches_in_step: int) -> float | None:
         # A pass's last step can be short, and the one after a skipped step is long.
