@@ -70,7 +70,7 @@ def _count(node: ast.For | ast.While, call: Call) -> float | None:
 def _draws_one_pass(loops: _Around, epoch: list[ast.AST], loaders: list[Pass]) -> bool:
     """For an epoch that takes its batches from an iterator, as with `next`."""
     counts = [count for one in loops if (count := _count(*one)) is not None]
-    if len(counts) < len(loops) or math.prod(counts) in (one.length for one in loaders):
+    if len(counts) < len(loops) or math.prod(counts) in [one.length for one in loaders]:
         return True
     renewals = {one for node in epoch for one in ast.walk(node) if _is_call_of("iter", one)}
     return bool(renewals - set(ast.walk(loops[-1][0])))
