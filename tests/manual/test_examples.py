@@ -10,6 +10,7 @@ import torsh_widget as tw
 from torsh_widget.cli import launching
 from torsh_widget.cli.arguments import parser
 
+from ..versions import skip_if_sharded
 from .pages import DOCS, HOW_TOS, PAGES, examples, name_of, read
 from .stand_ins import store_runs_and_logs
 
@@ -47,6 +48,7 @@ def follow(page):
 @pytest.mark.timeout(600)  # Ray starts a dozen processes
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=name_of)
 def test_the_examples_run_and_print_what_the_page_says(page):
+    skip_if_sharded(name_of(page))
     if page not in HOW_TOS and name_of(page) not in PUBLISHED:
         store_runs_and_logs()
     done = follow(page)

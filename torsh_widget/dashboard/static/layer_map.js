@@ -121,7 +121,10 @@ export function layerMap(body, tools, context) {
       const wanted = Math.min(longest * LETTER + BESIDE_NAME, body.clientWidth * WIDEST_GUTTER);
       const gutter = Math.round(Math.max(wanted, LEAST_GUTTER));
       body.style.setProperty("--gutter", `${gutter}px`);
-      find("plot").min_border_left = gutter;
+      if (find("plot").min_border_left !== gutter) {
+        find("plot").min_border_left = gutter;
+        /** @type {any} */ (body).plot?.invalidate_layout(); // Bokeh 3.8 would leave the axis where it was
+      }
       // The y axis counts pixels, down from the first row.
       const [{ start, end }, height] = [find("x"), canvas.clientHeight];
       find("y").setv({ start: height, end: -MARKS });
