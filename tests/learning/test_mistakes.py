@@ -324,7 +324,8 @@ def test_a_missing_zero_grad_stands_for_the_divergence_that_it_causes_but_not_fo
     def kinds_with(step, rate):
         model = Net(dropout=0)
         run = trained(model, torch.optim.Adam(model.parameters(), rate), step, 300)
-        return run, {finding.kind for finding in run.findings if finding.severity != "info"} - {"slowdown", "input_bound"}
+        found = {finding.kind for finding in run.findings if finding.severity != "info"}
+        return run, found - {"slowdown", "input_bound"}  # a busy machine brings these
 
     run, found = kinds_with(without_zero_grad(since=150), 0.01)
     assert found == {"stale_gradients"}
