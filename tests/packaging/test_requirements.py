@@ -21,14 +21,15 @@ def imported_at_the_top(path):
 
 
 @pytest.mark.slow
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="it cannot tell every module's distribution")
 def test_the_core_imports_only_what_it_requires():
     required = {canonicalize_name(Requirement(line).name) for line in PROJECT["dependencies"]}
     package = ROOT / "torsh_widget"
     optional = package / "integrations", package / "autorun" / "pytorch"  # loaded after the user's framework
     core = [path for path in package.rglob("*.py") if not any(map(path.is_relative_to, optional))]
     modules = {module for path in core for module in imported_at_the_top(path)} - sys.stdlib_module_names
-    providers = packages_distributions()  # Python 3.10 leaves some out
-    assert {canonicalize_name(providers.get(module, [module])[0]) for module in modules} <= required
+    providers = packages_distributions()
+    assert {canonicalize_name(providers[module][0]) for module in modules} <= required
 
 
 def test_every_requirement_for_users_has_a_lower_bound():
