@@ -21,7 +21,6 @@ from .values.cuda import has_happened
 from .values.flatten import Deferred, Flattened, as_text
 from .values.loader_samples import LoaderSamples
 from .values.media import holds_media, library_of
-from .values.sampler_length import has_harmless_length
 from .values.samples import samples_in, samples_in_call
 from .warn_once import WarnOnce
 
@@ -41,7 +40,6 @@ __all__ = [
     "fatal_error",
     "generated_name",
     "has_happened",
-    "has_harmless_length",
     "holds_media",
     "is_disabled",
     "is_failure",

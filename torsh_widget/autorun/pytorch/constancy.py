@@ -7,12 +7,11 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from .expressions import called_name, value_of
+from .expressions import PASSES_ON, called_name, value_of
 from .source import Call, functions_in, shared_names
 
 _KEEP_CONSTANT = frozenset({"len", "int", "range", "min", "max", "ceil", "size", "get"})
 _KEEP_LENGTH = _KEEP_CONSTANT | {"DataLoader"}
-_BARS = ("enumerate", "tqdm", "track", "iter")
 _RESIZE = frozenset({"append", "extend", "insert", "add", "pop", "remove", "clear"})
 _SET_UP = ("__init__", "__post_init__")
 
@@ -81,7 +80,10 @@ class _Search(NamedTuple):
         if self.is_for_loader and isinstance(value, ast.stmt):
             return False  # the argument was not found
         while (
-            self.is_for_loader and isinstance(value, ast.Call) and called_name(value) in _BARS and value.args
+            self.is_for_loader
+            and isinstance(value, ast.Call)
+            and called_name(value) in PASSES_ON
+            and value.args
         ):
             value = value.args[0]  # its label may well name the epoch
         called = {called_name(one) for one in ast.walk(value) if isinstance(one, ast.Call)}

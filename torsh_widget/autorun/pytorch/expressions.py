@@ -18,6 +18,7 @@ from ...worker.values.sampler_length import has_harmless_length
 from ..frames import locals_of
 
 SCALARS = (bool, int, float, str, type(None))
+PASSES_ON = ("enumerate", "tqdm", "track", "iter")  # calls that change no count
 
 _OPERATORS: dict[type, Any] = {
     ast.Add: operator.add,

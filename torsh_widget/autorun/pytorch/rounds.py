@@ -12,11 +12,10 @@ from typing import Any, NamedTuple
 from torch.utils.data import DataLoader
 
 from .constancy import only_assignment
-from .expressions import called_name, length_of, value_of
+from .expressions import PASSES_ON, called_name, length_of, value_of
 from .loaders import Pass
 from .source import LOOPS, Call, Place, jumps
 
-_PASSES_ON = ("enumerate", "tqdm", "track", "iter")
 _CUTTING = ("zip", "islice")
 
 
@@ -27,7 +26,7 @@ class Length(NamedTuple):
 
 def iterated(node: ast.expr, call: Call) -> ast.expr:
     """Without the wrappers that change no count, also where a variable holds one, such as a progress bar."""
-    if isinstance(node, ast.Call) and called_name(node) in _PASSES_ON and node.args:
+    if isinstance(node, ast.Call) and called_name(node) in PASSES_ON and node.args:
         return iterated(node.args[0], call)
     for item in (one for statement in call.path for one in getattr(statement, "items", ())):
         is_its_name = isinstance(node, ast.Name) and getattr(item.optional_vars, "id", None) == node.id
@@ -107,7 +106,7 @@ def _hands_on_each(place: Place) -> bool:
     if len(yields) != 1 or len(loops) != isinstance(yields[0], ast.Yield):
         return False
     source = getattr(loops[0], "iter", None) if loops else yields[0].value
-    while isinstance(source, ast.Call) and called_name(source) in _PASSES_ON:
+    while isinstance(source, ast.Call) and called_name(source) in PASSES_ON:
         source = source.args[0]
     if not isinstance(source, ast.Name | ast.Attribute):
         return False

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from ... import metric_names as names
 from ..outbox import MEASURED, Outbox
 
-_INSTANT = 2e-4  # seconds between two calls, in which no step is trained
+INSTANT = 2e-4  # seconds between two calls, in which no step is trained
 _LEAST_PAUSE, _FIRST_PAUSE, _MOST_PAUSE = 0.05, 0.25, 1.0  # a burst may be held up for less than its pause
 _LONGEST_HOLD = 0.5
 _SHARE_OF_WORK = 0.8
@@ -31,7 +31,7 @@ class Bursts:
         self._called_at, self._has_worked = 0.0, False
 
     def note_call(self, now: float) -> None:
-        self._has_worked |= now - self._called_at > _INSTANT
+        self._has_worked |= now - self._called_at > INSTANT
         self._called_at = now
 
     def add(self, step: int, now: float) -> None:

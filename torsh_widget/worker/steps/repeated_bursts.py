@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from ... import metric_names as names
 from ..outbox import MEASURED, Outbox
+from .bursts import INSTANT
 from .measurements import StepMeasurements
 
-_INSTANT = 2e-4  # seconds between two calls, in which no step is trained
 _LONGEST_HOLD_UP = 0.05  # of a burst, as by another thread
 _SHARE_OF_WORK = 0.2  # the most that a burst takes
 _LEAST_WORK = 0.1  # before all the bursts together, so that a fast loop that is held up is not taken for one
@@ -36,11 +36,11 @@ class RepeatedBursts:
     def add(self, measures: StepMeasurements, now: float, gap: float, steps: int) -> None:
         """Takes a step that only logs have timed, before it is sent."""
         if held := self._open:
-            first, limit = held[0], _INSTANT if held[0].gap == math.inf else held[0].gap / 10
+            first, limit = held[0], INSTANT if held[0].gap == math.inf else held[0].gap / 10
             is_near = gap < min(limit, _LONGEST_HOLD_UP) and now - first.at < _SHARE_OF_WORK * first.gap
             if not is_near or len(held) >= _MOST_STEPS:
                 self._close()
-        if self._open or gap > _INSTANT:
+        if self._open or gap > INSTANT:
             self._open.append(_Step(measures, now, gap, steps))
             if self._is_known:
                 measures.seconds = None
@@ -58,7 +58,7 @@ class RepeatedBursts:
 
     def _close(self) -> None:
         held, self._open = self._open, []
-        if len(held) < 2 or 2 * sum(step.gap < _INSTANT for step in held) < len(held) - 1:
+        if len(held) < 2 or 2 * sum(step.gap < INSTANT for step in held) < len(held) - 1:
             if self._is_known:
                 for step in held:
                     self._send(step, step.gap / step.steps if step.gap < math.inf else None)
@@ -90,4 +90,4 @@ class RepeatedBursts:
             name: measured[name] for name in (names.STEP_TIME, names.THROUGHPUT) if name in measured
         }:
             # Of two reports of a step the later one counts.
-            self._outbox.put(step.measures.step, step.at + _INSTANT, speed, MEASURED)
+            self._outbox.put(step.measures.step, step.at + INSTANT, speed, MEASURED)
